@@ -1,0 +1,47 @@
+# shellcheck shell=bash disable=SC2034 # The other files use these variables.
+# What a lab consists of, and where it lives.
+
+LAB=$(realpath -m "${LAB:-/var/tmp/etcd-restore-lab}")
+export LAB
+ID=${LAB##*/}
+CGROUP2=$(findmnt -fnt cgroup2 -o TARGET || true)
+CGROUP=$CGROUP2/$ID
+
+VIP=10.1.10.100
+# One address is a prefix of another on purpose.
+declare -A IP=(
+  [master-0]=10.1.10.2 [master-1]=10.1.10.3 [master-2]=10.1.10.31
+  [master-3]=10.1.10.4 [master-4]=10.1.10.5 [operator]=10.1.10.200
+)
+ALL_MASTERS=(master-0 master-1 master-2 master-3 master-4)
+
+# A running lab remembers its settings, so that only `up` has to be given them.
+load_settings() {
+  if [[ $1 != tools && $1 != up ]]; then
+    if [[ -f $LAB/lab.env ]]; then
+      # shellcheck source=/dev/null
+      source "$LAB/lab.env"
+    elif [[ $1 != down ]]; then
+      die "no lab is up in $LAB: run '$0 up'"
+    fi
+  fi
+  LAB_MASTERS=${LAB_MASTERS:-3}
+  LAB_ETCD=${LAB_ETCD:-3.6}
+  LAB_TOOLS=$(realpath -m "${LAB_TOOLS:-/var/tmp/etcd-restore-lab-tools}")
+  [[ $LAB_MASTERS == [135] ]] || die "LAB_MASTERS is '$LAB_MASTERS'; it must be 1, 3 or 5"
+  [[ $LAB_ETCD == 3.[4-7] ]] || die "LAB_ETCD is '$LAB_ETCD'; it must be 3.4, 3.5, 3.6 or 3.7"
+  MASTERS=("${ALL_MASTERS[@]:0:LAB_MASTERS}")
+  BIN=$LAB_TOOLS/bin
+  ETCD_BIN=$LAB_TOOLS/etcd-$LAB_ETCD
+  IMAGES=$LAB_TOOLS/images-$LAB_ETCD.tar
+}
+
+save_settings() {
+  printf '%s=%q\n' LAB_MASTERS "$LAB_MASTERS" LAB_ETCD "$LAB_ETCD" LAB_TOOLS "$LAB_TOOLS" >"$LAB/lab.env"
+}
+
+need_master() {
+  local master
+  for master in "${MASTERS[@]}"; do [[ $1 != "$master" ]] || return 0; done
+  die "no node is named '$1'; there are: ${MASTERS[*]}"
+}

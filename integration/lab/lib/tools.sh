@@ -1,0 +1,121 @@
+# shellcheck shell=bash
+# Gets the programs that the lab runs. For each, the first of these wins:
+# already in LAB_TOOLS, on PATH, installed from apt, conda-forge or Go modules.
+
+KUBE_RELEASE=1.34.3
+KUBE_PROGRAMS=(kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler)
+CRICTL_RELEASE=1.34.0
+declare -A ETCD_RELEASE=([3.4]=3.4.16 [3.5]=3.5.37 [3.6]=3.6.17 [3.7]=3.7.4)
+declare -A APT_PACKAGE=(
+  [containerd]=containerd [ctr]=containerd [runc]=runc [sshd]=openssh-server [ssh]=openssh-client
+  [sudo]=sudo [keepalived]=keepalived [haproxy]=haproxy [busybox]=busybox-static
+  [iptables]=iptables [ip]=iproute2 [nsenter]=util-linux [pidof]=sysvinit-utils
+)
+
+tools() {
+  MISSING=()
+  mkdir -p "$BIN" "$ETCD_BIN"
+  get_system_programs
+  get_kubernetes
+  get_crictl
+  get_etcd
+  ((${#MISSING[@]} == 0)) || die "${MISSING[@]}"
+  build_images
+}
+
+kube_version() { "$BIN/kubeadm" version -o short; }
+
+etcd_version() { "${1:-$ETCD_BIN/etcd}" --version | sed -n 's/^etcd Version: //p'; }
+
+# Nodes share this machine's /usr, except /usr/local/bin, so these must be the system's own.
+get_system_programs() {
+  local program packages=()
+  for program in "${!APT_PACKAGE[@]}"; do
+    PATH=/usr/sbin:/usr/bin type -P "$program" >/dev/null || packages+=("${APT_PACKAGE[$program]}")
+  done
+  ((${#packages[@]} > 0)) || return 0
+  if ((EUID == 0)) && type -P apt-get >/dev/null; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${packages[@]}" >/dev/null
+  else
+    MISSING+=("install these packages as root (Debian's names): ${packages[*]}")
+  fi
+}
+
+get_kubernetes() {
+  has "$BIN" "${KUBE_PROGRAMS[@]}" && return
+  copy_from_path "$BIN" "${KUBE_PROGRAMS[@]}" && return
+  if conda_client >/dev/null; then
+    copy_from_conda "$BIN" "kubernetes-server=$KUBE_RELEASE kubernetes-client=$KUBE_RELEASE" "${KUBE_PROGRAMS[@]}"
+  else
+    MISSING+=("Kubernetes is missing. Put ${KUBE_PROGRAMS[*]} from the v$KUBE_RELEASE release's server archive in $BIN or on PATH, or install micromamba, mamba or conda.")
+  fi
+}
+
+get_crictl() {
+  has "$BIN" crictl && return
+  copy_from_path "$BIN" crictl && return
+  if type -P go >/dev/null; then
+    echo "Building crictl $CRICTL_RELEASE" >&2
+    CGO_ENABLED=0 GOBIN=$BIN go install "sigs.k8s.io/cri-tools/cmd/crictl@v$CRICTL_RELEASE"
+  else
+    MISSING+=("crictl is missing. Put it, from cri-tools v$CRICTL_RELEASE, in $BIN or on PATH, or install Go.")
+  fi
+}
+
+get_etcd() {
+  local release=${ETCD_RELEASE[$LAB_ETCD]} programs=(etcd etcdctl etcdutl) or="Go"
+  if [[ $LAB_ETCD == 3.4 ]]; then
+    programs=(etcd etcdctl) # etcdutl came with 3.5.
+    or="micromamba, mamba or conda"
+  fi
+  has "$ETCD_BIN" "${programs[@]}" && return
+  [[ $(etcd_version etcd 2>/dev/null) == "$LAB_ETCD".* ]] && copy_from_path "$ETCD_BIN" "${programs[@]}" && return
+  # 3.4 is not a Go module that builds, and it is the newest that conda-forge has.
+  if [[ $LAB_ETCD == 3.4 ]] && conda_client >/dev/null; then
+    copy_from_conda "$ETCD_BIN" "etcd=$release" "${programs[@]}"
+  elif [[ $LAB_ETCD != 3.4 ]] && type -P go >/dev/null; then
+    build_etcd "$release"
+  else
+    MISSING+=("etcd $LAB_ETCD is missing. Put ${programs[*]} from its v$release release in $ETCD_BIN or on PATH, or install $or.")
+  fi
+}
+
+# etcd's modules carry replace directives, so `go install` refuses them; a scratch module works.
+build_etcd() (
+  echo "Building etcd $1" >&2
+  mkdir -p "$ETCD_BIN/module"
+  cd "$ETCD_BIN/module" || exit
+  export CGO_ENABLED=0 GOWORK=off
+  printf 'module labetcd\ngo 1.26\n' >go.mod
+  go get -tool go.etcd.io/etcd/{server,etcdutl,etcdctl}/v3@"v$1"
+  go build -o ../etcd go.etcd.io/etcd/server/v3
+  go build -o ../etcdutl go.etcd.io/etcd/etcdutl/v3
+  go build -o ../etcdctl go.etcd.io/etcd/etcdctl/v3
+)
+
+# has DIR PROGRAM...
+has() {
+  local program
+  for program in "${@:2}"; do [[ -x $1/$program ]] || return 1; done
+}
+
+# copy_from_path DIR PROGRAM... takes all or none, so that versions are not mixed.
+copy_from_path() {
+  local program
+  for program in "${@:2}"; do type -P "$program" >/dev/null || return 1; done
+  for program in "${@:2}"; do install "$(type -P "$program")" "$1/$program" || return 1; done
+}
+
+conda_client() { type -P micromamba || type -P mamba || type -P conda; }
+
+# copy_from_conda DIR "PACKAGE..." PROGRAM...
+copy_from_conda() {
+  local prefix=$LAB_TOOLS/conda packages program
+  read -ra packages <<<"$2"
+  echo "Installing $2 from conda-forge" >&2
+  rm -rf "$prefix"
+  "$(conda_client)" create -qy -p "$prefix" --override-channels -c conda-forge "${packages[@]}" >&2
+  for program in "${@:3}"; do ln -fL "$prefix/bin/$program" "$1/$program"; done
+  rm -rf "$prefix"
+}

@@ -1,0 +1,129 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"hash/maphash"
+	"io"
+	"maps"
+	"slices"
+)
+
+// contents is what a full walk of a database finds.
+type contents struct {
+	info Info // without what describes the file
+	keys bucket
+	// live marks, by position in the key bucket, each live key's latest record.
+	live bitset
+}
+
+func readContents(ctx context.Context, r io.ReaderAt, h header) (contents, error) {
+	w := newWalker(ctx, r, h)
+	buckets, err := w.etcdBuckets()
+	if err != nil {
+		return contents{}, err
+	}
+	var f facts
+	for _, name := range slices.Sorted(maps.Keys(buckets)) {
+		if name == keyBucket {
+			continue
+		}
+		if err := f.read(w, name, buckets[name]); err != nil {
+			return contents{}, err
+		}
+	}
+	c := contents{keys: buckets[keyBucket]}
+	last, err := c.findLive(w)
+	if err != nil {
+		return contents{}, err
+	}
+	c.info.Revision = f.revision(last)
+	c.info.EtcdVersion = cmp.Or(f.storageVersion, f.clusterVersion)
+	c.info.Members = f.sortedMembers()
+	c.info.Alarms = append([]string{}, f.alarms...)
+	slices.Sort(c.info.Alarms)
+	c.info.AuthEnabled = f.authEnabled
+	return c, w.checkFreeList()
+}
+
+// findLive returns the last record's revision.
+func (c *contents) findLive(w *walker) (last int64, err error) {
+	// 128 randomly seeded bits stand in for a key, at a fraction of its memory.
+	a, b := maphash.MakeSeed(), maphash.MakeSeed()
+	latest := map[[2]uint64]uint64{}
+	var position uint64
+	err = w.each(c.keys, func(e element) error {
+		if e.isBucket {
+			return damaged("a key's record is marked as a bucket")
+		}
+		revision, deleted, err := decodeRevision(e.key)
+		if err != nil {
+			return err
+		}
+		key, _, err := decodeKeyValue(e.value)
+		if err != nil {
+			return err
+		}
+		if id := [2]uint64{maphash.Bytes(a, key), maphash.Bytes(b, key)}; deleted {
+			delete(latest, id)
+		} else if len(key) > 0 {
+			latest[id] = position
+		}
+		last = revision
+		position++
+		return nil
+	})
+	c.info.Keys = int64(len(latest))
+	c.live = newBitset(position)
+	for _, at := range latest {
+		c.live.set(at)
+	}
+	return last, err
+}
+
+func (c *contents) eachLive(w *walker, fn func(key, value []byte) error) error {
+	var position uint64
+	return w.each(c.keys, func(e element) error {
+		position++
+		if !c.live.has(position - 1) {
+			return nil
+		}
+		key, value, err := decodeKeyValue(e.value)
+		if err != nil {
+			return err
+		}
+		return fn(key, value)
+	})
+}
+
+// Peek reads the member list and revision of a database of the given size with a
+// handful of ReadAt calls, for when each is a round trip. It verifies only the
+// pages that it reads. A stopped member's database can lag its log.
+func Peek(r io.ReaderAt, size int64) (members []Member, revision int64, err error) {
+	h, err := readHeader(r, size)
+	if err != nil {
+		return nil, 0, err
+	}
+	w := newWalker(context.Background(), r, h)
+	w.readAhead = 32 << 10
+	buckets, err := w.etcdBuckets()
+	if err != nil {
+		return nil, 0, err
+	}
+	var f facts
+	for _, name := range []string{metaBucket, membersBucket} {
+		if b, ok := buckets[name]; ok {
+			if err := f.read(w, name, b); err != nil {
+				return nil, 0, err
+			}
+		}
+	}
+	key, err := w.lastKey(buckets[keyBucket])
+	if key != nil {
+		revision, _, err = decodeRevision(key)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	return f.sortedMembers(), f.revision(revision), nil
+}

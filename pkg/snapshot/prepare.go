@@ -1,0 +1,89 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// withDatabase uses bbolt directly: unlike etcd's backend it returns its errors,
+// and does not load the whole file into memory first.
+func withDatabase(path string, use func(*bolt.DB) error) error {
+	db, err := bolt.Open(path, 0o600, &bolt.Options{NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
+	if err != nil {
+		return err
+	}
+	// bbolt would add 16 MB of spare pages for every member to receive.
+	db.AllocSize = 0
+	return errors.Join(use(db), db.Close())
+}
+
+func writeEmptyDatabase(path string) error {
+	return withDatabase(path, func(db *bolt.DB) error {
+		return db.Update(func(tx *bolt.Tx) error {
+			for _, name := range []string{metaBucket, membersBucket, removedBucket} {
+				if _, err := tx.CreateBucket([]byte(name)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// copyDatabase leaves out the checksum and any spare pages.
+func (f *File) copyDatabase(ctx context.Context, path string) error {
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(f.copyTo(ctx, out, f.header.size()), out.Close()); err != nil {
+		return err
+	}
+	return f.checkUnchanged()
+}
+
+// prepareDatabase carries over what etcdutl wrote into the empty database at
+// restored, which is the members and the log position, and bumps the revision.
+func prepareDatabase(path, restored string, revision int64) error {
+	return withDatabase(restored, func(from *bolt.DB) error {
+		return from.View(func(source *bolt.Tx) error {
+			return withDatabase(path, func(to *bolt.DB) error {
+				return to.Update(func(tx *bolt.Tx) error {
+					if err := replaceMembership(tx, source); err != nil {
+						return err
+					}
+					return bumpRevision(tx, revision)
+				})
+			})
+		})
+	})
+}
+
+func replaceMembership(tx, source *bolt.Tx) error {
+	for _, name := range []string{membersBucket, removedBucket} {
+		if err := tx.DeleteBucket([]byte(name)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
+			return err
+		}
+	}
+	return source.ForEach(func(name []byte, from *bolt.Bucket) error {
+		to, err := tx.CreateBucketIfNotExists(name)
+		if err != nil {
+			return err
+		}
+		return from.ForEach(to.Put)
+	})
+}
+
+// bumpRevision leaves what etcdutl's --bump-revision and --mark-compacted do: an
+// empty record, and a compaction for the server to carry out when it starts.
+func bumpRevision(tx *bolt.Tx, revision int64) error {
+	mark := encodeRevision(revision)
+	if err := tx.Bucket([]byte(keyBucket)).Put(mark, []byte{}); err != nil {
+		return err
+	}
+	return tx.Bucket([]byte(metaBucket)).Put([]byte("scheduledCompactRev"), mark)
+}

@@ -1,0 +1,146 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// serveShims runs the command lines that the node's crictl and systemctl pass on.
+func (n *Node) serveShims(l net.Listener) {
+	for {
+		conn, err := l.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer func() { _ = conn.Close() }()
+			var args []string
+			if json.NewDecoder(conn).Decode(&args) != nil || len(args) == 0 {
+				return
+			}
+			_ = json.NewEncoder(conn).Encode(n.runShim(args[0], args[1:]))
+		}()
+	}
+}
+
+func (n *Node) runShim(name string, args []string) Result {
+	if name == "systemctl" {
+		return n.systemctl(args)
+	}
+	stdout, err := n.crictl(args)
+	if err != nil {
+		return Result{ExitCode: 1, Stdout: stdout, Stderr: fmt.Sprintf("level=fatal msg=%q\n", err)}
+	}
+	return Result{Stdout: stdout}
+}
+
+func (n *Node) systemctl(args []string) Result {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch strings.TrimSuffix(strings.Join(args, " "), ".service") {
+	case "restart kubelet":
+		n.restarts++
+		n.stopKubelet()
+		n.startKubelet()
+		return Result{}
+	case "is-active kubelet":
+		if n.kubelet == nil {
+			return Result{ExitCode: 3, Stdout: "inactive\n"}
+		}
+		return Result{Stdout: "active\n"}
+	}
+	return Result{ExitCode: 1, Stderr: fmt.Sprintf("the sandbox does not know systemctl %q\n", args)}
+}
+
+func (n *Node) crictl(args []string) (string, error) {
+	flags := flag.NewFlagSet("crictl", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.String("runtime-endpoint", "", "")
+	timeout := flags.Duration("timeout", 2*time.Second, "")
+	if err := flags.Parse(args); err != nil {
+		return "", err
+	}
+	args = flags.Args()
+	n.mu.Lock()
+	if n.runtime == RuntimeHung {
+		n.mu.Unlock()
+		time.Sleep(*timeout)
+		return "", errors.New("rpc error: code = DeadlineExceeded desc = context deadline exceeded")
+	}
+	defer n.mu.Unlock()
+	switch {
+	case n.runtime == RuntimeDown:
+		return "", errors.New("rpc error: code = Unavailable desc = dial unix " + socketPath + ": connect: connection refused")
+	case slices.Equal(args, []string{"ps", "-a", "-o", "json"}):
+		return n.listContainers()
+	case len(args) > 3 && slices.Equal(args[:3], []string{"stop", "--timeout", "0"}):
+		return n.eachContainer(args[3:], n.stopContainer)
+	case len(args) > 1 && args[0] == "rm":
+		return n.eachContainer(args[1:], n.removeContainer)
+	}
+	return "", fmt.Errorf("the sandbox does not know crictl %q", args)
+}
+
+func (n *Node) listContainers() (string, error) {
+	list := []any{}
+	for _, c := range slices.Backward(n.containers) {
+		state := "CONTAINER_EXITED"
+		if c.running() {
+			state = "CONTAINER_RUNNING"
+		}
+		list = append(list, map[string]any{
+			"id":           c.id,
+			"podSandboxId": strings.Repeat(string(c.pod.UID), 2),
+			"metadata":     map[string]any{"name": c.spec.Name, "attempt": c.attempt},
+			"image":        map[string]any{"image": c.spec.Image},
+			"state":        state,
+			"createdAt":    strconv.FormatInt(c.created.UnixNano(), 10),
+			"labels": map[string]string{
+				"io.kubernetes.container.name": c.spec.Name,
+				"io.kubernetes.pod.name":       c.pod.Name,
+				"io.kubernetes.pod.namespace":  c.pod.Namespace,
+				"io.kubernetes.pod.uid":        string(c.pod.UID),
+			},
+		})
+	}
+	text, err := json.MarshalIndent(map[string]any{"containers": list}, "", "  ")
+	return string(text) + "\n", err
+}
+
+// eachContainer prints the ID of each container that act succeeds on.
+func (n *Node) eachContainer(ids []string, act func(*container) error) (stdout string, err error) {
+	for _, id := range ids {
+		i := slices.IndexFunc(n.containers, func(c *container) bool { return id != "" && strings.HasPrefix(c.id, id) })
+		if i < 0 {
+			err = errors.Join(err, fmt.Errorf("rpc error: code = NotFound desc = container %q: not found", id))
+		} else if failure := act(n.containers[i]); failure != nil {
+			err = errors.Join(err, failure)
+		} else {
+			stdout += id + "\n"
+		}
+	}
+	return stdout, err
+}
+
+func (n *Node) stopContainer(c *container) error {
+	if n.faults[c.spec.Name] != Unkillable {
+		c.stop()
+	}
+	return nil
+}
+
+func (n *Node) removeContainer(c *container) error {
+	if c.running() {
+		return fmt.Errorf("container %q is running, please stop it first", c.id)
+	}
+	n.containers = slices.DeleteFunc(n.containers, func(other *container) bool { return other == c })
+	return nil
+}

@@ -9,7 +9,7 @@ declare -A ETCD_RELEASE=([3.4]=3.4.16 [3.5]=3.5.37 [3.6]=3.6.17 [3.7]=3.7.4)
 declare -A APT_PACKAGE=(
   [containerd]=containerd [ctr]=containerd [runc]=runc [sshd]=openssh-server [ssh]=openssh-client
   [sudo]=sudo [keepalived]=keepalived [haproxy]=haproxy [busybox]=busybox-static
-  [iptables]=iptables [ip]=iproute2 [nsenter]=util-linux [pidof]=sysvinit-utils
+  [iptables]=iptables [ip]=iproute2 [nsenter]=util-linux [pidof]=sysvinit-utils [zstd]=zstd
 )
 
 tools() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -94,8 +93,10 @@ func (c Cluster) initialCluster() (string, error) {
 			return "", fmt.Errorf("the peer URLs of %q: %w", m.Name, err)
 		}
 		for _, peerURL := range m.PeerURLs {
-			// etcd parses the list as a query string.
-			pairs = append(pairs, url.QueryEscape(m.Name)+"="+url.QueryEscape(peerURL))
+			if strings.ContainsAny(m.Name, ",=") || strings.Contains(peerURL, ",") {
+				return "", fmt.Errorf("etcd cannot list the member %q at %q: commas and equals signs are its separators", m.Name, peerURL)
+			}
+			pairs = append(pairs, m.Name+"="+peerURL)
 		}
 	}
 	return strings.Join(pairs, ","), nil

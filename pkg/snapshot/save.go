@@ -28,10 +28,12 @@ func Save(ctx context.Context, from clientv3.Maintenance, w io.Writer, stall tim
 	defer timer.Stop()
 
 	check := streamCheck{body: sha256.New()}
-	explain := func(err error) error {
+	ended := func(err error) error {
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
+		case errors.Is(err, io.EOF):
+			return check.finish()
 		case check.size > 0:
 			return fmt.Errorf("%w: the stream broke after %d bytes: %w", ErrTruncated, check.size, err)
 		}
@@ -39,7 +41,7 @@ func Save(ctx context.Context, from clientv3.Maintenance, w io.Writer, stall tim
 	}
 	response, err := from.SnapshotWithVersion(ctx)
 	if err != nil {
-		return explain(err)
+		return ended(err)
 	}
 	defer func() { _ = response.Snapshot.Close() }()
 
@@ -54,11 +56,8 @@ func Save(ctx context.Context, from clientv3.Maintenance, w io.Writer, stall tim
 				return err
 			}
 		}
-		if errors.Is(err, io.EOF) {
-			return check.finish()
-		}
 		if err != nil {
-			return explain(err)
+			return ended(err)
 		}
 	}
 }

@@ -1,0 +1,123 @@
+package memberdata
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/etcd/server/v3/storage/schema"
+	"go.uber.org/zap"
+
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Replay applies the member's whole log to a copy of its database, and leaves the
+// result at dst as an ordinary snapshot. dst must not exist, and is removed on
+// failure. dir is only read.
+//
+// Entries past the recorded commit index are applied too, since they can be
+// acknowledged writes. No server runs, so no peer is contacted and no lease
+// expires. The member list and versions stay as the database had them.
+func Replay(ctx context.Context, dir, dst string) error {
+	l, err := readLog(ctx, dir, keepNone)
+	if err != nil {
+		return err
+	}
+	// A member that died while catching up has the leader's database beside its own.
+	source := filepath.Join(dir, "snap", fmt.Sprintf("%016x.snap.db", l.snapshot.index))
+	if _, err := os.Stat(source); errors.Is(err, os.ErrNotExist) {
+		source = filepath.Join(dir, "snap", "db")
+	}
+	// etcd's libraries would crash on a damaged database.
+	verified, err := snapshot.Open(ctx, source, snapshot.Options{AllowNoChecksum: true})
+	if err != nil {
+		return fmt.Errorf("the member's database: %w", err)
+	}
+	if err := verified.Close(); err != nil {
+		return err
+	}
+	applied, size, err := readDatabase(source)
+	if err != nil {
+		return err
+	}
+	if l, err = readLog(ctx, dir, applied); err != nil {
+		return err
+	}
+	if err := l.continues(applied); err != nil {
+		return err
+	}
+
+	out, err := os.OpenFile(dst, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(replayInto(ctx, out, source, size, l), out.Close()); err != nil {
+		_ = os.Remove(dst)
+		return err
+	}
+	return nil
+}
+
+func replayInto(ctx context.Context, out *os.File, source string, size int64, l *raftLog) error {
+	in, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = in.Close() }()
+	if err := copyN(ctx, out, in, size); err != nil {
+		return err
+	}
+	if len(l.entries) > 0 {
+		if err := guarded(func(lg *zap.Logger) error { return applyEntries(ctx, lg, out.Name(), l.entries) }); err != nil {
+			return fmt.Errorf("apply the log: %w", err)
+		}
+		if _, size, err = readDatabase(out.Name()); err != nil {
+			return err
+		}
+	}
+	if err := out.Truncate(size); err != nil {
+		return err
+	}
+	sum := sha256.New()
+	if err := copyN(ctx, sum, io.NewSectionReader(out, 0, size), size); err != nil {
+		return err
+	}
+	if _, err := out.WriteAt(sum.Sum(nil), size); err != nil {
+		return err
+	}
+	return out.Sync()
+}
+
+// readDatabase returns the last entry applied, and the length of the pages in use.
+func readDatabase(path string) (applied uint64, size int64, err error) {
+	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return 0, 0, fmt.Errorf("open the member's database, which must not be in use: %w", err)
+	}
+	err = db.View(func(tx *bolt.Tx) error {
+		size = tx.Size()
+		if index := tx.Bucket(schema.Meta.Name()).Get(schema.MetaConsistentIndexKeyName); index != nil {
+			applied = binary.BigEndian.Uint64(index)
+		}
+		return nil
+	})
+	return applied, size, errors.Join(err, db.Close())
+}
+
+func copyN(ctx context.Context, w io.Writer, r io.Reader, n int64) error {
+	for n > 0 && ctx.Err() == nil {
+		copied, err := io.CopyN(w, r, min(n, 32<<20))
+		if err != nil {
+			return err
+		}
+		n -= copied
+	}
+	return ctx.Err()
+}

@@ -132,15 +132,15 @@ func (s *Sandbox) ClusterID(ctx context.Context) (uint64, error) {
 // WaitReady waits until every node runs its five pods, etcd is one cluster, every
 // API server is ready, and the kubelets' and leaders' Leases are held.
 func (s *Sandbox) WaitReady(ctx context.Context) error {
+	for _, n := range s.Nodes {
+		if err := Eventually(ctx, n.checkReady); err != nil {
+			return fmt.Errorf("%s: %w", n.Name, err)
+		}
+	}
+	if err := Eventually(ctx, func(ctx context.Context) error { _, err := s.ClusterID(ctx); return err }); err != nil {
+		return err
+	}
 	return Eventually(ctx, func(ctx context.Context) error {
-		for _, n := range s.Nodes {
-			if err := n.checkReady(ctx); err != nil {
-				return fmt.Errorf("%s: %w", n.Name, err)
-			}
-		}
-		if _, err := s.ClusterID(ctx); err != nil {
-			return err
-		}
 		return errors.Join(s.checkHeld(ctx, "kube-system", ControllerManager), s.checkHeld(ctx, "kube-system", Scheduler))
 	})
 }

@@ -47,34 +47,23 @@ func (n *Node) setFoundingArgs(args []string) {
 
 // firstBoot returns once the node's member answers its peers. The next member
 // would lose a second on one that listens but does not yet answer.
-func (n *Node) firstBoot(ctx context.Context) (err error) {
-	if n.etcd, err = dialEtcd(n.ClientURL(), n.peerFiles()); err != nil {
+func (n *Node) firstBoot(ctx context.Context) error {
+	dir := n.Path(pkiDir + "/etcd")
+	files := tlsFiles{dir + "/ca.crt", dir + "/peer.crt", dir + "/peer.key"}
+	secure, err := files.load()
+	if err != nil {
+		return err
+	}
+	n.peer = newAPIClient(n.PeerURL(), secure)
+	if n.etcd, err = dialEtcd(n.ClientURL(), files); err != nil {
 		return err
 	}
 	if err := n.Boot(); err != nil {
 		return err
 	}
 	return Eventually(ctx, func(ctx context.Context) error {
-		_, err := n.askVersions(ctx)
-		return err
+		return n.peer.do(ctx, http.MethodGet, "/version", nil, nil)
 	})
-}
-
-func (n *Node) peerFiles() tlsFiles {
-	dir := n.Path(pkiDir + "/etcd")
-	return tlsFiles{dir + "/ca.crt", dir + "/peer.crt", dir + "/peer.key"}
-}
-
-// askVersions uses the peer port, which answers before there is a quorum.
-func (n *Node) askVersions(ctx context.Context) (v version.Versions, err error) {
-	secure, err := n.peerFiles().load()
-	if err != nil {
-		return v, err
-	}
-	peer := newAPIClient(n.PeerURL(), secure)
-	defer peer.close()
-	err = peer.do(ctx, http.MethodGet, "/version", nil, &v)
-	return v, err
 }
 
 // checkVersionAgreed makes sure that a snapshot taken at once has a version, like
@@ -94,8 +83,8 @@ func (s *Sandbox) checkVersionAgreed(ctx context.Context) error {
 		} else {
 			follower = status.Header.MemberId
 		}
-		v, err := n.askVersions(ctx)
-		switch {
+		var v version.Versions
+		switch err := n.peer.do(ctx, http.MethodGet, "/version", nil, &v); {
 		case err != nil:
 			return err
 		case v.Cluster == "not_decided":

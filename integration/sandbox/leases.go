@@ -47,15 +47,19 @@ type claim struct {
 
 func (c claim) keep(ctx context.Context) {
 	defer c.api.close()
+	pause := retryPeriod
 	for {
-		pause := renewPeriod
-		if c.renew(ctx) != nil {
-			pause = retryPeriod
-			c.api.close() // the next connection may reach another API server
+		err := c.renew(ctx)
+		if err == nil {
+			pause = renewPeriod
+		} else if apierrors.IsInternalError(err) {
+			c.api.close() // the next connection may reach an API server whose etcd works
 		}
 		if !sleep(ctx, pause) {
 			return
 		}
+		// Quick retries without end would starve a busy machine of what they wait for.
+		pause = min(pause+retryPeriod, renewPeriod)
 	}
 }
 

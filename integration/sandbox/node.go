@@ -19,6 +19,7 @@ type Node struct {
 	sandbox *Sandbox
 	hostKey ssh.Signer
 	etcd    *clientv3.Client
+	peer    *apiClient // for etcd's peer port
 
 	mu           sync.Mutex
 	processes    *processGroup // nil while the power is off

@@ -100,6 +100,8 @@ func tlsConfig(ca, cert, key []byte) (*tls.Config, error) {
 		RootCAs:      pool,
 		ClientCAs:    pool,
 		ClientAuth:   tls.VerifyClientCertIfGiven,
+		// The default key exchange is pure Go, which the race detector slows greatly.
+		CurvePreferences: []tls.CurveID{tls.CurveP256},
 	}, nil
 }
 

@@ -97,7 +97,8 @@ func Start(ctx context.Context, o Options) (*Sandbox, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if err := s.found(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("start the sandbox: %w\n%s", err, s.describe()), s.Close())
+		defer s.stop()
+		return nil, fmt.Errorf("start the sandbox, whose logs are kept in %s: %w\n%s", s.Dir, err, s.describe())
 	}
 	return s, nil
 }

@@ -56,14 +56,14 @@ func sleep(ctx context.Context, d time.Duration) bool {
 func Eventually(ctx context.Context, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	for {
+	for pause := 10 * time.Millisecond; ; pause = min(pause+pause/4, 200*time.Millisecond) {
 		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
 		err := check(attempt)
 		cancel()
 		if err == nil {
 			return nil
 		}
-		if !sleep(ctx, 15*time.Millisecond) {
+		if !sleep(ctx, pause) {
 			return fmt.Errorf("gave up waiting: %w", err)
 		}
 	}

@@ -1,0 +1,66 @@
+// Package wait polls for evidence, and runs one job on several things at once.
+package wait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const (
+	firstPause = 30 * time.Millisecond
+	lastPause  = time.Second
+)
+
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
+// GiveUp marks an observation that waiting longer cannot improve.
+func GiveUp(err error) error { return final{err} }
+
+// Until calls observe until it returns nil. A timeout quotes the last observation.
+func Until(ctx context.Context, what string, limit time.Duration, observe func(context.Context) error) error {
+	began := time.Now()
+	timed, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var last error
+	for {
+		err := observe(timed)
+		if err == nil || errors.As(err, &final{}) {
+			return err
+		}
+		// An attempt that the deadline cut short says less than the one before it.
+		if last == nil || timed.Err() == nil {
+			last = err
+		}
+		// Pausing for a fiftieth of the time spent adds at most 2% to any wait.
+		select {
+		case <-time.After(min(max(time.Since(began)/50, firstPause), lastPause)):
+		case <-timed.Done():
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return fmt.Errorf("gave up after %s waiting for %s: %w", limit, what, last)
+		}
+	}
+}
+
+// Each calls job for every item at once and returns the errors in the items' order.
+// A failure does not cancel the others, so each reaches a known state.
+func Each[T any](items []T, job func(i int, item T) error) []error {
+	errs := make([]error, len(items))
+	var group sync.WaitGroup
+	for i, item := range items {
+		group.Go(func() { errs[i] = job(i, item) })
+	}
+	group.Wait()
+	return errs
+}
+
+// All is Each with the errors joined.
+func All[T any](items []T, job func(i int, item T) error) error {
+	return errors.Join(Each(items, job)...)
+}

@@ -1,0 +1,121 @@
+package nodes
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+)
+
+// MaxFileSize is the largest file whose content ReadFiles returns.
+const MaxFileSize = 4 << 20
+
+// File is a regular file on a node.
+type File struct {
+	Path     string
+	Mode     fs.FileMode
+	UID, GID int
+	Size     int64
+	// Data is nil if the file is larger than MaxFileSize.
+	Data []byte
+}
+
+// The script prints four fields for each file, each ended by a NUL: which argument it is under,
+// the rest of its path, its listing and its content.
+const readScript = `
+limit=$1 deepest=$2; shift 2
+walk() {
+  if [ -f "$top$1" ]; then
+    # A file that has gone since it was listed is missing, like any other.
+    listing=$(ls -dnL "$top$1") || return 0
+    printf '%s\0%s\0%s\0' "$index" "$1" "$listing"
+    file=$top$1
+    set -f; set -- $listing; set +f
+    [ "$5" -gt "$limit" ] || base64 <"$file" || [ ! -e "$file" ]
+    printf '\0'
+  elif [ -d "$top$1" ] && [ "$2" -lt "$deepest" ]; then
+    for entry in "$top$1"/* "$top$1"/.[!.]*; do walk "${entry#"$top"}" $(($2 + 1)); done
+  fi
+}
+index=0
+for top; do walk '' 0; index=$((index + 1)); done`
+
+// ReadFiles reads files, and the files up to depth levels below folders, in one round trip.
+// It follows symbolic links, and leaves out what does not exist.
+func (n *Node) ReadFiles(ctx context.Context, depth int, paths ...string) ([]File, error) {
+	args := []string{strconv.Itoa(MaxFileSize), strconv.Itoa(depth)}
+	for _, p := range paths {
+		args = append(args, n.Path(p))
+	}
+	out, err := n.Run(ctx, Command{Script: readScript, Args: args, ReadOnly: true})
+	if err != nil {
+		return nil, fmt.Errorf("read files: %w", err)
+	}
+	return parseFiles(string(out), paths)
+}
+
+var errListing = errors.New("read files: the node's answer is malformed")
+
+func parseFiles(out string, paths []string) ([]File, error) {
+	var files []File
+	fields := strings.Split(out, "\x00")
+	for ; len(fields) > 4; fields = fields[4:] {
+		var file File
+		var mode string
+		var links int
+		index, err := strconv.Atoi(fields[0])
+		if err != nil || index < 0 || index >= len(paths) {
+			return nil, errListing
+		}
+		if _, err := fmt.Sscan(fields[2], &mode, &links, &file.UID, &file.GID, &file.Size); err != nil || len(mode) < 10 {
+			return nil, errListing
+		}
+		file.Path = path.Join("/", paths[index], path.Clean("/"+fields[1]))
+		for _, letter := range []byte(mode[1:10]) {
+			file.Mode <<= 1
+			if !strings.ContainsRune("-ST", rune(letter)) {
+				file.Mode |= 1
+			}
+		}
+		if file.Size <= MaxFileSize {
+			if file.Data, err = base64.StdEncoding.DecodeString(fields[3]); err != nil {
+				return nil, errListing
+			}
+		}
+		files = append(files, file)
+	}
+	if len(fields) != 1 {
+		return nil, errListing
+	}
+	return files, nil
+}
+
+// ReaderAt reads parts of a large file, with a round trip for each call.
+func (n *Node) ReaderAt(ctx context.Context, file string) io.ReaderAt {
+	return readerAtFunc(func(p []byte, offset int64) (int, error) {
+		const block = 4096
+		skip := int(offset % block)
+		out, err := n.Run(ctx, Command{
+			Script:   `dd if="$1" bs=4096 skip="$2" count="$3"`,
+			Args:     []string{n.Path(file), strconv.FormatInt(offset/block, 10), strconv.Itoa((skip + len(p) + block - 1) / block)},
+			ReadOnly: true,
+		})
+		if err != nil {
+			return 0, err
+		}
+		read := copy(p, out[min(skip, len(out)):])
+		if read < len(p) {
+			return read, io.EOF
+		}
+		return read, nil
+	})
+}
+
+type readerAtFunc func([]byte, int64) (int, error)
+
+func (f readerAtFunc) ReadAt(p []byte, offset int64) (int, error) { return f(p, offset) }

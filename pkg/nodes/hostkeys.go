@@ -1,0 +1,139 @@
+package nodes
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/skeema/knownhosts"
+	"golang.org/x/crypto/ssh"
+	xknownhosts "golang.org/x/crypto/ssh/knownhosts"
+)
+
+// hostKeys is what the known_hosts files say about one target.
+type hostKeys struct {
+	db   *knownhosts.HostKeyDB
+	name string // HOST:PORT as it is, or would be, listed
+}
+
+// loadHostKeys reads the target's known_hosts files. The caller holds d.asking.
+func (d *Dialer) loadHostKeys(t target) (hostKeys, error) {
+	var files, copies []string
+	defer func() {
+		for _, file := range copies {
+			_ = os.Remove(file)
+		}
+	}()
+	for _, file := range t.knownHosts {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			continue // As for ssh, a file that cannot be read knows no hosts.
+		}
+		if _, err := xknownhosts.New(file); err != nil {
+			if file, err = d.withoutJunk(file, text); err != nil {
+				return hostKeys{}, err
+			}
+			copies = append(copies, file)
+		}
+		files = append(files, file)
+	}
+	db, err := knownhosts.NewDB(files...)
+	if err != nil {
+		return hostKeys{}, fmt.Errorf("read known_hosts: %w", err)
+	}
+	keys := hostKeys{db: db, name: t.hostPort()}
+	if t.keyAlias != "" {
+		keys.name = net.JoinHostPort(t.keyAlias, "22")
+	} else if other := net.JoinHostPort(t.otherName, t.port); t.otherName != "" && len(db.HostKeys(keys.name)) == 0 && len(db.HostKeys(other)) > 0 {
+		keys.name = other
+	}
+	return keys, nil
+}
+
+// withoutJunk copies a known_hosts file with its malformed lines blanked, since the library
+// rejects a whole file for one of them and ssh does not.
+func (d *Dialer) withoutJunk(file string, text []byte) (string, error) {
+	clean, err := os.CreateTemp("", "known_hosts")
+	if err != nil {
+		return "", err
+	}
+	_ = clean.Close()
+	lines := bytes.Split(text, []byte("\n"))
+	for i, line := range lines {
+		if err := os.WriteFile(clean.Name(), line, 0o600); err != nil {
+			return "", err
+		}
+		if _, err := xknownhosts.New(clean.Name()); err != nil {
+			d.warn("ignoring line %d of %s, which is not a host key", i+1, file)
+			lines[i] = nil
+		}
+	}
+	return clean.Name(), os.WriteFile(clean.Name(), bytes.Join(lines, []byte("\n")), 0o600)
+}
+
+// algorithms puts the recorded kinds of key first, or a server with several would seem to have changed its key.
+// The others follow so that a server with none of the recorded kinds is reported as changed.
+func (k hostKeys) algorithms() []string {
+	algorithms := k.db.HostKeyAlgorithms(k.name)
+	for _, other := range []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256} {
+		if !slices.Contains(algorithms, other) {
+			algorithms = append(algorithms, other)
+		}
+	}
+	return algorithms
+}
+
+func (d *Dialer) checkHostKey(t target, key ssh.PublicKey) error {
+	d.asking.Lock()
+	defer d.asking.Unlock()
+	// Read again: another login may have just added this host.
+	keys, err := d.loadHostKeys(t)
+	if err != nil {
+		return err
+	}
+	check := keys.db.HostKeyCallback()
+	anywhere := &net.TCPAddr{IP: net.IPv4zero}
+	err = check(keys.name, anywhere, key)
+	if cert, ok := key.(*ssh.Certificate); ok && err != nil && !errors.As(err, new(*xknownhosts.RevokedError)) {
+		key = cert.Key
+		err = check(keys.name, anywhere, key)
+	}
+	host, fingerprint := knownhosts.Normalize(keys.name), key.Type()+" "+ssh.FingerprintSHA256(key)
+	switch {
+	case knownhosts.IsHostKeyChanged(err):
+		return fmt.Errorf("the host key of %s has changed, to %s; if the machine was reinstalled, run: ssh-keygen -R %s", host, fingerprint, Quote(host))
+	case !knownhosts.IsHostUnknown(err):
+		return err
+	}
+	switch t.strict {
+	case "no", "off", "false", "accept-new":
+		d.warn("trusting the new host key of %s (%s), as StrictHostKeyChecking says", host, fingerprint)
+	default:
+		if t.strict == "yes" || t.strict == "true" || d.options.TrustHost == nil || !d.options.TrustHost(host, fingerprint) {
+			return fmt.Errorf("the host key of %s is unknown (%s); check it and add it to %s, for example by logging in once with ssh", host, fingerprint, t.knownHosts[0])
+		}
+	}
+	if err := appendLine(t.knownHosts[0], knownhosts.Line([]string{keys.name}, key)); err != nil {
+		d.warn("could not remember the host key of %s: %v", host, err)
+	}
+	return nil
+}
+
+func appendLine(file, line string) error {
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	if text, _ := os.ReadFile(file); len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
+		line = "\n" + line
+	}
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(line + "\n")
+	return errors.Join(err, f.Close())
+}

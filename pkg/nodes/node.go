@@ -1,0 +1,222 @@
+// Package nodes runs commands as root on a cluster's machines, reads their files and opens
+// connections from them, over SSH or on the machine itself.
+//
+// Nothing is installed on a node. It needs a POSIX shell and coreutils.
+package nodes
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"path"
+	"strings"
+	"time"
+)
+
+var (
+	// ErrConnectionLost means that a command may or may not have run, and may be running still.
+	ErrConnectionLost = errors.New("connection lost")
+	// ErrSudo means that the login works and cannot become root.
+	ErrSudo = errors.New("cannot become root")
+	// ErrRefused means that a dialled address answered, and nothing listens on the port.
+	ErrRefused = errors.New("connection refused")
+	// ErrReadOnly means that a read-only view was asked to change something.
+	ErrReadOnly = errors.New("this view of the node is read-only")
+)
+
+const defaultPatience = 2 * time.Minute
+
+// Command is a shell script to run as root. It stops at the first command that fails.
+type Command struct {
+	// Script must be a constant. Put everything else in Args, which it sees as "$1", "$2" and so on.
+	Script string
+	Args   []string
+	// ReadOnly promises that the script changes nothing.
+	ReadOnly bool
+	Stdin    io.Reader
+	// Stdout, if set, receives the output in place of Run's result.
+	Stdout io.Writer
+	// Patience is how long the script may move no data before Run gives up. The default is two minutes.
+	Patience time.Duration
+}
+
+// ExitError is a script's failure.
+type ExitError struct {
+	Status int
+	Stderr string
+}
+
+func (e *ExitError) Error() string {
+	if e.Stderr == "" {
+		return fmt.Sprintf("the command exited with status %d", e.Status)
+	}
+	return e.Stderr
+}
+
+// transport is a way to a machine. run returns the command line's exit status.
+type transport interface {
+	run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error)
+	dial(ctx context.Context, address string) (net.Conn, error)
+	close() error
+}
+
+// Node is one machine. It is safe for concurrent use, and connects again when its connection has dropped.
+type Node struct {
+	address   string
+	root      string
+	transport transport
+	sudo      string // prefix of the command line; empty when logged in as root
+	password  string
+	readOnly  bool
+	guard     func() string
+}
+
+// Address is the address that the node was reached at, or "local".
+func (n *Node) Address() string { return n.address }
+
+// Path turns an absolute path on the node into the one that a script must use; see Options.HostRoot.
+func (n *Node) Path(p string) string {
+	p = path.Clean("/" + p)
+	if n.root == "" {
+		return p
+	}
+	if path.IsAbs(n.root) {
+		return path.Join(n.root, p)
+	}
+	return "./" + path.Join(n.root, p)
+}
+
+// ReadOnly returns a view of the node that runs only commands marked ReadOnly.
+func (n *Node) ReadOnly() *Node {
+	view := *n
+	view.readOnly = true
+	return &view
+}
+
+// Guarded returns a view of the node that runs the script from guard, in the same shell, ahead of
+// every command that is not marked ReadOnly. The guard prevents the command by exiting.
+func (n *Node) Guarded(guard func() string) *Node {
+	view := *n
+	view.guard = guard
+	return &view
+}
+
+// Dial opens a TCP connection from the node. Where sshd forbids that, it connects from this machine.
+func (n *Node) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return n.transport.dial(ctx, address)
+}
+
+// Close ends the connection, for every view of the node.
+func (n *Node) Close() error { return n.transport.close() }
+
+// Run runs a command and returns its output. A script that fails gives an *ExitError.
+func (n *Node) Run(ctx context.Context, c Command) ([]byte, error) {
+	if !c.ReadOnly {
+		if n.readOnly {
+			return nil, ErrReadOnly
+		}
+		if n.guard != nil {
+			c.Script = n.guard() + "\n" + c.Script
+		}
+	}
+	out, err := n.runOnce(ctx, c)
+	if errors.Is(err, ErrConnectionLost) && c.ReadOnly && c.Stdin == nil && c.Stdout == nil {
+		return n.runOnce(ctx, c)
+	}
+	return out, err
+}
+
+// preamble fixes the locale, keeps new files private, and adds the folders that sudo's PATH often lacks.
+const preamble = `set -eu; umask 077; export LC_ALL=C PATH="$PATH:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin:/opt/bin"`
+
+func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
+	if c.Patience == 0 {
+		c.Patience = defaultPatience
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(c.Patience, func() { cancel(fmt.Errorf("the command made no progress for %s", c.Patience)) })
+	defer stall.Stop()
+	moved := writerFunc(func(p []byte) (int, error) { stall.Reset(c.Patience); return len(p), nil })
+
+	var result bytes.Buffer
+	if c.Stdout == nil {
+		c.Stdout = &result
+	}
+	var inputs []io.Reader
+	if n.password != "" {
+		inputs = append(inputs, strings.NewReader(n.password+"\n"))
+	}
+	if c.Stdin != nil {
+		inputs = append(inputs, io.TeeReader(c.Stdin, moved))
+	}
+	// Login scripts and sudo may print, so the script's own output starts after a marker.
+	marker := rand.Text()
+	stdout := &afterMarker{marker: []byte(marker + "\n"), next: io.MultiWriter(c.Stdout, moved)}
+	var login, failure tail
+	stderr := &afterMarker{marker: stdout.marker, before: &login, next: &failure}
+	script := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
+	line := n.sudo + Quote(append([]string{"sh", "-c", script, "etcd-restore"}, c.Args...)...)
+
+	status, err := n.transport.run(ctx, line, io.MultiReader(inputs...), stdout, stderr)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err != nil:
+		return nil, err
+	case !stdout.found:
+		// Not an ExitError: the status is not the script's, so nobody may read a meaning into it.
+		return nil, fmt.Errorf("the shell did not start (status %d): %s", status, login.String())
+	case status != 0:
+		return nil, &ExitError{Status: status, Stderr: failure.String()}
+	}
+	return result.Bytes(), nil
+}
+
+// Quote joins words into a line that a POSIX shell splits into the same words.
+func Quote(words ...string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@,+"
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if word == "" || strings.Trim(word, plain) != "" {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		quoted[i] = word
+	}
+	return strings.Join(quoted, " ")
+}
+
+// becomeRoot finds out whether commands need sudo, and whether sudo needs a password.
+func (n *Node) becomeRoot(ctx context.Context, password func() (string, error)) error {
+	whoami := Command{Script: "id -u", ReadOnly: true, Patience: 30 * time.Second}
+	id, err := n.Run(ctx, whoami)
+	if err != nil || strings.TrimSpace(string(id)) == "0" {
+		return err
+	}
+	n.sudo = "sudo -n "
+	if _, err = n.Run(ctx, whoami); err == nil || errors.Is(err, ErrConnectionLost) || ctx.Err() != nil {
+		return err
+	}
+	if password == nil || !wantsPassword(err) {
+		return fmt.Errorf("%w: %w", ErrSudo, err)
+	}
+	if n.password, err = password(); err != nil {
+		return fmt.Errorf("%w: %w", ErrSudo, err)
+	}
+	// With -k sudo always reads the password. If it did not, the password would reach the script's input.
+	n.sudo = "sudo -k -S -p '' "
+	if _, err = n.Run(ctx, whoami); err != nil {
+		return fmt.Errorf("%w with the given password: %w", ErrSudo, err)
+	}
+	return nil
+}
+
+// wantsPassword rules out the failures that a password cannot mend. sudo's own wording is translated,
+// so it cannot be matched directly.
+func wantsPassword(err error) bool {
+	return !strings.Contains(err.Error(), "(status 127)") && !strings.Contains(err.Error(), "tty")
+}

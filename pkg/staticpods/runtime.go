@@ -1,0 +1,153 @@
+package staticpods
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+// Container is one of a static pod's containers, as the runtime reports it.
+type Container struct {
+	ID   string
+	File string // its manifest's
+	// A container that is neither running nor exited is about to start, or in a state that the runtime does not know.
+	Running, Exited bool
+}
+
+const runtimePatience = 30 * time.Second
+
+// runtimeScript defines cri and containerd, which call whichever client the node has, and takes the endpoint off the arguments.
+const runtimeScript = `
+endpoint=$1; shift
+cri() { crictl ${endpoint:+--runtime-endpoint "$endpoint"} --timeout 20s "$@"; }
+containerd() { ctr ${endpoint:+--address "${endpoint#unix://}"} --timeout 20s -n k8s.io "$@"; }
+if command -v crictl >/dev/null; then client=crictl
+elif command -v ctr >/dev/null; then client=ctr
+else echo "neither crictl nor ctr is installed" >&2; exit 1
+fi`
+
+const listScript = runtimeScript + `
+echo $client
+if [ $client = crictl ]; then cri ps -a -o json; exit; fi
+containerd tasks ls
+while [ $# -gt 0 ]; do
+  echo "pod $1 $2"
+  containerd containers ls -q "labels.\"io.cri-containerd.kind\"==container,labels.\"io.kubernetes.pod.namespace\"==\"$1\",labels.\"io.kubernetes.pod.name\"==\"$2\""
+  shift 2
+done`
+
+// Containers asks the runtime for the containers of the given pods, whether their manifests are parked or not.
+func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Container, error) {
+	args := []string{k.RuntimeEndpoint}
+	files := map[string]string{}
+	for _, m := range manifests {
+		args = append(args, m.Namespace, k.podName(m))
+		files[m.Namespace+" "+k.podName(m)] = m.File
+	}
+	out, err := k.Node.Run(ctx, nodes.Command{Script: listScript, Args: args, ReadOnly: true, Patience: runtimePatience})
+	if err != nil {
+		return nil, fmt.Errorf("list containers: %w", err)
+	}
+	client, listing, _ := strings.Cut(string(out), "\n")
+	if client == "ctr" {
+		return parseCtr(listing, files)
+	}
+	return parseCrictl(listing, files)
+}
+
+func parseCrictl(listing string, files map[string]string) ([]Container, error) {
+	var answer struct {
+		Containers *[]struct {
+			ID, State string
+			Labels    map[string]string
+		}
+	}
+	// An answer that is not a list must never pass for an empty one.
+	if err := json.Unmarshal([]byte(listing), &answer); err != nil || answer.Containers == nil {
+		return nil, errors.New("list containers: crictl's answer is not a list of containers")
+	}
+	var containers []Container
+	for _, c := range *answer.Containers {
+		if file, ours := files[c.Labels["io.kubernetes.pod.namespace"]+" "+c.Labels["io.kubernetes.pod.name"]]; ours {
+			containers = append(containers, Container{ID: c.ID, File: file, Running: c.State == "CONTAINER_RUNNING", Exited: c.State == "CONTAINER_EXITED"})
+		}
+	}
+	return containers, nil
+}
+
+func parseCtr(listing string, files map[string]string) ([]Container, error) {
+	if !strings.HasPrefix(listing, "TASK") {
+		return nil, errors.New("list containers: ctr's answer is not a list of tasks")
+	}
+	var containers []Container
+	var file string
+	tasks := map[string]string{}
+	for line := range strings.Lines(listing) {
+		switch fields := strings.Fields(line); {
+		case len(fields) == 3 && fields[0] == "pod":
+			file = files[fields[1]+" "+fields[2]]
+		case len(fields) == 3:
+			tasks[fields[0]] = fields[2]
+		case len(fields) == 1 && file != "":
+			status := tasks[fields[0]]
+			containers = append(containers, Container{ID: fields[0], File: file, Running: status == "RUNNING", Exited: status == "" || status == "STOPPED"})
+		}
+	}
+	return containers, nil
+}
+
+// The arguments are pairs of a verb and an ID. Failures show in the next listing.
+const killScript = runtimeScript + `
+while [ $# -gt 0 ]; do
+  if [ $client = ctr ]; then containerd tasks kill --signal SIGKILL "$2" &
+  elif [ "$1" = stop ]; then cri stop --timeout 0 "$2" &
+  else { cri stop --timeout 0 "$2" && cri rm "$2"; } &
+  fi
+  shift 2
+done
+wait`
+
+// Stop kills the containers of parked pods, and returns once the runtime reports that none is left.
+// It skips their grace periods: an API server would drain for half a minute, and etcd has synced
+// every write that it acknowledged.
+func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Manifest) error {
+	return wait.Until(ctx, "the containers to stop", limit, func(ctx context.Context) error {
+		alive, err := k.alive(ctx, manifests)
+		if err != nil || len(alive) == 0 {
+			return err
+		}
+		args := []string{k.RuntimeEndpoint}
+		for _, c := range alive {
+			verb := "remove"
+			if c.Running {
+				verb = "stop"
+			}
+			args = append(args, verb, c.ID)
+		}
+		if _, err := k.Node.Run(ctx, nodes.Command{Script: killScript, Args: args, Patience: runtimePatience}); err != nil {
+			return wait.GiveUp(fmt.Errorf("stop containers: %w", err))
+		}
+		return k.ProveStopped(ctx, manifests...)
+	})
+}
+
+// ProveStopped returns nil only if the runtime answers, and reports no live container for any of the pods.
+func (k Kubelet) ProveStopped(ctx context.Context, manifests ...Manifest) error {
+	alive, err := k.alive(ctx, manifests)
+	if len(alive) > 0 {
+		return fmt.Errorf("container %.12s of %s is still running", alive[0].ID, alive[0].File)
+	}
+	return err
+}
+
+func (k Kubelet) alive(ctx context.Context, manifests []Manifest) ([]Container, error) {
+	containers, err := k.Containers(ctx, manifests...)
+	return slices.DeleteFunc(containers, func(c Container) bool { return c.Exited }), err
+}

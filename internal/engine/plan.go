@@ -1,0 +1,47 @@
+// Package engine runs a plan on several nodes under a lock, journalling on the nodes as it goes,
+// so that any machine can resume or undo it. It knows nothing of etcd.
+package engine
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// Plan is a list of phases. A phase starts when every step of the one before has finished.
+type Plan []Phase
+
+// Phase is the same work on several nodes.
+type Phase struct {
+	// Name is stored in journals, so it never changes.
+	Name             string
+	Title, UndoTitle string
+	Steps            []Step
+	// Size is how many bytes each step moves.
+	Size int64
+	// Before, if set, may prevent the phase. It runs ahead of every attempt, and changes no node.
+	Before func(context.Context) error
+	// Stagger starts each step when the one before has ended, or has run for this long.
+	Stagger time.Duration
+	// Whole phases are not interrupted half-way.
+	Whole bool
+}
+
+// Step is a phase's work on one node, or on the cluster if Node is empty.
+//
+// A step that began and never finished may have had any part of its effect. So Do and Undo
+// look at the node and converge, and either may run after any part of itself or of the other.
+type Step struct {
+	Node string
+	// Do writes to moved what it sends, if its phase has a Size.
+	Do   func(ctx context.Context, moved io.Writer) error
+	Undo func(ctx context.Context) error
+}
+
+// ID names a step in the journal.
+func (p Phase) ID(s Step) string {
+	if s.Node == "" {
+		return p.Name
+	}
+	return p.Name + "/" + s.Node
+}

@@ -1,0 +1,236 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+)
+
+var errNotReached = errors.New("it cannot be reached")
+
+// Runner carries one run forward or back.
+type Runner struct {
+	Run    *Run
+	Lock   *Lock
+	Report progress.Reporter
+
+	mu   sync.Mutex
+	lost map[string]error // nodes that this command no longer tries to undo anything on
+}
+
+// Apply runs the steps that are not done. It returns with the run still open if it stops
+// ahead of the phase named until. When ctx ends, it stops at the next safe point.
+func (r *Runner) Apply(ctx context.Context, plan Plan, until string) error {
+	if r.Run.State != Unfinished {
+		// An undo may have got further on some node than any journal that we can see says.
+		r.turn(Unfinished)
+		for id, record := range r.Run.Steps {
+			r.Run.Steps[id] = Record{Began: record.Began}
+		}
+	}
+	r.Run.Failure = ""
+	for _, phase := range plan {
+		if phase.Name == until {
+			return r.Save(ctx)
+		}
+		if err := r.apply(ctx, phase); err != nil {
+			return err
+		}
+	}
+	r.Run.State = Finished
+	if err := r.Save(ctx); err != nil {
+		r.Run.State = Unfinished
+		return err
+	}
+	return nil
+}
+
+func (r *Runner) turn(to State) {
+	r.Run.State = to
+	r.Run.Turn++
+}
+
+func (r *Runner) apply(ctx context.Context, phase Phase) error {
+	steps := slices.DeleteFunc(slices.Clone(phase.Steps), func(s Step) bool { return r.Run.Done(phase.ID(s)) })
+	if len(steps) == 0 {
+		return nil
+	}
+	if phase.Before != nil {
+		if err := phase.Before(ctx); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	for _, step := range steps {
+		if _, began := r.Run.Steps[phase.ID(step)]; !began {
+			r.Run.Steps[phase.ID(step)] = Record{Began: time.Now().UTC()}
+		}
+	}
+	// Intent reaches every node before any is touched (invariant 7). The same write records
+	// the end of the phase before; losing that only repeats a step.
+	if err := r.Save(ctx); err != nil {
+		return err
+	}
+	if phase.Whole {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ended := make([]chan struct{}, len(steps))
+	for i := range ended {
+		ended[i] = make(chan struct{})
+	}
+	return progress.Do(r.Report, phase.Title, phase.Size*int64(len(steps)), func(moved io.Writer) error {
+		return wait.All(steps, func(i int, step Step) error {
+			defer close(ended[i])
+			if i > 0 && phase.Stagger > 0 {
+				select {
+				case <-ended[i-1]:
+				case <-time.After(time.Duration(i) * phase.Stagger):
+				}
+			}
+			if err := r.Lock.Persist(ctx, step.Node, func() error { return step.Do(ctx, moved) }); err != nil {
+				return fmt.Errorf("%s: %w", phase.ID(step), err)
+			}
+			r.update(phase.ID(step), func(record *Record) { record.Ended = time.Now().UTC() })
+			return nil
+		})
+	})
+}
+
+func (r *Runner) update(id string, change func(*Record)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	record := r.Run.Steps[id]
+	change(&record)
+	r.Run.Steps[id] = record
+}
+
+// Save writes the journal to every node. It is never interrupted.
+func (r *Runner) Save(ctx context.Context) error {
+	r.lost = nil
+	r.saveWherePossible(ctx)
+	return r.losses()
+}
+
+func (r *Runner) saveWherePossible(ctx context.Context) {
+	ctx = context.WithoutCancel(ctx)
+	r.Run.Sequence++
+	text, err := json.MarshalIndent(r.Run, "", "  ")
+	r.onEach(r.Run.Nodes, func(name string) error {
+		node := r.Lock.Node(name)
+		if err != nil {
+			return err
+		}
+		if node == nil {
+			return fmt.Errorf("%s: %w", name, errNotReached)
+		}
+		if err := r.Lock.Persist(ctx, name, func() error { return writeRun(ctx, node, r.Run.ID, text) }); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	})
+}
+
+// onEach works on the nodes that are not lost, and loses those that fail.
+func (r *Runner) onEach(on []Node, work func(name string) error) {
+	on = slices.DeleteFunc(slices.Clone(on), func(n Node) bool { return r.lost[n.Name] != nil })
+	for i, err := range wait.Each(on, func(_ int, n Node) error { return work(n.Name) }) {
+		if err != nil {
+			if r.lost == nil {
+				r.lost = map[string]error{}
+			}
+			r.lost[on[i].Name] = err
+		}
+	}
+}
+
+func (r *Runner) losses() error {
+	var errs []error
+	for _, node := range r.Run.Nodes {
+		errs = append(errs, r.lost[node.Name])
+	}
+	return errors.Join(errs...)
+}
+
+// Undo takes back every step that began, last phase first. A node that fails is left as it is from
+// then on, and the others carry on, since they may be enough for a quorum. The first phase is undone
+// only if all went well, so that the run can still be resumed from there.
+func (r *Runner) Undo(ctx context.Context, plan Plan) error {
+	if r.Run.State != Undoing {
+		r.turn(Undoing)
+	}
+	r.lost = nil
+	r.saveWherePossible(ctx)
+	for i, phase := range slices.Backward(plan) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if i == 0 && len(r.lost) > 0 {
+			break
+		}
+		r.undo(ctx, phase)
+	}
+	if len(r.lost) == 0 {
+		r.Run.State = Undone
+		r.saveWherePossible(ctx)
+	}
+	return r.losses()
+}
+
+func (r *Runner) undo(ctx context.Context, phase Phase) {
+	var on []Node
+	steps := map[string]Step{}
+	for _, step := range phase.Steps {
+		if record, began := r.Run.Steps[phase.ID(step)]; began && !record.Undone && step.Undo != nil && r.lost[step.Node] == nil {
+			on, steps[step.Node] = append(on, Node{Name: step.Node}), step
+		}
+	}
+	if len(on) == 0 {
+		return
+	}
+	if phase.Whole {
+		ctx = context.WithoutCancel(ctx)
+	}
+	task, before := r.Report.Begin(phase.UndoTitle, 0), len(r.lost)
+	r.onEach(on, func(name string) error {
+		id := phase.ID(steps[name])
+		if err := r.Lock.Persist(ctx, name, func() error { return steps[name].Undo(ctx) }); err != nil {
+			return fmt.Errorf("undo %s: %w", id, err)
+		}
+		r.update(id, func(record *Record) { record.Undone = true })
+		return nil
+	})
+	if len(r.lost) > before {
+		task.End(r.losses())
+	} else {
+		task.End(nil)
+	}
+	r.saveWherePossible(ctx)
+}
+
+// Fail records why the run stopped, on the nodes that answer at once.
+func (r *Runner) Fail(ctx context.Context, cause error) {
+	r.Run.Failure = cause.Error()
+	r.Run.Sequence++
+	text, err := json.MarshalIndent(r.Run, "", "  ")
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease)
+	defer cancel()
+	r.onEach(r.Run.Nodes, func(name string) error {
+		if node := r.Lock.Node(name); node != nil {
+			_ = writeRun(ctx, node, r.Run.ID, text) // The journal was right before; this only adds to it.
+		}
+		return nil
+	})
+}

@@ -1,0 +1,121 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Backup is what the checks need to know of a verified backup.
+type Backup struct {
+	snapshot.Info
+	Identity          kube.Identity
+	HasKubernetes     bool
+	KubernetesVersion string
+	Sealed            []kube.Sealed
+	Suspect           []string
+}
+
+// Fit checks that a backup suits the masters as they are now.
+func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
+	if !b.HasChecksum {
+		f.Fault(NoChecksum, "", "", "this is a member's raw database: it has no checksum, and lacks writes that were only in the member's log")
+	}
+	for _, reason := range b.Suspect {
+		f.Warn(SuspectBackup, "", "the backup is suspect: %s", reason)
+	}
+	if slices.Contains(b.Alarms, "CORRUPT") {
+		f.Fault(Alarm, "", "use an earlier backup; with a waiver the alarm is cleared", "the backup was taken under a CORRUPT alarm, so its data may be wrong")
+	} else if len(b.Alarms) > 0 {
+		f.Warn(Alarm, "", "the backup carries a %s alarm, which the restore will clear", strings.Join(b.Alarms, " and "))
+	}
+	if !b.HasKubernetes {
+		f.Fault(KubernetesData, "", "check that this is the right file", "the backup holds no Kubernetes data")
+	}
+	masters := slices.DeleteFunc(slices.Clone(facts.Masters), func(m *cluster.Master) bool { return m.LayoutErr != nil })
+	if b.HasKubernetes && len(masters) > 0 {
+		f.sameCluster(facts, b)
+	}
+	for _, m := range masters {
+		f.versions(m, b)
+		if m.Quota > 0 && b.Size > m.Quota {
+			f.Fault(Quota, m.Name, "raise --quota-backend-bytes in its etcd manifest", "the database is %s and etcd's quota %s, so it would take no writes",
+				humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
+		}
+		const hint = "add the key to the API server's encryption configuration; extract writes out the one in the backup"
+		if m.KeyringErr != nil {
+			f.Fault(EncryptionKeys, m.Name, "put it back; extract writes out the one in the backup", "%v", m.KeyringErr)
+			continue
+		}
+		for _, sealed := range b.Sealed {
+			if err := m.Keyring.Opens(sealed); err != nil {
+				f.Fault(EncryptionKeys, m.Name, hint, "the backup is encrypted with %s, and the API server %v", sealed.KeyName(), err)
+			}
+		}
+	}
+}
+
+func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
+	const hint = "check the backup and --node"
+	live := facts.Identity()
+	sameMachines := slices.ContainsFunc(b.Members, func(past snapshot.Member) bool {
+		return slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return cluster.SharePeerURL(past, m.Member()) })
+	})
+	knownCAs := live.CAFingerprint != "" && b.Identity.CAFingerprint != ""
+	switch {
+	case live.Same(b.Identity):
+		if knownCAs && !live.SameCA(b.Identity) {
+			f.Warn(SameCluster, "", "the cluster's CA has changed since the backup, so restored pods will trust the old one until they are restarted")
+		}
+	case live.SameCA(b.Identity) && sameMachines:
+		// An API server fills an emptied etcd with a new kube-system at once.
+		f.Warn(SameCluster, "", "the live data was started afresh: its kube-system namespace is not the backup's, though the CA and the masters are")
+	case knownCAs || live.UID != "" && b.Identity.UID != "":
+		if live.UID == "" || b.Identity.UID == "" {
+			live.UID, b.Identity.UID = "", ""
+		}
+		f.Fault(SameCluster, "", hint, "the backup is from another cluster: %s, and this one is %s", b.Identity, live)
+	default:
+		f.Fault(SameCluster, "", hint, "it cannot be told whether the backup is from this cluster")
+	}
+}
+
+func (f *Findings) versions(m *cluster.Master, b Backup) {
+	switch order, known := compareMinor(b.EtcdVersion, m.EtcdVersion()); {
+	case !known:
+		f.Warn(EtcdVersion, m.Name, "etcd's versions cannot be compared (backup: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
+	case order > 0:
+		f.Fault(EtcdVersion, m.Name, "run etcd "+b.EtcdVersion+" on the masters, or use an earlier backup", "the backup is from etcd %s, which is newer than this master's %s", b.EtcdVersion, m.EtcdVersion())
+	case order < 0:
+		f.Warn(EtcdVersion, m.Name, "the backup is from etcd %s, and %s will upgrade it", b.EtcdVersion, m.EtcdVersion())
+	}
+	if !b.HasKubernetes {
+		return
+	}
+	running := kube.ImageVersion(m.Pods[staticpods.APIServer].Image())
+	switch order, known := compareMinor(b.KubernetesVersion, running); {
+	case !known:
+		f.Warn(KubernetesVersion, m.Name, "Kubernetes' versions cannot be compared (backup: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
+	case order != 0:
+		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the manifests that extract writes out",
+			"the backup is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
+	}
+}
+
+func compareMinor(a, b string) (order int, known bool) {
+	var parts [2][2]int
+	for i, version := range []string{a, b} {
+		if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &parts[i][0], &parts[i][1]); err != nil {
+			return 0, false
+		}
+	}
+	return slices.Compare(parts[0][:], parts[1][:]), true
+}

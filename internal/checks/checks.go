@@ -1,0 +1,106 @@
+// Package checks turns facts into findings. It does no I/O.
+package checks
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Severity says what a finding means for the command.
+type Severity string
+
+// The severities.
+const (
+	Fault   Severity = "fault"  // the command refuses
+	Waived  Severity = "waived" // a fault that the operator has overridden
+	Warning Severity = "warning"
+)
+
+// Finding is something that a check found wrong or could not tell.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Node     string   `json:"node,omitempty"`
+	Message  string   `json:"message"`
+	Hint     string   `json:"hint,omitempty"`
+	Waivable bool     `json:"waivable"`
+}
+
+// The checks' names. Scripts and --waive depend on them.
+const (
+	Alarm             = "alarm"
+	AllMasters        = "all-masters"
+	BackupSound       = "backup"
+	Certificates      = "certificates"
+	DataDir           = "data-dir"
+	DiskSpace         = "disk-space"
+	DuplicateManifest = "duplicate-manifest"
+	EncryptionKeys    = "encryption-keys"
+	EtcdVersion       = "etcd-version"
+	ExcludedStopped   = "excluded-stopped"
+	Fenced            = "fenced"
+	Journal           = "journal"
+	Kubelet           = "kubelet"
+	KubernetesData    = "kubernetes-data"
+	KubernetesVersion = "kubernetes-version"
+	Lock              = "lock"
+	Manifests         = "manifests"
+	MasterCount       = "master-count"
+	NoChecksum        = "no-checksum"
+	Ports             = "ports"
+	Quota             = "quota"
+	Runtime           = "runtime"
+	SameCluster       = "same-cluster"
+	Sudo              = "sudo"
+	SuspectBackup     = "suspect-backup"
+	Uncordon          = "uncordon"
+	UnfinishedRun     = "unfinished-run"
+)
+
+// waivable lists the faults that an operator may know better about. A wrong checksum and anything
+// that the proof of stop rests on are not among them.
+var waivable = map[string]bool{
+	Alarm: true, Certificates: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
+	KubernetesData: true, KubernetesVersion: true, MasterCount: true, NoChecksum: true, Quota: true, SameCluster: true, UnfinishedRun: true,
+}
+
+// Waivable returns the names that --waive accepts.
+func Waivable() []string { return slices.Sorted(maps.Keys(waivable)) }
+
+// Findings is a list of findings.
+type Findings []Finding
+
+// Fault adds a reason to refuse.
+func (f *Findings) Fault(check, node, hint, format string, args ...any) {
+	*f = append(*f, Finding{Check: check, Severity: Fault, Node: node, Message: fmt.Sprintf(format, args...), Hint: hint, Waivable: waivable[check]})
+}
+
+// Warn adds something that the operator should know.
+func (f *Findings) Warn(check, node, format string, args ...any) {
+	*f = append(*f, Finding{Check: check, Severity: Warning, Node: node, Message: fmt.Sprintf(format, args...)})
+}
+
+// Settle applies the waivers and puts the worst findings first.
+func (f Findings) Settle(waive []string) Findings {
+	settled := append(Findings{}, f...)
+	for i, finding := range settled {
+		if finding.Waivable && slices.Contains(waive, finding.Check) {
+			settled[i].Severity = Waived
+		}
+	}
+	order := []Severity{Fault, Waived, Warning}
+	slices.SortStableFunc(settled, func(a, b Finding) int { return slices.Index(order, a.Severity) - slices.Index(order, b.Severity) })
+	return settled
+}
+
+// Faults returns the names of the checks that refuse, each once.
+func (f Findings) Faults() []string {
+	var names []string
+	for _, finding := range f {
+		if finding.Severity == Fault && !slices.Contains(names, finding.Check) {
+			names = append(names, finding.Check)
+		}
+	}
+	return names
+}

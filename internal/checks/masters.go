@@ -1,0 +1,197 @@
+package checks
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Reach reports the masters that could not be surveyed.
+func (f *Findings) Reach(facts *cluster.Facts) {
+	for _, absent := range facts.Missing {
+		switch {
+		case errors.Is(absent.Err, nodes.ErrSudo):
+			f.Fault(Sudo, absent.Name, "log in as root or as a user with sudo; if sudo wants a password, use a terminal or --sudo-password-file", "%v", absent.Err)
+		case len(facts.Masters) == 0:
+			f.Fault(AllMasters, absent.Name, "check the address and the SSH settings, or name another master with --node", "%v", absent.Err)
+		default:
+			hint := fmt.Sprintf("give its SSH address with another --node; if it is gone for good, add --without %s", nodes.Quote(absent.Name))
+			f.Fault(AllMasters, absent.Name, hint, "%v", absent.Err)
+		}
+	}
+	if len(facts.Masters) == 0 && len(facts.Missing) == 0 {
+		f.Fault(AllMasters, "", "name a master that stays with --node", "--without leaves no master to start from")
+	}
+	for _, m := range facts.Masters {
+		if m.JournalErr != nil {
+			f.Fault(Journal, m.Name, "", "%v", m.JournalErr)
+		}
+	}
+}
+
+// Exclusions judges the members that are left out. Two clusters must never serve one API.
+func (f *Findings) Exclusions(facts *cluster.Facts, without []string) {
+	for _, name := range without {
+		if len(facts.Masters) > 0 && !slices.ContainsFunc(facts.Excluded, func(e cluster.Excluded) bool { return cluster.Names(name, e.Member) }) {
+			f.Fault(AllMasters, "", "use the name that the plan shows when --without is left off", "--without %s names no known member", name)
+		}
+	}
+	for _, excluded := range facts.Excluded {
+		if len(excluded.Answers) > 0 {
+			f.Fault(ExcludedStopped, cluster.Label(excluded.Member), "power it off, or restore it with the others",
+				"it is left out, yet answers on %s", strings.Join(excluded.Answers, ", "))
+		}
+	}
+	if out, all := len(facts.Excluded), len(facts.Excluded)+len(facts.Masters)+len(facts.Missing); out > all/2 {
+		f.Fault(Fenced, "", "make sure that they stay powered off", "%d of %d members are left out, enough to form a quorum of their own", out, all)
+	}
+}
+
+// Idle refuses while another command is at work on the masters.
+func (f *Findings) Idle(facts *cluster.Facts) {
+	for _, m := range facts.Masters {
+		if m.LockHolder != "" {
+			f.Fault(Lock, m.Name, "wait for it to end; if it was killed, the lock frees itself in 5 seconds", "%s holds the lock", m.LockHolder)
+			return
+		}
+	}
+}
+
+// Membership says how sure we are that no master is left out.
+func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
+	for _, former := range facts.Former {
+		f.Warn(AllMasters, former.Name, "it is no longer a member and is left out (%v)", former.Err)
+	}
+	if len(facts.Masters) == 0 {
+		return
+	}
+	if known := len(facts.Masters) + len(facts.Missing) + len(facts.Excluded); known < inBackup {
+		f.Fault(MasterCount, "", "name every master with --node, or those that are gone with --without",
+			"the backup's cluster had %d members, and only %d can be found", inBackup, known)
+	} else if !facts.Confirmed {
+		f.Warn(AllMasters, "", "no master holds the cluster's current member list, so the masters are those that the backup and the manifests name; add any that joined since with --node")
+	}
+	for i, m := range facts.Masters {
+		for _, other := range facts.Masters[:i] {
+			switch {
+			case m.EtcdCA != "" && other.EtcdCA != "" && m.EtcdCA != other.EtcdCA:
+				f.Fault(AllMasters, m.Name, "name the masters of one cluster", "its etcd CA differs from that of %s", other.Name)
+			case m.Name == other.Name || cluster.SharePeerURL(m.Member(), other.Member()):
+				f.Fault(Manifests, m.Name, "give each master its own --name and peer URL", "%s and %s claim to be the same member", m.Address, other.Address)
+			}
+		}
+	}
+}
+
+// Masters checks that each master's pods can be stopped, proven stopped and started again.
+func (f *Findings) Masters(facts *cluster.Facts, now time.Time) {
+	for _, m := range facts.Masters {
+		f.manifests(m)
+		if m.LayoutErr != nil {
+			continue
+		}
+		f.runtime(m)
+		for _, c := range m.Certificates {
+			f.certificate(m.Name, c, now)
+		}
+		switch {
+		case m.DiskErr != nil:
+			f.Fault(DataDir, m.Name, "", "%v", m.DiskErr)
+		case m.Disk.Obstacle != "":
+			f.Fault(DataDir, m.Name, "mount the disk at the data directory itself, or use --wal-dir", "in %s, %s, so a rename cannot swap the data", m.DataDir, m.Disk.Obstacle)
+		}
+	}
+	if admin := facts.Admin(); admin != nil {
+		f.certificate("", admin.Certificate, now)
+	} else if slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil }) {
+		f.Fault(Certificates, "", "run on a master: kubeadm init phase kubeconfig admin", "no master has a usable admin.conf, so the restore could not be finished or verified")
+	}
+}
+
+func (f *Findings) manifests(m *cluster.Master) {
+	for _, problem := range m.Unparsed {
+		f.Warn(Manifests, m.Name, "%v", problem)
+	}
+	if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
+		f.Fault(Manifests, m.Name, "name a master, and put its manifests back if they were moved; for etcd that is not a static pod, use extract and stock tools", "%v", m.LayoutErr)
+		return
+	}
+	if m.LayoutErr != nil {
+		f.Fault(Manifests, m.Name, "", "%v", m.LayoutErr)
+	}
+	for _, component := range staticpods.Components() {
+		if pod, ok := m.Pods[component]; !ok {
+			f.Fault(Manifests, m.Name, "put it back, or run there: kubeadm init phase control-plane all", "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
+		} else if _, err := pod.WithAnnotation("etcd-restore/probe", "1"); err != nil {
+			f.Fault(Manifests, m.Name, "", "%v", err)
+		}
+	}
+	for _, pair := range m.Duplicates {
+		f.Fault(DuplicateManifest, m.Name, "move the copy out of "+m.Kubelet.ManifestDir, "%s and %s define the same pod, and the kubelet loads both", pair[0], pair[1])
+	}
+}
+
+func (f *Findings) runtime(m *cluster.Master) {
+	if m.KubeletErr != nil {
+		f.Fault(Kubelet, m.Name, "start it, since only the kubelet can start the restored pods", "the kubelet does not answer: %v", m.KubeletErr)
+	}
+	if m.KubeletExpired {
+		f.Warn(Kubelet, m.Name, "the kubelet's certificate has expired, so it will not be restarted and may not report")
+	}
+	if m.PortsErr != nil {
+		f.Fault(Ports, m.Name, "allow TCP forwarding in sshd, or run from a machine that reaches the masters' ports", "its etcd and API ports cannot be probed: %v", m.PortsErr)
+	}
+	if m.RuntimeErr != nil {
+		f.Fault(Runtime, m.Name, "start the container runtime; nothing can be proven stopped without it", "%v", m.RuntimeErr)
+	} else if m.Status != nil && !slices.ContainsFunc(m.Containers, func(c staticpods.Container) bool { return c.File == m.Pods[staticpods.Etcd].File }) {
+		f.Fault(Runtime, m.Name, "stop the etcd that runs outside the static pod", "etcd answers, and the runtime has no container for the pod etcd-%s", m.Kubelet.NodeName)
+	}
+}
+
+func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time) {
+	const renew = "renew it on the master: kubeadm certs renew all"
+	switch {
+	case c.Err != nil:
+		f.Fault(Certificates, node, "put it back; extract writes out a backup's copy", "%s %v", c.Path, c.Err)
+	case now.After(c.Cert.NotAfter):
+		f.Fault(Certificates, node, renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
+	case now.Before(c.Cert.NotBefore):
+		f.Fault(Certificates, node, "check the clocks", "%s is not valid until %s", c.Path, c.Cert.NotBefore.UTC().Format(time.RFC3339))
+	case c.Host != "" && c.Cert.VerifyHostname(c.Host) != nil:
+		f.Fault(Certificates, node, "move it away and make a new one: kubeadm init phase certs all", "%s does not name the node's address, %s", c.Path, c.Host)
+	}
+}
+
+// Staging takes the database and a 64 MB log. A running etcd sets aside a second log file, and needs room to grow.
+const (
+	logRoom  = 2 * 64_000_000
+	headroom = 64 << 20
+)
+
+// Space checks for room to stage a database of the given size: beside the old data on each master, and twice on this machine.
+func (f *Findings) Space(facts *cluster.Facts, size int64, scratchDir string, scratchFree int64) {
+	short := func(node, dir string, free, needed int64, hint string) {
+		if free < needed {
+			f.Fault(DiskSpace, node, hint, "%s has %s free and needs %s", dir, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(needed)))
+		}
+	}
+	const makeRoom = "make room; cleanup deletes the data that earlier runs kept"
+	for _, m := range facts.Masters {
+		if m.LayoutErr != nil || m.DiskErr != nil {
+			continue
+		}
+		short(m.Name, m.DataDir, m.Disk.Free, size+size/10+logRoom+headroom, makeRoom)
+		if m.WALDir != "" {
+			short(m.Name, m.WALDir, m.Disk.WALFree, logRoom+headroom, makeRoom)
+		}
+	}
+	short("", scratchDir+" on this machine", scratchFree, 2*size+int64(len(facts.Masters))*logRoom/2+headroom, "set TMPDIR to a folder with more room")
+}

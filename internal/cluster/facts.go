@@ -1,0 +1,312 @@
+// Package cluster surveys a control plane, read-only, and states what it finds as plain facts.
+package cluster
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Facts is a control plane at one moment.
+type Facts struct {
+	// Masters are the machines that were reached, by name.
+	Masters []*Master
+	// Missing are the members, and the given addresses, that were not.
+	Missing []Absent
+	// Former are machines that an old list names and that the cluster's own member list does not.
+	Former []Absent
+	// Excluded are the members that the operator asked to leave out.
+	Excluded []Excluded
+	// Confirmed is true if the masters agree with the member list in the cluster's own data.
+	Confirmed bool
+	// Runs are the journals on the masters, oldest first.
+	Runs []engine.Run
+
+	connections []*nodes.Node
+}
+
+// Absent is a machine that is not among the masters.
+type Absent struct {
+	Name string
+	Err  error
+}
+
+// Excluded is a member that is left out.
+type Excluded struct {
+	Member snapshot.Member
+	// Answers lists its ports that answer from some master.
+	Answers []string
+}
+
+// Master is one machine. Each error field says why the facts beside it are missing.
+type Master struct {
+	// Name is the etcd member's, or the address if the machine has no etcd manifest.
+	Name    string
+	Address string
+	// Kubelet holds a read-only view of the node (invariant 8).
+	Kubelet staticpods.Kubelet
+
+	// Pods are the control plane's four, and Others every other static pod.
+	Pods       map[staticpods.Component]staticpods.Manifest
+	Others     []staticpods.Manifest
+	Duplicates [][2]string // files that define one pod
+	Unparsed   []error
+
+	Layout
+	LayoutErr error
+
+	Etcd, Peer   etcd.Endpoint
+	Certificates []Certificate
+	CA           string // fingerprints
+	EtcdCA       string
+	Keyring      kube.Keyring
+	KeyringErr   error
+	Admin        *Admin
+	// APIAddress is where the kubelet finds the API: the virtual address, if there is one.
+	APIAddress string
+	// KubeletExpired is true if the kubelet could not log in again after a restart.
+	KubeletExpired bool
+
+	Status    *etcd.Status
+	StatusErr error
+	// Stored is read from the database file of a member that does not answer.
+	Stored *Stored
+
+	Disk       Disk
+	DiskErr    error
+	Containers []staticpods.Container
+	RuntimeErr error
+	KubeletErr error
+	// PortsErr says why the control plane's ports cannot be probed, without which nothing can be proven stopped.
+	PortsErr error
+	// Listening lists the control plane's addresses that accept connections.
+	Listening []string
+
+	LockHolder string
+	JournalErr error
+	runs       []engine.Run
+	connection *nodes.Node
+}
+
+// Layout is where a master's etcd and API server live, on the node.
+type Layout struct {
+	PeerURLs  []string
+	ClientURL string
+	APIURL    string
+	DataDir   string
+	// WALDir is empty when the log is in DataDir/member/wal.
+	WALDir string
+	Quota  int64
+	// InitialCluster is the members that the manifest lists, which may be out of date either way.
+	InitialCluster []snapshot.Member
+}
+
+// Stored is what a member's database file says. It may lag the member's log.
+type Stored struct {
+	Members  []snapshot.Member
+	Revision int64
+}
+
+// Disk is the state of a master's data directory.
+type Disk struct {
+	// HasData is true if member/ exists.
+	HasData       bool
+	DatabaseSize  int64
+	Owner         string // UID:GID for the data
+	Free, WALFree int64
+	// Obstacle is a part of member/ that a rename would not carry whole.
+	Obstacle string
+	// Decompressor is "zstd", "gzip" or "".
+	Decompressor string
+	Clock        time.Time
+}
+
+// Certificate is one that the control plane needs.
+type Certificate struct {
+	Path string
+	Cert *x509.Certificate
+	Err  error
+	// Host is the address that it must name, if any.
+	Host string
+}
+
+// Admin is a login to the API.
+type Admin struct {
+	TLS *tls.Config
+	// Super is true for one that needs no role binding in the restored data.
+	Super bool
+	Certificate
+}
+
+// Connection returns the node itself, able to change things. It is for taking the lock.
+func (m *Master) Connection() *nodes.Node { return m.connection }
+
+// ControlPlane returns the master's own among the four pods, in the order in which they start.
+func (m *Master) ControlPlane() []staticpods.Manifest {
+	var pods []staticpods.Manifest
+	for _, component := range staticpods.Components() {
+		if pod, ok := m.Pods[component]; ok {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// Running returns the sorted IDs of a pod's running containers.
+func Running(containers []staticpods.Container, file string) []string {
+	ids := []string{}
+	for _, c := range containers {
+		if c.Running && c.File == file {
+			ids = append(ids, c.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// EtcdVersion is what the member reports, or else its image's tag, or else "".
+func (m *Master) EtcdVersion() string {
+	if m.Status != nil {
+		return m.Status.Version
+	}
+	return kube.ImageVersion(m.Pods[staticpods.Etcd].Image())
+}
+
+// Revision is the highest that the master is known to have reached.
+func (m *Master) Revision() int64 {
+	switch {
+	case m.Status != nil:
+		return m.Status.Revision
+	case m.Stored != nil:
+		return m.Stored.Revision
+	}
+	return 0
+}
+
+// Members is the member list in the master's data, if that could be read.
+func (m *Master) Members() []snapshot.Member {
+	switch {
+	case m.Status != nil:
+		return m.Status.Members
+	case m.Stored != nil:
+		return m.Stored.Members
+	}
+	return nil
+}
+
+// Member is the master as its manifest describes it.
+func (m *Master) Member() snapshot.Member { return snapshot.Member{Name: m.Name, PeerURLs: m.PeerURLs} }
+
+// Ports are the addresses that the master's etcd and API server listen on.
+func (l Layout) Ports() []string {
+	var addresses []string
+	for _, u := range append([]string{l.ClientURL, l.APIURL}, l.PeerURLs...) {
+		if address := HostPort(u); address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+// Master finds a master by name. It returns nil if there is none.
+func (f *Facts) Master(name string) *Master {
+	for _, m := range f.Masters {
+		if m.Name == name {
+			return m
+		}
+	}
+	return nil
+}
+
+// Identity is the cluster's, going by the member that is furthest ahead.
+func (f *Facts) Identity() kube.Identity {
+	var identity kube.Identity
+	var revision int64
+	for _, m := range f.Masters {
+		if identity.CAFingerprint == "" {
+			identity.CAFingerprint = m.CA
+		}
+		if m.Status != nil && m.Status.ClusterUID != "" && m.Status.Revision > revision {
+			identity.UID, revision = m.Status.ClusterUID, m.Status.Revision
+		}
+	}
+	return identity
+}
+
+// Admin returns the best login to the API that any master holds, or nil.
+func (f *Facts) Admin() *Admin {
+	var best *Admin
+	for _, m := range f.Masters {
+		best = betterAdmin(best, m.Admin, time.Now())
+	}
+	return best
+}
+
+// Latest returns the newest run, or nil.
+func (f *Facts) Latest() *engine.Run {
+	if len(f.Runs) == 0 {
+		return nil
+	}
+	return &f.Runs[len(f.Runs)-1]
+}
+
+// Close ends every connection.
+func (f *Facts) Close() {
+	for _, node := range f.connections {
+		_ = node.Close()
+	}
+}
+
+// HostPort returns a URL's address in one spelling, so that addresses compare whole (invariant 10). It is "" for a bad URL.
+func HostPort(raw string) string {
+	u, err := url.Parse(raw)
+	if err != nil || u.Hostname() == "" {
+		return ""
+	}
+	host, port := strings.TrimSuffix(strings.ToLower(u.Hostname()), "."), u.Port()
+	if ip, err := netip.ParseAddr(host); err == nil {
+		host = ip.Unmap().String()
+	}
+	if port == "" {
+		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
+	}
+	return net.JoinHostPort(host, port)
+}
+
+// Host returns the host of a URL.
+func Host(raw string) string {
+	host, _, _ := net.SplitHostPort(HostPort(raw))
+	return host
+}
+
+// SharePeerURL reports whether two members have an address in common.
+func SharePeerURL(a, b snapshot.Member) bool {
+	return slices.ContainsFunc(a.PeerURLs, func(ours string) bool {
+		return HostPort(ours) != "" && slices.ContainsFunc(b.PeerURLs, func(theirs string) bool { return HostPort(ours) == HostPort(theirs) })
+	})
+}
+
+// sameMember also matches by name, for a machine whose address has changed. A member that has not started has no name.
+func sameMember(a, b snapshot.Member) bool {
+	return SharePeerURL(a, b) || a.Name != "" && a.Name == b.Name
+}
+
+// Label is what to call a member: its name, or else its address.
+func Label(member snapshot.Member) string {
+	if member.Name != "" || len(member.PeerURLs) == 0 {
+		return member.Name
+	}
+	return Host(member.PeerURLs[0])
+}

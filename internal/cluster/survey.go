@@ -1,0 +1,231 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Purpose decides how much is read and which machines are looked for.
+type Purpose int
+
+// The purposes.
+const (
+	// ForBackup reads only manifests, credentials and etcd's status, on today's members.
+	ForBackup Purpose = iota
+	// ForRestore looks for every machine that any list names.
+	ForRestore
+	// ForRun looks for the masters of the latest run.
+	ForRun
+)
+
+// Access is how to reach the masters.
+type Access struct {
+	Dialer *nodes.Dialer
+	// Addresses are the machines that the operator named, and Local adds this one.
+	Addresses []string
+	Local     bool
+	// Without names the members to leave out.
+	Without []string
+}
+
+// Past is what a backup knows of its cluster.
+type Past struct {
+	Members  []snapshot.Member
+	Revision int64
+	UID      string
+}
+
+type surveyor struct {
+	Access
+	purpose Purpose
+	past    Past
+
+	mu     sync.Mutex
+	facts  Facts
+	tried  []snapshot.Member
+	failed []error // by index of tried
+}
+
+// Survey reads the named machines, and then the ones that they lead to. What it cannot reach is among
+// the facts, so that the checks can report everything at once. The caller closes the facts.
+func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Facts {
+	s := &surveyor{Access: access, purpose: purpose, past: past}
+	s.visitNamed(ctx)
+	// A scheduled --local backup has no SSH key.
+	for len(s.facts.Masters) > 0 && (purpose != ForBackup || len(access.Addresses) > 0) {
+		fresh := slices.DeleteFunc(s.candidates(), func(m snapshot.Member) bool {
+			return s.found(m) || s.excluded(m) || slices.ContainsFunc(s.tried, func(t snapshot.Member) bool { return SharePeerURL(m, t) })
+		})
+		if len(fresh) == 0 {
+			break
+		}
+		s.visitMembers(ctx, fresh)
+	}
+	s.conclude(ctx)
+	return &s.facts
+}
+
+func (s *surveyor) visitNamed(ctx context.Context) {
+	addresses := slices.DeleteFunc(slices.Clone(s.Addresses), func(a string) bool { return slices.Contains(s.Without, a) })
+	if s.Local {
+		addresses = slices.Insert(addresses, 0, "")
+	}
+	masters := make([]*Master, len(addresses))
+	errs := wait.Each(addresses, func(i int, address string) (err error) {
+		masters[i], err = s.visit(ctx, func() (*nodes.Node, error) {
+			if address == "" {
+				return s.Dialer.Local(ctx)
+			}
+			return s.Dialer.Connect(ctx, address)
+		})
+		return err
+	})
+	for i, m := range masters {
+		switch {
+		case errs[i] != nil && addresses[i] == "":
+			s.facts.Missing = append(s.facts.Missing, Absent{"this machine", errs[i]})
+		case errs[i] != nil:
+			s.facts.Missing = append(s.facts.Missing, Absent{addresses[i], errs[i]})
+		default:
+			s.add(m)
+		}
+	}
+}
+
+func (s *surveyor) visit(ctx context.Context, connect func() (*nodes.Node, error)) (*Master, error) {
+	node, err := connect()
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	s.facts.connections = append(s.facts.connections, node)
+	s.mu.Unlock()
+	return surveyMaster(ctx, node, s.purpose)
+}
+
+// add ignores a machine that was reached already by another address.
+func (s *surveyor) add(m *Master) {
+	if !slices.ContainsFunc(s.facts.Masters, func(o *Master) bool {
+		return o.Name == m.Name && o.EtcdCA == m.EtcdCA && slices.Equal(o.PeerURLs, m.PeerURLs)
+	}) {
+		s.facts.Masters = append(s.facts.Masters, m)
+		s.facts.Runs = engine.Merge(append(s.facts.Runs, m.runs...))
+	}
+}
+
+func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) {
+	first := s.facts.Masters[0]
+	like := first.connection
+	if i := slices.IndexFunc(s.facts.Masters, func(m *Master) bool { return slices.Contains(s.Addresses, m.Address) }); i >= 0 {
+		like = s.facts.Masters[i].connection
+	}
+	masters := make([]*Master, len(members))
+	errs := wait.Each(members, func(i int, member snapshot.Member) error {
+		m, err := s.visit(ctx, func() (*nodes.Node, error) {
+			return s.Dialer.ConnectPeer(ctx, like, member.Name, Host(member.PeerURLs[0]))
+		})
+		switch {
+		case err != nil:
+			return err
+		case errors.Is(m.LayoutErr, ErrNoEtcd):
+			return m.LayoutErr
+		case !sameMember(member, m.Member()):
+			return fmt.Errorf("%s leads to %s, which is not this member", m.Address, m.Name)
+		case m.EtcdCA != "" && first.EtcdCA != "" && m.EtcdCA != first.EtcdCA:
+			return fmt.Errorf("%s has another etcd CA than %s, so it belongs to another cluster", m.Address, first.Name)
+		}
+		masters[i] = m
+		return nil
+	})
+	s.tried, s.failed = append(s.tried, members...), append(s.failed, errs...)
+	for _, m := range masters {
+		if m != nil {
+			s.add(m)
+		}
+	}
+}
+
+func (s *surveyor) found(member snapshot.Member) bool {
+	return slices.ContainsFunc(s.facts.Masters, func(m *Master) bool { return sameMember(member, m.Member()) })
+}
+
+func (s *surveyor) excluded(member snapshot.Member) bool {
+	return slices.ContainsFunc(s.Without, func(name string) bool { return Names(name, member) })
+}
+
+// Names reports whether what the operator typed is a member's name or address.
+func Names(typed string, member snapshot.Member) bool {
+	return typed != "" && typed == member.Name || slices.ContainsFunc(member.PeerURLs, func(url string) bool {
+		return Host(url) == Host("https://"+net.JoinHostPort(strings.Trim(typed, "[]"), "1"))
+	})
+}
+
+// conclude sorts the members that were not reached into missing, former and excluded ones.
+func (s *surveyor) conclude(ctx context.Context) {
+	f := &s.facts
+	current, confirmed := s.current()
+	for _, member := range s.candidates() {
+		i := slices.IndexFunc(s.tried, func(t snapshot.Member) bool { return SharePeerURL(member, t) })
+		err := errors.New("it was not contacted")
+		if i >= 0 && s.failed[i] != nil {
+			err = s.failed[i]
+		}
+		switch {
+		case s.excluded(member):
+			f.Excluded = append(f.Excluded, Excluded{Member: member})
+		case s.found(member):
+		case confirmed && !slices.ContainsFunc(current, func(c snapshot.Member) bool { return sameMember(c, member) }):
+			f.Former = append(f.Former, Absent{Label(member), err})
+		case !slices.ContainsFunc(f.Missing, func(a Absent) bool { return Names(a.Name, member) }):
+			f.Missing = append(f.Missing, Absent{Label(member), err})
+		}
+	}
+	f.Confirmed = confirmed
+	f.Masters = slices.DeleteFunc(f.Masters, func(m *Master) bool { return s.excluded(m.Member()) })
+	slices.SortFunc(f.Masters, func(a, b *Master) int { return strings.Compare(a.Name, b.Name) })
+	for i := range f.Excluded {
+		f.Excluded[i].Answers = f.Answers(ctx, f.Excluded[i].Member)
+	}
+}
+
+// Answers lists a member's etcd and API ports that some master can connect to.
+func (f *Facts) Answers(ctx context.Context, member snapshot.Member) []string {
+	type probe struct {
+		from    *Master
+		address string
+	}
+	var probes []probe
+	for _, from := range f.Masters {
+		for _, peer := range member.PeerURLs {
+			addresses := []string{HostPort(peer)}
+			// Its other ports are not on record, so they are taken to be like this master's.
+			for _, ours := range []string{from.ClientURL, from.APIURL} {
+				if host, port, err := net.SplitHostPort(HostPort(ours)); err == nil && host != Host(peer) {
+					addresses = append(addresses, net.JoinHostPort(Host(peer), port))
+				}
+			}
+			for _, address := range addresses {
+				probes = append(probes, probe{from, address})
+			}
+		}
+	}
+	answers := make([]string, len(probes))
+	wait.Each(probes, func(i int, p probe) error {
+		if open, _ := Listens(ctx, p.from.Kubelet.Node, p.address); open {
+			answers[i] = p.address
+		}
+		return nil
+	})
+	slices.Sort(answers)
+	return slices.DeleteFunc(slices.Compact(answers), func(address string) bool { return address == "" })
+}

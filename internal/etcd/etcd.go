@@ -1,0 +1,149 @@
+// Package etcd connects to one etcd member and asks how it is.
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+)
+
+// DefaultTimeout is how long a member has to answer.
+const DefaultTimeout = 4 * time.Second
+
+// Endpoint is the way to one member.
+type Endpoint struct {
+	URL            string
+	TLS            *tls.Config
+	User, Password string
+	Dial           func(ctx context.Context, address string) (net.Conn, error)
+	Timeout        time.Duration
+}
+
+func (e Endpoint) timeout() time.Duration {
+	if e.Timeout == 0 {
+		return DefaultTimeout
+	}
+	return e.Timeout
+}
+
+// Connect returns a client once the member has answered. The client library would hide a refused
+// connection or a wrong certificate behind a deadline, so a probe goes first.
+func (e Endpoint) Connect(ctx context.Context) (*clientv3.Client, error) {
+	if err := e.probe(ctx); err != nil {
+		return nil, fmt.Errorf("etcd at %s: %w", e.URL, err)
+	}
+	config := clientv3.Config{
+		Endpoints:   []string{e.URL},
+		Username:    e.User,
+		Password:    e.Password,
+		DialTimeout: e.timeout(),
+		Logger:      zap.NewNop(),
+		DialOptions: []grpc.DialOption{grpc.WithContextDialer(e.Dial)},
+	}
+	if strings.HasPrefix(e.URL, "https:") {
+		config.TLS = e.TLS
+	}
+	client, err := clientv3.New(config)
+	if err != nil {
+		return nil, fmt.Errorf("etcd at %s: %w", e.URL, err)
+	}
+	return client, nil
+}
+
+// An HTTP/2 client's opening: the preface and an empty SETTINGS frame.
+const http2Opening = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+
+func (e Endpoint) probe(ctx context.Context) error {
+	u, err := url.Parse(e.URL)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.timeout())
+	defer cancel()
+	raw, err := e.Dial(ctx, u.Host)
+	if err != nil {
+		return fmt.Errorf("cannot connect: %w", withoutAddress(err, u.Host))
+	}
+	defer func() { _ = raw.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = raw.SetDeadline(time.Unix(1, 0)) })()
+	conn := raw
+	if u.Scheme == "https" {
+		config := e.TLS.Clone()
+		config.ServerName, config.NextProtos = u.Hostname(), []string{"h2"}
+		secure := tls.Client(raw, config)
+		if err := secure.Handshake(); err != nil {
+			return e.explain(err)
+		}
+		conn = secure
+	}
+	// A server turns down a client's certificate only after the handshake, and its reason shows in the read.
+	go func() { _, _ = io.WriteString(conn, http2Opening) }()
+	var frame [9]byte
+	_, err = io.ReadFull(conn, frame[:])
+	switch {
+	case err == nil && frame[3] == 4:
+		return nil
+	case u.Scheme != "https" && !errors.Is(err, os.ErrDeadlineExceeded):
+		return errors.New("it does not speak plain gRPC; if it uses TLS, give an https:// address and its certificates")
+	case err == nil:
+		return errors.New("the server there is not etcd")
+	}
+	return e.explain(err)
+}
+
+func withoutAddress(err error, address string) error {
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return failure.Err
+	}
+	if inner := errors.Unwrap(err); inner != nil && err.Error() == address+": "+inner.Error() {
+		return inner
+	}
+	return err
+}
+
+func (e Endpoint) explain(err error) error {
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("it accepts connections and does not answer within %s, as when it has had no quorum since it started", e.timeout())
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return fmt.Errorf("its certificate is not from the given CA: %w", err)
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return errors.New("it does not speak TLS; give an http:// address")
+	case strings.Contains(err.Error(), "remote error: tls"):
+		return fmt.Errorf("it does not accept our client certificate: %w", err)
+	}
+	return fmt.Errorf("TLS: %w", err)
+}
+
+// ServesPeers returns nil once a member answers at its peer URL, which it does before it has a quorum.
+func (e Endpoint) ServesPeers(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, e.timeout())
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.URL+"/version", nil)
+	if err != nil {
+		return err
+	}
+	transport := &http.Transport{
+		TLSClientConfig:   e.TLS,
+		DisableKeepAlives: true,
+		DialContext:       func(_ context.Context, _, address string) (net.Conn, error) { return e.Dial(ctx, address) },
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}

@@ -1,0 +1,98 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Status is what a running member says of itself.
+type Status struct {
+	Name      string
+	ID        string
+	ClusterID string
+	Version   string
+	Revision  int64
+	Size      int64
+	Learner   bool
+	Corrupt   bool
+	// Quorum is true if the member has just served a linearizable read, which proves it up to date.
+	Quorum  bool
+	Members []snapshot.Member
+	// ClusterUID is the kube-system namespace's UID, if there is one.
+	ClusterUID string
+}
+
+// Status connects and asks. Only Quorum needs the other members.
+func (e Endpoint) Status(ctx context.Context) (Status, error) {
+	client, err := e.Connect(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	defer func() { _ = client.Close() }()
+	status, err := readStatus(ctx, client, e.timeout())
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("it does not report its status within %s", e.timeout())
+	}
+	if err != nil {
+		return Status{}, fmt.Errorf("etcd at %s: %w", e.URL, err)
+	}
+	return status, nil
+}
+
+func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Duration) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := Maintenance(client).Status(ctx, "")
+	if err != nil {
+		return Status{}, err
+	}
+	s := Status{
+		ID:        hex(answer.Header.GetMemberId()),
+		ClusterID: hex(answer.Header.GetClusterId()),
+		Version:   answer.Version,
+		Revision:  answer.Header.GetRevision(),
+		Size:      answer.DbSize,
+		Learner:   answer.IsLearner,
+		Corrupt:   strings.Contains(strings.Join(answer.Errors, " "), etcdserverpb.AlarmType_CORRUPT.String()),
+	}
+	if s.Learner {
+		return s, nil // A learner answers little else.
+	}
+	list, err := client.MemberList(ctx, clientv3.WithSerializable())
+	if err != nil {
+		return Status{}, err
+	}
+	for _, m := range list.Members {
+		s.Members = append(s.Members, snapshot.Member{ID: hex(m.ID), Name: m.Name, PeerURLs: m.PeerURLs, Learner: m.IsLearner})
+		if hex(m.ID) == s.ID {
+			s.Name = m.Name
+		}
+	}
+	const namespace = "/registry/namespaces/kube-system"
+	if found, err := client.Get(ctx, namespace, clientv3.WithSerializable()); err == nil && len(found.Kvs) == 1 {
+		s.ClusterUID = kube.NamespaceUID(found.Kvs[0].Value)
+	}
+	if answer.Leader != 0 {
+		_, err := client.Get(ctx, namespace, clientv3.WithCountOnly())
+		s.Quorum = err == nil || errors.Is(err, rpctypes.ErrPermissionDenied)
+	}
+	return s, nil
+}
+
+// Maintenance uses the client's own connection. The library's default opens a new one for each call.
+func Maintenance(client *clientv3.Client) clientv3.Maintenance {
+	return clientv3.NewMaintenanceFromMaintenanceClient(clientv3.RetryMaintenanceClient(client, client.ActiveConnection()), client)
+}
+
+func hex(id uint64) string { return strconv.FormatUint(id, 16) }

@@ -1,0 +1,119 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const requestTimeout = 15 * time.Second
+
+// Client makes JSON requests to one API server. A restore needs a handful of them, and client-go's
+// typed clients would double the program's size.
+type Client struct {
+	server string
+	http   *http.Client
+}
+
+// NewClient returns a client for the server at a URL, reached through dial.
+func NewClient(server string, config *tls.Config, dial func(context.Context, string) (net.Conn, error)) *Client {
+	return &Client{server: strings.TrimSuffix(server, "/"), http: &http.Client{Timeout: requestTimeout, Transport: &http.Transport{
+		TLSClientConfig: config,
+		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
+	}}}
+}
+
+// StatusError is a request that the server turned down.
+type StatusError struct {
+	Code    int
+	Message string
+}
+
+func (e *StatusError) Error() string { return fmt.Sprintf("%s (HTTP %d)", e.Message, e.Code) }
+
+// HasStatus reports whether err is the server's answer with that HTTP status.
+func HasStatus(err error, code int) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	return ok && status.Code == code
+}
+
+// Get reads a path. into may be nil.
+func (c *Client) Get(ctx context.Context, path string, into any) error {
+	return c.do(ctx, http.MethodGet, path, nil, into)
+}
+
+// Create adds an object to a collection.
+func (c *Client) Create(ctx context.Context, path string, object, into any) error {
+	return c.do(ctx, http.MethodPost, path, object, into)
+}
+
+// Patch applies a JSON merge patch.
+func (c *Client) Patch(ctx context.Context, path string, patch any) error {
+	return c.do(ctx, http.MethodPatch, path, patch, nil)
+}
+
+// Delete removes an object.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	return c.do(ctx, http.MethodDelete, path, nil, nil)
+}
+
+func (c *Client) do(ctx context.Context, method, path string, body, into any) error {
+	var encoded bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.server+path, &encoded)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("User-Agent", "etcd-restore")
+	request.Header.Set("Content-Type", "application/json")
+	if method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer, err := io.ReadAll(response.Body)
+	switch {
+	case err != nil:
+		return err
+	case response.StatusCode >= http.StatusMultipleChoices:
+		return &StatusError{Code: response.StatusCode, Message: reason(answer)}
+	case into == nil:
+		return nil
+	}
+	return json.Unmarshal(answer, into)
+}
+
+// reason shortens a Status object or a health report to what went wrong.
+func reason(answer []byte) string {
+	var status metav1.Status
+	if json.Unmarshal(answer, &status) == nil && status.Message != "" {
+		return status.Message
+	}
+	var failed []string
+	for line := range strings.Lines(string(answer)) {
+		if check, ok := strings.CutPrefix(line, "[-]"); ok {
+			failed = append(failed, strings.TrimSuffix(strings.TrimSpace(check), ": reason withheld"))
+		}
+	}
+	if len(failed) == 0 {
+		return fmt.Sprintf("%.200s", bytes.TrimSpace(answer))
+	}
+	return strings.Join(failed, ", ")
+}

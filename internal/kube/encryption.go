@@ -1,0 +1,115 @@
+package kube
+
+import (
+	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"errors"
+	"strings"
+
+	"golang.org/x/crypto/nacl/secretbox"
+	"sigs.k8s.io/yaml"
+)
+
+// Sealed is a value that is encrypted at rest.
+type Sealed struct {
+	Key        string // in etcd
+	Provider   string
+	Name       string // of the encryption key, or of the KMS plugin
+	Ciphertext []byte
+}
+
+// KeyName is how an operator would name the encryption key.
+func (s Sealed) KeyName() string { return s.Provider + "/" + s.Name }
+
+// ParseSealed recognises "k8s:enc:PROVIDER:VERSION:NAME:" at the start of a value.
+func ParseSealed(key string, value []byte) (Sealed, bool) {
+	rest, ok := bytes.CutPrefix(value, []byte("k8s:enc:"))
+	fields := bytes.SplitN(rest, []byte(":"), 4)
+	if !ok || len(fields) != 4 {
+		return Sealed{}, false
+	}
+	return Sealed{Key: key, Provider: string(fields[0]), Name: string(fields[2]), Ciphertext: fields[3]}, true
+}
+
+// Keyring is the keys in an API server's encryption configuration. The zero value holds none.
+type Keyring struct{ secrets map[string][][]byte }
+
+// ParseKeyring reads an EncryptionConfiguration.
+func ParseKeyring(text []byte) (Keyring, error) {
+	var config struct {
+		Resources []struct {
+			Providers []map[string]struct {
+				Name string
+				Keys []struct {
+					Name   string
+					Secret []byte
+				}
+			}
+		}
+	}
+	if yaml.Unmarshal(text, &config) != nil {
+		return Keyring{}, errors.New("it is not a valid EncryptionConfiguration") // The parser's error could quote a key.
+	}
+	ring := Keyring{secrets: map[string][][]byte{}}
+	for _, resource := range config.Resources {
+		for _, entry := range resource.Providers {
+			for provider, settings := range entry {
+				if provider == "kms" {
+					ring.secrets[provider+"/"+settings.Name] = nil
+				}
+				for _, key := range settings.Keys {
+					ring.secrets[provider+"/"+key.Name] = append(ring.secrets[provider+"/"+key.Name], key.Secret)
+				}
+			}
+		}
+	}
+	return ring, nil
+}
+
+// Opens returns nil if the keyring can decrypt the value. For KMS, only the plugin's name can be compared.
+func (k Keyring) Opens(s Sealed) error {
+	secrets, named := k.secrets[s.KeyName()]
+	if !named {
+		return errors.New("has no such key")
+	}
+	if s.Provider == "kms" {
+		return nil
+	}
+	for _, secret := range secrets {
+		if plain := string(decrypt(s, secret)); strings.HasPrefix(plain, "k8s\x00") || strings.HasPrefix(plain, `{"`) || strings.HasPrefix(plain, "\xd9\xd9\xf7") {
+			return nil
+		}
+	}
+	return errors.New("has a different key under that name")
+}
+
+// decrypt returns nil or noise for a wrong key. CBC's padding is left on.
+func decrypt(s Sealed, secret []byte) []byte {
+	data := s.Ciphertext
+	if s.Provider == "secretbox" {
+		if len(secret) != 32 || len(data) < 24 {
+			return nil
+		}
+		plain, _ := secretbox.Open(nil, data[24:], (*[24]byte)(data), (*[32]byte)(secret))
+		return plain
+	}
+	block, err := aes.NewCipher(secret)
+	if err != nil || len(data) < 2*aes.BlockSize-4 {
+		return nil
+	}
+	if s.Provider == "aescbc" {
+		if len(data)%aes.BlockSize != 0 {
+			return nil
+		}
+		plain := make([]byte, len(data)-aes.BlockSize)
+		cipher.NewCBCDecrypter(block, data[:aes.BlockSize]).CryptBlocks(plain, data[aes.BlockSize:])
+		return plain
+	}
+	gcm, err := cipher.NewGCM(block)
+	if err != nil {
+		return nil
+	}
+	plain, _ := gcm.Open(nil, data[:gcm.NonceSize()], data[gcm.NonceSize():], []byte(s.Key))
+	return plain
+}

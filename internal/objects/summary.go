@@ -1,0 +1,146 @@
+// Package objects finds the Kubernetes objects in a snapshot.
+package objects
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Node is a Node object.
+type Node struct {
+	Name     string `json:"name"`
+	Master   bool   `json:"master"`
+	Cordoned bool   `json:"cordoned"`
+	Deleting bool   `json:"deleting"`
+}
+
+// Summary is what a snapshot holds, in Kubernetes' terms.
+type Summary struct {
+	Identity          kube.Identity
+	KubernetesVersion string
+	// LastSeen is the newest renewal of any lease, which dates a snapshot to within seconds.
+	LastSeen time.Time
+	Nodes    []Node
+	// UnreadNodes counts the Node objects that could not be decoded, as when they are encrypted.
+	UnreadNodes int
+	// Counts is the number of objects of each type.
+	Counts map[string]int
+	// Sealed has one value for each encryption key in use.
+	Sealed []kube.Sealed
+	// Secrets names, as NAMESPACE/NAME, one Secret for each encryption key, and one that is not encrypted.
+	Secrets []string
+}
+
+// Summarize reads every live key.
+func Summarize(ctx context.Context, file *snapshot.File) (Summary, error) {
+	s := summarizer{Summary: Summary{Counts: map[string]int{}}, sealed: map[string]kube.Sealed{}, secrets: map[string]string{}}
+	err := file.Each(ctx, func(key, value []byte) error {
+		s.add(string(key), value)
+		return nil
+	})
+	s.KubernetesVersion = cmp.Or(s.KubernetesVersion, s.kubeletVersion)
+	slices.SortFunc(s.Nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
+	for _, name := range slices.Sorted(maps.Keys(s.sealed)) {
+		s.Sealed = append(s.Sealed, s.sealed[name])
+	}
+	s.Secrets = slices.Sorted(maps.Values(s.secrets))
+	return s.Summary, err
+}
+
+type summarizer struct {
+	Summary
+	kubeletVersion string
+	sealed         map[string]kube.Sealed
+	secrets        map[string]string
+}
+
+func (s *summarizer) add(key string, value []byte) {
+	kind, name := split(key)
+	if kind == "" {
+		return
+	}
+	s.Counts[kind]++
+	sealed, isSealed := kube.ParseSealed(key, value)
+	if _, seen := s.sealed[sealed.KeyName()]; isSealed && !seen {
+		sealed.Ciphertext = bytes.Clone(sealed.Ciphertext)
+		s.sealed[sealed.KeyName()] = sealed
+	}
+	switch {
+	case kind == "secrets":
+		if known := s.secrets[sealed.KeyName()]; known == "" || name < known {
+			s.secrets[sealed.KeyName()] = name
+		}
+	case kind == "nodes":
+		s.addNode(value)
+	case kind == "namespaces" && name == "kube-system":
+		s.Identity.UID = kube.NamespaceUID(value)
+	case kind == "configmaps" && name == "kube-system/kube-root-ca.crt":
+		var bundle corev1.ConfigMap
+		if kube.Decode(value, &bundle) == nil {
+			s.Identity.CAFingerprint = kube.Fingerprint([]byte(bundle.Data["ca.crt"]))
+		}
+	case kind == "pods" && strings.HasPrefix(name, "kube-system/kube-apiserver-"):
+		var pod corev1.Pod
+		if kube.Decode(value, &pod) == nil && len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Name == "kube-apiserver" {
+			s.KubernetesVersion = max(s.KubernetesVersion, kube.ImageVersion(pod.Spec.Containers[0].Image))
+		}
+	case kind == "leases" && strings.HasPrefix(name, "kube-"):
+		var lease coordinationv1.Lease
+		if kube.Decode(value, &lease) == nil && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(s.LastSeen) {
+			s.LastSeen = lease.Spec.RenewTime.UTC()
+		}
+	}
+}
+
+func (s *summarizer) addNode(value []byte) {
+	var node corev1.Node
+	if kube.Decode(value, &node) != nil {
+		s.UnreadNodes++
+		return
+	}
+	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
+	_, master := node.Labels["node-role.kubernetes.io/master"]
+	s.Nodes = append(s.Nodes, Node{Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable, Deleting: node.DeletionTimestamp != nil})
+	if controlPlane || master {
+		s.kubeletVersion = max(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
+	}
+}
+
+// storedAs lists the types whose place in etcd is not their name.
+var storedAs = map[string]string{
+	"minions":            "nodes",
+	"controllers":        "replicationcontrollers",
+	"ingress":            "ingresses",
+	"services/specs":     "services",
+	"services/endpoints": "endpoints",
+}
+
+// split divides a key into a type, as kubectl names it, and NAMESPACE/NAME or NAME. The type is "" for other keys.
+func split(key string) (kind, name string) {
+	parts := strings.SplitN(key, "/", 4)
+	if len(parts) < 4 || parts[0] != "" || !slices.Contains([]string{"registry", "kubernetes.io", "openshift.io"}, parts[1]) {
+		return "", ""
+	}
+	kind, name = parts[2], parts[3]
+	second, rest, nested := strings.Cut(name, "/")
+	switch {
+	case nested && strings.Contains(kind, "."):
+		return second + "." + kind, rest
+	case nested && storedAs[kind+"/"+second] != "":
+		return storedAs[kind+"/"+second], rest
+	case kind == "masterleases" || kind == "peerserverleases" || kind == "ranges":
+		return "", "" // The API servers' own bookkeeping.
+	}
+	return cmp.Or(storedAs[kind], kind), name
+}

@@ -1,0 +1,50 @@
+//go:build lab
+
+package lab
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"testing"
+)
+
+// etcdFlags suit both etcdctl and the product.
+func (l *lab) etcdFlags(master string) []string {
+	pki := l.path(master, "/etc/kubernetes/pki/etcd")
+	return []string{
+		"--endpoints", "https://" + addresses[master] + ":2379", "--cacert", pki + "/ca.crt",
+		"--cert", pki + "/healthcheck-client.crt", "--key", pki + "/healthcheck-client.key",
+	}
+}
+
+func (l *lab) tryEtcdctl(master string, args ...string) (output, error) {
+	command := append([]string{"run", "etcdctl", "--dial-timeout=10s", "--command-timeout=20s"}, l.etcdFlags(master)...)
+	return l.try(append(command, args...)...)
+}
+
+// etcdReply has the fields that the tests read from `get` and `member list`.
+type etcdReply struct {
+	Header struct {
+		ClusterID uint64 `json:"cluster_id"`
+		Revision  int64
+	}
+	Kvs     []struct{ Value []byte }
+	Members []struct{ PeerURLs []string }
+}
+
+func (l *lab) etcdctl(t testing.TB, master string, args ...string) etcdReply {
+	t.Helper()
+	out, err := l.tryEtcdctl(master, append(args, "-w=json")...)
+	check(t, err)
+	var reply etcdReply
+	check(t, json.Unmarshal([]byte(out.stdout), &reply))
+	return reply
+}
+
+func (l *lab) plainSnapshot(t testing.TB) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "plain.db")
+	_, err := l.tryEtcdctl("master-0", "snapshot", "save", path)
+	check(t, err)
+	return path
+}

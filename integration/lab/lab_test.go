@@ -1,0 +1,155 @@
+//go:build lab
+
+package lab
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	// Far above any normal time, so that a busy machine fails nothing.
+	patience       = 3 * time.Minute
+	commandTimeout = 10 * time.Minute
+)
+
+var addresses = map[string]string{
+	"master-0": "10.1.10.2", "master-1": "10.1.10.3", "master-2": "10.1.10.31",
+	"master-3": "10.1.10.4", "master-4": "10.1.10.5",
+}
+
+// lab is a running cluster, and the product built to run against it.
+type lab struct {
+	dir     string
+	env     []string
+	masters []string
+	product string
+}
+
+// startLab does not use LAB, which may name a lab that someone is rehearsing on.
+func startLab(t testing.TB, masters int, etcd string) *lab {
+	t.Helper()
+	l := &lab{
+		dir:     cmp.Or(os.Getenv("TEST_LAB"), "/var/tmp/etcd-restore-test-lab"),
+		product: build(t, "../../cmd/etcd-restore"),
+	}
+	l.env = append(os.Environ(), "LAB="+l.dir, "LAB_MASTERS="+strconv.Itoa(masters), "LAB_ETCD="+etcd)
+	for i := range masters {
+		l.masters = append(l.masters, "master-"+strconv.Itoa(i))
+	}
+	lock(t, l.dir+".lock")
+	l.must(t, "down") // A killed run leaves its lab behind.
+	t.Cleanup(func() {
+		if t.Failed() {
+			l.logContainers(t)
+		}
+		l.must(t, "down")
+	})
+	began := time.Now()
+	l.must(t, "up")
+	t.Logf("%d masters with etcd %s came up in %s", masters, etcd, time.Since(began).Round(time.Second))
+	return l
+}
+
+// lock keeps a second test run from taking this one's lab down.
+func lock(t testing.TB, path string) {
+	t.Helper()
+	file, err := os.Create(path)
+	check(t, err)
+	t.Cleanup(func() { _ = file.Close() })
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		t.Fatalf("another test run holds %s (%v); wait for it, or set TEST_LAB to another folder", path, err)
+	}
+}
+
+func build(t testing.TB, pkg string) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), filepath.Base(pkg))
+	cmd := exec.Command("go", "build", "-o", program, pkg)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("build %s: %v\n%s", pkg, err, out)
+	}
+	return program
+}
+
+func (l *lab) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "./lab", args...)
+	cmd.Env = l.env
+	cmd.WaitDelay = 5 * time.Second
+	return cmd
+}
+
+type output struct{ stdout, stderr string }
+
+// try runs the lab script. Its error holds all that the command printed.
+func (l *lab) try(args ...string) (output, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := l.command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	err := cmd.Run()
+	out := output{strings.TrimSpace(stdout.String()), stderr.String()}
+	if err != nil {
+		return out, fmt.Errorf("lab %s: %w\n%s\n%s", strings.Join(args, " "), err, out.stdout, out.stderr)
+	}
+	return out, nil
+}
+
+func (l *lab) must(t testing.TB, args ...string) string {
+	t.Helper()
+	out, err := l.try(args...)
+	check(t, err)
+	return out.stdout
+}
+
+// etcdRestore runs the product on the operator's machine, and expects exit code 0.
+func (l *lab) etcdRestore(t testing.TB, args ...string) output {
+	t.Helper()
+	out, err := l.try(append([]string{"run", l.product}, args...)...)
+	check(t, err)
+	t.Logf("etcd-restore %s\n%s%s", strings.Join(args, " "), out.stderr, out.stdout)
+	return out
+}
+
+// path tells where a node's file is on this machine.
+func (l *lab) path(master string, path ...string) string {
+	return filepath.Join(l.dir, master, filepath.Join(path...))
+}
+
+func (l *lab) logContainers(t testing.TB) {
+	for _, master := range l.masters {
+		out, _ := l.try("node", master, "sh", "-c",
+			`crictl ps -a | head -12; for c in etcd kube-apiserver; do crictl logs --tail 8 $(crictl ps -alq --name "^$c\$"); done`)
+		t.Logf("%s at the end:\n%s\n%s", master, out.stdout, out.stderr)
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t testing.TB, what string, attempt func() error) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for err := attempt(); err != nil; err = attempt() {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s: %v", what, err)
+		}
+		time.Sleep(time.Second)
+	}
+}

@@ -62,7 +62,7 @@ func TestOpenTellsFaultsApart(t *testing.T) {
 			path := writeFile(t, c.data)
 			_, err := Open(t.Context(), path, Options{})
 			wantError(t, err, c.kind, c.text)
-			if c.kind != ErrNoChecksum {
+			if !errors.Is(c.kind, ErrNoChecksum) {
 				_, err = Open(t.Context(), path, Options{AllowNoChecksum: true})
 				wantError(t, err, c.kind, c.text)
 			}

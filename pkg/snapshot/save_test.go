@@ -69,7 +69,7 @@ func TestSaveRefusesABadStream(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			stall := time.Minute
-			if c.kind == ErrStalled {
+			if errors.Is(c.kind, ErrStalled) {
 				stall = 200 * time.Millisecond
 			}
 			wantError(t, Save(t.Context(), sending(t, c.data, c.end), io.Discard, stall), c.kind, "")

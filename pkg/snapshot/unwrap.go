@@ -148,7 +148,7 @@ func blame(f format, err error) error {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return fmt.Errorf("%w: it is %s with a window over %d MiB; decompress it first", ErrTooLarge, f, maxZstdWindow>>20)
 	}
-	return fmt.Errorf("%w: it is %s with corrupt content: %v", ErrChecksum, f, err)
+	return fmt.Errorf("%w: it is %s with corrupt content: %w", ErrChecksum, f, err)
 }
 
 // blaming keeps the first error, which not every decoder repeats.
@@ -156,7 +156,7 @@ func blaming(f format, r io.Reader) io.Reader {
 	var err error
 	return readerFunc(func(b []byte) (n int, _ error) {
 		if err == nil {
-			if n, err = r.Read(b); err != io.EOF {
+			if n, err = r.Read(b); !errors.Is(err, io.EOF) {
 				err = blame(f, err)
 			}
 		}

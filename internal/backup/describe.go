@@ -1,0 +1,69 @@
+package backup
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Brief is a backup in a few lines.
+type Brief struct {
+	Location string `json:"location"`
+	// Store is set if the backup was chosen as a store's newest.
+	Store             string        `json:"store,omitempty"`
+	Time              time.Time     `json:"time,omitzero"`
+	TimeFrom          string        `json:"timeFrom,omitempty"`
+	Revision          int64         `json:"revision"`
+	Keys              int64         `json:"keys"`
+	Size              int64         `json:"size"`
+	SHA256            string        `json:"sha256"`
+	HasChecksum       bool          `json:"hasChecksum"`
+	EtcdVersion       string        `json:"etcdVersion,omitempty"`
+	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
+	Cluster           kube.Identity `json:"cluster"`
+	Suspect           []string      `json:"suspect"`
+}
+
+// Description is all that inspect shows.
+type Description struct {
+	Brief
+	Members        []snapshot.Member `json:"members"`
+	Alarms         []string          `json:"alarms"`
+	EncryptionKeys []string          `json:"encryptionKeys"`
+	Masters        []Covered         `json:"masters"`
+	Uncovered      []Uncovered       `json:"uncovered"`
+	Nodes          []objects.Node    `json:"nodes"`
+	Objects        map[string]int    `json:"objects"`
+}
+
+func (b *Backup) manifestOrEmpty() *Manifest { return cmp.Or(b.Manifest, &Manifest{}) }
+
+// Brief sums the backup up.
+func (b *Backup) Brief() Brief {
+	info, manifest := b.File.Info(), b.manifestOrEmpty()
+	return Brief{
+		Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom,
+		Revision: info.Revision, Keys: info.Keys, Size: info.Size, SHA256: info.SHA256, HasChecksum: info.HasChecksum,
+		EtcdVersion: cmp.Or(manifest.Etcd.Version, info.EtcdVersion), KubernetesVersion: b.Summary.KubernetesVersion,
+		Cluster: b.Summary.Identity, Suspect: list(manifest.Suspect),
+	}
+}
+
+// Describe says what the backup holds.
+func (b *Backup) Describe() Description {
+	info, manifest := b.File.Info(), b.manifestOrEmpty()
+	d := Description{
+		Brief: b.Brief(), Members: list(info.Members), Alarms: list(info.Alarms), EncryptionKeys: []string{},
+		Masters: list(manifest.Masters), Uncovered: list(manifest.Uncovered), Nodes: list(b.Summary.Nodes), Objects: b.Summary.Counts,
+	}
+	for _, sealed := range b.Summary.Sealed {
+		d.EncryptionKeys = append(d.EncryptionKeys, sealed.KeyName())
+	}
+	return d
+}
+
+// list keeps an empty list from becoming null in JSON.
+func list[T any](items []T) []T { return append([]T{}, items...) }

@@ -1,0 +1,141 @@
+package backup
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// configDepth is how far below a mounted folder files are kept. It also ends a loop of links.
+const configDepth = 4
+
+type masterFiles struct {
+	name  string
+	files []nodes.File
+}
+
+// readFiles covers each master that it can. A snapshot without some master's files is far better than none.
+func (p *Prepared) readFiles(ctx context.Context) {
+	p.Masters, p.Uncovered = []Covered{}, []Uncovered{}
+	uncovered := func(name string, reason error) {
+		p.Uncovered = append(p.Uncovered, Uncovered{name, reason.Error()})
+		p.report.Warn("the files of %s are not in the backup: %v", name, reason)
+	}
+	read := make([][]nodes.File, len(p.facts.Masters))
+	for i, err := range wait.Each(p.facts.Masters, func(i int, m *cluster.Master) (err error) {
+		if len(m.Pods) == 0 {
+			return m.LayoutErr
+		}
+		read[i], err = m.Kubelet.Node.ReadFiles(ctx, configDepth, m.ConfigPaths()...)
+		return err
+	}) {
+		name := p.facts.Masters[i].Name
+		if err != nil {
+			uncovered(name, err)
+			continue
+		}
+		covered, kept := Covered{Name: name}, masterFiles{name: name}
+		slices.SortFunc(read[i], func(a, b nodes.File) int { return strings.Compare(a.Path, b.Path) })
+		for _, file := range slices.CompactFunc(read[i], func(a, b nodes.File) bool { return a.Path == b.Path }) {
+			if file.Size > nodes.MaxFileSize {
+				covered.Skipped = append(covered.Skipped, file.Path)
+				p.report.Warn("%s on %s is too large to be configuration, and is not in the backup", file.Path, name)
+			} else {
+				kept.files = append(kept.files, file)
+			}
+		}
+		covered.Files = len(kept.files)
+		p.Masters, p.files = append(p.Masters, covered), append(p.files, kept)
+	}
+	for _, absent := range p.facts.Missing {
+		uncovered(absent.Name, absent.Err)
+	}
+	for _, member := range p.sources[0].Members {
+		listed := slices.ContainsFunc(p.Uncovered, func(u Uncovered) bool { return cluster.Names(u.Name, member) })
+		if !listed && p.facts.Master(member.Name) == nil {
+			p.Uncovered = append(p.Uncovered, Uncovered{cluster.Label(member), "it was not contacted"})
+		}
+	}
+	if len(p.Masters) == 0 {
+		p.report.Warn("the backup holds no master's files, such as the keys for encryption at rest; use --node or --local to keep them")
+	}
+}
+
+func writeArchive(path string, masters []masterFiles, now time.Time) (*Payload, error) {
+	plain := newDigester()
+	stored, err := writeCompressed(path, func(w io.Writer) error {
+		archive := tar.NewWriter(io.MultiWriter(w, plain))
+		for _, master := range masters {
+			// A member's name may be any text, and here it must be one folder.
+			folder := url.PathEscape(master.name)
+			if strings.Trim(folder, ".") == "" {
+				folder = "_" + folder
+			}
+			for _, file := range master.files {
+				header := &tar.Header{Name: folder + file.Path, Mode: int64(file.Mode), Uid: file.UID, Gid: file.GID, Size: int64(len(file.Data)), ModTime: now}
+				if err := archive.WriteHeader(header); err != nil {
+					return err
+				}
+				if _, err := archive.Write(file.Data); err != nil {
+					return err
+				}
+			}
+		}
+		return archive.Close()
+	})
+	return &Payload{Stored: stored, Plain: plain.digest()}, err
+}
+
+// eachFile checks the archive against the manifest, and then reads it. The names are local paths.
+func (b *Backup) eachFile(visit func(name string, content io.Reader) error) error {
+	if b.Manifest == nil || b.Manifest.Files == nil {
+		return nil
+	}
+	path := filepath.Join(b.Location, filesFile)
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	stored := newDigester()
+	size, err := io.Copy(stored, file)
+	if err = cmp.Or(err, b.Manifest.Files.Stored.match(stored.digest())); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	unpacked, err := zstd.NewReader(io.NewSectionReader(file, 0, size))
+	if err != nil {
+		return err
+	}
+	defer unpacked.Close()
+	archive := tar.NewReader(io.LimitReader(unpacked, b.Manifest.Files.Plain.Size))
+	for {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return fmt.Errorf("%s: %w: %w", path, snapshot.ErrDamaged, err)
+		case header.Typeflag != tar.TypeReg || !filepath.IsLocal(header.Name):
+			return fmt.Errorf("%s: %w: it holds %q, which a backup never does", path, snapshot.ErrDamaged, header.Name)
+		}
+		if err := visit(header.Name, archive); err != nil {
+			return err
+		}
+	}
+}

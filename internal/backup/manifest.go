@@ -1,0 +1,122 @@
+// Package backup takes backups, keeps them in a store, and opens them and other tools' snapshots.
+package backup
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// The files in a backup's folder.
+const (
+	manifestFile = "manifest.json"
+	snapshotFile = "snapshot.db.zst"
+	filesFile    = "files.tar.zst"
+)
+
+const manifestFormat = 1
+
+// Manifest describes a backup. docs/formats.md documents each field.
+type Manifest struct {
+	Format            int           `json:"format"`
+	ID                string        `json:"id"`
+	Created           time.Time     `json:"created"`
+	Tool              string        `json:"tool"`
+	Cluster           kube.Identity `json:"cluster"`
+	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
+	Etcd              Etcd          `json:"etcd"`
+	Snapshot          Payload       `json:"snapshot"`
+	Files             *Payload      `json:"files,omitempty"`
+	// Masters are those whose files the backup holds, and Uncovered the other members.
+	Masters   []Covered   `json:"masters"`
+	Uncovered []Uncovered `json:"uncovered"`
+	// Suspect lists reasons not to choose this backup unasked.
+	Suspect []string `json:"suspect"`
+}
+
+// Etcd describes the snapshot and the member that it came from.
+type Etcd struct {
+	Version   string            `json:"version"`
+	ClusterID string            `json:"clusterID"`
+	Member    string            `json:"member"`
+	Revision  int64             `json:"revision"`
+	Keys      int64             `json:"keys"`
+	Members   []snapshot.Member `json:"members"`
+}
+
+// Payload is a compressed file, as stored and as unpacked.
+type Payload struct {
+	Stored Digest `json:"stored"`
+	Plain  Digest `json:"plain"`
+}
+
+// Digest identifies a file's content.
+type Digest struct {
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// Covered is a master whose files are in the backup.
+type Covered struct {
+	Name  string `json:"name"`
+	Files int    `json:"files"`
+	// Skipped lists the files that were too large to be configuration.
+	Skipped []string `json:"skipped,omitempty"`
+}
+
+// Uncovered is a member whose files are not in the backup.
+type Uncovered struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+func parseManifest(text []byte) (*Manifest, error) {
+	var m Manifest
+	err := json.Unmarshal(text, &m)
+	switch {
+	case m.Format > manifestFormat:
+		return nil, fmt.Errorf("it has format %d, from a newer etcd-restore; use that version", m.Format)
+	case err != nil:
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	case m.Format != manifestFormat || m.Created.IsZero() || m.Snapshot.Stored.SHA256 == "":
+		return nil, errors.New("it is not the manifest of a backup")
+	}
+	return &m, nil
+}
+
+// digester measures what is written to it.
+type digester struct {
+	hash hash.Hash
+	size int64
+}
+
+func newDigester() *digester { return &digester{hash: sha256.New()} }
+
+func (d *digester) Write(p []byte) (int, error) {
+	d.size += int64(len(p))
+	return d.hash.Write(p)
+}
+
+func (d *digester) digest() Digest {
+	return Digest{Size: d.size, SHA256: hex.EncodeToString(d.hash.Sum(nil))}
+}
+
+// match tells a wrong size from a wrong checksum, since they have different causes.
+func (want Digest) match(got Digest) error {
+	switch {
+	case got.Size == 0 && want.Size > 0:
+		return snapshot.ErrEmpty
+	case got.Size < want.Size:
+		return fmt.Errorf("%w: it has %d of the %d bytes that the manifest lists", snapshot.ErrTruncated, got.Size, want.Size)
+	case got != want:
+		return fmt.Errorf("%w: its SHA-256 is not the one in the manifest", snapshot.ErrChecksum)
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+)
+
+// source is a member that answers.
+type source struct {
+	etcd.Endpoint
+	etcd.Status
+}
+
+// findSources asks the given endpoints, or else takes the masters' answers. It also returns each failure.
+func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.Facts) (sources []source, failures []error) {
+	if len(endpoints) > 0 {
+		statuses := make([]etcd.Status, len(endpoints))
+		for i, err := range wait.Each(endpoints, func(i int, e etcd.Endpoint) (err error) {
+			statuses[i], err = e.Status(ctx)
+			return err
+		}) {
+			if err != nil {
+				failures = append(failures, err)
+			} else {
+				sources = append(sources, source{endpoints[i], statuses[i]})
+			}
+		}
+		return sources, failures
+	}
+	for _, m := range facts.Masters {
+		if m.Status != nil {
+			sources = append(sources, source{m.Etcd, *m.Status})
+		} else {
+			failures = append(failures, fmt.Errorf("%s: %w", m.Name, m.StatusErr))
+		}
+	}
+	return sources, failures
+}
+
+// rank puts the best source first and drops those that must not be used. It also says why a backup from them is suspect.
+func rank(sources []source) (ranked []source, suspect []string, err error) {
+	ranked = slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return s.Learner })
+	if len(ranked) == 0 {
+		return nil, nil, errors.New("only learners answer, and they give no snapshots")
+	}
+	// A master that lost its data may have started a cluster of its own, with a quorum of one.
+	votes := map[string]int{}
+	for _, s := range ranked {
+		votes[s.ClusterID]++
+	}
+	flag := func(b bool) int {
+		if b {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(ranked, func(a, b source) int {
+		return cmp.Or(
+			votes[b.ClusterID]-votes[a.ClusterID],
+			len(b.Members)-len(a.Members),
+			flag(a.Corrupt)-flag(b.Corrupt),
+			flag(b.Quorum)-flag(a.Quorum),
+			cmp.Compare(b.Revision, a.Revision))
+	})
+	best := ranked[0]
+	if !best.Quorum {
+		suspect = append(suspect, "it was taken without quorum, so it may lack the latest writes")
+	}
+	if best.Corrupt {
+		suspect = append(suspect, "it was taken under a CORRUPT alarm")
+	}
+	if len(votes) > 1 {
+		suspect = append(suspect, "the members belong to more than one etcd cluster")
+	}
+	// The others stand in if the best fails, as long as they are as good.
+	return slices.DeleteFunc(ranked, func(s source) bool {
+		return s.ClusterID != best.ClusterID || s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
+	}), suspect, nil
+}
+
+// compareWithEarlier says why a backup is suspect beside the cluster's last good one. Schedules keep running after a disaster.
+func compareWithEarlier(m *Manifest, earlier []Entry) []string {
+	for _, before := range earlier {
+		switch {
+		case len(before.Suspect) > 0 || !sameCluster(m, before.Manifest):
+			continue
+		case m.Etcd.Keys*2 < before.Etcd.Keys:
+			return []string{fmt.Sprintf("it has %d keys, and the last good backup had %d", m.Etcd.Keys, before.Etcd.Keys)}
+		case before.Cluster.UID != "" && m.Cluster.UID != before.Cluster.UID:
+			return []string{"the cluster's data was started afresh since the last good backup"}
+		}
+		break
+	}
+	return nil
+}

@@ -1,0 +1,197 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/scratch"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// TakeOptions say what to back up, and where to.
+type TakeOptions struct {
+	Store string
+	// Access names the masters whose files are kept. They also give the snapshot, unless there are Endpoints.
+	Access    cluster.Access
+	Endpoints []etcd.Endpoint
+	// Stall is how long etcd may send nothing.
+	Stall time.Duration
+	// Tool is this program's version.
+	Tool string
+}
+
+// Prepared is a backup that is ready to be taken.
+type Prepared struct {
+	Store     string      `json:"store"`
+	Member    string      `json:"member"`
+	Revision  int64       `json:"revision"`
+	Size      int64       `json:"size"`
+	Masters   []Covered   `json:"masters"`
+	Uncovered []Uncovered `json:"uncovered"`
+	Suspect   []string    `json:"suspect"`
+
+	options TakeOptions
+	report  progress.Reporter
+	facts   *cluster.Facts
+	sources []source
+	files   []masterFiles
+}
+
+// Prepare chooses a member and reads the masters' files. It changes nothing.
+func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Prepared, error) {
+	if err := checkLocation(o.Store); err != nil {
+		return nil, err
+	}
+	p := &Prepared{Store: o.Store, options: o, report: report}
+	err := progress.Do(report, "Finding a healthy member", 0, func(io.Writer) error {
+		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, cluster.Past{})
+		if err := p.choose(ctx); err != nil {
+			return err
+		}
+		p.readFiles(ctx)
+		return context.Cause(ctx)
+	})
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Close ends the connections.
+func (p *Prepared) Close() { p.facts.Close() }
+
+func (p *Prepared) choose(ctx context.Context) error {
+	sources, failures := findSources(ctx, p.options.Endpoints, p.facts)
+	if len(sources) == 0 {
+		for _, absent := range p.facts.Missing {
+			failures = append(failures, fmt.Errorf("%s: %w", absent.Name, absent.Err))
+		}
+		return outcome.New(outcome.Failed, "no etcd member can be reached:\n%w", errors.Join(failures...)).Hint("mend the cause above, or name another member")
+	}
+	for _, failure := range failures {
+		p.report.Warn("%v", failure)
+	}
+	var suspect []string
+	var err error
+	if p.sources, suspect, err = rank(sources); err != nil {
+		return err
+	}
+	best := p.sources[0]
+	if identity := p.facts.Identity(); len(p.options.Endpoints) > 0 && identity.UID != "" && identity.UID != best.ClusterUID {
+		return outcome.New(outcome.Refused, "the endpoints and the masters belong to different clusters").Hint("check --endpoints and --node")
+	}
+	p.Member, p.Revision, p.Size, p.Suspect = best.Name, best.Revision, best.Size, append([]string{}, suspect...)
+	return nil
+}
+
+// Take writes the backup.
+func (p *Prepared) Take(ctx context.Context) (entry Entry, err error) {
+	earlier, err := List(p.Store, progress.Silent{})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Entry{}, err
+	}
+	now := time.Now().UTC()
+	m := &Manifest{
+		Format: manifestFormat, ID: now.Format("20060102T150405Z-") + strings.ToLower(rand.Text()[:4]), Created: now.Truncate(time.Millisecond),
+		Tool: p.options.Tool, Masters: p.Masters, Uncovered: p.Uncovered,
+	}
+	folder := filepath.Join(p.Store, m.ID)
+	if err := cmp.Or(os.MkdirAll(p.Store, 0o700), os.Mkdir(folder, 0o700)); err != nil {
+		return Entry{}, fmt.Errorf("make the backup's folder: %w", err)
+	}
+	defer func() {
+		if err != nil {
+			_ = os.RemoveAll(folder)
+		}
+	}()
+	if err := p.saveSnapshot(ctx, folder, m); err != nil {
+		return Entry{}, err
+	}
+	if len(p.files) > 0 {
+		if m.Files, err = writeArchive(filepath.Join(folder, filesFile), p.files, now); err != nil {
+			return Entry{}, fmt.Errorf("store the masters' files: %w", err)
+		}
+	}
+	m.Suspect = append(p.Suspect, compareWithEarlier(m, earlier)...)
+	if err := commit(folder, m); err != nil {
+		return Entry{}, fmt.Errorf("write the manifest: %w", err)
+	}
+	for _, reason := range m.Suspect {
+		p.report.Warn("the backup is marked suspect, and will not be chosen unasked: %s", reason)
+	}
+	return Entry{folder, m}, nil
+}
+
+// saveSnapshot keeps a plain copy on the side, to check its structure and to learn its exact revision.
+func (p *Prepared) saveSnapshot(ctx context.Context, folder string, m *Manifest) error {
+	dir, err := scratch.New()
+	if err != nil {
+		return err
+	}
+	defer dir.Remove()
+	plain := dir.Join("snapshot.db")
+	var from source
+	for i := range p.sources {
+		from = p.sources[i]
+		err = progress.Do(p.report, "Saving a snapshot from "+from.Name, from.Size, func(moved io.Writer) (err error) {
+			m.Snapshot.Stored, err = writeCompressed(filepath.Join(folder, snapshotFile), func(stored io.Writer) error {
+				return p.stream(ctx, from, plain, io.MultiWriter(stored, moved))
+			})
+			return err
+		})
+		// A failure of this machine's disk would only happen again.
+		if err == nil || ctx.Err() != nil || errors.As(err, new(*fs.PathError)) || i == len(p.sources)-1 {
+			break
+		}
+		p.report.Warn("%s failed, so trying another member: %v", from.Name, err)
+	}
+	if err != nil {
+		return fmt.Errorf("save a snapshot from %s: %w", from.Name, err)
+	}
+	return progress.Do(p.report, "Checking the snapshot", 0, func(io.Writer) error {
+		file, err := snapshot.Open(ctx, plain, snapshot.Options{})
+		if err != nil {
+			return fmt.Errorf("the snapshot from %s: %w", from.Name, err)
+		}
+		defer func() { _ = file.Close() }()
+		summary, err := objects.Summarize(ctx, file)
+		info := file.Info()
+		m.Snapshot.Plain = Digest{Size: info.Size, SHA256: info.SHA256}
+		m.Cluster, m.KubernetesVersion = summary.Identity, summary.KubernetesVersion
+		m.Cluster.CAFingerprint = cmp.Or(m.Cluster.CAFingerprint, p.facts.Identity().CAFingerprint)
+		m.Etcd = Etcd{Version: from.Version, ClusterID: from.ClusterID, Member: from.Name, Revision: info.Revision, Keys: info.Keys, Members: info.Members}
+		if len(m.Etcd.Members) == 0 {
+			m.Etcd.Members = slices.Clone(from.Members)
+		}
+		return err
+	})
+}
+
+func (p *Prepared) stream(ctx context.Context, from source, plain string, stored io.Writer) error {
+	client, err := from.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }()
+	file, err := os.OpenFile(plain, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(snapshot.Save(ctx, etcd.Maintenance(client), io.MultiWriter(file, stored), p.options.Stall), file.Close())
+}

@@ -41,6 +41,7 @@ const (
 	ExcludedStopped   = "excluded-stopped"
 	Fenced            = "fenced"
 	Journal           = "journal"
+	KeptData          = "kept-data"
 	Kubelet           = "kubelet"
 	KubernetesData    = "kubernetes-data"
 	KubernetesVersion = "kubernetes-version"

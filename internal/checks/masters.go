@@ -91,14 +91,21 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	}
 }
 
-// Masters checks that each master's pods can be stopped, proven stopped and started again.
-func (f *Findings) Masters(facts *cluster.Facts, now time.Time) {
+// Stoppable checks that each master's four pods can be found, stopped and proven stopped.
+func (f *Findings) Stoppable(facts *cluster.Facts) {
 	for _, m := range facts.Masters {
-		f.manifests(m)
+		if f.manifests(m); m.LayoutErr == nil {
+			f.runtime(m)
+		}
+	}
+}
+
+// Startable checks that each master can take new data and run on it.
+func (f *Findings) Startable(facts *cluster.Facts, now time.Time) {
+	for _, m := range facts.Masters {
 		if m.LayoutErr != nil {
 			continue
 		}
-		f.runtime(m)
 		for _, c := range m.Certificates {
 			f.certificate(m.Name, c, now)
 		}

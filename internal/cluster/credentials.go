@@ -113,8 +113,8 @@ func (m *Master) readCredentials(ctx context.Context, files fileSet) error {
 	peer := loginOf(etcdPod, "peer-trusted-ca-file", "peer-cert-file", "peer-key-file")
 	client := loginOf(apiPod, "etcd-cafile", "etcd-certfile", "etcd-keyfile")
 	api := loginOf(apiPod, "client-ca-file", "tls-cert-file", "tls-private-key-file")
-	apiAddress, kubelet := files.kubeconfig(kubeletLogin)
-	_, admin := files.kubeconfig(adminLogin)
+	_, kubelet := files.kubeconfig(kubeletLogin)
+	apiAddress, admin := files.kubeconfig(adminLogin)
 	_, superAdmin := files.kubeconfig(superAdminLogin)
 	encryptionFlag := apiPod.Flags()["encryption-provider-config"]
 	encryption := apiPod.HostPath(encryptionFlag)

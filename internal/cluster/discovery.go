@@ -76,7 +76,7 @@ func distinct(members []snapshot.Member) []snapshot.Member {
 		if len(member.PeerURLs) == 0 || HostPort(member.PeerURLs[0]) == "" {
 			continue
 		}
-		if i := slices.IndexFunc(kept, func(k snapshot.Member) bool { return sameMember(k, member) }); i < 0 {
+		if i := slices.IndexFunc(kept, func(k snapshot.Member) bool { return SameMember(k, member) }); i < 0 {
 			kept = append(kept, member)
 		} else if kept[i].Name == "" {
 			kept[i].Name = member.Name

@@ -74,7 +74,7 @@ type Master struct {
 	Keyring      kube.Keyring
 	KeyringErr   error
 	Admin        *Admin
-	// APIAddress is where the kubelet finds the API: the virtual address, if there is one.
+	// APIAddress is where clients find the API: the virtual address, if there is one.
 	APIAddress string
 	// KubeletExpired is true if the kubelet could not log in again after a restart.
 	KubeletExpired bool
@@ -298,8 +298,8 @@ func SharePeerURL(a, b snapshot.Member) bool {
 	})
 }
 
-// sameMember also matches by name, for a machine whose address has changed. A member that has not started has no name.
-func sameMember(a, b snapshot.Member) bool {
+// SameMember matches by peer URL, and also by name, for a machine whose address has changed. A member that has not started has no name.
+func SameMember(a, b snapshot.Member) bool {
 	return SharePeerURL(a, b) || a.Name != "" && a.Name == b.Name
 }
 

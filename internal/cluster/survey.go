@@ -139,7 +139,7 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 			return err
 		case errors.Is(m.LayoutErr, ErrNoEtcd):
 			return m.LayoutErr
-		case !sameMember(member, m.Member()):
+		case !SameMember(member, m.Member()):
 			return fmt.Errorf("%s leads to %s, which is not this member", m.Address, m.Name)
 		case m.EtcdCA != "" && first.EtcdCA != "" && m.EtcdCA != first.EtcdCA:
 			return fmt.Errorf("%s has another etcd CA than %s, so it belongs to another cluster", m.Address, first.Name)
@@ -156,7 +156,7 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 }
 
 func (s *surveyor) found(member snapshot.Member) bool {
-	return slices.ContainsFunc(s.facts.Masters, func(m *Master) bool { return sameMember(member, m.Member()) })
+	return slices.ContainsFunc(s.facts.Masters, func(m *Master) bool { return SameMember(member, m.Member()) })
 }
 
 func (s *surveyor) excluded(member snapshot.Member) bool {
@@ -184,7 +184,7 @@ func (s *surveyor) conclude(ctx context.Context) {
 		case s.excluded(member):
 			f.Excluded = append(f.Excluded, Excluded{Member: member})
 		case s.found(member):
-		case confirmed && !slices.ContainsFunc(current, func(c snapshot.Member) bool { return sameMember(c, member) }):
+		case confirmed && !slices.ContainsFunc(current, func(c snapshot.Member) bool { return SameMember(c, member) }):
 			f.Former = append(f.Former, Absent{Label(member), err})
 		case !slices.ContainsFunc(f.Missing, func(a Absent) bool { return Names(a.Name, member) }):
 			f.Missing = append(f.Missing, Absent{Label(member), err})

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,6 +84,11 @@ func NewRun(kind string, earlier []Run, now time.Time, on []Node) Run {
 	}
 }
 
+var runID = regexp.MustCompile(`^[0-9]+-[0-9]{8}T[0-9]{6}Z$`)
+
+// IsRunID reports whether text has the form of a run's ID, and so is safe in the paths that cleanup deletes.
+func IsRunID(text string) bool { return runID.MatchString(text) }
+
 // Open reports whether the run still needs to be resumed or rolled back.
 func (r Run) Open() bool { return r.State == Unfinished || r.State == Undoing }
 
@@ -127,12 +133,10 @@ func ReadRuns(ctx context.Context, node *nodes.Node) ([]Run, error) {
 func ParseRun(text []byte) (Run, error) {
 	var run Run
 	err := json.Unmarshal(text, &run)
-	// The ID becomes part of paths that cleanup deletes.
-	plainID := run.ID != "" && strings.Trim(run.ID, "0123456789-TZ") == ""
 	switch {
 	case run.Format > journalFormat:
 		return Run{}, fmt.Errorf("it has format %d, from a newer etcd-restore; use that version", run.Format)
-	case err != nil || run.Format != journalFormat || !plainID || run.Steps == nil:
+	case err != nil || run.Format != journalFormat || !IsRunID(run.ID) || run.Steps == nil:
 		return Run{}, fmt.Errorf("it is damaged; the other masters hold copies, so move this one away")
 	}
 	return run, nil

@@ -21,6 +21,8 @@ type Runner struct {
 	Run    *Run
 	Lock   *Lock
 	Report progress.Reporter
+	// Without names the run's nodes that are gone, and get no journal.
+	Without []string
 
 	mu   sync.Mutex
 	lost map[string]error // nodes that this command no longer tries to undo anything on
@@ -142,7 +144,7 @@ func (r *Runner) saveWherePossible(ctx context.Context) {
 
 // onEach works on the nodes that are not lost, and loses those that fail.
 func (r *Runner) onEach(on []Node, work func(name string) error) {
-	on = slices.DeleteFunc(slices.Clone(on), func(n Node) bool { return r.lost[n.Name] != nil })
+	on = slices.DeleteFunc(slices.Clone(on), func(n Node) bool { return r.lost[n.Name] != nil || slices.Contains(r.Without, n.Name) })
 	for i, err := range wait.Each(on, func(_ int, n Node) error { return work(n.Name) }) {
 		if err != nil {
 			if r.lost == nil {

@@ -1,0 +1,104 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+// Cleanup plans the deletion of the data that runs have kept. The journals stay: they record the highest revision.
+func Cleanup(ctx context.Context, o Options, report progress.Reporter) (*Job, error) {
+	j := newJob("cleanup", o, report)
+	return j.ready(j.planCleanup(ctx))
+}
+
+func (j *Job) planCleanup(ctx context.Context) error {
+	if err := j.survey(ctx, cluster.ForRun, cluster.Past{}); err != nil {
+		return err
+	}
+	j.findings.Idle(j.facts)
+	if current := standing(j.journals); current != nil && current.Open() {
+		j.findings.Fault(checks.Journal, "", strings.Join(j.options.nextSteps(current), "; or "), "the %s %s is unfinished, and needs its data", current.Kind, current.ID)
+	}
+	kept, err := j.listKept(ctx)
+	if j.Preview.Deletes = kept; err != nil || len(kept) == 0 {
+		return err
+	}
+	for _, m := range j.facts.Masters {
+		if m.Status == nil || !m.Status.Quorum {
+			j.findings.Fault(checks.KeptData, m.Name, "mend the cluster first", "its etcd is not healthy, so the kept data may be the last good copy")
+		}
+	}
+	j.Preview.Steps = []Step{{Name: "delete", Title: "Deleting the kept data", Nodes: []string{}, Irreversible: "no run so far can be rolled back afterwards"}}
+	j.work = append(j.work, j.deleteKept)
+	return nil
+}
+
+const listKeptScript = `
+for dir in "$1"/*; do
+  if [ -d "$dir" ] && [ ! -L "$dir" ]; then size=$(du -sk "$dir"); printf '%s %s\n' "${size%%[!0-9]*}" "${dir##*/}"; fi
+done`
+
+// listKept finds the runs' folders on the masters themselves, so that those whose journal is lost count too.
+func (j *Job) listKept(ctx context.Context) ([]Kept, error) {
+	found := make([][]Kept, len(j.facts.Masters))
+	err := wait.All(j.facts.Masters, func(i int, m *cluster.Master) error {
+		dirs := []string{m.DataDir, m.WALDir}
+		for _, run := range j.journals {
+			dirs = append(dirs, run.spec.master(m.Name).DataDir, run.spec.master(m.Name).WALDir)
+		}
+		slices.Sort(dirs)
+		for _, dir := range slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool { return dir == "" }) {
+			node, parent := m.Kubelet.Node, path.Join(dir, workFolder)
+			out, err := node.Run(ctx, nodes.Command{Script: listKeptScript, Args: []string{node.Path(parent)}, ReadOnly: true})
+			if err != nil {
+				return fmt.Errorf("list %s on %s: %w", parent, m.Name, err)
+			}
+			for line := range strings.Lines(string(out)) {
+				kept := Kept{Node: m.Name}
+				if _, err := fmt.Sscanf(line, "%d %s\n", &kept.Size, &kept.Run); err == nil && engine.IsRunID(kept.Run) {
+					kept.Path, kept.Size = path.Join(parent, kept.Run), kept.Size<<10
+					found[i] = append(found[i], kept)
+				}
+			}
+		}
+		return nil
+	})
+	return append([]Kept{}, slices.Concat(found...)...), err
+}
+
+func (j *Job) deleteKept(ctx context.Context) error {
+	// Recorded first, so that no rollback trusts half-deleted data.
+	for _, earlier := range j.journals {
+		if r := j.newRun(earlier); !r.Cleaned {
+			r.Cleaned = true
+			if err := r.runner().Save(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return progress.Do(j.report, "Deleting the kept data", 0, func(io.Writer) error {
+		for _, kept := range j.Preview.Deletes {
+			node := j.lock.Node(kept.Node)
+			err := j.lock.Persist(ctx, kept.Node, func() error {
+				_, err := node.Run(ctx, nodes.Command{Script: `rm -rf "$1"; rmdir "${1%/*}" 2>/dev/null || :`, Args: []string{node.Path(kept.Path)}})
+				return err
+			})
+			if err != nil {
+				return fmt.Errorf("delete %s on %s: %w", kept.Path, kept.Node, err)
+			}
+			j.result.Deleted = append(j.result.Deleted, kept)
+		}
+		return nil
+	})
+}

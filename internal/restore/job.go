@@ -1,0 +1,192 @@
+// Package restore plans and runs a restore, and resumes, rolls back and cleans up after one.
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/scratch"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+// Options are the operator's choices.
+type Options struct {
+	Access cluster.Access
+	// Backup is a backup's location, and Stdin its content if that is "-".
+	Backup string
+	Stdin  io.Reader
+	Waive  []string
+
+	Uncordon               string
+	KeepCordoned           []string
+	NoKubeletRestart       bool
+	PauseBeforeControllers bool
+	// Timeout is how long a pod has to start, and KubeletTimeout how long a kubelet has to report.
+	Timeout, KubeletTimeout time.Duration
+	// AccessFlags is Access as the operator gave it, for the commands that hints name.
+	AccessFlags string
+}
+
+func (o Options) command(verb string) string {
+	return strings.TrimSpace("etcd-restore " + verb + " " + o.AccessFlags)
+}
+
+// Job is work that has been surveyed, checked and planned. Nothing changes until Run.
+type Job struct {
+	Preview Preview
+
+	options  Options
+	report   progress.Reporter
+	facts    *cluster.Facts
+	journals []journal
+	findings checks.Findings
+	// work is done in order, under the lock.
+	work    []func(context.Context) error
+	lock    *engine.Lock
+	closers []func()
+
+	warning sync.Mutex
+	result  Result
+}
+
+func newJob(action string, o Options, report progress.Reporter) *Job {
+	return &Job{
+		options: o, report: report, facts: &cluster.Facts{}, Preview: newPreview(action),
+		result: Result{Uncordoned: []string{}, Cordoned: []Cordoned{}, Kept: []Kept{}, Deleted: []Kept{}, Warnings: []string{}},
+	}
+}
+
+func (j *Job) survey(ctx context.Context, purpose cluster.Purpose, past cluster.Past) error {
+	return progress.Do(j.report, "Surveying the masters", 0, func(io.Writer) error {
+		j.facts = cluster.Survey(ctx, j.options.Access, purpose, past)
+		j.closers = append(j.closers, j.facts.Close)
+		j.findings.Reach(j.facts)
+		var err error
+		if j.journals, err = readJournals(j.facts.Runs); err != nil {
+			j.findings.Fault(checks.Journal, "", "", "%v", err)
+		}
+		return context.Cause(ctx)
+	})
+}
+
+// ready ends the preparation of a job.
+func (j *Job) ready(err error) (*Job, error) {
+	if err != nil {
+		j.Close()
+		return nil, err
+	}
+	j.Preview.Findings = j.findings.Settle(j.options.Waive)
+	j.Preview.Refused = j.refused()
+	return j, nil
+}
+
+func (j *Job) refused() bool { return len(j.findings.Settle(j.options.Waive).Faults()) > 0 }
+
+// Refusal returns the error for a job that its checks refuse, or nil.
+func (j *Job) Refusal() error {
+	faults := j.Preview.Findings.Faults()
+	if len(faults) == 0 {
+		return nil
+	}
+	err := outcome.New(outcome.Refused, "the %s is refused by these checks: %s", j.Preview.Action, strings.Join(faults, ", "))
+	err.State = []string{"nothing was changed"}
+	return err.Hint("mend each fault that the plan lists, and run the command again")
+}
+
+// Idle reports whether there is nothing to do.
+func (j *Job) Idle() bool { return len(j.work) == 0 }
+
+// Close ends the connections and removes this machine's temporary files.
+func (j *Job) Close() {
+	for _, closer := range slices.Backward(j.closers) {
+		closer()
+	}
+}
+
+func (j *Job) scratch() (*scratch.Dir, error) {
+	dir, err := scratch.New()
+	if err == nil {
+		j.closers = append(j.closers, dir.Remove)
+	}
+	return dir, err
+}
+
+func (j *Job) warn(format string, args ...any) {
+	j.warning.Lock()
+	defer j.warning.Unlock()
+	j.result.Warnings = append(j.result.Warnings, fmt.Sprintf(format, args...))
+	j.report.Warn(format, args...)
+}
+
+// Run does the work. The result says how far it got, even beside an error.
+func (j *Job) Run(ctx context.Context) (Result, error) {
+	if err := j.Refusal(); err != nil || j.Idle() {
+		return j.result, err
+	}
+	if err := j.acquire(ctx); err != nil {
+		return j.result, err
+	}
+	defer j.lock.Release()
+	for _, work := range j.work {
+		if err := work(ctx); err != nil {
+			return j.result, err
+		}
+	}
+	return j.result, nil
+}
+
+func (j *Job) acquire(ctx context.Context) error {
+	on := map[string]*nodes.Node{}
+	for _, m := range j.facts.Masters {
+		on[m.Name] = m.Connection()
+	}
+	err := progress.Do(j.report, "Taking the lock", 0, func(io.Writer) (err error) {
+		if j.lock, err = engine.Acquire(ctx, on); err != nil {
+			return err
+		}
+		if err = j.sameJournals(ctx); err != nil {
+			j.lock.Release()
+		}
+		return err
+	})
+	if err == nil {
+		return nil
+	}
+	failure := &outcome.Error{Code: outcome.Failed, Err: err, State: []string{"this command changed nothing"}}
+	if errors.Is(err, engine.ErrLocked) || errors.Is(err, errOvertaken) {
+		failure.Code = outcome.Refused
+	} else if current := standing(j.journals); current != nil && current.Open() {
+		return j.partWay(current, err)
+	}
+	return failure.Hint("see what is going on with: %s", j.options.command("status"))
+}
+
+var errOvertaken = errors.New("another command has been at work since the plan was made")
+
+// sameJournals makes sure that the plan, which was made without the lock, still holds.
+func (j *Job) sameJournals(ctx context.Context) error {
+	return wait.All(j.facts.Masters, func(_ int, m *cluster.Master) error {
+		runs, err := engine.ReadRuns(ctx, m.Kubelet.Node)
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		if !slices.EqualFunc(engine.Merge(slices.Concat(j.facts.Runs, runs)), j.facts.Runs, func(a, b engine.Run) bool {
+			return a.ID == b.ID && a.Turn == b.Turn && a.Sequence == b.Sequence
+		}) {
+			return errOvertaken
+		}
+		return nil
+	})
+}

@@ -1,0 +1,134 @@
+package restore
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// payload is the members' files, ready to send.
+type payload struct {
+	built snapshot.Built
+	// database is the same for every member, so it is packed once for each decompressor that the masters have.
+	database map[string]upload
+	// members has each member's own two small files.
+	members map[string]struct{ snap, wal upload }
+}
+
+// upload is a file on this machine, and what it must come to on a node.
+type upload struct {
+	path, name   string
+	decompressor string
+	sha256       string
+	size         int64
+	// length is what the node extends the file to with zeros.
+	length int64
+}
+
+// build makes the new members' files. It is also the trial restore that a dry run does.
+func (j *Job) build(ctx context.Context, file *snapshot.File, s spec) (*payload, error) {
+	dir, err := j.scratch()
+	if err != nil {
+		return nil, err
+	}
+	p := &payload{database: map[string]upload{}, members: map[string]struct{ snap, wal upload }{}}
+	return p, progress.Do(j.report, "Building the members' data", 0, func(io.Writer) (err error) {
+		if p.built, err = file.Build(ctx, dir.Path, snapshot.Cluster{Token: s.Token, Members: s.members(), Revision: s.Revision}); err != nil {
+			return fmt.Errorf("build the members' data: %w", err)
+		}
+		for _, m := range p.built.Members {
+			files := p.members[m.Name]
+			if files.snap, err = pack(ctx, m.Snap, ""); err != nil {
+				return err
+			}
+			if files.wal, err = packLog(ctx, m.WAL); err != nil {
+				return err
+			}
+			p.members[m.Name] = files
+		}
+		for _, m := range j.facts.Masters {
+			if _, packed := p.database[m.Disk.Decompressor]; !packed {
+				if p.database[m.Disk.Decompressor], err = pack(ctx, p.built.Database, m.Disk.Decompressor); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func pack(ctx context.Context, path, decompressor string) (upload, error) {
+	u := upload{path: path, name: filepath.Base(path), decompressor: cmp.Or(decompressor, "cat")}
+	plain, err := os.Open(path)
+	if err != nil {
+		return u, err
+	}
+	defer func() { _ = plain.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
+	hash := sha256.New()
+	if decompressor == "" {
+		u.size, err = io.Copy(hash, plain)
+	} else {
+		u.path += "." + decompressor
+		u.size, err = compress(u.path, decompressor, io.TeeReader(plain, hash))
+	}
+	u.sha256, u.length = hex.EncodeToString(hash.Sum(nil)), u.size
+	return u, cmp.Or(context.Cause(ctx), err)
+}
+
+func compress(path, program string, plain io.Reader) (int64, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	var compressor io.WriteCloser
+	if program == "zstd" {
+		compressor, err = zstd.NewWriter(file, zstd.WithEncoderLevel(zstd.SpeedFastest))
+	} else {
+		compressor, err = gzip.NewWriterLevel(file, gzip.BestSpeed)
+	}
+	if err != nil {
+		return 0, cmp.Or(err, file.Close())
+	}
+	size, err := io.Copy(compressor, plain)
+	return size, cmp.Or(err, compressor.Close(), file.Close())
+}
+
+// packLog cuts off the 64 MB of zeros that etcd reserves at the end of a log.
+func packLog(ctx context.Context, path string) (upload, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return upload{}, err
+	}
+	defer func() { _ = file.Close() }()
+	var length, used int64
+	block, zeros := make([]byte, 64<<10), make([]byte, 64<<10)
+	for err == nil {
+		var n int
+		n, err = file.Read(block)
+		if length += int64(n); !bytes.Equal(block[:n], zeros[:n]) {
+			used = length
+		}
+	}
+	if err != io.EOF {
+		return upload{}, err
+	}
+	if err := os.Truncate(path, used); err != nil {
+		return upload{}, err
+	}
+	u, err := pack(ctx, path, "")
+	u.length = length
+	return u, err
+}

@@ -1,0 +1,131 @@
+package restore
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// The phases' names are stored in journals.
+const (
+	phaseStage       = "stage"
+	phaseStop        = "stop"
+	phaseSwap        = "swap"
+	phaseEtcd        = "start-etcd"
+	phaseAgree       = "agree"
+	phaseAPI         = "start-api"
+	phaseLeases      = "release-leases"
+	phaseControllers = "start-controllers"
+	phaseUncordon    = "uncordon"
+	phaseVerify      = "verify"
+)
+
+// run is a journal together with the means to act on it.
+type run struct {
+	journal
+	*Job
+	// payload is nil in a resumed run whose data is staged everywhere.
+	payload *payload
+
+	mu sync.Mutex
+	// down has the masters that a rollback goes on without, and why.
+	down map[string]error
+}
+
+// master is one machine of a run: as the journal has it, and as it is now.
+type master struct {
+	spec masterSpec
+	*cluster.Master
+}
+
+// plan is a restore, from top to bottom. A rollback is the same with other data.
+func (r *run) plan() engine.Plan {
+	return engine.Plan{
+		{Name: phaseStage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: r.spec.Source.Size,
+			Steps: r.onMastersMoving(r.stage, r.unstage)},
+		{Name: phaseStop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Whole: true,
+			Before: r.recheck, Steps: r.onMasters(r.stop, r.unstop)},
+		{Name: phaseSwap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Whole: true,
+			Steps: r.onMasters(r.swap, r.unswap)},
+		// Members that start together stall each other's initial corruption check for 7 seconds.
+		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: 3 * time.Second,
+			Steps: r.onMasters(r.startEtcd, r.halt)},
+		{Name: phaseAgree, Title: "Checking that the members agree", Steps: onCluster(r.agree)},
+		// One API server ends the outage, and it starts soonest with etcd to itself.
+		{Name: phaseAPI, Title: "Starting the API servers", Stagger: 6 * time.Second, Steps: r.onMasters(r.startAPI, nil)},
+		{Name: phaseLeases, Title: "Releasing the leader leases", Steps: onCluster(r.prepareForControllers)},
+		{Name: phaseControllers, Title: "Starting the controllers and schedulers", Steps: r.onMasters(r.startControllers, nil)},
+		{Name: phaseUncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: onCluster(r.uncordon)},
+		{Name: phaseVerify, Title: "Verifying the cluster", Steps: onCluster(r.verify)},
+	}
+}
+
+// masters leaves out those of the run that the operator has given up.
+func (r *run) masters() []master {
+	var masters []master
+	for _, spec := range r.spec.Masters {
+		if m := r.facts.Master(spec.Name); m != nil {
+			masters = append(masters, master{spec, m})
+		}
+	}
+	return masters
+}
+
+func (r *run) onMasters(do, undo func(context.Context, master) error) []engine.Step {
+	return r.onMastersMoving(func(ctx context.Context, m master, _ io.Writer) error { return do(ctx, m) }, undo)
+}
+
+func (r *run) onMastersMoving(do func(context.Context, master, io.Writer) error, undo func(context.Context, master) error) []engine.Step {
+	var steps []engine.Step
+	for _, m := range r.masters() {
+		step := engine.Step{Node: m.Name, Do: func(ctx context.Context, moved io.Writer) error { return do(ctx, m, moved) }}
+		if undo != nil {
+			step.Undo = func(ctx context.Context) error { return undo(ctx, m) }
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+func onCluster(do func(context.Context) error) []engine.Step {
+	return []engine.Step{{Do: func(ctx context.Context, _ io.Writer) error { return do(ctx) }}}
+}
+
+// kubelet returns the master's static pods, able to be changed for as long as the lock holds.
+func (r *run) kubelet(m master) staticpods.Kubelet {
+	k := m.Kubelet
+	k.Node = r.lock.Node(m.Name)
+	return k
+}
+
+// tolerate lets a rollback go on without a minority that will not start: it is the last way back to a working cluster.
+func (r *run) tolerate(ctx context.Context, m master, err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil || r.Kind != kindRollback || ctx.Err() != nil || engine.LostLock(err) || 2*(len(r.down)+1) >= len(r.spec.Masters) {
+		return err
+	}
+	r.down[m.Name] = err
+	r.warn("going on without %s: %v", m.Name, err)
+	return nil
+}
+
+func (r *run) isDown(m master) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.down[m.Name] != nil
+}
+
+func (r *run) up() []master { return slices.DeleteFunc(r.masters(), r.isDown) }
+
+// patience is how long a pod has to start. etcd reads its whole database first.
+func (r *run) patience() time.Duration {
+	const slowDisk = 10 << 20 // bytes a second
+	return r.options.Timeout + time.Duration(r.spec.Source.Size/slowDisk)*time.Second
+}

@@ -1,0 +1,130 @@
+package restore
+
+import (
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+)
+
+// Preview is what a job would do. Scripts read it as JSON, so fields are only ever added.
+type Preview struct {
+	// Action is the command's name.
+	Action   string          `json:"action"`
+	Refused  bool            `json:"refused"`
+	Findings checks.Findings `json:"findings"`
+	// Run is the run that is planned or continued. State says where an earlier one stands.
+	Run    string        `json:"run,omitempty"`
+	State  []string      `json:"state,omitempty"`
+	Backup *backup.Brief `json:"backup,omitempty"`
+	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
+	RevisionsLost *int64 `json:"revisionsLost"`
+	// Revision is where the new data starts.
+	Revision int64        `json:"revision,omitempty"`
+	Masters  []MasterPlan `json:"masters"`
+	Excluded []string     `json:"excluded"`
+	Steps    []Step       `json:"steps"`
+	// PauseBefore names the step that the run stops ahead of.
+	PauseBefore string     `json:"pauseBefore,omitempty"`
+	Uncordon    []string   `json:"uncordon"`
+	Cordoned    []Cordoned `json:"cordoned"`
+	Deletes     []Kept     `json:"deletes,omitempty"`
+	// Command carries out this very plan. A dry run fills it in.
+	Command string `json:"command,omitempty"`
+}
+
+// MasterPlan is what happens to one master.
+type MasterPlan struct {
+	Name           string   `json:"name"`
+	Address        string   `json:"address"`
+	Stops          []string `json:"stops"`
+	KeepsRunning   []string `json:"keepsRunning"`
+	RestartKubelet bool     `json:"restartKubelet"`
+	DataDir        string   `json:"dataDir"`
+	WALDir         string   `json:"walDir,omitempty"`
+	// KeptIn is empty if the master has no data to keep.
+	KeptIn string `json:"keptIn,omitempty"`
+}
+
+// Step is one phase of the plan. It has no nodes if it acts on the cluster as a whole.
+type Step struct {
+	Name  string   `json:"name"`
+	Title string   `json:"title"`
+	Nodes []string `json:"nodes"`
+	Undo  bool     `json:"undo,omitempty"`
+	// Irreversible says what a rollback cannot take back.
+	Irreversible string `json:"irreversible,omitempty"`
+}
+
+func newPreview(action string) Preview {
+	return Preview{Action: action, Masters: []MasterPlan{}, Excluded: []string{}, Steps: []Step{}, Uncordon: []string{}, Cordoned: []Cordoned{}}
+}
+
+func (r *run) previewForward() {
+	p := &r.Preview
+	p.Run, p.Revision, p.PauseBefore = r.ID, r.spec.Revision, r.pausesBefore()
+	r.previewMasters()
+	for _, phase := range r.plan() {
+		step, pending := previewPhase(phase, func(id string) bool { return r.State != engine.Unfinished || !r.Done(id) })
+		if phase.Name == phaseControllers {
+			step.Irreversible = "controllers act on the restored state at once: Jobs may run again, and autoscalers may remove machines"
+		}
+		if pending {
+			p.Steps = append(p.Steps, step)
+		}
+		if pending && phase.Name == phaseUncordon {
+			p.Uncordon = append(p.Uncordon, r.spec.Uncordon...)
+		}
+	}
+}
+
+func (r *run) previewUndo() {
+	r.previewMasters()
+	for _, phase := range slices.Backward(r.plan()) {
+		step, pending := previewPhase(phase, func(id string) bool {
+			record, began := r.Steps[id]
+			return began && !record.Undone
+		})
+		if step.Title, step.Undo = phase.UndoTitle, true; pending && step.Title != "" {
+			r.Preview.Steps = append(r.Preview.Steps, step)
+		}
+	}
+}
+
+func previewPhase(phase engine.Phase, isPending func(id string) bool) (step Step, pending bool) {
+	step = Step{Name: phase.Name, Title: phase.Title, Nodes: []string{}}
+	for _, s := range phase.Steps {
+		if isPending(phase.ID(s)) {
+			if pending = true; s.Node != "" {
+				step.Nodes = append(step.Nodes, s.Node)
+			}
+		}
+	}
+	return step, pending
+}
+
+func (r *run) previewMasters() {
+	p := &r.Preview
+	p.Masters, p.Excluded = p.Masters[:0], p.Excluded[:0]
+	for _, m := range r.masters() {
+		plan := MasterPlan{
+			Name: m.Name, Address: m.Address, Stops: []string{}, KeepsRunning: []string{},
+			RestartKubelet: m.spec.RestartKubelet, DataDir: m.spec.DataDir, WALDir: m.spec.WALDir,
+		}
+		for _, pod := range m.ControlPlane() {
+			plan.Stops = append(plan.Stops, pod.Name)
+		}
+		for _, pod := range m.Others {
+			plan.KeepsRunning = append(plan.KeepsRunning, pod.Name)
+		}
+		if m.spec.HadData {
+			plan.KeptIn = m.spec.keptIn(r.ID)
+		}
+		p.Masters = append(p.Masters, plan)
+	}
+	for _, excluded := range r.facts.Excluded {
+		p.Excluded = append(p.Excluded, cluster.Label(excluded.Member))
+	}
+}

@@ -1,0 +1,175 @@
+package restore
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Restore verifies the backup, surveys the masters, checks both and plans a restore.
+// Whatever is wrong with them is among the preview's findings, so that all of it shows at once.
+func Restore(ctx context.Context, o Options, report progress.Reporter) (*Job, error) {
+	j := newJob(kindRestore, o, report)
+	return j.ready(j.planRestore(ctx))
+}
+
+func (j *Job) planRestore(ctx context.Context) error {
+	b, err := j.openBackup(ctx, j.options.Backup, slices.Contains(j.options.Waive, checks.NoChecksum))
+	if err != nil {
+		return err
+	}
+	var past cluster.Past
+	if b != nil {
+		past = cluster.Past{Members: b.File.Info().Members, Revision: b.File.Info().Revision, UID: b.Summary.Identity.UID}
+	}
+	if err := j.survey(ctx, cluster.ForRestore, past); err != nil {
+		return err
+	}
+	j.findings.Exclusions(j.facts, j.options.Access.Without)
+	j.findings.Idle(j.facts)
+	j.findings.Membership(j.facts, len(past.Members))
+	j.findings.Stoppable(j.facts)
+	j.findings.Startable(j.facts, time.Now())
+	var s spec
+	if current := standing(j.journals); current != nil && current.Open() {
+		s.Supersedes = current.ID
+		j.findings.Fault(checks.UnfinishedRun, "", "finish it with: "+j.options.command("resume")+"; or undo it with: "+j.options.command("rollback"),
+			"the %s %s, by %s, is unfinished", current.Kind, current.ID, current.Operator)
+	}
+	if b == nil {
+		return nil
+	}
+	brief := b.Brief()
+	j.Preview.Backup, j.Preview.RevisionsLost = &brief, j.revisionsLost(b)
+	j.checkFit(b)
+
+	cordons := planCordons(j.options, b.Summary, j.liveCordons(ctx))
+	j.findings = append(j.findings, cordons.findings...)
+	j.Preview.Cordoned = append(j.Preview.Cordoned, cordons.stay...)
+	j.result.Cordoned = append(j.result.Cordoned, cordons.stay...)
+	s.Uncordon, s.Cordon, s.Secrets = cordons.uncordon, cordons.cordon, b.Summary.Secrets
+	if s.Source.Backup = b.Location; b.Location != "-" {
+		if s.Source.Backup, err = filepath.Abs(b.Location); err != nil {
+			return err
+		}
+	}
+	return j.planRun(ctx, kindRestore, s, b.File)
+}
+
+// openBackup returns nil for a backup that is at fault, and makes the fault a finding.
+func (j *Job) openBackup(ctx context.Context, location string, allowNoChecksum bool) (*backup.Backup, error) {
+	b, err := backup.Open(ctx, backup.OpenOptions{Location: location, Stdin: j.options.Stdin, AllowNoChecksum: allowNoChecksum}, j.report)
+	if err == nil {
+		j.closers = append(j.closers, b.Close)
+		return b, nil
+	}
+	failure := outcome.Of(err)
+	if failure.Code != outcome.Refused {
+		return nil, err
+	}
+	j.findings.Fault(checks.BackupSound, "", strings.Join(failure.Hints, "; "), "%v", err)
+	return nil, nil
+}
+
+func (j *Job) checkFit(b *backup.Backup) {
+	brief, info := b.Brief(), b.File.Info()
+	if info.EtcdVersion == "" {
+		info.EtcdVersion = brief.EtcdVersion
+	}
+	j.findings.Fit(j.facts, checks.Backup{
+		Info: info, Identity: brief.Cluster, HasKubernetes: b.Summary.Counts["namespaces"] > 0,
+		KubernetesVersion: brief.KubernetesVersion, Sealed: b.Summary.Sealed, Suspect: brief.Suspect,
+	})
+}
+
+// revisionsLost is nil unless the live data is known to descend from the backup: other histories' revisions do not compare.
+func (j *Job) revisionsLost(b *backup.Backup) *int64 {
+	var lost *int64
+	for _, m := range j.facts.Masters {
+		since := int64(-1)
+		if slices.ContainsFunc(b.File.Info().Members, func(past snapshot.Member) bool {
+			return slices.ContainsFunc(m.Members(), func(now snapshot.Member) bool { return now.ID == past.ID })
+		}) {
+			since = b.File.Info().Revision
+		}
+		for _, earlier := range j.journals {
+			if m.Status != nil && earlier.spec.ClusterID == m.Status.ClusterID && earlier.spec.Source.SHA256 == b.File.Info().SHA256 {
+				since = earlier.spec.Revision
+			}
+		}
+		// A member that was emptied comes back with its old ID, and other data.
+		afresh := m.Status != nil && m.Status.ClusterUID != b.Summary.Identity.UID
+		if count := m.Revision() - since; since >= 0 && count >= 0 && !afresh && (lost == nil || count > *lost) {
+			lost = &count
+		}
+	}
+	return lost
+}
+
+// planRun completes a spec from the facts, and unless a check refuses, builds the members' data and queues the run.
+func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.File) error {
+	info, now := file.Info(), time.Now()
+	s.Source.SHA256, s.Source.Revision, s.Source.Size = info.SHA256, info.Revision, info.Size
+	s.Token, s.Revision = "etcd-restore-"+rand.Text(), nextRevision(now, j.facts, j.journals, info.Revision)
+	var on []engine.Node
+	for _, m := range j.facts.Masters {
+		if m.LayoutErr == nil {
+			s.Masters = append(s.Masters, newMasterSpec(m, !j.options.NoKubeletRestart))
+			on = append(on, engine.Node{Name: m.Name, URLs: m.PeerURLs})
+		}
+	}
+	if keeper := find(j.journals, s.Source.KeptBy); keeper != nil {
+		for i, m := range s.Masters {
+			s.Masters[i].Served = m.Served || keeper.spec.master(m.Name).Served
+			s.Masters[i].RestartKubelet = m.RestartKubelet && keeper.spec.master(m.Name).RestartKubelet
+		}
+	}
+	for _, excluded := range j.facts.Excluded {
+		s.Excluded = append(s.Excluded, excluded.Member)
+	}
+	if err := j.checkSpace(info.Size); err != nil {
+		return err
+	}
+	r := j.newRun(journal{Run: engine.NewRun(kind, j.facts.Runs, now, on), spec: s})
+	r.previewForward()
+	if j.refused() {
+		return nil
+	}
+	p, err := j.build(ctx, file, s)
+	if err != nil {
+		return err
+	}
+	r.spec.ClusterID = p.built.ClusterID
+	for i, member := range p.built.Members {
+		r.spec.Masters[i].ID = member.ID
+	}
+	r.payload = p
+	r.Spec, err = json.Marshal(r.spec)
+	j.work = append(j.work, r.forward)
+	return err
+}
+
+func (j *Job) checkSpace(size int64) error {
+	dir, err := j.scratch()
+	if err != nil {
+		return err
+	}
+	free, err := dir.Free()
+	if err == nil {
+		j.findings.Space(j.facts, size, os.TempDir(), free)
+	}
+	return err
+}

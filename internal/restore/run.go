@@ -1,0 +1,153 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+)
+
+func (j *Job) newRun(from journal) *run {
+	from.Steps = maps.Clone(from.Steps)
+	return &run{journal: from, Job: j, down: map[string]error{}}
+}
+
+func (r *run) runner() *engine.Runner {
+	runner := &engine.Runner{Run: &r.journal.Run, Lock: r.lock, Report: r.report}
+	for _, m := range r.spec.Masters {
+		if r.facts.Master(m.Name) == nil {
+			runner.Without = append(runner.Without, m.Name)
+		}
+	}
+	return runner
+}
+
+func (r *run) pausesBefore() string {
+	if r.options.PauseBeforeControllers && !r.Began(phaseControllers) {
+		return phaseControllers
+	}
+	return ""
+}
+
+// forward carries a run to its end. A failure before the API servers start rolls it back.
+func (r *run) forward(ctx context.Context) error {
+	runner := r.runner()
+	err := runner.Apply(ctx, r.plan(), r.pausesBefore())
+	r.result.describe(r.journal)
+	switch {
+	case err == nil && r.Open():
+		return r.partWay(&r.journal, errors.New("paused before the controllers, as asked"))
+	case err == nil:
+		return nil
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	runner.Fail(ctx, err)
+	switch {
+	case ctx.Err() != nil || engine.LostLock(err) || r.Began(phaseAPI) && r.Done(phaseAgree):
+		return r.partWay(&r.journal, err)
+	case !r.Began(phaseEtcd):
+		r.report.Warn("undoing the %s, which failed: %v", r.Kind, firstLine(err))
+		return r.afterRollback(err, r.undo(ctx))
+	case r.Kind == kindRestore:
+		r.report.Warn("rolling back the restore, which failed: %v", firstLine(err))
+		return r.afterRollback(err, r.rollBack(ctx))
+	}
+	return r.partWay(&r.journal, err)
+}
+
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}
+
+// undo renames the old data back.
+func (r *run) undo(ctx context.Context) error {
+	err := r.runner().Undo(ctx, r.plan())
+	r.result.describe(r.journal)
+	if err != nil {
+		return r.partWay(&r.journal, err)
+	}
+	if r.Began(phaseStop) {
+		r.result.State = append(r.result.State, r.stillParked(ctx)...)
+	}
+	return nil
+}
+
+func (r *run) stillParked(ctx context.Context) []string {
+	var names []string
+	for _, m := range r.masters() {
+		if state, err := r.dataState(ctx, m); err == nil && (!state.complete || r.Began(phaseEtcd)) {
+			names = append(names, m.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("etcd stays parked on %s, where it has no usable data; a restore starts it again", strings.Join(names, ", "))}
+}
+
+// rollBack does what the rollback command would, from a fresh survey.
+func (r *run) rollBack(ctx context.Context) error {
+	r.lock.Release()
+	o := r.options
+	o.Backup, o.PauseBeforeControllers = "", false
+	job, err := Rollback(ctx, o, r.report)
+	if err != nil {
+		return r.partWay(&r.journal, err)
+	}
+	defer job.Close()
+	if job.Preview.Refused {
+		var faults []error
+		for _, finding := range job.Preview.Findings {
+			if finding.Severity == checks.Fault {
+				faults = append(faults, fmt.Errorf("%s: %s", strings.TrimSpace(finding.Check+" "+finding.Node), finding.Message))
+			}
+		}
+		return r.partWay(&r.journal, errors.Join(faults...))
+	}
+	r.result, err = job.Run(ctx)
+	if err != nil && outcome.Of(err).Code != outcome.PartWay {
+		return r.partWay(&r.journal, err)
+	}
+	return err
+}
+
+// afterRollback reports a failure together with what came of rolling it back.
+func (r *run) afterRollback(cause, rollbackErr error) error {
+	if rollbackErr != nil {
+		failure := outcome.Of(rollbackErr)
+		failure.Err = fmt.Errorf("%w\nand the rollback did not finish: %w", cause, rollbackErr)
+		return &failure
+	}
+	if earlier := find(r.journals, r.spec.Supersedes); earlier != nil && earlier.Open() && r.State == engine.Undone {
+		return r.partWay(earlier, cause)
+	}
+	failure := &outcome.Error{Code: outcome.Failed, Err: cause, State: r.result.State}
+	return failure.Hint("mend the cause, and run the %s again", r.Kind)
+}
+
+// partWay is the error of a run that stays open.
+func (j *Job) partWay(open *journal, err error) error {
+	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: open.describe(), Hints: j.options.nextSteps(open)}
+	if open.Kind == kindRestore && open.State == engine.Unfinished && open.Began(phaseAPI) {
+		failure.Code = outcome.Unfinished
+	}
+	return failure
+}
+
+func (o Options) nextSteps(open *journal) []string {
+	resume, rollback := "go on to the backup's data with: "+o.command("resume"), "go back to the data from before with: "+o.command("rollback")
+	steps := []string{resume, rollback}
+	if open.Kind == kindRollback == (open.State == engine.Unfinished) {
+		slices.Reverse(steps)
+	}
+	return steps
+}

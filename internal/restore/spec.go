@@ -1,0 +1,157 @@
+package restore
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// The kinds of run. A restore heads for the backup's data, and a rollback for the data from before it.
+const (
+	kindRestore  = "restore"
+	kindRollback = "rollback"
+)
+
+// spec is everything that was decided before a run began. It is stored in the journal, so that any
+// machine makes the same plan from it. docs/formats.md documents each field.
+type spec struct {
+	Source Source `json:"source"`
+	// Supersedes is the run that stands again if this one is undone.
+	Supersedes string       `json:"supersedes,omitempty"`
+	Token      string       `json:"token"`
+	ClusterID  string       `json:"clusterID"`
+	Revision   int64        `json:"revision"`
+	Masters    []masterSpec `json:"masters"`
+	// Excluded are the members that are left out.
+	Excluded []snapshot.Member `json:"excluded,omitempty"`
+	Uncordon []string          `json:"uncordon,omitempty"`
+	Cordon   []string          `json:"cordon,omitempty"`
+	// Secrets are read back at the end, as NAMESPACE/NAME.
+	Secrets []string `json:"secrets,omitempty"`
+}
+
+// Source is where a run's data comes from: a backup, or what an earlier run kept.
+type Source struct {
+	Backup   string `json:"backup,omitempty"`
+	KeptBy   string `json:"keptBy,omitempty"`
+	SHA256   string `json:"sha256"`
+	Revision int64  `json:"revision"`
+	Size     int64  `json:"size"`
+}
+
+type masterSpec struct {
+	Name     string   `json:"name"`
+	ID       string   `json:"id"`
+	PeerURLs []string `json:"peerURLs"`
+	DataDir  string   `json:"dataDir"`
+	WALDir   string   `json:"walDir,omitempty"`
+	HadData  bool     `json:"hadData"`
+	// Served is true if the master's etcd answered before the run, and Listening lists the ports that did.
+	Served    bool     `json:"served"`
+	Listening []string `json:"listening,omitempty"`
+	// Parked lists the manifests that were parked already, and that an undo leaves so.
+	Parked         []string `json:"parked,omitempty"`
+	RestartKubelet bool     `json:"restartKubelet"`
+	// Others has the running containers of the other static pods, by manifest.
+	Others map[string][]string `json:"others,omitempty"`
+}
+
+// workFolder is where a run stages and keeps data, inside the data directory: that may be a mount point.
+const workFolder = "etcd-restore"
+
+func (m masterSpec) keptIn(run string) string { return path.Join(m.DataDir, workFolder, run, "old") }
+
+// journal is a run with its spec read.
+type journal struct {
+	engine.Run
+	spec spec
+}
+
+func readJournals(runs []engine.Run) ([]journal, error) {
+	journals := make([]journal, len(runs))
+	for i, run := range runs {
+		j := journal{Run: run}
+		if run.Kind != kindRestore && run.Kind != kindRollback {
+			return nil, fmt.Errorf("run %s is a %s, which this version of etcd-restore does not know; use a newer one", run.ID, run.Kind)
+		}
+		if err := json.Unmarshal(run.Spec, &j.spec); err != nil || len(j.spec.Masters) == 0 {
+			return nil, fmt.Errorf("the journal of run %s is damaged; move it out of %s/runs on each master", run.ID, engine.StateDir)
+		}
+		journals[i] = j
+	}
+	return journals, nil
+}
+
+// standing returns the run that resume and rollback act on, or nil. An undone run leaves the one that it superseded.
+func standing(journals []journal) *journal {
+	if len(journals) == 0 {
+		return nil
+	}
+	current := &journals[len(journals)-1]
+	for i := len(journals) - 2; i >= 0; i-- {
+		if current.State == engine.Undone && current.spec.Supersedes == journals[i].ID {
+			current = &journals[i]
+		}
+	}
+	return current
+}
+
+func find(journals []journal, id string) *journal {
+	if i := slices.IndexFunc(journals, func(j journal) bool { return j.ID == id }); i >= 0 {
+		return &journals[i]
+	}
+	return nil
+}
+
+func (s spec) master(name string) masterSpec {
+	if i := slices.IndexFunc(s.Masters, func(m masterSpec) bool { return m.Name == name }); i >= 0 {
+		return s.Masters[i]
+	}
+	return masterSpec{}
+}
+
+func (s spec) members() []snapshot.Member {
+	var members []snapshot.Member
+	for _, m := range s.Masters {
+		members = append(members, snapshot.Member{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs})
+	}
+	return members
+}
+
+// revisionMargin covers the writes that the cluster takes between the survey and the stop.
+const revisionMargin = 10_000_000
+
+// nextRevision is above any that the cluster has served (invariant 6). With the data and the journals
+// gone only the clock can tell, since no cluster makes a million revisions a second.
+func nextRevision(now time.Time, facts *cluster.Facts, journals []journal, source int64) int64 {
+	highest, clock := source, now.UnixMicro()
+	for _, m := range facts.Masters {
+		highest, clock = max(highest, m.Revision()), max(clock, m.Disk.Clock.UnixMicro())
+	}
+	for _, j := range journals {
+		highest = max(highest, j.spec.Revision)
+	}
+	return max(clock, highest+revisionMargin)
+}
+
+func newMasterSpec(m *cluster.Master, restartKubelet bool) masterSpec {
+	spec := masterSpec{
+		Name: m.Name, PeerURLs: m.PeerURLs, DataDir: m.DataDir, WALDir: m.WALDir, HadData: m.Disk.HasData,
+		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired, Others: map[string][]string{},
+	}
+	for _, pod := range m.ControlPlane() {
+		if pod.Parked {
+			spec.Parked = append(spec.Parked, pod.File)
+		}
+	}
+	for _, pod := range m.Others {
+		spec.Others[pod.File] = cluster.Running(m.Containers, pod.File)
+	}
+	return spec
+}

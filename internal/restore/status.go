@@ -1,0 +1,124 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+)
+
+// Status is where the runs and the masters stand. Scripts read it as JSON, so fields are only ever added.
+type Status struct {
+	// Current is the run that resume and rollback act on.
+	Current    *RunStatus     `json:"current"`
+	Runs       []RunStatus    `json:"runs"`
+	LockHolder string         `json:"lockHolder,omitempty"`
+	Masters    []MasterStatus `json:"masters"`
+	Kept       []Kept         `json:"kept"`
+	State      []string       `json:"state"`
+	Hints      []string       `json:"hints"`
+}
+
+// RunStatus is one journal.
+type RunStatus struct {
+	ID       string       `json:"id"`
+	Kind     string       `json:"kind"`
+	State    engine.State `json:"state"`
+	Created  time.Time    `json:"created"`
+	Operator string       `json:"operator"`
+	Source   Source       `json:"source"`
+	Revision int64        `json:"revision"`
+	// Step is the last one that began.
+	Step    string `json:"step,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+// MasterStatus is what was just seen on a master.
+type MasterStatus struct {
+	Name string `json:"name"`
+	// Pods maps each of the four to "running", "not running", "parked", "parked, running" or "unknown".
+	Pods     map[string]string `json:"pods,omitempty"`
+	Revision int64             `json:"revision,omitempty"`
+	Quorum   bool              `json:"quorum"`
+	Error    string            `json:"error,omitempty"`
+}
+
+// ReadStatus reads the journals and looks at the masters. It changes nothing, and needs no lock.
+func ReadStatus(ctx context.Context, o Options, report progress.Reporter) (Status, error) {
+	j := newJob("status", o, report)
+	defer j.Close()
+	if err := j.survey(ctx, cluster.ForRun, cluster.Past{}); err != nil {
+		return Status{}, err
+	}
+	s := Status{Runs: []RunStatus{}, Masters: []MasterStatus{}, State: []string{}, Hints: []string{}}
+	var unreached []error
+	for _, m := range j.facts.Masters {
+		s.Masters = append(s.Masters, masterStatus(m))
+		s.LockHolder = max(s.LockHolder, m.LockHolder)
+	}
+	for _, absent := range j.facts.Missing {
+		s.Masters = append(s.Masters, MasterStatus{Name: absent.Name, Error: absent.Err.Error()})
+		unreached = append(unreached, fmt.Errorf("%s: %w", absent.Name, absent.Err))
+	}
+	if len(j.facts.Masters) == 0 {
+		return s, outcome.New(outcome.Failed, "no master can be reached:\n%w", errors.Join(unreached...)).Hint("check the address and the SSH settings, or name another master with --node")
+	}
+	if _, err := readJournals(j.facts.Runs); err != nil {
+		return s, err
+	}
+	for _, run := range j.journals {
+		s.Runs = append(s.Runs, j.runStatus(run))
+	}
+	if current := standing(j.journals); current != nil {
+		status := j.runStatus(*current)
+		s.Current, s.State = &status, current.describe()
+		if current.Open() && s.LockHolder == "" {
+			s.Hints = o.nextSteps(current)
+		}
+	}
+	var err error
+	if s.Kept, err = j.listKept(ctx); err != nil {
+		report.Warn("%v", err)
+	}
+	return s, nil
+}
+
+func (j *Job) runStatus(run journal) RunStatus {
+	status := RunStatus{
+		ID: run.ID, Kind: run.Kind, State: run.State, Created: run.Created, Operator: run.Operator,
+		Source: run.spec.Source, Revision: run.spec.Revision, Failure: run.Failure,
+	}
+	for _, phase := range j.newRun(run).plan() {
+		if run.Began(phase.Name) {
+			status.Step = phase.Name
+		}
+	}
+	return status
+}
+
+func masterStatus(m *cluster.Master) MasterStatus {
+	status := MasterStatus{Name: m.Name, Pods: map[string]string{}, Revision: m.Revision(), Quorum: m.Status != nil && m.Status.Quorum}
+	if err := errors.Join(m.LayoutErr, m.JournalErr, m.RuntimeErr); err != nil {
+		status.Error = err.Error()
+	}
+	for _, pod := range m.ControlPlane() {
+		switch running := len(cluster.Running(m.Containers, pod.File)) > 0; {
+		case m.RuntimeErr != nil:
+			status.Pods[pod.Name] = "unknown"
+		case pod.Parked && running:
+			status.Pods[pod.Name] = "parked, running"
+		case pod.Parked:
+			status.Pods[pod.Name] = "parked"
+		case running:
+			status.Pods[pod.Name] = "running"
+		default:
+			status.Pods[pod.Name] = "not running"
+		}
+	}
+	return status
+}

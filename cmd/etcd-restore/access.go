@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+const sshGroup = "Reaching the masters"
+
+var accessOptions = []option{
+	{group: sshGroup, name: "node", kind: list, usage: "a master, as `[USER@]HOST[:PORT]`; the others are discovered", check: nodes.CheckAddress},
+	{group: sshGroup, name: "local", kind: toggle, usage: "use the master that this runs on, without SSH"},
+	{group: sshGroup, name: "ssh-user", usage: "log in as `USER`"},
+	{group: sshGroup, name: "ssh-key", usage: "log in with the private key in `FILE`"},
+	{group: sshGroup, name: "ssh-config", usage: "read `FILE` in place of ~/.ssh/config"},
+	{group: sshGroup, name: "ssh-timeout", usage: "give up on a link that is silent for `TIME`", standard: "10s", check: isDuration},
+	{group: sshGroup, name: "jump", usage: "go through the jump host `[USER@]HOST[:PORT]`"},
+	{group: sshGroup, name: "known-hosts", usage: "check host keys against `FILE`"},
+	{group: sshGroup, name: "sudo-password-file", usage: "read sudo's password from the first line of `FILE`"},
+	{group: sshGroup, name: "host-root", usage: "`DIR` where the node's files are mounted, if the login lands in a container"},
+}
+
+func (in *invocation) namesMasters() bool { return in.has("node") || in.on("local") }
+
+func (in *invocation) access(ctx context.Context) (cluster.Access, error) {
+	if !in.namesMasters() {
+		return cluster.Access{}, in.misuse("name a master with --node, or use --local")
+	}
+	o := nodes.Options{
+		User: in.text("ssh-user"), KeyFile: in.text("ssh-key"), ConfigFile: in.text("ssh-config"), Timeout: in.duration("ssh-timeout"),
+		Jump: in.text("jump"), KnownHosts: in.text("known-hosts"), HostRoot: in.text("host-root"),
+		Warn: func(message string) { in.out.Warn("%s", message) },
+	}
+	if terminal := in.out.Terminal(in.argument == "-"); terminal != nil {
+		o.SudoPassword = func() (string, error) { return terminal.Secret(ctx, "Password for sudo on the masters") }
+		o.Passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
+		o.TrustHost = func(host, fingerprint string) bool {
+			return terminal.Confirm(ctx, fmt.Sprintf("%s is not a known host. Is its key %s?", host, fingerprint))
+		}
+	}
+	if in.has("sudo-password-file") {
+		text, err := os.ReadFile(in.text("sudo-password-file"))
+		if err != nil {
+			return cluster.Access{}, in.misuse("--sudo-password-file: %w", err)
+		}
+		line, _, _ := strings.Cut(strings.TrimPrefix(string(text), "\ufeff"), "\n")
+		o.SudoPassword = func() (string, error) { return strings.TrimSuffix(line, "\r"), nil }
+	}
+	dialer, err := nodes.NewDialer(o)
+	if err != nil {
+		return cluster.Access{}, in.misuse("%w", err)
+	}
+	in.closers = append(in.closers, dialer.Close)
+	return cluster.Access{Dialer: dialer, Addresses: in.list("node"), Local: in.on("local"), Without: in.list("without")}, nil
+}

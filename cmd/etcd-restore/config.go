@@ -1,0 +1,119 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const maxConfigSize = 1 << 20
+
+type configEntry struct {
+	line   int
+	values []string
+}
+
+func readConfig(path string) (map[string]configEntry, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	if len(text) > maxConfigSize {
+		return nil, fmt.Errorf("%s is over 1 MiB, so it is not a configuration file", path)
+	}
+	entries, err := parseConfig(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s, %w", path, err)
+	}
+	return entries, nil
+}
+
+// parseConfig reads a mapping from flags' names to their values. Values are taken as they are
+// written, so a user named "no" or "007" stays that. Every error starts with its line.
+func parseConfig(text []byte) (map[string]configEntry, error) {
+	entries, known := map[string]configEntry{}, knownOptions()
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return entries, nil
+		} else if err != nil {
+			return nil, withLine(text, err)
+		}
+		root := document.Content[0]
+		if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
+			return nil, fmt.Errorf("line %d: expected lines of the form FLAG: VALUE", root.Line)
+		}
+		for i := 0; i+1 < len(root.Content); i += 2 {
+			key := root.Content[i]
+			o, isKnown := known[key.Value]
+			_, repeated := entries[o.name]
+			values, err := configValues(root.Content[i+1])
+			switch {
+			case !isKnown || o.name == "config":
+				err = errors.New("there is no such setting; the keys are the flags' names, without the leading dashes")
+			case repeated:
+				err = fmt.Errorf("it is set already, on line %d", entries[o.name].line)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("line %d: %s: %w", key.Line, key.Value, err)
+			}
+			if len(values) > 0 {
+				entries[o.name] = configEntry{key.Line, values}
+			}
+		}
+	}
+}
+
+func configValues(node *yaml.Node) ([]string, error) {
+	if node.Alias != nil {
+		node = node.Alias
+	}
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	var values []string
+	for _, item := range items {
+		if item.Alias != nil {
+			item = item.Alias
+		}
+		if item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+			return nil, errors.New("expected a value, or a list of values")
+		}
+		value := strings.TrimRight(item.Value, "\n")
+		// No shell has seen the file.
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(value, "~/") {
+			value = filepath.Join(home, value[2:])
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}
+
+// withLine finds the line of an error that the parser gives none for: the first that fails with those before it.
+func withLine(text []byte, err error) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(message, "line ") {
+		return errors.New(message)
+	}
+	const mostLines = 1000
+	line, end := 0, 0
+	for content := range bytes.Lines(text) {
+		line, end = line+1, end+len(content)
+		if again := yaml.Unmarshal(text[:end], new(yaml.Node)); line == mostLines || again != nil && again.Error() == err.Error() {
+			break
+		}
+	}
+	return fmt.Errorf("line %d: %s", line, message)
+}

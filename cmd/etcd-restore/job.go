@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/ui"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+type planner func(context.Context, restore.Options, progress.Reporter) (*restore.Job, error)
+
+// jobDocument is the JSON result of a command that changes a cluster: its plan, and what came of it.
+type jobDocument struct {
+	restore.Preview
+	DryRun bool            `json:"dryRun"`
+	Result *restore.Result `json:"result,omitempty"`
+}
+
+// runJob shows a plan, asks, and carries it out.
+func runJob(plan planner, question string) func(context.Context, *invocation) error {
+	return func(ctx context.Context, in *invocation) error {
+		o, err := in.restoreOptions(ctx)
+		if err != nil {
+			return err
+		}
+		terminal := in.out.Terminal(in.argument == "-")
+		if terminal == nil && !in.on("yes") && !in.on("dry-run") {
+			return outcome.New(outcome.Usage, "%s asks before it acts, and there is no terminal to ask on", in.command.name).
+				Hint("see the plan with --dry-run, then add --yes")
+		}
+		job, err := plan(ctx, o, in.out)
+		if err != nil {
+			return err
+		}
+		defer job.Close()
+		if in.on("dry-run") {
+			if !job.Preview.Refused && !job.Idle() {
+				job.Preview.Command = in.sameCommand(job.Preview)
+			}
+			in.out.Result(jobDocument{Preview: job.Preview, DryRun: true}, ui.Plan(job.Preview, time.Now()))
+			return job.Refusal()
+		}
+		in.out.Result(jobDocument{Preview: job.Preview}, "")
+		if job.Preview.Refused || !job.Idle() {
+			in.out.Aside("\n" + ui.Plan(job.Preview, time.Now()) + "\n")
+		}
+		if job.Preview.Refused {
+			return job.Refusal()
+		}
+		if !job.Idle() && !in.on("yes") && !terminal.Confirm(ctx, question) {
+			return outcome.New(outcome.Failed, "the answer was not yes, so nothing was changed")
+		}
+		outliveTerminal()
+		result, err := job.Run(ctx)
+		summary := ""
+		if err == nil {
+			summary = ui.Outcome(in.command.name, result)
+		}
+		in.out.Result(jobDocument{Preview: job.Preview, Result: &result}, summary)
+		return err
+	}
+}
+
+func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, error) {
+	access, err := in.access(ctx)
+	return restore.Options{
+		Access: access, AccessFlags: in.retype(slices.Concat(accessOptions, []option{withoutOption}, commonOptions), "output"),
+		Backup: in.argument, Stdin: in.out.Stdin, Waive: in.list("waive"),
+		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
+		NoKubeletRestart: in.on("no-kubelet-restart"), PauseBeforeControllers: in.has("pause-before"),
+		Timeout: in.duration("timeout"), KubeletTimeout: in.duration("kubelet-timeout"),
+	}, err
+}
+
+// sameCommand names the backup that a dry run chose, since a store may gain a newer one.
+func (in *invocation) sameCommand(plan restore.Preview) string {
+	words, argument := []string{"etcd-restore", in.command.name}, in.argument
+	if plan.Backup != nil {
+		argument = plan.Backup.Location
+	}
+	if strings.HasPrefix(argument, "-") && argument != "-" {
+		argument = "./" + argument
+	}
+	if argument != "" {
+		words = append(words, nodes.Quote(argument))
+	}
+	words = append(words, in.retype(in.command.allOptions(), "dry-run", "yes", "output"))
+	return strings.TrimSpace(strings.Join(words, " "))
+}

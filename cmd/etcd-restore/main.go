@@ -1,0 +1,45 @@
+// Command etcd-restore backs up a Kubernetes control plane and brings it back.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/etcd-restore/etcd-restore/internal/ui"
+)
+
+// version is set by the Makefile.
+var version string
+
+func currentVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func main() {
+	out := &ui.UI{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	os.Exit(int(out.Finish(execute(interruptible(out), out, os.Args[1:]))))
+}
+
+// interruptible returns a context that the first interrupt ends. The second kills the process, which a journal survives.
+func interruptible(out *ui.UI) context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		signal.Stop(signals)
+		out.Warn("interrupted; stopping at the next safe point")
+		cancel(errors.New("interrupted"))
+	}()
+	return ctx
+}
+
+// outliveTerminal keeps a closed terminal or pipe from ending a run while the control plane is down.
+func outliveTerminal() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE) }

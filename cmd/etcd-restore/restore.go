@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/ui"
+)
+
+var (
+	withoutOption = option{name: "without", kind: list, usage: "leave out the master `NAME`, which is gone for good"}
+	pauseOption   = option{name: "pause-before", usage: "stop before `controllers`, to look at the restored API first", check: oneOf("controllers")}
+	changeOptions = []option{dryRunOption, {name: "yes", aliases: []string{"y"}, kind: toggle, usage: "do not ask"}}
+	runOptions    = []option{
+		withoutOption, waiveOption,
+		{name: "timeout", usage: "give a pod `TIME` to start, plus a second for each 10 MiB of data", standard: "3m", check: isDuration},
+		{name: "kubelet-timeout", usage: "give the kubelets `TIME` to report", standard: "45s", check: isDuration},
+	}
+	noRestartOption = option{name: "no-kubelet-restart", kind: toggle, usage: "do not restart the masters' kubelets; the outage is longer"}
+)
+
+func restoreCommand() command {
+	return command{
+		name: "restore", summary: "restore every master from a backup", argument: "BACKUP",
+		help: "Stages the backup on every master, stops etcd, the API server, the controller manager and the scheduler,\n" +
+			"swaps the data and starts them again. Other static pods keep running, and the old data is kept.\nIt shows its plan and asks first.",
+		examples: []string{
+			"restore ./backups --node master-0 --dry-run",
+			"restore ./backups --node master-0",
+			"restore snapshot.db --node admin@10.0.0.1 --without master-2 --yes",
+		},
+		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{
+			{name: "uncordon", usage: "which cordoned nodes to uncordon: `all|masters|none`", standard: restore.UncordonAll,
+				check: oneOf(restore.UncordonAll, restore.UncordonMasters, restore.UncordonNone)},
+			{name: "keep-cordoned", kind: list, usage: "keep the node `NAME` cordoned"},
+			pauseOption, noRestartOption,
+		}),
+		run: runJob(restore.Restore, "Stop the control plane and replace its data?"),
+	}
+}
+
+func resumeCommand() command {
+	return command{
+		name: "resume", summary: "finish the latest restore", argument: "[BACKUP]",
+		help: "Goes on to the backup's data from wherever the restore, or its rollback, stopped. It works from any machine\n" +
+			"with SSH access. BACKUP is needed only if staging did not finish and the backup has moved.",
+		examples: []string{"resume --node master-0"},
+		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{pauseOption}),
+		run:      runJob(restore.Resume, "Go on with the restore?"),
+	}
+}
+
+func rollbackCommand() command {
+	return command{
+		name: "rollback", summary: "undo the latest restore, finished or not",
+		help: "Brings back every write that was acknowledged before the restore. Writes made since then are set aside.\n" +
+			"It needs no backup, and works from any machine with SSH access.",
+		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0"},
+		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{noRestartOption}),
+		run:      runJob(restore.Rollback, "Go back to the data from before the restore?"),
+	}
+}
+
+func cleanupCommand() command {
+	return command{
+		name: "cleanup", summary: "delete the data that earlier runs kept",
+		help:     "Frees the room that the old data takes on the masters. No earlier run can be rolled back afterwards.",
+		examples: []string{"cleanup --node master-0"},
+		options:  slices.Concat(changeOptions, accessOptions, []option{withoutOption}),
+		run:      runJob(restore.Cleanup, "Delete the kept data for good?"),
+	}
+}
+
+func statusCommand() command {
+	return command{
+		name: "status", summary: "show where the latest run stands",
+		help:     "Reads the journals on the masters and looks at their pods. It changes nothing, and works with the API down.",
+		examples: []string{"status --node master-0"},
+		options:  accessOptions,
+		run: func(ctx context.Context, in *invocation) error {
+			o, err := in.restoreOptions(ctx)
+			if err != nil {
+				return err
+			}
+			status, err := restore.ReadStatus(ctx, o, in.out)
+			if err == nil {
+				in.out.Result(status, ui.Status(status, time.Now()))
+			}
+			return err
+		},
+	}
+}

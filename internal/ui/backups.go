@@ -1,0 +1,136 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+)
+
+func taken(b backup.Brief, now time.Time) string {
+	if b.Time.IsZero() {
+		return "at an unknown time"
+	}
+	source := map[string]string{"leases": ", going by its leases", "file": ", going by the file's date"}[b.TimeFrom]
+	return fmt.Sprintf("%s (%s)%s", moment(b.Time), age(b.Time, now), source)
+}
+
+func holds(b backup.Brief) string {
+	parts := []string{count(b.Keys, "key"), size(b.Size), fmt.Sprint("revision ", b.Revision)}
+	if b.EtcdVersion != "" {
+		parts = append(parts, "etcd "+b.EtcdVersion)
+	}
+	if b.KubernetesVersion != "" {
+		parts = append(parts, "Kubernetes "+b.KubernetesVersion)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Backups is a table of a store's backups.
+func Backups(entries []backup.Entry, now time.Time) string {
+	var p page
+	rows := [][]string{{"BACKUP", "TAKEN", "AGE", "REVISION", "KEYS", "SIZE", "CLUSTER", "FILES OF", "NOTE"}}
+	for _, e := range entries {
+		note := ""
+		if len(e.Suspect) > 0 {
+			note = "suspect: " + e.Suspect[0]
+		}
+		rows = append(rows, []string{
+			e.Location, moment(e.Created), strings.TrimSuffix(age(e.Created, now), " ago"), fmt.Sprint(e.Etcd.Revision), fmt.Sprint(e.Etcd.Keys),
+			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.Cluster), count(int64(len(e.Masters)), "master"), note,
+		})
+	}
+	p.table(rows)
+	return p.String()
+}
+
+// Verified says that a backup is sound.
+func Verified(b backup.Brief, now time.Time) string {
+	var p page
+	if b.HasChecksum {
+		p.line("%s is sound: its checksums and its database's structure are right.", b.Location)
+	} else {
+		p.line("%s has no checksum; its database's structure is right.", b.Location)
+	}
+	p.brief(b, now)
+	return p.String()
+}
+
+func (p *page) brief(b backup.Brief, now time.Time) {
+	p.field("Taken", taken(b, now))
+	p.field("Holds", holds(b))
+	p.field("Cluster", b.Cluster.String())
+	p.field("SHA-256", b.SHA256)
+	for _, reason := range b.Suspect {
+		p.field("Suspect", reason)
+	}
+}
+
+// Description is all that a backup holds.
+func Description(d backup.Description, now time.Time) string {
+	var p page
+	p.line("%s", d.Location)
+	p.brief(d.Brief, now)
+	p.field("Alarms", strings.Join(d.Alarms, ", "))
+	p.field("Encrypted by", strings.Join(d.EncryptionKeys, ", "))
+	p.coverage(d.Masters, d.Uncovered)
+	for _, member := range d.Members {
+		p.field("Member", cluster.Label(member)+" "+strings.Join(member.PeerURLs, " ")+map[bool]string{true: " (learner)"}[member.Learner])
+	}
+	var all, cordoned []string
+	for _, node := range d.Nodes {
+		if all = append(all, node.Name); node.Cordoned {
+			cordoned = append(cordoned, node.Name)
+		}
+	}
+	p.field("Nodes", some(all))
+	p.field("Cordoned", some(cordoned))
+	if len(d.Objects) > 0 {
+		rows := [][]string{{"OBJECTS", "TYPE"}}
+		for _, kind := range slices.Sorted(maps.Keys(d.Objects)) {
+			rows = append(rows, []string{fmt.Sprint(d.Objects[kind]), kind})
+		}
+		p.line("")
+		p.table(rows)
+	}
+	return p.String()
+}
+
+func (p *page) coverage(covered []backup.Covered, uncovered []backup.Uncovered) {
+	var names []string
+	for _, m := range covered {
+		names = append(names, fmt.Sprintf("%s (%s)", m.Name, count(int64(m.Files), "file")))
+	}
+	p.field("Files of", cmp.Or(strings.Join(names, ", "), "no master"))
+	for _, m := range uncovered {
+		p.field("No files of", m.Name+": "+m.Reason)
+	}
+}
+
+// BackupPlan is what a backup would do.
+func BackupPlan(b *backup.Prepared) string {
+	var p page
+	p.line("Plan: back up to %s", b.Store)
+	p.field("Snapshot", fmt.Sprintf("from %s, %s at revision %d", b.Member, size(b.Size), b.Revision))
+	p.coverage(b.Masters, b.Uncovered)
+	for _, reason := range b.Suspect {
+		p.field("Suspect", reason)
+	}
+	return p.String()
+}
+
+// Extraction lists what extract wrote, or would write.
+func Extraction(e backup.Extraction) string {
+	var p page
+	p.line("%s from %s:", map[bool]string{true: "Plan: extract", false: "Extracted"}[e.DryRun], e.Backup)
+	p.field("Snapshot", e.Snapshot)
+	if e.Files > 0 {
+		p.field("Files", fmt.Sprintf("%s (%s, among them private keys)", e.FilesDir, count(int64(e.Files), "file")))
+	}
+	return p.String()
+}

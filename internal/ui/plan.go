@@ -1,0 +1,179 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+)
+
+// Plan is a preview on one screen. The findings come last, where the eye rests.
+func Plan(plan restore.Preview, now time.Time) string {
+	var p page
+	p.line("Plan: %s", strings.TrimSpace(plan.Action+" "+plan.Run))
+	if b := plan.Backup; b != nil {
+		p.field("Backup", b.Location)
+		p.field("Taken", taken(*b, now))
+		p.field("Holds", holds(*b))
+		p.field("You lose", lost(plan.RevisionsLost))
+	}
+	for i, state := range plan.State {
+		p.field(map[bool]string{true: "Now"}[i == 0], state)
+	}
+	p.masters(plan.Masters)
+	if len(plan.Steps) > 0 {
+		p.line("")
+		p.steps(plan)
+	}
+	p.line("")
+	p.findings(plan.Findings)
+	if plan.Command != "" {
+		p.line("")
+		p.line("This was a dry run. To do it:")
+		p.line("  %s", plan.Command)
+	}
+	return p.String()
+}
+
+func lost(revisions *int64) string {
+	if revisions == nil {
+		return "every write since then; the live data cannot say how many"
+	}
+	return "every write since then: " + count(*revisions, "revision")
+}
+
+func (p *page) masters(masters []restore.MasterPlan) {
+	layouts, names := group(masters, func(m restore.MasterPlan) (string, string) {
+		var rows page
+		stops := strings.Join(m.Stops, ", ")
+		rows.field("Stop", stops)
+		rows.field("Keep running", cmp.Or(strings.Join(m.KeepsRunning, ", "), "(there are no other static pods)"))
+		rows.field("Kubelet", map[bool]string{true: "restarted; containers keep running", false: "not restarted"}[m.RestartKubelet])
+		rows.field("Data", path.Join(m.DataDir, "member"))
+		rows.field("Log", m.WALDir)
+		rows.field("Old data to", cmp.Or(m.KeptIn, "(there is none)"))
+		if m.Address != m.Name {
+			return rows.String(), fmt.Sprintf("%s (%s)", m.Name, m.Address)
+		}
+		return rows.String(), m.Name
+	})
+	for _, layout := range layouts {
+		p.line("")
+		p.line("On %s:", strings.Join(names[layout], ", "))
+		p.WriteString(layout)
+	}
+}
+
+func (p *page) steps(plan restore.Preview) {
+	p.line("In the cluster:")
+	p.field("Left out", some(plan.Excluded))
+	var names []string
+	for _, step := range plan.Steps {
+		switch {
+		case step.Undo:
+			names = append(names, "undo "+step.Name)
+		case step.Name == plan.PauseBefore:
+			names = append(names, "PAUSE", step.Name)
+		default:
+			names = append(names, step.Name)
+		}
+	}
+	for label := "Steps"; len(names) > 0; label = "" {
+		row := min(len(names), 6)
+		p.field(label, strings.Join(names[:row], " > "))
+		names = names[row:]
+	}
+	if plan.PauseBefore != "" {
+		p.field("Pause", "before the controller managers and schedulers; operators that run as pods are not paused")
+	}
+	for _, step := range plan.Steps {
+		p.field("No undo", step.Irreversible)
+	}
+	if plan.Revision > 0 {
+		p.field("New revision", fmt.Sprint(plan.Revision))
+		p.field("Uncordon", cmp.Or(some(plan.Uncordon), "(no node)"))
+	}
+	p.cordoned(plan.Cordoned)
+	p.kept("Delete", plan.Deletes)
+}
+
+func (p *page) cordoned(nodes []restore.Cordoned) {
+	reasons, names := group(nodes, func(c restore.Cordoned) (string, string) { return c.Reason, c.Node })
+	for _, reason := range reasons {
+		p.field("Cordoned", some(names[reason])+": "+reason)
+	}
+}
+
+func (p *page) kept(label string, folders []restore.Kept) {
+	sizes := map[string]int64{}
+	paths, names := group(folders, func(k restore.Kept) (string, string) {
+		sizes[k.Path] += k.Size
+		return k.Path, k.Node
+	})
+	for _, folder := range paths {
+		p.field(label, fmt.Sprintf("%s on %s (%s in all)", folder, strings.Join(names[folder], ", "), size(sizes[folder])))
+	}
+}
+
+func (p *page) findings(findings checks.Findings) {
+	if len(findings.Faults()) == 0 {
+		p.line("Checks: passed")
+	} else {
+		p.line("Checks: REFUSED")
+	}
+	distinct, nodes := group(findings, func(f checks.Finding) (checks.Finding, string) {
+		node := f.Node
+		f.Node = ""
+		return f, node
+	})
+	for _, f := range distinct {
+		subject := f.Check
+		if len(nodes[f]) > 0 {
+			subject += " on " + strings.Join(nodes[f], ", ")
+		}
+		p.labelled(fmt.Sprintf("  %-9s", f.Severity), subject+": "+f.Message)
+		if f.Severity != checks.Fault {
+			continue
+		}
+		if f.Waivable {
+			f.Hint = strings.TrimPrefix(f.Hint+"; or ", "; or ") + "accept the risk with --waive " + f.Check
+		}
+		if f.Hint != "" {
+			p.labelled("           ", "-> "+f.Hint)
+		}
+	}
+}
+
+// Outcome is how a job that succeeded ended.
+func Outcome(action string, r restore.Result) string {
+	var p page
+	if action == "cleanup" {
+		p.line("Deleted %s of kept data.", count(int64(len(r.Deleted)), "folder"))
+		p.kept("Deleted", r.Deleted)
+		return p.String()
+	}
+	for i, state := range r.State {
+		if i == 0 {
+			p.line("Done: %s.", state)
+		} else {
+			p.line("%s%s.", strings.ToUpper(state[:1]), state[1:])
+		}
+	}
+	p.field("Run", r.Run)
+	if r.OutageSeconds > 0 {
+		p.field("API outage", fmt.Sprintf("%.1f s", r.OutageSeconds))
+	}
+	if r.Revision > 0 {
+		p.field("New revision", fmt.Sprint(r.Revision))
+	}
+	p.field("Uncordoned", some(r.Uncordoned))
+	p.cordoned(r.Cordoned)
+	for _, warning := range r.Warnings {
+		p.labelled("  Warning       ", warning)
+	}
+	return p.String()
+}

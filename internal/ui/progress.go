@@ -1,0 +1,132 @@
+package ui
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+)
+
+// quietLimit is how long a log may show no sign of a running task.
+const quietLimit = 15 * time.Second
+
+func (u *UI) animated() bool { return isTerminal(u.Stderr) && os.Getenv("TERM") != "dumb" }
+
+// Note implements progress.Reporter.
+func (u *UI) Note(format string, args ...any) { u.event("", fmt.Sprintf(format, args...)) }
+
+// Warn implements progress.Reporter.
+func (u *UI) Warn(format string, args ...any) { u.event("warning: ", fmt.Sprintf(format, args...)) }
+
+func (u *UI) event(label, text string) {
+	if !u.animated() {
+		label = time.Now().UTC().Format("2006-01-02T15:04:05.000Z ") + label
+	}
+	var p page
+	p.labelled(label, text)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	above := u.Stderr
+	if u.bar != nil {
+		above = u.bar.container
+	}
+	_, _ = io.WriteString(above, p.String())
+}
+
+type task struct {
+	ui    *UI
+	title string
+	size  int64
+	began time.Time
+	moved atomic.Int64
+	ended chan struct{}
+}
+
+// Begin implements progress.Reporter. Tasks come one at a time.
+func (u *UI) Begin(title string, size int64) progress.Task {
+	t := &task{ui: u, title: title, size: size, began: time.Now(), ended: make(chan struct{})}
+	if u.animated() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.hideBar()
+		u.bar = newBar(u.Stderr, t)
+	} else {
+		u.Note("%s", title)
+		go t.showLife()
+	}
+	return t
+}
+
+func (t *task) Write(p []byte) (int, error) {
+	t.moved.Add(int64(len(p)))
+	return len(p), nil
+}
+
+func (t *task) soFar() string {
+	elapsed := fmt.Sprintf("%.0f s", time.Since(t.began).Seconds())
+	if t.size == 0 {
+		return elapsed
+	}
+	return fmt.Sprintf("%s of %s, %s", size(min(t.moved.Load(), t.size)), size(t.size), elapsed)
+}
+
+func (t *task) showLife() {
+	for {
+		select {
+		case <-t.ended:
+			return
+		case <-time.After(quietLimit):
+			t.ui.Note("%s: %s", t.title, t.soFar())
+		}
+	}
+}
+
+func (t *task) End(err error) {
+	close(t.ended)
+	t.ui.mu.Lock()
+	t.ui.hideBar()
+	t.ui.mu.Unlock()
+	verdict := "done in"
+	if err != nil {
+		verdict = "failed after"
+	}
+	t.ui.Note("%s: %s %.1f s", t.title, verdict, time.Since(t.began).Seconds())
+}
+
+type bar struct {
+	container *mpb.Progress
+	line      *mpb.Bar
+}
+
+func newBar(w io.Writer, t *task) *bar {
+	container := mpb.New(mpb.WithOutput(w), mpb.WithRefreshRate(100*time.Millisecond))
+	filler := mpb.BarFillerFunc(func(w io.Writer, s decor.Statistics) error {
+		width := min(s.AvailableWidth-2, 30)
+		if t.size == 0 || width < 1 {
+			return nil
+		}
+		full := int(int64(width) * min(t.moved.Load(), t.size) / t.size)
+		_, err := fmt.Fprintf(w, "[%s%s]", strings.Repeat("=", full), strings.Repeat(" ", width-full))
+		return err
+	})
+	line, _ := container.Add(0, filler, // It fails only after Wait.
+		mpb.PrependDecorators(decor.Spinner(nil), decor.Name(" "+clean(t.title))),
+		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return t.soFar() })))
+	return &bar{container, line}
+}
+
+// hideBar clears the bar's line. The caller holds u.mu.
+func (u *UI) hideBar() {
+	if u.bar != nil {
+		u.bar.line.Abort(true)
+		u.bar.container.Wait()
+		u.bar = nil
+	}
+}

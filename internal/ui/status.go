@@ -1,0 +1,52 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Status shows the latest run, the masters, and what to do next.
+func Status(s restore.Status, now time.Time) string {
+	var p page
+	if run := s.Current; run == nil {
+		p.line("No run is on record.")
+	} else {
+		p.line("The %s %s is %s.", run.Kind, run.ID, run.State)
+		p.field("Began", fmt.Sprintf("%s (%s), by %s", moment(run.Created), age(run.Created, now), run.Operator))
+		p.field("From", cmp.Or(run.Source.Backup, "the data that run "+run.Source.KeptBy+" kept"))
+		p.field("Last step", run.Step)
+		if run.Failure != "" {
+			p.labelled("  Stopped by    ", run.Failure)
+		}
+	}
+	for _, state := range s.State {
+		p.field("State", state)
+	}
+	if s.LockHolder != "" {
+		p.field("At work now", s.LockHolder)
+	}
+	p.kept("Kept", s.Kept)
+	p.line("")
+	rows := [][]string{{"MASTER", "ETCD", "API SERVER", "CONTROLLER MANAGER", "SCHEDULER", "QUORUM"}}
+	for _, m := range s.Masters {
+		row := []string{m.Name}
+		for _, component := range staticpods.Components() {
+			row = append(row, cmp.Or(m.Pods[string(component)], "unknown"))
+		}
+		rows = append(rows, append(row, map[bool]string{true: "yes", false: "no"}[m.Quorum]))
+	}
+	p.table(rows)
+	for _, m := range s.Masters {
+		if m.Error != "" {
+			p.labelled("problem: ", m.Name+": "+m.Error)
+		}
+	}
+	for _, hint := range s.Hints {
+		p.line("hint: %s", hint)
+	}
+	return p.String()
+}

@@ -1,0 +1,131 @@
+// Package ui shows events and results as text or JSON, and asks the operator's questions.
+package ui
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+)
+
+// UI is one command's terminal. Results go to Stdout, and everything else to Stderr.
+type UI struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// JSON makes the result one document, which Finish prints.
+	JSON bool
+
+	document any
+	writeErr error
+
+	mu  sync.Mutex
+	bar *bar
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// Result shows a result: as text at once, or as JSON when the command ends. A later result replaces an earlier one in JSON.
+func (u *UI) Result(document any, text string) {
+	if u.document = document; !u.JSON {
+		if _, err := io.WriteString(u.Stdout, text); err != nil {
+			u.writeErr = err
+		}
+	}
+}
+
+// Aside shows text that is not the command's result.
+func (u *UI) Aside(text string) { _, _ = io.WriteString(u.Stderr, text) }
+
+// Path is a path as a result. A script gets it byte for byte.
+func (u *UI) Path(path string) string {
+	if isTerminal(u.Stdout) {
+		path = clean(path)
+	}
+	return path + "\n"
+}
+
+type failure struct {
+	Message  string       `json:"message"`
+	ExitCode outcome.Code `json:"exitCode"`
+	State    []string     `json:"state"`
+	Hints    []string     `json:"hints"`
+}
+
+// Finish reports how the command ended, and returns its exit code.
+func (u *UI) Finish(err error) outcome.Code {
+	var f *failure
+	if err != nil {
+		described := outcome.Of(err)
+		f = &failure{described.Error(), described.Code, append([]string{}, described.State...), append([]string{}, described.Hints...)}
+		var p page
+		p.labelled("error: ", f.Message)
+		for _, state := range f.State {
+			p.labelled("state: ", state)
+		}
+		for _, hint := range f.Hints {
+			p.labelled("hint:  ", hint)
+		}
+		u.Aside(p.String())
+	}
+	if u.JSON && (u.document != nil || f != nil) {
+		u.writeErr = writeDocument(u.Stdout, u.document, f)
+	}
+	switch {
+	case f != nil:
+		return f.ExitCode
+	case u.writeErr != nil:
+		u.Aside(fmt.Sprintf("error: the command succeeded, and its result could not be printed: %v\n", u.writeErr))
+		return outcome.Failed
+	}
+	return outcome.Done
+}
+
+// writeDocument adds the failure, if there is one, to the document's fields.
+func writeDocument(w io.Writer, document any, f *failure) error {
+	var fields [][]byte
+	for _, part := range []any{document, struct {
+		Error *failure `json:"error,omitempty"`
+	}{f}} {
+		text, err := json.Marshal(part)
+		if err != nil {
+			return err
+		}
+		if len(text) > 2 && text[0] == '{' {
+			fields = append(fields, text[1:len(text)-1])
+		}
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, fmt.Appendf(nil, "{%s}\n", bytes.Join(fields, []byte(","))), "", "  "); err != nil {
+		return err
+	}
+	_, err := indented.WriteTo(w)
+	return err
+}
+
+// clean spells out whatever could steer a terminal. Names and messages come from nodes and backups (invariant 11).
+func clean(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 || !unicode.IsGraphic(r) {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		} else {
+			out.WriteRune(r)
+		}
+		text = text[size:]
+	}
+	return out.String()
+}

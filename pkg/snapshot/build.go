@@ -13,6 +13,8 @@ import (
 	etcdutl "go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	"go.uber.org/zap"
+
+	"github.com/etcd-restore/etcd-restore/internal/guard"
 )
 
 // Cluster describes the cluster to start from a snapshot.
@@ -66,7 +68,7 @@ func (f *File) Build(ctx context.Context, dir string, c Cluster) (Built, error) 
 		return Built{}, err
 	}
 	var built Built
-	err = guarded(func(lg *zap.Logger) (err error) {
+	err = guard.Run(func(lg *zap.Logger) (err error) {
 		built, err = f.build(ctx, lg, dir, c, peers)
 		return err
 	})

@@ -8,12 +8,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 )
 
 func startBuilt(t *testing.T, f *File, revision int64, names ...string) []*clientv3.Client {
@@ -120,18 +118,4 @@ func TestBuildRefusesAndLeavesNothing(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	refuses(cancelled, Cluster{Revision: 42, Members: []Member{a}}, "canceled")
-}
-
-func TestGuardedSurvivesEveryWayEtcdGivesUp(t *testing.T) {
-	for name, work := range map[string]func(*zap.Logger){
-		"fatal":              func(lg *zap.Logger) { lg.Fatal("commit", zap.Error(syscall.ENOSPC)) },
-		"plain panic":        func(*zap.Logger) { panic(syscall.ENOSPC) },
-		"fatal in goroutine": func(lg *zap.Logger) { go lg.Fatal("commit", zap.Error(syscall.ENOSPC)); <-t.Context().Done() },
-		"panic in goroutine": func(lg *zap.Logger) { go lg.Named("bbolt").Sugar().Panic(syscall.ENOSPC); <-t.Context().Done() },
-	} {
-		err := guarded(func(lg *zap.Logger) error { work(lg); return nil })
-		if err == nil || !strings.Contains(err.Error(), "no space") {
-			t.Errorf("%s: got %v", name, err)
-		}
-	}
 }

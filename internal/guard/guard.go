@@ -1,4 +1,5 @@
-package snapshot
+// Package guard turns the ways in which etcd's libraries give up into errors.
+package guard
 
 import (
 	"fmt"
@@ -7,9 +8,9 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// guarded runs etcd's library code, which reports a failed write by logging at
+// Run runs etcd's library code, which reports a failed write by logging at
 // Panic or Fatal level, sometimes from a goroutine of its own.
-func guarded(work func(*zap.Logger) error) error {
+func Run(work func(*zap.Logger) error) error {
 	result := make(firstResult, 1)
 	go func() {
 		defer func() {

@@ -82,21 +82,26 @@ func (d *Dialer) agentSigners(socket string) []ssh.Signer {
 	if socket == "" {
 		return nil
 	}
-	if d.agents[socket] == nil {
-		conn, err := net.DialTimeout("unix", socket, d.options.Timeout)
-		if err != nil {
-			d.warn("the SSH agent does not answer: %v", err)
-			return nil
+	if shared := d.agents[socket]; shared != nil {
+		if signers, err := shared.signers(d.options.Timeout); err == nil {
+			return signers
 		}
-		d.agents[socket] = &sharedAgent{Conn: conn, client: agent.NewClient(conn)}
+		_ = shared.Close() // The agent may have been restarted.
+		delete(d.agents, socket)
 	}
-	shared := d.agents[socket]
-	stuck := time.AfterFunc(d.options.Timeout, func() { _ = shared.Close() })
-	defer stuck.Stop()
-	signers, err := shared.client.Signers()
+	conn, err := net.DialTimeout("unix", socket, d.options.Timeout)
+	if err != nil {
+		d.warn("the SSH agent does not answer: %v", err)
+		return nil
+	}
+	shared := &sharedAgent{Conn: conn, client: agent.NewClient(conn)}
+	signers, err := shared.signers(d.options.Timeout)
 	if err != nil {
 		d.warn("the SSH agent does not list its keys: %v", err)
+		_ = conn.Close()
+		return nil
 	}
+	d.agents[socket] = shared
 	return signers
 }
 
@@ -104,6 +109,12 @@ func (d *Dialer) agentSigners(socket string) []ssh.Signer {
 type sharedAgent struct {
 	net.Conn
 	client agent.Agent
+}
+
+func (a *sharedAgent) signers(timeout time.Duration) ([]ssh.Signer, error) {
+	stuck := time.AfterFunc(timeout, func() { _ = a.Close() })
+	defer stuck.Stop()
+	return a.client.Signers()
 }
 
 func (d *Dialer) loadKey(file string, inAgent []ssh.Signer, ask func(func())) (ssh.Signer, error) {

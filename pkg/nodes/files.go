@@ -39,7 +39,7 @@ walk() {
     [ "$5" -gt "$limit" ] || base64 <"$file" || [ ! -e "$file" ]
     printf '\0'
   elif [ -d "$top$1" ] && [ "$2" -lt "$deepest" ]; then
-    for entry in "$top$1"/* "$top$1"/.[!.]*; do walk "${entry#"$top"}" $(($2 + 1)); done
+    for entry in "$top$1"/* "$top$1"/.[!.]* "$top$1"/..?*; do walk "${entry#"$top"}" $(($2 + 1)); done
   fi
 }
 index=0
@@ -72,7 +72,7 @@ func parseFiles(out string, paths []string) ([]File, error) {
 		if err != nil || index < 0 || index >= len(paths) {
 			return nil, errListing
 		}
-		if _, err := fmt.Sscan(fields[2], &mode, &links, &file.UID, &file.GID, &file.Size); err != nil || len(mode) < 10 {
+		if _, err := fmt.Sscan(fields[2], &mode, &links, &file.UID, &file.GID, &file.Size); err != nil || len(mode) < 10 || file.Size < 0 {
 			return nil, errListing
 		}
 		file.Path = path.Join("/", paths[index], path.Clean("/"+fields[1]))
@@ -89,7 +89,7 @@ func parseFiles(out string, paths []string) ([]File, error) {
 		}
 		files = append(files, file)
 	}
-	if len(fields) != 1 {
+	if len(fields) != 1 || fields[0] != "" {
 		return nil, errListing
 	}
 	return files, nil
@@ -98,6 +98,9 @@ func parseFiles(out string, paths []string) ([]File, error) {
 // ReaderAt reads parts of a large file, with a round trip for each call.
 func (n *Node) ReaderAt(ctx context.Context, file string) io.ReaderAt {
 	return readerAtFunc(func(p []byte, offset int64) (int, error) {
+		if offset < 0 {
+			return 0, fmt.Errorf("read %s: negative offset", file)
+		}
 		const block = 4096
 		skip := int(offset % block)
 		out, err := n.Run(ctx, Command{

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
@@ -33,8 +34,9 @@ func (d *Dialer) loadHostKeys(t target) (hostKeys, error) {
 		if err != nil {
 			continue // As for ssh, a file that cannot be read knows no hosts.
 		}
+		d.warnOfJunk(file, text)
 		if _, err := xknownhosts.New(file); err != nil {
-			if file, err = d.withoutJunk(file, text); err != nil {
+			if file, err = withoutJunk(text); err != nil {
 				return hostKeys{}, err
 			}
 			copies = append(copies, file)
@@ -45,18 +47,48 @@ func (d *Dialer) loadHostKeys(t target) (hostKeys, error) {
 	if err != nil {
 		return hostKeys{}, fmt.Errorf("read known_hosts: %w", err)
 	}
-	keys := hostKeys{db: db, name: t.hostPort()}
-	if t.keyAlias != "" {
-		keys.name = net.JoinHostPort(t.keyAlias, "22")
-	} else if other := net.JoinHostPort(t.otherName, t.port); t.otherName != "" && len(db.HostKeys(keys.name)) == 0 && len(db.HostKeys(other)) > 0 {
-		keys.name = other
+	// ssh records names in lower case, and the library matches them exactly.
+	named := func(host, port string) hostKeys { return hostKeys{db, net.JoinHostPort(strings.ToLower(host), port)} }
+	keys, other := named(t.host, t.port), named(t.otherName, t.port)
+	switch {
+	case t.keyAlias != "":
+		return named(t.keyAlias, "22"), nil
+	case t.otherName == "" || keys.hasOwnKey():
+		return keys, nil
+	case other.hasOwnKey() || other.hasAuthority() && !keys.hasAuthority():
+		return other, nil
 	}
 	return keys, nil
 }
 
+// hasOwnKey leaves out certificate authorities, which the library counts as keys of every host that they cover.
+func (k hostKeys) hasOwnKey() bool {
+	return slices.ContainsFunc(k.db.HostKeys(k.name), func(key knownhosts.PublicKey) bool { return !key.Cert })
+}
+
+func (k hostKeys) hasAuthority() bool {
+	return slices.ContainsFunc(k.db.HostKeys(k.name), func(key knownhosts.PublicKey) bool { return key.Cert })
+}
+
+// warnOfJunk names the lines that the library skips without a word.
+func (d *Dialer) warnOfJunk(file string, text []byte) {
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		fields := bytes.Fields(line)
+		if len(fields) == 0 || fields[0][0] == '#' {
+			continue
+		}
+		if fields[0][0] == '@' {
+			fields = fields[1:]
+		}
+		if _, _, _, _, _, err := ssh.ParseKnownHosts(bytes.Join(fields[:min(3, len(fields))], []byte(" "))); err != nil {
+			d.warn("ignoring line %d of %s, which is not a host key", i+1, file)
+		}
+	}
+}
+
 // withoutJunk copies a known_hosts file with its malformed lines blanked, since the library
-// rejects a whole file for one of them and ssh does not.
-func (d *Dialer) withoutJunk(file string, text []byte) (string, error) {
+// rejects a whole file for some of them and ssh does not.
+func withoutJunk(text []byte) (string, error) {
 	clean, err := os.CreateTemp("", "known_hosts")
 	if err != nil {
 		return "", err
@@ -68,7 +100,6 @@ func (d *Dialer) withoutJunk(file string, text []byte) (string, error) {
 			return "", err
 		}
 		if _, err := xknownhosts.New(clean.Name()); err != nil {
-			d.warn("ignoring line %d of %s, which is not a host key", i+1, file)
 			lines[i] = nil
 		}
 	}
@@ -77,12 +108,21 @@ func (d *Dialer) withoutJunk(file string, text []byte) (string, error) {
 
 // algorithms puts the recorded kinds of key first, or a server with several would seem to have changed its key.
 // The others follow so that a server with none of the recorded kinds is reported as changed.
-func (k hostKeys) algorithms() []string {
-	algorithms := k.db.HostKeyAlgorithms(k.name)
-	for _, other := range []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256} {
-		if !slices.Contains(algorithms, other) {
-			algorithms = append(algorithms, other)
+func (k hostKeys) algorithms() (algorithms []string) {
+	const certificate = "-cert-v01@openssh.com"
+	recorded := slices.DeleteFunc(k.db.HostKeyAlgorithms(k.name), func(kind string) bool { return kind == "" || strings.HasSuffix(kind, certificate) })
+	others := slices.DeleteFunc(
+		[]string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256},
+		func(kind string) bool { return slices.Contains(recorded, kind) })
+	// An authority can certify any kind of key, whatever its own kind is.
+	certified := k.hasAuthority()
+	for _, kinds := range [][]string{recorded, others} {
+		for _, kind := range kinds {
+			if certified {
+				algorithms = append(algorithms, strings.TrimSuffix(kind, "@openssh.com")+certificate)
+			}
 		}
+		algorithms = append(algorithms, kinds...)
 	}
 	return algorithms
 }
@@ -104,9 +144,9 @@ func (d *Dialer) checkHostKey(t target, key ssh.PublicKey) error {
 	}
 	host, fingerprint := knownhosts.Normalize(keys.name), key.Type()+" "+ssh.FingerprintSHA256(key)
 	switch {
-	case knownhosts.IsHostKeyChanged(err):
+	case knownhosts.IsHostKeyChanged(err) && keys.hasOwnKey():
 		return fmt.Errorf("the host key of %s has changed, to %s; if the machine was reinstalled, run: ssh-keygen -R %s", host, fingerprint, Quote(host))
-	case !knownhosts.IsHostUnknown(err):
+	case !errors.As(err, new(*xknownhosts.KeyError)):
 		return err
 	}
 	switch t.strict {

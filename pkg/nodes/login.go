@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os/exec"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -76,6 +74,8 @@ func (d *Dialer) login(ctx context.Context, t target) (*ssh.Client, error) {
 		return nil, context.Cause(ctx)
 	case timedOut.Load():
 		return nil, fmt.Errorf("%w to %s: no SSH login within %s", errUnreachable, t.hostPort(), d.options.Timeout)
+	case trusted == nil && proxyFailure(conn) != nil:
+		return nil, fmt.Errorf("%w to %s: %w", errUnreachable, t.hostPort(), proxyFailure(conn))
 	case strings.Contains(err.Error(), "unable to authenticate"):
 		return nil, fmt.Errorf("%s does not accept any offered key for the user %q; check the user and the key", t.hostPort(), t.user)
 	}
@@ -111,22 +111,6 @@ func (d *Dialer) reach(ctx context.Context, t target) (conn net.Conn, err error)
 		return nil, fmt.Errorf("%w to %s: %w", errUnreachable, t.hostPort(), err)
 	}
 	return conn, nil
-}
-
-func startProxy(command string) (net.Conn, error) {
-	ours, theirs := net.Pipe()
-	cmd := exec.Command("sh", "-c", "exec "+command)
-	cmd.Stdin, cmd.Stdout = theirs, theirs
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C must not cut the link in mid-step.
-	cmd.WaitDelay = time.Second
-	if err := cmd.Start(); err != nil {
-		return nil, fmt.Errorf("start the ProxyCommand: %w", err)
-	}
-	go func() {
-		_ = cmd.Wait()
-		_ = theirs.Close()
-	}()
-	return closeWith{ours, cmd.Process.Kill}, nil
 }
 
 // closeWith is a connection that depends on something else, which goes when it does.

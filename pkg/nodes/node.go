@@ -13,6 +13,7 @@ import (
 	"io"
 	"net"
 	"path"
+	"slices"
 	"strings"
 	"time"
 )
@@ -55,6 +56,17 @@ func (e *ExitError) Error() string {
 		return fmt.Sprintf("the command exited with status %d", e.Status)
 	}
 	return e.Stderr
+}
+
+// startError is a failure before the script began. It is not an ExitError: the status is not
+// the script's, so no caller may read a meaning into it.
+type startError struct {
+	status         int
+	stdout, stderr string
+}
+
+func (e *startError) Error() string {
+	return fmt.Sprintf("the shell did not start (status %d): %s", e.status, strings.TrimSpace(e.stdout+"\n"+e.stderr))
 }
 
 // transport is a way to a machine. run returns the command line's exit status.
@@ -115,6 +127,9 @@ func (n *Node) Close() error { return n.transport.close() }
 
 // Run runs a command and returns its output. A script that fails gives an *ExitError.
 func (n *Node) Run(ctx context.Context, c Command) ([]byte, error) {
+	if slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
+		return nil, errors.New("an argument holds a NUL byte") // sshd would drop the whole connection.
+	}
 	if !c.ReadOnly {
 		if n.readOnly {
 			return nil, ErrReadOnly
@@ -147,17 +162,18 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	if c.Stdout == nil {
 		c.Stdout = &result
 	}
+	var broken streamFailure
 	var inputs []io.Reader
 	if n.password != "" {
 		inputs = append(inputs, strings.NewReader(n.password+"\n"))
 	}
 	if c.Stdin != nil {
-		inputs = append(inputs, io.TeeReader(c.Stdin, moved))
+		inputs = append(inputs, io.TeeReader(broken.reader(c.Stdin), moved))
 	}
 	// Login scripts and sudo may print, so the script's own output starts after a marker.
 	marker := rand.Text()
-	stdout := &afterMarker{marker: []byte(marker + "\n"), next: io.MultiWriter(c.Stdout, moved)}
-	var login, failure tail
+	var greeting, login, failure tail
+	stdout := &afterMarker{marker: []byte(marker + "\n"), before: &greeting, next: io.MultiWriter(broken.writer(c.Stdout), moved)}
 	stderr := &afterMarker{marker: stdout.marker, before: &login, next: &failure}
 	script := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
 	line := n.sudo + Quote(append([]string{"sh", "-c", script, "etcd-restore"}, c.Args...)...)
@@ -166,11 +182,12 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, context.Cause(ctx)
+	case broken.err() != nil:
+		return nil, broken.err()
 	case err != nil:
 		return nil, err
 	case !stdout.found:
-		// Not an ExitError: the status is not the script's, so nobody may read a meaning into it.
-		return nil, fmt.Errorf("the shell did not start (status %d): %s", status, login.String())
+		return nil, &startError{status: status, stdout: greeting.String(), stderr: login.String()}
 	case status != 0:
 		return nil, &ExitError{Status: status, Stderr: failure.String()}
 	}
@@ -188,35 +205,4 @@ func Quote(words ...string) string {
 		quoted[i] = word
 	}
 	return strings.Join(quoted, " ")
-}
-
-// becomeRoot finds out whether commands need sudo, and whether sudo needs a password.
-func (n *Node) becomeRoot(ctx context.Context, password func() (string, error)) error {
-	whoami := Command{Script: "id -u", ReadOnly: true, Patience: 30 * time.Second}
-	id, err := n.Run(ctx, whoami)
-	if err != nil || strings.TrimSpace(string(id)) == "0" {
-		return err
-	}
-	n.sudo = "sudo -n "
-	if _, err = n.Run(ctx, whoami); err == nil || errors.Is(err, ErrConnectionLost) || ctx.Err() != nil {
-		return err
-	}
-	if password == nil || !wantsPassword(err) {
-		return fmt.Errorf("%w: %w", ErrSudo, err)
-	}
-	if n.password, err = password(); err != nil {
-		return fmt.Errorf("%w: %w", ErrSudo, err)
-	}
-	// With -k sudo always reads the password. If it did not, the password would reach the script's input.
-	n.sudo = "sudo -k -S -p '' "
-	if _, err = n.Run(ctx, whoami); err != nil {
-		return fmt.Errorf("%w with the given password: %w", ErrSudo, err)
-	}
-	return nil
-}
-
-// wantsPassword rules out the failures that a password cannot mend. sudo's own wording is translated,
-// so it cannot be matched directly.
-func wantsPassword(err error) bool {
-	return !strings.Contains(err.Error(), "(status 127)") && !strings.Contains(err.Error(), "tty")
 }

@@ -4,16 +4,47 @@ import (
 	"bytes"
 	"io"
 	"strings"
+	"sync/atomic"
 )
 
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+// streamFailure remembers the first error of a caller's input or output. A script cannot report
+// it: to the script, an input that failed is one that ended.
+type streamFailure struct{ first atomic.Pointer[error] }
+
+func (f *streamFailure) note(n int, err error) (int, error) {
+	if err != nil && err != io.EOF {
+		f.first.CompareAndSwap(nil, &err)
+	}
+	return n, err
+}
+
+func (f *streamFailure) reader(r io.Reader) io.Reader {
+	return readerFunc(func(p []byte) (int, error) { return f.note(r.Read(p)) })
+}
+
+func (f *streamFailure) writer(w io.Writer) io.Writer {
+	return writerFunc(func(p []byte) (int, error) { return f.note(w.Write(p)) })
+}
+
+func (f *streamFailure) err() error {
+	if err := f.first.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // afterMarker passes on what follows a marker.
 type afterMarker struct {
 	marker []byte
-	before *tail // optional
+	before *tail
 	next   io.Writer
 	held   []byte
 	found  bool
@@ -23,9 +54,7 @@ func (a *afterMarker) Write(p []byte) (int, error) {
 	if a.found {
 		return a.next.Write(p)
 	}
-	if a.before != nil {
-		_, _ = a.before.Write(p)
-	}
+	_, _ = a.before.Write(p)
 	a.held = append(a.held, p...)
 	_, rest, found := bytes.Cut(a.held, a.marker)
 	if !found {

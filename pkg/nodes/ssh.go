@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -22,6 +21,7 @@ type sshTransport struct {
 	dialer  *Dialer
 	target  target
 	dialing chan struct{} // held while logging in
+	running atomic.Int32  // sessions in use
 
 	mu      sync.Mutex
 	clients []*ssh.Client
@@ -89,25 +89,43 @@ func (s *sshTransport) close() error {
 	return nil
 }
 
-func (s *sshTransport) session(ctx context.Context) (*ssh.Session, error) {
-	for i := 0; ; i++ {
-		client, err := s.client(ctx, i%maxConnections)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrConnectionLost, err)
+// open opens a channel on the i-th connection. A connection that turns out to be dead is replaced
+// once, which is safe because nothing has run yet.
+func (s *sshTransport) open(ctx context.Context, i int, channel func(*ssh.Client) error) (err error) {
+	for range 2 {
+		var client *ssh.Client
+		if client, err = s.client(ctx, i); err != nil {
+			break
 		}
-		session, err := client.NewSession()
-		switch {
-		case err == nil:
-			return session, nil
-		case !errors.As(err, new(*ssh.OpenChannelError)):
-			s.drop(client)
-			return nil, fmt.Errorf("%w: %w", ErrConnectionLost, err)
-		case i >= 20*maxConnections:
+		if err = channel(client); err == nil || ctx.Err() != nil || errors.As(err, new(*ssh.OpenChannelError)) {
+			return err
+		}
+		s.drop(client)
+	}
+	return fmt.Errorf("%w: %w", ErrConnectionLost, err)
+}
+
+func (s *sshTransport) session(ctx context.Context) (session *ssh.Session, err error) {
+	for i, refusals := 0, 0; ctx.Err() == nil; i++ {
+		err = s.open(ctx, i%maxConnections, func(client *ssh.Client) (err error) {
+			session, err = client.NewSession()
+			return err
+		})
+		if errors.Is(err, ErrConnectionLost) || !errors.As(err, new(*ssh.OpenChannelError)) {
+			return session, err
+		}
+		// While our own commands hold the sessions, this one waits its turn.
+		if refusals++; s.running.Load() > 0 {
+			refusals = 0
+		}
+		if refusals > 10*maxConnections {
 			return nil, fmt.Errorf("sshd refuses to open a session; check its MaxSessions: %w", err)
-		case i >= maxConnections:
+		}
+		if i >= maxConnections {
 			time.Sleep(20 * time.Millisecond)
 		}
 	}
+	return nil, context.Cause(ctx)
 }
 
 func (s *sshTransport) run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
@@ -152,6 +170,8 @@ func (s *sshTransport) execute(ctx context.Context, line string, stdin io.Reader
 	if err != nil {
 		return err
 	}
+	s.running.Add(1)
+	defer s.running.Add(-1)
 	context.AfterFunc(ctx, func() { _ = session.Close() })
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -173,60 +193,4 @@ func (s *sshTransport) execute(ctx context.Context, line string, stdin io.Reader
 		return ErrConnectionLost
 	}
 	return err
-}
-
-func (s *sshTransport) dial(ctx context.Context, address string) (net.Conn, error) {
-	client, err := s.client(ctx, 0)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrConnectionLost, err)
-	}
-	tunnel, err := client.DialContext(ctx, "tcp", address)
-	if err == nil {
-		return withDeadlines(tunnel), nil
-	}
-	failure, rejected := errors.AsType[*ssh.OpenChannelError](err)
-	switch {
-	case ctx.Err() != nil:
-		return nil, fmt.Errorf("%s does not answer: %w", address, context.Cause(ctx))
-	case !rejected:
-		return nil, fmt.Errorf("%w: %w", ErrConnectionLost, err)
-	case failure.Reason == ssh.Prohibited:
-		return s.dialAround(ctx, address)
-	case strings.Contains(strings.ToLower(failure.Message), "refused"):
-		return nil, fmt.Errorf("%s: %w", address, ErrRefused)
-	}
-	return nil, fmt.Errorf("%s: %s", address, failure.Message)
-}
-
-// dialAround connects from this machine, for a node whose sshd forbids forwarding.
-func (s *sshTransport) dialAround(ctx context.Context, address string) (net.Conn, error) {
-	host, _, _ := net.SplitHostPort(address)
-	nodeIsHere := isLoopback(s.target.host) && s.target.jump == nil && s.target.proxyCommand == ""
-	if isLoopback(host) && !nodeIsHere {
-		return nil, fmt.Errorf("sshd forbids forwarding, and %s can be reached only from the node", address)
-	}
-	conn, err := dialDirect(ctx, address)
-	if err != nil && !errors.Is(err, ErrRefused) {
-		return nil, fmt.Errorf("sshd forbids forwarding, and a direct connection fails: %w", err)
-	}
-	return conn, err
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback()
-}
-
-// withDeadlines gives a tunnel the deadlines that TLS, HTTP and gRPC rely on and SSH channels lack.
-func withDeadlines(tunnel net.Conn) net.Conn {
-	ours, theirs := net.Pipe()
-	go func() {
-		_, _ = io.CopyBuffer(theirs, tunnel, make([]byte, 256<<10))
-		_ = theirs.Close()
-	}()
-	go func() {
-		_, _ = io.Copy(tunnel, theirs)
-		_ = tunnel.Close()
-	}()
-	return ours
 }

@@ -2,13 +2,18 @@ package nodes
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/kevinburke/ssh_config"
@@ -17,8 +22,9 @@ import (
 // sshConfig answers what ssh would do for a host.
 type sshConfig struct {
 	files []*ssh_config.Config
-	// The library knows only some Match criteria. For a file that uses others, ssh itself is asked.
-	askSSH []string
+	// In place of those, ssh itself may be asked about a file, or about its default ones.
+	askSSH bool
+	file   string
 }
 
 // settings returns a keyword's values for one host, most specific first.
@@ -31,39 +37,53 @@ func (s settings) first(keyword string) string {
 	return ""
 }
 
+// The library misreads most forms of Match, and Include with quotes or another $HOME. Nor can it
+// tell whether ProxyCommand or ProxyJump came first. Without ssh, it is still good for the last two.
+var (
+	betterReadBySSH = regexp.MustCompile(`(?im)^\s*(match|include|proxycommand)[\s=]`)
+	onlyReadBySSH   = regexp.MustCompile(`(?im)^\s*match[\s=]`)
+)
+
 func loadSSHConfig(file, home string) (*sshConfig, error) {
-	const system = "/etc/ssh/ssh_config"
-	paths, askSSH := []string{filepath.Join(home, ".ssh", "config"), system}, []string{"-G"}
-	if file != "" {
-		paths, askSSH = []string{file}, []string{"-G", "-F", file}
+	path := cmp.Or(file, filepath.Join(home, ".ssh", "config"))
+	text, err := os.ReadFile(path)
+	if err != nil && (file != "" || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission)) {
+		return nil, fmt.Errorf("read the SSH configuration: %w", err)
 	}
-	config := new(sshConfig)
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		if file == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
-			continue
+	_, err = exec.LookPath("ssh")
+	hasSSH := err == nil
+	viaSSH := &sshConfig{askSSH: true, file: path}
+	// Left alone, ssh reads the system's file too, but it looks for the user's without regard to $HOME.
+	if account, err := user.Current(); file == "" && err == nil && account.HomeDir == home {
+		viaSSH.file = ""
+	}
+	if hasSSH && betterReadBySSH.Match(text) {
+		return viaSSH, nil
+	}
+	parsed, err := ssh_config.DecodeBytes(text)
+	if onlyReadBySSH.Match(text) {
+		err = errors.New("it uses Match")
+	}
+	if err != nil && hasSSH {
+		return viaSSH, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; install ssh, which can read it, or name a simpler file", path, err)
+	}
+	config := &sshConfig{files: []*ssh_config.Config{parsed}}
+	if file == "" {
+		// It may be missing, and distributions use Match there for cipher policy, which does not concern us.
+		text, _ := os.ReadFile("/etc/ssh/ssh_config")
+		if system, err := ssh_config.DecodeBytes(text); err == nil {
+			config.files = append(config.files, system)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("read the SSH configuration: %w", err)
-		}
-		parsed, err := ssh_config.DecodeBytes(text)
-		if err == nil {
-			config.files = append(config.files, parsed)
-			continue
-		}
-		if path == system {
-			continue // Distributions use Match there for cipher policy, which does not concern us.
-		}
-		if _, missing := exec.LookPath("ssh"); missing != nil {
-			return nil, fmt.Errorf("%s: %w; install ssh, which can read it, or name a simpler file", path, err)
-		}
-		return &sshConfig{askSSH: askSSH}, nil
 	}
 	return config, nil
 }
 
-func (c *sshConfig) lookup(ctx context.Context, alias string) (settings, error) {
-	if c.askSSH == nil {
+// lookup returns the settings for a host. login is the user, if the caller has chosen one.
+func (c *sshConfig) lookup(ctx context.Context, login, alias string) (settings, error) {
+	if !c.askSSH {
 		return func(keyword string) (values []string) {
 			for _, file := range c.files {
 				found, _ := file.GetAll(alias, keyword) // It fails only for node types that its parser never makes.
@@ -72,7 +92,28 @@ func (c *sshConfig) lookup(ctx context.Context, alias string) (settings, error) 
 			return values
 		}, nil
 	}
-	cmd := exec.CommandContext(ctx, "ssh", append(c.askSSH[:len(c.askSSH):len(c.askSSH)], "--", alias)...)
+	values, err := askSSH(ctx, c.file, login, alias)
+	if err != nil {
+		return nil, err
+	}
+	// ssh prints its defaults too, and they must not hide what a peer inherits.
+	defaults, err := askSSH(ctx, os.DevNull, login, alias)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(values, func(keyword string, value []string) bool { return slices.Equal(value, defaults[keyword]) })
+	return func(keyword string) []string { return values[strings.ToLower(keyword)] }, nil
+}
+
+func askSSH(ctx context.Context, file, login, alias string) (map[string][]string, error) {
+	args := []string{"-G"}
+	if file != "" {
+		args = append(args, "-F", file)
+	}
+	if login != "" {
+		args = append(args, "-l", login)
+	}
+	cmd := exec.CommandContext(ctx, "ssh", append(args, "--", alias)...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -84,11 +125,5 @@ func (c *sshConfig) lookup(ctx context.Context, alias string) (settings, error) 
 		keyword, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		values[keyword] = append(values[keyword], value)
 	}
-	// ssh prints its defaults too, and they must not hide what a peer inherits.
-	for keyword, standard := range map[string]string{"hostname": alias, "port": "22", "user": localUser()} {
-		if len(values[keyword]) == 1 && values[keyword][0] == standard {
-			delete(values, keyword)
-		}
-	}
-	return func(keyword string) []string { return values[strings.ToLower(keyword)] }, nil
+	return values, nil
 }

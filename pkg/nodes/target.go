@@ -71,7 +71,7 @@ func checkHost(host string) error {
 
 // hasEntry reports whether the SSH configuration says where a name leads.
 func (d *Dialer) hasEntry(ctx context.Context, name string) bool {
-	s, err := d.config.lookup(ctx, name)
+	s, err := d.config.lookup(ctx, d.options.User, name)
 	return err == nil && s.first("HostName") != ""
 }
 
@@ -87,7 +87,7 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 	if err != nil {
 		return target{}, err
 	}
-	s, err := d.config.lookup(ctx, alias)
+	s, err := d.config.lookup(ctx, cmp.Or(givenLogin, login), alias)
 	if err != nil {
 		return target{}, err
 	}
@@ -128,9 +128,19 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 	default:
 		t.agent = paths(socket)[0]
 	}
+	list := func(value string) []string {
+		if value == "none" {
+			return []string{os.DevNull}
+		}
+		// The quotes are gone by now, so only the disk can tell one path with spaces from several paths.
+		if _, err := os.Stat(paths(value)[0]); err == nil {
+			return paths(value)
+		}
+		return paths(strings.Fields(value)...)
+	}
 	t.knownHosts = slices.Concat(
-		paths(strings.Fields(cmp.Or(s.first("UserKnownHostsFile"), "~/.ssh/known_hosts"))...),
-		paths(strings.Fields(cmp.Or(s.first("GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts"))...),
+		list(cmp.Or(s.first("UserKnownHostsFile"), "~/.ssh/known_hosts")),
+		list(cmp.Or(s.first("GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts")),
 		like.knownHosts)
 	if d.options.KnownHosts != "" {
 		t.knownHosts = []string{d.options.KnownHosts}

@@ -55,9 +55,13 @@ func (m Manifest) SamePod(other Manifest) bool {
 	return m.Namespace == other.Namespace && m.Name == other.Name
 }
 
-// The folders may be on different filesystems, so the copy is made durable before the original goes.
-const parkScript = `
+// foldersScript takes the two folders off the arguments. If they were one, the only copy of a manifest would be removed.
+const foldersScript = `
 live=$1 parked=$2; shift 2
+if [ "$live" -ef "$parked" ]; then echo "$live and $parked are the same folder" >&2; exit 1; fi`
+
+// The folders may be on different filesystems, so the copy is made durable before the original goes.
+const parkScript = foldersScript + `
 mkdir -p "$parked"
 for file; do
   if [ -e "$live/$file" ]; then
@@ -85,11 +89,11 @@ func (k Kubelet) Park(ctx context.Context, manifests ...Manifest) error {
 }
 
 // The kubelet ignores a name that starts with a dot, so it never sees half a file.
-// The copy is there for its owner and mode.
-const returnScript = `
-live=$1 parked=$2 file=$3 size=$4
+// The copy is there for its owner and mode. An attempt that was killed leaves its draft to the next.
+const returnScript = foldersScript + `
+file=$1 size=$2
 if [ ! -e "$live/$file" ]; then
-  draft=$live/.$file.$$
+  draft=$live/.$file.returning-$$
   trap 'rm -f "$draft"' EXIT
   cp -p "$parked/$file" "$draft"
   cat >"$draft"
@@ -98,7 +102,7 @@ if [ ! -e "$live/$file" ]; then
   mv "$draft" "$live/$file"
 fi
 sync "$live"
-rm -f "$parked/$file"`
+rm -f "$parked/$file" "$live/.$file".returning-*`
 
 // Return puts a parked manifest back, with the content that m has now. If the file is back already, it stays as it is.
 func (k Kubelet) Return(ctx context.Context, m Manifest) error {

@@ -5,18 +5,15 @@
 package staticpods
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
-	yamlnode "go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 )
 
@@ -50,17 +47,33 @@ type Manifest struct {
 // Parse reads a manifest. A component is known by its pod's namespace and name, never by the file's name.
 func Parse(file string, text []byte) (Manifest, error) {
 	m := Manifest{File: file, text: text}
-	if err := yaml.Unmarshal(text, &m.pod); err != nil {
+	object, err := toJSON(text)
+	if err == nil {
+		err = kubejson.Unmarshal(object, &m.pod) // It minds the case of keys, as the kubelet does.
+	}
+	if err != nil {
 		return Manifest{}, fmt.Errorf("%s: %w", file, err)
 	}
 	if m.pod.Kind != "Pod" || m.pod.Name == "" || len(m.pod.Spec.Containers) == 0 {
 		return Manifest{}, fmt.Errorf("%s does not define a pod", file)
 	}
 	m.Namespace, m.Name = cmp.Or(m.pod.Namespace, "default"), m.pod.Name
+	// The kubelet runs no such pod, and these names go into the runtime's queries.
+	if strings.Trim(m.Namespace+m.Name, "abcdefghijklmnopqrstuvwxyz0123456789-.") != "" {
+		return Manifest{}, fmt.Errorf("%s: %q is not a valid name for a pod", file, m.Namespace+"/"+m.Name)
+	}
 	if component := Component(m.Name); slices.Contains(Components(), component) && m.Namespace == "kube-system" {
 		m.Component = component
 	}
 	return m, nil
+}
+
+// toJSON leaves JSON alone, since YAML lacks some of its escapes.
+func toJSON(text []byte) ([]byte, error) {
+	if json.Valid(text) {
+		return text, nil
+	}
+	return yaml.YAMLToJSON(text)
 }
 
 // Text returns the file's content.
@@ -101,20 +114,25 @@ func (m Manifest) User() (uid int64, set bool) {
 func (m Manifest) Flags() map[string]string {
 	container := m.main()
 	flags := map[string]string{}
-	var references []string
+	// A variable sees the earlier ones, and $$ stands for a plain $.
+	references := []string{"$$", "$"}
+	expand := func(text string) string { return strings.NewReplacer(references...).Replace(text) }
 	for _, variable := range container.Env {
 		if variable.ValueFrom != nil {
 			continue
 		}
-		references = append(references, "$("+variable.Name+")", variable.Value)
+		value := expand(variable.Value)
+		references = slices.Insert(references, 0, "$("+variable.Name+")", value)
 		if name, ok := strings.CutPrefix(variable.Name, "ETCD_"); ok && m.Component == Etcd {
-			flags[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = variable.Value
+			flags[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = value
 		}
 	}
-	expand := strings.NewReplacer(references...).Replace
 	words := slices.Concat(container.Command, container.Args)
 	for i, word := range words {
 		flag, isFlag := strings.CutPrefix(word, "--")
+		if !isFlag && m.Component == Etcd {
+			flag, isFlag = strings.CutPrefix(word, "-") // To etcd, one dash is as good as two.
+		}
 		if !isFlag {
 			continue
 		}
@@ -173,85 +191,4 @@ func (m Manifest) mounted(mount corev1.VolumeMount) string {
 		}
 	}
 	return ""
-}
-
-// WithAnnotation returns the manifest with one annotation set. Comments and unknown fields stay,
-// and it fails rather than change anything else in meaning.
-func (m Manifest) WithAnnotation(key, value string) (Manifest, error) {
-	want, err := meaning(m.text)
-	if err != nil {
-		return Manifest{}, err
-	}
-	child(child(want, "metadata"), "annotations")[key] = value
-	var text []byte
-	if json.Valid(m.text) {
-		text, err = json.MarshalIndent(want, "", "  ")
-	} else {
-		text, err = annotateYAML(m.text, key, value)
-	}
-	if err != nil {
-		return Manifest{}, fmt.Errorf("%s: %w", m.File, err)
-	}
-	if got, err := meaning(text); err != nil || !reflect.DeepEqual(got, want) {
-		return Manifest{}, fmt.Errorf("%s cannot be annotated without changing something else; take the YAML anchors out of its metadata", m.File)
-	}
-	annotated, err := Parse(m.File, text)
-	annotated.Parked = m.Parked
-	return annotated, err
-}
-
-// meaning is a manifest as the kubelet's parser sees it.
-func meaning(text []byte) (object map[string]any, err error) {
-	err = yaml.Unmarshal(text, &object, func(d *json.Decoder) *json.Decoder { d.UseNumber(); return d })
-	if err == nil && object == nil {
-		err = errors.New("the manifest is empty")
-	}
-	return object, err
-}
-
-func child(parent map[string]any, key string) map[string]any {
-	found, ok := parent[key].(map[string]any)
-	if !ok {
-		found = map[string]any{}
-		parent[key] = found
-	}
-	return found
-}
-
-func annotateYAML(text []byte, key, value string) ([]byte, error) {
-	var document yamlnode.Node
-	if err := yamlnode.Unmarshal(text, &document); err != nil {
-		return nil, err
-	}
-	if len(document.Content) == 0 {
-		return nil, errors.New("the manifest is empty")
-	}
-	node := document.Content[0]
-	for _, name := range []string{"metadata", "annotations", key} {
-		node = field(node, name)
-	}
-	*node = yamlnode.Node{Kind: yamlnode.ScalarNode, Tag: "!!str", Style: yamlnode.DoubleQuotedStyle, Value: value}
-	var out bytes.Buffer
-	encoder := yamlnode.NewEncoder(&out)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent() // as kubeadm writes lists
-	if err := errors.Join(encoder.Encode(&document), encoder.Close()); err != nil {
-		return nil, err
-	}
-	return out.Bytes(), nil
-}
-
-// field returns a mapping's value, adding it if need be.
-func field(mapping *yamlnode.Node, name string) *yamlnode.Node {
-	if mapping.Kind != yamlnode.MappingNode {
-		*mapping = yamlnode.Node{Kind: yamlnode.MappingNode}
-	}
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == name {
-			return mapping.Content[i+1]
-		}
-	}
-	value := new(yamlnode.Node)
-	mapping.Content = append(mapping.Content, &yamlnode.Node{Kind: yamlnode.ScalarNode, Value: name}, value)
-	return value
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +46,9 @@ done`
 
 // Containers asks the runtime for the containers of the given pods, whether their manifests are parked or not.
 func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Container, error) {
+	if k.NodeName == "" {
+		return nil, errors.New("list containers: without the node's name, no pod can be recognised")
+	}
 	args := []string{k.RuntimeEndpoint}
 	files := map[string]string{}
 	for _, m := range manifests {
@@ -70,11 +74,15 @@ func parseCrictl(listing string, files map[string]string) ([]Container, error) {
 		}
 	}
 	// An answer that is not a list must never pass for an empty one.
+	notAList := errors.New("list containers: crictl's answer is not a list of containers")
 	if err := json.Unmarshal([]byte(listing), &answer); err != nil || answer.Containers == nil {
-		return nil, errors.New("list containers: crictl's answer is not a list of containers")
+		return nil, notAList
 	}
 	var containers []Container
 	for _, c := range *answer.Containers {
+		if c.ID == "" {
+			return nil, notAList
+		}
 		if file, ours := files[c.Labels["io.kubernetes.pod.namespace"]+" "+c.Labels["io.kubernetes.pod.name"]]; ours {
 			containers = append(containers, Container{ID: c.ID, File: file, Running: c.State == "CONTAINER_RUNNING", Exited: c.State == "CONTAINER_EXITED"})
 		}
@@ -82,22 +90,36 @@ func parseCrictl(listing string, files map[string]string) ([]Container, error) {
 	return containers, nil
 }
 
+var criID = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// parseCtr reads the table of tasks, and then each pod's container IDs. A container with no task
+// has exited, so a line that is not understood must be an error and never be skipped.
 func parseCtr(listing string, files map[string]string) ([]Container, error) {
-	if !strings.HasPrefix(listing, "TASK") {
+	header, listing, _ := strings.Cut(listing, "\n")
+	if !slices.Equal(strings.Fields(header), []string{"TASK", "PID", "STATUS"}) {
 		return nil, errors.New("list containers: ctr's answer is not a list of tasks")
 	}
 	var containers []Container
-	var file string
-	tasks := map[string]string{}
+	var pod string
+	tasks, listed := map[string]string{}, map[string]bool{}
 	for line := range strings.Lines(listing) {
 		switch fields := strings.Fields(line); {
+		case len(fields) == 0:
 		case len(fields) == 3 && fields[0] == "pod":
-			file = files[fields[1]+" "+fields[2]]
-		case len(fields) == 3:
+			pod = fields[1] + " " + fields[2]
+			listed[pod] = true
+		case len(fields) == 3 && pod == "" && tasks[fields[0]] == "" && strings.Trim(fields[1], "0123456789") == "":
 			tasks[fields[0]] = fields[2]
-		case len(fields) == 1 && file != "":
+		case len(fields) == 1 && criID.MatchString(fields[0]) && files[pod] != "":
 			status := tasks[fields[0]]
-			containers = append(containers, Container{ID: fields[0], File: file, Running: status == "RUNNING", Exited: status == "" || status == "STOPPED"})
+			containers = append(containers, Container{ID: fields[0], File: files[pod], Running: status == "RUNNING", Exited: status == "" || status == "STOPPED"})
+		default:
+			return nil, fmt.Errorf("list containers: ctr's answer has the unexpected line %.100q", strings.TrimSpace(line))
+		}
+	}
+	for pod := range files {
+		if !listed[pod] {
+			return nil, errors.New("list containers: ctr's answer is cut short")
 		}
 	}
 	return containers, nil
@@ -132,6 +154,9 @@ func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Man
 			args = append(args, verb, c.ID)
 		}
 		if _, err := k.Node.Run(ctx, nodes.Command{Script: killScript, Args: args, Patience: runtimePatience}); err != nil {
+			if ctx.Err() != nil { // The time is up, and what still runs says more than the deadline.
+				return stillRunning(alive[0])
+			}
 			return wait.GiveUp(fmt.Errorf("stop containers: %w", err))
 		}
 		return k.ProveStopped(ctx, manifests...)
@@ -142,9 +167,13 @@ func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Man
 func (k Kubelet) ProveStopped(ctx context.Context, manifests ...Manifest) error {
 	alive, err := k.alive(ctx, manifests)
 	if len(alive) > 0 {
-		return fmt.Errorf("container %.12s of %s is still running", alive[0].ID, alive[0].File)
+		return stillRunning(alive[0])
 	}
 	return err
+}
+
+func stillRunning(c Container) error {
+	return fmt.Errorf("container %.12s of %s is still running", c.ID, c.File)
 }
 
 func (k Kubelet) alive(ctx context.Context, manifests []Manifest) ([]Container, error) {

@@ -5,7 +5,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"errors"
-	"strings"
+	"slices"
 
 	"golang.org/x/crypto/nacl/secretbox"
 	"sigs.k8s.io/yaml"
@@ -69,19 +69,26 @@ func ParseKeyring(text []byte) (Keyring, error) {
 
 // Opens returns nil if the keyring can decrypt the value. For KMS, only the plugin's name can be compared.
 func (k Keyring) Opens(s Sealed) error {
-	secrets, named := k.secrets[s.KeyName()]
-	if !named {
-		return errors.New("has no such key")
-	}
-	if s.Provider == "kms" {
-		return nil
-	}
-	for _, secret := range secrets {
-		if plain := string(decrypt(s, secret)); strings.HasPrefix(plain, "k8s\x00") || strings.HasPrefix(plain, `{"`) || strings.HasPrefix(plain, "\xd9\xd9\xf7") {
+	err := errors.New("has no such key")
+	// A name may hold colons, as one with a time in it does, so only the keyring can tell where it ends.
+	whole := append([]byte(s.KeyName()+":"), s.Ciphertext...)
+	for name, secrets := range k.secrets {
+		ciphertext, named := bytes.CutPrefix(whole, []byte(name+":"))
+		if !named {
+			continue
+		}
+		sealed := Sealed{Key: s.Key, Provider: s.Provider, Ciphertext: ciphertext}
+		if s.Provider == "kms" || slices.ContainsFunc(secrets, func(secret []byte) bool { return isObject(decrypt(sealed, secret)) }) {
 			return nil
 		}
+		err = errors.New("has a different key under that name")
 	}
-	return errors.New("has a different key under that name")
+	return err
+}
+
+// isObject knows how protobuf, JSON and CBOR objects start.
+func isObject(plain []byte) bool {
+	return slices.ContainsFunc([]string{"k8s\x00", `{"`, "\xd9\xd9\xf7"}, func(start string) bool { return bytes.HasPrefix(plain, []byte(start)) })
 }
 
 // decrypt returns nil or noise for a wrong key. CBC's padding is left on.

@@ -93,7 +93,7 @@ func (s *summarizer) add(key string, value []byte) {
 	case kind == "pods" && strings.HasPrefix(name, "kube-system/kube-apiserver-"):
 		var pod corev1.Pod
 		if kube.Decode(value, &pod) == nil && len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Name == "kube-apiserver" {
-			s.KubernetesVersion = max(s.KubernetesVersion, kube.ImageVersion(pod.Spec.Containers[0].Image))
+			s.KubernetesVersion = later(s.KubernetesVersion, kube.ImageVersion(pod.Spec.Containers[0].Image))
 		}
 	case kind == "leases" && strings.HasPrefix(name, "kube-"):
 		var lease coordinationv1.Lease
@@ -113,8 +113,17 @@ func (s *summarizer) addNode(value []byte) {
 	_, master := node.Labels["node-role.kubernetes.io/master"]
 	s.Nodes = append(s.Nodes, Node{Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable, Deleting: node.DeletionTimestamp != nil})
 	if controlPlane || master {
-		s.kubeletVersion = max(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
+		s.kubeletVersion = later(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
 	}
+}
+
+// later compares versions by number: 1.34.10 comes after 1.34.9. Either may be "".
+func later(a, b string) string {
+	byNumber := func(x, y string) int { return cmp.Or(len(x)-len(y), strings.Compare(x, y)) }
+	if slices.CompareFunc(strings.Split(a, "."), strings.Split(b, "."), byNumber) < 0 {
+		return b
+	}
+	return a
 }
 
 // storedAs lists the types whose place in etcd is not their name.

@@ -32,6 +32,9 @@ func (u *UI) Terminal(stdinIsData bool) *Terminal {
 // Confirm wants the whole word "yes", so that a stray key cannot stop a cluster.
 func (t *Terminal) Confirm(ctx context.Context, question string) bool {
 	answer, err := t.ask(ctx, question+" Type yes to go on: ", t.readLine)
+	if err != nil {
+		t.ui.Aside("\n") // Nobody pressed Enter.
+	}
 	return err == nil && strings.EqualFold(strings.TrimSpace(answer), "yes")
 }
 

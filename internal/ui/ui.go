@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/term"
@@ -111,8 +112,23 @@ func writeDocument(w io.Writer, document any, f *failure) error {
 	if err := json.Indent(&indented, fmt.Appendf(nil, "{%s}\n", bytes.Join(fields, []byte(","))), "", "  "); err != nil {
 		return err
 	}
-	_, err := indented.WriteTo(w)
+	_, err := io.WriteString(w, cleanJSON(indented.String()))
 	return err
+}
+
+// cleanJSON escapes the control characters that JSON allows in a string. The values stay the same.
+func cleanJSON(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
 }
 
 // clean spells out whatever could steer a terminal. Names and messages come from nodes and backups (invariant 11).

@@ -58,7 +58,8 @@ func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup
 	}
 	if err != nil {
 		b.Close()
-		return nil, b.advise(err)
+		// An interrupt says nothing about the backup.
+		return nil, cmp.Or(context.Cause(ctx), b.advise(err))
 	}
 	if strings.HasSuffix(b.Location, ".part") {
 		report.Warn("%s is named like an unfinished download, but it is whole", b.Location)
@@ -173,7 +174,7 @@ func (b *Backup) unpack(ctx context.Context, path string, input io.Reader, repor
 		input = file
 	}
 	if b.scratch, err = scratch.New(); err != nil {
-		return err
+		return &outcome.Error{Code: outcome.Failed, Err: err}
 	}
 	b.plain = b.scratch.Join("snapshot.db")
 	return progress.Do(report, "Unpacking the backup", size, func(moved io.Writer) error {
@@ -204,7 +205,7 @@ func (b *Backup) advise(err error) error {
 		return false
 	}
 	switch {
-	case errors.As(err, new(*outcome.Error)), is(context.Canceled):
+	case errors.As(err, new(*outcome.Error)):
 		return err
 	case is(syscall.ENOSPC, syscall.EDQUOT):
 		return (&outcome.Error{Code: outcome.Failed, Err: err}).Hint("this machine is short of room to unpack the backup; set TMPDIR to a folder with more")

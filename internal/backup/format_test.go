@@ -1,0 +1,80 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+)
+
+// formatOne is a backup of a one-master sandbox, with made-up text in the master's files.
+// People keep backups for years, so never make it again: add a folder for each new format.
+const formatOne = "testdata/format-1"
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func TestFormatOneStaysReadable(t *testing.T) {
+	b, err := Open(t.Context(), OpenOptions{Location: formatOne}, progress.Silent{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer b.Close()
+	d := b.Describe()
+	if d.Revision != 15 || d.Keys != 11 || d.Cluster.UID != "bc8c8886-3c19-5c7b-5a11-17db1ead1aa1" || d.Objects["secrets"] != 1 || d.Masters[0].Name != "master-0" {
+		t.Errorf("got %+v", d)
+	}
+	e, err := b.Extract(t.Context(), t.TempDir(), false, progress.Silent{})
+	if err != nil || e.Files != d.Masters[0].Files {
+		t.Fatalf("got %+v, %v", e, err)
+	}
+	written := newDigester()
+	must(written.Write(must(os.ReadFile(e.Snapshot))))
+	if err := b.Manifest.Snapshot.Plain.match(written.digest()); err != nil {
+		t.Error(err)
+	}
+	if got := must(os.ReadFile(filepath.Join(e.FilesDir, "master-0/etc/kubernetes/pki/ca.key"))); string(got) != "made up: /etc/kubernetes/pki/ca.key\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestOpenDoesNotBlameTheBackupForThisMachine(t *testing.T) {
+	interrupted := errors.New("interrupted")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(interrupted)
+	if _, err := Open(ctx, OpenOptions{Location: formatOne}, progress.Silent{}); !errors.Is(err, interrupted) || outcome.Of(err).Code != outcome.Failed {
+		t.Errorf("interrupted: got %+v", outcome.Of(err))
+	}
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent"))
+	if _, err := Open(t.Context(), OpenOptions{Location: formatOne}, progress.Silent{}); err == nil || outcome.Of(err).Code != outcome.Failed {
+		t.Errorf("no temporary folder: got %+v", outcome.Of(err))
+	}
+}
+
+func FuzzParseManifest(f *testing.F) {
+	f.Add(must(os.ReadFile(filepath.Join(formatOne, manifestFile))))
+	f.Add([]byte(`{"format": 2, "created": 1}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		m, err := parseManifest(text)
+		if err != nil {
+			return
+		}
+		// list -o json prints whatever was accepted.
+		printed, err := json.Marshal(m)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := parseManifest(printed); err != nil || again.Format != 1 || again.Snapshot != m.Snapshot || !again.Created.Equal(m.Created) {
+			t.Fatalf("%s came back as %+v, %v", printed, again, err)
+		}
+	})
+}

@@ -1,0 +1,74 @@
+package backup
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+func checkSuspect(t *testing.T, name string, got []string, want string) {
+	t.Helper()
+	if len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
+		t.Errorf("%s: got suspect %q; want %q", name, got, want)
+	}
+}
+
+func TestRank(t *testing.T) {
+	three := make([]snapshot.Member, 3)
+	for name, c := range map[string]struct {
+		members       []etcd.Status
+		want, suspect string
+	}{
+		"newest first":       {[]etcd.Status{{Name: "a", Quorum: true, Revision: 5}, {Name: "b", Quorum: true, Revision: 6}}, "ba", ""},
+		"an isolated member": {[]etcd.Status{{Name: "a", Revision: 9}, {Name: "b", Quorum: true, Revision: 6}}, "b", ""},
+		"no quorum":          {[]etcd.Status{{Name: "a", Revision: 5}, {Name: "b", Revision: 6}, {Name: "c", Revision: 6}}, "bc", "without quorum"},
+		"a learner":          {[]etcd.Status{{Name: "a", Learner: true, Revision: 9}, {Name: "b", Quorum: true}}, "b", ""},
+		"only a learner":     {[]etcd.Status{{Name: "a", Learner: true}}, "", ""},
+		"one is corrupt":     {[]etcd.Status{{Name: "a", Quorum: true, Corrupt: true, Revision: 9}, {Name: "b", Quorum: true}}, "b", ""},
+		"all are corrupt":    {[]etcd.Status{{Name: "a", Quorum: true, Corrupt: true}}, "a", "CORRUPT"},
+		"one started afresh": {[]etcd.Status{
+			{Name: "a", ClusterID: "new", Quorum: true, Revision: 9, Members: three[:1]},
+			{Name: "b", ClusterID: "old", Quorum: true, Revision: 6, Members: three},
+		}, "b", "more than one etcd cluster"},
+	} {
+		var sources []source
+		for _, status := range c.members {
+			sources = append(sources, source{Status: status})
+		}
+		ranked, suspect, err := rank(sources)
+		got := ""
+		for _, s := range ranked {
+			got += s.Name
+		}
+		if got != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
+		}
+		checkSuspect(t, name, suspect, c.suspect)
+	}
+}
+
+func TestCompareWithEarlier(t *testing.T) {
+	of := func(uid, ca string, keys int64, suspect ...string) Entry {
+		return Entry{Manifest: &Manifest{
+			Cluster: kube.Identity{UID: uid, CAFingerprint: ca}, Suspect: suspect,
+			Etcd: Etcd{Keys: keys, Members: []snapshot.Member{{PeerURLs: []string{"https://192.0.2.1:2380"}}}},
+		}}
+	}
+	for name, c := range map[string]struct {
+		earlier []Entry
+		suspect string
+	}{
+		"the first":           {nil, ""},
+		"half as many keys":   {[]Entry{of("u", "ca", 200)}, ""},
+		"far fewer keys":      {[]Entry{of("u", "ca", 201)}, "it has 100 keys, and the last good backup had 201"},
+		"only the last good":  {[]Entry{of("u", "ca", 150), of("u", "ca", 900)}, ""},
+		"after a suspect one": {[]Entry{of("u", "ca", 100, "few keys"), of("u", "ca", 900)}, "had 900"},
+		"another cluster's":   {[]Entry{of("v", "other", 900)}, ""},
+		"the same machines":   {[]Entry{of("v", "ca", 100)}, "started afresh"},
+	} {
+		checkSuspect(t, name, compareWithEarlier(of("u", "ca", 100).Manifest, c.earlier), c.suspect)
+	}
+}

@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,16 +61,14 @@ func execute(ctx context.Context, out *ui.UI, args []string) error {
 		EnableShellCompletion: true,
 		ConfigureShellCompletionCommand: func(c *cli.Command) {
 			c.Hidden, c.Usage = false, "print a completion script for bash, zsh, fish or pwsh"
+			c.Command("bash").Action = func(context.Context, *cli.Command) error {
+				_, err := io.WriteString(out.Stdout, bashCompletion())
+				return err
+			}
 		},
 		OnUsageError:   passOn,
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
-		Action: func(_ context.Context, root *cli.Command) error {
-			if !root.Args().Present() {
-				return errors.New("no command was given")
-			}
-			return outcome.New(outcome.Usage, "%q is not a command", root.Args().First()).
-				Hint("perhaps you meant %s; see them all with: etcd-restore --help", cli.SuggestCommand(root.Commands, root.Args().First()))
-		},
+		Action:         func(context.Context, *cli.Command) error { return errNoCommand },
 	}
 	for _, c := range commands() {
 		root.Commands = append(root.Commands, c.define(func(ctx context.Context, parsed *cli.Command) error {
@@ -80,23 +81,41 @@ func execute(ctx context.Context, out *ui.UI, args []string) error {
 			return c.run(ctx, in)
 		}))
 	}
-	args = commandFirst(args)
-	err := root.Run(ctx, append([]string{"etcd-restore"}, args...))
+	args = helpAlone(commandFirst(args))
+	err := checkToggles(args)
+	if err == nil {
+		err = root.Run(ctx, append([]string{"etcd-restore"}, args...))
+	}
 	if err == nil || started || errors.As(err, new(*outcome.Error)) {
 		return err
 	}
 	out.JSON = out.JSON || asksForJSON(args)
-	help := "etcd-restore --help"
-	if len(args) > 0 && root.Command(args[0]) != nil {
-		help = "etcd-restore " + args[0] + " --help"
+	return usageError(root, args, err)
+}
+
+var errNoCommand = errors.New("no command was given")
+
+// usageError names an unknown command ahead of its flags, which are then unknown too.
+func usageError(root *cli.Command, args []string, err error) error {
+	switch {
+	case len(args) == 0 || strings.HasPrefix(args[0], "-") || args[0] == "help":
+		return outcome.New(outcome.Usage, "%w", reword(err)).Hint("see: etcd-restore --help")
+	case root.Command(args[0]) == nil:
+		return outcome.New(outcome.Usage, "%q is not a command", args[0]).
+			Hint("perhaps you meant %s; see them all with: etcd-restore --help", cli.SuggestCommand(root.Commands, args[0]))
 	}
-	return (&outcome.Error{Code: outcome.Usage, Err: reword(err)}).Hint("see: %s", help)
+	return outcome.New(outcome.Usage, "%w", reword(err)).Hint("see: etcd-restore %s --help", args[0])
 }
 
 // passOn keeps the library from printing a page of help over the error.
 func passOn(_ context.Context, _ *cli.Command, err error, _ bool) error { return err }
 
+var repeatedFlag = regexp.MustCompile(`for flag -(\S+): can't duplicate this flag$`)
+
 func reword(err error) error {
+	if match := repeatedFlag.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("%s is given more than once", dashed(match[1]))
+	}
 	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
 		return errors.New("this command has no flag " + dashed(name))
 	}
@@ -118,31 +137,3 @@ func (c command) define(action cli.ActionFunc) *cli.Command {
 }
 
 func (c command) allOptions() []option { return slices.Concat(c.options, commonOptions) }
-
-// commandFirst moves the command's name ahead of any flags, so that they work on either side of it.
-func commandFirst(args []string) []string {
-	known := knownOptions()
-	for i := 0; i < len(args) && args[i] != "--"; i++ {
-		if !strings.HasPrefix(args[i], "-") {
-			return slices.Concat(args[i:i+1], args[:i], args[i+1:])
-		}
-		if o, ok := known[strings.TrimLeft(args[i], "-")]; ok && o.kind != toggle {
-			i++
-		}
-	}
-	return args
-}
-
-// asksForJSON looks for the output flag in a line that could not be parsed.
-func asksForJSON(args []string) bool {
-	for i, arg := range args {
-		name, value, joined := strings.Cut(arg, "=")
-		if !joined && i+1 < len(args) {
-			value = args[i+1]
-		}
-		if value == "json" && strings.HasPrefix(name, "-") && knownOptions()[strings.TrimLeft(name, "-")].name == "output" {
-			return true
-		}
-	}
-	return false
-}

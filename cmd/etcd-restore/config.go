@@ -7,12 +7,18 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const maxConfigSize = 1 << 20
+const (
+	maxConfigSize  = 1 << 20
+	maxConfigLines = 1000
+)
 
 type configEntry struct {
 	line   int
@@ -29,8 +35,8 @@ func readConfig(path string) (map[string]configEntry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	if len(text) > maxConfigSize {
-		return nil, fmt.Errorf("%s is over 1 MiB, so it is not a configuration file", path)
+	if len(text) > maxConfigSize || bytes.Count(text, []byte("\n")) > maxConfigLines {
+		return nil, fmt.Errorf("%s is over 1 MiB or 1,000 lines, so it is not a configuration file", path)
 	}
 	entries, err := parseConfig(text)
 	if err != nil {
@@ -42,15 +48,16 @@ func readConfig(path string) (map[string]configEntry, error) {
 // parseConfig reads a mapping from flags' names to their values. Values are taken as they are
 // written, so a user named "no" or "007" stays that. Every error starts with its line.
 func parseConfig(text []byte) (map[string]configEntry, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, fmt.Errorf("line 1: %w", err)
+	}
+	roots, err := parseYAML(text)
+	if err != nil {
+		return nil, withLine(text, err)
+	}
 	entries, known := map[string]configEntry{}, knownOptions()
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return entries, nil
-		} else if err != nil {
-			return nil, withLine(text, err)
-		}
-		root := document.Content[0]
+	for _, root := range roots {
 		if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
 			return nil, fmt.Errorf("line %d: expected lines of the form FLAG: VALUE", root.Line)
 		}
@@ -73,6 +80,7 @@ func parseConfig(text []byte) (map[string]configEntry, error) {
 			}
 		}
 	}
+	return entries, nil
 }
 
 func configValues(node *yaml.Node) ([]string, error) {
@@ -101,19 +109,28 @@ func configValues(node *yaml.Node) ([]string, error) {
 	return values, nil
 }
 
-// withLine finds the line of an error that the parser gives none for: the first that fails with those before it.
-func withLine(text []byte, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.HasPrefix(message, "line ") {
-		return errors.New(message)
+func parseYAML(text []byte) (roots []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		roots = append(roots, document.Content[0])
 	}
-	const mostLines = 1000
-	line, end := 0, 0
+}
+
+var parsersPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+// withLine blames the line after the longest beginning that parses. The parser's own number is often missing or one short.
+func withLine(text []byte, err error) error {
+	line, good, end := 0, 0, 0
 	for content := range bytes.Lines(text) {
 		line, end = line+1, end+len(content)
-		if again := yaml.Unmarshal(text[:end], new(yaml.Node)); line == mostLines || again != nil && again.Error() == err.Error() {
-			break
+		if _, err := parseYAML(text[:end]); err == nil {
+			good = line
 		}
 	}
-	return fmt.Errorf("line %d: %s", line, message)
+	return fmt.Errorf("line %d: %s", good+1, parsersPrefix.ReplaceAllString(err.Error(), ""))
 }

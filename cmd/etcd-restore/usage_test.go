@@ -1,0 +1,127 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+)
+
+func TestFlagsWorkAnywhere(t *testing.T) {
+	isolate(t)
+	for _, line := range []string{
+		"restore x.db --dry-run --node a --node b",
+		"restore --dry-run --node a,b x.db",
+		"restore --node=a x.db --dry-run --node b",
+		"--dry-run --node a restore x.db --node b",
+		"--node a,b --dry-run restore x.db",
+		"--keep-cordoned status restore --node a,b --dry-run -- x.db",
+	} {
+		in := mustParse(t, line)
+		if in.command.name != "restore" || in.argument != "x.db" || !in.on("dry-run") || strings.Join(in.list("node"), " ") != "a b" {
+			t.Errorf("%s: got %s %q with %v", line, in.command.name, in.argument, in.values)
+		}
+	}
+	for _, argument := range []string{"-", "help", "list"} {
+		if in := mustParse(t, "restore "+argument+" --dry-run"); in.argument != argument || !in.on("dry-run") {
+			t.Errorf("%s: got %q with %v", argument, in.argument, in.values)
+		}
+	}
+}
+
+func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
+	isolate(t)
+	address, calls := countingServer(t)
+	for line, want := range map[string]string{
+		"":                                  "no command was given",
+		"restor x.db --node HOST":           "perhaps you meant restore",
+		"--node HOST nope":                  `"nope" is not a command`,
+		"restore --node HOST --yes":         "restore needs a BACKUP",
+		"restore x.db --node HOST --dryrun": "no flag --dryrun",
+		"restore x.db --node HOST --force":  "no flag --force",
+
+		"restore x.db --node HOST --yes true --dry-run":      `unexpected argument "true"`,
+		"restore x.db --node HOST --yes --ssh-key --dry-run": "--dry-run looks like a flag",
+		"restore x.db --node HOST --yes --without --dry-run": "--dry-run looks like a flag",
+		"restore x.db --node HOST --yes -- --dry-run":        `unexpected argument "--dry-run"`,
+		"restore x.db --node HOST --yes \u2014dry-run":       "unexpected argument",
+		"restore x.db --node HOST --yes=":                    "--yes: its value is empty",
+		"restore x.db --node HOST --yes --ssh-key":           "needs an argument",
+		"restore x.db --node HOST --yes --uncordon some":     "not one of: all, masters, none",
+		"restore x.db --node HOST --yes --timeout soon":      "not a length of time",
+		"restore x.db --node HOST --yes --timeout 0":         "not a length of time",
+		"restore x.db --node HOST --yes --waive backup":      "cannot be waived",
+		"restore x.db --node HOST --yes --waive runtime":     "cannot be waived",
+		"restore x.db --node HOST --yes --waive quota,all":   `"all" cannot be waived`,
+		"restore x.db --node HOST, --yes":                    "its value is empty",
+		"restore x.db --yes":                                 "name a master",
+		"restore x.db --node HOST --waive excluded-stopped":  "cannot be waived",
+		"restore x.db --node HOST":                           "no terminal",
+		"restore x.db --node HOST --yes=false":               "no terminal",
+		"resume --node HOST":                                 "no terminal",
+		"rollback --node HOST":                               "no terminal",
+		"cleanup --node HOST":                                "no terminal",
+		"rollback now --node HOST --yes":                     `unexpected argument "now"`,
+		"backup --node HOST":                                 "--to STORE",
+		"backup --node HOST --to a --to b":                   "--to is given more than once",
+		"backup --node HOST --to s3://bucket":                "is a URL",
+		"backup --node HOST --to a --cacert ca.crt":          "goes with --endpoints",
+		"backup --node HOST --to a --config absent.yaml":     "read the configuration",
+		"backup --to a":                                      "name a master",
+		"backup --endpoints ftp://HOST --to a":               "is not an address",
+		"backup --endpoints HOST --to a --cert client.crt":   "--cert and --key go together",
+		"backup --endpoints HOST --to a --cacert absent.crt": "--cacert",
+		"backup --endpoints HOST --to a --user root":         "ETCDCTL_PASSWORD",
+		"extract x.db":   "--to DIR",
+		"list a b":       `unexpected argument "b"`,
+		"list a -o yaml": "not one of: text, json",
+		"status --node HOST --sudo-password-file absent.text": "--sudo-password-file",
+	} {
+		got := run(t, strings.ReplaceAll(line, "HOST", address))
+		if got.code != outcome.Usage || got.stdout != "" || !strings.Contains(got.stderr, want) || !strings.Contains(got.stderr, "hint:") {
+			t.Errorf("%s: got %+v; want exit 2, %q and a hint", line, got, want)
+		}
+		if calls.Swap(0) > 0 {
+			t.Errorf("%s: it connected", line)
+		}
+	}
+	for _, line := range []string{"backup --to a --node ", "backup --to a --endpoints "} {
+		if got := run(t, line+address); got.code != outcome.Failed || calls.Swap(0) == 0 {
+			t.Errorf("%s: a right line was not seen to connect: %+v", line, got)
+		}
+	}
+}
+
+func TestJSONIsOneDocumentWhateverHappens(t *testing.T) {
+	isolate(t)
+	address, _ := countingServer(t)
+	check := func(line string, want outcome.Code) {
+		t.Helper()
+		got := run(t, line)
+		var document struct {
+			Error struct {
+				Message  string
+				ExitCode outcome.Code
+			}
+		}
+		err := json.Unmarshal([]byte(got.stdout), &document)
+		if err != nil || got.code != want || document.Error.ExitCode != want || (document.Error.Message == "") != (want == outcome.Done) {
+			t.Errorf("%s: got %+v (%v); want one document and exit %d", line, got, err, want)
+		}
+	}
+	check("list . -o json", outcome.Done)
+	check("-w json list .", outcome.Done)
+	check("list absent --output=json", outcome.Failed)
+	check("backup -o json --to a --endpoints "+address, outcome.Failed)
+	check("list . --nope -o json", outcome.Usage)
+	check("-o json nope", outcome.Usage)
+	check("verify x --waive nope -o json", outcome.Usage)
+	check("verify - -o json", outcome.Refused)
+	check("verify absent --config "+writeFile(t, "config", "output: json"), outcome.Refused)
+	t.Setenv("ETCD_RESTORE_OUTPUT", "json")
+	check("list . --nope", outcome.Usage)
+	if got := run(t, "list . --nope -o text"); got.stdout != "" {
+		t.Errorf("the variable beat the flag: %+v", got)
+	}
+}

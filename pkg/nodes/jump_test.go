@@ -62,5 +62,5 @@ func TestFailingProxyCommandSaysWhy(t *testing.T) {
 	script := t.TempDir() + "/proxy"
 	write(t, script, `head -n 1 >/dev/null; echo "no token for $1" >&2; exit 1`)
 	o.configure("ProxyCommand sh " + script + " %h")
-	wantIs(t, o.refused("localhost", "ProxyCommand", "no token for localhost"), errUnreachable)
+	o.refusedAs(errUnreachable, "localhost", "ProxyCommand", "no token for localhost")
 }

@@ -87,11 +87,17 @@ func (o *operator) reaches(address string, s *server) *Node {
 	return node
 }
 
-func (o *operator) refused(address string, words ...string) error {
+func (o *operator) refused(address string, words ...string) {
 	o.t.Helper()
 	_, err := o.try(address)
 	wantError(o.t, err, words...)
-	return err
+}
+
+func (o *operator) refusedAs(kind error, address string, words ...string) {
+	o.t.Helper()
+	_, err := o.try(address)
+	wantError(o.t, err, words...)
+	wantIs(o.t, err, kind)
 }
 
 func wantOn(t *testing.T, node *Node, s *server) {

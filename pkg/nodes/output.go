@@ -20,7 +20,7 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 type streamFailure struct{ first atomic.Pointer[error] }
 
 func (f *streamFailure) note(n int, err error) (int, error) {
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // Only the bare value is a clean end.
 		f.first.CompareAndSwap(nil, &err)
 	}
 	return n, err

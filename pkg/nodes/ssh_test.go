@@ -75,7 +75,7 @@ func TestSilentListener(t *testing.T) {
 	wantIs(t, err, context.DeadlineExceeded)
 
 	o.Timeout = 200 * time.Millisecond
-	wantIs(t, o.refused(silent, silent), errUnreachable)
+	o.refusedAs(errUnreachable, silent, silent)
 }
 
 // link is a proxy in front of a server. A fault hits the connections that are open, and spares later ones.

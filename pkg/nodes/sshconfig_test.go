@@ -26,7 +26,7 @@ func TestInclude(t *testing.T) {
 	write(t, home+"/.ssh/work clusters/a.conf", s.entry("localhost"))
 	write(t, home+"/.ssh/conf.d/a.conf", s.entry("localhost"))
 	for _, pattern := range []string{home + "/.ssh/conf.d/*", `"` + home + `/.ssh/work clusters/*.conf"`} {
-		o.configure("Include "+pattern, "ProxyCommand false")
+		o.configure("Include " + pattern)
 		got, err := o.dialer().resolve(t.Context(), "localhost", nil)
 		must(t, err)
 		equal(t, got.hostPort(), s.address())

@@ -80,7 +80,8 @@ func TestSudoPasswordFailures(t *testing.T) {
 		"one line": func() (string, error) { return password + "\nmore", nil },
 	} {
 		o.SudoPassword = answer
-		err := o.refused(s.address(), want)
+		_, err := o.try(s.address())
+		wantError(t, err, want)
 		wantIs(t, err, ErrSudo)
 		equal(t, strings.Contains(err.Error(), "ecret"), false)
 	}
@@ -89,7 +90,7 @@ func TestSudoPasswordFailures(t *testing.T) {
 func TestSudoThatRequiresATerminal(t *testing.T) {
 	t.Parallel()
 	o, s, asked := withSudo(t, terminalSudo)
-	wantIs(t, o.refused(s.address(), "must have a tty", "!requiretty"), ErrSudo)
+	o.refusedAs(ErrSudo, s.address(), "must have a tty", "!requiretty")
 	equal(t, *asked, 0)
 }
 
@@ -99,6 +100,6 @@ func TestNoSudo(t *testing.T) {
 	sh, err := exec.LookPath("sh")
 	must(t, errors.Join(err, os.Remove(s.dir+"/bin/sudo"), os.Symlink(sh, s.dir+"/bin/sh")))
 	write(t, s.dir+"/profile", `PATH=$dir/bin`)
-	wantIs(t, o.refused(s.address(), "sudo", "not found"), ErrSudo)
+	o.refusedAs(ErrSudo, s.address(), "sudo", "not found")
 	equal(t, *asked, 0)
 }

@@ -74,15 +74,22 @@ func recognise(head []byte) format {
 		!bytes.HasPrefix(head, []byte(gzipMagic)) {
 		return formatTar
 	}
-	for _, m := range magics {
-		if bytes.HasPrefix(head, []byte(m.prefix)) {
-			return m.format
-		}
+	if f := byMagic(head); f != "" {
+		return f
 	}
 	if !slices.ContainsFunc(head, func(b byte) bool { return b < ' ' && !unicode.IsSpace(rune(b)) }) {
 		return formatText
 	}
 	return formatUnknown
+}
+
+func byMagic(head []byte) format {
+	for _, m := range magics {
+		if bytes.HasPrefix(head, []byte(m.prefix)) {
+			return m.format
+		}
+	}
+	return ""
 }
 
 func describe(head []byte) string { return string(recognise(head)) }

@@ -192,3 +192,22 @@ func TestUnwrapPassesOnOtherFailures(t *testing.T) {
 		t.Errorf("an existing file gave %v", err)
 	}
 }
+
+func TestWrapperWithTheDatabaseMagicInPlace(t *testing.T) {
+	want := sealed(database(t))
+	var gzipWithExtra bytes.Buffer
+	w := gzip.NewWriter(&gzipWithExtra)
+	w.Extra = databaseStart[12:]
+	must(w.Write(want))
+	check(t, w.Close())
+	skippableFrame := slices.Concat([]byte("\x50\x2a\x4d\x18\x0c\x00\x00\x00"), databaseStart[8:])
+
+	for _, wrapped := range [][]byte{gzipWithExtra.Bytes(), slices.Concat(skippableFrame, zstded(want))} {
+		if !bytes.Equal(wrapped[16:20], want[16:20]) {
+			t.Fatalf("the wrapper starts % x", wrapped[:20])
+		}
+		if got, err := unwrapped(t, bytes.NewReader(wrapped), ""); err != nil || !bytes.Equal(got, want) || must(Plain(writeFile(t, wrapped))) {
+			t.Errorf("%s was taken for a database: %v", describe(wrapped), err)
+		}
+	}
+}

@@ -138,20 +138,20 @@ func (p *Prepared) Take(ctx context.Context) (entry Entry, err error) {
 	return Entry{folder, m}, nil
 }
 
-// saveSnapshot keeps a plain copy on the side, to check its structure and to learn its exact revision.
+// saveSnapshot checks the file that it stored, as a restore would read it, and learns its exact revision from that.
 func (p *Prepared) saveSnapshot(ctx context.Context, folder string, m *Manifest) error {
 	dir, err := scratch.New()
 	if err != nil {
 		return err
 	}
 	defer dir.Remove()
-	plain := dir.Join("snapshot.db")
+	path := filepath.Join(folder, snapshotFile)
 	var from source
 	for i := range p.sources {
 		from = p.sources[i]
 		err = progress.Do(p.report, "Saving a snapshot from "+from.Name, from.Size, func(moved io.Writer) (err error) {
-			m.Snapshot.Stored, err = writeCompressed(filepath.Join(folder, snapshotFile), func(stored io.Writer) error {
-				return p.stream(ctx, from, plain, io.MultiWriter(stored, moved))
+			m.Snapshot.Stored, err = writeCompressed(path, func(stored io.Writer) error {
+				return p.stream(ctx, from, io.MultiWriter(stored, moved))
 			})
 			return err
 		})
@@ -165,7 +165,7 @@ func (p *Prepared) saveSnapshot(ctx context.Context, folder string, m *Manifest)
 		return fmt.Errorf("save a snapshot from %s: %w", from.Name, err)
 	}
 	return progress.Do(p.report, "Checking the snapshot", 0, func(io.Writer) error {
-		file, err := snapshot.Open(ctx, plain, snapshot.Options{})
+		file, err := readBack(ctx, path, dir.Join("snapshot.db"))
 		if err != nil {
 			return fmt.Errorf("the snapshot from %s: %w", from.Name, err)
 		}
@@ -183,15 +183,23 @@ func (p *Prepared) saveSnapshot(ctx context.Context, folder string, m *Manifest)
 	})
 }
 
-func (p *Prepared) stream(ctx context.Context, from source, plain string, stored io.Writer) error {
+func (p *Prepared) stream(ctx context.Context, from source, stored io.Writer) error {
 	client, err := from.Connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = client.Close() }()
-	file, err := os.OpenFile(plain, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	return snapshot.Save(ctx, etcd.Maintenance(client), stored, p.options.Stall)
+}
+
+func readBack(ctx context.Context, path, plain string) (*snapshot.File, error) {
+	stored, err := os.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return cmp.Or(snapshot.Save(ctx, etcd.Maintenance(client), io.MultiWriter(file, stored), p.options.Stall), file.Close())
+	defer func() { _ = stored.Close() }()
+	if err := snapshot.Unwrap(ctx, stored, path, plain); err != nil {
+		return nil, err
+	}
+	return snapshot.Open(ctx, plain, snapshot.Options{})
 }

@@ -151,15 +151,13 @@ func Merge(copies []Run) []Run {
 	return slices.CompactFunc(copies, func(a, b Run) bool { return a.ID == b.ID })
 }
 
-// The lock is checked again before the rename, because a cut link can hold up cat for a long time.
 const saveScript = `
 dir=$1 draft=$1/.$2.$$
 mkdir -p "$dir"
-trap 'rm -f "$draft"' EXIT
+trap 'command rm -f "$draft"' EXIT
 cat >"$draft"
 [ $(wc -c <"$draft") -eq "$3" ] || { echo "the journal arrived cut short" >&2; exit 1; }
 sync "$draft"
-held
 mv -f "$draft" "$dir/$2.json"
 sync "$dir" "$dir/.." "$dir/../.."`
 

@@ -61,7 +61,12 @@ lost() { echo "the lock was taken over by ${lock_holder:-another command}" >&2; 
 fresh() { age=$(($(date +%s) - lock_beat)); [ "${age#-}" -lt "$1" ]; }
 `
 
-const guardScript = `held() { look; [ "$lock_epoch $lock_token" = "$lock_ours" ] || lost; }; held`
+// A script can be held up for any time by a slow disk or a cut link, so it checks again ahead of each rename and removal.
+const guardScript = `
+held() { look; [ "$lock_epoch $lock_token" = "$lock_ours" ] || lost; }
+mv() { held; command mv "$@"; }
+rm() { held; command rm "$@"; }
+held`
 
 const takeScript = lookScript + `
 lock_dir=$1 token=$2 holder=$3 lease=$4 renewing=$5

@@ -51,7 +51,7 @@ func (r *run) forward(ctx context.Context) error {
 	}
 	runner.Fail(ctx, err)
 	switch {
-	case ctx.Err() != nil || engine.LostLock(err) || r.Began(phaseAPI) && r.Done(phaseAgree):
+	case ctx.Err() != nil || engine.LostLock(err) || r.Began(phaseAPI):
 		return r.partWay(&r.journal, err)
 	case !r.Began(phaseEtcd):
 		r.report.Warn("undoing the %s, which failed: %v", r.Kind, firstLine(err))

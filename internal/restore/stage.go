@@ -82,13 +82,13 @@ adopt() {
 }
 if [ -n "$wal" ]; then
   adopt "$wal" "$walwork/$incoming" "$wal"
-  held; mv "$walwork/$incoming" "$walwork/new"
+  mv "$walwork/$incoming" "$walwork/new"
   sync "$walwork" "$walwork/.." "$wal"
 fi
 like=$data; [ ! -d "$data/member" ] || like=$data/member
 adopt "$data" "$work/$incoming" "$like"
 sync "$work/$incoming/member" "$work/$incoming/member"/*
-held; [ -d "$work/new" ] || mv "$work/$incoming" "$work/new"
+[ -d "$work/new" ] || mv "$work/$incoming" "$work/new"
 sync "$work" "$work/.." "$data" "$data/.."`
 
 // stage puts a verified member directory beside the live one, while the cluster still serves (invariant 2).
@@ -157,7 +157,7 @@ func (s scaled) Write(p []byte) (int, error) {
 const unstageScript = `
 if [ -d "$work/new" ]; then
   [ -d "$work/new/member" ] || fail "the staged data is in use"
-  held; mv "$work/new" "$work/incoming-unwanted-$$"
+  mv "$work/new" "$work/incoming-unwanted-$$"
   sync "$work"
 fi
 rm -rf "$work"/incoming-* "$data/.probe-$run"

@@ -14,7 +14,7 @@ import (
 // A log's own directory may be a mount point, so its files move one by one. While the file "cleared"
 // exists the files there are the new ones, and otherwise the old.
 const moves = `
-move() { held; mv "$1" "$2/"; }
+move() { mv "$1" "$2/"; }
 clear_the_way() { if [ -e "$data/member" ]; then mkdir "$work/stray-$$"; move "$data/member" "$work/stray-$$"; fi; }
 move_log() {
   for file in "$1"/*.wal "$1"/*.tmp "$1"/*.broken; do [ ! -e "$file" ] || move "$file" "$2"; done
@@ -43,7 +43,7 @@ if [ -d "$work/new" ] && [ ! -e "$work/new/member" ]; then move "$data/member" "
 if [ -n "$wal" ] && [ -d "$walwork/old" ]; then
   if [ -e "$walwork/cleared" ]; then
     move_log "$wal" "$walwork/new"
-    held; rm "$walwork/cleared"; sync "$walwork"
+    rm "$walwork/cleared"; sync "$walwork"
   fi
   move_log "$walwork/old" "$wal"
 fi

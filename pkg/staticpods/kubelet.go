@@ -65,15 +65,15 @@ const parkScript = foldersScript + `
 mkdir -p "$parked"
 for file; do
   if [ -e "$live/$file" ]; then
-    cp -p "$live/$file" "$parked/.$file"
-    sync "$parked/.$file"
-    mv -f "$parked/.$file" "$parked/$file"
+    cp -p "$live/$file" "$parked/.$file.$$"
+    sync "$parked/.$file.$$"
+    mv -f "$parked/.$file.$$" "$parked/$file"
   elif [ ! -e "$parked/$file" ]; then
     echo "$file is neither in $live nor in $parked" >&2; exit 1
   fi
 done
 sync "$parked" "$parked/.."
-for file; do rm -f "$live/$file"; done
+for file; do rm -f "$live/$file" "$parked/.$file".[0-9]*; done
 sync "$live"`
 
 // Park takes manifests out of the kubelet's sight. That does not prove that their pods stop; see Stop.
@@ -94,7 +94,7 @@ const returnScript = foldersScript + `
 file=$1 size=$2
 if [ ! -e "$live/$file" ]; then
   draft=$live/.$file.returning-$$
-  trap 'rm -f "$draft"' EXIT
+  trap 'command rm -f "$draft"' EXIT
   cp -p "$parked/$file" "$draft"
   cat >"$draft"
   [ $(wc -c <"$draft") -eq "$size" ] || { echo "$file arrived cut short" >&2; exit 1; }

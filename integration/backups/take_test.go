@@ -141,8 +141,16 @@ func TestBackupsOfAFailingCluster(t *testing.T) {
 
 	stopEtcd(t, s.Nodes[0], s.Nodes[1], true)
 	t.Run("the first master's etcd is down", func(t *testing.T) {
-		m := decode[manifest](backup(t, store, "master-0,master-1").logs("warning: master-0"))
+		m := decode[manifest](backup(t, store, "master-0").logs("warning: master-0"))
 		if m.Etcd.Member == "master-0" || len(m.Suspect) > 0 || len(m.Masters) != 3 {
+			t.Errorf("got %+v", m)
+		}
+	})
+	t.Run("and its data is gone", func(t *testing.T) {
+		member := s.Nodes[0].MemberDir()
+		check(t, os.Rename(member, member+".away"))
+		defer func() { check(t, os.Rename(member+".away", member)) }()
+		if m := decode[manifest](backup(t, store, "master-0")); len(m.Masters) != 3 {
 			t.Errorf("got %+v", m)
 		}
 	})

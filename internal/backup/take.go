@@ -59,7 +59,12 @@ func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Pre
 	}
 	p := &Prepared{Store: o.Store, options: o, report: report}
 	err := progress.Do(report, "Finding a healthy member", 0, func(io.Writer) error {
-		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, cluster.Past{})
+		var past cluster.Past
+		// The last backup leads to the other members when the named master has lost its data.
+		if earlier, _ := List(o.Store, progress.Silent{}); len(earlier) > 0 {
+			past.Members = earlier[0].Etcd.Members
+		}
+		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, past)
 		if err := p.choose(ctx); err != nil {
 			return err
 		}

@@ -56,6 +56,9 @@ func surveyMaster(ctx context.Context, connection *nodes.Node, purpose Purpose) 
 		}
 	}
 	group.Wait()
+	if purpose == ForBackup && m.Status == nil && m.LayoutErr == nil {
+		m.Disk, m.DiskErr = m.readDisk(ctx) // Its database may be all that leads to the other members.
+	}
 	if m.Status == nil && m.Disk.DatabaseSize > 0 {
 		// A database that cannot be read is a common reason for a restore, and no obstacle to it.
 		if members, revision, err := snapshot.Peek(node.ReaderAt(ctx, path.Join(m.DataDir, "member/snap/db")), m.Disk.DatabaseSize); err == nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -116,8 +117,11 @@ func (r *run) uncordon(ctx context.Context) error {
 		if err := api.Get(ctx, leasesPath("kube-node-lease"), &leases); err != nil {
 			return err
 		}
+		r.result.Unreported = r.result.Unreported[:0]
 		for _, lease := range leases.Items {
-			if i := slices.Index(waiting, lease.Name); i >= 0 && r.renewed(lease) {
+			if !r.renewed(lease) {
+				r.result.Unreported = append(r.result.Unreported, lease.Name)
+			} else if i := slices.Index(waiting, lease.Name); i >= 0 {
 				if err := r.uncordonNode(ctx, api, lease.Name); err != nil {
 					return fmt.Errorf("uncordon %s: %w", lease.Name, err)
 				}
@@ -138,7 +142,20 @@ func (r *run) uncordon(ctx context.Context) error {
 		}
 	}
 	r.warn("no report within %s from the kubelets of %s; they are left as they are", r.options.KubeletTimeout, strings.Join(waiting, ", "))
+	r.reportPendingRequests(ctx)
 	return nil
+}
+
+// reportPendingRequests names a common reason for silent kubelets. Only a person can tell which requests are genuine.
+func (r *run) reportPendingRequests(ctx context.Context) {
+	var requests certificatesv1.CertificateSigningRequestList
+	if r.api(r.up()[0]).Get(ctx, "/apis/certificates.k8s.io/v1/certificatesigningrequests", &requests) != nil {
+		return
+	}
+	pending := slices.DeleteFunc(requests.Items, func(request certificatesv1.CertificateSigningRequest) bool { return len(request.Status.Conditions) > 0 })
+	if len(pending) > 0 {
+		r.warn("certificate requests await approval (%d, such as %s); look at each with: kubectl get csr", len(pending), pending[0].Name)
+	}
 }
 
 func (r *run) uncordonNode(ctx context.Context, api *kube.Client, name string) error {

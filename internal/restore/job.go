@@ -64,7 +64,9 @@ type Job struct {
 func newJob(action string, o Options, report progress.Reporter) *Job {
 	return &Job{
 		options: o, report: report, facts: &cluster.Facts{}, Preview: newPreview(action),
-		result: Result{Uncordoned: []string{}, Cordoned: []Cordoned{}, Kept: []Kept{}, Deleted: []Kept{}, Warnings: []string{}},
+		result: Result{
+			Uncordoned: []string{}, Cordoned: []Cordoned{}, Kept: []Kept{}, Deleted: []Kept{}, Unreported: []string{}, Warnings: []string{},
+		},
 	}
 }
 

@@ -24,7 +24,9 @@ type Result struct {
 	Deleted       []Kept     `json:"deleted"`
 	Uncordoned    []string   `json:"uncordoned"`
 	Cordoned      []Cordoned `json:"cordoned"`
-	Warnings      []string   `json:"warnings"`
+	// Unreported are the kubelets that had not reported when the run ended. Only those of masters and cordoned nodes are waited for.
+	Unreported []string `json:"unreported"`
+	Warnings   []string `json:"warnings"`
 }
 
 // Kept is a folder of data that a run set aside.

@@ -172,6 +172,9 @@ func Outcome(action string, r restore.Result) string {
 	}
 	p.field("Uncordoned", some(r.Uncordoned))
 	p.cordoned(r.Cordoned)
+	if len(r.Unreported) > 0 {
+		p.field("Not heard yet", "the kubelets of "+some(r.Unreported)+"; a healthy one reports every 10 s")
+	}
 	for _, warning := range r.Warnings {
 		p.labelled("  Warning       ", warning)
 	}

@@ -1,0 +1,64 @@
+package checks
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+func TestProofOfStopAndChecksumsCannotBeWaived(t *testing.T) {
+	names := []string{BackupSound, Runtime, Ports, DuplicateManifest, AllMasters, ExcludedStopped, Lock}
+	var f Findings
+	for _, name := range append(names, Quota) {
+		f.Fault(name, "", "", "fault")
+	}
+	if got := f.Settle(append(names, Quota)).Faults(); !slices.Equal(got, names) {
+		t.Errorf("the faults left are %v", got)
+	}
+}
+
+func TestSpace(t *testing.T) {
+	const gib = 1 << 30
+	for _, c := range []struct {
+		node, wal, here int64
+		short           []string
+	}{
+		{2 * gib, gib, 3 * gib, nil},
+		{gib, gib, 3 * gib, []string{"a"}},
+		{2 * gib, 1 << 20, 3 * gib, []string{"a"}},
+		{2 * gib, gib, 2 * gib, []string{""}},
+	} {
+		var f Findings
+		master := &cluster.Master{Name: "a", Layout: cluster.Layout{WALDir: "/wal"}, Disk: cluster.Disk{Free: c.node, WALFree: c.wal}}
+		f.Space(&cluster.Facts{Masters: []*cluster.Master{master}}, gib, "/tmp", c.here)
+		var short []string
+		for _, finding := range f {
+			short = append(short, finding.Node)
+		}
+		if !slices.Equal(short, c.short) {
+			t.Errorf("%+v: got %+v", c, f)
+		}
+	}
+}
+
+func TestEtcdVersions(t *testing.T) {
+	for backup, want := range map[string]Severity{"3.4": Warning, "3.6": "", "3.6.20": "", "3.7": Fault, "3.10": Fault, "": Warning} {
+		var f Findings
+		f.versions(&cluster.Master{Status: &etcd.Status{Version: "3.6.1"}}, Backup{Info: snapshot.Info{EtcdVersion: backup}})
+		if got := append(f, Finding{})[0].Severity; got != want {
+			t.Errorf("a backup from %q on 3.6.1 gives %q, want %q", backup, got, want)
+		}
+	}
+}
+
+func TestFewerMastersThanTheBackupHad(t *testing.T) {
+	facts := &cluster.Facts{Masters: []*cluster.Master{{Name: "a"}}, Former: []cluster.Absent{{Name: "b", Err: errors.New("gone")}}, Confirmed: true}
+	var f Findings
+	if f.Membership(facts, 3); !slices.Equal(f.Faults(), []string{MasterCount}) {
+		t.Errorf("got %+v", f)
+	}
+}

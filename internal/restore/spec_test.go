@@ -1,0 +1,129 @@
+package restore
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/memberdata"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// The fixture is a journal as format 1 wrote it. It must never be edited.
+func TestJournalFormat1(t *testing.T) {
+	text, err := os.ReadFile("testdata/journal-format-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	parsed, err := engine.ParseRun(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	journals, err := readJournals([]engine.Run{parsed})
+	if err != nil {
+		t.Fatal(err)
+	}
+	j := journals[0]
+	facts := &cluster.Facts{}
+	for _, m := range j.spec.Masters {
+		facts.Masters = append(facts.Masters, &cluster.Master{Name: m.Name})
+	}
+	r := (&Job{facts: facts}).newRun(j)
+	r.previewForward()
+	var left []string
+	for _, step := range r.Preview.Steps {
+		left = append(left, step.Name)
+	}
+	if want := []string{phaseControllers, phaseUncordon, phaseVerify}; !slices.Equal(left, want) || !slices.Equal(r.Preview.Uncordon, []string{"master-1"}) {
+		t.Errorf("the steps left are %v, and uncordon %v", left, r.Preview.Uncordon)
+	}
+
+	// Whatever a release wrote must survive being read and written again.
+	j.Spec, _ = json.Marshal(j.spec)
+	again, _ := json.Marshal(j.Run)
+	var was, is any
+	if _, _ = json.Unmarshal(text, &was), json.Unmarshal(again, &is); !reflect.DeepEqual(was, is) {
+		t.Errorf("the journal came back as %s", again)
+	}
+}
+
+func TestUnknownKindOfRunIsRefused(t *testing.T) {
+	if _, err := readJournals([]engine.Run{{Kind: "replace-member"}}); err == nil || !strings.Contains(err.Error(), "newer") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestStanding(t *testing.T) {
+	run := func(id string, state engine.State, supersedes string) journal {
+		return journal{Run: engine.Run{ID: id, State: state}, spec: spec{Supersedes: supersedes}}
+	}
+	for want, journals := range map[string][]journal{
+		"b": {run("a", engine.Finished, ""), run("b", engine.Undone, "")},
+		"c": {run("c", engine.Unfinished, ""), run("d", engine.Undone, "c"), run("e", engine.Undone, "c")},
+		"g": {run("f", engine.Unfinished, ""), run("g", engine.Finished, "f")},
+		"h": {run("h", engine.Finished, ""), run("i", engine.Undone, "h"), run("j", engine.Undone, "i")},
+	} {
+		if got := standing(journals).ID; got != want {
+			t.Errorf("run %s stands, want %s", got, want)
+		}
+	}
+}
+
+func TestNextRevisionIsAboveAllThatIsKnown(t *testing.T) {
+	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	revision := rapid.Int64Range(0, 2*now.UnixMicro())
+	rapid.Check(t, func(t *rapid.T) {
+		stored, journalled, source := revision.Draw(t, "stored"), revision.Draw(t, "journalled"), revision.Draw(t, "source")
+		clock := time.UnixMicro(revision.Draw(t, "clock"))
+		facts := &cluster.Facts{Masters: []*cluster.Master{{}, {Stored: &cluster.Stored{Revision: stored}, Disk: cluster.Disk{Clock: clock}}}}
+		got := nextRevision(now, facts, []journal{{spec: spec{Revision: journalled}}}, source)
+		if got < max(stored, journalled, source)+revisionMargin || got < now.UnixMicro() || got < clock.UnixMicro() {
+			t.Fatalf("the revision is %d", got)
+		}
+	})
+}
+
+func TestMostAdvanced(t *testing.T) {
+	at := func(name, clusterID string, term, index uint64) keptCopy {
+		return keptCopy{dir: name, Position: memberdata.Position{ClusterID: clusterID, Term: term, Index: index}}
+	}
+	var got []string
+	for _, c := range mostAdvanced([]keptCopy{at("rival", "b", 9, 900), at("deposed leader", "a", 2, 60), at("behind", "a", 3, 50), at("best", "a", 3, 51)}) {
+		got = append(got, c.dir)
+	}
+	if want := []string{"best", "behind", "deposed leader"}; !slices.Equal(got, want) {
+		t.Errorf("the order is %v, want %v", got, want)
+	}
+}
+
+func TestPlanCordons(t *testing.T) {
+	summary := objects.Summary{Nodes: []objects.Node{
+		{Name: "master", Master: true, Cordoned: true}, {Name: "worker", Cordoned: true}, {Name: "leaving", Cordoned: true, Deleting: true}, {Name: "free"},
+	}}
+	for _, c := range []struct {
+		scope, keep string
+		live        map[string]bool
+		want        string
+	}{
+		{UncordonAll, "", nil, "uncordon [master worker], cordon [], 1 stay, 0 findings"},
+		{UncordonMasters, "", nil, "uncordon [master], cordon [], 2 stay, 0 findings"},
+		{UncordonNone, "", map[string]bool{"free": true}, "uncordon [], cordon [], 3 stay, 1 findings"},
+		{UncordonAll, "worker free", map[string]bool{"free": true}, "uncordon [master], cordon [free], 3 stay, 0 findings"},
+		{UncordonAll, "free", map[string]bool{"free": false}, "uncordon [master worker], cordon [], 1 stay, 0 findings"},
+		{UncordonAll, "free typo", nil, "uncordon [master worker], cordon [free], 2 stay, 1 findings"},
+	} {
+		p := planCordons(Options{Uncordon: c.scope, KeepCordoned: strings.Fields(c.keep)}, summary, c.live)
+		if got := fmt.Sprintf("uncordon %v, cordon %v, %d stay, %d findings", p.uncordon, p.cordon, len(p.stay), len(p.findings)); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}

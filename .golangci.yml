@@ -41,8 +41,8 @@ linters:
         - name: indent-error-flow
         - name: receiver-naming
 
-    # Imports point down this list: each package is denied those above it. The last two are
-    # leaves that anything may import. Tests are free, since they may need the sandbox.
+    # Imports point down: each package is denied those listed before it. pkg/ and the small packages
+    # that are not listed name what they may import. Tests are free, since they may need the sandbox.
     depguard:
       rules:
         product:
@@ -58,26 +58,18 @@ linters:
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-        history:
-          files: ["**/internal/history/**", "!$test"]
-          deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
         objects:
           files: ["**/internal/objects/**", "!$test"]
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/history, desc: imports point down}
         checks:
           files: ["**/internal/checks/**", "!$test"]
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/history, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/objects, desc: imports point down}
         cluster:
           files: ["**/internal/cluster/**", "!$test"]
@@ -85,7 +77,6 @@ linters:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/history, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/objects, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/checks, desc: imports point down}
         engine:
@@ -94,43 +85,35 @@ linters:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/history, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/objects, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/checks, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/cluster, desc: imports point down}
+        etcd:
+          files: ["**/internal/etcd/**", "**/internal/memberdata/**", "!**/integration/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/guard
+            - github.com/etcd-restore/etcd-restore/internal/kube
+            - github.com/etcd-restore/etcd-restore/pkg/snapshot
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         snapshot:
-          files: ["**/pkg/snapshot/**", "!$test"]
+          files: ["**/pkg/snapshot/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/etcd-restore/etcd-restore/internal/etcd
-            - github.com/etcd-restore/etcd-restore/internal/wait
+            - github.com/etcd-restore/etcd-restore/internal/guard
           deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         staticpods:
-          files: ["**/pkg/staticpods/**", "!$test"]
+          files: ["**/pkg/staticpods/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/etcd-restore/etcd-restore/internal/etcd
             - github.com/etcd-restore/etcd-restore/internal/wait
+            - github.com/etcd-restore/etcd-restore/pkg/nodes
           deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/pkg/snapshot, desc: imports point down}
-        nodes:
-          files: ["**/pkg/nodes/**", "!$test"]
-          list-mode: lax
-          allow:
-            - github.com/etcd-restore/etcd-restore/internal/etcd
-            - github.com/etcd-restore/etcd-restore/internal/wait
-          deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/pkg/snapshot, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/pkg/staticpods, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         leaves:
-          files: ["**/internal/etcd/**", "**/internal/wait/**", "!$test"]
+          files: ["**/pkg/nodes/**", "**/internal/guard/**", "**/internal/kube/**", "**/internal/outcome/**", "**/internal/progress/**", "**/internal/scratch/**", "**/internal/wait/**", "!**/integration/**", "!$test"]
           list-mode: lax
-          allow:
-            - github.com/etcd-restore/etcd-restore/internal/etcd
-            - github.com/etcd-restore/etcd-restore/internal/wait
           deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/pkg/, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}

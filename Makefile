@@ -1,19 +1,27 @@
 # The lab's targets need Linux and root. `integration/lab/lab` lists its settings.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FAULTS ?= 300
+SEED ?= 1
 LAB_SCRIPT := integration/lab/lab
 # Go cannot see that the lab changed, so its results must not be cached.
 LAB_TEST := go test -tags lab -count=1 -v ./integration/lab
 
-.PHONY: build demo test test-lab lab-up lab-down bench soak lint
+# Only the race detector needs cgo. One setting for the rest lets them share a build cache.
+export CGO_ENABLED := 0
+
+.PHONY: build demo test test-crash test-lab lab-up lab-down bench soak soak-shapes soak-faults lint
 
 build:
-	CGO_ENABLED=0 go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
+	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
 
 demo:
 	go run ./integration/sandbox/demo
 
 test:
-	go test -race ./...
+	CGO_ENABLED=1 go test -race -timeout 20m -skip '^TestCrash' ./...
+
+test-crash:
+	go test -timeout 20m -run '^TestCrash' ./integration/scenarios
 
 test-lab:
 	$(LAB_TEST) -timeout 25m
@@ -27,8 +35,13 @@ lab-down:
 bench:
 	$(LAB_TEST) -timeout 30m -run '^$$' -bench Outage -benchtime 1x
 
-soak:
+soak: soak-shapes soak-faults
+
+soak-shapes:
 	$(LAB_TEST) -timeout 90m -run TestShapes -every-shape
+
+soak-faults:
+	$(LAB_TEST) -timeout 0 -run TestRandomFaults -faults $(FAULTS) -seed $(SEED)
 
 lint:
 	scripts/lint

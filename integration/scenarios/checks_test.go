@@ -1,0 +1,188 @@
+package scenarios
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+)
+
+func (d document) hasFault(check, node string) bool {
+	for _, f := range d.Findings {
+		if f.Check == check && f.Node == node && f.Severity == "fault" {
+			return true
+		}
+	}
+	return false
+}
+
+// wantFault runs a real restore, which a check must refuse before it sends any change.
+func (s *scene) wantFault(check, node string, flags ...string) document {
+	s.t.Helper()
+	d := s.json(3, s.restoreArgs(flags...)...)
+	if !d.hasFault(check, node) {
+		s.t.Errorf("there is no %s fault on %q among %+v", check, node, d.Findings)
+	}
+	if found := s.glob(s.Nodes[0], stateDir); len(found) > 0 {
+		s.t.Errorf("a refused restore made %v", found)
+	}
+	return d
+}
+
+func (s *scene) edit(n *sandbox.Node, path, pattern, replacement string) {
+	s.t.Helper()
+	text := s.read(n, path)
+	edited := regexp.MustCompile(pattern).ReplaceAllString(text, replacement)
+	if edited == text {
+		s.t.Fatalf("%s has no %s", path, pattern)
+	}
+	s.change(n, path, edited)
+}
+
+// reissue has etcd's CA sign an altered copy of a certificate.
+func (s *scene) reissue(n *sandbox.Node, name string, alter func(*x509.Certificate)) {
+	const pki = "/etc/kubernetes/pki/etcd/"
+	ca, err := tls.LoadX509KeyPair(n.Path(pki+"ca.crt"), n.Path(pki+"ca.key"))
+	s.check(err)
+	pair, err := tls.LoadX509KeyPair(n.Path(pki+name+".crt"), n.Path(pki+name+".key"))
+	s.check(err)
+	alter(pair.Leaf)
+	der, err := x509.CreateCertificate(rand.Reader, pair.Leaf, ca.Leaf, pair.Leaf.PublicKey, ca.PrivateKey)
+	s.check(err)
+	s.change(n, pki+name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
+}
+
+// Each row spoils master-1 alone, and then all spoil it at once. Its kubelet is stopped, so that the pods outlive the edits.
+func TestChecksOfAMaster(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	n := s.Nodes[1]
+	n.StopKubelet()
+	s.program(n, "systemctl", "echo active")
+	const encryption = "/etc/kubernetes/enc/encryption.yaml"
+	rows := []struct {
+		name, check string
+		spoil       func(*scene)
+	}{
+		{"an older etcd", "etcd-version", func(s *scene) {
+			s.edit(n, manifestDir+"/etcd.yaml", `etcd:3\.\d+`, "etcd:3.5")
+			s.edit(n, manifestDir+"/etcd.yaml", `(advertise-client-urls=https://.*:)\d+`, "${1}1")
+		}},
+		{"another Kubernetes", "kubernetes-version", func(s *scene) { s.edit(n, manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35") }},
+		{"a key of another name", "encryption-keys", func(s *scene) { s.edit(n, encryption, `name: \S+`, "name: other") }},
+		{"another key of the same name", "encryption-keys", func(s *scene) {
+			s.edit(n, encryption, `secret: \S+`, "secret: "+base64.StdEncoding.EncodeToString(make([]byte, 32)))
+		}},
+		{"a small quota", "quota", func(s *scene) {
+			s.edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --quota-backend-bytes=4096")
+		}},
+		{"an expired certificate", "certificates", func(s *scene) {
+			s.reissue(n, "peer", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) })
+		}},
+		{"a certificate for another address", "certificates", func(s *scene) {
+			s.reissue(n, "peer", func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })
+		}},
+		{"a full disk", "disk-space", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
+		{"a copy of a manifest", "duplicate-manifest", func(s *scene) { s.change(n, manifestDir+"/etcd.yaml.bak", s.read(n, manifestDir+"/etcd.yaml")) }},
+		{"a stopped kubelet", "kubelet", func(s *scene) { s.program(n, "systemctl", "echo inactive; exit 3") }},
+		{"a silent runtime", "runtime", func(s *scene) {
+			n.SetRuntime(sandbox.RuntimeDown)
+			s.t.Cleanup(func() { n.SetRuntime(sandbox.RuntimeUp) })
+		}},
+	}
+	for _, row := range rows {
+		t.Run(row.name, func(t *testing.T) {
+			row.spoil(s.in(t))
+			s.in(t).wantFault(row.check, n.Name)
+		})
+	}
+	t.Run("all at once", func(t *testing.T) {
+		s := s.in(t)
+		for _, row := range rows {
+			row.spoil(s)
+		}
+		d := s.wantFault("runtime", n.Name, "--waive", "quota")
+		for _, row := range rows {
+			if d.hasFault(row.check, n.Name) == (row.check == "quota") {
+				t.Errorf("%s is reported wrongly among %+v", row.check, d.Findings)
+			}
+		}
+	})
+	t.Run("no sudo", func(t *testing.T) {
+		defer n.SetLogin(sandbox.Login{})
+		for _, login := range []sandbox.Login{{NoSudo: true}, {SudoPassword: "secret"}} {
+			n.SetLogin(login)
+			s.in(t).wantFault("sudo", n.Name)
+		}
+	})
+	t.Run("a forced new cluster", func(t *testing.T) {
+		s.in(t).edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --force-new-cluster")
+		s.in(t).wantFault("manifests", n.Name)
+	})
+	s.restore(0, "--dry-run")
+}
+
+func TestChecksOfABackup(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	other := &scene{Sandbox: sandbox.New(t, sandbox.Options{Masters: 1}), t: t}
+	ours := s.backup
+
+	other.takeBackup()
+	s.backup = other.backup
+	s.wantFault("same-cluster", "")
+
+	other.Nodes[0].StopKubelet()
+	other.Nodes[0].Kill(sandbox.APIServer)
+	other.eventually(func(ctx context.Context) error {
+		_, err := other.Nodes[0].Etcd().Delete(ctx, "/", clientv3.WithPrefix())
+		return err
+	})
+	other.takeBackup()
+	s.backup = other.backup
+	s.wantFault("kubernetes-data", "")
+
+	s.run(0, "extract", ours, "--to", "plain")
+	s.backup = s.Home + "/plain/snapshot.db"
+	whole, err := os.ReadFile(s.backup)
+	s.check(err)
+	s.check(os.WriteFile(s.backup, whole[:len(whole)/2], 0o600))
+	s.Nodes[0].StopKubelet()
+	if d := s.wantFault("backup", ""); !d.hasFault("kubelet", "master-0") {
+		t.Errorf("a bad backup hid the other findings: %+v", d.Findings)
+	}
+	s.Nodes[0].StartKubelet()
+
+	s.raiseAlarm(etcdserverpb.AlarmType_CORRUPT)
+	s.takeBackup()
+	s.wantFault("alarm", "")
+
+	s.backup = s.Home + "/raw.db"
+	s.check(os.WriteFile(s.backup, whole[:len(whole)-32], 0o600))
+	s.wantText(s.restore(3).Stderr, "--waive no-checksum")
+	s.restore(0, "--waive", "no-checksum")
+	s.wantData(s.backedUp)
+}
+
+// With an SSH configuration that leads to master-0 alone, the others are asked for.
+func TestNeverRestoresASubsetSilently(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.check(os.WriteFile(s.Home+"/.ssh/short", []byte(strings.SplitN(s.read(&sandbox.Node{Dir: s.Home}, ".ssh/config"), "\n\n", 2)[0]), 0o600))
+	d := s.wantFault("all-masters", "master-1", "--ssh-config", s.Home+"/.ssh/short")
+	if !d.hasFault("all-masters", "master-2") {
+		t.Errorf("the findings are %+v", d.Findings)
+	}
+	s.restore(0, "--ssh-config", s.Home+"/.ssh/short", "--node", s.Nodes[1].SSHAddress()+","+s.Nodes[2].SSHAddress())
+	s.wantData(s.backedUp)
+}

@@ -1,0 +1,317 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+)
+
+// failOnce makes the first change that a step sends to a node fail.
+func failOnce(steps []step, name string, n *sandbox.Node) func(sandbox.Exec) sandbox.Verdict {
+	var mu sync.Mutex
+	writes, failed := 0, false
+	return func(e sandbox.Exec) sandbox.Verdict {
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case e.Node != n || e.Done || !isChange(e) || failed:
+		case isJournalWrite(e):
+			writes++
+		case steps[writes-1].Name == name:
+			failed = true
+			return sandbox.Fail
+		}
+		return sandbox.Proceed
+	}
+}
+
+func (s *scene) steps() []step { return s.json(0, s.restoreArgs("--dry-run")...).Steps }
+
+func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
+	for _, name := range []string{"stage", "stop", "swap", "start-etcd"} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, sandbox.Options{})
+			containers, manifest := s.containers(), s.read(s.Nodes[0], manifestDir+"/etcd.yaml")
+			s.OnExec(failOnce(s.steps(), name, s.Nodes[1]))
+			s.wantText(s.restore(1).Stderr, "error: "+name+"/master-1", "injected failure", "state: ")
+			s.wantData(s.original)
+			if name == "stage" {
+				s.wantSameContainers(containers)
+			}
+			// Once a new member has started, a client may have seen its revision.
+			if started := name == "start-etcd"; started != (s.revision > 1e15) {
+				t.Errorf("the revision is %d", s.revision)
+			} else if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore"); !started && (len(left) > 0 || s.read(s.Nodes[0], manifestDir+"/etcd.yaml") != manifest) {
+				t.Errorf("the manifest has changed, or this is left: %v", left)
+			}
+			s.restore(0)
+			s.wantData(s.backedUp)
+		})
+	}
+}
+
+func TestUploadIsChecked(t *testing.T) {
+	for name, tee := range map[string]string{
+		"arrived damaged":            `cat >"$1"; cat "$1"; echo noise`,
+		"could not be written whole": `: >"$1"; cat`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, sandbox.Options{Masters: 1})
+			containers := s.containers()
+			s.program(s.Nodes[0], "tee", tee)
+			s.wantText(s.restore(1).Stderr, name)
+			s.wantSameContainers(containers)
+		})
+	}
+}
+
+func TestContainerThatIgnoresItsStop(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	old := s.Nodes[1].Running()[sandbox.APIServer]
+	s.Nodes[1].SetFault(sandbox.APIServer, sandbox.IgnoresStop)
+	s.restore(0)
+	s.wantData(s.backedUp)
+	if s.Nodes[1].Running()[sandbox.APIServer] == old {
+		t.Error("the old API server outlived the restore")
+	}
+}
+
+func TestNothingIsSwappedWithoutProofOfStop(t *testing.T) {
+	for name, spoil := range map[string]func(*sandbox.Node){
+		"is still running":   func(n *sandbox.Node) { n.SetFault(sandbox.Etcd, sandbox.Unkillable) },
+		"connection refused": func(n *sandbox.Node) { n.SetRuntime(sandbox.RuntimeDown) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, sandbox.Options{})
+			n := s.Nodes[2]
+			w := s.watch(s.pointAt(before, "stop", s.restoreArgs()...), false, func() { spoil(n) })
+			s.wantText(s.restore(1, "--timeout", "8s").Stderr, "stop/master-2", name)
+			w.end()
+			n.SetFault(sandbox.Etcd, sandbox.NoFault)
+			n.SetRuntime(sandbox.RuntimeUp)
+			s.wantData(s.original)
+			if id, _ := s.ClusterID(t.Context()); id != s.clusterID {
+				t.Error("a new member was started")
+			}
+		})
+	}
+}
+
+func TestManifestPutBackInMidRun(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	n := s.Nodes[1]
+	manifest := s.read(n, manifestDir+"/kube-scheduler.yaml")
+	w := s.watch(s.pointAt(before, "swap", s.restoreArgs()...), false, func() {
+		_ = os.WriteFile(n.Path(manifestDir+"/kube-scheduler.yaml"), []byte(manifest), 0o600)
+	})
+	s.wantText(s.restore(1).Stderr, "kube-scheduler.yaml is back in "+manifestDir)
+	w.end()
+	s.wantData(s.original)
+}
+
+// The rollback gets the other two serving, and stays open until the third does.
+func TestEtcdThatWillNotStart(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.Nodes[2].SetFault(sandbox.Etcd, sandbox.WontStart)
+	s.wantText(s.restore(4).Stderr, sandbox.WontStartMessage, "master-2 has not come back", "state: etcd and the API run on the data from before", "etcd-restore rollback --node master-0")
+	s.wantDataOn(s.original, s.Nodes[:2]...)
+	s.put("added", "late")
+	s.Nodes[2].SetFault(sandbox.Etcd, sandbox.NoFault)
+	s.recoverBy("rollback", "master-0")
+}
+
+func TestAPIServerThatWillNotStart(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.Nodes[1].SetFault(sandbox.APIServer, sandbox.WontStart)
+	s.wantText(s.restore(5).Stderr, sandbox.WontStartMessage, "etcd runs on the backup's data", "the old data is kept in /var/lib/etcd/etcd-restore/")
+	status := s.json(0, "status", "--node", "master-1").Current
+	if status.State != "unfinished" || status.Step != "start-api" || !strings.Contains(status.Failure, sandbox.WontStartMessage) {
+		t.Errorf("the status is %+v", status)
+	}
+	s.Nodes[1].SetFault(sandbox.APIServer, sandbox.NoFault)
+	s.recoverBy("resume", "master-0")
+}
+
+func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
+	for _, name := range []string{"swap", "start-etcd"} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, sandbox.Options{})
+			s.takeDown(s.Nodes...)
+			s.mendWhenParked(failOnce(s.steps(), name, s.Nodes[2]))
+			s.wantText(s.restore(1).Stderr, "etcd stays parked on master-0, master-1, master-2")
+			for _, n := range s.Nodes {
+				if found := append(s.glob(n, manifestDir+"/etcd.yaml"), s.glob(n, "/var/lib/etcd/member")...); len(found) > 0 || n.Running()[sandbox.Etcd] != "" {
+					t.Errorf("%s has %v, and runs %v", n.Name, found, n.Running())
+				}
+			}
+			s.restore(0)
+			s.wantData(s.backedUp)
+			s.wantText(s.steer(3, "rollback").Stderr, "nothing to go back to")
+			s.wantData(s.backedUp)
+		})
+	}
+}
+
+func TestInterrupt(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	r, _ := s.signalAt(s.pointAt(before, "stop", s.restoreArgs()...), syscall.SIGINT, s.restoreArgs()...)
+	if r.ExitCode != 4 {
+		t.Fatal(r)
+	}
+	s.wantText(r.Stderr, "Stopping the control plane: done", "state: the control plane is stopped on every master",
+		"etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
+	s.wantText(s.restore(3).Stderr, "unfinished-run", "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
+	s.wantText(s.steer(3, "cleanup").Stderr, "unfinished")
+	s.recoverBy("resume", "master-1")
+}
+
+func TestClosedTerminalDoesNotStopTheRun(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 3})
+	if r, _ := s.signalAt(s.pointAt(after, "stop", s.restoreArgs()...), syscall.SIGHUP, s.restoreArgs()...); r.ExitCode != 0 {
+		t.Fatal(r)
+	}
+	s.wantData(s.backedUp)
+}
+
+// Every kind of command loses its connection once, in one run.
+func TestDroppedConnections(t *testing.T) {
+	for name, c := range map[string]struct {
+		done    bool
+		verdict sandbox.Verdict
+	}{
+		"before the command":      {false, sandbox.Drop},
+		"with the command alive":  {false, sandbox.Detach},
+		"before its reply is out": {true, sandbox.Drop},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, sandbox.Options{})
+			for _, verb := range []string{"restore", "rollback"} {
+				var seen sync.Map
+				s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
+					if e.Node != s.Nodes[1] || e.Done != c.done {
+						return sandbox.Proceed
+					}
+					script, _, _ := strings.Cut(e.Command, "' etcd-restore")
+					if _, again := seen.LoadOrStore(script[strings.LastIndex(script, "\n"):], true); again {
+						return sandbox.Proceed
+					}
+					return c.verdict
+				})
+				if verb == "restore" {
+					s.restore(0)
+					s.wantData(s.backedUp)
+				} else {
+					s.recoverBy(verb, "master-0")
+				}
+				kinds := 0
+				for range seen.Range {
+					kinds++
+				}
+				if kinds < 15 {
+					t.Errorf("only %d kinds of command were dropped", kinds)
+				}
+			}
+		})
+	}
+}
+
+func TestPowerCut(t *testing.T) {
+	for _, c := range []struct {
+		step, verb string
+	}{{"swap", "resume"}, {"start-etcd", "rollback"}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			s := newScene(t, sandbox.Options{})
+			s.crashRestore(during, c.step)
+			n := s.Nodes[1]
+			n.PowerOff()
+			s.wantText(s.steer(3, c.verb).Stderr, "--without master-1")
+			s.check(n.Boot())
+			delete(s.network, n.Name)
+			s.recoverBy(c.verb, "master-0")
+		})
+	}
+}
+
+func TestLock(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	// The first command is frozen in mid-run, as on a laptop that went to sleep.
+	first, err := s.Command(t.Context(), s.restoreArgs()...)
+	s.check(err)
+	var output strings.Builder
+	first.Stderr = &output
+	held, release := make(chan struct{}), make(chan struct{})
+	var once sync.Once
+	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
+		if !e.Done && e.Node == s.Nodes[1] && strings.Contains(e.Command, "clear_the_way") {
+			blocked := false
+			if once.Do(func() { close(held); blocked = true }); blocked {
+				<-release
+			}
+		}
+		return sandbox.Proceed
+	})
+	s.check(first.Start())
+	<-held
+	holder := fmt.Sprintf("(process %d)", first.Process.Pid)
+	s.wantText(s.restore(3).Stderr, holder)
+	s.wantText(s.steer(3, "rollback").Stderr, holder)
+	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "At work now")
+
+	s.check(first.Process.Signal(syscall.SIGSTOP))
+	s.recoverBy("rollback", "master-2")
+	containers := s.containers()
+	close(release) // Its swap now arrives, under a lock that it no longer holds.
+	s.check(first.Process.Signal(syscall.SIGCONT))
+	if _ = first.Wait(); first.ProcessState.ExitCode() != 4 {
+		t.Errorf("the first command exited with %d", first.ProcessState.ExitCode())
+	}
+	s.wantText(output.String(), "the lock was taken over")
+	s.wantSameContainers(containers)
+	s.wantData(s.original)
+	s.eventually(func(context.Context) error {
+		if status := s.json(0, "status", "--node", "master-1").Current; status.State != "undone" {
+			return fmt.Errorf("the status is %+v", status)
+		}
+		return nil
+	})
+}
+
+// A script that has passed the lock's check hangs on a slow disk. It wakes after its run was killed and rolled back.
+func TestScriptThatOutlivesItsRun(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	n := s.Nodes[1]
+	s.program(n, "sync", `[ "$1" = .`+stateDir+`/parked ] && mkdir asleep 2>/dev/null || exit 0
+while [ ! -e awake ]; do sleep 0.1; done`)
+	ended := make(chan struct{})
+	var parking atomic.Pointer[string]
+	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
+		if e.Node == n && isChange(e) && strings.Contains(e.Command, "/parked ") {
+			parking.CompareAndSwap(nil, &e.Command)
+		}
+		if first := parking.Load(); e.Done && first != nil && *first == e.Command {
+			close(ended)
+		}
+		return sandbox.Proceed
+	})
+	cmd, err := s.Command(t.Context(), s.restoreArgs()...)
+	s.check(err)
+	s.check(cmd.Start())
+	s.eventually(func(context.Context) error { _, err := os.Stat(n.Path("asleep")); return err })
+	s.check(cmd.Process.Kill())
+	_ = cmd.Wait()
+
+	s.recoverBy("rollback", "master-0") // This one waits out the lease, as an operator's would.
+	s.write(n, "awake", "")
+	<-ended
+	if found := s.glob(n, manifestDir+"/*.yaml"); len(found) != 5 {
+		t.Errorf("the manifests are %v", found)
+	}
+	s.wantData(s.original)
+}

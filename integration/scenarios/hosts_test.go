@@ -1,0 +1,140 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+)
+
+const decoy = `{apiVersion: v1, kind: Pod, metadata: {name: %[1]s, namespace: %[2]s}, spec: {containers: [{name: %[3]s, image: decoy, command: [%[3]s]}]}}`
+
+// Look-alike pods, an oddly named manifest, stray files and a linked data directory.
+func TestClutteredHosts(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	n := s.Nodes[1]
+	decoys := map[string]string{
+		"kube-vip.yaml":             fmt.Sprintf(decoy, "kube-vip", "kube-system", "kube-vip"),
+		"etcd-backup.yaml":          fmt.Sprintf(decoy, "etcd-backup", "kube-system", "etcd-backup"),
+		"kube-apiserver-proxy.yaml": fmt.Sprintf(decoy, "kube-apiserver-proxy", "kube-system", "proxy"),
+	}
+	for file, text := range decoys {
+		s.write(n, manifestDir+"/"+file, text)
+	}
+	s.write(n, manifestDir+"/README", "not a pod")
+	s.check(os.Rename(n.Path(manifestDir+"/etcd.yaml"), n.Path(manifestDir+"/0 the store's.manifest")))
+	s.write(n, "/var/lib/etcd/lost+found/#12", "stray")
+	linked := s.Nodes[2].Path("/var/lib/etcd")
+	s.check(errors.Join(os.Rename(linked, linked+"-disk"), os.Symlink("etcd-disk", linked)))
+	s.eventually(func(context.Context) error {
+		if len(n.Running()) != 8 {
+			return fmt.Errorf("it runs %v", n.Running())
+		}
+		return nil
+	})
+	before := n.Running()
+	plan := s.json(0, s.restoreArgs()...)
+	s.wantData(s.backedUp)
+	if want := []string{"etcd-backup", "keepalived", "kube-apiserver-proxy", "kube-vip"}; !slices.Equal(plan.Masters[1].KeepsRunning, want) {
+		t.Errorf("the plan keeps %v running", plan.Masters[1].KeepsRunning)
+	}
+	for name, id := range n.Running() {
+		if (id == before[name]) == slices.Contains(controlPlane, name) {
+			t.Errorf("%s went from container %.8s to %.8s", name, before[name], id)
+		}
+	}
+	for file, text := range decoys {
+		if s.read(n, manifestDir+"/"+file) != text {
+			t.Errorf("%s has changed", file)
+		}
+	}
+	s.wantText(s.read(n, "/var/lib/etcd/lost+found/#12"), "stray")
+}
+
+func TestSudoPasswordIsNeverAnArgument(t *testing.T) {
+	const password = "it's a $ecret"
+	s := newScene(t, sandbox.Options{})
+	for _, n := range s.Nodes[1:] {
+		n.SetLogin(sandbox.Login{SudoPassword: password})
+	}
+	var leaked atomic.Bool
+	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
+		leaked.CompareAndSwap(false, strings.Contains(e.Command, "$ecret"))
+		return sandbox.Proceed
+	})
+	s.check(os.WriteFile(s.Home+"/password", []byte(password+"\r\n"), 0o600))
+	r := s.restore(0, "--sudo-password-file", "password")
+	s.wantData(s.backedUp)
+	if leaked.Load() || strings.Contains(r.String(), "$ecret") {
+		t.Error("the password was in a command line or in the output")
+	}
+}
+
+// The programs are stand-ins: this shows what is asked of them, and when.
+func TestSELinuxLabelsAreCopiedBeforeTheStop(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1, WALDir: true})
+	n := s.Nodes[0]
+	s.program(n, "selinuxenabled", "exit 0")
+	s.program(n, "chcon", `[ -e etc/kubernetes/manifests/etcd.yaml ] && echo "$@" >>labelled`)
+	s.restore(0)
+	s.wantText(s.read(n, "labelled"),
+		"-R --reference=./var/lib/etcd/member ./var/lib/etcd/etcd-restore/1-", "-R --reference=./var/lib/etcd-wal/wal ./var/lib/etcd-wal/wal/etcd-restore/1-")
+}
+
+func TestNodeFilesArePrivate(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	s.restore(0)
+	n := s.Nodes[0]
+	for _, path := range slices.Concat(s.glob(n, "/var/lib/etcd/member"), s.glob(n, "/var/lib/etcd/member/*/*"), s.glob(n, "/var/lib/etcd/etcd-restore"), s.glob(n, stateDir+"/runs/*")) {
+		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 && !strings.HasSuffix(path, ".snap") {
+			t.Errorf("%s has mode %s", path, info.Mode())
+		}
+	}
+}
+
+// The plan is made, and the cluster changes before the stop.
+func TestLastLookBeforeTheStop(t *testing.T) {
+	for message, change := range map[string]func(*scene){
+		"has changed since the plan was made": func(s *scene) {
+			file := s.Nodes[1].Path(manifestDir + "/kube-scheduler.yaml")
+			text, _ := os.ReadFile(file)
+			_ = os.WriteFile(s.Nodes[1].Path("edited"), append(text, "# edited\n"...), 0o600)
+			_ = os.Rename(s.Nodes[1].Path("edited"), file)
+		},
+		"has become a member since the plan was made": func(s *scene) {
+			_ = sandbox.Eventually(s.t.Context(), func(ctx context.Context) error {
+				_, err := s.Nodes[0].Etcd().MemberAddAsLearner(ctx, []string{"https://127.0.0.1:1"})
+				return err
+			})
+		},
+	} {
+		t.Run(message, func(t *testing.T) {
+			s := newScene(t, sandbox.Options{})
+			containers := s.containers()
+			w := s.watch(s.pointAt(before, "stage", s.restoreArgs()...), false, func() { change(s) })
+			s.wantText(s.restore(1).Stderr, message)
+			w.end()
+			s.wantSameContainers(containers)
+		})
+	}
+}
+
+// A kubelet can miss a manifest that comes back. A stopped one stands in for it.
+func TestPodThatDoesNotComeBack(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	point := s.pointAt(before, "start-etcd", s.restoreArgs()...)
+	point.victim = 0
+	w := s.watch(point, false, s.Nodes[0].StopKubelet)
+	s.restore(0)
+	w.end()
+	s.wantData(s.backedUp)
+	if restarts := s.Nodes[0].KubeletRestarts(); restarts != 2 {
+		t.Errorf("the kubelet was restarted %d times", restarts)
+	}
+}

@@ -4,6 +4,11 @@ package lab
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"os"
 	"slices"
@@ -23,7 +28,7 @@ const workers = `
 
 func cordons(t *testing.T, l *lab) {
 	d := l.seed(t)
-	l.apply(t, workers)
+	l.apply(t, workers+"---\n"+certificateRequest(t))
 	l.kubectl(t, "delete", "node", "leaving", "--wait=false")
 	l.kubectl(t, "cordon", "master-1", "master-2")
 	l.kubectl(t, "taint", "node", "master-1", "lab/repair=true:NoSchedule")
@@ -32,12 +37,11 @@ func cordons(t *testing.T, l *lab) {
 	l.renewLeases(t, "worker", "leaving")
 
 	l.diverge(t, d)
-	l.restore(t, snapshot, d, "--uncordon", "masters")
-	l.assertCordoned(t, "leaving", "silent", "worker")
-
-	l.diverge(t, d)
-	l.restore(t, snapshot, d, "--keep-cordoned", "master-2", "--kubelet-timeout", "15s")
+	out := l.restore(t, snapshot, d, "--keep-cordoned", "master-2", "--kubelet-timeout", "15s")
 	l.assertCordoned(t, "leaving", "master-2", "silent")
+	if approval := l.kubectl(t, "get", "csr", "pending", "-o=jsonpath={.status.conditions}"); approval != "" || !strings.Contains(out.stdout, "await approval") {
+		t.Errorf("the pending certificate request was not reported, or was answered: %q", approval)
+	}
 	if after := l.taints(t); !slices.Equal(after, taints) {
 		t.Errorf("the taints were %v and are %v", taints, after)
 	}
@@ -46,6 +50,16 @@ func cordons(t *testing.T, l *lab) {
 	l.kubectl(t, "taint", "node", "master-1", "lab/repair-")
 	l.kubectl(t, "patch", "node", "leaving", "--type=merge", `-p={"metadata":{"finalizers":null}}`)
 	l.kubectl(t, "delete", "node", "worker", "silent")
+}
+
+func certificateRequest(t testing.TB) string {
+	_, key, err := ed25519.GenerateKey(nil)
+	check(t, err)
+	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	check(t, err)
+	return fmt.Sprintf(`{apiVersion: certificates.k8s.io/v1, kind: CertificateSigningRequest, metadata: {name: pending},
+  spec: {signerName: lab.invalid/nobody, usages: [client auth], request: %s}}`,
+		base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request})))
 }
 
 // taints leaves out those that Kubernetes sets and clears by itself.

@@ -16,7 +16,10 @@ func quorumLost(t *testing.T, l *lab) {
 	d := l.seed(t)
 	backup := l.backup(t)
 	l.diverge(t, d)
-	l.powerCycle(t, func(master string) { l.ruinData(t, master) }, "master-1", "master-2")
+	for _, master := range l.masters[1:] {
+		l.ruinData(t, master)
+		_, _ = l.try("node", master, "sh", "-c", "kill -9 $(pidof etcd)") // It may have died of the loss already.
+	}
 	l.assertEtcdRefusesWrites(t, "master-0")
 
 	out := l.etcdRestore(t, "backup", "--node", "master-0", "--to", t.TempDir())

@@ -28,7 +28,7 @@ type etcdReply struct {
 		ClusterID uint64 `json:"cluster_id"`
 		Revision  int64
 	}
-	Kvs     []struct{ Value []byte }
+	Kvs     []struct{ Key, Value []byte }
 	Members []struct{ PeerURLs []string }
 }
 

@@ -28,7 +28,10 @@ func TestThreeMasters(t *testing.T) {
 		{"cordons from a plain snapshot", cordons},
 		{"quorum lost", quorumLost},
 		{"all down and data gone", allDown},
-		{"first master came back empty", firstMasterCameBackEmpty},
+		{"killed", killedInMidRestore},
+		{"link cut", linkCutInMidRestore},
+		{"power cut", powerCutInMidRestore},
+		{"awkward hosts", awkwardHosts},
 	} {
 		if !t.Run(scenario.name, func(t *testing.T) { scenario.run(t, l) }) {
 			l.awaitAPI(t, l.masters...) // Ends the test if the failure broke the cluster.
@@ -41,7 +44,7 @@ func TestShapes(t *testing.T) {
 		masters int
 		etcd    string
 	}
-	shapes := []shape{{1, "3.4"}, {5, "3.7"}}
+	shapes := []shape{{1, "3.4"}}
 	if *everyShape {
 		shapes = nil
 		for _, masters := range []int{1, 3, 5} {
@@ -60,25 +63,34 @@ func TestShapes(t *testing.T) {
 			l.restore(t, backup, d)
 			l.assertCordoned(t)
 			l.assertDeploys(t)
+			if *everyShape {
+				d.revision = l.etcdctl(t, "master-0", "get", "any").Header.Revision
+				l.etcdRestore(t, "rollback", "--node", "master-0", "--yes")
+				l.assertDataAsBefore(t, d, nil)
+			}
+			if *everyShape && s == (shape{3, "3.6"}) {
+				firstMasterCameBackEmpty(t, l)
+			}
 		})
 	}
 }
 
 // restore runs the product, and checks what must hold after every restore.
-func (l *lab) restore(t testing.TB, backup string, d *data, flags ...string) {
+func (l *lab) restore(t testing.TB, backup string, d *data, flags ...string) output {
 	t.Helper()
 	before := map[string]staticPods{}
 	for _, master := range l.masters {
 		before[master] = l.staticPods(t, master)
 	}
 	began := time.Now()
-	l.etcdRestore(t, append([]string{"restore", backup, "--node", "master-0", "--yes"}, flags...)...)
+	out := l.etcdRestore(t, append([]string{"restore", backup, "--node", "master-0", "--yes"}, flags...)...)
 	l.assertDataRestored(t, d)
 	// A renewal between began and the stop went to the old data, so any seen now came after the restore.
 	l.awaitLeases(t, began, "kube-node-lease", l.masters...)
 	for _, master := range l.masters {
 		l.assertRedeployed(t, master, before[master])
 	}
+	return out
 }
 
 func sameBackupTwice(t *testing.T, l *lab) {

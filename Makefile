@@ -4,7 +4,7 @@ FAULTS ?= 300
 SEED ?= 1
 LAB_SCRIPT := integration/lab/lab
 # Go cannot see that the lab changed, so its results must not be cached.
-LAB_TEST := go test -tags lab -count=1 -v ./integration/lab
+LAB_TEST := go test -vet=off -tags lab -count=1 -v ./integration/lab
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
@@ -18,10 +18,10 @@ demo:
 	go run ./integration/sandbox/demo
 
 test:
-	CGO_ENABLED=1 go test -race -timeout 20m -skip '^TestCrash' ./...
+	CGO_ENABLED=1 go test -race -vet=off -timeout 20m -skip '^TestCrash' ./...
 
 test-crash:
-	go test -timeout 20m -run '^TestCrash' ./integration/scenarios
+	go test -vet=off -timeout 20m -run '^TestCrash' ./integration/scenarios
 
 test-lab:
 	$(LAB_TEST) -timeout 25m

@@ -33,7 +33,8 @@ func (c *container) runEtcd(ctx context.Context) error {
 		args = append(args, arg)
 	}
 	cmd := exec.CommandContext(ctx, filepath.Join(c.node.sandbox.tools, "etcd"), args...)
-	cmd.Dir, cmd.Env = c.resolve("/"), []string{}
+	// Several members share each core, and would spend much of it on the runtime's own work.
+	cmd.Dir, cmd.Env = c.resolve("/"), []string{"GOMAXPROCS=1", "GOGC=400"}
 	cmd.Stdout, cmd.Stderr = c.log, c.log
 	if err := os.MkdirAll(cmd.Dir, 0o755); err != nil {
 		return err

@@ -166,13 +166,13 @@ func (w *watcher) observeEnd(e sandbox.Exec, victim *sandbox.Node) {
 // end waits for the commands that are still running on the nodes, and reports whether a script was cut.
 func (w *watcher) end() (cutScript bool) {
 	w.t.Helper()
-	if !w.hasFired() {
-		w.t.Fatalf("the command never got to the point %s", w.point)
-	}
 	for running := 1; running > 0; time.Sleep(5 * time.Millisecond) {
 		w.mu.Lock()
 		running = w.inFlight
 		w.mu.Unlock()
+	}
+	if !w.hasFired() {
+		w.t.Fatalf("the command never got to the point %s", w.point)
 	}
 	w.OnExec(nil)
 	victim := w.Nodes[w.point.victim]

@@ -153,12 +153,13 @@ func Merge(copies []Run) []Run {
 
 const saveScript = `
 dir=$1 draft=$1/.$2.$$
-mkdir -p "$dir"
+[ -d "$dir" ] || mkdir -p "$dir"
 trap 'command rm -f "$draft"' EXIT
 cat >"$draft"
 [ $(wc -c <"$draft") -eq "$3" ] || { echo "the journal arrived cut short" >&2; exit 1; }
 sync "$draft"
 mv -f "$draft" "$dir/$2.json"
+trap - EXIT
 sync "$dir" "$dir/.." "$dir/../.."`
 
 func writeRun(ctx context.Context, node *nodes.Node, id string, text []byte) error {

@@ -15,9 +15,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/memberdata"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -147,41 +144,4 @@ func (r *run) download(ctx context.Context, c keptCopy, part string) error {
 		return fmt.Errorf("copy %s from %s: %w", from, c.Name, err)
 	}
 	return nil
-}
-
-const fetchScript = `if [ -n "$1" ]; then "$1" -1 -c <"$2"; else cat "$2"; fi`
-
-func fetch(ctx context.Context, node *nodes.Node, compressor, from, to string) error {
-	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	stream, sent := io.Pipe()
-	done := make(chan error, 1)
-	go func() {
-		_, err := node.Run(ctx, nodes.Command{Script: fetchScript, Args: []string{compressor, node.Path(from)}, ReadOnly: true, Stdout: sent})
-		_ = sent.CloseWithError(err)
-		done <- err
-	}()
-	err = decompress(file, compressor, stream)
-	_ = stream.CloseWithError(err)
-	return cmp.Or(<-done, err, file.Close())
-}
-
-func decompress(plain io.Writer, program string, stream io.Reader) (err error) {
-	switch program {
-	case "zstd":
-		decoder, err := zstd.NewReader(stream)
-		if err != nil {
-			return err
-		}
-		defer decoder.Close()
-		stream = decoder
-	case "gzip":
-		if stream, err = gzip.NewReader(stream); err != nil {
-			return err
-		}
-	}
-	_, err = io.Copy(plain, stream)
-	return err
 }

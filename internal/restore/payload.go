@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -106,29 +107,35 @@ func compress(path, program string, plain io.Reader) (int64, error) {
 	return size, cmp.Or(err, compressor.Close(), file.Close())
 }
 
+// blank is a block of zeros, far longer than any that a new log's few records hold.
+var blank [64 << 10]byte
+
 // packLog cuts off the 64 MB of zeros that etcd reserves at the end of a log.
 func packLog(ctx context.Context, path string) (upload, error) {
-	file, err := os.Open(path)
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return upload{}, err
 	}
 	defer func() { _ = file.Close() }()
-	var length, used int64
-	block, zeros := make([]byte, 64<<10), make([]byte, 64<<10)
-	for err == nil {
-		var n int
-		n, err = file.Read(block)
-		if length += int64(n); !bytes.Equal(block[:n], zeros[:n]) {
-			used = length
-		}
-	}
-	if err != io.EOF {
+	info, err := file.Stat()
+	if err != nil {
 		return upload{}, err
 	}
-	if err := os.Truncate(path, used); err != nil {
+	var used int64
+	for block := make([]byte, len(blank)); ; {
+		n, err := io.ReadFull(file, block)
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return upload{}, err
+		}
+		if bytes.Equal(block[:n], blank[:n]) {
+			break
+		}
+		used += int64(n)
+	}
+	if err := file.Truncate(used); err != nil {
 		return upload{}, err
 	}
 	u, err := pack(ctx, path, "")
-	u.length = length
+	u.length = info.Size()
 	return u, err
 }

@@ -144,11 +144,9 @@ type scaled struct {
 	ratio float64
 }
 
-var filler [1 << 20]byte
-
 func (s scaled) Write(p []byte) (int, error) {
-	for left := int(float64(len(p)) * s.ratio); left > 0; left -= len(filler) {
-		_, _ = s.moved.Write(filler[:min(left, len(filler))])
+	for left := int(float64(len(p)) * s.ratio); left > 0; left -= len(blank) {
+		_, _ = s.moved.Write(blank[:min(left, len(blank))])
 	}
 	return len(p), nil
 }

@@ -74,6 +74,8 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 		Backup: in.argument, Stdin: in.out.Stdin, Waive: in.list("waive"),
 		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
 		NoKubeletRestart: in.on("no-kubelet-restart"), PauseBeforeControllers: in.has("pause-before"),
+		// A setting in a file that restore and resume share must not pause the run for ever.
+		PauseAgain: in.typed["pause-before"], DataFrom: in.text("data-from"),
 		Timeout: in.duration("timeout"), KubeletTimeout: in.duration("kubelet-timeout"),
 	}, err
 }

@@ -3,12 +3,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
 
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -36,7 +36,7 @@ func interruptible(out *ui.UI) context.Context {
 		<-signals
 		signal.Stop(signals)
 		out.Warn("interrupted; stopping at the next safe point")
-		cancel(errors.New("interrupted"))
+		cancel(outcome.ErrInterrupted)
 	}()
 	return ctx
 }

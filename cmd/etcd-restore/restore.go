@@ -18,6 +18,7 @@ var (
 		{name: "timeout", usage: "give a pod `TIME` to start, plus a second for each 10 MiB of data", standard: "3m", check: isDuration},
 		{name: "kubelet-timeout", usage: "give the kubelets `TIME` to report", standard: "45s", check: isDuration},
 	}
+	dataFromOption  = option{name: "data-from", usage: "if the masters kept different clusters' data, take that of `NAME`"}
 	noRestartOption = option{name: "no-kubelet-restart", kind: toggle, usage: "do not restart the masters' kubelets; the outage is longer"}
 )
 
@@ -47,7 +48,7 @@ func resumeCommand() command {
 		help: "Goes on to the backup's data from wherever the restore, or its rollback, stopped. It works from any machine\n" +
 			"with SSH access. BACKUP is needed only if staging did not finish and the backup has moved.",
 		examples: []string{"resume --node master-0"},
-		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{pauseOption}),
+		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{pauseOption, dataFromOption}),
 		run:      runJob(restore.Resume, "Go on with the restore?"),
 	}
 }
@@ -58,7 +59,7 @@ func rollbackCommand() command {
 		help: "Brings back every write that was acknowledged before the restore. Writes made since then are set aside.\n" +
 			"It needs no backup, and works from any machine with SSH access.",
 		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0"},
-		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{noRestartOption}),
+		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{noRestartOption, dataFromOption}),
 		run:      runJob(restore.Rollback, "Go back to the data from before the restore?"),
 	}
 }

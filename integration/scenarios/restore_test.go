@@ -229,7 +229,9 @@ func TestCordons(t *testing.T) {
 
 func TestPauseBeforeControllers(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
-	s.wantText(s.restore(5, "--pause-before", "controllers").Stderr, "operators that run as pods are not paused", "etcd-restore resume --node master-0")
+	s.crash(s.pointAt(after, "swap", s.restoreArgs()...), s.restoreArgs("--pause-before", "controllers")...)
+	s.wantText(s.steer(5, "resume").Stderr, "operators that run as pods are not paused", "etcd-restore resume --node master-0")
+	s.steer(5, "resume", "--pause-before", "controllers")
 	for _, n := range s.Nodes {
 		if running := n.Running(); running[sandbox.APIServer] == "" || running[sandbox.ControllerManager]+running[sandbox.Scheduler] != "" {
 			t.Errorf("%s runs %v", n.Name, running)
@@ -238,5 +240,7 @@ func TestPauseBeforeControllers(t *testing.T) {
 	s.put("mended", "by hand")
 	s.backedUp["mended"] = "by hand"
 	s.wantText(s.run(0, "status", "--node", "master-2").Stdout, "is unfinished", "parked", "etcd-restore resume --node master-2")
-	s.recoverBy("resume", "master-2")
+	s.check(os.WriteFile(s.Home+"/shared.yaml", []byte("pause-before: controllers"), 0o600))
+	s.steer(0, "resume", "--config", "shared.yaml")
+	s.wantData(s.backedUp)
 }

@@ -64,17 +64,12 @@ func TestRollbackBringsBackEveryAcknowledgedWrite(t *testing.T) {
 // master-0 lags, master-1's kept log is ruined, and only master-2 has everything.
 func TestRollbackTakesTheMostAdvancedMember(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
-	for _, name := range []string{sandbox.APIServer, sandbox.Etcd} {
-		s.Nodes[0].SetFault(name, sandbox.WontStart)
-		s.Nodes[0].Kill(name)
-	}
+	s.lag(s.Nodes[0])
 	s.put("newest", "of all")
 	s.original["newest"] = "of all"
 	s.mendWhenParked(nil)
 	s.restore(0)
-	for _, log := range s.glob(s.Nodes[1], "/var/lib/etcd/etcd-restore/*/old/member/wal/*.wal") {
-		s.check(os.WriteFile(log, []byte("this is not a log, though it is long enough"), 0o600))
-	}
+	s.ruinKeptLog(s.Nodes[1])
 	kept := s.glob(s.Nodes[2], "/var/lib/etcd/etcd-restore/*/old/member/snap/db")[0]
 	before, err := os.ReadFile(kept)
 	s.check(err)
@@ -104,6 +99,12 @@ func TestNothingToActOn(t *testing.T) {
 	if s.state() != before {
 		t.Error("the node has changed")
 	}
+
+	t.Run("a rollback does not undo an upgrade", func(t *testing.T) {
+		s := s.in(t)
+		s.edit(s.Nodes[0], manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35")
+		s.wantText(s.steer(3, "rollback").Stderr, "kubernetes-version")
+	})
 
 	s.write(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine", "not a run's")
 	s.steer(0, "cleanup")
@@ -138,68 +139,92 @@ func TestResumeAsksForABackupThatMoved(t *testing.T) {
 
 func TestRestoreOverAnUnfinishedRun(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
-	s.crashRestore(during, "swap")
+	s.crashRestore(after, "swap")
 	s.restore(0, "--waive", "unfinished-run")
 	s.wantData(s.backedUp)
-	if kept := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore/1-*/old/member/snap/db"); len(kept) != 1 {
-		t.Errorf("the first run's kept data is %v", kept)
+	s.recoverBy("rollback", "master-0")
+}
+
+// kubeadm founds a cluster with its first master, so that master founds one with the same ID when it is emptied.
+func TestRollbackPassesOverAnEmptiedFirstMaster(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 2})
+	first, second := s.Nodes[0], s.Nodes[1]
+	second.PowerOff()
+	delete(s.network, second.Name)
+	s.check(s.DestroyData())
+	s.join(second)
+	s.check(second.Boot())
+	for range 1000 { // A cluster in use is far ahead of one that has just been founded.
+		s.eventually(func(ctx context.Context) error { _, err := second.Etcd().Put(ctx, "/busy", "1"); return err })
 	}
+	s.original = map[string]string{"changed": "late"}
+	s.put("changed", "late")
+	s.eventually(func(ctx context.Context) error {
+		_, err := second.Etcd().Defragment(ctx, second.ClientURL())
+		return err
+	})
+	founded, err := s.ClusterID(t.Context())
+	s.check(err)
+
+	second.SetFault(sandbox.Etcd, sandbox.WontStart)
+	second.Kill(sandbox.Etcd)
+	s.check(first.DestroyData())
+	for range 4 { // Each start raises its term.
+		first.Kill(sandbox.Etcd)
+		s.eventually(func(ctx context.Context) error {
+			answer, err := first.Etcd().Get(ctx, "any")
+			if err == nil && answer.Header.ClusterId != founded {
+				t.Fatal("the emptied master has another cluster ID, so this proves nothing")
+			}
+			return err
+		})
+	}
+	s.mendWhenParked(nil)
+	s.restore(0)
+	s.wantText(s.steer(0, "rollback", "--data-from", "master-0", "--dry-run").Stdout, "kept on master-0")
+	s.wantText(s.steer(0, "rollback").Stderr, "kept on master-1", "different clusters' data")
+	s.wantData(s.original)
 }
 
-func TestWithout(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
-	s.Nodes[2].StopSSH()
-	s.wantFault("all-masters", "master-2")
-	s.wantFault("excluded-stopped", "master-2", "--without", "master-2")
-	s.Nodes[2].PowerOff()
-	s.wantFault("all-masters", "", "--without", "master-2,master-7")
-	s.restore(0, "--without", "master-2")
-	s.wantSmallerCluster(s.backedUp, s.Nodes[:2]...)
-	s.steer(0, "rollback")
-	s.wantSmallerCluster(s.original, s.Nodes[:2]...)
-}
-
-func TestWithoutAMajority(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
-	s.Nodes[1].PowerOff()
-	s.Nodes[2].PowerOff()
-	s.wantFault("fenced", "", "--without", "master-1,master-2")
-	s.restore(0, "--without", "master-1,master-2", "--waive", "fenced")
-	s.wantSmallerCluster(s.backedUp, s.Nodes[0])
-}
-
-func (s *scene) wantSmallerCluster(data map[string]string, nodes ...*sandbox.Node) {
+func (s *scene) join(n *sandbox.Node) {
 	s.t.Helper()
-	s.wantDataOn(data, nodes...)
-	list, err := nodes[0].Etcd().MemberList(s.t.Context())
-	if s.check(err); len(list.Members) != len(nodes) {
-		s.t.Errorf("the members are %v", list.Members)
+	s.eventually(func(ctx context.Context) error {
+		_, err := s.Nodes[0].Etcd().MemberAdd(ctx, []string{n.PeerURL()})
+		return err
+	})
+}
+
+// The only kept data that can be read lacks an acknowledged write.
+func TestAutomaticRollbackNeverLosesWritesUnasked(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.lag(s.Nodes[0])
+	s.put("newest", "of all")
+	fail := failOnce(s.steps(), "start-etcd", s.Nodes[1])
+	s.mendWhenParked(func(e sandbox.Exec) sandbox.Verdict {
+		verdict := fail(e)
+		if verdict == sandbox.Fail {
+			s.ruinKeptLog(s.Nodes[1])
+			s.ruinKeptLog(s.Nodes[2])
+		}
+		return verdict
+	})
+	s.wantText(s.restore(4).Stderr, "master-1: its kept data cannot be read", "acknowledged writes may be missing")
+	s.steer(0, "rollback", "--waive", "lost-writes")
+	s.wantData(s.original)
+}
+
+// lag stops a member, once it has all that was written so far.
+func (s *scene) lag(n *sandbox.Node) {
+	_, err := n.Data(s.t.Context())
+	s.check(err)
+	for _, name := range []string{sandbox.APIServer, sandbox.Etcd} {
+		n.SetFault(name, sandbox.WontStart)
+		n.Kill(name)
 	}
 }
 
-func TestMasterLostInMidRun(t *testing.T) {
-	lose := func(t *testing.T, step string) *scene {
-		s := newScene(t, sandbox.Options{})
-		s.crashRestore(after, step)
-		s.Nodes[2].PowerOff()
-		delete(s.network, "master-2")
-		return s
+func (s *scene) ruinKeptLog(n *sandbox.Node) {
+	for _, log := range s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member/wal/*.wal") {
+		_ = os.WriteFile(log, []byte("this is not a log, though it is long enough"), 0o600)
 	}
-	t.Run("resume", func(t *testing.T) {
-		s := lose(t, "swap")
-		s.wantText(s.steer(0, "resume", "--without", "master-2").Stderr, "etcdctl member remove")
-		s.wantDataOn(s.backedUp, s.Nodes[:2]...)
-	})
-	t.Run("rollback, and again when it is back", func(t *testing.T) {
-		s := lose(t, "swap")
-		s.steer(0, "rollback", "--without", "master-2")
-		s.wantDataOn(s.original, s.Nodes[:2]...)
-		s.check(s.Nodes[2].Boot())
-		s.recoverBy("rollback", "master-2")
-	})
-	t.Run("rollback after etcd started", func(t *testing.T) {
-		s := lose(t, "agree")
-		s.steer(0, "rollback", "--without", "master-2")
-		s.wantSmallerCluster(s.original, s.Nodes[:2]...)
-	})
 }

@@ -53,7 +53,7 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	// A master that lost its data may have started a cluster of its own, with a quorum of one.
 	votes := map[string]int{}
 	for _, s := range ranked {
-		votes[s.ClusterID]++
+		votes[s.History()]++
 	}
 	flag := func(b bool) int {
 		if b {
@@ -63,7 +63,7 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	}
 	slices.SortStableFunc(ranked, func(a, b source) int {
 		return cmp.Or(
-			votes[b.ClusterID]-votes[a.ClusterID],
+			votes[b.History()]-votes[a.History()],
 			len(b.Members)-len(a.Members),
 			flag(a.Corrupt)-flag(b.Corrupt),
 			flag(b.Quorum)-flag(a.Quorum),
@@ -81,7 +81,7 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	}
 	// The others stand in if the best fails, as long as they are as good.
 	return slices.DeleteFunc(ranked, func(s source) bool {
-		return s.ClusterID != best.ClusterID || s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
+		return s.History() != best.History() || s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
 	}), suspect, nil
 }
 

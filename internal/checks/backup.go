@@ -44,7 +44,15 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 	if b.HasKubernetes && len(masters) > 0 {
 		f.sameCluster(facts, b)
 	}
-	for _, m := range masters {
+	f.Runnable(facts, b)
+}
+
+// Runnable checks that each master's etcd and API server can run on the data.
+func (f *Findings) Runnable(facts *cluster.Facts, b Backup) {
+	for _, m := range facts.Masters {
+		if m.LayoutErr != nil {
+			continue
+		}
 		f.versions(m, b)
 		if m.Quota > 0 && b.Size > m.Quota {
 			f.Fault(Quota, m.Name, "raise --quota-backend-bytes in its etcd manifest", "the database is %s and etcd's quota %s, so it would take no writes",
@@ -57,7 +65,7 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 		}
 		for _, sealed := range b.Sealed {
 			if err := m.Keyring.Opens(sealed); err != nil {
-				f.Fault(EncryptionKeys, m.Name, hint, "the backup is encrypted with %s, and the API server %v", sealed.KeyName(), err)
+				f.Fault(EncryptionKeys, m.Name, hint, "the data is encrypted with %s, and the API server %v", sealed.KeyName(), err)
 			}
 		}
 	}
@@ -91,11 +99,11 @@ func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 func (f *Findings) versions(m *cluster.Master, b Backup) {
 	switch order, known := compareMinor(b.EtcdVersion, m.EtcdVersion()); {
 	case !known:
-		f.Warn(EtcdVersion, m.Name, "etcd's versions cannot be compared (backup: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
+		f.Warn(EtcdVersion, m.Name, "etcd's versions cannot be compared (data: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
 	case order > 0:
-		f.Fault(EtcdVersion, m.Name, "run etcd "+b.EtcdVersion+" on the masters, or use an earlier backup", "the backup is from etcd %s, which is newer than this master's %s", b.EtcdVersion, m.EtcdVersion())
+		f.Fault(EtcdVersion, m.Name, "run etcd "+b.EtcdVersion+" on the masters, or use an earlier backup", "the data is from etcd %s, which is newer than this master's %s", b.EtcdVersion, m.EtcdVersion())
 	case order < 0:
-		f.Warn(EtcdVersion, m.Name, "the backup is from etcd %s, and %s will upgrade it", b.EtcdVersion, m.EtcdVersion())
+		f.Warn(EtcdVersion, m.Name, "the data is from etcd %s, and %s will upgrade it", b.EtcdVersion, m.EtcdVersion())
 	}
 	if !b.HasKubernetes {
 		return
@@ -103,10 +111,10 @@ func (f *Findings) versions(m *cluster.Master, b Backup) {
 	running := kube.ImageVersion(m.Pods[staticpods.APIServer].Image())
 	switch order, known := compareMinor(b.KubernetesVersion, running); {
 	case !known:
-		f.Warn(KubernetesVersion, m.Name, "Kubernetes' versions cannot be compared (backup: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
+		f.Warn(KubernetesVersion, m.Name, "Kubernetes' versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
 	case order != 0:
 		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the manifests that extract writes out",
-			"the backup is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
+			"the data is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
 	}
 }
 

@@ -46,6 +46,7 @@ const (
 	KubernetesData    = "kubernetes-data"
 	KubernetesVersion = "kubernetes-version"
 	Lock              = "lock"
+	LostWrites        = "lost-writes"
 	Manifests         = "manifests"
 	MasterCount       = "master-count"
 	NoChecksum        = "no-checksum"
@@ -63,7 +64,7 @@ const (
 // that the proof of stop rests on are not among them.
 var waivable = map[string]bool{
 	Alarm: true, Certificates: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
-	KubernetesData: true, KubernetesVersion: true, MasterCount: true, NoChecksum: true, Quota: true, SameCluster: true, UnfinishedRun: true,
+	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, Quota: true, SameCluster: true, UnfinishedRun: true,
 }
 
 // Waivable returns the names that --waive accepts.

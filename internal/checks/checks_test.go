@@ -27,17 +27,18 @@ func TestSpace(t *testing.T) {
 		node, wal, here int64
 		short           []string
 	}{
-		{2 * gib, gib, 3 * gib, nil},
-		{gib, gib, 3 * gib, []string{"a"}},
-		{2 * gib, 1 << 20, 3 * gib, []string{"a"}},
-		{2 * gib, gib, 2 * gib, []string{""}},
+		{3 * gib, gib, 3 * gib, nil},
+		{2 * gib, gib, 3 * gib, []string{"warning a"}},
+		{gib, gib, 3 * gib, []string{"fault a"}},
+		{3 * gib, 1 << 20, 3 * gib, []string{"fault a"}},
+		{3 * gib, gib, 2 * gib, []string{"fault "}},
 	} {
 		var f Findings
-		master := &cluster.Master{Name: "a", Layout: cluster.Layout{WALDir: "/wal"}, Disk: cluster.Disk{Free: c.node, WALFree: c.wal}}
-		f.Space(&cluster.Facts{Masters: []*cluster.Master{master}}, gib, "/tmp", c.here)
+		master := &cluster.Master{Name: "a", Layout: cluster.Layout{WALDir: "/wal"}, Disk: cluster.Disk{HasData: true, DatabaseSize: gib, Free: c.node, WALFree: c.wal}}
+		f.Space(&cluster.Facts{Masters: []*cluster.Master{master}}, gib, true, "/tmp", c.here)
 		var short []string
 		for _, finding := range f {
-			short = append(short, finding.Node)
+			short = append(short, string(finding.Severity)+" "+finding.Node)
 		}
 		if !slices.Equal(short, c.short) {
 			t.Errorf("%+v: got %+v", c, f)

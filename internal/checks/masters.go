@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -79,6 +80,7 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	} else if !facts.Confirmed {
 		f.Warn(AllMasters, "", "no master holds the cluster's current member list, so the masters are those that the backup and the manifests name; add any that joined since with --node")
 	}
+	f.oneHistory(facts)
 	for i, m := range facts.Masters {
 		for _, other := range facts.Masters[:i] {
 			switch {
@@ -87,6 +89,16 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 			case m.Name == other.Name || cluster.SharePeerURL(m.Member(), other.Member()):
 				f.Fault(Manifests, m.Name, "give each master its own --name and peer URL", "%s and %s claim to be the same member", m.Address, other.Address)
 			}
+		}
+	}
+}
+
+func (f *Findings) oneHistory(facts *cluster.Facts) {
+	serving := slices.DeleteFunc(slices.Clone(facts.Masters), func(m *cluster.Master) bool { return m.Status == nil || m.Status.Learner })
+	slices.SortStableFunc(serving, func(a, b *cluster.Master) int { return cmp.Compare(b.Status.Revision, a.Status.Revision) })
+	for _, m := range serving {
+		if m.Status.History() != serving[0].Status.History() {
+			f.Warn(SameCluster, m.Name, "it serves other data than %s does, as a master does that came back empty", serving[0].Name)
 		}
 	}
 }
@@ -184,18 +196,23 @@ const (
 )
 
 // Space checks for room to stage a database of the given size: beside the old data on each master, and twice on this machine.
-func (f *Findings) Space(facts *cluster.Facts, size int64, scratchDir string, scratchFree int64) {
+func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scratchDir string, scratchFree int64) {
 	short := func(node, dir string, free, needed int64, hint string) {
 		if free < needed {
 			f.Fault(DiskSpace, node, hint, "%s has %s free and needs %s", dir, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(needed)))
 		}
 	}
-	const makeRoom = "make room; cleanup deletes the data that earlier runs kept"
+	const makeRoom = "make room there; while no run is unfinished, cleanup deletes what earlier ones kept"
 	for _, m := range facts.Masters {
 		if m.LayoutErr != nil || m.DiskErr != nil {
 			continue
 		}
-		short(m.Name, m.DataDir, m.Disk.Free, size+size/10+logRoom+headroom, makeRoom)
+		needed := size + size/10 + logRoom + headroom
+		short(m.Name, m.DataDir, m.Disk.Free, needed, makeRoom)
+		// A rollback stages the old data once more, beside both.
+		if forBoth := needed + m.Disk.DatabaseSize*11/10 + logRoom; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
+			f.Warn(DiskSpace, m.Name, "%s has room for the restore, but not for a rollback after it; both need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
+		}
 		if m.WALDir != "" {
 			short(m.Name, m.WALDir, m.Disk.WALFree, logRoom+headroom, makeRoom)
 		}

@@ -16,8 +16,8 @@ import (
 func (s *surveyor) candidates() []snapshot.Member {
 	var all []snapshot.Member
 	latest := s.facts.Latest()
-	if s.purpose == ForRun && latest != nil {
-		return distinct(runMembers(latest))
+	if wanted := s.wanted(); wanted != nil {
+		return wanted
 	}
 	for _, m := range s.facts.Masters {
 		all = append(append(all, m.Member()), m.peers()...)
@@ -40,10 +40,17 @@ func (s *surveyor) candidates() []snapshot.Member {
 	return distinct(all)
 }
 
+func (s *surveyor) wanted() []snapshot.Member {
+	if s.purpose != ForRun {
+		return nil
+	}
+	return distinct(s.past.Wanted(&s.facts))
+}
+
 // current returns the members that the cluster's own data lists, if some master still holds that data.
 func (s *surveyor) current() (members []snapshot.Member, confirmed bool) {
-	if latest := s.facts.Latest(); s.purpose == ForRun && latest != nil {
-		return runMembers(latest), true
+	if wanted := s.wanted(); wanted != nil {
+		return wanted, true
 	}
 	for _, m := range s.facts.Masters {
 		another := m.Status != nil && s.past.UID != "" && m.Status.ClusterUID != s.past.UID

@@ -24,7 +24,7 @@ const (
 	ForBackup Purpose = iota
 	// ForRestore looks for every machine that any list names.
 	ForRestore
-	// ForRun looks for the masters of the latest run.
+	// ForRun looks for the members that Past.Wanted names.
 	ForRun
 )
 
@@ -38,11 +38,13 @@ type Access struct {
 	Without []string
 }
 
-// Past is what a backup knows of its cluster.
+// Past is what a backup or a journal knows of its cluster.
 type Past struct {
 	Members  []snapshot.Member
 	Revision int64
 	UID      string
+	// Wanted, for ForRun, names the members to look for, given what has been found so far. With none, any list counts.
+	Wanted func(*Facts) []snapshot.Member
 }
 
 type surveyor struct {

@@ -54,6 +54,9 @@ type Run struct {
 	State    State             `json:"state"`
 	Steps    map[string]Record `json:"steps"`
 	Failure  string            `json:"failure,omitempty"`
+	// PauseBefore names a phase that the run stops ahead of, and Paused is set once it has.
+	PauseBefore string `json:"pauseBefore,omitempty"`
+	Paused      bool   `json:"paused,omitempty"`
 	// Cleaned is set before the data that the run kept is deleted.
 	Cleaned bool `json:"cleaned,omitempty"`
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -16,7 +15,7 @@ import (
 
 var errNotReached = errors.New("it cannot be reached")
 
-// Runner carries one run forward or back.
+// Runner carries one run forward or back. Steps may read the journal, so it changes only between phases.
 type Runner struct {
 	Run    *Run
 	Lock   *Lock
@@ -24,13 +23,12 @@ type Runner struct {
 	// Without names the run's nodes that are gone, and get no journal.
 	Without []string
 
-	mu   sync.Mutex
 	lost map[string]error // nodes that this command no longer tries to undo anything on
 }
 
-// Apply runs the steps that are not done. It returns with the run still open if it stops
-// ahead of the phase named until. When ctx ends, it stops at the next safe point.
-func (r *Runner) Apply(ctx context.Context, plan Plan, until string) error {
+// Apply runs the steps that are not done. It returns with the run still open if it pauses.
+// When ctx ends, it stops at the next safe point.
+func (r *Runner) Apply(ctx context.Context, plan Plan) error {
 	if r.Run.State != Unfinished {
 		// An undo may have got further on some node than any journal that we can see says.
 		r.turn(Unfinished)
@@ -40,7 +38,8 @@ func (r *Runner) Apply(ctx context.Context, plan Plan, until string) error {
 	}
 	r.Run.Failure = ""
 	for _, phase := range plan {
-		if phase.Name == until {
+		if phase.Name == r.Run.PauseBefore && !r.Run.Paused {
+			r.Run.Paused = true
 			return r.Save(ctx)
 		}
 		if err := r.apply(ctx, phase); err != nil {
@@ -86,34 +85,30 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 	if phase.Whole {
 		ctx = context.WithoutCancel(ctx)
 	}
-	ended := make([]chan struct{}, len(steps))
-	for i := range ended {
-		ended[i] = make(chan struct{})
+	returned, ended := make([]chan struct{}, len(steps)), make([]time.Time, len(steps))
+	for i := range returned {
+		returned[i] = make(chan struct{})
 	}
-	return progress.Do(r.Report, phase.Title, phase.Size*int64(len(steps)), func(moved io.Writer) error {
+	err := progress.Do(r.Report, phase.Title, phase.Size*int64(len(steps)), func(moved io.Writer) error {
 		return wait.All(steps, func(i int, step Step) error {
-			defer close(ended[i])
+			defer close(returned[i])
 			if i > 0 && phase.Stagger > 0 {
 				select {
-				case <-ended[i-1]:
+				case <-returned[i-1]:
 				case <-time.After(time.Duration(i) * phase.Stagger):
 				}
 			}
 			if err := r.Lock.Persist(ctx, step.Node, func() error { return step.Do(ctx, moved) }); err != nil {
 				return fmt.Errorf("%s: %w", phase.ID(step), err)
 			}
-			r.update(phase.ID(step), func(record *Record) { record.Ended = time.Now().UTC() })
+			ended[i] = time.Now().UTC()
 			return nil
 		})
 	})
-}
-
-func (r *Runner) update(id string, change func(*Record)) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	record := r.Run.Steps[id]
-	change(&record)
-	r.Run.Steps[id] = record
+	for i, step := range steps {
+		r.Run.Steps[phase.ID(step)] = Record{Began: r.Run.Steps[phase.ID(step)].Began, Ended: ended[i]}
+	}
+	return err
 }
 
 // Save writes the journal to every node. It is never interrupted.
@@ -208,9 +203,13 @@ func (r *Runner) undo(ctx context.Context, phase Phase) {
 		if err := r.Lock.Persist(ctx, name, func() error { return steps[name].Undo(ctx) }); err != nil {
 			return fmt.Errorf("undo %s: %w", id, err)
 		}
-		r.update(id, func(record *Record) { record.Undone = true })
 		return nil
 	})
+	for name, step := range steps {
+		record := r.Run.Steps[phase.ID(step)]
+		record.Undone = r.lost[name] == nil
+		r.Run.Steps[phase.ID(step)] = record
+	}
 	if len(r.lost) > before {
 		task.End(r.losses())
 	} else {

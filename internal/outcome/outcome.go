@@ -19,6 +19,12 @@ const (
 	Unfinished Code = 5 // the data is restored; resume
 )
 
+// These end a command early at the operator's wish, so they are not shown as failures.
+var (
+	ErrInterrupted = errors.New("interrupted")
+	ErrPaused      = errors.New("paused")
+)
+
 // Error is a failure with advice.
 type Error struct {
 	Code  Code

@@ -23,7 +23,7 @@ func Cleanup(ctx context.Context, o Options, report progress.Reporter) (*Job, er
 }
 
 func (j *Job) planCleanup(ctx context.Context) error {
-	if err := j.survey(ctx, cluster.ForRun, cluster.Past{}); err != nil {
+	if err := j.surveyRun(ctx); err != nil {
 		return err
 	}
 	j.findings.Idle(j.facts)

@@ -29,10 +29,13 @@ type Options struct {
 	Stdin  io.Reader
 	Waive  []string
 
-	Uncordon               string
-	KeepCordoned           []string
-	NoKubeletRestart       bool
-	PauseBeforeControllers bool
+	Uncordon         string
+	KeepCordoned     []string
+	NoKubeletRestart bool
+	// A run pauses once, unless PauseAgain is set.
+	PauseBeforeControllers, PauseAgain bool
+	// DataFrom names the master whose kept data a rollback goes back to.
+	DataFrom string
 	// Timeout is how long a pod has to start, and KubeletTimeout how long a kubelet has to report.
 	Timeout, KubeletTimeout time.Duration
 	// AccessFlags is Access as the operator gave it, for the commands that hints name.

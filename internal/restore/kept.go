@@ -23,125 +23,170 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-var errNothingKept = errors.New("no master had usable data before the run")
+var errNothingKept = errors.New("no master has usable data from before the run")
 
-// keptCopy is one master's kept data, as far as it has been copied to this machine.
+// keptCopy is one master's kept data. Its log has been copied to dir on this machine.
 type keptCopy struct {
-	master
-	dir string
+	name string
+	dir  string
+	snap keptFolder
 	memberdata.Position
+	// members and revision are the database's, which lags the log.
+	members  []string
+	revision int64
+}
+
+// keptFolder is the "snap" or the "wal" folder of kept data, on its master.
+type keptFolder struct {
+	master
+	path  string
+	sizes map[string]int64
 }
 
 // keptSnapshot turns the data that a run set aside into one snapshot with every acknowledged write.
-// It works on copies, and applies the most advanced member's log (invariant 13).
-func (j *Job) keptSnapshot(ctx context.Context, keeper *journal) (file *snapshot.File, err error) {
+// It works on copies, and applies the most advanced member's log (invariant 13). from, if given, names the master to take.
+func (j *Job) keptSnapshot(ctx context.Context, keeper *journal, from string) (file *snapshot.File, master string, err error) {
 	dir, err := j.scratch()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	r := j.newRun(*keeper)
+	var usable, others []keptCopy
 	err = progress.Do(j.report, "Reading the kept data", 0, func(io.Writer) error {
-		copies, err := r.keptLogs(ctx, dir.Path)
+		copies, err := r.keptCopies(ctx, dir.Path)
 		if err != nil {
 			return err
 		}
-		for _, c := range copies {
-			if err := r.download(ctx, c, "snap"); err != nil {
+		for usable, others = chooseHistory(copies, from, &j.findings); len(usable) > 0; usable = usable[1:] {
+			c := usable[0]
+			if err := c.snap.download(ctx, filepath.Join(c.dir, "snap")); err != nil {
 				return err
 			}
 			replayed := filepath.Join(c.dir, "replayed.db")
 			if err = memberdata.Replay(ctx, c.dir, replayed); err == nil {
 				file, err = snapshot.Open(ctx, replayed, snapshot.Options{})
 			}
-			if err == nil || isLocalFailure(ctx, err) {
+			if err == nil || isOurFailure(ctx, err) {
 				return err
 			}
-			j.findings.Warn(checks.KeptData, c.Name, "its kept data is passed over, with any write that only it had: %v", err)
+			j.findings.Warn(checks.KeptData, c.name, "its kept data is passed over: %v", err)
 			_ = os.RemoveAll(c.dir)
 		}
 		return nil
 	})
-	if err != nil || file == nil {
-		return nil, cmp.Or(err, errNothingKept)
+	if err != nil {
+		return nil, "", err
+	}
+	checkNoWriteLost(keeper.spec, usable, others, &j.findings)
+	if file == nil {
+		return nil, "", errNothingKept
 	}
 	j.closers = append(j.closers, func() { _ = file.Close() })
-	return file, nil
+	return file, usable[0].name, nil
 }
 
-// isLocalFailure tells this machine's troubles from damage in the data, which alone may pass a member over.
-func isLocalFailure(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.As(err, new(*fs.PathError)) && !errors.Is(err, fs.ErrNotExist)
+// isOurFailure tells the troubles of this machine and its links from damage in the data, which alone may pass a member over.
+func isOurFailure(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || errors.Is(err, nodes.ErrConnectionLost) || errors.As(err, new(*fs.PathError)) && !errors.Is(err, fs.ErrNotExist)
 }
 
-// keptLogs copies each master's log, and returns the readable ones, best first.
-func (r *run) keptLogs(ctx context.Context, dir string) ([]keptCopy, error) {
-	masters := slices.DeleteFunc(r.masters(), func(m master) bool { return !m.spec.HadData })
-	copies, damage := make([]keptCopy, len(masters)), make([]error, len(masters))
+// keptCopies returns the masters' kept data that can be read.
+func (r *run) keptCopies(ctx context.Context, dir string) ([]keptCopy, error) {
+	masters := r.masters()
+	copies, damage := make([]*keptCopy, len(masters)), make([]error, len(masters))
 	err := wait.All(masters, func(i int, m master) error {
-		copies[i] = keptCopy{master: m, dir: filepath.Join(dir, strconv.Itoa(i))}
-		if err := r.download(ctx, copies[i], "wal"); err != nil {
+		c := &keptCopy{name: m.Name, dir: filepath.Join(dir, strconv.Itoa(i))}
+		log, err := r.findKept(ctx, m, "wal")
+		if err != nil {
 			return err
 		}
-		if copies[i].Position, damage[i] = memberdata.ReadPosition(copies[i].dir); damage[i] != nil && isLocalFailure(ctx, damage[i]) {
+		if c.snap, err = r.findKept(ctx, m, "snap"); err != nil || len(log.sizes)+len(c.snap.sizes) == 0 && !m.spec.HadData {
+			return err
+		}
+		if err := log.download(ctx, filepath.Join(c.dir, "wal")); err != nil {
+			return err
+		}
+		if damage[i] = c.describe(ctx); damage[i] == nil {
+			copies[i] = c
+		} else if isOurFailure(ctx, damage[i]) {
 			return damage[i]
 		}
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
 	var readable []keptCopy
 	for i, c := range copies {
-		if damage[i] == nil {
-			readable = append(readable, c)
-		} else {
-			r.findings.Warn(checks.KeptData, c.Name, "its kept log cannot be read: %v", damage[i])
+		if c != nil {
+			readable = append(readable, *c)
+		} else if damage[i] != nil {
+			r.findings.Warn(checks.KeptData, masters[i].Name, "its kept data cannot be read: %v", damage[i])
 		}
 	}
-	return mostAdvanced(readable), nil
+	return readable, err
 }
 
-// mostAdvanced keeps the members of the cluster that most belonged to, since an emptied master may have
-// founded one of its own. They come in Raft's order: the first has every committed write that any has.
-func mostAdvanced(copies []keptCopy) []keptCopy {
-	votes := map[string]int{}
-	for _, c := range copies {
-		votes[c.ClusterID]++
+func (c *keptCopy) describe(ctx context.Context) (err error) {
+	if c.Position, err = memberdata.ReadPosition(c.dir); err != nil {
+		return err
 	}
-	slices.SortStableFunc(copies, func(a, b keptCopy) int {
-		return cmp.Or(votes[b.ClusterID]-votes[a.ClusterID], cmp.Compare(b.Term, a.Term), cmp.Compare(b.Index, a.Index))
-	})
-	if len(copies) == 0 {
-		return nil
-	}
-	best := copies[0].ClusterID
-	return slices.DeleteFunc(copies, func(c keptCopy) bool { return c.ClusterID != best })
+	members, revision, err := snapshot.Peek(c.snap.Kubelet.Node.ReaderAt(ctx, path.Join(c.snap.path, "db")), c.snap.sizes["db"])
+	c.members, c.revision = memberIDs(members), revision
+	return err
 }
+
+// keepers lists the runs that may hold the data from before this one, earliest first. A restore over an
+// unfinished run sets aside that run's staged data; the cluster's own is in what that run kept.
+func (r *run) keepers() []string {
+	ids := []string{r.ID}
+	for later := &r.journal; later.spec.Source.KeptBy == ""; {
+		earlier := find(r.journals, later.spec.Supersedes)
+		if earlier == nil || earlier.Number >= later.Number || earlier.Began(phaseAPI) {
+			break
+		}
+		ids, later = slices.Insert(ids, 0, earlier.ID), earlier
+	}
+	return ids
+}
+
+const sizesScript = `
+for file in "$1"/db "$1"/*.snap.db "$1"/*.wal; do [ ! -f "$file" ] || printf '%s %s\n' $(wc -c <"$file") "${file##*/}"; done`
 
 var memberFile = regexp.MustCompile(`^(db|[0-9a-f]{16}\.snap\.db|[0-9a-f]{16}-[0-9a-f]{16}\.wal)$`)
 
-// download copies the "wal" or "snap" part of a master's kept data.
-func (r *run) download(ctx context.Context, c keptCopy, part string) error {
-	from := path.Join(c.spec.keptIn(r.ID), "member", part)
-	if part == "wal" && c.spec.WALDir != "" {
-		from = path.Join(c.spec.WALDir, workFolder, r.ID, "old")
+func (r *run) findKept(ctx context.Context, m master, part string) (keptFolder, error) {
+	folder, node := keptFolder{master: m, sizes: map[string]int64{}}, m.Kubelet.Node
+	for _, id := range r.keepers() {
+		if folder.path = path.Join(m.spec.keptIn(id), "member", part); part == "wal" && m.spec.WALDir != "" {
+			folder.path = path.Join(m.spec.WALDir, workFolder, id, "old")
+		}
+		listing, err := node.Run(ctx, nodes.Command{Script: sizesScript, Args: []string{node.Path(folder.path)}, ReadOnly: true})
+		if err != nil {
+			return folder, fmt.Errorf("list %s on %s: %w", folder.path, m.Name, err)
+		}
+		for line := range strings.Lines(string(listing)) {
+			size, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+			if number, err := strconv.ParseInt(size, 10, 64); err == nil && memberFile.MatchString(name) {
+				folder.sizes[name] = number
+			}
+		}
+		if len(folder.sizes) > 0 {
+			break
+		}
 	}
-	node, to := c.Kubelet.Node, filepath.Join(c.dir, part)
-	listing, err := node.Run(ctx, nodes.Command{Script: `[ ! -d "$1" ] || ls "$1"`, Args: []string{node.Path(from)}, ReadOnly: true})
-	err = cmp.Or(err, os.MkdirAll(to, 0o700))
-	for name := range strings.FieldsSeq(string(listing)) {
-		if err != nil || !memberFile.MatchString(name) {
-			continue
-		}
+	return folder, nil
+}
+
+func (f keptFolder) download(ctx context.Context, to string) error {
+	err := os.MkdirAll(to, 0o700)
+	for name := range f.sizes {
 		get := func() error {
-			return fetch(ctx, node, c.Disk.Decompressor, path.Join(from, name), filepath.Join(to, name))
+			return fetch(ctx, f.Kubelet.Node, f.Disk.Decompressor, path.Join(f.path, name), filepath.Join(to, name))
 		}
-		if err = get(); errors.Is(err, nodes.ErrConnectionLost) {
+		if err = cmp.Or(err, get()); errors.Is(err, nodes.ErrConnectionLost) {
 			err = get()
 		}
+		if err != nil {
+			return fmt.Errorf("copy %s from %s: %w", f.path, f.Name, err)
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("copy %s from %s: %w", from, c.Name, err)
-	}
-	return nil
+	return err
 }

@@ -19,6 +19,7 @@ type Preview struct {
 	Run    string        `json:"run,omitempty"`
 	State  []string      `json:"state,omitempty"`
 	Backup *backup.Brief `json:"backup,omitempty"`
+	From   *KeptSource   `json:"from,omitempty"`
 	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
 	RevisionsLost *int64 `json:"revisionsLost"`
 	// Revision is where the new data starts.
@@ -33,6 +34,14 @@ type Preview struct {
 	Deletes     []Kept     `json:"deletes,omitempty"`
 	// Command carries out this very plan. A dry run fills it in.
 	Command string `json:"command,omitempty"`
+}
+
+// KeptSource is the kept data that a run starts from.
+type KeptSource struct {
+	Run      string `json:"run"`
+	Master   string `json:"master"`
+	Revision int64  `json:"revision"`
+	Keys     int64  `json:"keys"`
 }
 
 // MasterPlan is what happens to one master.
@@ -64,7 +73,9 @@ func newPreview(action string) Preview {
 
 func (r *run) previewForward() {
 	p := &r.Preview
-	p.Run, p.Revision, p.PauseBefore = r.ID, r.spec.Revision, r.pausesBefore()
+	if p.Run, p.Revision = r.ID, r.spec.Revision; !r.Paused {
+		p.PauseBefore = r.PauseBefore
+	}
 	r.previewMasters()
 	for _, phase := range r.plan() {
 		step, pending := previewPhase(phase, func(id string) bool { return r.State != engine.Unfinished || !r.Done(id) })

@@ -144,6 +144,7 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 		return err
 	}
 	r := j.newRun(journal{Run: engine.NewRun(kind, j.facts.Runs, now, on), spec: s})
+	r.askForPause()
 	r.previewForward()
 	if j.refused() {
 		return nil
@@ -169,7 +170,7 @@ func (j *Job) checkSpace(size int64) error {
 	}
 	free, err := dir.Free()
 	if err == nil {
-		j.findings.Space(j.facts, size, os.TempDir(), free)
+		j.findings.Space(j.facts, size, j.Preview.Backup != nil, os.TempDir(), free)
 	}
 	return err
 }

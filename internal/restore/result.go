@@ -81,7 +81,7 @@ func (j journal) describe() []string {
 	case !j.Began(phaseEtcd):
 		cluster, old = "the control plane is stopped on every master", "is in "+inPlace+", or once swapped in "+kept
 	case !j.Began(phaseAPI):
-		cluster = "the API is down, and etcd is starting on " + data
+		cluster = "the API is down, and etcd may have started on " + data
 	case !j.Began(phaseControllers):
 		cluster = "etcd runs on " + data + ", and the API has started on " + j.count(phaseAPI) + "; the controller managers and schedulers are stopped"
 	default:

@@ -28,21 +28,21 @@ func (r *run) runner() *engine.Runner {
 	return runner
 }
 
-func (r *run) pausesBefore() string {
-	if r.options.PauseBeforeControllers && !r.Began(phaseControllers) {
-		return phaseControllers
+// askForPause puts the pause in the journal, so that it holds for whoever resumes an interrupted run.
+func (r *run) askForPause() {
+	if r.options.PauseBeforeControllers && r.Kind == kindRestore && !r.Began(phaseControllers) {
+		r.PauseBefore, r.Paused = phaseControllers, r.Paused && !r.options.PauseAgain
 	}
-	return ""
 }
 
 // forward carries a run to its end. A failure before the API servers start rolls it back.
 func (r *run) forward(ctx context.Context) error {
 	runner := r.runner()
-	err := runner.Apply(ctx, r.plan(), r.pausesBefore())
+	err := runner.Apply(ctx, r.plan())
 	r.result.describe(r.journal)
 	switch {
 	case err == nil && r.Open():
-		return r.partWay(&r.journal, errors.New("paused before the controllers, as asked"))
+		return r.partWay(&r.journal, fmt.Errorf("%w before the controllers, as asked", outcome.ErrPaused))
 	case err == nil:
 		return nil
 	}
@@ -104,13 +104,15 @@ func (r *run) rollBack(ctx context.Context) error {
 		return r.partWay(&r.journal, err)
 	}
 	defer job.Close()
-	if job.Preview.Refused {
-		var faults []error
-		for _, finding := range job.Preview.Findings {
-			if finding.Severity == checks.Fault {
-				faults = append(faults, fmt.Errorf("%s: %s", strings.TrimSpace(finding.Check+" "+finding.Node), finding.Message))
-			}
+	var faults []error
+	for _, finding := range job.Preview.Findings {
+		if text := strings.TrimSpace(finding.Check+" "+finding.Node) + ": " + finding.Message; finding.Severity == checks.Fault {
+			faults = append(faults, errors.New(text))
+		} else {
+			job.warn("%s", text)
 		}
+	}
+	if len(faults) > 0 {
 		return r.partWay(&r.journal, errors.Join(faults...))
 	}
 	r.result, err = job.Run(ctx)

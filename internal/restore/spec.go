@@ -36,10 +36,11 @@ type spec struct {
 	Secrets []string `json:"secrets,omitempty"`
 }
 
-// Source is where a run's data comes from: a backup, or what an earlier run kept.
+// Source is where a run's data comes from: a backup, or what an earlier run kept on a master.
 type Source struct {
 	Backup   string `json:"backup,omitempty"`
 	KeptBy   string `json:"keptBy,omitempty"`
+	Master   string `json:"master,omitempty"`
 	SHA256   string `json:"sha256"`
 	Revision int64  `json:"revision"`
 	Size     int64  `json:"size"`

@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/memberdata"
@@ -92,16 +93,33 @@ func TestNextRevisionIsAboveAllThatIsKnown(t *testing.T) {
 	})
 }
 
-func TestMostAdvanced(t *testing.T) {
-	at := func(name, clusterID string, term, index uint64) keptCopy {
-		return keptCopy{dir: name, Position: memberdata.Position{ClusterID: clusterID, Term: term, Index: index}}
+func TestChooseHistory(t *testing.T) {
+	at := func(name string, members int, revision int64, term, index uint64) keptCopy {
+		return keptCopy{name: name, members: make([]string, members), revision: revision, Position: memberdata.Position{ClusterID: "same", Term: term, Index: index}}
 	}
-	var got []string
-	for _, c := range mostAdvanced([]keptCopy{at("rival", "b", 9, 900), at("deposed leader", "a", 2, 60), at("behind", "a", 3, 50), at("best", "a", 3, 51)}) {
-		got = append(got, c.dir)
-	}
-	if want := []string{"best", "behind", "deposed leader"}; !slices.Equal(got, want) {
-		t.Errorf("the order is %v, want %v", got, want)
+	deposed, behind, best := at("deposed", 3, 40, 2, 60), at("behind", 3, 40, 3, 50), at("best", 3, 39, 3, 51)
+	emptied, forced := at("emptied", 1, 5, 9, 900), at("forced", 1, 70, 4, 80)
+	for _, c := range []struct {
+		copies     []keptCopy
+		from, want string
+	}{
+		{[]keptCopy{emptied, deposed, behind, best}, "", "[best behind deposed] []"},
+		{[]keptCopy{emptied, behind}, "", "[behind] []"},
+		{[]keptCopy{forced, behind}, "", "[forced] [kept-data]"},
+		{[]keptCopy{forced, behind, best}, "", "[best behind] [kept-data]"},
+		{[]keptCopy{forced, behind, best}, "forced", "[forced] []"},
+		{[]keptCopy{best}, "typo", "[best] [kept-data]"},
+		{nil, "", "[] []"},
+	} {
+		var findings checks.Findings
+		var names []string
+		chosen, _ := chooseHistory(c.copies, c.from, &findings)
+		for _, kept := range chosen {
+			names = append(names, kept.name)
+		}
+		if got := fmt.Sprint(names, findings.Faults()); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
 	}
 }
 

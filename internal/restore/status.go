@@ -52,7 +52,7 @@ type MasterStatus struct {
 func ReadStatus(ctx context.Context, o Options, report progress.Reporter) (Status, error) {
 	j := newJob("status", o, report)
 	defer j.Close()
-	if err := j.survey(ctx, cluster.ForRun, cluster.Past{}); err != nil {
+	if err := j.surveyRun(ctx); err != nil {
 		return Status{}, err
 	}
 	s := Status{Runs: []RunStatus{}, Masters: []MasterStatus{}, State: []string{}, Hints: []string{}}

@@ -30,7 +30,7 @@ func Rollback(ctx context.Context, o Options, report progress.Reporter) (*Job, e
 }
 
 func (j *Job) steer(ctx context.Context, towards string) error {
-	if err := j.survey(ctx, cluster.ForRun, cluster.Past{}); err != nil {
+	if err := j.surveyRun(ctx); err != nil {
 		return err
 	}
 	current := standing(j.journals)
@@ -40,7 +40,7 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 		}
 		return nil
 	}
-	j.Preview.Run, j.Preview.State = current.ID, current.describe()
+	j.Preview.State = current.describe()
 	j.result.describe(*current)
 	atRestoredData := current.Kind == kindRestore == (current.State == engine.Finished)
 	switch {
@@ -51,6 +51,8 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 		j.findings.Fault(checks.Journal, "", "start a new restore", "the latest restore was rolled back, so there is nothing to resume")
 		return nil
 	}
+	j.checkWithout(current)
+	j.findings.Stoppable(j.facts)
 	if j.checkMastersOf(current); j.refused() {
 		return nil
 	}
@@ -61,6 +63,7 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 	case !current.Began(phaseEtcd) || current.State == engine.Undoing || current.State == engine.Undone:
 		j.planUndo(current)
 		if earlier := find(j.journals, current.spec.Source.KeptBy); earlier != nil && earlier.Open() {
+			j.checkMastersOf(earlier)
 			return j.planRest(ctx, earlier)
 		}
 		return nil
@@ -76,27 +79,9 @@ func (j journal) undoIncomplete(facts *cluster.Facts) bool {
 	})
 }
 
-// checkMastersOf makes sure that the facts are of the run's masters, and that these are laid out as they were.
-func (j *Job) checkMastersOf(run *journal) {
-	j.findings.Exclusions(j.facts, slices.DeleteFunc(slices.Clone(j.options.Access.Without), func(name string) bool {
-		return slices.ContainsFunc(run.spec.Excluded, func(member snapshot.Member) bool { return cluster.Names(name, member) })
-	}))
-	j.facts.Masters = slices.DeleteFunc(j.facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil && run.spec.master(m.Name).Name == "" })
-	j.findings.Stoppable(j.facts)
-	for _, was := range run.spec.Masters {
-		m := j.facts.Master(was.Name)
-		excluded := slices.ContainsFunc(j.facts.Excluded, func(e cluster.Excluded) bool { return e.Member.Name == was.Name })
-		switch {
-		case m == nil && !excluded && len(j.facts.Missing) == 0:
-			j.findings.Fault(checks.AllMasters, was.Name, "name it with --node", "it is part of run %s, and was not found", run.ID)
-		case m != nil && (m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(m.PeerURLs, was.PeerURLs)):
-			j.findings.Fault(checks.Manifests, m.Name, "put its etcd manifest back as it was", "its data directory or peer URL has changed since run %s began", run.ID)
-		}
-	}
-}
-
 func (j *Job) planUndo(from *journal) {
 	r := j.newRun(*from)
+	r.Preview.Run = r.ID
 	r.previewUndo()
 	j.work = append(j.work, r.undo)
 }
@@ -110,8 +95,14 @@ func (j *Job) planRest(ctx context.Context, from *journal) error {
 			"the data was staged for %d members, and the %d that are left would have no quorum", len(r.spec.Masters), len(masters))
 	}
 	for _, gone := range j.facts.Excluded {
-		j.findings.Warn(checks.AllMasters, gone.Member.Name, "it stays in etcd's member list; take it out afterwards with: etcdctl member remove %s", r.spec.master(gone.Member.Name).ID)
+		if id := r.spec.master(gone.Member.Name).ID; id != "" {
+			j.findings.Warn(checks.AllMasters, gone.Member.Name, "it stays in etcd's member list; take it out afterwards with: etcdctl member remove %s", id)
+		}
 	}
+	if !r.Done(phaseAgree) {
+		j.findings = append(j.findings, j.stillAnswering(ctx, r.spec.Excluded)...)
+	}
+	r.askForPause()
 	states := make([]dataState, len(masters))
 	err := wait.All(masters, func(i int, m master) (err error) {
 		states[i], err = r.dataState(ctx, m)
@@ -136,7 +127,7 @@ func (r *run) rebuild(ctx context.Context) error {
 		r.findings.Fault(checks.DataDir, "", "start a new restore with --waive unfinished-run", "the run's data is gone from a master, after its etcd may have started")
 	case keeper != nil:
 		var err error
-		if file, err = r.keptSnapshot(ctx, keeper); err != nil {
+		if file, _, err = r.keptSnapshot(ctx, keeper, source.Master); err != nil {
 			return err
 		}
 		if file.Info().Revision != source.Revision {
@@ -170,7 +161,7 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 		j.findings.Fault(checks.KeptData, "", "restore a backup instead", "cleanup has deleted the data from before run %s", keeper.ID)
 		return nil
 	}
-	file, err := j.keptSnapshot(ctx, keeper)
+	file, from, err := j.keptSnapshot(ctx, keeper, j.options.DataFrom)
 	switch {
 	case errors.Is(err, errNothingKept) && !keeper.Began(phaseAPI):
 		j.findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked", err)
@@ -186,13 +177,23 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 	if err != nil {
 		return fmt.Errorf("read the kept data: %w", err)
 	}
+	info := file.Info()
+	j.Preview.From = &KeptSource{Run: keeper.ID, Master: from, Revision: info.Revision, Keys: info.Keys}
+	j.findings.Membership(j.facts, 0)
 	j.findings.Startable(j.facts, time.Now())
+	// Only a cluster that has been in use can have been upgraded, or have dropped a key, since it last ran on this data.
 	if keeper.Began(phaseAPI) {
+		j.findings.Runnable(j.facts, checks.Backup{Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion, Sealed: summary.Sealed})
 		j.findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
 	}
-	s := spec{Source: Source{KeptBy: keeper.ID}, Supersedes: keeper.ID, Secrets: summary.Secrets, Excluded: keeper.spec.Excluded}
+	s := spec{Source: Source{KeptBy: keeper.ID, Master: from}, Supersedes: keeper.ID, Secrets: summary.Secrets}
+	s.Excluded = slices.DeleteFunc(slices.Clone(keeper.spec.Excluded), func(member snapshot.Member) bool {
+		return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
+	})
+	j.findings = append(j.findings, j.stillAnswering(ctx, s.Excluded)...)
 	if first := find(j.journals, keeper.spec.Source.KeptBy); kind == kindRestore && first != nil && first.Open() {
 		s.Uncordon, s.Cordon = first.spec.Uncordon, first.spec.Cordon
+		j.options.PauseBeforeControllers = j.options.PauseBeforeControllers || first.PauseBefore != "" && !first.Paused
 	}
 	return j.planRun(ctx, kind, s, file)
 }

@@ -16,6 +16,9 @@ import (
 
 // recheck is the last look before the outage. The plan may have waited long for an answer, for staging or for a resume.
 func (r *run) recheck(ctx context.Context) error {
+	if back := r.stillAnswering(ctx, r.spec.Excluded); len(back) > 0 {
+		return fmt.Errorf("%s: %s", back[0].Node, back[0].Message)
+	}
 	return wait.All(r.masters(), func(_ int, m master) error {
 		err := r.lock.Persist(ctx, m.Name, func() error {
 			return errors.Join(r.recheckNode(ctx, m), r.recheckMember(ctx, m))

@@ -24,6 +24,9 @@ func Plan(plan restore.Preview, now time.Time) string {
 	for i, state := range plan.State {
 		p.field(map[bool]string{true: "Now"}[i == 0], state)
 	}
+	if from := plan.From; from != nil {
+		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
+	}
 	p.masters(plan.Masters)
 	if len(plan.Steps) > 0 {
 		p.line("")

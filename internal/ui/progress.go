@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
 
@@ -94,7 +96,9 @@ func (t *task) End(err error) {
 	t.ui.hideBar()
 	t.ui.mu.Unlock()
 	verdict := "done in"
-	if err != nil {
+	if errors.Is(err, outcome.ErrInterrupted) {
+		verdict = "stopped after"
+	} else if err != nil {
 		verdict = "failed after"
 	}
 	t.ui.Note("%s: %s %.1f s", t.title, verdict, time.Since(t.began).Seconds())

@@ -29,7 +29,7 @@ func Status(s restore.Status, now time.Time) string {
 	if s.LockHolder != "" {
 		p.field("At work now", s.LockHolder)
 	}
-	p.kept("Kept", s.Kept)
+	p.kept("On disk", s.Kept)
 	p.line("")
 	rows := [][]string{{"MASTER", "ETCD", "API SERVER", "CONTROLLER MANAGER", "SCHEDULER", "QUORUM"}}
 	for _, m := range s.Masters {

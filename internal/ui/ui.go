@@ -4,6 +4,7 @@ package ui
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -72,7 +73,11 @@ func (u *UI) Finish(err error) outcome.Code {
 		described := outcome.Of(err)
 		f = &failure{described.Error(), described.Code, append([]string{}, described.State...), append([]string{}, described.Hints...)}
 		var p page
-		p.labelled("error: ", f.Message)
+		if errors.Is(err, outcome.ErrPaused) {
+			p.labelled("", f.Message)
+		} else {
+			p.labelled("error: ", f.Message)
+		}
 		for _, state := range f.State {
 			p.labelled("state: ", state)
 		}

@@ -40,38 +40,29 @@ func TestThreeMasters(t *testing.T) {
 }
 
 func TestShapes(t *testing.T) {
-	type shape struct {
-		masters int
-		etcd    string
+	if !*everyShape {
+		t.Skip("make soak runs this")
 	}
-	shapes := []shape{{1, "3.4"}}
-	if *everyShape {
-		shapes = nil
-		for _, masters := range []int{1, 3, 5} {
-			for _, etcd := range []string{"3.4", "3.5", "3.6", "3.7"} {
-				shapes = append(shapes, shape{masters, etcd})
-			}
-		}
-	}
-	for _, s := range shapes {
-		t.Run(fmt.Sprintf("%d masters etcd %s", s.masters, s.etcd), func(t *testing.T) {
-			l := startLab(t, s.masters, s.etcd)
-			d := l.seed(t)
-			l.kubectl(t, "cordon", "master-0")
-			backup := l.backup(t)
-			l.diverge(t, d)
-			l.restore(t, backup, d)
-			l.assertCordoned(t)
-			l.assertDeploys(t)
-			if *everyShape {
+	for _, masters := range []int{1, 3, 5} {
+		for _, etcd := range []string{"3.4", "3.5", "3.6", "3.7"} {
+			t.Run(fmt.Sprintf("%d masters etcd %s", masters, etcd), func(t *testing.T) {
+				l := startLab(t, masters, etcd)
+				d := l.seed(t)
+				l.kubectl(t, "cordon", "master-0")
+				backup := l.backup(t)
+				l.diverge(t, d)
+				l.restore(t, backup, d)
+				l.assertCordoned(t)
+				l.assertDeploys(t)
+
 				d.revision = l.etcdctl(t, "master-0", "get", "any").Header.Revision
 				l.etcdRestore(t, "rollback", "--node", "master-0", "--yes")
 				l.assertDataAsBefore(t, d, nil)
-			}
-			if *everyShape && s == (shape{3, "3.6"}) {
-				firstMasterCameBackEmpty(t, l)
-			}
-		})
+				if masters == 3 && etcd == "3.6" {
+					firstMasterCameBackEmpty(t, l)
+				}
+			})
+		}
 	}
 }
 

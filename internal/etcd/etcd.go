@@ -129,6 +129,7 @@ func (e Endpoint) explain(err error) error {
 }
 
 // ServesPeers returns nil once a member answers at its peer URL, which it does before it has a quorum.
+// Hanging up counts as an answer: etcd does that to a peer certificate that comes from another machine's address.
 func (e Endpoint) ServesPeers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, e.timeout())
 	defer cancel()
@@ -136,14 +137,19 @@ func (e Endpoint) ServesPeers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	conn, err := e.Dial(ctx, request.URL.Host)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
 	transport := &http.Transport{
 		TLSClientConfig:   e.TLS,
 		DisableKeepAlives: true,
-		DialContext:       func(_ context.Context, _, address string) (net.Conn, error) { return e.Dial(ctx, address) },
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return err
+		return ctx.Err()
 	}
 	return response.Body.Close()
 }

@@ -117,7 +117,7 @@ func (r *run) verifyPods(ctx context.Context, m master) error {
 			}
 		}
 		if len(restarted) > 0 {
-			r.warn("on %s, %s restarted during the run, though the run did not stop it", m.Name, strings.Join(restarted, " and "))
+			r.warn("on %s, pods that the run did not stop have restarted: %s", m.Name, strings.Join(restarted, ", "))
 		}
 		return nil
 	})

@@ -106,10 +106,10 @@ func (l *lab) survive(t *testing.T, f fault) {
 	steps := l.plan(t, "restore", backup)
 	title := steps[slices.IndexFunc(steps, func(s planStep) bool { return s.Name == f.step })].Title
 	command := []string{"restore", backup}
-	writes := l.startWriter(t, d)
+	writes, served := l.startWriter(t, d), d.revision
 	if f.command == "rollback" {
 		l.etcdRestore(t, "restore", backup, "--node", "master-0", "--yes")
-		d.revision, command = l.etcdctl(t, "master-0", "get", "any").Header.Revision, []string{"rollback"}
+		served, command = l.etcdctl(t, "master-0", "get", "any").Header.Revision, []string{"rollback"}
 	}
 	code := l.strike(t, f, title, append(command, "--node", "master-0", "--yes", "--ssh-timeout", "4s", "--timeout", "90s")...)
 	acknowledged := writes()
@@ -125,6 +125,9 @@ func (l *lab) survive(t *testing.T, f fault) {
 		l.assertDataAsBefore(t, d, acknowledged)
 	}
 	for _, master := range l.masters {
+		if now := l.etcdctl(t, master, "get", "any").Header.Revision; now < served {
+			t.Errorf("%s: the revision went back from %d to %d", master, served, now)
+		}
 		l.awaitContainers(t, master, slices.Concat(controlPlanePods, networkPods)...)
 		now := l.containers(t, master)
 		for _, name := range networkPods {

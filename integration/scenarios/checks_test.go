@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"os"
 	"regexp"
@@ -52,18 +53,22 @@ func (s *scene) edit(n *sandbox.Node, path, pattern, replacement string) {
 	s.change(n, path, edited)
 }
 
-// reissue has etcd's CA sign an altered copy of a certificate.
-func (s *scene) reissue(n *sandbox.Node, name string, alter func(*x509.Certificate)) {
-	const pki = "/etc/kubernetes/pki/etcd/"
-	ca, err := tls.LoadX509KeyPair(n.Path(pki+"ca.crt"), n.Path(pki+"ca.key"))
+// reissue has a CA sign an altered copy of a certificate. The key stays in the file, if it was there.
+func (s *scene) reissue(n *sandbox.Node, authority, file string, alter func(*x509.Certificate)) {
+	ca, err := tls.LoadX509KeyPair(n.Path(authority+".crt"), n.Path(authority+".key"))
 	s.check(err)
-	pair, err := tls.LoadX509KeyPair(n.Path(pki+name+".crt"), n.Path(pki+name+".key"))
+	block, rest := pem.Decode([]byte(s.read(n, file)))
+	cert, err := x509.ParseCertificate(block.Bytes)
 	s.check(err)
-	alter(pair.Leaf)
-	der, err := x509.CreateCertificate(rand.Reader, pair.Leaf, ca.Leaf, pair.Leaf.PublicKey, ca.PrivateKey)
+	alter(cert)
+	block.Bytes, err = x509.CreateCertificate(rand.Reader, cert, ca.Leaf, cert.PublicKey, ca.PrivateKey)
 	s.check(err)
-	s.change(n, pki+name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
+	s.change(n, file, string(pem.EncodeToMemory(block))+string(rest))
 }
+
+const pki = "/etc/kubernetes/pki/"
+
+func expire(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) }
 
 // Each row spoils master-1 alone, and then all spoil it at once. Its kubelet is stopped, so that the pods outlive the edits.
 func TestChecksOfAMaster(t *testing.T) {
@@ -89,10 +94,10 @@ func TestChecksOfAMaster(t *testing.T) {
 			s.edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --quota-backend-bytes=4096")
 		}},
 		{"an expired certificate", "certificates", func(s *scene) {
-			s.reissue(n, "peer", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) })
+			s.reissue(n, pki+"etcd/ca", pki+"etcd/peer.crt", expire)
 		}},
 		{"a certificate for another address", "certificates", func(s *scene) {
-			s.reissue(n, "peer", func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })
+			s.reissue(n, pki+"etcd/ca", pki+"etcd/peer.crt", func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })
 		}},
 		{"a full disk", "disk-space", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
 		{"a copy of a manifest", "duplicate-manifest", func(s *scene) { s.change(n, manifestDir+"/etcd.yaml.bak", s.read(n, manifestDir+"/etcd.yaml")) }},
@@ -126,6 +131,22 @@ func TestChecksOfAMaster(t *testing.T) {
 			n.SetLogin(login)
 			s.in(t).wantFault("sudo", n.Name)
 		}
+	})
+	t.Run("an expired kubelet is not restarted", func(t *testing.T) {
+		s := s.in(t)
+		s.reissue(n, pki+"ca", "/var/lib/kubelet/pki/kubelet-client-current.pem", expire)
+		if masters := s.json(0, s.restoreArgs("--dry-run")...).Masters; !masters[0].RestartKubelet || masters[1].RestartKubelet {
+			t.Errorf("the plans are %+v", masters)
+		}
+	})
+	t.Run("an expired admin.conf", func(t *testing.T) {
+		s := s.in(t)
+		for _, n := range s.Nodes {
+			s.reissue(n, pki+"ca", pki+"apiserver-kubelet-client.crt", expire)
+			s.edit(n, "/etc/kubernetes/admin.conf", `client-certificate-data: \S+`, "client-certificate: pki/apiserver-kubelet-client.crt")
+			s.edit(n, "/etc/kubernetes/admin.conf", `client-key-data: \S+`, "client-key: pki/apiserver-kubelet-client.key")
+		}
+		s.wantText(fmt.Sprint(s.wantFault("certificates", "").Findings), "expired on")
 	})
 	t.Run("a forced new cluster", func(t *testing.T) {
 		s.in(t).edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --force-new-cluster")

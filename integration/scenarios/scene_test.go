@@ -117,6 +117,7 @@ type document struct {
 	Masters       []struct {
 		Name, DataDir, KeptIn string
 		Stops, KeepsRunning   []string
+		RestartKubelet        bool
 	}
 	Steps    []step
 	Uncordon []string

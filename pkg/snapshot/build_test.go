@@ -119,3 +119,12 @@ func TestBuildRefusesAndLeavesNothing(t *testing.T) {
 	cancel()
 	refuses(cancelled, Cluster{Revision: 42, Members: []Member{a}}, "canceled")
 }
+
+// The operator's machine is often outside the cluster's DNS.
+func TestBuildResolvesNoNames(t *testing.T) {
+	members := []Member{{Name: "a", PeerURLs: []string{"https://a.invalid:2380"}}, {Name: "b", PeerURLs: []string{"https://b.invalid:2380"}}}
+	built, err := openBytes(t, sealed(database(t))).Build(t.Context(), t.TempDir(), Cluster{Token: "t", Revision: 1000, Members: members})
+	if err != nil || len(built.Members) != 2 {
+		t.Errorf("got %+v, %v", built, err)
+	}
+}

@@ -1,0 +1,41 @@
+package scenarios
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+)
+
+// One value rots on one master after it was staged. Its member is healthy all the same.
+func TestMembersThatDisagreeNeverServeTheAPI(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 2})
+	n := s.Nodes[1]
+	point := s.pointAt(after, "stage", s.restoreArgs()...)
+	point.victim = 0
+	w := s.watch(point, false, func() {
+		for _, file := range s.glob(n, "/var/lib/etcd/etcd-restore/*/new/member/snap/db") {
+			db, _ := os.ReadFile(file)
+			_ = os.WriteFile(file, bytes.ReplaceAll(db, []byte("early"), []byte("eerie")), 0o600)
+		}
+	})
+	s.wantText(s.restore(1).Stderr, "error: agree: master-0 and master-1 hold different data")
+	w.end()
+	s.wantData(s.original)
+}
+
+// The old data is back under etcd, as if the restore had gone to a place that etcd does not read.
+func TestMemberOnOtherDataIsNoticed(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
+	point := s.pointAt(after, "swap", s.restoreArgs()...)
+	point.victim = 0
+	w := s.watch(point, false, func() {
+		_ = os.RemoveAll(n.MemberDir())
+		_ = os.CopyFS(n.MemberDir(), os.DirFS(s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member")[0]))
+	})
+	s.wantText(s.restore(1).Stderr, "does not run on the staged data")
+	w.end()
+	s.wantData(s.original)
+}

@@ -3,8 +3,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FAULTS ?= 300
 SEED ?= 1
 LAB_SCRIPT := integration/lab/lab
-# Go cannot see that the lab changed, so its results must not be cached.
+# -count=1: Go cannot see that the lab changed, and tracking the files that a sandbox opens is slow.
 LAB_TEST := go test -vet=off -tags lab -count=1 -v ./integration/lab
+CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 30m ./integration/scenarios -run '^TestCrash'
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
@@ -18,10 +19,10 @@ demo:
 	go run ./integration/sandbox/demo
 
 test:
-	CGO_ENABLED=1 go test -race -vet=off -timeout 20m -skip '^TestCrash' ./...
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel 3 -timeout 20m -skip '^TestCrash' ./...
 
 test-crash:
-	go test -vet=off -timeout 20m -run '^TestCrash' ./integration/scenarios
+	$(CRASH_TEST)
 
 test-lab:
 	$(LAB_TEST) -timeout 25m
@@ -36,6 +37,7 @@ bench:
 	$(LAB_TEST) -timeout 30m -run '^$$' -bench Outage -benchtime 1x
 
 soak: soak-shapes soak-faults
+	$(CRASH_TEST) -three-masters
 
 soak-shapes:
 	$(LAB_TEST) -timeout 90m -run TestShapes -every-shape

@@ -26,8 +26,6 @@ func TestThreeMasters(t *testing.T) {
 		{"dry run", dryRun},
 		{"same backup twice", sameBackupTwice},
 		{"cordons from a plain snapshot", cordons},
-		{"quorum lost", quorumLost},
-		{"all down and data gone", allDown},
 		{"killed", killedInMidRestore},
 		{"link cut", linkCutInMidRestore},
 		{"power cut", powerCutInMidRestore},
@@ -59,7 +57,9 @@ func TestShapes(t *testing.T) {
 				l.etcdRestore(t, "rollback", "--node", "master-0", "--yes")
 				l.assertDataAsBefore(t, d, nil)
 				if masters == 3 && etcd == "3.6" {
-					firstMasterCameBackEmpty(t, l)
+					t.Run("quorum lost", func(t *testing.T) { quorumLost(t, l) })
+					t.Run("all down and data gone", func(t *testing.T) { allDown(t, l) })
+					t.Run("first master came back empty", func(t *testing.T) { firstMasterCameBackEmpty(t, l) })
 				}
 			})
 		}

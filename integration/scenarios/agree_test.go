@@ -13,7 +13,6 @@ func TestMembersThatDisagreeNeverServeTheAPI(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 2})
 	n := s.Nodes[1]
 	point := s.pointAt(after, "stage", s.restoreArgs()...)
-	point.victim = 0
 	w := s.watch(point, false, func() {
 		for _, file := range s.glob(n, "/var/lib/etcd/etcd-restore/*/new/member/snap/db") {
 			db, _ := os.ReadFile(file)
@@ -30,7 +29,6 @@ func TestMemberOnOtherDataIsNoticed(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	n := s.Nodes[0]
 	point := s.pointAt(after, "swap", s.restoreArgs()...)
-	point.victim = 0
 	w := s.watch(point, false, func() {
 		_ = os.RemoveAll(n.MemberDir())
 		_ = os.CopyFS(n.MemberDir(), os.DirFS(s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member")[0]))

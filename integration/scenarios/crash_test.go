@@ -87,6 +87,7 @@ type watcher struct {
 }
 
 func (s *scene) watch(point crashPoint, fatal bool, act func()) *watcher {
+	point.victim %= len(s.Nodes)
 	w := &watcher{scene: s, point: point, act: act, fatal: fatal, reached: make(chan struct{}), writes: map[*sandbox.Node]int{}}
 	if point.moment == during && len(point.step.Nodes) > 0 {
 		mv, err := exec.LookPath("mv")

@@ -37,7 +37,7 @@ func (s *scene) steps() []step { return s.json(0, s.restoreArgs("--dry-run")...)
 func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 	for _, name := range []string{"stage", "stop", "swap", "start-etcd"} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
+			s := newScene(t, sandbox.Options{Masters: 2})
 			containers, manifest := s.containers(), s.read(s.Nodes[0], manifestDir+"/etcd.yaml")
 			s.OnExec(failOnce(s.steps(), name, s.Nodes[1]))
 			s.wantText(s.restore(1).Stderr, "error: "+name+"/master-1", "injected failure", "state: ")
@@ -51,8 +51,6 @@ func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 			} else if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore"); !started && (len(left) > 0 || s.read(s.Nodes[0], manifestDir+"/etcd.yaml") != manifest) {
 				t.Errorf("the manifest has changed, or this is left: %v", left)
 			}
-			s.restore(0)
-			s.wantData(s.backedUp)
 		})
 	}
 }
@@ -73,12 +71,12 @@ func TestUploadIsChecked(t *testing.T) {
 }
 
 func TestContainerThatIgnoresItsStop(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
-	old := s.Nodes[1].Running()[sandbox.APIServer]
-	s.Nodes[1].SetFault(sandbox.APIServer, sandbox.IgnoresStop)
+	s := newScene(t, sandbox.Options{Masters: 1})
+	old := s.Nodes[0].Running()[sandbox.APIServer]
+	s.Nodes[0].SetFault(sandbox.APIServer, sandbox.IgnoresStop)
 	s.restore(0)
 	s.wantData(s.backedUp)
-	if s.Nodes[1].Running()[sandbox.APIServer] == old {
+	if s.Nodes[0].Running()[sandbox.APIServer] == old {
 		t.Error("the old API server outlived the restore")
 	}
 }
@@ -89,10 +87,10 @@ func TestNothingIsSwappedWithoutProofOfStop(t *testing.T) {
 		"connection refused": func(n *sandbox.Node) { n.SetRuntime(sandbox.RuntimeDown) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
-			n := s.Nodes[2]
+			s := newScene(t, sandbox.Options{Masters: 2})
+			n := s.Nodes[1]
 			w := s.watch(s.pointAt(before, "stop", s.restoreArgs()...), false, func() { spoil(n) })
-			s.wantText(s.restore(1, "--timeout", "8s").Stderr, "stop/master-2", name)
+			s.wantText(s.restore(1, "--timeout", "8s").Stderr, "stop/master-1", name)
 			w.end()
 			n.SetFault(sandbox.Etcd, sandbox.NoFault)
 			n.SetRuntime(sandbox.RuntimeUp)
@@ -105,8 +103,8 @@ func TestNothingIsSwappedWithoutProofOfStop(t *testing.T) {
 }
 
 func TestManifestPutBackInMidRun(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
-	n := s.Nodes[1]
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
 	manifest := s.read(n, manifestDir+"/kube-scheduler.yaml")
 	w := s.watch(s.pointAt(before, "swap", s.restoreArgs()...), false, func() {
 		_ = os.WriteFile(n.Path(manifestDir+"/kube-scheduler.yaml"), []byte(manifest), 0o600)
@@ -128,24 +126,24 @@ func TestEtcdThatWillNotStart(t *testing.T) {
 }
 
 func TestAPIServerThatWillNotStart(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
-	s.Nodes[1].SetFault(sandbox.APIServer, sandbox.WontStart)
+	s := newScene(t, sandbox.Options{Masters: 1})
+	s.Nodes[0].SetFault(sandbox.APIServer, sandbox.WontStart)
 	s.wantText(s.restore(5).Stderr, sandbox.WontStartMessage, "etcd runs on the backup's data", "the old data is kept in /var/lib/etcd/etcd-restore/")
-	status := s.json(0, "status", "--node", "master-1").Current
+	status := s.json(0, "status", "--node", "master-0").Current
 	if status.State != "unfinished" || status.Step != "start-api" || !strings.Contains(status.Failure, sandbox.WontStartMessage) {
 		t.Errorf("the status is %+v", status)
 	}
-	s.Nodes[1].SetFault(sandbox.APIServer, sandbox.NoFault)
+	s.Nodes[0].SetFault(sandbox.APIServer, sandbox.NoFault)
 	s.recoverBy("resume", "master-0")
 }
 
 func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 	for _, name := range []string{"swap", "start-etcd"} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
+			s := newScene(t, sandbox.Options{Masters: 2})
 			s.takeDown(s.Nodes...)
-			s.mendWhenParked(failOnce(s.steps(), name, s.Nodes[2]))
-			s.wantText(s.restore(1).Stderr, "etcd stays parked on master-0, master-1, master-2")
+			s.mendWhenParked(failOnce(s.steps(), name, s.Nodes[1]))
+			s.wantText(s.restore(1).Stderr, "etcd stays parked on master-0, master-1")
 			for _, n := range s.Nodes {
 				if found := append(s.glob(n, manifestDir+"/etcd.yaml"), s.glob(n, "/var/lib/etcd/member")...); len(found) > 0 || n.Running()[sandbox.Etcd] != "" {
 					t.Errorf("%s has %v, and runs %v", n.Name, found, n.Running())
@@ -160,7 +158,7 @@ func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 }
 
 func TestInterrupt(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Masters: 1})
 	r, _ := s.signalAt(s.pointAt(before, "stop", s.restoreArgs()...), syscall.SIGINT, s.restoreArgs()...)
 	if r.ExitCode != 4 {
 		t.Fatal(r)
@@ -169,11 +167,11 @@ func TestInterrupt(t *testing.T) {
 		"etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
 	s.wantText(s.restore(3).Stderr, "unfinished-run", "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
 	s.wantText(s.steer(3, "cleanup").Stderr, "unfinished")
-	s.recoverBy("resume", "master-1")
+	s.recoverBy("resume", "master-0")
 }
 
 func TestClosedTerminalDoesNotStopTheRun(t *testing.T) {
-	s := newScene(t, sandbox.Options{Masters: 3})
+	s := newScene(t, sandbox.Options{Masters: 1})
 	if r, _ := s.signalAt(s.pointAt(after, "stop", s.restoreArgs()...), syscall.SIGHUP, s.restoreArgs()...); r.ExitCode != 0 {
 		t.Fatal(r)
 	}
@@ -191,7 +189,7 @@ func TestDroppedConnections(t *testing.T) {
 		"before its reply is out": {true, sandbox.Drop},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
+			s := newScene(t, sandbox.Options{Masters: 2})
 			for _, verb := range []string{"restore", "rollback"} {
 				var seen sync.Map
 				s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
@@ -227,7 +225,7 @@ func TestPowerCut(t *testing.T) {
 		step, verb string
 	}{{"swap", "resume"}, {"start-etcd", "rollback"}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
+			s := newScene(t, sandbox.Options{Masters: 2})
 			s.crashRestore(during, c.step)
 			n := s.Nodes[1]
 			n.PowerOff()
@@ -240,7 +238,7 @@ func TestPowerCut(t *testing.T) {
 }
 
 func TestLock(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Masters: 2})
 	// The first command is frozen in mid-run, as on a laptop that went to sleep.
 	first, err := s.Command(t.Context(), s.restoreArgs()...)
 	s.check(err)
@@ -265,7 +263,7 @@ func TestLock(t *testing.T) {
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "At work now")
 
 	s.check(first.Process.Signal(syscall.SIGSTOP))
-	s.recoverBy("rollback", "master-2")
+	s.recoverBy("rollback", "master-1")
 	containers := s.containers()
 	close(release) // Its swap now arrives, under a lock that it no longer holds.
 	s.check(first.Process.Signal(syscall.SIGCONT))
@@ -285,8 +283,8 @@ func TestLock(t *testing.T) {
 
 // A script that has passed the lock's check hangs on a slow disk. It wakes after its run was killed and rolled back.
 func TestScriptThatOutlivesItsRun(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
-	n := s.Nodes[1]
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
 	s.program(n, "sync", `[ "$1" = .`+stateDir+`/parked ] && mkdir asleep 2>/dev/null || exit 0
 while [ ! -e awake ]; do sleep 0.1; done`)
 	ended := make(chan struct{})

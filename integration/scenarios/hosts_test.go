@@ -59,8 +59,8 @@ func TestClutteredHosts(t *testing.T) {
 
 func TestSudoPasswordIsNeverAnArgument(t *testing.T) {
 	const password = "it's a $ecret"
-	s := newScene(t, sandbox.Options{})
-	for _, n := range s.Nodes[1:] {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	for _, n := range s.Nodes {
 		n.SetLogin(sandbox.Login{SudoPassword: password})
 	}
 	var leaked atomic.Bool
@@ -102,10 +102,10 @@ func TestNodeFilesArePrivate(t *testing.T) {
 func TestLastLookBeforeTheStop(t *testing.T) {
 	for message, change := range map[string]func(*scene){
 		"has changed since the plan was made": func(s *scene) {
-			file := s.Nodes[1].Path(manifestDir + "/kube-scheduler.yaml")
+			file := s.Nodes[0].Path(manifestDir + "/kube-scheduler.yaml")
 			text, _ := os.ReadFile(file)
-			_ = os.WriteFile(s.Nodes[1].Path("edited"), append(text, "# edited\n"...), 0o600)
-			_ = os.Rename(s.Nodes[1].Path("edited"), file)
+			_ = os.WriteFile(s.Nodes[0].Path("edited"), append(text, "# edited\n"...), 0o600)
+			_ = os.Rename(s.Nodes[0].Path("edited"), file)
 		},
 		"has become a member since the plan was made": func(s *scene) {
 			_ = sandbox.Eventually(s.t.Context(), func(ctx context.Context) error {
@@ -115,7 +115,7 @@ func TestLastLookBeforeTheStop(t *testing.T) {
 		},
 	} {
 		t.Run(message, func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
+			s := newScene(t, sandbox.Options{Masters: 1})
 			containers := s.containers()
 			w := s.watch(s.pointAt(before, "stage", s.restoreArgs()...), false, func() { change(s) })
 			s.wantText(s.restore(1).Stderr, message)
@@ -129,7 +129,6 @@ func TestLastLookBeforeTheStop(t *testing.T) {
 func TestPodThatDoesNotComeBack(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	point := s.pointAt(before, "start-etcd", s.restoreArgs()...)
-	point.victim = 0
 	w := s.watch(point, false, s.Nodes[0].StopKubelet)
 	s.restore(0)
 	w.end()

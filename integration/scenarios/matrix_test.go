@@ -1,13 +1,17 @@
 package scenarios
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
+
+var threeThroughout = flag.Bool("three-masters", false, "run every point of the crash matrix on three masters")
 
 // Logging in as root spares each command a sudo, which is a tenth of the matrix's time.
 func asRoot(args ...string) []string { return append(args, "--ssh-user", "root") }
@@ -31,10 +35,16 @@ func TestCrashMatrix(t *testing.T) {
 	}
 	s.check(s.Close())
 
+	// The steps after the API has started move no data, and are the slowest to get to.
+	lastOnThree := slices.IndexFunc(forward, func(s step) bool { return s.Name == "start-api" })
 	// Each case ends where the next one starts, so a point's four share a sandbox.
 	for _, point := range crashPoints(forward) {
 		t.Run(point.String(), func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
+			o := sandbox.Options{}
+			if point.index > lastOnThree && !*threeThroughout {
+				o.Masters = 1
+			}
+			s := newScene(t, o)
 			s.crashAndRecover(point, asRoot(s.restoreArgs()...), "rollback")
 			s.crashAndRecover(point, asRoot(s.restoreArgs()...), "resume")
 			s.crashAndRecover(point, rollbackArgs, "resume")
@@ -61,7 +71,7 @@ func (s *scene) crashAndRecover(point crashPoint, command []string, verb string)
 		s.check(os.Rename(s.backup, s.backup+".away"))
 		defer func() { s.check(os.Rename(s.backup+".away", s.backup)) }()
 	}
-	s.recoverBy(verb, s.Nodes[(point.victim+1)%3].Name)
+	s.recoverBy(verb, s.Nodes[(point.victim+1)%len(s.Nodes)].Name)
 }
 
 func (s *scene) recoverBy(verb, node string) {
@@ -74,7 +84,7 @@ func (s *scene) recoverBy(verb, node string) {
 func TestCrashBetweenRenames(t *testing.T) {
 	for renames := 1; renames <= 4; renames++ {
 		t.Run(fmt.Sprint("rename ", renames), func(t *testing.T) {
-			s := newScene(t, sandbox.Options{WALDir: true})
+			s := newScene(t, sandbox.Options{Masters: 2, WALDir: true})
 			afterSwap := s.pointAt(after, "swap", s.restoreArgs()...)
 			swapping, unswapping := afterSwap, afterSwap
 			swapping.moment, swapping.renames = during, renames

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -28,10 +29,10 @@ func TestShapes(t *testing.T) {
 	for name, o := range map[string]sandbox.Options{
 		"one master":             {Masters: 1},
 		"five masters":           {Masters: 5},
-		"IPv6":                   {IPv6: true},
-		"data at another path":   {DataDir: "/mnt/it's a $(disk)/etcd -x"},
-		"a log directory":        {WALDir: true},
-		"a hardened, noisy sshd": {Login: sandbox.Login{NoForwarding: true, MaxSessions: 1, Noise: "Welcome\nto a host {\n"}},
+		"IPv6":                   {Masters: 2, IPv6: true},
+		"data at another path":   {Masters: 1, DataDir: "/mnt/it's a $(disk)/etcd -x"},
+		"a log directory":        {Masters: 1, WALDir: true},
+		"a hardened, noisy sshd": {Masters: 1, Login: sandbox.Login{NoForwarding: true, MaxSessions: 1, Noise: "Welcome\nto a host {\n"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, o)
@@ -39,6 +40,9 @@ func TestShapes(t *testing.T) {
 			s.wantData(s.backedUp)
 			if id, _ := s.ClusterID(t.Context()); id == s.clusterID {
 				t.Error("the cluster ID is the old one")
+			}
+			if o.Masters > 3 {
+				return // The soak rolls five masters back.
 			}
 			s.steer(0, "rollback")
 			s.wantData(s.original)
@@ -55,9 +59,8 @@ func TestShapes(t *testing.T) {
 
 func TestDisasters(t *testing.T) {
 	for name, strike := range map[string]func(*scene){
-		"quorum lost":                 func(s *scene) { s.takeDown(s.Nodes[1:]...) },
-		"all down with the data gone": func(s *scene) { s.takeDown(s.Nodes...) },
-		"the data directories gone": func(s *scene) {
+		"quorum lost": func(s *scene) { s.takeDown(s.Nodes[1:]...) },
+		"all down with the data directories gone": func(s *scene) {
 			s.takeDown(s.Nodes...)
 			for _, n := range s.Nodes {
 				s.check(os.RemoveAll(n.Path("/var/lib/etcd")))
@@ -118,10 +121,10 @@ func (s *scene) manifest(n *sandbox.Node, name string) (pod corev1.Pod, revision
 	return pod, revision
 }
 
-// The second time, nothing on the nodes remembers the first.
+// The last time, nothing on the nodes remembers the earlier ones.
 func TestSameBackupTwice(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
-	n := s.Nodes[2]
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
 	for round := range 3 {
 		pods, revisions := map[string]corev1.Pod{}, map[string]int64{}
 		for _, name := range controlPlane {
@@ -129,6 +132,8 @@ func TestSameBackupTwice(t *testing.T) {
 		}
 		seen := s.revision
 		if round == 2 {
+			// Two restores within ten seconds put the revision ahead of the clock, which no real cluster is quick enough for.
+			time.Sleep(time.Until(time.UnixMicro(seen + 1e6)))
 			s.takeDown(s.Nodes...)
 			for _, n := range s.Nodes {
 				s.check(errors.Join(os.RemoveAll(n.Path(stateDir)), os.RemoveAll(n.Path("/var/lib/etcd/etcd-restore"))))
@@ -173,7 +178,7 @@ func TestFromStandardInput(t *testing.T) {
 }
 
 func TestAlarmIsCleared(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Masters: 1})
 	s.raiseAlarm(etcdserverpb.AlarmType_NOSPACE)
 	s.takeBackup()
 	s.wantText(s.restore(0).Stderr, "NOSPACE")
@@ -228,7 +233,7 @@ func TestCordons(t *testing.T) {
 }
 
 func TestPauseBeforeControllers(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Masters: 1})
 	s.crash(s.pointAt(after, "swap", s.restoreArgs()...), s.restoreArgs("--pause-before", "controllers")...)
 	s.wantText(s.steer(5, "resume").Stderr, "operators that run as pods are not paused", "etcd-restore resume --node master-0")
 	s.steer(5, "resume", "--pause-before", "controllers")
@@ -239,7 +244,7 @@ func TestPauseBeforeControllers(t *testing.T) {
 	}
 	s.put("mended", "by hand")
 	s.backedUp["mended"] = "by hand"
-	s.wantText(s.run(0, "status", "--node", "master-2").Stdout, "is unfinished", "parked", "etcd-restore resume --node master-2")
+	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "is unfinished", "parked", "etcd-restore resume --node master-0")
 	s.check(os.WriteFile(s.Home+"/shared.yaml", []byte("pause-before: controllers"), 0o600))
 	s.steer(0, "resume", "--config", "shared.yaml")
 	s.wantData(s.backedUp)

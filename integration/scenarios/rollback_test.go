@@ -117,7 +117,7 @@ func TestNothingToActOn(t *testing.T) {
 
 // An undone restore leaves the one before it alone, however often rollback is run.
 func TestRollbackGoesBackOneRestoreOnly(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Masters: 1})
 	s.restore(0)
 	s.crashRestore(after, "stop")
 	s.steer(0, "rollback")
@@ -126,7 +126,7 @@ func TestRollbackGoesBackOneRestoreOnly(t *testing.T) {
 }
 
 func TestResumeAsksForABackupThatMoved(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Masters: 1})
 	s.crashRestore(before, "stage")
 	moved := s.Home + "/moved"
 	s.check(os.Rename(s.backup, moved))
@@ -138,7 +138,7 @@ func TestResumeAsksForABackupThatMoved(t *testing.T) {
 }
 
 func TestRestoreOverAnUnfinishedRun(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Masters: 1})
 	s.crashRestore(after, "swap")
 	s.restore(0, "--waive", "unfinished-run")
 	s.wantData(s.backedUp)

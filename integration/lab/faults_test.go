@@ -42,8 +42,9 @@ type fault struct {
 	then  string
 }
 
+// String has no commas: it names temporary folders, and kubectl splits paths at those.
 func (f fault) String() string {
-	return fmt.Sprintf("%s of %s for %s, %s into %s of %s, then %s", f.kind, f.master, f.lasts, f.delay, f.step, f.command, f.then)
+	return fmt.Sprintf("%s of %s for %s at %s into %s of %s then %s", f.kind, f.master, f.lasts, f.delay, f.step, f.command, f.then)
 }
 
 func killedInMidRestore(t *testing.T, l *lab) {

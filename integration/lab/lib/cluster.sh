@@ -11,6 +11,12 @@ up() {
   save_settings
   make_operator
   make_network
+  "up_$LAB_FLAVOUR"
+  operator_kubectl get nodes
+  print_rehearsal
+}
+
+up_kubeadm() {
   on_all make_master
   make_shared_secrets
   on_all write_control_plane
@@ -20,13 +26,12 @@ up() {
   on_all await_ready
   phase master-0 upload-config all # It also binds the role that admin.conf needs.
   on_all phase mark-control-plane
-  operator_kubectl get nodes
-  print_rehearsal
 }
 
 down() {
   local master
   [[ -f $LAB/lab.env ]] || need_empty_folder
+  halt operators
   for master in "${ALL_MASTERS[@]}"; do halt "$master"; done
   remove_network
   if [[ -n $CGROUP2 && -d $CGROUP ]]; then rmdir "$CGROUP"; fi
@@ -55,8 +60,12 @@ on_all() {
 
 make_master() {
   make_rootfs "$1"
-  write_load_balancer "$1"
+  write_load_balancer "$1" kube-system
   write_kubeadm_config "$1"
+  boot_with_images "$1"
+}
+
+boot_with_images() {
   boot "$1"
   node "$1" ctr -n k8s.io images import - <"$IMAGES" >/dev/null
 }

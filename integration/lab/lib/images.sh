@@ -1,11 +1,14 @@
 # shellcheck shell=bash
 # The container images, made without a registry: one layer holds every program,
-# and it is tagged under each name that kubeadm asks for.
+# and it is tagged under each name that kubeadm asks for. OpenShift's names are added on each node.
 
 build_images() {
   if [[ -f $IMAGES && -z $(find "$BIN" "$ETCD_BIN" -maxdepth 1 -newer "$IMAGES" -type f) ]]; then return; fi
-  local dir=$IMAGES.d kube arch
-  kube=$(kube_version)
+  local dir=$IMAGES.d tags='"lab.invalid/pause:3.10"' kube arch
+  if [[ $LAB_FLAVOUR == kubeadm ]]; then
+    kube=$(kube_version)
+    tags+=$(printf ',"lab.invalid/%s"' "etcd:$(etcd_version)-0" kube-{apiserver,controller-manager,scheduler}:"$kube")
+  fi
   case $(uname -m) in
     x86_64) arch=amd64 ;;
     aarch64) arch=arm64 ;;
@@ -20,8 +23,7 @@ build_images() {
  "rootfs":{"type":"layers","diff_ids":["sha256:$(sha256sum <"$dir/layer.tar" | head -c64)"]}}
 JSON
   cat >"$dir/manifest.json" <<JSON
-[{"Config":"config.json","Layers":["layer.tar"],"RepoTags":["lab.invalid/pause:3.10","lab.invalid/etcd:$(etcd_version)-0",
- "lab.invalid/kube-apiserver:$kube","lab.invalid/kube-controller-manager:$kube","lab.invalid/kube-scheduler:$kube"]}]
+[{"Config":"config.json","Layers":["layer.tar"],"RepoTags":[$tags]}]
 JSON
   tar -C "$dir" -cf "$dir/images.tar" manifest.json config.json layer.tar
   mv "$dir/images.tar" "$IMAGES"
@@ -34,6 +36,10 @@ make_layer() {
   ln -s usr/lib "$fs/lib"
   ln -s usr/lib64 "$fs/lib64"
   cp "$BIN"/kube-{apiserver,controller-manager,scheduler} "$ETCD_BIN"/etcd* "$fs/usr/local/bin"
+  if [[ $LAB_FLAVOUR == openshift ]]; then
+    cp "$OPENSHIFT/lab-openshift" "$fs/usr/local/bin"
+    ln -s lab-openshift "$fs/usr/local/bin/discover-etcd-initial-cluster"
+  fi
   cp "$(type -P busybox)" "$fs/bin/busybox"
   ln -s busybox "$fs/bin/sh"
   ln -s busybox "$fs/bin/sleep"

@@ -40,17 +40,7 @@ apiServer:
 controllerManager: {extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}]}
 etcd: {local: {imageTag: $(etcd_version)-0, extraArgs: [$joined]}}
 ---
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-cgroupDriver: cgroupfs
-cgroupsPerQOS: false
-enforceNodeAllocatable: [none]
-failSwapOn: false
-featureGates: {KubeletInUserNamespace: true}
-volumePluginDir: /var/lib/kubelet/volume-plugins
-localStorageCapacityIsolation: false
-imageGCHighThresholdPercent: 100
-evictionHard: {nodefs.available: 0%, imagefs.available: 0%, nodefs.inodesFree: 0%}
+$(kubelet_config)
 YAML
 }
 

@@ -19,7 +19,8 @@ make_rootfs() {
   write_runtime_config "$root"
   install "$LIB/../guest/init" "$root/etc/lab/init"
   install "$LIB/../guest/systemctl" "$root/opt/lab/systemctl"
-  link_or_copy "$root/opt/lab" "$BIN"/{kubelet,kubeadm,kubectl,crictl}
+  link_or_copy "$root/opt/lab" "$BIN"/{kubelet,kubectl,crictl}
+  [[ $LAB_FLAVOUR != kubeadm ]] || link_or_copy "$root/opt/lab" "$BIN/kubeadm"
 }
 
 # link_or_copy DIR FILE...

@@ -26,18 +26,28 @@ load_settings() {
     fi
   fi
   LAB_MASTERS=${LAB_MASTERS:-3}
-  LAB_ETCD=${LAB_ETCD:-3.6}
+  LAB_FLAVOUR=${LAB_FLAVOUR:-kubeadm}
+  case $LAB_FLAVOUR in
+    kubeadm) LAB_ETCD=${LAB_ETCD:-3.6} ;;
+    # Restored members of 3.5 have no name until they start, which OpenShift's start-up rules react to.
+    openshift) LAB_ETCD=${LAB_ETCD:-3.5} ;;
+    *) die "LAB_FLAVOUR is '$LAB_FLAVOUR'; it must be kubeadm or openshift" ;;
+  esac
   LAB_TOOLS=$(realpath -m "${LAB_TOOLS:-/var/tmp/etcd-restore-lab-tools}")
   [[ $LAB_MASTERS == [135] ]] || die "LAB_MASTERS is '$LAB_MASTERS'; it must be 1, 3 or 5"
   [[ $LAB_ETCD == 3.[4-7] ]] || die "LAB_ETCD is '$LAB_ETCD'; it must be 3.4, 3.5, 3.6 or 3.7"
+  [[ $LAB_FLAVOUR:$LAB_ETCD != openshift:3.4 ]] || die "the OpenShift flavour needs etcd 3.5 or later"
   MASTERS=("${ALL_MASTERS[@]:0:LAB_MASTERS}")
   BIN=$LAB_TOOLS/bin
   ETCD_BIN=$LAB_TOOLS/etcd-$LAB_ETCD
+  OPENSHIFT=$LAB_TOOLS/openshift
   IMAGES=$LAB_TOOLS/images-$LAB_ETCD.tar
+  [[ $LAB_FLAVOUR == kubeadm ]] || IMAGES=$OPENSHIFT/images-$LAB_ETCD.tar
 }
 
 save_settings() {
-  printf '%s=%q\n' LAB_MASTERS "$LAB_MASTERS" LAB_ETCD "$LAB_ETCD" LAB_TOOLS "$LAB_TOOLS" >"$LAB/lab.env"
+  printf '%s=%q\n' LAB_FLAVOUR "$LAB_FLAVOUR" LAB_MASTERS "$LAB_MASTERS" LAB_ETCD "$LAB_ETCD" \
+    LAB_TOOLS "$LAB_TOOLS" >"$LAB/lab.env"
 }
 
 need_master() {

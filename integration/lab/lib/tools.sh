@@ -20,6 +20,7 @@ tools() {
   get_crictl
   get_etcd
   ((${#MISSING[@]} == 0)) || die "${MISSING[@]}"
+  [[ $LAB_FLAVOUR != openshift ]] || build_openshift
   build_images
 }
 

@@ -21,14 +21,14 @@ func backupCommand() command {
 		options: slices.Concat([]option{
 			{name: "to", usage: "put the backup in a folder of its own under `STORE`"},
 			{name: "stall-timeout", usage: "give up if etcd sends nothing for `TIME`", standard: "30s", check: isDuration},
-			dryRunOption,
+			waiveOption, dryRunOption,
 		}, accessOptions, endpointOptions),
 		run: runBackup,
 	}
 }
 
 func runBackup(ctx context.Context, in *invocation) (err error) {
-	o := backup.TakeOptions{Store: in.text("to"), Stall: in.duration("stall-timeout"), Tool: currentVersion()}
+	o := backup.TakeOptions{Store: in.text("to"), Stall: in.duration("stall-timeout"), Tool: currentVersion(), Waive: in.list("waive")}
 	if o.Store == "" {
 		return in.misuse("say where the backup goes with --to STORE")
 	}

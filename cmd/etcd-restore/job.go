@@ -61,6 +61,8 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		summary := ""
 		if err == nil {
 			summary = ui.Outcome(in.command.name, result)
+		} else if len(result.PendingCSRs) > 0 {
+			in.out.Aside(ui.Requests(result))
 		}
 		in.out.Result(jobDocument{Preview: job.Preview, Result: &result}, summary)
 		return err
@@ -72,11 +74,12 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 	return restore.Options{
 		Access: access, AccessFlags: in.retype(slices.Concat(accessOptions, []option{withoutOption}, commonOptions), "output"),
 		Backup: in.argument, Stdin: in.out.Stdin, Waive: in.list("waive"),
+		Strategy: in.text("strategy"), ApproveCSRs: in.on("approve-csrs"),
 		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
 		NoKubeletRestart: in.on("no-kubelet-restart"), PauseBeforeControllers: in.has("pause-before"),
 		// A setting in a file that restore and resume share must not pause the run for ever.
 		PauseAgain: in.typed["pause-before"], DataFrom: in.text("data-from"),
-		Timeout: in.duration("timeout"), KubeletTimeout: in.duration("kubelet-timeout"),
+		Timeout: in.duration("timeout"), KubeletTimeout: in.duration("kubelet-timeout"), RolloutTimeout: in.duration("rollout-timeout"),
 	}, err
 }
 

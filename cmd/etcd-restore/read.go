@@ -63,7 +63,7 @@ func verifyCommand() command {
 
 func extractCommand() command {
 	extract := withBackup(func(ctx context.Context, in *invocation, b *backup.Backup) error {
-		extraction, err := b.Extract(ctx, in.text("to"), in.on("dry-run"), in.out)
+		extraction, err := b.Extract(ctx, backup.ExtractOptions{Dir: in.text("to"), Format: in.text("format"), Master: in.text("master"), DryRun: in.on("dry-run")}, in.out)
 		if err == nil {
 			in.out.Result(extraction, ui.Extraction(extraction))
 		}
@@ -71,9 +71,15 @@ func extractCommand() command {
 	})
 	return command{
 		name: "extract", summary: "write a backup out as plain files, for stock tools", argument: "BACKUP",
-		help:     "Writes DIR/snapshot.db, and each master's files under DIR/files. It overwrites nothing.",
-		examples: []string{"extract ./backups --to ./plain"},
-		options:  []option{{name: "to", usage: "write into `DIR`"}, waiveOption, dryRunOption},
+		help: "Writes DIR/snapshot.db, and each master's files under DIR/files. It overwrites nothing.\n" +
+			"With --format openshift it writes the two files that cluster-restore.sh reads.",
+		examples: []string{"extract ./backups --to ./plain", "extract ./backups --to ./pair --format openshift --master master-0"},
+		options: []option{
+			{name: "to", usage: "write into `DIR`"},
+			{name: "format", usage: "write the files as `plain|openshift`", standard: backup.FormatPlain, check: oneOf(backup.FormatPlain, backup.FormatOpenShift)},
+			{name: "master", usage: "with --format openshift, take the static pod resources of `NAME`, where the script will run"},
+			waiveOption, dryRunOption,
+		},
 		run: func(ctx context.Context, in *invocation) error {
 			if !in.has("to") {
 				return in.misuse("say where the files go with --to DIR")

@@ -17,6 +17,8 @@ var (
 		withoutOption, waiveOption,
 		{name: "timeout", usage: "give a pod `TIME` to start, plus a second for each 10 MiB of data", standard: "3m", check: isDuration},
 		{name: "kubelet-timeout", usage: "give the kubelets `TIME` to report", standard: "45s", check: isDuration},
+		{name: "rollout-timeout", usage: "on OpenShift, give up on a rollout that stands still for `TIME`", standard: "15m", check: isDuration},
+		{name: "approve-csrs", kind: toggle, usage: "approve the kubelets' certificate requests that match a known node"},
 	}
 	dataFromOption  = option{name: "data-from", usage: "if the masters kept different clusters' data, take that of `NAME`"}
 	noRestartOption = option{name: "no-kubelet-restart", kind: toggle, usage: "do not restart the masters' kubelets; the outage is longer"}
@@ -26,13 +28,17 @@ func restoreCommand() command {
 	return command{
 		name: "restore", summary: "restore every master from a backup", argument: "BACKUP",
 		help: "Stages the backup on every master, stops etcd, the API server, the controller manager and the scheduler,\n" +
-			"swaps the data and starts them again. Other static pods keep running, and the old data is kept.\nIt shows its plan and asks first.",
+			"swaps the data and starts them again. Other static pods keep running, and the old data is kept.\n" +
+			"On OpenShift it then has the four operators redeploy. It shows its plan and asks first.",
 		examples: []string{
 			"restore ./backups --node master-0 --dry-run",
 			"restore ./backups --node master-0",
 			"restore snapshot.db --node admin@10.0.0.1 --without master-2 --yes",
+			"restore ./assets/backup --node core@master-0 --strategy single",
 		},
 		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{
+			{name: "strategy", usage: "on OpenShift, restore `all|single`: every master, or the first --node, to which the operators add the rest",
+				standard: restore.StrategyAll, check: oneOf(restore.StrategyAll, restore.StrategySingle)},
 			{name: "uncordon", usage: "which cordoned nodes to uncordon: `all|masters|none`", standard: restore.UncordonAll,
 				check: oneOf(restore.UncordonAll, restore.UncordonMasters, restore.UncordonNone)},
 			{name: "keep-cordoned", kind: list, usage: "keep the node `NAME` cordoned"},

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
@@ -23,6 +24,7 @@ type Brief struct {
 	HasChecksum       bool          `json:"hasChecksum"`
 	EtcdVersion       string        `json:"etcdVersion,omitempty"`
 	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
+	OpenShiftVersion  string        `json:"openShiftVersion,omitempty"`
 	Cluster           kube.Identity `json:"cluster"`
 	Suspect           []string      `json:"suspect"`
 }
@@ -35,8 +37,10 @@ type Description struct {
 	EncryptionKeys []string          `json:"encryptionKeys"`
 	Masters        []Covered         `json:"masters"`
 	Uncovered      []Uncovered       `json:"uncovered"`
-	Nodes          []objects.Node    `json:"nodes"`
-	Objects        map[string]int    `json:"objects"`
+	// Resources lists OpenShift's revision folders, each once.
+	Resources []string       `json:"staticPodResources,omitempty"`
+	Nodes     []objects.Node `json:"nodes"`
+	Objects   map[string]int `json:"objects"`
 }
 
 func (b *Backup) manifestOrEmpty() *Manifest { return cmp.Or(b.Manifest, &Manifest{}) }
@@ -48,7 +52,7 @@ func (b *Backup) Brief() Brief {
 		Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom,
 		Revision: info.Revision, Keys: info.Keys, Size: info.Size, SHA256: info.SHA256, HasChecksum: info.HasChecksum,
 		EtcdVersion: cmp.Or(manifest.Etcd.Version, info.EtcdVersion), KubernetesVersion: b.Summary.KubernetesVersion,
-		Cluster: b.Summary.Identity, Suspect: list(manifest.Suspect),
+		OpenShiftVersion: b.Summary.OpenShift.Version, Cluster: b.Summary.Identity, Suspect: list(b.suspect),
 	}
 }
 
@@ -62,6 +66,11 @@ func (b *Backup) Describe() Description {
 	for _, sealed := range b.Summary.Sealed {
 		d.EncryptionKeys = append(d.EncryptionKeys, sealed.KeyName())
 	}
+	for _, resources := range b.Resources {
+		d.Resources = append(d.Resources, resources.Folders()...)
+	}
+	slices.Sort(d.Resources)
+	d.Resources = slices.Compact(d.Resources)
 	return d
 }
 

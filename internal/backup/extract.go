@@ -1,17 +1,35 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
+
+// The values of ExtractOptions.Format.
+const (
+	FormatPlain     = "plain"
+	FormatOpenShift = "openshift"
+)
+
+// ExtractOptions say what to write, and where.
+type ExtractOptions struct {
+	Dir, Format string
+	// Master names the one whose static pod resources FormatOpenShift takes.
+	Master string
+	DryRun bool
+}
 
 // Extraction is what extract writes.
 type Extraction struct {
@@ -20,46 +38,84 @@ type Extraction struct {
 	// FilesDir holds a folder for each master. It is empty if the backup covers none.
 	FilesDir string `json:"filesDir,omitempty"`
 	Files    int    `json:"files"`
-	DryRun   bool   `json:"dryRun"`
+	// Resources is the vendor's archive, with the static pod resources of Master.
+	Resources string `json:"resources,omitempty"`
+	Master    string `json:"master,omitempty"`
+	DryRun    bool   `json:"dryRun"`
 }
 
-// Extract writes the plain snapshot and the masters' files into dir. It overwrites nothing, and
+// Extract writes the plain snapshot and the masters' files into a folder. It overwrites nothing, and
 // leaves nothing behind if it fails. Every file is private, whatever its mode was on the node.
-func (b *Backup) Extract(ctx context.Context, dir string, dryRun bool, report progress.Reporter) (Extraction, error) {
-	if err := checkLocation(dir); err != nil {
+func (b *Backup) Extract(ctx context.Context, o ExtractOptions, report progress.Reporter) (Extraction, error) {
+	if err := checkLocation(o.Dir); err != nil {
 		return Extraction{}, err
 	}
-	e := Extraction{Backup: b.Location, Snapshot: filepath.Join(dir, "snapshot.db"), DryRun: dryRun}
-	if err := b.eachFile(func(string, io.Reader) error { e.Files++; return nil }); err != nil {
+	e, plan := Extraction{Backup: b.Location, DryRun: o.DryRun}, b.planPlain
+	if o.Format == FormatOpenShift {
+		plan = b.planPair
+	}
+	writeRest, err := plan(o, &e)
+	if err != nil {
 		return e, err
 	}
-	if e.Files > 0 {
-		e.FilesDir = filepath.Join(dir, "files")
-	}
-	for _, path := range []string{e.Snapshot, e.FilesDir} {
+	for _, path := range []string{e.Snapshot, e.FilesDir, e.Resources} {
 		if _, err := os.Lstat(path); err == nil {
 			return e, outcome.New(outcome.Refused, "%s exists already", path).Hint("give --to a new or empty folder")
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return e, err
 		}
 	}
-	if dryRun {
+	if o.DryRun {
 		return e, nil
 	}
-	err := progress.Do(report, "Writing the files", b.File.Info().Size, func(moved io.Writer) error {
+	err = progress.Do(report, "Writing the files", b.File.Info().Size, func(moved io.Writer) error {
 		if err := b.extractSnapshot(ctx, e.Snapshot, moved); err != nil {
 			return err
 		}
-		err := b.eachFile(func(name string, content io.Reader) error { return copyTo(filepath.Join(e.FilesDir, name), content) })
-		if err != nil {
-			err = errors.Join(err, os.Remove(e.Snapshot), os.RemoveAll(e.FilesDir))
+		if err := writeRest(); err != nil {
+			return errors.Join(err, os.Remove(e.Snapshot), os.RemoveAll(e.FilesDir))
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return e, fmt.Errorf("extract: %w", err)
 	}
 	return e, nil
+}
+
+func (b *Backup) planPlain(o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
+	e.Snapshot = filepath.Join(o.Dir, "snapshot.db")
+	err = b.eachFile(func(string, fs.FileMode, io.Reader) error { e.Files++; return nil })
+	if e.Files > 0 {
+		e.FilesDir = filepath.Join(o.Dir, "files")
+	}
+	return func() error {
+		return b.eachFile(func(name string, _ fs.FileMode, content io.Reader) error {
+			return copyTo(filepath.Join(e.FilesDir, name), content)
+		})
+	}, err
+}
+
+// planPair plans what cluster-backup.sh would have written on one master.
+func (b *Backup) planPair(o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
+	whole := slices.DeleteFunc(slices.Sorted(maps.Keys(b.Resources)), func(name string) bool { return !b.Resources[name].Complete() })
+	switch {
+	case len(whole) == 0:
+		return nil, outcome.New(outcome.Refused, "the backup holds no OpenShift master's static pod resources").
+			Hint("use one that was taken with --node or --local; without --format, extract writes the snapshot alone")
+	case o.Master != "" && !slices.Contains(whole, o.Master):
+		return nil, outcome.New(outcome.Refused, "the backup has no static pod resources under the name %s", o.Master).
+			Hint("leave --master off%s", strings.TrimSuffix(", or name one of: "+strings.Join(whole, ", "), ", or name one of: "))
+	// The vendor's script would take the newest file of each kind, whichever backup it is from.
+	case len(findPairs(o.Dir, 0)) > 0:
+		return nil, outcome.New(outcome.Refused, "%s holds a backup already", o.Dir).Hint("give --to a new or empty folder")
+	}
+	p := pair{dir: o.Dir, stamp: b.Time.UTC().Format(pairTime)}
+	if len(b.Brief().Suspect) > 0 {
+		p.stamp += dirtyMark
+	}
+	e.Snapshot, e.Resources, e.Master = p.snapshot(), p.archive(), cmp.Or(o.Master, whole[0])
+	return func() error { return b.writeResourceArchive(e.Resources, b.Resources[e.Master]) }, nil
 }
 
 func (b *Backup) extractSnapshot(ctx context.Context, path string, moved io.Writer) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -103,7 +104,7 @@ func writeArchive(path string, masters []masterFiles, now time.Time) (*Payload, 
 }
 
 // eachFile checks the archive against the manifest, and then reads it. The names are local paths.
-func (b *Backup) eachFile(visit func(name string, content io.Reader) error) error {
+func (b *Backup) eachFile(visit func(name string, mode fs.FileMode, content io.Reader) error) error {
 	if b.Manifest == nil || b.Manifest.Files == nil {
 		return nil
 	}
@@ -134,7 +135,7 @@ func (b *Backup) eachFile(visit func(name string, content io.Reader) error) erro
 		case header.Typeflag != tar.TypeReg || !filepath.IsLocal(header.Name):
 			return fmt.Errorf("%s: %w: it holds %q, which a backup never does", path, snapshot.ErrDamaged, header.Name)
 		}
-		if err := visit(header.Name, archive); err != nil {
+		if err := visit(header.Name, fs.FileMode(header.Mode).Perm(), archive); err != nil {
 			return err
 		}
 	}

@@ -33,7 +33,7 @@ func TestFormatOneStaysReadable(t *testing.T) {
 	if d.Revision != 15 || d.Keys != 11 || d.Cluster.UID != "bc8c8886-3c19-5c7b-5a11-17db1ead1aa1" || d.Objects["secrets"] != 1 || d.Masters[0].Name != "master-0" {
 		t.Errorf("got %+v", d)
 	}
-	e, err := b.Extract(t.Context(), t.TempDir(), false, progress.Silent{})
+	e, err := b.Extract(t.Context(), ExtractOptions{Dir: t.TempDir()}, progress.Silent{})
 	if err != nil || e.Files != d.Masters[0].Files {
 		t.Fatalf("got %+v, %v", e, err)
 	}

@@ -31,6 +31,7 @@ type Manifest struct {
 	Tool              string        `json:"tool"`
 	Cluster           kube.Identity `json:"cluster"`
 	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
+	OpenShiftVersion  string        `json:"openShiftVersion,omitempty"`
 	Etcd              Etcd          `json:"etcd"`
 	Snapshot          Payload       `json:"snapshot"`
 	Files             *Payload      `json:"files,omitempty"`

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
@@ -23,7 +24,7 @@ import (
 
 // OpenOptions say what to open.
 type OpenOptions struct {
-	// Location is a backup's folder, a store, a snapshot file in any wrapping, or "-" for Stdin.
+	// Location is a backup's folder, a store, a snapshot file in any wrapping, what cluster-backup.sh wrote, or "-" for Stdin.
 	Location        string
 	Stdin           io.Reader
 	AllowNoChecksum bool
@@ -40,7 +41,10 @@ type Backup struct {
 	// Time is when it was taken. TimeFrom is "manifest", "leases" or "file", or "" if there is no telling.
 	Time     time.Time
 	TimeFrom string
+	// Resources are OpenShift's static pod resources, by master. The vendor's backup names no master.
+	Resources map[string]openshift.Resources
 
+	suspect []string
 	plain   string
 	scratch *scratch.Dir
 }
@@ -55,6 +59,9 @@ func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup
 	err := b.locate(report)
 	if err == nil {
 		err = b.verify(ctx, o, report)
+	}
+	if p, ok := pairOf(b.Location); ok && err == nil && b.Manifest == nil {
+		err = b.readPair(p, report)
 	}
 	if err != nil {
 		b.Close()
@@ -81,6 +88,9 @@ func (b *Backup) locate(report progress.Reporter) error {
 	if b.Location == "-" {
 		return nil
 	}
+	if p, ok := pairOf(b.Location); ok && exists(b.Location) {
+		b.Location = p.snapshot()
+	}
 	info, err := os.Stat(b.Location)
 	switch {
 	case err != nil:
@@ -100,6 +110,12 @@ func (b *Backup) locate(report progress.Reporter) error {
 	if _, err := os.Stat(filepath.Join(b.Location, snapshotFile)); err == nil {
 		return outcome.New(outcome.Refused, "%s has no manifest, so the backup never finished", b.Location).
 			Hint("use another backup, or try its snapshot alone: %s", nodes.Quote(filepath.Join(b.Location, snapshotFile)))
+	}
+	if ours, _ := List(b.Location, progress.Silent{}); len(ours) == 0 {
+		if pairs := findPairs(b.Location, 1); len(pairs) > 0 {
+			b.Store, b.Location = b.Location, choosePair(pairs, report).snapshot()
+			return b.locate(report)
+		}
 	}
 	entry, err := newest(b.Location, report)
 	if err != nil {
@@ -128,17 +144,18 @@ func (b *Backup) verify(ctx context.Context, o OpenOptions, report progress.Repo
 			return inFile(path, err)
 		}
 		if b.Manifest == nil {
+			b.suspect = b.Summary.OpenShift.Rollouts(nil)
 			if !b.Summary.LastSeen.IsZero() {
 				b.Time, b.TimeFrom = b.Summary.LastSeen, "leases"
 			}
 			return nil
 		}
-		b.Time, b.TimeFrom = b.Manifest.Created, "manifest"
+		b.Time, b.TimeFrom, b.suspect = b.Manifest.Created, "manifest", b.Manifest.Suspect
 		b.Summary.Identity.CAFingerprint = cmp.Or(b.Summary.Identity.CAFingerprint, b.Manifest.Cluster.CAFingerprint)
 		if err := b.Manifest.Snapshot.Plain.match(Digest{b.File.Info().Size, b.File.Info().SHA256}); err != nil {
 			return inFile(path, err)
 		}
-		if err := b.eachFile(func(string, io.Reader) error { return nil }); err != nil {
+		if err := b.readResources(); err != nil {
 			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is sound, and can be named alone: %s", nodes.Quote(path))
 		}
 		return nil

@@ -56,6 +56,11 @@ func List(store string, report progress.Reporter) ([]Entry, error) {
 			report.Warn("skipping %v", err)
 		}
 	}
+	if len(entries) == 0 {
+		if pairs := findPairs(store, 1); len(pairs) > 0 {
+			report.Note("%s holds %d backup(s) from cluster-backup.sh, which inspect and restore read; the newest is %s", store, len(pairs), pairs[0].snapshot())
+		}
+	}
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID)) })
 	return entries, nil
 }

@@ -32,7 +32,8 @@ type TakeOptions struct {
 	// Stall is how long etcd may send nothing.
 	Stall time.Duration
 	// Tool is this program's version.
-	Tool string
+	Tool  string
+	Waive []string
 }
 
 // Prepared is a backup that is ready to be taken.
@@ -49,7 +50,9 @@ type Prepared struct {
 	report  progress.Reporter
 	facts   *cluster.Facts
 	sources []source
-	files   []masterFiles
+	// doubts are the reasons for suspicion that come from the member, not from its data.
+	doubts []string
+	files  []masterFiles
 }
 
 // Prepare chooses a member and reads the masters' files. It changes nothing.
@@ -65,9 +68,17 @@ func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Pre
 			past.Members = earlier[0].Etcd.Members
 		}
 		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, past)
+		if err := refuseTopology(p.facts); err != nil {
+			return err
+		}
 		if err := p.choose(ctx); err != nil {
 			return err
 		}
+		rollouts, err := p.checkLiveRollouts(ctx)
+		if err != nil {
+			return err
+		}
+		p.Suspect = list(slices.Concat(p.doubts, rollouts))
 		p.readFiles(ctx)
 		return context.Cause(ctx)
 	})
@@ -92,16 +103,15 @@ func (p *Prepared) choose(ctx context.Context) error {
 	for _, failure := range failures {
 		p.report.Warn("%v", failure)
 	}
-	var suspect []string
 	var err error
-	if p.sources, suspect, err = rank(sources); err != nil {
+	if p.sources, p.doubts, err = rank(sources); err != nil {
 		return err
 	}
 	best := p.sources[0]
 	if identity := p.facts.Identity(); len(p.options.Endpoints) > 0 && identity.UID != "" && identity.UID != best.ClusterUID {
 		return outcome.New(outcome.Refused, "the endpoints and the masters belong to different clusters").Hint("check --endpoints and --node")
 	}
-	p.Member, p.Revision, p.Size, p.Suspect = best.Name, best.Revision, best.Size, append([]string{}, suspect...)
+	p.Member, p.Revision, p.Size = best.Name, best.Revision, best.Size
 	return nil
 }
 
@@ -133,7 +143,7 @@ func (p *Prepared) Take(ctx context.Context) (entry Entry, err error) {
 			return Entry{}, fmt.Errorf("store the masters' files: %w", err)
 		}
 	}
-	m.Suspect = append(p.Suspect, compareWithEarlier(m, earlier)...)
+	m.Suspect = list(slices.Concat(p.doubts, m.Suspect, compareWithEarlier(m, earlier)))
 	if err := commit(folder, m); err != nil {
 		return Entry{}, fmt.Errorf("write the manifest: %w", err)
 	}
@@ -176,9 +186,12 @@ func (p *Prepared) saveSnapshot(ctx context.Context, folder string, m *Manifest)
 		}
 		defer func() { _ = file.Close() }()
 		summary, err := objects.Summarize(ctx, file)
+		if err == nil {
+			m.Suspect, err = p.checkRollouts(summary.OpenShift)
+		}
 		info := file.Info()
 		m.Snapshot.Plain = Digest{Size: info.Size, SHA256: info.SHA256}
-		m.Cluster, m.KubernetesVersion = summary.Identity, summary.KubernetesVersion
+		m.Cluster, m.KubernetesVersion, m.OpenShiftVersion = summary.Identity, summary.KubernetesVersion, summary.OpenShift.Version
 		m.Cluster.CAFingerprint = cmp.Or(m.Cluster.CAFingerprint, p.facts.Identity().CAFingerprint)
 		m.Etcd = Etcd{Version: from.Version, ClusterID: from.ClusterID, Member: from.Name, Revision: info.Revision, Keys: info.Keys, Members: info.Members}
 		if len(m.Etcd.Members) == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -22,6 +23,11 @@ type Backup struct {
 	KubernetesVersion string
 	Sealed            []kube.Sealed
 	Suspect           []string
+	// APIServerImages are those that ran on the data.
+	APIServerImages []string
+	// PutBack has, by master, the OpenShift resources that will run in place of its own. HasResources is false for a bare snapshot.
+	PutBack      map[string]openshift.Resources
+	HasResources bool
 }
 
 // Fit checks that a backup suits the masters as they are now.
@@ -53,20 +59,33 @@ func (f *Findings) Runnable(facts *cluster.Facts, b Backup) {
 		if m.LayoutErr != nil {
 			continue
 		}
-		f.versions(m, b)
+		// An etcd that comes back with the data is the one that wrote it.
+		if _, putBack := b.PutBack[m.Name][staticpods.Etcd]; !putBack {
+			f.etcdVersion(m, b)
+		}
+		if b.HasKubernetes && m.OpenShift == nil {
+			f.kubernetesVersion(m, b)
+		}
 		if m.Quota > 0 && b.Size > m.Quota {
 			f.Fault(Quota, m.Name, "raise --quota-backend-bytes in its etcd manifest", "the database is %s and etcd's quota %s, so it would take no writes",
 				humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
 		}
-		const hint = "add the key to the API server's encryption configuration; extract writes out the one in the backup"
-		if m.KeyringErr != nil {
-			f.Fault(EncryptionKeys, m.Name, "put it back; extract writes out the one in the backup", "%v", m.KeyringErr)
-			continue
+		if m.OpenShift != nil {
+			f.runnableOnOpenShift(m, b)
+		} else {
+			f.keys(m.Name, m.Keyring, m.KeyringErr, b.Sealed, "add the key to the API server's encryption configuration; extract writes out the one in the backup")
 		}
-		for _, sealed := range b.Sealed {
-			if err := m.Keyring.Opens(sealed); err != nil {
-				f.Fault(EncryptionKeys, m.Name, hint, "the data is encrypted with %s, and the API server %v", sealed.KeyName(), err)
-			}
+	}
+}
+
+func (f *Findings) keys(node string, keyring kube.Keyring, unread error, inUse []kube.Sealed, hint string) {
+	if unread != nil {
+		f.Fault(EncryptionKeys, node, "put it back; extract writes out the one in the backup", "%v", unread)
+		return
+	}
+	for _, sealed := range inUse {
+		if err := keyring.Opens(sealed); err != nil {
+			f.Fault(EncryptionKeys, node, hint, "the data is encrypted with %s, and the API server %v", sealed.KeyName(), err)
 		}
 	}
 }
@@ -74,6 +93,9 @@ func (f *Findings) Runnable(facts *cluster.Facts, b Backup) {
 func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 	const hint = "check the backup and --node"
 	live := facts.Identity()
+	if facts.Trusts(b.Identity.CAFingerprint) {
+		live.CAFingerprint = b.Identity.CAFingerprint
+	}
 	sameMachines := slices.ContainsFunc(b.Members, func(past snapshot.Member) bool {
 		return slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return cluster.SharePeerURL(past, m.Member()) })
 	})
@@ -96,7 +118,7 @@ func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 	}
 }
 
-func (f *Findings) versions(m *cluster.Master, b Backup) {
+func (f *Findings) etcdVersion(m *cluster.Master, b Backup) {
 	switch order, known := compareMinor(b.EtcdVersion, m.EtcdVersion()); {
 	case !known:
 		f.Warn(EtcdVersion, m.Name, "etcd's versions cannot be compared (data: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
@@ -105,9 +127,9 @@ func (f *Findings) versions(m *cluster.Master, b Backup) {
 	case order < 0:
 		f.Warn(EtcdVersion, m.Name, "the data is from etcd %s, and %s will upgrade it", b.EtcdVersion, m.EtcdVersion())
 	}
-	if !b.HasKubernetes {
-		return
-	}
+}
+
+func (f *Findings) kubernetesVersion(m *cluster.Master, b Backup) {
 	running := kube.ImageVersion(m.Pods[staticpods.APIServer].Image())
 	switch order, known := compareMinor(b.KubernetesVersion, running); {
 	case !known:

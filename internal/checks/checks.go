@@ -52,19 +52,26 @@ const (
 	NoChecksum        = "no-checksum"
 	Ports             = "ports"
 	Quota             = "quota"
+	Resources         = "static-pod-resources"
+	Rollout           = "rollout"
 	Runtime           = "runtime"
 	SameCluster       = "same-cluster"
+	StoppedPods       = "stopped-pods"
+	Strategy          = "strategy"
 	Sudo              = "sudo"
 	SuspectBackup     = "suspect-backup"
+	Topology          = "topology"
 	Uncordon          = "uncordon"
 	UnfinishedRun     = "unfinished-run"
+	VirtualIP         = "virtual-ip"
 )
 
 // waivable lists the faults that an operator may know better about. A wrong checksum and anything
 // that the proof of stop rests on are not among them.
 var waivable = map[string]bool{
 	Alarm: true, Certificates: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
-	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, Quota: true, SameCluster: true, UnfinishedRun: true,
+	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, Quota: true,
+	Rollout: true, SameCluster: true, StoppedPods: true, UnfinishedRun: true,
 }
 
 // Waivable returns the names that --waive accepts.

@@ -71,7 +71,7 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	for _, former := range facts.Former {
 		f.Warn(AllMasters, former.Name, "it is no longer a member and is left out (%v)", former.Err)
 	}
-	if len(facts.Masters) == 0 {
+	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return !errors.As(m.LayoutErr, new(cluster.UnsupportedError)) }) {
 		return
 	}
 	if known := len(facts.Masters) + len(facts.Missing) + len(facts.Excluded); known < inBackup {
@@ -84,7 +84,7 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	for i, m := range facts.Masters {
 		for _, other := range facts.Masters[:i] {
 			switch {
-			case m.EtcdCA != "" && other.EtcdCA != "" && m.EtcdCA != other.EtcdCA:
+			case m.OtherEtcdCA(other):
 				f.Fault(AllMasters, m.Name, "name the masters of one cluster", "its etcd CA differs from that of %s", other.Name)
 			case m.Name == other.Name || cluster.SharePeerURL(m.Member(), other.Member()):
 				f.Fault(Manifests, m.Name, "give each master its own --name and peer URL", "%s and %s claim to be the same member", m.Address, other.Address)
@@ -106,7 +106,7 @@ func (f *Findings) oneHistory(facts *cluster.Facts) {
 // Stoppable checks that each master's four pods can be found, stopped and proven stopped.
 func (f *Findings) Stoppable(facts *cluster.Facts) {
 	for _, m := range facts.Masters {
-		if f.manifests(m); m.LayoutErr == nil {
+		if f.manifests(m, remedies(facts)); m.LayoutErr == nil {
 			f.runtime(m)
 		}
 	}
@@ -119,7 +119,7 @@ func (f *Findings) Startable(facts *cluster.Facts, now time.Time) {
 			continue
 		}
 		for _, c := range m.Certificates {
-			f.certificate(m.Name, c, now)
+			f.certificate(m.Name, c, now, remedies(facts))
 		}
 		switch {
 		case m.DiskErr != nil:
@@ -128,16 +128,38 @@ func (f *Findings) Startable(facts *cluster.Facts, now time.Time) {
 			f.Fault(DataDir, m.Name, "mount the disk at the data directory itself, or use --wal-dir", "in %s, %s, so a rename cannot swap the data", m.DataDir, m.Disk.Obstacle)
 		}
 	}
-	if admin := facts.Admin(); admin != nil {
-		f.certificate("", admin.Certificate, now)
-	} else if slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil }) {
-		f.Fault(Certificates, "", "run on a master: kubeadm init phase kubeconfig admin", "no master has a usable admin.conf, so the restore could not be finished or verified")
+	switch admin, remedy := facts.Admin(), remedies(facts); {
+	case admin != nil && admin.Token == "":
+		f.certificate("", admin.Certificate, now, remedy)
+	case admin == nil && slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil }):
+		f.Fault(Certificates, "", remedy.login, "no master has a usable %s, so the restore could not be finished or verified", remedy.loginFile)
 	}
 }
 
-func (f *Findings) manifests(m *cluster.Master) {
+// remedy is the advice that differs between platforms.
+type remedy struct{ renew, reissue, manifest, login, loginFile string }
+
+func remedies(facts *cluster.Facts) remedy {
+	if facts.OpenShift() {
+		const putBack = "put it back; extract writes out a backup's copy"
+		return remedy{
+			renew: "follow the vendor's recovery from expired certificates first", reissue: "give the master its old address back, or leave it out with --without",
+			manifest: putBack, login: putBack, loginFile: "localhost-recovery.kubeconfig",
+		}
+	}
+	return remedy{
+		renew: "renew it on the master: kubeadm certs renew all", reissue: "move it away and make a new one: kubeadm init phase certs all",
+		manifest: "put it back, or run there: kubeadm init phase control-plane all", login: "run on a master: kubeadm init phase kubeconfig admin", loginFile: "admin.conf",
+	}
+}
+
+func (f *Findings) manifests(m *cluster.Master, remedy remedy) {
 	for _, problem := range m.Unparsed {
 		f.Warn(Manifests, m.Name, "%v", problem)
+	}
+	if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {
+		f.Topology(m.Name, unsupported.Topology)
+		return
 	}
 	if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
 		f.Fault(Manifests, m.Name, "name a master, and put its manifests back if they were moved; for etcd that is not a static pod, use extract and stock tools", "%v", m.LayoutErr)
@@ -147,8 +169,10 @@ func (f *Findings) manifests(m *cluster.Master) {
 		f.Fault(Manifests, m.Name, "", "%v", m.LayoutErr)
 	}
 	for _, component := range staticpods.Components() {
-		if pod, ok := m.Pods[component]; !ok {
-			f.Fault(Manifests, m.Name, "put it back, or run there: kubeadm init phase control-plane all", "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
+		if pod, ok := m.Pods[component]; !ok && m.OpenShift != nil && (len(m.Pods) == 1 || m.LayoutErr != nil) {
+			continue // An arbiter runs only etcd.
+		} else if !ok {
+			f.Fault(Manifests, m.Name, remedy.manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
 		} else if _, err := pod.WithAnnotation("etcd-restore/probe", "1"); err != nil {
 			f.Fault(Manifests, m.Name, "", "%v", err)
 		}
@@ -175,17 +199,16 @@ func (f *Findings) runtime(m *cluster.Master) {
 	}
 }
 
-func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time) {
-	const renew = "renew it on the master: kubeadm certs renew all"
+func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time, remedy remedy) {
 	switch {
 	case c.Err != nil:
 		f.Fault(Certificates, node, "put it back; extract writes out a backup's copy", "%s %v", c.Path, c.Err)
 	case now.After(c.Cert.NotAfter):
-		f.Fault(Certificates, node, renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
+		f.Fault(Certificates, node, remedy.renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 	case now.Before(c.Cert.NotBefore):
 		f.Fault(Certificates, node, "check the clocks", "%s is not valid until %s", c.Path, c.Cert.NotBefore.UTC().Format(time.RFC3339))
 	case c.Host != "" && c.Cert.VerifyHostname(c.Host) != nil:
-		f.Fault(Certificates, node, "move it away and make a new one: kubeadm init phase certs all", "%s does not name the node's address, %s", c.Path, c.Host)
+		f.Fault(Certificates, node, remedy.reissue, "%s does not name the node's address, %s", c.Path, c.Host)
 	}
 }
 

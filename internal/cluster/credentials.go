@@ -131,7 +131,7 @@ func (m *Master) readCredentials(ctx context.Context, files fileSet) error {
 		return err
 	}
 
-	m.APIAddress, m.CA, m.EtcdCA = apiAddress, kube.Fingerprint(files[api.ca]), kube.Fingerprint(files[peer.ca])
+	m.APIAddress, m.CAs, m.EtcdCAs = apiAddress, kube.Fingerprints(files[api.ca]), kube.Fingerprints(files[peer.ca])
 	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.tls(client), Dial: node.Dial}
 	if len(m.Etcd.TLS.Certificates) == 0 {
 		m.Etcd.TLS = files.tls(login{cmp.Or(server.ca, peer.ca), peer.cert, peer.key})
@@ -183,7 +183,7 @@ func betterAdmin(a, b *Admin, now time.Time) *Admin {
 		switch {
 		case admin == nil:
 			return 0
-		case now.After(admin.Cert.NotAfter):
+		case admin.Expired(now):
 			return 1
 		case !admin.Super:
 			return 2

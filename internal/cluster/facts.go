@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"net"
@@ -23,6 +24,8 @@ import (
 type Facts struct {
 	// Masters are the machines that were reached, by name.
 	Masters []*Master
+	// Named are the names of those that the operator named, in that order.
+	Named []string
 	// Missing are the members, and the given addresses, that were not.
 	Missing []Absent
 	// Former are machines that an old list names and that the cluster's own member list does not.
@@ -66,11 +69,13 @@ type Master struct {
 
 	Layout
 	LayoutErr error
+	// OpenShift is nil on kubeadm.
+	OpenShift *OpenShiftHost
 
 	Etcd, Peer   etcd.Endpoint
 	Certificates []Certificate
-	CA           string // fingerprints
-	EtcdCA       string
+	// CAs and EtcdCAs are the fingerprints in a bundle, which holds several during a rotation.
+	CAs, EtcdCAs []string
 	Keyring      kube.Keyring
 	KeyringErr   error
 	Admin        *Admin
@@ -128,6 +133,10 @@ type Disk struct {
 	Free, WALFree int64
 	// Obstacle is a part of member/ that a rename would not carry whole.
 	Obstacle string
+	// OwnMount is true if a rename cannot take data out of the data directory to StateDir.
+	OwnMount bool
+	// Archives are the copies of member/ that OpenShift's start-up has set aside.
+	Archives []string
 	// Decompressor is "zstd", "gzip" or "".
 	Decompressor string
 	Clock        time.Time
@@ -145,10 +154,15 @@ type Certificate struct {
 // Admin is a login to the API.
 type Admin struct {
 	TLS *tls.Config
+	// Token is set for a login that has no certificate.
+	Token string
 	// Super is true for one that needs no role binding in the restored data.
 	Super bool
 	Certificate
 }
+
+// Expired is false for a token.
+func (a *Admin) Expired(now time.Time) bool { return a.Cert != nil && now.After(a.Cert.NotAfter) }
 
 // Connection returns the node itself, able to change things. It is for taking the lock.
 func (m *Master) Connection() *nodes.Node { return m.connection }
@@ -174,6 +188,11 @@ func Running(containers []staticpods.Container, file string) []string {
 	}
 	slices.Sort(ids)
 	return ids
+}
+
+// Runs reports whether a pod's main container is running.
+func Runs(containers []staticpods.Container, file string) bool {
+	return slices.ContainsFunc(containers, func(c staticpods.Container) bool { return c.File == file && c.Running && !c.Auxiliary })
 }
 
 // EtcdVersion is what the member reports, or else its image's tag, or else "".
@@ -209,6 +228,11 @@ func (m *Master) Members() []snapshot.Member {
 // Member is the master as its manifest describes it.
 func (m *Master) Member() snapshot.Member { return snapshot.Member{Name: m.Name, PeerURLs: m.PeerURLs} }
 
+// OtherEtcdCA reports whether two masters are known to have no etcd CA in common.
+func (m *Master) OtherEtcdCA(other *Master) bool {
+	return len(m.EtcdCAs) > 0 && len(other.EtcdCAs) > 0 && !slices.ContainsFunc(m.EtcdCAs, func(ca string) bool { return slices.Contains(other.EtcdCAs, ca) })
+}
+
 // Ports are the addresses that the master's etcd and API server listen on.
 func (l Layout) Ports() []string {
 	var addresses []string
@@ -235,14 +259,22 @@ func (f *Facts) Identity() kube.Identity {
 	var identity kube.Identity
 	var revision int64
 	for _, m := range f.Masters {
-		if identity.CAFingerprint == "" {
-			identity.CAFingerprint = m.CA
-		}
+		identity.CAFingerprint = cmp.Or(identity.CAFingerprint, cmp.Or(m.CAs...))
 		if m.Status != nil && m.Status.ClusterUID != "" && m.Status.Revision > revision {
 			identity.UID, revision = m.Status.ClusterUID, m.Status.Revision
 		}
 	}
 	return identity
+}
+
+// Trusts reports whether a CA is in any master's bundle.
+func (f *Facts) Trusts(fingerprint string) bool {
+	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return slices.Contains(m.CAs, fingerprint) })
+}
+
+// OpenShift reports whether the masters are OpenShift's.
+func (f *Facts) OpenShift() bool {
+	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.OpenShift != nil })
 }
 
 // Admin returns the best login to the API that any master holds, or nil.

@@ -60,6 +60,9 @@ var systemDirs = []string{
 
 // ConfigPaths returns the files and folders that a backup keeps beside the snapshot: what it takes to run this master again.
 func (m *Master) ConfigPaths() []string {
+	if m.OpenShift != nil {
+		return m.openShiftConfigPaths()
+	}
 	paths := slices.Concat(startingPoints, []string{m.Kubelet.ManifestDir, ParkingDir, "/etc/kubernetes/pki", "/var/lib/kubelet/pki"})
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
 		unwanted := slices.Concat(systemDirs, []string{m.DataDir, m.WALDir})

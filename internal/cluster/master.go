@@ -24,7 +24,7 @@ func surveyMaster(ctx context.Context, connection *nodes.Node, purpose Purpose) 
 	node := connection.ReadOnly()
 	m := &Master{Address: node.Address(), connection: connection}
 	files := fileSet{}
-	if err := files.read(ctx, node, startingPoints...); err != nil {
+	if err := files.read(ctx, node, slices.Concat(startingPoints, openShiftSigns)...); err != nil {
 		return nil, err
 	}
 	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
@@ -32,12 +32,7 @@ func surveyMaster(ctx context.Context, connection *nodes.Node, purpose Purpose) 
 	if err := m.readManifests(ctx); err != nil {
 		return nil, err
 	}
-	m.Name, m.Layout, m.LayoutErr = readLayout(m.Pods)
-	m.Name = cmp.Or(m.Name, m.Address)
-	if errors.Is(m.LayoutErr, ErrNoEtcd) {
-		m.LayoutErr = fmt.Errorf("%w in %s", ErrNoEtcd, m.Kubelet.ManifestDir)
-	}
-	if err := m.readCredentials(ctx, files); err != nil {
+	if err := m.readPlatform(ctx, files); err != nil {
 		return nil, err
 	}
 
@@ -66,6 +61,23 @@ func surveyMaster(ctx context.Context, connection *nodes.Node, purpose Purpose) 
 		}
 	}
 	return m, nil
+}
+
+// readPlatform tells kubeadm from OpenShift by the machine's files, and reads its layout and credentials.
+func (m *Master) readPlatform(ctx context.Context, files fileSet) error {
+	m.Name = m.Address
+	if m.LayoutErr = refuseTopology(files, m.Pods); m.LayoutErr != nil {
+		return nil
+	}
+	if m.isOpenShift(files) {
+		return m.readOpenShift(ctx, files)
+	}
+	m.Name, m.Layout, m.LayoutErr = readLayout(m.Pods)
+	m.Name = cmp.Or(m.Name, m.Address)
+	if errors.Is(m.LayoutErr, ErrNoEtcd) {
+		m.LayoutErr = fmt.Errorf("%w in %s", ErrNoEtcd, m.Kubelet.ManifestDir)
+	}
+	return m.readCredentials(ctx, files)
 }
 
 func (m *Master) readManifests(ctx context.Context) error {
@@ -125,12 +137,17 @@ func Listens(ctx context.Context, from *nodes.Node, address string) (bool, error
 }
 
 const diskScript = `
-data=$1 wal=$2
+data=$1 wal=$2 state=$3
 existing() { while [ ! -d "$1" ]; do set -- "$(dirname "$1")"; done; printf %s "$1"; }
 # Prints the free KiB and the mount point.
 filesystem() { df -Pk "$1" | tail -n 1 | { read -r _ _ _ free _ mount; printf '%s %s' "$free" "$mount"; }; }
 here=$(filesystem "$(existing "$data")")
 echo "free ${here%% *}"
+there=$(filesystem "$(existing "$state")")
+[ "${there#* }" = "${here#* }" ] && [ ! -L "$data" ] || echo own-mount yes
+printf archives
+for archive in "$data"/member-removed-archive-*; do [ ! -d "$archive" ] || printf ' %s' "${archive##*/}"; done
+echo
 [ -z "$wal" ] || { there=$(filesystem "$(existing "$wal")"); echo "wal-free ${there%% *}"; }
 for part in member member/snap member/wal; do
   if [ -L "$data/$part" ]; then echo "obstacle $part is a symbolic link"
@@ -153,7 +170,7 @@ echo "clock $(date +%s)"`
 
 func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 	node := m.Kubelet.Node
-	args := []string{node.Path(m.DataDir), ""}
+	args := []string{node.Path(m.DataDir), "", node.Path(engine.StateDir)}
 	if m.WALDir != "" {
 		args[1] = node.Path(m.WALDir)
 	}
@@ -176,6 +193,7 @@ func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 	disk := Disk{
 		HasData: values["data"] != "", DatabaseSize: number("size"), Owner: values["owner"],
 		Free: number("free") << 10, WALFree: number("wal-free") << 10,
+		OwnMount: values["own-mount"] != "", Archives: strings.Fields(values["archives"]),
 		Obstacle: values["obstacle"], Decompressor: values["decompressor"], Clock: time.Unix(number("clock"), 0),
 	}
 	if uid, set := m.Pods[staticpods.Etcd].User(); set {

@@ -100,6 +100,7 @@ func (s *surveyor) visitNamed(ctx context.Context) {
 			s.facts.Missing = append(s.facts.Missing, Absent{addresses[i], errs[i]})
 		default:
 			s.add(m)
+			s.facts.Named = append(s.facts.Named, m.Name)
 		}
 	}
 }
@@ -118,7 +119,7 @@ func (s *surveyor) visit(ctx context.Context, connect func() (*nodes.Node, error
 // add ignores a machine that was reached already by another address.
 func (s *surveyor) add(m *Master) {
 	if !slices.ContainsFunc(s.facts.Masters, func(o *Master) bool {
-		return o.Name == m.Name && o.EtcdCA == m.EtcdCA && slices.Equal(o.PeerURLs, m.PeerURLs)
+		return o.Name == m.Name && !o.OtherEtcdCA(m) && slices.Equal(o.PeerURLs, m.PeerURLs)
 	}) {
 		s.facts.Masters = append(s.facts.Masters, m)
 		s.facts.Runs = engine.Merge(append(s.facts.Runs, m.runs...))
@@ -143,7 +144,7 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 			return m.LayoutErr
 		case !SameMember(member, m.Member()):
 			return fmt.Errorf("%s leads to %s, which is not this member", m.Address, m.Name)
-		case m.EtcdCA != "" && first.EtcdCA != "" && m.EtcdCA != first.EtcdCA:
+		case m.OtherEtcdCA(first):
 			return fmt.Errorf("%s has another etcd CA than %s, so it belongs to another cluster", m.Address, first.Name)
 		}
 		masters[i] = m

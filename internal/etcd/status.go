@@ -84,14 +84,42 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 		}
 	}
 	const namespace = "/registry/namespaces/kube-system"
-	if found, err := client.Get(ctx, namespace, clientv3.WithSerializable()); err == nil && len(found.Kvs) == 1 {
-		s.ClusterUID = kube.NamespaceUID(found.Kvs[0].Value)
+	for _, key := range []string{namespace, "/kubernetes.io/namespaces/kube-system"} {
+		if found, err := client.Get(ctx, key, clientv3.WithSerializable()); err == nil && len(found.Kvs) == 1 {
+			s.ClusterUID = kube.NamespaceUID(found.Kvs[0].Value)
+			break
+		}
 	}
 	if answer.Leader != 0 {
 		_, err := client.Get(ctx, namespace, clientv3.WithCountOnly())
 		s.Quorum = err == nil || errors.Is(err, rpctypes.ErrPermissionDenied)
 	}
 	return s, nil
+}
+
+// Read visits those of the keys that the member holds. It needs no quorum.
+func (e Endpoint) Read(ctx context.Context, keys []string, visit func(key string, value []byte)) error {
+	client, err := e.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }()
+	ctx, cancel := context.WithTimeout(ctx, e.timeout())
+	defer cancel()
+	var gets []clientv3.Op
+	for _, key := range keys {
+		gets = append(gets, clientv3.OpGet(key, clientv3.WithSerializable()))
+	}
+	answer, err := client.Txn(ctx).Then(gets...).Commit()
+	if err != nil {
+		return fmt.Errorf("etcd at %s: %w", e.URL, err)
+	}
+	for _, response := range answer.Responses {
+		for _, pair := range response.GetResponseRange().GetKvs() {
+			visit(string(pair.Key), pair.Value)
+		}
+	}
+	return nil
 }
 
 // Maintenance uses the client's own connection. The library's default opens a new one for each call.

@@ -21,6 +21,9 @@ const requestTimeout = 15 * time.Second
 // Client makes JSON requests to one API server. A restore needs a handful of them, and client-go's
 // typed clients would double the program's size.
 type Client struct {
+	// Token, if set, is sent as a bearer token.
+	Token string
+
 	server string
 	http   *http.Client
 }
@@ -45,6 +48,11 @@ func (e *StatusError) Error() string { return fmt.Sprintf("%s (HTTP %d)", e.Mess
 func HasStatus(err error, code int) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	return ok && status.Code == code
+}
+
+// LoginFailed reports whether either side turned the other's credentials down.
+func LoginFailed(err error) bool {
+	return HasStatus(err, http.StatusUnauthorized) || errors.As(err, new(*tls.CertificateVerificationError))
 }
 
 // Get reads a path. into may be nil.
@@ -80,6 +88,9 @@ func (c *Client) do(ctx context.Context, method, path string, body, into any) er
 	}
 	request.Header.Set("User-Agent", "etcd-restore")
 	request.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
 	if method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/merge-patch+json")
 	}

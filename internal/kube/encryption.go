@@ -33,7 +33,11 @@ func ParseSealed(key string, value []byte) (Sealed, bool) {
 }
 
 // Keyring is the keys in an API server's encryption configuration. The zero value holds none.
-type Keyring struct{ secrets map[string][][]byte }
+type Keyring struct {
+	// Writes names the keys that new values are encrypted with, as Sealed.KeyName does.
+	Writes  []string
+	secrets map[string][][]byte
+}
 
 // ParseKeyring reads an EncryptionConfiguration.
 func ParseKeyring(text []byte) (Keyring, error) {
@@ -53,8 +57,11 @@ func ParseKeyring(text []byte) (Keyring, error) {
 	}
 	ring := Keyring{secrets: map[string][][]byte{}}
 	for _, resource := range config.Resources {
-		for _, entry := range resource.Providers {
+		for i, entry := range resource.Providers {
 			for provider, settings := range entry {
+				if i == 0 && len(settings.Keys) > 0 {
+					ring.Writes = append(ring.Writes, provider+"/"+settings.Keys[0].Name)
+				}
 				if provider == "kms" {
 					ring.secrets[provider+"/"+settings.Name] = nil
 				}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/pem"
@@ -41,12 +42,17 @@ func (i Identity) SameCA(other Identity) bool {
 
 // Fingerprint returns the SHA-256 of the first certificate in PEM text, or "".
 func Fingerprint(text []byte) string {
-	block, _ := pem.Decode(text)
-	if block == nil {
-		return ""
+	return cmp.Or(Fingerprints(text)...)
+}
+
+// Fingerprints returns the SHA-256 of each certificate in PEM text.
+func Fingerprints(text []byte) []string {
+	var sums []string
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		sum := sha256.Sum256(block.Bytes)
+		sums = append(sums, hex.EncodeToString(sum[:]))
 	}
-	sum := sha256.Sum256(block.Bytes)
-	return hex.EncodeToString(sum[:])
+	return sums
 }
 
 var versionTag = regexp.MustCompile(`:v?(\d+\.\d+\.\d+)[^:/]*$`)

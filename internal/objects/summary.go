@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -23,12 +24,17 @@ type Node struct {
 	Master   bool   `json:"master"`
 	Cordoned bool   `json:"cordoned"`
 	Deleting bool   `json:"deleting"`
+	// Updating says what OpenShift's machine-config operator is doing with it, if anything.
+	Updating string `json:"updating,omitempty"`
 }
 
 // Summary is what a snapshot holds, in Kubernetes' terms.
 type Summary struct {
 	Identity          kube.Identity
 	KubernetesVersion string
+	// APIServerImages are those of the API servers' mirror pods.
+	APIServerImages []string
+	OpenShift       openshift.State
 	// LastSeen is the newest renewal of any lease, which dates a snapshot to within seconds.
 	LastSeen time.Time
 	Nodes    []Node
@@ -71,6 +77,11 @@ func (s *summarizer) add(key string, value []byte) {
 		return
 	}
 	s.Counts[kind]++
+	s.OpenShift.Add(key, value)
+	// OpenShift's own API servers keep their keys in Secrets, so those come back with the data.
+	if strings.HasPrefix(key, "/openshift.io/") {
+		return
+	}
 	sealed, isSealed := kube.ParseSealed(key, value)
 	if _, seen := s.sealed[sealed.KeyName()]; isSealed && !seen {
 		sealed.Ciphertext = bytes.Clone(sealed.Ciphertext)
@@ -90,9 +101,10 @@ func (s *summarizer) add(key string, value []byte) {
 		if kube.Decode(value, &bundle) == nil {
 			s.Identity.CAFingerprint = kube.Fingerprint([]byte(bundle.Data["ca.crt"]))
 		}
-	case kind == "pods" && strings.HasPrefix(name, "kube-system/kube-apiserver-"):
+	case kind == "pods" && (strings.HasPrefix(name, "kube-system/kube-apiserver-") || strings.HasPrefix(name, "openshift-kube-apiserver/kube-apiserver-")):
 		var pod corev1.Pod
 		if kube.Decode(value, &pod) == nil && len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Name == "kube-apiserver" {
+			s.APIServerImages = append(s.APIServerImages, pod.Spec.Containers[0].Image)
 			s.KubernetesVersion = later(s.KubernetesVersion, kube.ImageVersion(pod.Spec.Containers[0].Image))
 		}
 	case kind == "leases" && strings.HasPrefix(name, "kube-"):
@@ -111,7 +123,10 @@ func (s *summarizer) addNode(value []byte) {
 	}
 	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
 	_, master := node.Labels["node-role.kubernetes.io/master"]
-	s.Nodes = append(s.Nodes, Node{Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable, Deleting: node.DeletionTimestamp != nil})
+	s.Nodes = append(s.Nodes, Node{
+		Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable,
+		Deleting: node.DeletionTimestamp != nil, Updating: openshift.Updating(node.Annotations),
+	})
 	if controlPlane || master {
 		s.kubeletVersion = later(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
 	}

@@ -16,7 +16,7 @@ import (
 
 // agree proves that the members are the one cluster that was built, and hold the same data.
 func (r *run) agree(ctx context.Context) error {
-	err := wait.All(r.up(), func(_ int, m master) error {
+	err := wait.All(r.members(), func(_ int, m master) error {
 		err := r.lock.Persist(ctx, m.Name, func() error {
 			return r.await(ctx, m, m.Pods[staticpods.Etcd], func(ctx context.Context) error { return r.belongs(ctx, m) })
 		})
@@ -39,8 +39,8 @@ func (r *run) belongs(ctx context.Context, m master) error {
 		return err
 	case status.ClusterID != r.spec.ClusterID || status.ID != m.spec.ID:
 		return wait.GiveUp(fmt.Errorf("it is member %s of cluster %s, not %s of %s, so it does not run on the staged data", status.ID, status.ClusterID, m.spec.ID, r.spec.ClusterID))
-	case !slices.Equal(memberIDs(status.Members), memberIDs(r.spec.members())):
-		return wait.GiveUp(fmt.Errorf("its members are %v, not %v", memberIDs(status.Members), memberIDs(r.spec.members())))
+	case !slices.Equal(memberIDs(status.Members), memberIDs(r.spec.founders())):
+		return wait.GiveUp(fmt.Errorf("its members are %v, not %v", memberIDs(status.Members), memberIDs(r.spec.founders())))
 	case status.Revision < r.spec.Revision:
 		return wait.GiveUp(fmt.Errorf("it is at revision %d, below the staged %d", status.Revision, r.spec.Revision))
 	case !status.Quorum:
@@ -61,7 +61,7 @@ func memberIDs(members []snapshot.Member) []string {
 // compareHashes asks each member for the hash of its latest revision. Leases expire and direct clients write,
 // so members at different revisions are asked again at the lowest of them.
 func (r *run) compareHashes(ctx context.Context) error {
-	masters := r.up()
+	masters := r.members()
 	clients := make([]*clientv3.Client, len(masters))
 	defer func() {
 		for _, client := range clients {

@@ -57,9 +57,18 @@ func (j *Job) listKept(ctx context.Context) ([]Kept, error) {
 		for _, run := range j.journals {
 			dirs = append(dirs, run.spec.master(m.Name).DataDir, run.spec.master(m.Name).WALDir)
 		}
-		slices.Sort(dirs)
-		for _, dir := range slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool { return dir == "" }) {
-			node, parent := m.Kubelet.Node, path.Join(dir, workFolder)
+		var parents []string
+		for _, dir := range dirs {
+			if dir != "" {
+				parents = append(parents, path.Join(dir, workFolder))
+			}
+		}
+		if m.OpenShift != nil {
+			parents = append(parents, workBeside)
+		}
+		slices.Sort(parents)
+		for _, parent := range slices.Compact(parents) {
+			node := m.Kubelet.Node
 			out, err := node.Run(ctx, nodes.Command{Script: listKeptScript, Args: []string{node.Path(parent)}, ReadOnly: true})
 			if err != nil {
 				return fmt.Errorf("list %s on %s: %w", parent, m.Name, err)

@@ -14,6 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
@@ -29,7 +30,9 @@ type Options struct {
 	Stdin  io.Reader
 	Waive  []string
 
+	Strategy         string
 	Uncordon         string
+	ApproveCSRs      bool
 	KeepCordoned     []string
 	NoKubeletRestart bool
 	// A run pauses once, unless PauseAgain is set.
@@ -38,6 +41,8 @@ type Options struct {
 	DataFrom string
 	// Timeout is how long a pod has to start, and KubeletTimeout how long a kubelet has to report.
 	Timeout, KubeletTimeout time.Duration
+	// RolloutTimeout is how long one of OpenShift's rollouts may stand still.
+	RolloutTimeout time.Duration
 	// AccessFlags is Access as the operator gave it, for the commands that hints name.
 	AccessFlags string
 }
@@ -55,6 +60,10 @@ type Job struct {
 	facts    *cluster.Facts
 	journals []journal
 	findings checks.Findings
+	// putBack has, by master, OpenShift's revisions that are still to be staged.
+	putBack map[string]openshift.Resources
+	// sessions has a session for each master's name.
+	sessions sync.Map
 	// work is done in order, under the lock.
 	work    []func(context.Context) error
 	lock    *engine.Lock
@@ -69,6 +78,7 @@ func newJob(action string, o Options, report progress.Reporter) *Job {
 		options: o, report: report, facts: &cluster.Facts{}, Preview: newPreview(action),
 		result: Result{
 			Uncordoned: []string{}, Cordoned: []Cordoned{}, Kept: []Kept{}, Deleted: []Kept{}, Unreported: []string{}, Warnings: []string{},
+			PendingCSRs: []CSR{}, ApprovedCSRs: []CSR{},
 		},
 	}
 }

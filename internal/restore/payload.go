@@ -46,7 +46,7 @@ func (j *Job) build(ctx context.Context, file *snapshot.File, s spec) (*payload,
 	}
 	p := &payload{database: map[string]upload{}, members: map[string]struct{ snap, wal upload }{}}
 	return p, progress.Do(j.report, "Building the members' data", 0, func(io.Writer) (err error) {
-		if p.built, err = file.Build(ctx, dir.Path, snapshot.Cluster{Token: s.Token, Members: s.members(), Revision: s.Revision}); err != nil {
+		if p.built, err = file.Build(ctx, dir.Path, snapshot.Cluster{Token: s.Token, Members: s.founders(), Revision: s.Revision}); err != nil {
 			return fmt.Errorf("build the members' data: %w", err)
 		}
 		for _, m := range p.built.Members {
@@ -60,7 +60,7 @@ func (j *Job) build(ctx context.Context, file *snapshot.File, s spec) (*payload,
 			p.members[m.Name] = files
 		}
 		for _, m := range j.facts.Masters {
-			if _, packed := p.database[m.Disk.Decompressor]; !packed {
+			if _, packed := p.database[m.Disk.Decompressor]; !packed && !s.master(m.Name).Joins {
 				if p.database[m.Disk.Decompressor], err = pack(ctx, p.built.Database, m.Disk.Decompressor); err != nil {
 					return err
 				}

@@ -23,6 +23,9 @@ const (
 	phaseLeases      = "release-leases"
 	phaseControllers = "start-controllers"
 	phaseUncordon    = "uncordon"
+	phaseGuardOff    = "guard-off"
+	phaseRedeploy    = "redeploy-" // and the operator's kind
+	phaseGuardBack   = "guard-back"
 	phaseVerify      = "verify"
 )
 
@@ -36,6 +39,10 @@ type run struct {
 	mu sync.Mutex
 	// down has the masters that a rollback goes on without, and why.
 	down map[string]error
+
+	// heartbeats has the kubelets that have reported, as of the time tended.
+	heartbeats map[string]heartbeat
+	tended     time.Time
 }
 
 // master is one machine of a run: as the journal has it, and as it is now.
@@ -46,24 +53,32 @@ type master struct {
 
 // plan is a restore, from top to bottom. A rollback is the same with other data.
 func (r *run) plan() engine.Plan {
-	return engine.Plan{
+	all, restored := r.masters(), r.restored()
+	// Members that start together stall each other's initial corruption check for 7 seconds.
+	// On OpenShift it is worse to be late: such a member discards its data and fetches it again.
+	etcdStagger := 3 * time.Second
+	if r.spec.OpenShift != nil {
+		etcdStagger = 0
+	}
+	return slices.Concat(engine.Plan{
 		{Name: phaseStage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: r.spec.Source.Size,
-			Steps: r.onMastersMoving(r.stage, r.unstage)},
+			Steps: onMastersMoving(all, r.stage, r.unstage)},
 		{Name: phaseStop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Whole: true,
-			Before: r.recheck, Steps: r.onMasters(r.stop, r.unstop)},
+			Before: r.recheck, Steps: onMasters(all, r.stop, r.unstop)},
 		{Name: phaseSwap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Whole: true,
-			Steps: r.onMasters(r.swap, r.unswap)},
-		// Members that start together stall each other's initial corruption check for 7 seconds.
-		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: 3 * time.Second,
-			Steps: r.onMasters(r.startEtcd, r.halt)},
+			Steps: onMasters(all, r.swap, r.unswap)},
+		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger,
+			Steps: onMasters(restored, r.startEtcd, r.halt)},
 		{Name: phaseAgree, Title: "Checking that the members agree", Steps: onCluster(r.agree)},
 		// One API server ends the outage, and it starts soonest with etcd to itself.
-		{Name: phaseAPI, Title: "Starting the API servers", Stagger: 6 * time.Second, Steps: r.onMasters(r.startAPI, nil)},
+		{Name: phaseAPI, Title: "Starting the API servers", Stagger: 6 * time.Second, Steps: onMasters(r.apiServers(), r.startAPI, nil)},
 		{Name: phaseLeases, Title: "Releasing the leader leases", Steps: onCluster(r.prepareForControllers)},
-		{Name: phaseControllers, Title: "Starting the controllers and schedulers", Steps: r.onMasters(r.startControllers, nil)},
+		{Name: phaseControllers, Title: "Starting the controllers and schedulers", Steps: onMasters(restored, r.startControllers, nil)},
+		// This comes before the redeployments, since the operators are pods and may need a node to run on.
 		{Name: phaseUncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: onCluster(r.uncordon)},
+	}, r.redeployments(), engine.Plan{
 		{Name: phaseVerify, Title: "Verifying the cluster", Steps: onCluster(r.verify)},
-	}
+	})
 }
 
 // masters leaves out those of the run that the operator has given up.
@@ -77,13 +92,21 @@ func (r *run) masters() []master {
 	return masters
 }
 
-func (r *run) onMasters(do, undo func(context.Context, master) error) []engine.Step {
-	return r.onMastersMoving(func(ctx context.Context, m master, _ io.Writer) error { return do(ctx, m) }, undo)
+// restored are the masters that get the run's data, as opposed to those that OpenShift's operators add later.
+func (r *run) restored() []master {
+	return slices.DeleteFunc(r.masters(), func(m master) bool { return m.spec.Joins })
 }
 
-func (r *run) onMastersMoving(do func(context.Context, master, io.Writer) error, undo func(context.Context, master) error) []engine.Step {
+// members are the restored masters that the run has not given up.
+func (r *run) members() []master { return slices.DeleteFunc(r.restored(), r.isDown) }
+
+func onMasters(masters []master, do, undo func(context.Context, master) error) []engine.Step {
+	return onMastersMoving(masters, func(ctx context.Context, m master, _ io.Writer) error { return do(ctx, m) }, undo)
+}
+
+func onMastersMoving(masters []master, do func(context.Context, master, io.Writer) error, undo func(context.Context, master) error) []engine.Step {
 	var steps []engine.Step
-	for _, m := range r.masters() {
+	for _, m := range masters {
 		step := engine.Step{Node: m.Name, Do: func(ctx context.Context, moved io.Writer) error { return do(ctx, m, moved) }}
 		if undo != nil {
 			step.Undo = func(ctx context.Context) error { return undo(ctx, m) }

@@ -20,6 +20,8 @@ type Preview struct {
 	State  []string      `json:"state,omitempty"`
 	Backup *backup.Brief `json:"backup,omitempty"`
 	From   *KeptSource   `json:"from,omitempty"`
+	// Changes are what has happened to an OpenShift cluster since its data was current, and makes the run put static pod resources back.
+	Changes []string `json:"changes,omitempty"`
 	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
 	RevisionsLost *int64 `json:"revisionsLost"`
 	// Revision is where the new data starts.
@@ -32,6 +34,8 @@ type Preview struct {
 	Uncordon    []string   `json:"uncordon"`
 	Cordoned    []Cordoned `json:"cordoned"`
 	Deletes     []Kept     `json:"deletes,omitempty"`
+	// Advice is what will be left for a person to do.
+	Advice []string `json:"advice,omitempty"`
 	// Command carries out this very plan. A dry run fills it in.
 	Command string `json:"command,omitempty"`
 }
@@ -55,6 +59,9 @@ type MasterPlan struct {
 	WALDir         string   `json:"walDir,omitempty"`
 	// KeptIn is empty if the master has no data to keep.
 	KeptIn string `json:"keptIn,omitempty"`
+	// Joins is true if it is emptied and left to OpenShift's operators. PutBack lists the revisions that start in place of its own.
+	Joins   bool     `json:"joins,omitempty"`
+	PutBack []string `json:"putBack,omitempty"`
 }
 
 // Step is one phase of the plan. It has no nodes if it acts on the cluster as a whole.
@@ -75,6 +82,9 @@ func (r *run) previewForward() {
 	p := &r.Preview
 	if p.Run, p.Revision = r.ID, r.spec.Revision; !r.Paused {
 		p.PauseBefore = r.PauseBefore
+	}
+	if s := r.spec.OpenShift; s != nil {
+		p.Changes, p.Advice = s.Changes, r.networkAdvice()
 	}
 	r.previewMasters()
 	for _, phase := range r.plan() {
@@ -122,10 +132,10 @@ func (r *run) previewMasters() {
 	for _, m := range r.masters() {
 		plan := MasterPlan{
 			Name: m.Name, Address: m.Address, Stops: []string{}, KeepsRunning: []string{},
-			RestartKubelet: m.spec.RestartKubelet, DataDir: m.spec.DataDir, WALDir: m.spec.WALDir,
+			RestartKubelet: m.spec.RestartKubelet, DataDir: m.spec.DataDir, WALDir: m.spec.WALDir, Joins: m.spec.Joins, PutBack: m.spec.PutBack,
 		}
 		for _, pod := range m.ControlPlane() {
-			plan.Stops = append(plan.Stops, pod.Name)
+			plan.Stops = append(plan.Stops, string(pod.Component))
 		}
 		for _, pod := range m.Others {
 			plan.KeepsRunning = append(plan.KeepsRunning, pod.Name)

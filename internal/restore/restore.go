@@ -54,6 +54,10 @@ func (j *Job) planRestore(ctx context.Context) error {
 	}
 	brief := b.Brief()
 	j.Preview.Backup, j.Preview.RevisionsLost = &brief, j.revisionsLost(b)
+	if s.OpenShift, err = j.planOpenShift(ctx, b.Summary.OpenShift, b.Resources, nil); err != nil {
+		return err
+	}
+	j.checkOpenShiftBackup(s.OpenShift)
 	j.checkFit(b)
 
 	cordons := planCordons(j.options, b.Summary, j.liveCordons(ctx))
@@ -92,6 +96,7 @@ func (j *Job) checkFit(b *backup.Backup) {
 	j.findings.Fit(j.facts, checks.Backup{
 		Info: info, Identity: brief.Cluster, HasKubernetes: b.Summary.Counts["namespaces"] > 0,
 		KubernetesVersion: brief.KubernetesVersion, Sealed: b.Summary.Sealed, Suspect: brief.Suspect,
+		APIServerImages: b.Summary.APIServerImages, PutBack: j.putBack, HasResources: len(b.Resources) > 0,
 	})
 }
 
@@ -127,7 +132,11 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 	var on []engine.Node
 	for _, m := range j.facts.Masters {
 		if m.LayoutErr == nil {
-			s.Masters = append(s.Masters, newMasterSpec(m, !j.options.NoKubeletRestart))
+			planned := newMasterSpec(m, !j.options.NoKubeletRestart)
+			if s.OpenShift != nil {
+				planned.Joins, planned.PutBack = s.OpenShift.Recovery != "" && s.OpenShift.Recovery != m.Name, j.putBack[m.Name].Folders()
+			}
+			s.Masters = append(s.Masters, planned)
 			on = append(on, engine.Node{Name: m.Name, URLs: m.PeerURLs})
 		}
 	}
@@ -154,8 +163,8 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 		return err
 	}
 	r.spec.ClusterID = p.built.ClusterID
-	for i, member := range p.built.Members {
-		r.spec.Masters[i].ID = member.ID
+	for _, member := range p.built.Members {
+		r.spec.Masters[slices.IndexFunc(s.Masters, func(m masterSpec) bool { return m.Name == member.Name })].ID = member.ID
 	}
 	r.payload = p
 	r.Spec, err = json.Marshal(r.spec)

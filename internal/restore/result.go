@@ -25,8 +25,13 @@ type Result struct {
 	Uncordoned    []string   `json:"uncordoned"`
 	Cordoned      []Cordoned `json:"cordoned"`
 	// Unreported are the kubelets that had not reported when the run ended. Only those of masters and cordoned nodes are waited for.
-	Unreported []string `json:"unreported"`
-	Warnings   []string `json:"warnings"`
+	Unreported       []string          `json:"unreported"`
+	PendingCSRs      []CSR             `json:"pendingCSRs"`
+	ApprovedCSRs     []CSR             `json:"approvedCSRs"`
+	ClusterOperators []ClusterOperator `json:"clusterOperators,omitempty"`
+	// Advice is what is left for a person to do.
+	Advice   []string `json:"advice,omitempty"`
+	Warnings []string `json:"warnings"`
 }
 
 // Kept is a folder of data that a run set aside.
@@ -43,6 +48,7 @@ func (r *Result) describe(j journal) {
 		return
 	}
 	r.ClusterID, r.Revision, r.OutageSeconds = j.spec.ClusterID, j.spec.Revision, j.outage().Round(time.Millisecond).Seconds()
+	r.Advice = j.advice()
 	for _, m := range j.spec.Masters {
 		if m.HadData && !j.Cleaned {
 			r.Kept = append(r.Kept, Kept{Node: m.Name, Run: j.ID, Path: m.keptIn(j.ID)})
@@ -84,6 +90,8 @@ func (j journal) describe() []string {
 		cluster = "the API is down, and etcd may have started on " + data
 	case !j.Began(phaseControllers):
 		cluster = "etcd runs on " + data + ", and the API has started on " + j.count(phaseAPI) + "; the controller managers and schedulers are stopped"
+	case j.Began(phaseGuardOff) && !j.Done(phaseGuardBack):
+		cluster = "etcd and the API run on " + data + "; the finishing steps are not done, and the quorum guard is off until etcd is redeployed"
 	default:
 		cluster = "etcd and the API run on " + data + "; the finishing steps are not done"
 	}

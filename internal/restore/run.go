@@ -15,7 +15,7 @@ import (
 
 func (j *Job) newRun(from journal) *run {
 	from.Steps = maps.Clone(from.Steps)
-	return &run{journal: from, Job: j, down: map[string]error{}}
+	return &run{journal: from, Job: j, down: map[string]error{}, heartbeats: map[string]heartbeat{}}
 }
 
 func (r *run) runner() *engine.Runner {
@@ -98,7 +98,7 @@ func (r *run) stillParked(ctx context.Context) []string {
 func (r *run) rollBack(ctx context.Context) error {
 	r.lock.Release()
 	o := r.options
-	o.Backup, o.PauseBeforeControllers = "", false
+	o.Backup, o.PauseBeforeControllers, o.Strategy = "", false, StrategyAll
 	job, err := Rollback(ctx, o, r.report)
 	if err != nil {
 		return r.partWay(&r.journal, err)

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -32,8 +33,11 @@ type spec struct {
 	Excluded []snapshot.Member `json:"excluded,omitempty"`
 	Uncordon []string          `json:"uncordon,omitempty"`
 	Cordon   []string          `json:"cordon,omitempty"`
+	// Settled lists the nodes of Uncordon that have been dealt with. It is the one field that changes during a run.
+	Settled []string `json:"settled,omitempty"`
 	// Secrets are read back at the end, as NAMESPACE/NAME.
-	Secrets []string `json:"secrets,omitempty"`
+	Secrets   []string       `json:"secrets,omitempty"`
+	OpenShift *openShiftSpec `json:"openShift,omitempty"`
 }
 
 // Source is where a run's data comes from: a backup, or what an earlier run kept on a master.
@@ -61,12 +65,29 @@ type masterSpec struct {
 	RestartKubelet bool     `json:"restartKubelet"`
 	// Others has the running containers of the other static pods, by manifest.
 	Others map[string][]string `json:"others,omitempty"`
+
+	// The rest is for OpenShift. WorkDir holds the runs' folders, if those are not in the data directory.
+	WorkDir string `json:"workDir,omitempty"`
+	// Joins is true of a master that is emptied, and left to the operators.
+	Joins bool `json:"joins,omitempty"`
+	// PutBack lists the revisions that start in place of the master's own.
+	PutBack []string `json:"putBack,omitempty"`
+	// Archives were in the data directory before the run.
+	Archives []string `json:"archives,omitempty"`
 }
 
-// workFolder is where a run stages and keeps data, inside the data directory: that may be a mount point.
-const workFolder = "etcd-restore"
+// A run stages and keeps data inside the data directory, since that may be a mount point. On OpenShift
+// it does so beside it where it can, since the vendor's scripts stop at stray files there.
+const (
+	workFolder = "etcd-restore"
+	workBeside = engine.StateDir + "/data"
+)
 
-func (m masterSpec) keptIn(run string) string { return path.Join(m.DataDir, workFolder, run, "old") }
+func (m masterSpec) workIn(run string) string {
+	return path.Join(cmp.Or(m.WorkDir, path.Join(m.DataDir, workFolder)), run)
+}
+
+func (m masterSpec) keptIn(run string) string { return path.Join(m.workIn(run), "old") }
 
 // journal is a run with its spec read.
 type journal struct {
@@ -125,6 +146,11 @@ func (s spec) members() []snapshot.Member {
 	return members
 }
 
+// founders are the members that the run's data is built for.
+func (s spec) founders() []snapshot.Member {
+	return slices.DeleteFunc(s.members(), func(m snapshot.Member) bool { return s.master(m.Name).Joins })
+}
+
 // revisionMargin covers the writes that the cluster takes between the survey and the stop.
 const revisionMargin = 10_000_000
 
@@ -145,6 +171,11 @@ func newMasterSpec(m *cluster.Master, restartKubelet bool) masterSpec {
 	spec := masterSpec{
 		Name: m.Name, PeerURLs: m.PeerURLs, DataDir: m.DataDir, WALDir: m.WALDir, HadData: m.Disk.HasData,
 		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired, Others: map[string][]string{},
+	}
+	if m.OpenShift != nil {
+		if spec.Archives = m.Disk.Archives; !m.Disk.OwnMount {
+			spec.WorkDir = workBeside
+		}
 	}
 	for _, pod := range m.ControlPlane() {
 		if pod.Parked {

@@ -20,13 +20,13 @@ var errStagedGone = errors.New("the staged data is gone")
 // ends, and holds member/ until the swap; old/ receives the data from before. A log with a directory of
 // its own has a second work folder there.
 const folders = `
-data=$1 wal=$2 run=$3; shift 3
-work=$data/` + workFolder + `/$run walwork=$wal/` + workFolder + `/$run
+data=$1 wal=$2 run=$3 work=$4; shift 4
+walwork=$wal/` + workFolder + `/$run
 fail() { echo "$*" >&2; exit 1; }
 `
 
 func folderArgs(node *nodes.Node, m masterSpec, run string, more ...string) []string {
-	args := []string{node.Path(m.DataDir), "", run}
+	args := []string{node.Path(m.DataDir), "", run, node.Path(m.workIn(run))}
 	if m.WALDir != "" {
 		args[1] = node.Path(m.WALDir)
 	}
@@ -56,12 +56,14 @@ if [ -z "$wal" ]; then mkdir "$work/$incoming/member/wal"
 else rm -rf "$walwork"/incoming-* "$walwork/new"; mkdir -p "$walwork/$incoming" "$walwork/old"
 fi`
 
+const digestFunction = `
+digest() { if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi; }`
+
 // sh has no pipefail, so the digest shows a failure of the decompressor, and the size one of tee.
-const uploadScript = `
+const uploadScript = digestFunction + `
 incoming=$1 part=$2 name=$3 decompressor=$4 want=$5 size=$6 length=$7
 file=$work/$incoming/member/$part/$name
 [ -z "$wal" ] || [ "$part" != wal ] || file=$walwork/$incoming/$name
-digest() { if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi; }
 unpack() { if [ "$decompressor" = cat ]; then cat; else "$decompressor" -dc; fi; }
 got=$(unpack | tee "$file" | digest)
 [ "${got%% *}" = "$want" ] || fail "$name arrived damaged"
@@ -70,12 +72,18 @@ got=$(unpack | tee "$file" | digest)
 sync "$file"`
 
 // mv copies silently across mounts, even between two of one filesystem. A hard link fails wherever a rename would.
-const commitScript = `
+const renameProbe = `
+expect_rename() {
+  rm -f "$2/.probe-$run"
+  : >"$1/.probe"
+  ln "$1/.probe" "$2/.probe-$run" || fail "$1 is not on the same mount as $2, so the swap would not be a rename"
+  rm "$1/.probe" "$2/.probe-$run"
+}`
+
+const commitScript = renameProbe + `
 incoming=$1 owner=$2
 adopt() {
-  : >"$2/.probe"
-  ln "$2/.probe" "$1/.probe-$run" || fail "$2 is not on the same mount as $1, so the swap would not be a rename"
-  rm "$2/.probe" "$1/.probe-$run"
+  expect_rename "$2" "$1"
   chown -R "$owner" "$2"
   if command -v selinuxenabled >/dev/null && selinuxenabled; then chcon -R --reference="$3" "$2"; fi
   sync "$2"
@@ -94,6 +102,9 @@ sync "$work" "$work/.." "$data" "$data/.."`
 // stage puts a verified member directory beside the live one, while the cluster still serves (invariant 2).
 func (r *run) stage(ctx context.Context, m master, moved io.Writer) error {
 	incoming := "incoming-" + strings.ToLower(rand.Text()[:8])
+	if err := r.stagePods(ctx, m, incoming); err != nil || m.spec.Joins {
+		return err
+	}
 	if out, err := r.onData(ctx, m, beginScript, incoming, m.Disk.Owner); err != nil || out == "staged" {
 		return err
 	}
@@ -157,6 +168,10 @@ if [ -d "$work/new" ]; then
   [ -d "$work/new/member" ] || fail "the staged data is in use"
   mv "$work/new" "$work/incoming-unwanted-$$"
   sync "$work"
+fi
+if [ -d "$work/pods" ]; then
+  [ ! -e "$work/pods/placed" ] || fail "the staged static pod resources are in use"
+  mv "$work/pods" "$work/incoming-unwanted-pods-$$"
 fi
 rm -rf "$work"/incoming-* "$data/.probe-$run"
 rmdir "$work/old" "$work" "${work%/*}" 2>/dev/null || :

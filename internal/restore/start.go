@@ -18,10 +18,11 @@ import (
 // revisionAnnotation forces a redeployment: the kubelet makes a new pod of a manifest that differs.
 const revisionAnnotation = "etcd-restore/revision"
 
+// startEtcd accepts a member that is between two copies of its data: OpenShift's pod archives that of a late one, and never founds a cluster.
 func (r *run) startEtcd(ctx context.Context, m master) error {
 	if state, err := r.dataState(ctx, m); err != nil {
 		return err
-	} else if !state.swapped || !state.complete {
+	} else if archived := m.OpenShift != nil && len(m.Disk.Archives) > len(m.spec.Archives); !state.swapped || !state.complete && !archived {
 		return fmt.Errorf("the new data is not whole in %s, so etcd stays parked", m.spec.DataDir) // invariant 5
 	}
 	// Waiting for health would never end: the first member has no quorum.
@@ -29,19 +30,24 @@ func (r *run) startEtcd(ctx context.Context, m master) error {
 }
 
 func (r *run) startAPI(ctx context.Context, m master) error {
-	api := r.api(m)
-	return r.start(ctx, m, func(ctx context.Context) error { return api.Get(ctx, "/readyz", nil) }, staticpods.APIServer)
+	return r.start(ctx, m, func(ctx context.Context) error { return r.callAPI(ctx, m.Master, ready) }, staticpods.APIServer)
 }
 
 func (r *run) startControllers(ctx context.Context, m master) error {
+	if err := r.moveArchives(ctx, m); err != nil || m.APIURL == "" {
+		return err // An arbiter runs only etcd.
+	}
 	return r.start(ctx, m, nil, staticpods.ControllerManager, staticpods.Scheduler)
 }
 
-func (r *run) start(ctx context.Context, m master, ready func(context.Context) error, components ...staticpods.Component) error {
+func (r *run) start(ctx context.Context, m master, probe func(context.Context) error, components ...staticpods.Component) error {
 	for _, component := range components {
-		pod := m.Pods[component]
+		pod, err := r.manifestToStart(ctx, m, component)
+		if err != nil {
+			return err
+		}
 		previous, _ := strconv.ParseInt(pod.Annotation(revisionAnnotation), 10, 64)
-		pod, err := pod.WithAnnotation(revisionAnnotation, strconv.FormatInt(max(previous+1, r.spec.Revision), 10))
+		pod, err = pod.WithAnnotation(revisionAnnotation, strconv.FormatInt(max(previous+1, r.spec.Revision), 10))
 		if err != nil {
 			return err
 		}
@@ -53,21 +59,21 @@ func (r *run) start(ctx context.Context, m master, ready func(context.Context) e
 		if r.isDown(m) {
 			break
 		}
-		if err := r.tolerate(ctx, m, r.await(ctx, m, m.Pods[component], ready)); err != nil {
+		if err := r.tolerate(ctx, m, r.await(ctx, m, m.Pods[component], probe)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// await waits until a pod is ready, or with no ready function until it runs. A failure shows the end of its log.
-func (r *run) await(ctx context.Context, m master, pod staticpods.Manifest, ready func(context.Context) error) error {
+// await waits until a pod is ready, or with no probe until it runs. A failure shows the end of its log.
+func (r *run) await(ctx context.Context, m master, pod staticpods.Manifest, probe func(context.Context) error) error {
 	w := watcher{kubelet: r.kubelet(m), master: m, pod: pod, looked: time.Now(), seenRunning: time.Now(), exits: map[string]bool{}}
 	err := wait.Until(ctx, pod.Name+" to start", r.patience(), func(ctx context.Context) error {
-		if ready == nil {
+		if probe == nil {
 			return w.look(ctx)
 		}
-		notReady := ready(ctx)
+		notReady := probe(ctx)
 		// Asking the runtime costs a busy node more than a probe does.
 		if notReady != nil && time.Since(w.looked) > time.Second {
 			if err := w.look(ctx); err != nil {
@@ -104,30 +110,38 @@ type watcher struct {
 	restarted           bool
 }
 
-const (
-	crashLimit = 3
-	// A pod that comes back while the kubelet still tears the old one down may stay away until the kubelet restarts.
-	stuckAfter = 25 * time.Second
-)
+// A pod that comes back while the kubelet still tears the old one down may stay away until the kubelet restarts.
+const stuckAfter = 25 * time.Second
+
+// crashLimit allows for OpenShift's etcd, which exits on purpose to archive its data, and until a sidecar has written revision.json.
+func (w *watcher) crashLimit() int {
+	if w.master.OpenShift != nil && w.pod.Component == staticpods.Etcd {
+		return 5
+	}
+	return 3
+}
 
 // look returns nil if the pod has a running container.
 func (w *watcher) look(ctx context.Context) error {
 	defer func() { w.looked = time.Now() }()
 	containers, err := w.kubelet.Containers(ctx, w.pod)
-	running := false
+	running, started := false, false
 	for _, c := range containers {
-		running = running || c.Running
-		if c.Exited && !slices.ContainsFunc(w.master.Containers, func(old staticpods.Container) bool { return old.ID == c.ID }) {
+		// Init containers exit, and sidecars do while the API is away.
+		running, started = running || c.Running && !c.Auxiliary, started || c.Running
+		if c.Exited && !c.Auxiliary && !slices.ContainsFunc(w.master.Containers, func(old staticpods.Container) bool { return old.ID == c.ID }) {
 			w.exits[c.ID] = true
 		}
 	}
 	switch {
 	case err != nil:
-	case len(w.exits) >= crashLimit:
+	case len(w.exits) >= w.crashLimit():
 		return wait.GiveUp(fmt.Errorf("%s has exited %d times", w.pod.Name, len(w.exits)))
 	case running:
 		w.seenRunning = time.Now()
 		return nil
+	case started:
+		w.seenRunning = time.Now()
 	case time.Since(w.seenRunning) > stuckAfter && w.master.spec.RestartKubelet && !w.restarted:
 		w.restarted, err = true, w.kubelet.Restart(ctx)
 	default:

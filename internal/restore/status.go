@@ -41,7 +41,7 @@ type RunStatus struct {
 // MasterStatus is what was just seen on a master.
 type MasterStatus struct {
 	Name string `json:"name"`
-	// Pods maps each of the four to "running", "not running", "parked", "parked, running" or "unknown".
+	// Pods maps each of the four to "running", "not running", "parked", "parked, running", "missing" or "unknown".
 	Pods     map[string]string `json:"pods,omitempty"`
 	Revision int64             `json:"revision,omitempty"`
 	Quorum   bool              `json:"quorum"`
@@ -107,17 +107,19 @@ func masterStatus(m *cluster.Master) MasterStatus {
 		status.Error = err.Error()
 	}
 	for _, pod := range m.ControlPlane() {
-		switch running := len(cluster.Running(m.Containers, pod.File)) > 0; {
+		switch running := cluster.Runs(m.Containers, pod.File); {
 		case m.RuntimeErr != nil:
-			status.Pods[pod.Name] = "unknown"
+			status.Pods[string(pod.Component)] = "unknown"
+		case m.OnDisk(pod.Component) == nil && !running:
+			status.Pods[string(pod.Component)] = "missing"
 		case pod.Parked && running:
-			status.Pods[pod.Name] = "parked, running"
+			status.Pods[string(pod.Component)] = "parked, running"
 		case pod.Parked:
-			status.Pods[pod.Name] = "parked"
+			status.Pods[string(pod.Component)] = "parked"
 		case running:
-			status.Pods[pod.Name] = "running"
+			status.Pods[string(pod.Component)] = "running"
 		default:
-			status.Pods[pod.Name] = "not running"
+			status.Pods[string(pod.Component)] = "not running"
 		}
 	}
 	return status

@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -90,9 +91,9 @@ func (j *Job) planUndo(from *journal) {
 func (j *Job) planRest(ctx context.Context, from *journal) error {
 	r := j.newRun(*from)
 	masters := r.masters()
-	if 2*len(masters) <= len(r.spec.Masters) {
+	if left, founders := len(r.restored()), len(r.spec.founders()); 2*left <= founders {
 		j.findings.Fault(checks.AllMasters, "", "start a new restore with --without and --waive unfinished-run",
-			"the data was staged for %d members, and the %d that are left would have no quorum", len(r.spec.Masters), len(masters))
+			"the data was staged for %d members, and the %d that are left would have no quorum", founders, left)
 	}
 	for _, gone := range j.facts.Excluded {
 		if id := r.spec.master(gone.Member.Name).ID; id != "" {
@@ -121,6 +122,7 @@ func (r *run) rebuild(ctx context.Context) error {
 	const giveUp = "or give the run up with rollback"
 	source := r.spec.Source
 	var file *snapshot.File
+	var resources map[string]openshift.Resources
 	switch location, keeper := cmp.Or(r.options.Backup, source.Backup), find(r.journals, source.KeptBy); {
 	case r.Began(phaseEtcd):
 		// A member that forgot what it had voted for could undo the others' writes.
@@ -128,6 +130,9 @@ func (r *run) rebuild(ctx context.Context) error {
 	case keeper != nil:
 		var err error
 		if file, _, err = r.keptSnapshot(ctx, keeper, source.Master); err != nil {
+			return err
+		}
+		if resources, err = r.keptResources(ctx, keeper); err != nil {
 			return err
 		}
 		if file.Info().Revision != source.Revision {
@@ -143,14 +148,17 @@ func (r *run) rebuild(ctx context.Context) error {
 			}
 			return err
 		}
-		if file = b.File; file.Info().SHA256 != source.SHA256 {
+		if file, resources = b.File, b.Resources; file.Info().SHA256 != source.SHA256 {
 			r.findings.Fault(checks.BackupSound, "", "name that one, "+giveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
 		}
 	}
 	if r.refused() {
 		return nil
 	}
-	var err error
+	err := r.choosePutBackAgain(ctx, resources)
+	if err != nil || r.refused() {
+		return err
+	}
 	r.payload, err = r.build(ctx, file, r.spec)
 	return err
 }
@@ -181,18 +189,32 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 	j.Preview.From = &KeptSource{Run: keeper.ID, Master: from, Revision: info.Revision, Keys: info.Keys}
 	j.findings.Membership(j.facts, 0)
 	j.findings.Startable(j.facts, time.Now())
+	s := spec{Source: Source{KeptBy: keeper.ID, Master: from}, Supersedes: keeper.ID, Secrets: summary.Secrets}
+	resources, err := j.keptResources(ctx, keeper)
+	if err == nil && keeper.spec.OpenShift != nil {
+		s.OpenShift, err = j.planOpenShift(ctx, summary.OpenShift, resources, keeper.spec.OpenShift.Changes)
+	}
+	if err != nil {
+		return err
+	}
 	// Only a cluster that has been in use can have been upgraded, or have dropped a key, since it last ran on this data.
 	if keeper.Began(phaseAPI) {
-		j.findings.Runnable(j.facts, checks.Backup{Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion, Sealed: summary.Sealed})
+		j.findings.Runnable(j.facts, checks.Backup{
+			Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion, Sealed: summary.Sealed,
+			APIServerImages: summary.APIServerImages, PutBack: j.putBack, HasResources: len(resources) > 0,
+		})
 		j.findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
 	}
-	s := spec{Source: Source{KeptBy: keeper.ID, Master: from}, Supersedes: keeper.ID, Secrets: summary.Secrets}
 	s.Excluded = slices.DeleteFunc(slices.Clone(keeper.spec.Excluded), func(member snapshot.Member) bool {
 		return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
 	})
 	j.findings = append(j.findings, j.stillAnswering(ctx, s.Excluded)...)
 	if first := find(j.journals, keeper.spec.Source.KeptBy); kind == kindRestore && first != nil && first.Open() {
-		s.Uncordon, s.Cordon = first.spec.Uncordon, first.spec.Cordon
+		s.Uncordon, s.Cordon, s.Settled = first.spec.Uncordon, first.spec.Cordon, first.spec.Settled
+		// That run's data has the guard as the run left it.
+		if s.OpenShift != nil && first.Began(phaseGuardOff) && !first.Done(phaseGuardBack) {
+			s.OpenShift.Guard = first.spec.OpenShift.Guard
+		}
 		j.options.PauseBeforeControllers = j.options.PauseBeforeControllers || first.PauseBefore != "" && !first.Paused
 	}
 	return j.planRun(ctx, kind, s, file)

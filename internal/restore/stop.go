@@ -38,7 +38,7 @@ func (r *run) recheckNode(ctx context.Context, m master) error {
 	}
 	manifests, _, err := m.Kubelet.Find(ctx)
 	for _, now := range manifests {
-		if now.Component != "" && !bytes.Equal(now.Text(), m.Pods[now.Component].Text()) {
+		if now.Component != "" && !bytes.Equal(now.Text(), m.OnDisk(now.Component)) {
 			return fmt.Errorf("%s has changed since the plan was made", now.File)
 		}
 	}
@@ -68,7 +68,7 @@ func (r *run) recheckMember(ctx context.Context, m master) error {
 // Without the restart it would spend about 10 seconds trying to delete their mirror pods.
 func (r *run) stop(ctx context.Context, m master) error {
 	k := r.kubelet(m)
-	if err := k.Park(ctx, m.ControlPlane()...); err != nil {
+	if err := r.park(ctx, m); err != nil {
 		return err
 	}
 	if err := k.Stop(ctx, r.stopPatience(), m.ControlPlane()...); err != nil || !m.spec.RestartKubelet {
@@ -80,7 +80,7 @@ func (r *run) stop(ctx context.Context, m master) error {
 func (r *run) stopPatience() time.Duration { return min(r.options.Timeout, time.Minute) }
 
 func (r *run) halt(ctx context.Context, m master) error {
-	if err := r.kubelet(m).Park(ctx, m.ControlPlane()...); err != nil {
+	if err := r.park(ctx, m); err != nil {
 		return err
 	}
 	return r.proveStopped(ctx, m)

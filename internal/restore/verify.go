@@ -22,15 +22,15 @@ import (
 func (r *run) verify(ctx context.Context) error {
 	masters := r.up()
 	err := wait.All(masters, func(i int, m master) error {
-		api := r.api(m)
-		err := wait.Until(ctx, "the API server to work", r.patience(), func(ctx context.Context) error {
-			if err := tryWrite(ctx, api, fmt.Sprintf("etcd-restore-%s-%d", strings.ToLower(r.ID), i)); err != nil {
-				return err
-			}
-			return r.readSecrets(ctx, api)
-		})
+		err := r.verifyAPI(ctx, m, fmt.Sprintf("etcd-restore-%s-%d", strings.ToLower(r.ID), i))
 		if err == nil {
 			err = r.verifyPods(ctx, m)
+		}
+		// The operators have installed new manifests there, and Return then only removes the parked ones.
+		for _, pod := range m.ControlPlane() {
+			if err == nil && m.spec.Joins {
+				err = r.kubelet(m).Return(ctx, pod)
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
@@ -44,12 +44,27 @@ func (r *run) verify(ctx context.Context) error {
 		return err
 	}
 	r.verifyAddress(ctx, masters[0])
+	r.reportOperators(ctx)
 	for _, m := range r.masters() {
 		if r.isDown(m) && m.spec.Served {
 			err = errors.Join(err, fmt.Errorf("%s has not come back: %w", m.Name, r.down[m.Name]))
 		}
 	}
 	return err
+}
+
+func (r *run) verifyAPI(ctx context.Context, m master, scratchName string) error {
+	if m.APIURL == "" {
+		return nil
+	}
+	return wait.Until(ctx, "the API server to work", r.patience(), func(ctx context.Context) error {
+		return r.callAPI(ctx, m.Master, func(ctx context.Context, api *kube.Client) error {
+			if err := tryWrite(ctx, api, scratchName); err != nil {
+				return err
+			}
+			return r.readSecrets(ctx, api)
+		})
+	})
 }
 
 // tryWrite makes and removes a Lease, which nothing acts on. Reads alone would pass under a NOSPACE alarm.
@@ -77,19 +92,6 @@ func (r *run) readSecrets(ctx context.Context, api *kube.Client) error {
 	return nil
 }
 
-func (r *run) verifyLeaders(ctx context.Context, api *kube.Client) error {
-	for _, path := range r.leaderLeases() {
-		var lease coordinationv1.Lease
-		if err := api.Get(ctx, path, &lease); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		if !r.renewed(lease) {
-			return fmt.Errorf("no %s has taken the lead", lease.Name)
-		}
-	}
-	return nil
-}
-
 // verifyPods wants the four running, and the other static pods as they were. Some of those exit by
 // themselves when the API goes, as kube-vip does, so a new container is only a warning.
 func (r *run) verifyPods(ctx context.Context, m master) error {
@@ -108,7 +110,7 @@ func (r *run) verifyPods(ctx context.Context, m master) error {
 		var restarted []string
 		for i, pod := range pods {
 			running := cluster.Running(containers, pod.File)
-			if len(running) == 0 {
+			if len(running) == 0 || pod.Component != "" && !cluster.Runs(containers, pod.File) {
 				missing = i
 				return fmt.Errorf("%s is not running", pod.Name)
 			}
@@ -132,8 +134,8 @@ func (r *run) verifyAddress(ctx context.Context, m master) {
 	if m.APIAddress == "" {
 		return
 	}
-	api := r.apiAt(m.Master, m.APIAddress)
-	err := wait.Until(ctx, "an answer", min(r.options.KubeletTimeout, 30*time.Second), func(ctx context.Context) error { return api.Get(ctx, "/readyz", nil) })
+	api := r.sharedAPI(m.Master)
+	err := wait.Until(ctx, "an answer", min(r.options.KubeletTimeout, 30*time.Second), func(ctx context.Context) error { return ready(ctx, api) })
 	if err != nil && ctx.Err() == nil {
 		r.warn("every API server works, but their shared address %s does not, so check its load balancer: %v", m.APIAddress, err)
 	}

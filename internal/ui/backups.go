@@ -25,7 +25,9 @@ func holds(b backup.Brief) string {
 	if b.EtcdVersion != "" {
 		parts = append(parts, "etcd "+b.EtcdVersion)
 	}
-	if b.KubernetesVersion != "" {
+	if b.OpenShiftVersion != "" {
+		parts = append(parts, "OpenShift "+b.OpenShiftVersion)
+	} else if b.KubernetesVersion != "" {
 		parts = append(parts, "Kubernetes "+b.KubernetesVersion)
 	}
 	return strings.Join(parts, ", ")
@@ -78,7 +80,10 @@ func Description(d backup.Description, now time.Time) string {
 	p.brief(d.Brief, now)
 	p.field("Alarms", strings.Join(d.Alarms, ", "))
 	p.field("Encrypted by", strings.Join(d.EncryptionKeys, ", "))
-	p.coverage(d.Masters, d.Uncovered)
+	if len(d.Masters)+len(d.Uncovered) > 0 || len(d.Resources) == 0 {
+		p.coverage(d.Masters, d.Uncovered)
+	}
+	p.field("Static pods", strings.Join(d.Resources, ", "))
 	for _, member := range d.Members {
 		p.field("Member", cluster.Label(member)+" "+strings.Join(member.PeerURLs, " ")+map[bool]string{true: " (learner)"}[member.Learner])
 	}
@@ -129,6 +134,12 @@ func Extraction(e backup.Extraction) string {
 	var p page
 	p.line("%s from %s:", map[bool]string{true: "Plan: extract", false: "Extracted"}[e.DryRun], e.Backup)
 	p.field("Snapshot", e.Snapshot)
+	if e.Resources != "" {
+		p.field("Resources", e.Resources+" (among them private keys)")
+	}
+	if e.Master != "" {
+		p.field("For", e.Master+": on another master the script overwrites that one's own etcd revision; --master chooses")
+	}
 	if e.Files > 0 {
 		p.field("Files", fmt.Sprintf("%s (%s, among them private keys)", e.FilesDir, count(int64(e.Files), "file")))
 	}

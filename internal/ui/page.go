@@ -31,6 +31,22 @@ func (p *page) field(name, value string) {
 	}
 }
 
+// fieldWidth is what a field's value has of 80 columns.
+const fieldWidth = 64
+
+// wrapped is a field whose value is prose.
+func (p *page) wrapped(name, text string) {
+	var line string
+	for word := range strings.FieldsSeq(text) {
+		if line != "" && len(line)+1+len(word) > fieldWidth {
+			p.field(name, line)
+			name, line = "", ""
+		}
+		line = strings.TrimPrefix(line+" "+word, " ")
+	}
+	p.field(name, line)
+}
+
 func (p *page) table(rows [][]string) {
 	w := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	for _, row := range rows {

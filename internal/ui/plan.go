@@ -27,6 +27,11 @@ func Plan(plan restore.Preview, now time.Time) string {
 	if from := plan.From; from != nil {
 		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
 	}
+	if changes := strings.Join(plan.Changes, " and "); changes != "" && plan.Backup != nil {
+		p.field("From before", changes+", so its static pod resources are put back")
+	} else if changes != "" {
+		p.field("Across", changes+", so the data's static pod resources are put back")
+	}
 	p.masters(plan.Masters)
 	if len(plan.Steps) > 0 {
 		p.line("")
@@ -59,6 +64,10 @@ func (p *page) masters(masters []restore.MasterPlan) {
 		rows.field("Data", path.Join(m.DataDir, "member"))
 		rows.field("Log", m.WALDir)
 		rows.field("Old data to", cmp.Or(m.KeptIn, "(there is none)"))
+		rows.field("Put back", strings.Join(m.PutBack, ", "))
+		if m.Joins {
+			rows.field("Then", "left empty and stopped, until the operators add it again")
+		}
 		if m.Address != m.Name {
 			return rows.String(), fmt.Sprintf("%s (%s)", m.Name, m.Address)
 		}
@@ -87,6 +96,9 @@ func (p *page) steps(plan restore.Preview) {
 	}
 	for label := "Steps"; len(names) > 0; label = "" {
 		row := min(len(names), 6)
+		for row > 1 && len(strings.Join(names[:row], " > ")) > fieldWidth {
+			row--
+		}
 		p.field(label, strings.Join(names[:row], " > "))
 		names = names[row:]
 	}
@@ -102,6 +114,9 @@ func (p *page) steps(plan restore.Preview) {
 	}
 	p.cordoned(plan.Cordoned)
 	p.kept("Delete", plan.Deletes)
+	for _, advice := range plan.Advice {
+		p.wrapped("Afterwards", advice)
+	}
 }
 
 func (p *page) cordoned(nodes []restore.Cordoned) {
@@ -177,6 +192,11 @@ func Outcome(action string, r restore.Result) string {
 	p.cordoned(r.Cordoned)
 	if len(r.Unreported) > 0 {
 		p.field("Not heard yet", "the kubelets of "+some(r.Unreported)+"; a healthy one reports every 10 s")
+	}
+	p.WriteString(Requests(r))
+	p.clusterOperators(r.ClusterOperators)
+	for _, advice := range r.Advice {
+		p.wrapped("Still to do", advice)
 	}
 	for _, warning := range r.Warnings {
 		p.labelled("  Warning       ", warning)

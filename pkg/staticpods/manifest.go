@@ -62,10 +62,21 @@ func Parse(file string, text []byte) (Manifest, error) {
 	if strings.Trim(m.Namespace+m.Name, "abcdefghijklmnopqrstuvwxyz0123456789-.") != "" {
 		return Manifest{}, fmt.Errorf("%s: %q is not a valid name for a pod", file, m.Namespace+"/"+m.Name)
 	}
-	if component := Component(m.Name); slices.Contains(Components(), component) && m.Namespace == "kube-system" {
-		m.Component = component
-	}
+	m.Component = controlPlane[m.Namespace+"/"+m.Name]
 	return m, nil
+}
+
+// controlPlane has the four pods as kubeadm and OpenShift name them.
+var controlPlane = map[string]Component{
+	"kube-system/etcd":                    Etcd,
+	"kube-system/kube-apiserver":          APIServer,
+	"kube-system/kube-controller-manager": ControllerManager,
+	"kube-system/kube-scheduler":          Scheduler,
+
+	"openshift-etcd/etcd":                                       Etcd,
+	"openshift-kube-apiserver/kube-apiserver":                   APIServer,
+	"openshift-kube-controller-manager/kube-controller-manager": ControllerManager,
+	"openshift-kube-scheduler/openshift-kube-scheduler":         Scheduler,
 }
 
 // toJSON leaves JSON alone, since YAML lacks some of its escapes.
@@ -82,7 +93,7 @@ func (m Manifest) Text() []byte { return m.text }
 // main is the container that does the pod's job, as opposed to its sidecars.
 func (m Manifest) main() corev1.Container {
 	for _, container := range m.pod.Spec.Containers {
-		if container.Name == m.Name {
+		if container.Name == m.Name || m.Component != "" && container.Name == string(m.Component) {
 			return container
 		}
 	}

@@ -20,6 +20,8 @@ type Container struct {
 	File string // its manifest's
 	// A container that is neither running nor exited is about to start, or in a state that the runtime does not know.
 	Running, Exited bool
+	// Auxiliary is true of an init container or a sidecar. Only crictl can tell; with ctr it is always false.
+	Auxiliary bool
 }
 
 const runtimePatience = 30 * time.Second
@@ -50,10 +52,10 @@ func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Conta
 		return nil, errors.New("list containers: without the node's name, no pod can be recognised")
 	}
 	args := []string{k.RuntimeEndpoint}
-	files := map[string]string{}
+	files, mains := map[string]string{}, map[string]string{}
 	for _, m := range manifests {
 		args = append(args, m.Namespace, k.podName(m))
-		files[m.Namespace+" "+k.podName(m)] = m.File
+		files[m.Namespace+" "+k.podName(m)], mains[m.File] = m.File, m.main().Name
 	}
 	out, err := k.Node.Run(ctx, nodes.Command{Script: listScript, Args: args, ReadOnly: true, Patience: runtimePatience})
 	if err != nil {
@@ -63,10 +65,10 @@ func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Conta
 	if client == "ctr" {
 		return parseCtr(listing, files)
 	}
-	return parseCrictl(listing, files)
+	return parseCrictl(listing, files, mains)
 }
 
-func parseCrictl(listing string, files map[string]string) ([]Container, error) {
+func parseCrictl(listing string, files, mains map[string]string) ([]Container, error) {
 	var answer struct {
 		Containers *[]struct {
 			ID, State string
@@ -84,7 +86,10 @@ func parseCrictl(listing string, files map[string]string) ([]Container, error) {
 			return nil, notAList
 		}
 		if file, ours := files[c.Labels["io.kubernetes.pod.namespace"]+" "+c.Labels["io.kubernetes.pod.name"]]; ours {
-			containers = append(containers, Container{ID: c.ID, File: file, Running: c.State == "CONTAINER_RUNNING", Exited: c.State == "CONTAINER_EXITED"})
+			name := c.Labels["io.kubernetes.container.name"]
+			containers = append(containers, Container{
+				ID: c.ID, File: file, Running: c.State == "CONTAINER_RUNNING", Exited: c.State == "CONTAINER_EXITED", Auxiliary: name != "" && name != mains[file],
+			})
 		}
 	}
 	return containers, nil

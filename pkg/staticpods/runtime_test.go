@@ -196,10 +196,10 @@ func FuzzParseCrictl(f *testing.F) {
 	f.Add(`{"containers": []}`)
 	f.Add(`{"containers": [null]}`)
 	f.Fuzz(func(t *testing.T, listing string) {
-		containers, err := parseCrictl(listing, etcdOnly)
+		containers, err := parseCrictl(listing, etcdOnly, nil)
 		checkContainers(t, containers, err)
 		if whole := strings.TrimSpace(listing); err == nil {
-			_, err = parseCrictl(whole[:len(whole)-1], etcdOnly)
+			_, err = parseCrictl(whole[:len(whole)-1], etcdOnly, nil)
 			wantError(t, err, "not a list")
 		}
 	})

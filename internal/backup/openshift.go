@@ -1,0 +1,78 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+)
+
+// refuseTopology turns down masters whose files are not those of a cluster that could be restored.
+func refuseTopology(facts *cluster.Facts) error {
+	for _, m := range facts.Masters {
+		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {
+			problem, hint := openshift.Unsupported(unsupported.Topology)
+			return outcome.New(outcome.Refused, "%s: %s", m.Name, problem).Hint("%s", hint)
+		}
+	}
+	return nil
+}
+
+// checkLiveRollouts spares the cluster a snapshot that would be refused. The snapshot itself has the last word.
+func (p *Prepared) checkLiveRollouts(ctx context.Context) (suspect []string, err error) {
+	var state openshift.State
+	if p.sources[0].Read(ctx, openshift.StateKeys(), state.Add) != nil {
+		return nil, context.Cause(ctx)
+	}
+	return p.checkRollouts(state)
+}
+
+// checkRollouts refuses data that does not go with the masters' files. Waived, it gives the reasons for suspicion.
+func (p *Prepared) checkRollouts(state openshift.State) (suspect []string, err error) {
+	onDisk := map[string]openshift.Resources{}
+	for _, m := range p.facts.Masters {
+		if m.OpenShift != nil {
+			onDisk[m.Name] = m.OpenShift.Resources
+		}
+	}
+	rollouts := state.Rollouts(onDisk)
+	if len(rollouts) == 0 || slices.Contains(p.options.Waive, checks.Rollout) {
+		return rollouts, nil
+	}
+	return nil, outcome.New(outcome.Refused, "%s", strings.Join(rollouts, "\n")).
+		Hint("wait until it is done; or add --waive %s, which marks the backup as suspect", checks.Rollout)
+}
+
+// readResources checks the masters' files, and keeps the static pod resources that are among them.
+func (b *Backup) readResources() error {
+	byMaster := map[string]openshift.Files{}
+	err := b.eachFile(func(name string, mode fs.FileMode, content io.Reader) error {
+		folder, path, _ := strings.Cut(name, "/")
+		path, ok := strings.CutPrefix("/"+path, openshift.ConfigDir+"/")
+		master, err := url.PathUnescape(folder)
+		if !ok || err != nil {
+			return nil
+		}
+		if byMaster[master] == nil {
+			byMaster[master] = openshift.Files{}
+		}
+		data, err := io.ReadAll(content)
+		byMaster[master][path] = openshift.File{Data: data, Mode: mode}
+		return err
+	})
+	b.Resources = map[string]openshift.Resources{}
+	for master, files := range byMaster {
+		if resources := openshift.FindResources(files); len(resources) > 0 {
+			b.Resources[master] = resources
+		}
+	}
+	return err
+}

@@ -1,0 +1,30 @@
+package openshift
+
+import (
+	"net/url"
+	"strings"
+)
+
+// Updating says what the machine-config operator is doing with a node, going by its annotations, or "" if nothing.
+// That operator does not cordon a drained node a second time, so pods would land on one that is about to reboot.
+func Updating(annotations map[string]string) string {
+	get := func(name string) string { return annotations["machineconfiguration.openshift.io/"+name] }
+	switch state := get("state"); {
+	case strings.HasPrefix(get("desiredDrain"), "drain-") || get("desiredDrain") != get("lastAppliedDrain"):
+		return "the machine-config operator is draining it"
+	case get("currentConfig") != get("desiredConfig") || get("currentImage") != get("desiredImage"):
+		return "the machine-config operator is updating it"
+	case state != "" && state != "Done":
+		return "the machine-config operator has it in the state " + state
+	}
+	return ""
+}
+
+// MachinePath is the Machine behind a node in the API, or "" if it has none.
+func MachinePath(annotations map[string]string) string {
+	namespace, name, ok := strings.Cut(annotations["machine.openshift.io/machine"], "/")
+	if !ok {
+		return ""
+	}
+	return "/apis/machine.openshift.io/v1beta1/namespaces/" + url.PathEscape(namespace) + "/machines/" + url.PathEscape(name)
+}

@@ -1,0 +1,161 @@
+package openshift
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Files in a revision's folder.
+const (
+	EncryptionConfig = "secrets/encryption-config/encryption-config"
+	EtcdClientCert   = "secrets/etcd-client/tls.crt"
+	// RootCA, of the controller manager, is what pods are told to trust.
+	RootCA          = "configmaps/serviceaccount-ca/ca-bundle.crt"
+	tokenSigningKey = "secrets/service-account-private-key/service-account.key"
+)
+
+// File is a file's content and permissions.
+type File struct {
+	Data []byte
+	Mode fs.FileMode
+}
+
+// Files are keyed by relative path.
+type Files map[string]File
+
+// Under returns the files below a folder, relative to it.
+func (f Files) Under(dir string) Files {
+	under := Files{}
+	for name, file := range f {
+		if rest, ok := strings.CutPrefix(name, dir+"/"); ok {
+			under[rest] = file
+		}
+	}
+	return under
+}
+
+// Revision is what an installer leaves on a master for one pod: a manifest, and the folder that it mounts.
+type Revision struct {
+	Number   int
+	Manifest staticpods.Manifest
+	Files    Files
+}
+
+// Folder is the revision's name in ResourcesDir.
+func (r Revision) Folder() string {
+	return fmt.Sprintf("%s-%d", OperandOf(r.Manifest.Component).revisionPrefix(), r.Number)
+}
+
+// RevisionOf returns the revision that a manifest mounts, without its files. The vendor's restore pods mount none.
+func RevisionOf(manifest staticpods.Manifest) (Revision, bool) {
+	if manifest.Component == "" {
+		return Revision{}, false
+	}
+	for _, mount := range manifest.HostPaths() {
+		if o, number, ok := parseFolder(path.Base(mount)); ok && path.Dir(mount) == ResourcesDir && o.Component == manifest.Component {
+			return Revision{Number: number, Manifest: manifest}, true
+		}
+	}
+	return Revision{}, false
+}
+
+func parseFolder(name string) (o Operand, number int, ok bool) {
+	for _, o := range Operands() {
+		digits, ok := strings.CutPrefix(name, o.revisionPrefix()+"-")
+		if number, err := strconv.Atoi(digits); ok && err == nil && number >= 0 && strconv.Itoa(number) == digits {
+			return o, number, true
+		}
+	}
+	return Operand{}, 0, false
+}
+
+// FitsNode is false of another node's etcd, whose manifest has that node's name written in. The other three fit any master.
+func (r Revision) FitsNode(name string) bool {
+	return r.Manifest.Component != staticpods.Etcd || bytes.Contains(r.Manifest.Text(), []byte("/etcd-peer-"+name+".crt"))
+}
+
+// Resources are the revisions that one master runs.
+type Resources map[staticpods.Component]Revision
+
+// FindResources picks the revisions out of files that are relative to ConfigDir. Where there is a manifests
+// folder, it says which; the vendor's archive has none, and one revision of each pod.
+func FindResources(files Files) Resources {
+	found := Resources{}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		dir, base := path.Split(name)
+		inRevision := path.Dir(path.Dir(name)) == resourcesFolder && strings.HasSuffix(base, "-pod.yaml")
+		if dir != "manifests/" && !inRevision || strings.HasPrefix(base, ".") {
+			continue
+		}
+		manifest, err := staticpods.Parse(base, files[name].Data)
+		revision, ok := RevisionOf(manifest)
+		if _, known := found[manifest.Component]; err != nil || !ok || known {
+			continue
+		}
+		if revision.Files = files.Under(path.Join(resourcesFolder, revision.Folder())); len(revision.Files) > 0 {
+			found[manifest.Component] = revision
+		}
+	}
+	return found
+}
+
+// Files is the reverse of FindResources.
+func (r Resources) Files() Files {
+	files := Files{}
+	for component, revision := range r {
+		files[path.Join("manifests", OperandOf(component).ManifestFile())] = File{Data: revision.Manifest.Text(), Mode: 0o600}
+		for name, file := range revision.Files {
+			files[path.Join(resourcesFolder, revision.Folder(), name)] = file
+		}
+	}
+	return files
+}
+
+// Complete reports whether all four pods are there.
+func (r Resources) Complete() bool { return len(r) == len(Operands()) }
+
+// Folders lists the revisions' folders in the order of the operands.
+func (r Resources) Folders() []string {
+	folders := []string{}
+	for _, o := range Operands() {
+		if revision, ok := r[o.Component]; ok {
+			folders = append(folders, revision.Folder())
+		}
+	}
+	return folders
+}
+
+// What may have happened between two sets of resources that makes the later ones unfit for the earlier data.
+const (
+	Upgrade     = "an upgrade"
+	KeyRotation = "a key rotation"
+	LostFolder  = "the loss of a revision's folder"
+)
+
+// ChangesSince compares with an earlier set. Images are named by digest, so any difference is another release.
+// Any other key counts even if the old one can still be read: the operators would drop the new key, and with it all that was written meanwhile.
+func (r Resources) ChangesSince(earlier Resources) []string {
+	var changes []string
+	for component, now := range r {
+		then, ok := earlier[component]
+		differs := func(file string) bool { return !bytes.Equal(now.Files[file].Data, then.Files[file].Data) }
+		if ok && now.Manifest.Image() != then.Manifest.Image() {
+			changes = append(changes, Upgrade)
+		}
+		if ok && len(now.Files) == 0 {
+			changes = append(changes, LostFolder)
+		} else if ok && (differs(EncryptionConfig) || differs(tokenSigningKey)) {
+			changes = append(changes, KeyRotation)
+		}
+	}
+	slices.Sort(changes)
+	return slices.Compact(changes)
+}

@@ -1,0 +1,90 @@
+package restore
+
+import (
+	"context"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// ClusterOperator is what one of OpenShift's operators says of itself at the end of a run.
+type ClusterOperator struct {
+	Name string `json:"name"`
+	// Problems says how it is unavailable, degraded or not at the restored version.
+	Problems []string `json:"problems"`
+	// Stale is true if its status is still the one that came out of the data.
+	Stale bool `json:"stale"`
+}
+
+const overridesField = "unsupportedConfigOverrides"
+
+func (r *run) turnGuardOff(ctx context.Context) error {
+	return r.withAPI(ctx, "the API to take a write", r.patience(), func(ctx context.Context, api *kube.Client) error {
+		return api.Patch(ctx, openshift.OperandOf(staticpods.Etcd).Path(), specPatch(overridesField, map[string]any{openshift.GuardOverride: true}))
+	})
+}
+
+// putGuardBack changes that one key. The vendor's manual clears every override, with any that the cluster needs.
+func (r *run) putGuardBack(ctx context.Context) error {
+	path, guard := openshift.OperandOf(staticpods.Etcd).Path(), r.spec.OpenShift.Guard
+	return r.withAPI(ctx, "the API to take a write", r.patience(), func(ctx context.Context, api *kube.Client) error {
+		var operator openshift.Operator
+		if err := api.Get(ctx, path, &operator); err != nil {
+			return err
+		}
+		// In a merge patch null removes a key, and that is how an empty Was is written.
+		patch := specPatch(overridesField, map[string]any{openshift.GuardOverride: guard.Was})
+		if delete(operator.Spec.UnsupportedConfigOverrides, openshift.GuardOverride); guard.NoOverrides && len(operator.Spec.UnsupportedConfigOverrides) == 0 {
+			patch = specPatch(overridesField, nil)
+			patch["metadata"] = map[string]string{"resourceVersion": operator.Metadata.ResourceVersion}
+		}
+		return api.Patch(ctx, path, patch)
+	})
+}
+
+// reportOperators never fails the run. The operators that need a person are what the person is told last.
+func (r *run) reportOperators(ctx context.Context) {
+	if r.spec.OpenShift == nil {
+		return
+	}
+	var list struct{ Items []openshift.ClusterOperator }
+	err := r.withAPI(ctx, "the API", r.options.KubeletTimeout, func(ctx context.Context, api *kube.Client) error {
+		if err := r.tendNodes(ctx, api); err != nil {
+			return err
+		}
+		return api.Get(ctx, openshift.ClusterOperatorsPath, &list)
+	})
+	if err != nil {
+		r.warn("the ClusterOperators cannot be read: %v", err)
+	}
+	for _, operator := range list.Items {
+		r.result.ClusterOperators = append(r.result.ClusterOperators, ClusterOperator{
+			Name: operator.Metadata.Name, Problems: append([]string{}, operator.Problems(r.spec.OpenShift.Version)...), Stale: !r.fresh(operator.Metadata),
+		})
+	}
+}
+
+// advice is what the operator still has to do by hand after a run.
+func (j journal) advice() []string {
+	if j.spec.OpenShift == nil {
+		return nil
+	}
+	advice := j.networkAdvice()
+	for _, m := range j.spec.Masters {
+		if m.WorkDir == "" && !j.Cleaned {
+			advice = append(advice, checks.MountPointAdvice(m.DataDir)+".")
+		}
+	}
+	return slices.Compact(advice)
+}
+
+func (j journal) networkAdvice() []string {
+	s := j.spec.OpenShift
+	if advice := openshift.NetworkAdvice(s.NetworkType, s.Version, s.Recovery == ""); advice != "" {
+		return []string{advice}
+	}
+	return nil
+}

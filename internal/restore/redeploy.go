@@ -1,0 +1,162 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// redeployments are OpenShift's phases: one for each operator, with the quorum guard off around etcd's if it would be in the way.
+func (r *run) redeployments() []engine.Phase {
+	if r.spec.OpenShift == nil {
+		return nil
+	}
+	var phases []engine.Phase
+	for _, operand := range openshift.Operands() {
+		if _, exists := r.spec.OpenShift.Revisions[operand.Component]; !exists {
+			continue
+		}
+		phases = append(phases, engine.Phase{
+			Name: phaseRedeploy + operand.Kind, Title: "Redeploying " + string(operand.Component),
+			Steps: onCluster(func(ctx context.Context) error { return (&rollout{run: r, Operand: operand}).force(ctx) }),
+		})
+		if operand.Component == staticpods.Etcd && r.spec.OpenShift.Guard != nil {
+			phases = []engine.Phase{
+				{Name: phaseGuardOff, Title: "Turning the quorum guard off", Steps: onCluster(r.turnGuardOff)},
+				phases[0],
+				{Name: phaseGuardBack, Title: "Putting the quorum guard back", Steps: onCluster(r.putGuardBack)},
+			}
+		}
+	}
+	return phases
+}
+
+// rollout follows one operator's forced redeployment.
+type rollout struct {
+	*run
+	openshift.Operand
+
+	// operator is the object as last read.
+	operator openshift.Operator
+	asked    bool
+	// firstNew is the first revision that was seen to carry the reason.
+	firstNew int
+	// unjoined is why the members that the operator adds are not yet all there.
+	unjoined error
+	shown    string
+	since    time.Time
+	warned   string
+}
+
+var errRolling = errors.New("the rollout is under way")
+
+// force gives up only when nothing has moved for the whole timeout: a real rollout takes minutes on each node.
+func (o *rollout) force(ctx context.Context) error {
+	for done := false; !done; {
+		var unreachable error
+		err := o.withAPI(ctx, "the rollout", o.options.RolloutTimeout, func(ctx context.Context, api *kube.Client) (err error) {
+			if done, err = o.look(ctx, api); err != nil {
+				unreachable = err
+				return err
+			}
+			if o.showProgress() || done {
+				return nil
+			}
+			unreachable = nil
+			o.warnEarly(ctx, api)
+			return errRolling
+		})
+		switch {
+		case err == nil:
+		case ctx.Err() != nil || errors.Is(err, errUnmanaged) || errors.Is(err, errNoAPIServer):
+			return err
+		default:
+			return o.stalled(ctx, unreachable)
+		}
+	}
+	return nil
+}
+
+var errUnmanaged = errors.New("its operator does nothing")
+
+// look asks for the redeployment if that is still to do, and reports whether it is done.
+// The restored status says "all at latest" from the start, so only a revision that carries the reason counts.
+func (o *rollout) look(ctx context.Context, api *kube.Client) (done bool, err error) {
+	var operator openshift.Operator
+	if err := api.Get(ctx, o.Path(), &operator); err != nil {
+		return false, err
+	}
+	o.operator = operator
+	if state := operator.Spec.ManagementState; state != "Managed" && state != "Force" && state != "" {
+		return false, wait.GiveUp(fmt.Errorf("%w while it is %s; change that with: oc patch %s cluster --type merge -p '{\"spec\":{\"managementState\":\"Managed\"}}'",
+			errUnmanaged, state, o.Kind))
+	}
+	// The reason is the same on a resume, which then starts no second rollout. One that someone sets later is as good.
+	if reason := o.spec.Token; !o.asked && operator.Spec.ForceRedeploymentReason != reason {
+		return false, api.Patch(ctx, o.Path(), specPatch("forceRedeploymentReason", reason))
+	}
+	o.asked = true
+	// A rollout waits for kubelets, and their operator may wait for a node to run on.
+	if time.Since(o.tended) > 2*time.Second {
+		if err := o.tendNodes(ctx, api); err != nil {
+			return false, err
+		}
+	}
+	latest := operator.Status.LatestAvailableRevision
+	if o.firstNew == 0 && latest > o.spec.OpenShift.Revisions[o.Component] {
+		var revision struct {
+			Data struct{ ForceRedeploymentReason string }
+		}
+		if err := api.Get(ctx, o.RevisionPath(latest), &revision); err != nil && !kube.HasStatus(err, http.StatusNotFound) {
+			return false, err
+		}
+		if revision.Data.ForceRedeploymentReason == operator.Spec.ForceRedeploymentReason {
+			o.firstNew = latest
+		}
+	}
+	if o.firstNew == 0 || len(operator.Status.NodeStatuses) == 0 || len(operator.Behind()) > 0 {
+		return false, nil
+	}
+	o.unjoined = o.checkJoined(ctx)
+	return o.unjoined == nil, nil
+}
+
+// checkJoined asks the masters that were left to the etcd operator whether they vote in the restored cluster.
+func (o *rollout) checkJoined(ctx context.Context) error {
+	if o.Component != staticpods.Etcd {
+		return nil
+	}
+	return wait.All(slices.DeleteFunc(o.masters(), func(m master) bool { return !m.spec.Joins }), func(_ int, m master) error {
+		status, err := m.Etcd.Status(ctx)
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s has not joined: %w", m.Name, err)
+		case status.ClusterID != o.spec.ClusterID:
+			return fmt.Errorf("%s is in the etcd cluster %s, not in the restored %s", m.Name, status.ClusterID, o.spec.ClusterID)
+		case !status.Quorum || slices.ContainsFunc(status.Members, func(member snapshot.Member) bool { return member.Learner }):
+			return fmt.Errorf("%s has no quorum, or a member is still a learner", m.Name)
+		}
+		return nil
+	})
+}
+
+// showProgress prints each node's revision if any has changed.
+func (o *rollout) showProgress() (moved bool) {
+	line := fmt.Sprintf("%s: latest revision %d; %s", o.Component, o.operator.Status.LatestAvailableRevision, o.operator.Revisions())
+	if line == o.shown {
+		return false
+	}
+	o.shown, o.since = line, time.Now()
+	o.report.Note("%s", line)
+	return true
+}

@@ -1,0 +1,50 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+)
+
+// Requests lists the kubelets' certificate requests that a run approved, and those that still wait.
+func Requests(r restore.Result) string {
+	var p page
+	var approved []string
+	for _, csr := range r.ApprovedCSRs {
+		approved = append(approved, fmt.Sprintf("%s (%s)", csr.Name, csr.Node))
+	}
+	p.field("Approved CSRs", some(approved))
+	verdicts, names := group(r.PendingCSRs, func(csr restore.CSR) (string, string) {
+		verdict := "matches its node, so --approve-csrs or kubectl certificate approve may take it"
+		if csr.Mismatch != "" {
+			verdict = "left alone, since " + csr.Mismatch
+		}
+		return verdict, fmt.Sprintf("%s (%s, %s)", csr.Name, csr.Node, csr.Kind)
+	})
+	for _, verdict := range verdicts {
+		p.wrapped("Pending CSRs", some(names[verdict])+": "+verdict)
+	}
+	return p.String()
+}
+
+// clusterOperators says how much of the good news is old, since a status that came out of the data proves nothing.
+func (p *page) clusterOperators(operators []restore.ClusterOperator) {
+	var fine, stale int
+	for _, operator := range operators {
+		problems := strings.Join(operator.Problems, "; ")
+		switch {
+		case problems != "" && operator.Stale:
+			p.wrapped("Operator", operator.Name+" is "+problems+", as in the restored data")
+		case problems != "":
+			p.wrapped("Operator", operator.Name+" is "+problems)
+		case operator.Stale:
+			fine, stale = fine+1, stale+1
+		default:
+			fine++
+		}
+	}
+	if len(operators) > 0 {
+		p.wrapped("Operators", fmt.Sprintf("%d of %d report no problem; %d of those have written nothing since the restore. Follow them with: oc get clusteroperators", fine, len(operators), stale))
+	}
+}

@@ -14,7 +14,7 @@ build_openshift() (
   [[ ! -f $OPENSHIFT/source.sum || $(<"$OPENSHIFT/source.sum") != "$sum" ]] || return 0
   type -P go >/dev/null || die "the OpenShift flavour needs Go"
   echo "Building lab-openshift" >&2
-  rm -rf "$OPENSHIFT"
+  rm -f "$OPENSHIFT"/images-*.tar # They hold the old program.
   mkdir -p "$OPENSHIFT/crds"
   export CGO_ENABLED=0 GOWORK=off
   # Most of the time goes to optimising API types that are never used.
@@ -34,8 +34,8 @@ up_openshift() {
   (run "$OPENSHIFT/lab-openshift" seed "${site[@]}")
   # While there was no API, the kubelets' pauses between attempts grew long.
   on_all node systemctl restart kubelet
-  start_operators "${site[@]}"
   on_all await_ready
+  start_operators "${site[@]}"
   rm "$LAB"/master-*/etc/kubernetes/static-pod-resources/etcd-pod-1/first-start.env
   await "the control plane's pods" control_plane_pods_ready
   await "the operators" operators_settled

@@ -4,33 +4,28 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log"
 	"strconv"
 )
 
 const guardOverride = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 
-// guardAllowsRevision is the quorum guard: etcd gets no new revision while a restart could cost its quorum.
-func (op operator) guardAllowsRevision(ctx context.Context) (bool, error) {
+// checkQuorumGuard refuses etcd a new revision while a restart could cost its quorum.
+func (op operator) checkQuorumGuard(ctx context.Context) error {
 	if op.Name != etcd.Name || len(op.Masters) == 1 {
-		return true, nil
+		return nil
 	}
 	spec, _, _, err := op.client.GetStaticPodOperatorState()
-	if err != nil {
-		return false, err
-	}
-	if guardIsOff(spec.UnsupportedConfigOverrides.Raw) {
-		return true, nil
+	if err != nil || guardIsOff(spec.UnsupportedConfigOverrides.Raw) {
+		return err
 	}
 	list, err := op.etcd.members(ctx, true)
 	if err != nil {
-		return false, err
+		return err
 	}
-	healthy, _ := op.votersByHealth(ctx, list)
-	if len(healthy) < 3 {
-		log.Printf("the quorum guard allows no revision: only %v are healthy", healthy)
+	if healthy, _ := op.votersByHealth(ctx, list); len(healthy) < 3 {
+		return fmt.Errorf("the quorum guard needs 3 healthy members and has %d", len(healthy))
 	}
-	return len(healthy) >= 3, nil
+	return nil
 }
 
 // guardIsOff takes a boolean, or a string that holds one.

@@ -23,12 +23,19 @@ func (op operator) nudgeKubelet(ctx context.Context, state operatorState) error 
 		if err != nil || mirror.Labels["revision"] == fmt.Sprint(node.TargetRevision) {
 			continue
 		}
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"lab.invalid/nudged":%q}}}`, time.Now().Format(time.RFC3339Nano))
-		_, err = op.kube.CoreV1().Pods(op.namespace()).Patch(ctx, mirror.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
+		if err := op.touch(ctx, mirror.Name); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 		pause(ctx, 200*time.Millisecond)
 	}
 	return nil
+}
+
+func (op operator) touch(ctx context.Context, pod string) error {
+	// A write that meets a change of etcd's leader would hang for 7 s.
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"lab.invalid/nudged":%q}}}`, time.Now().Format(time.RFC3339Nano))
+	_, err := op.kube.CoreV1().Pods(op.namespace()).Patch(ctx, pod, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }

@@ -71,9 +71,13 @@ func (c cluster) startOperator(ctx context.Context, o operand) error {
 }
 
 func (op operator) revisionController() factory.Controller {
+	precondition := func(ctx context.Context) (bool, error) {
+		err := op.checkQuorumGuard(ctx)
+		return err == nil, err
+	}
 	return revisioncontroller.NewRevisionController(op.Name, op.namespace(),
 		asRevisioned(op.revisioned.configMaps), asRevisioned(op.revisioned.secrets),
-		op.namespaced, op.client, op.configMaps, op.secrets, op.recorder, op.guardAllowsRevision)
+		op.namespaced, op.client, op.configMaps, op.secrets, op.recorder, precondition)
 }
 
 func (op operator) installerController() factory.Controller {

@@ -28,7 +28,7 @@ func (op operator) syncTargetConfig(ctx context.Context, state operatorState) er
 	if t.masters, err = op.masterNodes(); err != nil {
 		return err
 	}
-	if allowed, err := op.guardAllowsRevision(ctx); err != nil || !allowed {
+	if err := op.checkQuorumGuard(ctx); err != nil {
 		return err
 	}
 	if op.Name == etcd.Name {

@@ -97,6 +97,13 @@ linters:
             - github.com/etcd-restore/etcd-restore/pkg/snapshot
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        openshift:
+          files: ["**/internal/openshift/**", "!**/integration/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/pkg/staticpods
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         snapshot:
           files: ["**/pkg/snapshot/**", "!**/integration/**", "!$test"]
           list-mode: lax

@@ -32,9 +32,11 @@ up_openshift() {
   "$OPENSHIFT/lab-openshift" render "${site[@]}"
   on_all start_openshift_kubelet
   (run "$OPENSHIFT/lab-openshift" seed "${site[@]}")
-  # While there was no API, the kubelets' pauses between attempts grew long.
+  await "the virtual address" operator_kubectl --request-timeout 2s get --raw /readyz
+  # The kubelets found no API, then no namespaces for their mirror pods, and would not retry for a minute.
   on_all node systemctl restart kubelet
   on_all await_ready
+  mark_masters
   start_operators "${site[@]}"
   rm "$LAB"/master-*/etc/kubernetes/static-pod-resources/etcd-pod-1/first-start.env
   await "the control plane's pods" control_plane_pods_ready
@@ -80,6 +82,14 @@ rotateCertificates: true
 staticPodPath: /etc/kubernetes/manifests
 YAML
   echo "KUBELET_NODE_IP=${IP[$1]}" >"$etc/kubelet-env"
+}
+
+# The annotations are those of nodes on which the machine-config operator has nothing to do.
+mark_masters() {
+  local config=rendered-master-5f1c0a7e
+  operator_kubectl label nodes --all node-role.kubernetes.io/{master,control-plane}= >/dev/null
+  operator_kubectl annotate nodes --all \
+    machineconfiguration.openshift.io/{state=Done,{current,desired}Config="$config",{desired,lastApplied}Drain="uncordon-$config"} >/dev/null
 }
 
 # start_operators ARG... starts them again whenever they end, which they do when their API server goes.

@@ -50,9 +50,6 @@ func seed(ctx context.Context, s site) error {
 			steps = append(steps, func(ctx context.Context) error { return a.markInstalled(ctx, o, index) })
 		}
 	}
-	for _, m := range s.Masters {
-		steps = append(steps, func(ctx context.Context) error { return a.markMaster(ctx, m.Name) })
-	}
 	for _, step := range steps {
 		if err := retry(ctx, step); err != nil {
 			return err
@@ -140,18 +137,5 @@ func (a api) applyResources(ctx context.Context, o operand, r resources, suffix 
 func (a api) markInstalled(ctx context.Context, o operand, index int) error {
 	patch := fmt.Appendf(nil, `[{"op":"add","path":"/status/nodeStatuses/%d/currentRevision","value":1}]`, index)
 	_, err := a.dynamic.Resource(o.operatorResource()).Patch(ctx, "cluster", types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
-	return err
-}
-
-// markMaster describes a master on which the machine-config operator has nothing to do.
-func (a api) markMaster(ctx context.Context, name string) error {
-	const prefix, config = "machineconfiguration.openshift.io/", "rendered-master-5f1c0a7e"
-	node := applycorev1.Node(name).
-		WithLabels(map[string]string{masterLabel: "", "node-role.kubernetes.io/control-plane": ""}).
-		WithAnnotations(map[string]string{
-			prefix + "currentConfig": config, prefix + "desiredConfig": config, prefix + "state": "Done",
-			prefix + "desiredDrain": "uncordon-" + config, prefix + "lastAppliedDrain": "uncordon-" + config,
-		})
-	_, err := a.kube.CoreV1().Nodes().Apply(ctx, node, asSeed)
 	return err
 }

@@ -16,10 +16,9 @@ build_openshift() (
   echo "Building lab-openshift" >&2
   rm -f "$OPENSHIFT"/images-*.tar # They hold the old program.
   mkdir -p "$OPENSHIFT/crds"
-  export CGO_ENABLED=0 GOWORK=off
-  # Most of the time goes to optimising API types that are never used.
-  GOGC=400 go build -gcflags='all=-dwarf=false' -gcflags='k8s.io/...=-dwarf=false -N -l' \
-    -gcflags='github.com/openshift/...=-dwarf=false -N -l' -ldflags='-s -w' -o "$OPENSHIFT/lab-openshift" .
+  # shellcheck source=/dev/null
+  source ./build.env
+  go build -ldflags='-s -w' -o "$OPENSHIFT/lab-openshift" .
   api=$(go list -m -f '{{.Dir}}' github.com/openshift/api)
   for crd in "${OPENSHIFT_CRDS[@]}"; do install -m 644 "$(compgen -G "$api/$crd.crd.yaml")" "$OPENSHIFT/crds"; done
   echo "$sum" >"$OPENSHIFT/source.sum"

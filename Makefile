@@ -10,7 +10,7 @@ CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 30m ./integration/s
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
 
-.PHONY: build demo test test-crash test-lab lab-up lab-down bench soak soak-shapes soak-faults lint
+.PHONY: build demo test test-crash test-lab test-openshift lab-up lab-down bench soak soak-shapes soak-faults lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -25,7 +25,10 @@ test-crash:
 	$(CRASH_TEST)
 
 test-lab:
-	$(LAB_TEST) -timeout 25m
+	$(LAB_TEST) -timeout 25m -skip TestOpenShift
+
+test-openshift:
+	$(LAB_TEST) -timeout 25m -run TestOpenShift
 
 lab-up:
 	$(LAB_SCRIPT) up

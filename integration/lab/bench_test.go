@@ -15,7 +15,7 @@ const maxOutageRatio = 0.30
 // BenchmarkOutage compares how long the API refuses writes under the runbook and under the
 // product. They take turns on one lab, so that a noisy machine slows both alike.
 func BenchmarkOutage(b *testing.B) {
-	l := startLab(b, 3, "3.6")
+	l := startLab(b, kubeadm, 3, "3.6")
 	probe := build(b, "./outage-probe")
 	measure := func(name string, backup func(testing.TB) string, restore ...string) float64 {
 		l.settle(b)

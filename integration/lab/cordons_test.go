@@ -7,9 +7,11 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -28,7 +30,7 @@ const workers = `
 
 func cordons(t *testing.T, l *lab) {
 	d := l.seed(t)
-	l.apply(t, workers+"---\n"+certificateRequest(t))
+	l.apply(t, workers+"---\n"+servingRequest(t, "pending", "master-0", addresses["master-0"]))
 	l.kubectl(t, "delete", "node", "leaving", "--wait=false")
 	l.kubectl(t, "cordon", "master-1", "master-2")
 	l.kubectl(t, "taint", "node", "master-1", "lab/repair=true:NoSchedule")
@@ -52,14 +54,19 @@ func cordons(t *testing.T, l *lab) {
 	l.kubectl(t, "delete", "node", "worker", "silent")
 }
 
-func certificateRequest(t testing.TB) string {
+// servingRequest is a kubelet's request for a certificate with an address in it.
+func servingRequest(t testing.TB, name, node, address string) string {
 	_, key, err := ed25519.GenerateKey(nil)
 	check(t, err)
-	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
+		Subject: pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}}, IPAddresses: []net.IP{net.ParseIP(address)},
+	}, key)
 	check(t, err)
-	return fmt.Sprintf(`{apiVersion: certificates.k8s.io/v1, kind: CertificateSigningRequest, metadata: {name: pending},
-  spec: {signerName: lab.invalid/nobody, usages: [client auth], request: %s}}`,
-		base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request})))
+	return fmt.Sprintf(`apiVersion: certificates.k8s.io/v1
+kind: CertificateSigningRequest
+metadata: {name: %s}
+spec: {signerName: kubernetes.io/kubelet-serving, usages: [server auth], request: %s}`,
+		name, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request})))
 }
 
 // taints leaves out those that Kubernetes sets and clears by itself.

@@ -13,21 +13,22 @@ import (
 
 // data tells a backup's contents from what came later.
 type data struct {
-	kept string // A Secret that only the backup has.
-	lost string // A ConfigMap that only the cluster has.
+	kept   string // A Secret that only the backup has.
+	lost   string // A ConfigMap that only the cluster has.
+	prefix string
 
 	// What the cluster last served.
 	clusterID uint64
 	revision  int64
 }
 
-func (d *data) keptKey() string { return "/registry/secrets/default/" + d.kept }
-func (d *data) lostKey() string { return "/registry/configmaps/default/" + d.lost }
+func (d *data) keptKey() string { return d.prefix + "/secrets/default/" + d.kept }
+func (d *data) lostKey() string { return d.prefix + "/configmaps/default/" + d.lost }
 
 // seed writes what a backup taken next must hold.
 func (l *lab) seed(t testing.TB) *data {
 	t.Helper()
-	d := &data{kept: uniqueName("kept"), lost: uniqueName("lost")}
+	d := &data{kept: uniqueName("kept"), lost: uniqueName("lost"), prefix: map[string]string{kubeadm: "/registry", openShift: "/kubernetes.io"}[l.flavour]}
 	l.apply(t, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: %[1]s}, stringData: {word: %[1]s}}", d.kept))
 	return d
 }

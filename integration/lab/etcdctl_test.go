@@ -10,11 +10,11 @@ import (
 
 // etcdFlags suit both etcdctl and the product.
 func (l *lab) etcdFlags(master string) []string {
-	pki := l.path(master, "/etc/kubernetes/pki/etcd")
-	return []string{
-		"--endpoints", "https://" + addresses[master] + ":2379", "--cacert", pki + "/ca.crt",
-		"--cert", pki + "/healthcheck-client.crt", "--key", pki + "/healthcheck-client.key",
+	dir, ca, client := l.path(master, "/etc/kubernetes/pki/etcd"), "/ca.crt", "/healthcheck-client"
+	if l.flavour == openShift {
+		dir, ca, client = l.path(master, resourcesDir, "etcd-certs"), "/configmaps/etcd-all-bundles/server-ca-bundle.crt", "/secrets/etcd-all-certs/etcd-peer-"+master
 	}
+	return []string{"--endpoints", "https://" + addresses[master] + ":2379", "--cacert", dir + ca, "--cert", dir + client + ".crt", "--key", dir + client + ".key"}
 }
 
 func (l *lab) tryEtcdctl(master string, args ...string) (output, error) {

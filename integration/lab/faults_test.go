@@ -64,7 +64,7 @@ func TestRandomFaults(t *testing.T) {
 	if *faultCount == 0 {
 		t.Skip("make soak runs this")
 	}
-	l := startLab(t, 3, "3.6")
+	l := startLab(t, kubeadm, 3, "3.6")
 	steps := l.plan(t, "restore", l.backup(t))
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
@@ -142,16 +142,43 @@ func (l *lab) survive(t *testing.T, f fault) {
 
 // strike runs the product, brings the fault about once the title shows, and returns the exit code with the fault over.
 func (l *lab) strike(t *testing.T, f fault, title string, args ...string) int {
+	code, _ := l.during(t, title, args, func(process *os.Process, exited <-chan struct{}) {
+		time.Sleep(f.delay)
+		switch verbs := map[string][2]string{linkCut: {"cut", "mend"}, powerCut: {"halt", "boot"}}[f.kind]; f.kind {
+		case killed:
+			_ = process.Kill()
+		case interrupted:
+			_ = process.Signal(os.Interrupt)
+		default:
+			l.must(t, verbs[0], f.master)
+			if f.lasts > 0 {
+				time.Sleep(f.lasts)
+			} else {
+				<-exited
+			}
+			l.must(t, verbs[1], f.master)
+			eventually(t, "the kubelet on "+f.master, func() error {
+				_, err := l.try("run", "ssh", f.master, "sudo", "systemctl", "is-active", "kubelet")
+				return err
+			})
+		}
+	})
+	return code
+}
+
+// during runs the product, and interferes once a step's title shows. It returns the exit code and all that was printed.
+func (l *lab) during(t *testing.T, title string, args []string, interfere func(process *os.Process, exited <-chan struct{})) (int, string) {
 	cmd := l.command(t.Context(), append([]string{"run", l.product}, args...)...)
-	stderr, err := cmd.StderrPipe()
+	printed, err := cmd.StderrPipe()
 	check(t, err)
+	cmd.Stdout = cmd.Stderr
 	check(t, cmd.Start())
 	var log strings.Builder
 	began, exited := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(exited)
 		announce := sync.OnceFunc(func() { close(began) })
-		for lines := bufio.NewScanner(stderr); lines.Scan(); {
+		for lines := bufio.NewScanner(printed); lines.Scan(); {
 			if fmt.Fprintln(&log, lines.Text()); strings.HasSuffix(lines.Text(), "Z "+title) {
 				announce()
 			}
@@ -160,29 +187,11 @@ func (l *lab) strike(t *testing.T, f fault, title string, args ...string) int {
 	}()
 	select {
 	case <-began:
-		time.Sleep(f.delay)
 	case <-exited:
-		t.Fatalf("%s never got to %s:\n%s", args[0], f.step, &log)
+		t.Fatalf("%s never got to %q:\n%s", args[0], title, &log)
 	}
-	switch verbs := map[string][2]string{linkCut: {"cut", "mend"}, powerCut: {"halt", "boot"}}[f.kind]; f.kind {
-	case killed:
-		_ = cmd.Process.Kill()
-	case interrupted:
-		_ = cmd.Process.Signal(os.Interrupt)
-	default:
-		l.must(t, verbs[0], f.master)
-		if f.lasts > 0 {
-			time.Sleep(f.lasts)
-		} else {
-			<-exited
-		}
-		l.must(t, verbs[1], f.master)
-		eventually(t, "the kubelet on "+f.master, func() error {
-			_, err := l.try("run", "ssh", f.master, "sudo", "systemctl", "is-active", "kubelet")
-			return err
-		})
-	}
+	interfere(cmd.Process, exited)
 	<-exited
 	t.Logf("%s exited with %d:\n%s", args[0], cmd.ProcessState.ExitCode(), &log)
-	return cmd.ProcessState.ExitCode()
+	return cmd.ProcessState.ExitCode(), log.String()
 }

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 const (
@@ -34,16 +36,23 @@ type lab struct {
 	env     []string
 	masters []string
 	product string
+	flavour string
 }
 
+const (
+	kubeadm   = "kubeadm"
+	openShift = "openshift"
+)
+
 // startLab does not use LAB, which may name a lab that someone is rehearsing on.
-func startLab(t testing.TB, masters int, etcd string) *lab {
+func startLab(t testing.TB, flavour string, masters int, etcd string) *lab {
 	t.Helper()
 	l := &lab{
 		dir:     cmp.Or(os.Getenv("TEST_LAB"), "/var/tmp/etcd-restore-test-lab"),
 		product: build(t, "../../cmd/etcd-restore"),
+		flavour: flavour,
 	}
-	l.env = append(os.Environ(), "LAB="+l.dir, "LAB_MASTERS="+strconv.Itoa(masters), "LAB_ETCD="+etcd)
+	l.env = append(os.Environ(), "LAB="+l.dir, "LAB_FLAVOUR="+flavour, "LAB_MASTERS="+strconv.Itoa(masters), "LAB_ETCD="+etcd)
 	for i := range masters {
 		l.masters = append(l.masters, "master-"+strconv.Itoa(i))
 	}
@@ -114,6 +123,15 @@ func (l *lab) must(t testing.TB, args ...string) string {
 	return out.stdout
 }
 
+// onAll runs a script on every master at once.
+func (l *lab) onAll(t testing.TB, script string, args ...string) {
+	t.Helper()
+	check(t, wait.All(l.masters, func(_ int, master string) error {
+		_, err := l.try(append([]string{"node", master, "sh", "-ec", script, "sh"}, args...)...)
+		return err
+	}))
+}
+
 // etcdRestore runs the product on the operator's machine, and expects exit code 0.
 func (l *lab) etcdRestore(t testing.TB, args ...string) output {
 	t.Helper()
@@ -131,7 +149,7 @@ func (l *lab) path(master string, path ...string) string {
 func (l *lab) logContainers(t testing.TB) {
 	for _, master := range l.masters {
 		out, _ := l.try("node", master, "sh", "-c",
-			`crictl ps -a | head -12; for c in etcd kube-apiserver; do crictl logs --tail 8 $(crictl ps -alq --name "^$c\$"); done`)
+			`crictl ps -a | head -12; for c in etcd kube-apiserver; do crictl logs --tail 8 $(crictl ps -alq --name "^$c\$") 2>&1 | cut -c -250; done`)
 		t.Logf("%s at the end:\n%s\n%s", master, out.stdout, out.stderr)
 	}
 }

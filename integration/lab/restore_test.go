@@ -15,7 +15,7 @@ var everyShape = flag.Bool("every-shape", false, "test every number of masters w
 
 // TestThreeMasters shares one lab, to save time. Each scenario also runs alone.
 func TestThreeMasters(t *testing.T) {
-	l := startLab(t, 3, "3.6")
+	l := startLab(t, kubeadm, 3, "3.6")
 	for _, scenario := range []struct {
 		name string
 		run  func(*testing.T, *lab)
@@ -44,7 +44,7 @@ func TestShapes(t *testing.T) {
 	for _, masters := range []int{1, 3, 5} {
 		for _, etcd := range []string{"3.4", "3.5", "3.6", "3.7"} {
 			t.Run(fmt.Sprintf("%d masters etcd %s", masters, etcd), func(t *testing.T) {
-				l := startLab(t, masters, etcd)
+				l := startLab(t, kubeadm, masters, etcd)
 				d := l.seed(t)
 				l.kubectl(t, "cordon", "master-0")
 				backup := l.backup(t)

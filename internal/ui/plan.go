@@ -157,11 +157,14 @@ func (p *page) findings(findings checks.Findings) {
 		if f.Severity != checks.Fault {
 			continue
 		}
-		if f.Waivable {
-			f.Hint = strings.TrimPrefix(f.Hint+"; or ", "; or ") + "accept the risk with --waive " + f.Check
-		}
+		// A hint may end in a command, which must be safe to copy up to the end of its line.
+		or := ""
 		if f.Hint != "" {
 			p.labelled("           ", "-> "+f.Hint)
+			or = "or "
+		}
+		if f.Waivable {
+			p.line("           -> %saccept the risk with --waive %s", or, f.Check)
 		}
 	}
 }

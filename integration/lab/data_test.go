@@ -56,7 +56,7 @@ func (l *lab) assertDataRestored(t testing.TB, d *data) {
 		if len(kept.Kvs) != 1 {
 			t.Fatalf("%s: %s is not back", master, d.keptKey())
 		}
-		if !bytes.HasPrefix(kept.Kvs[0].Value, []byte("k8s:enc:aescbc:")) {
+		if !bytes.HasPrefix(kept.Kvs[0].Value, []byte("k8s:enc:aes")) {
 			t.Errorf("%s: the Secret is not encrypted at rest", master)
 		}
 		if len(l.etcdctl(t, master, "get", d.lostKey()).Kvs) != 0 {

@@ -2,6 +2,7 @@
 package openshift
 
 import (
+	"net/url"
 	"path"
 	"slices"
 
@@ -45,6 +46,15 @@ func OperandOf(component staticpods.Component) Operand {
 
 // Namespace holds the operand's mirror pods, installer pods and revisions.
 func (o Operand) Namespace() string { return "openshift-" + string(o.Component) }
+
+// MirrorPodPath is the API's picture of the pod on one node.
+func (o Operand) MirrorPodPath(node string) string {
+	name := string(o.Component)
+	if o.Component == staticpods.Scheduler {
+		name = "openshift-" + name
+	}
+	return "/api/v1/namespaces/" + o.Namespace() + "/pods/" + url.PathEscape(name+"-"+node)
+}
 
 // ManifestFile is the name that the installer gives the manifest.
 func (o Operand) ManifestFile() string { return o.revisionPrefix() + ".yaml" }

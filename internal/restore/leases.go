@@ -52,7 +52,7 @@ func (r *run) prepareForControllers(ctx context.Context) error {
 				return fmt.Errorf("%s: %w", path, err)
 			}
 		}
-		return nil
+		return r.dropStaleMirrorPods(ctx, api)
 	})
 }
 

@@ -2,11 +2,14 @@ package restore
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -17,6 +20,23 @@ type ClusterOperator struct {
 	Problems []string `json:"problems"`
 	// Stale is true if its status is still the one that came out of the data.
 	Stale bool `json:"stale"`
+}
+
+// dropStaleMirrorPods lets the operators see which masters run nothing, and install there first. Going by the
+// restored mirror pods they may start with the only etcd that serves, and take the API down with it.
+func (r *run) dropStaleMirrorPods(ctx context.Context, api *kube.Client) error {
+	if r.spec.OpenShift == nil {
+		return nil
+	}
+	idle := slices.DeleteFunc(r.spec.members(), func(m snapshot.Member) bool { return !r.spec.master(m.Name).Joins })
+	for _, member := range append(idle, r.spec.Excluded...) {
+		for _, operand := range openshift.Operands() {
+			if err := api.Delete(ctx, operand.MirrorPodPath(member.Name)+"?gracePeriodSeconds=0"); err != nil && !kube.HasStatus(err, http.StatusNotFound) {
+				return fmt.Errorf("delete the mirror pod of %s on %s: %w", operand.Component, member.Name, err)
+			}
+		}
+	}
+	return nil
 }
 
 const overridesField = "unsupportedConfigOverrides"

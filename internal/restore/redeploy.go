@@ -63,16 +63,13 @@ var errRolling = errors.New("the rollout is under way")
 // force gives up only when nothing has moved for the whole timeout: a real rollout takes minutes on each node.
 func (o *rollout) force(ctx context.Context) error {
 	for done := false; !done; {
-		var unreachable error
 		err := o.withAPI(ctx, "the rollout", o.options.RolloutTimeout, func(ctx context.Context, api *kube.Client) (err error) {
 			if done, err = o.look(ctx, api); err != nil {
-				unreachable = err
 				return err
 			}
 			if o.showProgress() || done {
 				return nil
 			}
-			unreachable = nil
 			o.warnEarly(ctx, api)
 			return errRolling
 		})
@@ -81,7 +78,7 @@ func (o *rollout) force(ctx context.Context) error {
 		case ctx.Err() != nil || errors.Is(err, errUnmanaged) || errors.Is(err, errNoAPIServer):
 			return err
 		default:
-			return o.stalled(ctx, unreachable)
+			return o.stalled(ctx)
 		}
 	}
 	return nil

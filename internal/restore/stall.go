@@ -27,8 +27,8 @@ func (o *rollout) warnEarly(ctx context.Context, api *kube.Client) {
 	o.report.Warn("%s; still waiting, for up to %s", o.cause(ctx, api), o.options.RolloutTimeout)
 }
 
-// stalled is the error of a rollout that has stopped moving. unreachable is the last look's error, if it had one.
-func (o *rollout) stalled(ctx context.Context, unreachable error) error {
+// stalled is the error of a rollout that has stopped moving.
+func (o *rollout) stalled(ctx context.Context) error {
 	var cause string
 	err := o.withAPI(ctx, "the API", 10*time.Second, func(ctx context.Context, api *kube.Client) error {
 		_, err := o.look(ctx, api)
@@ -38,7 +38,14 @@ func (o *rollout) stalled(ctx context.Context, unreachable error) error {
 		return err
 	})
 	if err != nil {
-		cause = fmt.Sprintf("the API does not cooperate: %v", cmp.Or(unreachable, err))
+		cause = fmt.Sprintf("the API does not answer as it should: %v", cmp.Or(errors.Unwrap(err), err))
+		for _, m := range o.members() {
+			if status, err := m.Etcd.Status(ctx); err != nil {
+				cause += fmt.Sprintf("\non %s, %v", m.Name, err)
+			} else if !status.Quorum {
+				cause += fmt.Sprintf("\non %s, etcd has no quorum", m.Name)
+			}
+		}
 	}
 	return errors.New(strings.TrimSpace(fmt.Sprintf("the rollout has not moved for %s, because %s\n%s", o.options.RolloutTimeout, cause, o.shown)))
 }

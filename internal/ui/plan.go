@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,10 @@ func Plan(plan restore.Preview, now time.Time) string {
 	}
 	if from := plan.From; from != nil {
 		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
+	}
+	// A resume that is past the swap stops nothing, and must not look as if it did.
+	if len(plan.Steps) > 0 && !slices.ContainsFunc(plan.Steps, func(s restore.Step) bool { return s.Name == "stop" || s.Name == "swap" }) {
+		plan.Changes, plan.Masters = nil, nil
 	}
 	if changes := strings.Join(plan.Changes, " and "); changes != "" && plan.Backup != nil {
 		p.field("From before", changes+", so its static pod resources are put back")

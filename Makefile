@@ -40,6 +40,7 @@ bench:
 	$(LAB_TEST) -timeout 30m -run '^$$' -bench Outage -benchtime 1x
 
 soak: soak-shapes soak-faults
+	$(LAB_TEST) -timeout 25m -run TestOpenShiftWithLostMasters -lost-masters
 	$(CRASH_TEST) -three-masters
 
 soak-shapes:

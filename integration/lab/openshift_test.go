@@ -5,6 +5,7 @@ package lab
 import (
 	"encoding/base64"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -32,6 +33,38 @@ func TestOpenShift(t *testing.T) {
 		if !t.Run(scenario.name, func(t *testing.T) { scenario.run(t, l) }) {
 			break // The next would start from a broken cluster.
 		}
+	}
+}
+
+var lostMasters = flag.Bool("lost-masters", false, "test OpenShift with two masters gone for good")
+
+// TestOpenShiftWithLostMasters follows the runbook's section on those, and then rolls back.
+func TestOpenShiftWithLostMasters(t *testing.T) {
+	if !*lostMasters {
+		t.Skip("make soak runs this")
+	}
+	l := startLab(t, openShift, 3, "3.5")
+	d, inBackup := l.seed(t), l.revisions(t)
+	backup := l.backup(t)
+	l.diverge(t, d)
+	l.must(t, "halt", "master-1")
+	l.must(t, "halt", "master-2")
+	l.masters = l.masters[:1]
+	flags := []string{"--node", "master-0", "--without", "master-1,master-2", "--yes"}
+	stall := l.exits(t, 5, append([]string{"restore", backup, "--strategy", "single", "--waive", "fenced", "--rollout-timeout", "5s"}, flags...)...)
+	assertContains(t, stall, "that master is not part of the run")
+	l.kubectl(t, server("master-0"), "delete", "node", "master-1", "master-2")
+	assertContains(t, l.etcdRestore(t, append([]string{"resume"}, flags...)...).stdout, "If masters are still to be replaced")
+	l.assertOperatorsRedeployed(t, inBackup)
+	l.assertDataRestored(t, d)
+
+	d.revision = l.etcdctl(t, "master-0", "get", "any").Header.Revision
+	assertContains(t, l.exits(t, 4, append([]string{"rollback", "--waive", "lost-writes", "--rollout-timeout", "5s"}, flags...)...), "guard-off")
+	l.kubectl(t, server("master-0"), "delete", "node", "master-1", "master-2")
+	l.etcdRestore(t, append([]string{"rollback"}, flags...)...)
+	l.assertDataAsBefore(t, d, nil)
+	if overrides := l.operator(t, "etcd").Spec.UnsupportedConfigOverrides; overrides != nil {
+		t.Errorf("the overrides are now %v", overrides)
 	}
 }
 

@@ -51,7 +51,8 @@ func (f *Findings) Leftovers(facts *cluster.Facts) {
 
 // MountPointAdvice is for an OpenShift master whose old data cannot be kept beside its data directory.
 func MountPointAdvice(dataDir string) string {
-	return dataDir + " is a mount point, so the old data is kept inside it; run cleanup before the vendor's restore scripts, which stop at stray files there"
+	return dataDir + " is a mount point, so the old data is kept inside it; run cleanup before the vendor's restore scripts, which stop at stray files there; " +
+		"if cleanup refuses, move " + path.Join(dataDir, "etcd-restore") + " elsewhere"
 }
 
 // VirtualIP warns of the masters that keep their keepalived and will have no API server for a while.

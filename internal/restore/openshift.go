@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -40,8 +41,8 @@ type guardSpec struct {
 }
 
 // planOpenShift decides what a run does about the operators. It returns nil on kubeadm. source has the resources that go with the
-// data, and changes any reasons for putting them back that are known already.
-func (j *Job) planOpenShift(ctx context.Context, state openshift.State, source map[string]openshift.Resources, changes []string) (*openShiftSpec, error) {
+// data. changes and leftOut are what an earlier run knew: its reasons for putting resources back, and the members that it did without.
+func (j *Job) planOpenShift(ctx context.Context, state openshift.State, source map[string]openshift.Resources, changes []string, leftOut []snapshot.Member) (*openShiftSpec, error) {
 	j.findings.Topology("", state.Topology)
 	if !j.facts.OpenShift() {
 		if j.options.Strategy == StrategySingle && len(j.facts.Masters) > 0 {
@@ -54,16 +55,23 @@ func (j *Job) planOpenShift(ctx context.Context, state openshift.State, source m
 	for component, operator := range state.Operators {
 		s.Revisions[component] = operator.Status.LatestAvailableRevision
 	}
+	leftOut = slices.Clone(leftOut)
+	for _, gone := range j.facts.Excluded {
+		leftOut = append(leftOut, gone.Member)
+	}
 	members := len(j.facts.Masters)
 	if j.options.Strategy == StrategySingle {
 		s.Recovery, members = j.chooseRecovery(), 1
 	}
-	if etcd, ok := state.Operators[staticpods.Etcd]; ok && members < 3 && members < len(j.facts.Masters)+len(j.facts.Excluded) {
+	if etcd, ok := state.Operators[staticpods.Etcd]; ok && members < 3 && members < len(j.facts.Masters)+len(leftOut) {
 		overrides := etcd.Spec.UnsupportedConfigOverrides
 		s.Guard = &guardSpec{Was: overrides[openshift.GuardOverride], NoOverrides: overrides == nil}
 	}
-	for _, gone := range j.facts.Excluded {
-		j.findings.Warn(checks.AllMasters, cluster.Label(gone.Member), "the operators will wait for it: once the API is back, replace the machine or delete its Node")
+	for _, gone := range leftOut {
+		j.findings.Warn(checks.AllMasters, cluster.Label(gone), "the operators will wait for it: once the API is back, replace the machine or delete its Node")
+	}
+	if len(j.facts.Masters) < 3 {
+		j.findings.Warn(checks.Strategy, "", "with fewer than three members, the API goes away again for a while whenever a rollout restarts one")
 	}
 	var err error
 	s.Changes, err = j.choosePutBack(ctx, source, changes, s.Recovery)

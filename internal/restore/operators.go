@@ -93,6 +93,10 @@ func (j journal) advice() []string {
 		return nil
 	}
 	advice := j.networkAdvice()
+	if j.spec.OpenShift.Guard != nil && len(j.spec.Excluded) > 0 {
+		advice = append(advice, "The quorum guard is as it was, and blocks new members while there are fewer than three. If masters are still to be replaced, "+
+			"turn it off meanwhile: in the object etcd/cluster, set spec."+overridesField+"."+openshift.GuardOverride+" to true.")
+	}
 	for _, m := range j.spec.Masters {
 		if m.WorkDir == "" && !j.Cleaned {
 			advice = append(advice, checks.MountPointAdvice(m.DataDir)+".")

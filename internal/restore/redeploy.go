@@ -52,10 +52,11 @@ type rollout struct {
 	// firstNew is the first revision that was seen to carry the reason.
 	firstNew int
 	// unjoined is why the members that the operator adds are not yet all there.
-	unjoined error
-	shown    string
-	since    time.Time
-	warned   string
+	unjoined  error
+	shown     string
+	since     time.Time
+	warned    string
+	unblocked time.Time
 }
 
 var errRolling = errors.New("the rollout is under way")
@@ -65,6 +66,7 @@ func (o *rollout) force(ctx context.Context) error {
 	for done := false; !done; {
 		err := o.withAPI(ctx, "the rollout", o.options.RolloutTimeout, func(ctx context.Context, api *kube.Client) (err error) {
 			if done, err = o.look(ctx, api); err != nil {
+				o.unblockKubelets(ctx)
 				return err
 			}
 			if o.showProgress() || done {
@@ -82,6 +84,25 @@ func (o *rollout) force(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// unblockKubelets is for a rollout that has cost a small cluster its quorum. The kubelet starts the new etcd only after
+// deleting the old one's mirror pod, and waits minutes for an API server that has no etcd. One that has just started does not.
+func (o *rollout) unblockKubelets(ctx context.Context) {
+	if o.Component != staticpods.Etcd || !o.asked || time.Since(o.unblocked) < stuckAfter {
+		return
+	}
+	for _, m := range o.masters() {
+		containers, err := m.Kubelet.Containers(ctx, m.Pods[staticpods.Etcd])
+		installing := slices.ContainsFunc(o.operator.Status.NodeStatuses, func(n openshift.NodeStatus) bool { return n.NodeName == m.Name && n.TargetRevision != 0 })
+		if err != nil || !installing || !m.spec.RestartKubelet || slices.ContainsFunc(containers, func(c staticpods.Container) bool { return c.Running }) {
+			continue
+		}
+		o.unblocked = time.Now()
+		if err := o.kubelet(m).Restart(ctx); err == nil {
+			o.report.Note("The API is down until the new etcd runs on %s; its kubelet was restarted to hasten that", m.Name)
+		}
+	}
 }
 
 var errUnmanaged = errors.New("its operator does nothing")

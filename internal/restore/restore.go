@@ -54,7 +54,7 @@ func (j *Job) planRestore(ctx context.Context) error {
 	}
 	brief := b.Brief()
 	j.Preview.Backup, j.Preview.RevisionsLost = &brief, j.revisionsLost(b)
-	if s.OpenShift, err = j.planOpenShift(ctx, b.Summary.OpenShift, b.Resources, nil); err != nil {
+	if s.OpenShift, err = j.planOpenShift(ctx, b.Summary.OpenShift, b.Resources, nil, nil); err != nil {
 		return err
 	}
 	j.checkOpenShiftBackup(s.OpenShift)

@@ -132,7 +132,7 @@ func (j journal) where(folder func(masterSpec) string) string {
 		}
 	}
 	for i, place := range places {
-		if len(on[place]) == len(j.spec.Masters) {
+		if len(on[place]) == len(j.spec.Masters)+len(j.spec.Excluded) {
 			return place + " on each master"
 		}
 		places[i] += " on " + strings.Join(on[place], ", ")

@@ -190,9 +190,12 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 	j.findings.Membership(j.facts, 0)
 	j.findings.Startable(j.facts, time.Now())
 	s := spec{Source: Source{KeptBy: keeper.ID, Master: from}, Supersedes: keeper.ID, Secrets: summary.Secrets}
+	s.Excluded = slices.DeleteFunc(slices.Clone(keeper.spec.Excluded), func(member snapshot.Member) bool {
+		return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
+	})
 	resources, err := j.keptResources(ctx, keeper)
 	if err == nil && keeper.spec.OpenShift != nil {
-		s.OpenShift, err = j.planOpenShift(ctx, summary.OpenShift, resources, keeper.spec.OpenShift.Changes)
+		s.OpenShift, err = j.planOpenShift(ctx, summary.OpenShift, resources, keeper.spec.OpenShift.Changes, s.Excluded)
 	}
 	if err != nil {
 		return err
@@ -205,9 +208,6 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 		})
 		j.findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
 	}
-	s.Excluded = slices.DeleteFunc(slices.Clone(keeper.spec.Excluded), func(member snapshot.Member) bool {
-		return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
-	})
 	j.findings = append(j.findings, j.stillAnswering(ctx, s.Excluded)...)
 	if first := find(j.journals, keeper.spec.Source.KeptBy); kind == kindRestore && first != nil && first.Open() {
 		s.Uncordon, s.Cordon, s.Settled = first.spec.Uncordon, first.spec.Cordon, first.spec.Settled

@@ -16,7 +16,7 @@ func Requests(r restore.Result) string {
 	}
 	p.field("Approved CSRs", some(approved))
 	verdicts, names := group(r.PendingCSRs, func(csr restore.CSR) (string, string) {
-		verdict := "matches its node, so --approve-csrs or kubectl certificate approve may take it"
+		verdict := "matches its node; approve it with: kubectl certificate approve NAME"
 		if csr.Mismatch != "" {
 			verdict = "left alone, since " + csr.Mismatch
 		}

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
 	"io"
 	"maps"
 	"slices"
@@ -33,7 +32,7 @@ func readContents(ctx context.Context, r io.ReaderAt, h header) (contents, error
 		}
 	}
 	c := contents{keys: buckets[keyBucket]}
-	last, err := c.findLive(w)
+	last, err := c.findLive(w, fewKeys)
 	if err != nil {
 		return contents{}, err
 	}
@@ -44,41 +43,6 @@ func readContents(ctx context.Context, r io.ReaderAt, h header) (contents, error
 	slices.Sort(c.info.Alarms)
 	c.info.AuthEnabled = f.authEnabled
 	return c, w.checkFreeList()
-}
-
-// findLive returns the last record's revision.
-func (c *contents) findLive(w *walker) (last int64, err error) {
-	// 128 randomly seeded bits stand in for a key, at a fraction of its memory.
-	a, b := maphash.MakeSeed(), maphash.MakeSeed()
-	latest := map[[2]uint64]uint64{}
-	var position uint64
-	err = w.each(c.keys, func(e element) error {
-		if e.isBucket {
-			return damaged("a key's record is marked as a bucket")
-		}
-		revision, deleted, err := decodeRevision(e.key)
-		if err != nil {
-			return err
-		}
-		key, _, err := decodeKeyValue(e.value)
-		if err != nil {
-			return err
-		}
-		if id := [2]uint64{maphash.Bytes(a, key), maphash.Bytes(b, key)}; deleted {
-			delete(latest, id)
-		} else if len(key) > 0 {
-			latest[id] = position
-		}
-		last = revision
-		position++
-		return nil
-	})
-	c.info.Keys = int64(len(latest))
-	c.live = newBitset(position)
-	for _, at := range latest {
-		c.live.set(at)
-	}
-	return last, err
 }
 
 func (c *contents) eachLive(w *walker, fn func(key, value []byte) error) error {

@@ -66,6 +66,7 @@ func TestSnapshotAgreesWithTheServer(t *testing.T) {
 		if info := f.Info(); info.Revision != revision || info.Keys != int64(len(want)) || !reflect.DeepEqual(info.Members, members) {
 			t.Fatalf("got %+v, want revision %d and %d keys", info, revision, len(want))
 		}
+		checkFilteredAgrees(ctx, t, f)
 		if m, r, err := Peek(bytes.NewReader(data), int64(len(data))); err != nil || r != revision || !reflect.DeepEqual(m, members) {
 			t.Fatalf("Peek: %v, %d, %v; want revision %d", m, r, err, revision)
 		}

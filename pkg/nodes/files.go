@@ -48,6 +48,9 @@ for top; do walk '' 0; index=$((index + 1)); done`
 // ReadFiles reads files, and the files up to depth levels below folders, in one round trip.
 // It follows symbolic links, and leaves out what does not exist.
 func (n *Node) ReadFiles(ctx context.Context, depth int, paths ...string) ([]File, error) {
+	if n.noShell {
+		return n.readDirectly(depth, paths)
+	}
 	args := []string{strconv.Itoa(MaxFileSize), strconv.Itoa(depth)}
 	for _, p := range paths {
 		args = append(args, n.Path(p))

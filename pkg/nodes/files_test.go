@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -112,4 +113,26 @@ func FuzzParseFiles(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestWithoutAShellTheSameFilesAreRead(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"a", ".b", "in/c", "in/too/deep"} {
+		write(t, dir+"/"+name, name)
+	}
+	write(t, dir+"/large", strings.Repeat("x", MaxFileSize+1))
+	must(t, errors.Join(os.Symlink("a", dir+"/link"), os.Symlink("absent", dir+"/dangling"), os.Symlink("loop", dir+"/loop"), os.Chmod(dir+"/a", 0o640)))
+	read := func(node *Node) []File {
+		files, err := node.ReadFiles(t.Context(), 2, dir, dir+"/absent", dir+"/a/below")
+		must(t, err)
+		slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+		return files
+	}
+	want := read(&Node{transport: local{}})
+	t.Setenv("PATH", t.TempDir())
+	node, err := new(Dialer).Local(t.Context())
+	must(t, err)
+	if got := read(node); len(got) != 5 || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %d files, and the script %d", len(got), len(want))
+	}
 }

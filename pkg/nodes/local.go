@@ -5,15 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
+	"os"
 	"os/exec"
+	"path"
 	"syscall"
 	"time"
 )
 
-// Local returns the machine that this program runs on.
+// Local returns the machine that this program runs on. With no sh on the PATH, as in a minimal
+// container, it can still dial and read files, as the present user.
 func (d *Dialer) Local(ctx context.Context) (*Node, error) {
 	node := &Node{address: "local", root: d.options.HostRoot, transport: local{}}
+	if _, err := exec.LookPath("sh"); err != nil {
+		node.noShell = true
+		return node, nil
+	}
 	if err := node.becomeRoot(ctx, d.sudoPassword); err != nil {
 		return nil, err
 	}
@@ -47,4 +55,47 @@ func dialDirect(ctx context.Context, address string) (net.Conn, error) {
 		return nil, fmt.Errorf("%s: %w", address, ErrRefused)
 	}
 	return conn, err
+}
+
+// readDirectly is ReadFiles without its script.
+func (n *Node) readDirectly(depth int, paths []string) ([]File, error) {
+	var files []File
+	for _, name := range paths {
+		found, err := n.readOne(depth, path.Clean("/"+name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.ELOOP) {
+			return nil, err
+		}
+		files = append(files, found...)
+	}
+	return files, nil
+}
+
+func (n *Node) readOne(depth int, name string) ([]File, error) {
+	info, err := os.Stat(n.Path(name))
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir() && depth > 0:
+		children, err := os.ReadDir(n.Path(name))
+		var paths []string
+		for _, child := range children {
+			paths = append(paths, path.Join(name, child.Name()))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return n.readDirectly(depth-1, paths)
+	case !info.Mode().IsRegular():
+		return nil, nil
+	}
+	file := File{Path: name, Mode: info.Mode().Perm(), Size: info.Size()}
+	if owner, ok := info.Sys().(*syscall.Stat_t); ok {
+		file.UID, file.GID = int(owner.Uid), int(owner.Gid)
+	}
+	if file.Size <= MaxFileSize {
+		if file.Data, err = os.ReadFile(n.Path(name)); err != nil {
+			return nil, err
+		}
+	}
+	return []File{file}, nil
 }

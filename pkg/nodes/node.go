@@ -84,6 +84,7 @@ type Node struct {
 	sudo      string // prefix of the command line; empty when logged in as root
 	password  string
 	readOnly  bool
+	noShell   bool
 	guard     func() string
 }
 

@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [lab]
+  build-tags: [disable_grpc_modules, lab, stores]
 
 issues:
   max-issues-per-linter: 0
@@ -104,6 +104,16 @@ linters:
             - github.com/etcd-restore/etcd-restore/pkg/staticpods
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        drill:
+          files: ["**/internal/drill/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/guard
+            - github.com/etcd-restore/etcd-restore/internal/progress
+            - github.com/etcd-restore/etcd-restore/internal/scratch
+            - github.com/etcd-restore/etcd-restore/pkg/snapshot
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         snapshot:
           files: ["**/pkg/snapshot/**", "!**/integration/**", "!$test"]
           list-mode: lax
@@ -120,7 +130,7 @@ linters:
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         leaves:
-          files: ["**/pkg/nodes/**", "**/internal/guard/**", "**/internal/kube/**", "**/internal/outcome/**", "**/internal/progress/**", "**/internal/scratch/**", "**/internal/wait/**", "!**/integration/**", "!$test"]
+          files: ["**/pkg/nodes/**", "**/internal/guard/**", "**/internal/kube/**", "**/internal/metrics/**", "**/internal/seal/**", "**/internal/store/**", "**/internal/outcome/**", "**/internal/progress/**", "**/internal/scratch/**", "**/internal/wait/**", "!**/integration/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}

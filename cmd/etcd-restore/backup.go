@@ -3,8 +3,11 @@ package main
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/metrics"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -12,35 +15,54 @@ func backupCommand() command {
 	return command{
 		name: "backup", summary: "take a backup, and print where it is",
 		help: "Stores a verified snapshot from a healthy member, with each master's manifests, certificates and\n" +
-			"configuration. With --endpoints alone it stores the snapshot only. A backup holds every Secret and\nthe cluster's CA keys.",
+			"configuration. With --endpoints alone it stores the snapshot only. A backup holds every Secret and\n" +
+			"the cluster's CA keys, so encrypt it with --recipient. If any copy fails, the exit code is not 0.",
 		examples: []string{
 			"backup --node master-0 --to ./backups",
-			"backup --local --to /var/backups/etcd",
+			"backup --local --to s3://backups/prod --to /mnt/second --recipient key.pub --drill --keep-daily 14",
 			"backup --endpoints https://10.0.0.1:2379 --cacert ca.crt --cert client.crt --key client.key --to ./backups",
 		},
 		options: slices.Concat([]option{
-			{name: "to", usage: "put the backup in a folder of its own under `STORE`"},
+			{name: "to", kind: repeated, usage: "put the backup in a folder of its own under `STORE`; repeat it for a second copy"},
+			{name: "recipient", kind: repeated, usage: "encrypt to an age or SSH public `KEY`, or to those in a file"},
+			{name: "drill", kind: toggle, usage: "start etcd on the backup, and read the stored files back, before pruning"},
 			{name: "stall-timeout", usage: "give up if etcd sends nothing for `TIME`", standard: "30s", check: isDuration},
-			waiveOption, dryRunOption,
-		}, accessOptions, endpointOptions),
-		run: runBackup,
+			storeTimeoutOption, waiveOption, dryRunOption,
+		}, keepOptions, metricsOptions, accessOptions, endpointOptions),
+		run: withMetrics(runBackup),
 	}
 }
 
-func runBackup(ctx context.Context, in *invocation) (err error) {
-	o := backup.TakeOptions{Store: in.text("to"), Stall: in.duration("stall-timeout"), Tool: currentVersion(), Waive: in.list("waive")}
-	if o.Store == "" {
-		return in.misuse("say where the backup goes with --to STORE")
+func (in *invocation) takeOptions(ctx context.Context) (o backup.TakeOptions, err error) {
+	o = backup.TakeOptions{
+		Stores: in.list("to"), Store: in.storeOptions(), Stall: in.duration("stall-timeout"),
+		Waive: in.list("waive"), Drill: in.on("drill"), Policy: in.policy(), Tool: currentVersion(),
+	}
+	if len(o.Stores) == 0 {
+		return o, in.misuse("say where the backup goes with --to STORE")
+	}
+	if o.Recipients, err = seal.ParseRecipients(in.list("recipient")); err != nil {
+		return o, in.misuse("--recipient: %w", err)
 	}
 	if o.Endpoints, err = in.endpoints(ctx); err != nil {
-		return err
+		return o, err
 	}
 	if in.namesMasters() {
-		if o.Access, err = in.access(ctx); err != nil {
-			return err
-		}
+		o.Access, err = in.access(ctx)
 	} else if len(o.Endpoints) == 0 {
-		return in.misuse("name a master with --node, or use --local or --endpoints")
+		err = in.misuse("name a master with --node, or use --local or --endpoints")
+	}
+	return o, err
+}
+
+func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err error) {
+	began := time.Now()
+	defer func() {
+		values[metrics.BackupAttempt], values[metrics.BackupSucceeded] = metrics.Now(), metrics.Bool(err == nil)
+	}()
+	o, err := in.takeOptions(ctx)
+	if err != nil {
+		return err
 	}
 	prepared, err := backup.Prepare(ctx, o, in.out)
 	if err != nil {
@@ -49,11 +71,27 @@ func runBackup(ctx context.Context, in *invocation) (err error) {
 	defer prepared.Close()
 	if in.on("dry-run") {
 		in.out.Result(prepared, ui.BackupPlan(prepared))
-		return nil
+		return prepared.Unreachable()
 	}
-	entry, err := prepared.Take(ctx)
-	if err == nil {
-		in.out.Result(entry, in.out.Path(entry.Location))
+	taken, err := prepared.Take(ctx)
+	if taken.Drill != nil || taken.DrillFailed {
+		noteDrill(values, taken.Drill)
+	}
+	if taken.Manifest == nil {
+		return err
+	}
+	var locations string
+	whole := !taken.DrillFailed
+	for _, stored := range taken.Copies {
+		if whole = whole && stored.Error == ""; stored.Error == "" {
+			locations += in.out.Path(stored.Location)
+		}
+	}
+	in.out.Aside(ui.Aftermath(taken))
+	in.out.Result(taken, locations)
+	if values[metrics.BackupSuspect] = metrics.Bool(!taken.Good()); whole && taken.Good() {
+		values[metrics.BackupSuccess], values[metrics.BackupDuration] = metrics.Now(), time.Since(began).Seconds()
+		values[metrics.BackupSize], values[metrics.BackupRevision] = float64(taken.Size()), float64(taken.Etcd.Revision)
 	}
 	return err
 }

@@ -29,13 +29,16 @@ type command struct {
 func commands() []command {
 	return []command{
 		backupCommand(), restoreCommand(),
-		listCommand(), inspectCommand(), verifyCommand(), extractCommand(),
-		statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand(),
+		listCommand(), inspectCommand(), verifyCommand(), extractCommand(), drillCommand(), pruneCommand(), acceptCommand(),
+		statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand(), manualCommand(),
 	}
 }
 
-const overview = `BACKUP is a backup's folder, an etcd snapshot file (also compressed or archived, or - for
-standard input), or a STORE, which means its newest backup that is not suspect.
+const purpose = "back up a Kubernetes control plane, and bring it back"
+
+const overview = `STORE is a folder, or a URL of s3://, gs:// or azblob://. BACKUP is one backup in it, an etcd
+snapshot file (also compressed or archived, or - for standard input), or a STORE, which means
+its newest backup that is not suspect.
 
 Every flag can also come from a variable, such as ETCD_RESTORE_SSH_USER, or from --config.
 
@@ -56,7 +59,7 @@ Exit codes:
 func execute(ctx context.Context, out *ui.UI, args []string) error {
 	started := false
 	root := &cli.Command{
-		Name: "etcd-restore", Usage: "back up a Kubernetes control plane, and bring it back", UsageText: "etcd-restore COMMAND [ARGUMENT] [FLAGS]",
+		Name: "etcd-restore", Usage: purpose, UsageText: "etcd-restore COMMAND [ARGUMENT] [FLAGS]",
 		Description: overview, Version: currentVersion(), Writer: out.Stdout, ErrWriter: out.Stderr,
 		EnableShellCompletion: true,
 		ConfigureShellCompletionCommand: func(c *cli.Command) {
@@ -125,10 +128,12 @@ func reword(err error) error {
 func (c command) define(action cli.ActionFunc) *cli.Command {
 	defined := &cli.Command{
 		Name: c.name, Usage: c.summary, Action: action, OnUsageError: passOn,
-		UsageText:   strings.Join(strings.Fields("etcd-restore "+c.name+" "+c.argument+" [FLAGS]"), " "),
+		UsageText:   c.synopsis(),
 		Description: c.help + "\n\nExamples:\n  etcd-restore " + strings.Join(c.examples, "\n  etcd-restore "),
 		// Otherwise a backup named "help" would not be one.
 		HideHelpCommand: true,
+		// An option splits its own values, if it is of a kind that does.
+		DisableSliceFlagSeparator: true,
 	}
 	for _, o := range c.allOptions() {
 		defined.Flags = append(defined.Flags, o.flag())
@@ -137,3 +142,7 @@ func (c command) define(action cli.ActionFunc) *cli.Command {
 }
 
 func (c command) allOptions() []option { return slices.Concat(c.options, commonOptions) }
+
+func (c command) synopsis() string {
+	return strings.Join(strings.Fields("etcd-restore "+c.name+" "+c.argument+" [FLAGS]"), " ")
+}

@@ -58,7 +58,7 @@ func flagValues(parsed *cli.Command, o option) []string {
 	switch o.kind {
 	case toggle:
 		return []string{strconv.FormatBool(parsed.Bool(o.name))}
-	case list:
+	case list, repeated:
 		return parsed.StringSlice(o.name)
 	}
 	return []string{parsed.String(o.name)}
@@ -75,10 +75,14 @@ func (in *invocation) set(o option, source string, given ...string) (err error) 
 }
 
 func (in *invocation) setFromVariable(o option, variable string) error {
-	if value := os.Getenv(variable); value != "" {
+	switch value := os.Getenv(variable); {
+	case value == "":
+		return nil
+	case o.kind == repeated:
+		return in.set(o, variable, strings.FieldsFunc(value, func(r rune) bool { return r == '\n' || r == '\r' })...)
+	default:
 		return in.set(o, variable, value)
 	}
-	return nil
 }
 
 func (in *invocation) readConfig() error {
@@ -127,6 +131,11 @@ func (in *invocation) duration(name string) time.Duration {
 	return d
 }
 
+func (in *invocation) count(name string) int {
+	n, _ := strconv.Atoi(in.text(name)) // The value was checked when it was set.
+	return n
+}
+
 func (in *invocation) misuse(format string, args ...any) error {
 	return outcome.New(outcome.Usage, format, args...).Hint("see: etcd-restore %s --help", in.command.name)
 }
@@ -137,6 +146,10 @@ func (in *invocation) retype(options []option, except ...string) string {
 	for _, o := range options {
 		switch {
 		case !in.typed[o.name] || slices.Contains(except, o.name):
+		case o.kind == repeated:
+			for _, value := range in.values[o.name] {
+				words = append(words, dashed(o.name), nodes.Quote(value))
+			}
 		case o.kind != toggle:
 			words = append(words, dashed(o.name), nodes.Quote(strings.Join(in.values[o.name], ",")))
 		case in.on(o.name):

@@ -70,10 +70,14 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 }
 
 func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, error) {
+	source, err := in.openOptions(ctx)
+	if err != nil {
+		return restore.Options{}, err
+	}
 	access, err := in.access(ctx)
 	return restore.Options{
 		Access: access, AccessFlags: in.retype(slices.Concat(accessOptions, []option{withoutOption}, commonOptions), "output"),
-		Backup: in.argument, Stdin: in.out.Stdin, Waive: in.list("waive"),
+		Backup: source, Waive: in.list("waive"),
 		Strategy: in.text("strategy"), ApproveCSRs: in.on("approve-csrs"),
 		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
 		NoKubeletRestart: in.on("no-kubelet-restart"), PauseBeforeControllers: in.has("pause-before"),

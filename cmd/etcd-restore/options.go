@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,8 @@ const (
 	text kind = iota
 	toggle
 	list
+	// repeated is a list whose values may hold commas. In a variable, each has a line.
+	repeated
 )
 
 // option is a setting, whether it comes as a flag, a variable or a key in the configuration file.
@@ -58,7 +61,7 @@ func (o option) flag() cli.Flag {
 	switch o.kind {
 	case toggle:
 		return &cli.BoolFlag{Name: o.name, Aliases: o.aliases, Usage: o.usage, Category: o.group, HideDefault: true}
-	case list:
+	case list, repeated:
 		return &cli.StringSliceFlag{Name: o.name, Aliases: o.aliases, Usage: o.usage, Category: o.group}
 	}
 	return &cli.StringFlag{Name: o.name, Aliases: o.aliases, Usage: o.usage, Category: o.group, DefaultText: o.standard, OnlyOnce: true}
@@ -83,6 +86,7 @@ func (o option) parse(given []string) ([]string, error) {
 		for i := range given {
 			given[i] = strings.TrimSpace(given[i])
 		}
+	case o.kind == repeated:
 	case len(given) != 1:
 		return nil, errors.New("it takes one value")
 	case o.kind == toggle:
@@ -100,7 +104,8 @@ func (o option) parse(given []string) ([]string, error) {
 			return nil, errors.New("its value is empty")
 		// Without this, "--ssh-key --dry-run" would be a real run.
 		case strings.HasPrefix(value, "-") && value != "-":
-			return nil, fmt.Errorf("it needs a value, and %s looks like a flag", value)
+			flag, _, _ := strings.Cut(value, "\n") // The rest may be a pasted key.
+			return nil, fmt.Errorf("it needs a value, and %s looks like a flag", flag)
 		case o.check != nil:
 			if err := o.check(value); err != nil {
 				return nil, err
@@ -130,9 +135,22 @@ func parseDuration(value string) (time.Duration, error) {
 	if _, err := strconv.ParseFloat(value, 64); err == nil {
 		spelled += "s"
 	}
+	spelled = daysOrWeeks.ReplaceAllStringFunc(spelled, func(part string) string {
+		n, _ := strconv.ParseFloat(part[:len(part)-1], 64)
+		return strconv.FormatFloat(n*map[byte]float64{'d': 24, 'w': 7 * 24}[part[len(part)-1]], 'f', -1, 64) + "h"
+	})
 	d, err := time.ParseDuration(spelled)
-	if err != nil || d <= 0 || d > 1000*time.Hour {
-		return 0, fmt.Errorf("%q is not a length of time such as 90s or 5m", value)
+	if err != nil || d <= 0 || d > 100*365*24*time.Hour {
+		return 0, fmt.Errorf("%q is not a length of time such as 90s, 5m, 12h or 30d", value)
 	}
 	return d, nil
+}
+
+var daysOrWeeks = regexp.MustCompile(`\d*\.?\d+[dw]`)
+
+func isCount(value string) error {
+	if n, err := strconv.Atoi(value); err != nil || n < 0 {
+		return fmt.Errorf("%q is not a whole number", value)
+	}
+	return nil
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -22,24 +24,41 @@ var waiveOption = option{
 	},
 }
 
-func listCommand() command {
-	return command{
-		name: "list", summary: "list a store's backups, newest first", argument: "STORE",
-		help:     "Reads only the manifests. A suspect backup is never chosen unasked.",
-		examples: []string{"list ./backups"},
-		run: func(_ context.Context, in *invocation) error {
-			entries, err := backup.List(in.argument, in.out)
-			if err == nil {
-				in.out.Result(map[string]any{"backups": entries}, ui.Backups(entries, time.Now()))
-			}
-			return err
-		},
+var (
+	storeTimeoutOption = option{name: "store-timeout", usage: "retry a request to a bucket that moves no data for `TIME`", standard: "2m", check: isDuration}
+	clusterOption      = option{name: "cluster", usage: "in a store of several clusters, take the one whose `ID` starts like this"}
+	// readOptions go with every BACKUP.
+	readOptions = []option{
+		{name: "identity", aliases: []string{"i"}, kind: repeated, usage: "decrypt with the age or SSH private key in `FILE`"},
+		clusterOption, storeTimeoutOption,
 	}
+	openOptions = append([]option{waiveOption}, readOptions...)
+)
+
+func (in *invocation) storeOptions() store.Options {
+	return store.Options{Timeout: in.duration("store-timeout")}
+}
+
+func (in *invocation) openOptions(ctx context.Context) (backup.OpenOptions, error) {
+	var passphrase func(string) (string, error)
+	if in.has("identity") {
+		if terminal := in.out.Terminal(in.argument == "-"); terminal != nil {
+			passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
+		}
+	}
+	identities, err := seal.ReadIdentities(in.list("identity"), passphrase)
+	if err != nil {
+		return backup.OpenOptions{}, in.misuse("--identity: %w", err)
+	}
+	return backup.OpenOptions{
+		Location: in.argument, Stdin: in.out.Stdin, Store: in.storeOptions(), Cluster: in.text("cluster"), Identities: identities,
+		AllowNoChecksum: slices.Contains(in.list("waive"), checks.NoChecksum), DigestsSuffice: in.command.name == "verify",
+	}, nil
 }
 
 func inspectCommand() command {
 	return command{
-		name: "inspect", summary: "show what a backup holds", argument: "BACKUP", options: []option{waiveOption},
+		name: "inspect", summary: "show what a backup holds", argument: "BACKUP", options: openOptions,
 		help:     "Verifies the backup, and shows its time, revision, versions, members, nodes and objects by type.",
 		examples: []string{"inspect ./backups", "inspect snapshot.db -o json"},
 		run: withBackup(func(_ context.Context, in *invocation, b *backup.Backup) error {
@@ -51,8 +70,9 @@ func inspectCommand() command {
 
 func verifyCommand() command {
 	return command{
-		name: "verify", summary: "check a backup's checksums and database structure", argument: "BACKUP", options: []option{waiveOption},
-		help:     "Reads every page of the database. It exits 3 if the backup is at fault.",
+		name: "verify", summary: "check a backup's checksums and database structure", argument: "BACKUP", options: openOptions,
+		help: "Reads every page of the database. It exits 3 if the backup is at fault.\n" +
+			"Without --identity, an encrypted backup's files are only checked against the digests in its manifest.",
 		examples: []string{"verify ./backups", "verify snapshot.db.gz"},
 		run: withBackup(func(_ context.Context, in *invocation, b *backup.Backup) error {
 			in.out.Result(b.Brief(), ui.Verified(b.Brief(), time.Now()))
@@ -74,12 +94,12 @@ func extractCommand() command {
 		help: "Writes DIR/snapshot.db, and each master's files under DIR/files. It overwrites nothing.\n" +
 			"With --format openshift it writes the two files that cluster-restore.sh reads.",
 		examples: []string{"extract ./backups --to ./plain", "extract ./backups --to ./pair --format openshift --master master-0"},
-		options: []option{
+		options: append([]option{
 			{name: "to", usage: "write into `DIR`"},
 			{name: "format", usage: "write the files as `plain|openshift`", standard: backup.FormatPlain, check: oneOf(backup.FormatPlain, backup.FormatOpenShift)},
 			{name: "master", usage: "with --format openshift, take the static pod resources of `NAME`, where the script will run"},
-			waiveOption, dryRunOption,
-		},
+			dryRunOption,
+		}, openOptions...),
 		run: func(ctx context.Context, in *invocation) error {
 			if !in.has("to") {
 				return in.misuse("say where the files go with --to DIR")
@@ -91,7 +111,10 @@ func extractCommand() command {
 
 func withBackup(use func(context.Context, *invocation, *backup.Backup) error) func(context.Context, *invocation) error {
 	return func(ctx context.Context, in *invocation) error {
-		o := backup.OpenOptions{Location: in.argument, Stdin: in.out.Stdin, AllowNoChecksum: slices.Contains(in.list("waive"), checks.NoChecksum)}
+		o, err := in.openOptions(ctx)
+		if err != nil {
+			return err
+		}
 		b, err := backup.Open(ctx, o, in.out)
 		if err != nil {
 			return err

@@ -36,7 +36,7 @@ func restoreCommand() command {
 			"restore snapshot.db --node admin@10.0.0.1 --without master-2 --yes",
 			"restore ./assets/backup --node core@master-0 --strategy single",
 		},
-		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{
+		options: slices.Concat(changeOptions, runOptions, accessOptions, readOptions, []option{
 			{name: "strategy", usage: "on OpenShift, restore `all|single`: every master, or the first --node, to which the operators add the rest",
 				standard: restore.StrategyAll, check: oneOf(restore.StrategyAll, restore.StrategySingle)},
 			{name: "uncordon", usage: "which cordoned nodes to uncordon: `all|masters|none`", standard: restore.UncordonAll,
@@ -54,7 +54,7 @@ func resumeCommand() command {
 		help: "Goes on to the backup's data from wherever the restore, or its rollback, stopped. It works from any machine\n" +
 			"with SSH access. BACKUP is needed only if staging did not finish and the backup has moved.",
 		examples: []string{"resume --node master-0"},
-		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{pauseOption, dataFromOption}),
+		options:  slices.Concat(changeOptions, runOptions, accessOptions, readOptions, []option{pauseOption, dataFromOption}),
 		run:      runJob(restore.Resume, "Go on with the restore?"),
 	}
 }

@@ -63,14 +63,14 @@ func change(t *testing.T, path string, edit func([]byte) []byte) {
 }
 
 func TestEachFaultInABackupHasItsOwnMessage(t *testing.T) {
-	newer := func(text []byte) []byte { return bytes.Replace(text, []byte(`"format": 1`), []byte(`"format": 2`), 1) }
+	newer := func(text []byte) []byte { return bytes.Replace(text, []byte(`"format": 1`), []byte(`"format": 99`), 1) }
 	for _, c := range []struct {
 		file string
 		edit func([]byte) []byte
 		want string
 	}{
 		{"manifest.json", firstHalf, "manifest.json: it is damaged"},
-		{"manifest.json", newer, "format 2, from a newer etcd-restore"},
+		{"manifest.json", newer, "format 99, from a newer etcd-restore"},
 		{"manifest.json", nil, "has no manifest, so the backup never finished"},
 		{"snapshot.db.zst", firstHalf, "snapshot.db.zst: cut short"},
 		{"snapshot.db.zst", flipped, "snapshot.db.zst: wrong checksum"},

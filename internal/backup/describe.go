@@ -27,6 +27,9 @@ type Brief struct {
 	OpenShiftVersion  string        `json:"openShiftVersion,omitempty"`
 	Cluster           kube.Identity `json:"cluster"`
 	Suspect           []string      `json:"suspect"`
+	Recipients        []string      `json:"recipients,omitempty"`
+	// DigestsOnly is true of an encrypted backup that was checked without its key. The other fields are then the manifest's word.
+	DigestsOnly bool `json:"digestsOnly,omitempty"`
 }
 
 // Description is all that inspect shows.
@@ -47,12 +50,21 @@ func (b *Backup) manifestOrEmpty() *Manifest { return cmp.Or(b.Manifest, &Manife
 
 // Brief sums the backup up.
 func (b *Backup) Brief() Brief {
-	info, manifest := b.File.Info(), b.manifestOrEmpty()
+	manifest := b.manifestOrEmpty()
+	if b.File == nil {
+		return Brief{
+			Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom, Revision: manifest.Etcd.Revision, Keys: manifest.Etcd.Keys,
+			Size: manifest.Snapshot.Plain.Size, SHA256: manifest.Snapshot.Plain.SHA256, HasChecksum: true, EtcdVersion: manifest.Etcd.Version,
+			KubernetesVersion: manifest.KubernetesVersion, OpenShiftVersion: manifest.OpenShiftVersion, Cluster: manifest.Cluster,
+			Suspect: list(b.suspect), Recipients: manifest.Recipients, DigestsOnly: true,
+		}
+	}
+	info := b.File.Info()
 	return Brief{
 		Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom,
 		Revision: info.Revision, Keys: info.Keys, Size: info.Size, SHA256: info.SHA256, HasChecksum: info.HasChecksum,
 		EtcdVersion: cmp.Or(manifest.Etcd.Version, info.EtcdVersion), KubernetesVersion: b.Summary.KubernetesVersion,
-		OpenShiftVersion: b.Summary.OpenShift.Version, Cluster: b.Summary.Identity, Suspect: list(b.suspect),
+		OpenShiftVersion: b.Summary.OpenShift.Version, Cluster: b.Summary.Identity, Suspect: list(b.suspect), Recipients: manifest.Recipients,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 // The values of ExtractOptions.Format.
@@ -47,14 +48,14 @@ type Extraction struct {
 // Extract writes the plain snapshot and the masters' files into a folder. It overwrites nothing, and
 // leaves nothing behind if it fails. Every file is private, whatever its mode was on the node.
 func (b *Backup) Extract(ctx context.Context, o ExtractOptions, report progress.Reporter) (Extraction, error) {
-	if err := checkLocation(o.Dir); err != nil {
-		return Extraction{}, err
+	if store.IsURL(o.Dir) {
+		return Extraction{}, outcome.New(outcome.Usage, "%s is a URL, and extract writes only to a folder", store.Label(o.Dir)).Hint("give --to a folder on this machine")
 	}
 	e, plan := Extraction{Backup: b.Location, DryRun: o.DryRun}, b.planPlain
 	if o.Format == FormatOpenShift {
 		plan = b.planPair
 	}
-	writeRest, err := plan(o, &e)
+	writeRest, err := plan(ctx, o, &e)
 	if err != nil {
 		return e, err
 	}
@@ -83,7 +84,7 @@ func (b *Backup) Extract(ctx context.Context, o ExtractOptions, report progress.
 	return e, nil
 }
 
-func (b *Backup) planPlain(o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
+func (b *Backup) planPlain(_ context.Context, o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
 	e.Snapshot = filepath.Join(o.Dir, "snapshot.db")
 	err = b.eachFile(func(string, fs.FileMode, io.Reader) error { e.Files++; return nil })
 	if e.Files > 0 {
@@ -97,7 +98,7 @@ func (b *Backup) planPlain(o ExtractOptions, e *Extraction) (writeRest func() er
 }
 
 // planPair plans what cluster-backup.sh would have written on one master.
-func (b *Backup) planPair(o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
+func (b *Backup) planPair(ctx context.Context, o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
 	whole := slices.DeleteFunc(slices.Sorted(maps.Keys(b.Resources)), func(name string) bool { return !b.Resources[name].Complete() })
 	switch {
 	case len(whole) == 0:
@@ -107,14 +108,14 @@ func (b *Backup) planPair(o ExtractOptions, e *Extraction) (writeRest func() err
 		return nil, outcome.New(outcome.Refused, "the backup has no static pod resources under the name %s", o.Master).
 			Hint("leave --master off%s", strings.TrimSuffix(", or name one of: "+strings.Join(whole, ", "), ", or name one of: "))
 	// The vendor's script would take the newest file of each kind, whichever backup it is from.
-	case len(findPairs(o.Dir, 0)) > 0:
+	case len(findPairs(ctx, store.Local(o.Dir), 0)) > 0:
 		return nil, outcome.New(outcome.Refused, "%s holds a backup already", o.Dir).Hint("give --to a new or empty folder")
 	}
-	p := pair{dir: o.Dir, stamp: b.Time.UTC().Format(pairTime)}
+	p := pair{dir: store.Local(o.Dir), stamp: b.Time.UTC().Format(pairTime)}
 	if len(b.Brief().Suspect) > 0 {
 		p.stamp += dirtyMark
 	}
-	e.Snapshot, e.Resources, e.Master = p.snapshot(), p.archive(), cmp.Or(o.Master, whole[0])
+	e.Snapshot, e.Resources, e.Master = p.snapshot().String(), p.archive().String(), cmp.Or(o.Master, whole[0])
 	return func() error { return b.writeResourceArchive(e.Resources, b.Resources[e.Master]) }, nil
 }
 
@@ -136,4 +137,19 @@ func copyTo(path string, content io.Reader) error {
 		_, err := io.Copy(w, content)
 		return err
 	})
+}
+
+// writeFile creates a private file that must not exist yet, and makes it durable. It leaves nothing behind if it fails.
+func writeFile(path string, write func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	if err = cmp.Or(err, file.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
 }

@@ -2,14 +2,13 @@ package backup
 
 import (
 	"archive/tar"
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -47,6 +47,9 @@ func (p *Prepared) readFiles(ctx context.Context) {
 		return err
 	}) {
 		name := p.facts.Masters[i].Name
+		if unread := p.facts.Masters[i].KeyringErr; unread != nil {
+			p.report.Warn("on %s, %v; without those keys, the Secrets in the backup cannot be read", name, unread)
+		}
 		if err != nil {
 			uncovered(name, err)
 			continue
@@ -78,9 +81,9 @@ func (p *Prepared) readFiles(ctx context.Context) {
 	}
 }
 
-func writeArchive(path string, masters []masterFiles, now time.Time) (*Payload, error) {
+func writeArchive(path string, recipients seal.Recipients, masters []masterFiles, now time.Time) (*Payload, error) {
 	plain := newDigester()
-	stored, err := writeCompressed(path, func(w io.Writer) error {
+	stored, err := pack(path, recipients, func(w io.Writer) error {
 		archive := tar.NewWriter(io.MultiWriter(w, plain))
 		for _, master := range masters {
 			// A member's name may be any text, and here it must be one folder.
@@ -103,23 +106,31 @@ func writeArchive(path string, masters []masterFiles, now time.Time) (*Payload, 
 	return &Payload{Stored: stored, Plain: plain.digest()}, err
 }
 
-// eachFile checks the archive against the manifest, and then reads it. The names are local paths.
-func (b *Backup) eachFile(visit func(name string, mode fs.FileMode, content io.Reader) error) error {
-	if b.Manifest == nil || b.Manifest.Files == nil {
+// A few masters' configuration comes to a few megabytes.
+const maxArchiveSize = 256 << 20
+
+// readArchive checks the masters' files against the manifest, and keeps them in memory.
+func (b *Backup) readArchive(ctx context.Context) (err error) {
+	if b.Manifest.Files == nil {
 		return nil
 	}
-	path := filepath.Join(b.Location, filesFile)
-	file, err := os.Open(path)
-	if err != nil {
-		return err
+	var stored bytes.Buffer
+	file := b.stored.Dir().Join(b.Manifest.named(filesFile))
+	if b.Manifest.Files.Stored.Size > maxArchiveSize {
+		err = snapshot.ErrTooLarge
+	} else if err = checkStored(ctx, file, b.Manifest.Files.Stored, &stored); err == nil {
+		b.archive, err = io.ReadAll(b.options.Identities.Decrypt(&stored))
 	}
-	defer func() { _ = file.Close() }()
-	stored := newDigester()
-	size, err := io.Copy(stored, file)
-	if err = cmp.Or(err, b.Manifest.Files.Stored.match(stored.digest())); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	return inFile(file.Label(), err)
+}
+
+// eachFile reads the masters' files. The names are local paths.
+func (b *Backup) eachFile(visit func(name string, mode fs.FileMode, content io.Reader) error) error {
+	if b.archive == nil {
+		return nil
 	}
-	unpacked, err := zstd.NewReader(io.NewSectionReader(file, 0, size))
+	path := b.stored.Dir().Join(b.Manifest.named(filesFile)).Label()
+	unpacked, err := zstd.NewReader(bytes.NewReader(b.archive))
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
 )
 
 // formatOne is a backup of a one-master sandbox, with made-up text in the master's files.
@@ -44,6 +45,17 @@ func TestFormatOneStaysReadable(t *testing.T) {
 	}
 	if got := must(os.ReadFile(filepath.Join(e.FilesDir, "master-0/etc/kubernetes/pki/ca.key"))); string(got) != "made up: /etc/kubernetes/pki/ca.key\n" {
 		t.Errorf("got %q", got)
+	}
+}
+
+// Format 2 is the same backup, encrypted, and accepted although it was suspect.
+func TestFormatTwoStaysReadable(t *testing.T) {
+	identities := must(seal.ReadIdentities([]string{"testdata/format-2.key"}, nil))
+	b := must(Open(t.Context(), OpenOptions{Location: "testdata/format-2", Identities: identities}, progress.Silent{}))
+	defer b.Close()
+	d, e := b.Describe(), must(b.Extract(t.Context(), ExtractOptions{Dir: t.TempDir()}, progress.Silent{}))
+	if b.Manifest.Format != 2 || d.Revision != 15 || len(d.Recipients) != 1 || len(d.Suspect) > 0 || e.Files != d.Masters[0].Files || must(b.Drill(t.Context(), progress.Silent{})).Keys != 11 {
+		t.Errorf("got %+v and %+v", d, e)
 	}
 }
 

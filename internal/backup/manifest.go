@@ -2,15 +2,19 @@
 package backup
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -19,9 +23,31 @@ const (
 	manifestFile = "manifest.json"
 	snapshotFile = "snapshot.db.zst"
 	filesFile    = "files.tar.zst"
+	acceptedFile = "accepted.json"
 )
 
-const manifestFormat = 1
+// Only an encrypted backup has the later format, so that earlier releases go on reading the others.
+const (
+	plainFormat     = 1
+	encryptedFormat = 2
+)
+
+const idTime = "20060102T150405Z"
+
+var idPattern = regexp.MustCompile(`^(\d{8}T\d{6}Z)-[a-z2-7]{4}$`)
+
+func newID(now time.Time) string {
+	return now.UTC().Format(idTime) + "-" + strings.ToLower(rand.Text()[:4])
+}
+
+func timeOfID(name string) (t time.Time, isID bool) {
+	match := idPattern.FindStringSubmatch(name)
+	if match == nil {
+		return t, false
+	}
+	t, err := time.Parse(idTime, match[1])
+	return t, err == nil
+}
 
 // Manifest describes a backup. docs/formats.md documents each field.
 type Manifest struct {
@@ -35,11 +61,42 @@ type Manifest struct {
 	Etcd              Etcd          `json:"etcd"`
 	Snapshot          Payload       `json:"snapshot"`
 	Files             *Payload      `json:"files,omitempty"`
+	// Recipients are the public keys that the two files are encrypted to, if they are.
+	Recipients []string `json:"recipients,omitempty"`
 	// Masters are those whose files the backup holds, and Uncovered the other members.
 	Masters   []Covered   `json:"masters"`
 	Uncovered []Uncovered `json:"uncovered"`
 	// Suspect lists reasons not to choose this backup unasked.
 	Suspect []string `json:"suspect"`
+}
+
+// named returns a file's name in this backup.
+func (m *Manifest) named(file string) string {
+	if len(m.Recipients) > 0 {
+		return file + seal.Suffix
+	}
+	return file
+}
+
+type namedPayload struct {
+	name string
+	Payload
+}
+
+func (m *Manifest) payloads() []namedPayload {
+	payloads := []namedPayload{{m.named(snapshotFile), m.Snapshot}}
+	if m.Files != nil {
+		payloads = append(payloads, namedPayload{m.named(filesFile), *m.Files})
+	}
+	return payloads
+}
+
+// Size is what the backup takes in a store.
+func (m *Manifest) Size() (size int64) {
+	for _, payload := range m.payloads() {
+		size += payload.Stored.Size
+	}
+	return size
 }
 
 // Etcd describes the snapshot and the member that it came from.
@@ -82,11 +139,11 @@ func parseManifest(text []byte) (*Manifest, error) {
 	var m Manifest
 	err := json.Unmarshal(text, &m)
 	switch {
-	case m.Format > manifestFormat:
+	case m.Format > encryptedFormat:
 		return nil, fmt.Errorf("it has format %d, from a newer etcd-restore; use that version", m.Format)
 	case err != nil:
 		return nil, fmt.Errorf("it is damaged: %w", err)
-	case m.Format != manifestFormat || m.Created.IsZero() || m.Snapshot.Stored.SHA256 == "":
+	case m.Format < plainFormat || m.Created.IsZero() || m.Snapshot.Stored.SHA256 == "":
 		return nil, errors.New("it is not the manifest of a backup")
 	}
 	return &m, nil

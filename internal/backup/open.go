@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -18,16 +17,24 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // OpenOptions say what to open.
 type OpenOptions struct {
-	// Location is a backup's folder, a store, a snapshot file in any wrapping, what cluster-backup.sh wrote, or "-" for Stdin.
-	Location        string
-	Stdin           io.Reader
+	// Location is a backup, a store, a snapshot file in any wrapping, what cluster-backup.sh wrote, or "-" for Stdin.
+	Location string
+	Stdin    io.Reader
+	Store    store.Options
+	// Cluster is the start of a cluster's ID, for a store that holds several.
+	Cluster         string
+	Identities      seal.Identities
 	AllowNoChecksum bool
+	// DigestsSuffice lets an encrypted backup open with no identity. It then has no File.
+	DigestsSuffice bool
 }
 
 // Backup is a verified backup or snapshot.
@@ -44,32 +51,38 @@ type Backup struct {
 	// Resources are OpenShift's static pod resources, by master. The vendor's backup names no master.
 	Resources map[string]openshift.Resources
 
+	options OpenOptions
+	// stored is the snapshot's file as it was found, and plain the bare database on this machine.
+	stored     store.Path
+	storedSize int64
+	plain      string
+	// archive has the masters' files, still compressed.
+	archive []byte
 	suspect []string
-	plain   string
 	scratch *scratch.Dir
 }
 
 // Open finds a backup and verifies all of it. The input is only read (invariant 3).
 // A fault in the backup is an error with the code outcome.Refused.
 func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup, error) {
-	if err := checkLocation(o.Location); err != nil {
+	b := &Backup{Location: o.Location, options: o}
+	path, err := Locate(ctx, o.Location, o.Store)
+	if err != nil {
 		return nil, err
 	}
-	b := &Backup{Location: o.Location}
-	err := b.locate(report)
-	if err == nil {
-		err = b.verify(ctx, o, report)
+	if err = b.locate(ctx, path, report); err == nil {
+		err = b.verify(ctx, report)
 	}
-	if p, ok := pairOf(b.Location); ok && err == nil && b.Manifest == nil {
-		err = b.readPair(p, report)
+	if p, ok := pairOf(b.stored); ok && err == nil && b.Manifest == nil {
+		err = b.readPair(ctx, p, report)
 	}
 	if err != nil {
 		b.Close()
 		// An interrupt says nothing about the backup.
 		return nil, cmp.Or(context.Cause(ctx), b.advise(err))
 	}
-	if strings.HasSuffix(b.Location, ".part") {
-		report.Warn("%s is named like an unfinished download, but it is whole", b.Location)
+	if b.isPart() {
+		report.Warn("%s is named like an unfinished download, but it is whole", b.stored.Label())
 	}
 	return b, nil
 }
@@ -84,64 +97,27 @@ func (b *Backup) Close() {
 	}
 }
 
-func (b *Backup) locate(report progress.Reporter) error {
-	if b.Location == "-" {
-		return nil
-	}
-	if p, ok := pairOf(b.Location); ok && exists(b.Location) {
-		b.Location = p.snapshot()
-	}
-	info, err := os.Stat(b.Location)
-	switch {
-	case err != nil:
-		return err
-	case !info.IsDir() && filepath.Base(b.Location) == manifestFile:
-		b.Location = filepath.Dir(b.Location)
-	case !info.IsDir():
-		if info.Mode().IsRegular() {
-			b.Time, b.TimeFrom = info.ModTime().UTC(), "file"
-		}
-		return nil
-	}
-	b.Manifest, err = readManifest(b.Location)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if _, err := os.Stat(filepath.Join(b.Location, snapshotFile)); err == nil {
-		return outcome.New(outcome.Refused, "%s has no manifest, so the backup never finished", b.Location).
-			Hint("use another backup, or try its snapshot alone: %s", nodes.Quote(filepath.Join(b.Location, snapshotFile)))
-	}
-	if ours, _ := List(b.Location, progress.Silent{}); len(ours) == 0 {
-		if pairs := findPairs(b.Location, 1); len(pairs) > 0 {
-			b.Store, b.Location = b.Location, choosePair(pairs, report).snapshot()
-			return b.locate(report)
-		}
-	}
-	entry, err := newest(b.Location, report)
-	if err != nil {
-		return err
-	}
-	b.Store, b.Location, b.Manifest = b.Location, entry.Location, entry.Manifest
-	report.Note("Using %s, the newest backup in %s that is not suspect", entry.ID, b.Store)
-	return nil
-}
+func (b *Backup) isPart() bool { return strings.HasSuffix(b.stored.Base(), ".part") }
 
-func (b *Backup) verify(ctx context.Context, o OpenOptions, report progress.Reporter) error {
-	path := b.Location
-	if b.Manifest != nil {
-		path = filepath.Join(b.Location, snapshotFile)
+func (b *Backup) verify(ctx context.Context, report progress.Reporter) error {
+	if b.Manifest != nil && len(b.Manifest.Recipients) > 0 && len(b.options.Identities) == 0 {
+		if b.options.DigestsSuffice {
+			return b.verifyDigests(ctx, report)
+		}
+		return inFile(b.stored.Dir().Label(), seal.ErrNoKey)
 	}
-	if err := b.unpack(ctx, path, o.Stdin, report); err != nil {
-		return inFile(path, err)
+	label := b.stored.Label()
+	if err := b.unpack(ctx, report); err != nil {
+		return inFile(label, err)
 	}
 	return progress.Do(report, "Verifying the backup", 0, func(io.Writer) (err error) {
 		// A download that stopped on a page boundary looks like a raw database.
-		allowRaw := o.AllowNoChecksum && b.Manifest == nil && !strings.HasSuffix(path, ".part")
+		allowRaw := b.options.AllowNoChecksum && b.Manifest == nil && !b.isPart()
 		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{AllowNoChecksum: allowRaw}); err != nil {
-			return inFile(path, err)
+			return inFile(label, err)
 		}
 		if b.Summary, err = objects.Summarize(ctx, b.File); err != nil {
-			return inFile(path, err)
+			return inFile(label, err)
 		}
 		if b.Manifest == nil {
 			b.suspect = b.Summary.OpenShift.Rollouts(nil)
@@ -150,20 +126,34 @@ func (b *Backup) verify(ctx context.Context, o OpenOptions, report progress.Repo
 			}
 			return nil
 		}
-		b.Time, b.TimeFrom, b.suspect = b.Manifest.Created, "manifest", b.Manifest.Suspect
 		b.Summary.Identity.CAFingerprint = cmp.Or(b.Summary.Identity.CAFingerprint, b.Manifest.Cluster.CAFingerprint)
 		if err := b.Manifest.Snapshot.Plain.match(Digest{b.File.Info().Size, b.File.Info().SHA256}); err != nil {
-			return inFile(path, err)
+			return inFile(label, err)
 		}
-		if err := b.readResources(); err != nil {
-			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is sound, and can be named alone: %s", nodes.Quote(path))
+		if err = b.readArchive(ctx); err == nil {
+			err = b.readResources()
+		}
+		if err != nil && !errors.Is(err, store.ErrUnavailable) {
+			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is sound, and can be named alone: %s", nodes.Quote(b.stored.String()))
+		}
+		return err
+	})
+}
+
+func (b *Backup) verifyDigests(ctx context.Context, report progress.Reporter) error {
+	return progress.Do(report, "Checking the stored files' digests", b.storedSize, func(moved io.Writer) error {
+		for _, payload := range b.Manifest.payloads() {
+			file := b.stored.Dir().Join(payload.name)
+			if err := checkStored(ctx, file, payload.Stored, moved); err != nil {
+				return inFile(file.Label(), err)
+			}
 		}
 		return nil
 	})
 }
 
 func inFile(path string, err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == path {
+	if failure, ok := errors.AsType[*fs.PathError](err); err == nil || ok && failure.Path == path {
 		return err
 	}
 	if path == "-" {
@@ -173,38 +163,34 @@ func inFile(path string, err error) error {
 }
 
 // unpack sets b.plain to a bare database, which is the input itself where it can be.
-func (b *Backup) unpack(ctx context.Context, path string, input io.Reader, report progress.Reporter) (err error) {
-	var size int64
-	if path != "-" {
-		file, err := os.Open(path)
+func (b *Backup) unpack(ctx context.Context, report progress.Reporter) (err error) {
+	input := b.options.Stdin
+	if b.Location != "-" {
+		if info, err := os.Stat(b.stored.OnDisk()); err == nil && info.Mode().IsRegular() {
+			if plain, err := snapshot.Plain(b.stored.OnDisk()); err != nil || plain && b.Manifest == nil {
+				b.plain = b.stored.OnDisk()
+				return err
+			}
+		}
+		file, err := b.stored.Open(ctx)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			if plain, err := snapshot.Plain(path); err != nil || plain && b.Manifest == nil {
-				b.plain = path
-				return err
-			}
-			size = info.Size()
-		}
 		input = file
 	}
 	if b.scratch, err = scratch.New(); err != nil {
 		return &outcome.Error{Code: outcome.Failed, Err: err}
 	}
 	b.plain = b.scratch.Join("snapshot.db")
-	return progress.Do(report, "Unpacking the backup", size, func(moved io.Writer) error {
-		if b.Manifest == nil {
-			return snapshot.Unwrap(ctx, io.TeeReader(input, moved), path, b.plain)
-		}
+	return progress.Do(report, "Unpacking the backup", b.storedSize, func(moved io.Writer) error {
 		stored := newDigester()
 		input = io.TeeReader(input, io.MultiWriter(stored, moved))
-		unwrapErr := snapshot.Unwrap(ctx, input, path, b.plain)
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+		unwrapErr := snapshot.Unwrap(ctx, b.options.Identities.Decrypt(input), strings.TrimSuffix(b.stored.Base(), seal.Suffix), b.plain)
+		if b.Manifest == nil || ctx.Err() != nil || errors.Is(unwrapErr, store.ErrUnavailable) {
+			return cmp.Or(context.Cause(ctx), unwrapErr)
 		}
-		// The manifest can say more exactly what is wrong than the decompressor can.
+		// The manifest can say more exactly what is wrong than the decompressor can, and tells damage from a wrong key.
 		_, err := io.Copy(io.Discard, input)
 		return cmp.Or(err, b.Manifest.Snapshot.Stored.match(stored.digest()), unwrapErr)
 	})
@@ -212,7 +198,7 @@ func (b *Backup) unpack(ctx context.Context, path string, input io.Reader, repor
 
 // advise gives a failure to open a backup its exit code and next step.
 func (b *Backup) advise(err error) error {
-	refused := &outcome.Error{Code: outcome.Refused, Err: err}
+	refused, failed := &outcome.Error{Code: outcome.Refused, Err: err}, &outcome.Error{Code: outcome.Failed, Err: err}
 	is := func(kinds ...error) bool {
 		for _, kind := range kinds {
 			if errors.Is(err, kind) {
@@ -224,11 +210,17 @@ func (b *Backup) advise(err error) error {
 	switch {
 	case errors.As(err, new(*outcome.Error)):
 		return err
+	case is(store.ErrUnavailable):
+		return failed.Hint("this says nothing about the backup; check the way to the store and the credentials, or use another copy")
 	case is(syscall.ENOSPC, syscall.EDQUOT):
-		return (&outcome.Error{Code: outcome.Failed, Err: err}).Hint("this machine is short of room to unpack the backup; set TMPDIR to a folder with more")
+		return failed.Hint("this machine is short of room to unpack the backup; set TMPDIR to a folder with more")
+	case is(seal.ErrNoKey, seal.ErrWrongKey) && b.Manifest != nil:
+		return refused.Hint("give --identity FILE, with the private key for one of: %s", strings.Join(b.Manifest.Recipients, ", "))
+	case is(seal.ErrNoKey, seal.ErrWrongKey):
+		return refused.Hint("give --identity FILE with its private key, or decrypt it first")
 	case is(fs.ErrNotExist, fs.ErrPermission):
 		return refused.Hint("check the path; BACKUP is a backup's folder, a store or a snapshot file")
-	case strings.HasSuffix(b.Location, ".part"):
+	case b.isPart():
 		refused.Err = fmt.Errorf("this is a .part file, left by a snapshot that never finished: %w", err)
 		return refused.Hint("use the file without .part, or an earlier snapshot")
 	case is(snapshot.ErrNoChecksum):

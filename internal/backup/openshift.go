@@ -51,7 +51,7 @@ func (p *Prepared) checkRollouts(state openshift.State) (suspect []string, err e
 		Hint("wait until it is done; or add --waive %s, which marks the backup as suspect", checks.Rollout)
 }
 
-// readResources checks the masters' files, and keeps the static pod resources that are among them.
+// readResources picks the static pod resources out of the masters' files.
 func (b *Backup) readResources() error {
 	byMaster := map[string]openshift.Files{}
 	err := b.eachFile(func(name string, mode fs.FileMode, content io.Reader) error {

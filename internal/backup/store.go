@@ -2,173 +2,136 @@ package backup
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
-	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
-	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 // Entry is a backup in a store.
 type Entry struct {
 	Location string `json:"location"`
 	*Manifest
+	// Accepted has what Suspect had, once the operator has accepted the backup.
+	Accepted []string `json:"accepted,omitempty"`
+	// Damage names a file that is missing or has the wrong size.
+	Damage string `json:"damage,omitempty"`
+
+	folder
 }
 
-// checkLocation keeps a URL from becoming a folder named "s3:".
-func checkLocation(location string) error {
-	if strings.Contains(location, "://") {
-		return outcome.New(outcome.Usage, "%s is a URL, and only folders and files are supported", location).Hint("mount the storage, or copy the backup to this machine")
+// Good reports whether a backup can be relied on, as far as a listing can tell.
+func (e Entry) Good() bool { return len(e.Suspect) == 0 && e.Damage == "" }
+
+// folder is a store's subfolder, which may or may not be a backup.
+type folder struct {
+	path  store.Path
+	files []store.Info
+	link  bool
+}
+
+func (f folder) file(name string) (store.Info, bool) {
+	if i := slices.IndexFunc(f.files, func(file store.Info) bool { return file.Name == name && !file.IsDir }); i >= 0 {
+		return f.files[i], true
 	}
-	return nil
+	return store.Info{}, false
+}
+
+// Locate turns what the operator typed into a path.
+func Locate(ctx context.Context, location string, o store.Options) (store.Path, error) {
+	path, err := store.Parse(ctx, location, o)
+	if errors.Is(err, store.ErrLocation) {
+		return path, &outcome.Error{Code: outcome.Usage, Err: err}
+	}
+	return path, err
 }
 
 // List returns a store's backups, newest first. A folder with no manifest is no backup (invariant 12).
-func List(store string, report progress.Reporter) ([]Entry, error) {
-	if err := checkLocation(store); err != nil {
-		return nil, err
+func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
+	entries, _, err := scan(ctx, in, report)
+	if err == nil && len(entries) == 0 {
+		if pairs := findPairs(ctx, in, 1); len(pairs) > 0 {
+			report.Note("%s holds %d backup(s) from cluster-backup.sh, which inspect and restore read; the newest is %s", in.Label(), len(pairs), pairs[0].snapshot().Label())
+		}
 	}
-	children, err := os.ReadDir(store)
+	return entries, err
+}
+
+// scan also returns the folders that have no manifest. It fails rather than leave out a backup that the store would not hand over.
+func scan(ctx context.Context, in store.Path, report progress.Reporter) (entries []Entry, unfinished []folder, err error) {
+	children, err := in.List(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("read the store: %w", err)
+		return nil, nil, fmt.Errorf("read the store: %w", err)
 	}
-	entries := []Entry{}
-	for _, child := range children {
-		location := filepath.Join(store, child.Name())
-		manifest, err := readManifest(location)
+	children = slices.DeleteFunc(children, func(child store.Info) bool { return !child.IsDir || child.Name == "lost+found" })
+	read, problems := make([]Entry, len(children)), make([]error, len(children))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, child := range children {
+		group.Go(func() error {
+			read[i], problems[i] = readEntry(ctx, in.Join(child.Name))
+			read[i].link = child.Link
+			if errors.Is(problems[i], store.ErrUnavailable) {
+				return problems[i]
+			}
+			return context.Cause(ctx)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, nil, fmt.Errorf("read the store: %w", err)
+	}
+	entries = []Entry{}
+	for i, entry := range read {
 		switch {
-		case err == nil:
-			entries = append(entries, Entry{location, manifest})
-		case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) && child.Name() != "lost+found":
-			report.Warn("skipping %v", err)
+		case problems[i] == nil:
+			entries = append(entries, entry)
+		case errors.Is(problems[i], fs.ErrNotExist):
+			unfinished = append(unfinished, entry.folder)
+		default:
+			report.Warn("skipping %v", problems[i])
 		}
 	}
-	if len(entries) == 0 {
-		if pairs := findPairs(store, 1); len(pairs) > 0 {
-			report.Note("%s holds %d backup(s) from cluster-backup.sh, which inspect and restore read; the newest is %s", store, len(pairs), pairs[0].snapshot())
+	sortNewestFirst(entries)
+	return entries, unfinished, nil
+}
+
+func sortNewestFirst(entries []Entry) {
+	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID)) })
+}
+
+// readEntry returns the folder's files even if it has no manifest.
+func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
+	e.Location, e.path = path.String(), path
+	if e.files, err = path.List(ctx); err != nil {
+		return e, err
+	}
+	if _, finished := e.file(manifestFile); !finished {
+		return e, &fs.PathError{Op: "open", Path: path.Join(manifestFile).Label(), Err: fs.ErrNotExist}
+	}
+	text, err := path.Join(manifestFile).ReadAll(ctx, 16<<20)
+	if err != nil {
+		return e, err
+	}
+	if e.Manifest, err = parseManifest(text); err != nil {
+		return e, fmt.Errorf("%s: %w", path.Join(manifestFile).Label(), err)
+	}
+	if _, accepted := e.file(acceptedFile); accepted {
+		e.Accepted, e.Suspect = e.Suspect, []string{}
+	}
+	for _, payload := range e.payloads() {
+		if file, there := e.file(payload.name); !there {
+			e.Damage = payload.name + " is missing"
+		} else if file.Size != payload.Stored.Size {
+			e.Damage = fmt.Sprintf("%s has %d bytes, not %d", payload.name, file.Size, payload.Stored.Size)
 		}
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID)) })
-	return entries, nil
-}
-
-func readManifest(folder string) (*Manifest, error) {
-	path := filepath.Join(folder, manifestFile)
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, 16<<20))
-	if err != nil {
-		return nil, err
-	}
-	manifest, err := parseManifest(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return manifest, nil
-}
-
-// newest picks the backup that a store stands for.
-func newest(store string, report progress.Reporter) (Entry, error) {
-	entries, err := List(store, report)
-	if err != nil {
-		return Entry{}, err
-	}
-	if len(entries) == 0 {
-		return Entry{}, outcome.New(outcome.Refused, "%s holds no backup", store).Hint("for a snapshot that another tool made, name the file itself")
-	}
-	list := "see them all with: etcd-restore list " + nodes.Quote(store)
-	good := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return len(e.Suspect) > 0 })
-	if len(good) == 0 {
-		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect, so none is chosen unasked", store).Hint("name one yourself; %s", list)
-	}
-	if other := slices.IndexFunc(good, func(e Entry) bool { return !sameCluster(e.Manifest, good[0].Manifest) }); other >= 0 {
-		return Entry{}, outcome.New(outcome.Refused, "%s holds backups of more than one cluster, such as %s and %s", store, good[0].ID, good[other].ID).Hint("name one yourself; %s", list)
-	}
-	if skipped := slices.Index(entries, good[0]); skipped > 0 {
-		report.Warn("passing over %d newer suspect backup(s); the newest is suspect because %s", skipped, entries[0].Suspect[0])
-	}
-	return good[0], nil
-}
-
-// sameCluster also holds across a loss of all data, after which the same machines have a new UID.
-func sameCluster(a, b *Manifest) bool {
-	if a.Cluster.Same(b.Cluster) || a.Etcd.ClusterID == b.Etcd.ClusterID && a.Cluster == b.Cluster {
-		return true
-	}
-	return a.Cluster.SameCA(b.Cluster) && slices.ContainsFunc(a.Etcd.Members, func(ours snapshot.Member) bool {
-		return slices.ContainsFunc(b.Etcd.Members, func(theirs snapshot.Member) bool { return cluster.SharePeerURL(ours, theirs) })
-	})
-}
-
-// writeFile creates a private file that must not exist yet, and makes it durable. It leaves nothing behind if it fails.
-func writeFile(path string, write func(io.Writer) error) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	if err = write(file); err == nil {
-		err = file.Sync()
-	}
-	if err = cmp.Or(err, file.Close()); err != nil {
-		_ = os.Remove(path)
-	}
-	return err
-}
-
-// writeCompressed returns the digest of what was stored.
-func writeCompressed(path string, write func(io.Writer) error) (Digest, error) {
-	stored := newDigester()
-	err := writeFile(path, func(file io.Writer) error {
-		compressor, err := zstd.NewWriter(io.MultiWriter(file, stored))
-		if err != nil {
-			return err
-		}
-		return cmp.Or(write(compressor), compressor.Close())
-	})
-	return stored.digest(), err
-}
-
-// commit makes a folder a backup. Dying before the rename leaves a folder that nothing lists.
-func commit(folder string, manifest *Manifest) error {
-	draft := filepath.Join(folder, manifestFile+".part")
-	err := writeFile(draft, func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(manifest)
-	})
-	if err = cmp.Or(err, syncDir(folder)); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, filepath.Join(folder, manifestFile)); err != nil {
-		return err
-	}
-	return cmp.Or(syncDir(folder), syncDir(filepath.Dir(folder)))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	// Some network filesystems cannot sync a folder.
-	if err = dir.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		err = nil
-	}
-	return cmp.Or(err, dir.Close())
+	return e, nil
 }

@@ -2,12 +2,11 @@ package backup
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -32,37 +32,35 @@ var pairName = regexp.MustCompile(`^(?:snapshot_(` + pairStamp + `)\.db|static_k
 const pairStamp = `\d{4}-\d\d-\d\d_\d{6}(?:` + dirtyMark + `)?`
 
 // pair is one of the vendor's backups. Either file may be missing.
-type pair struct{ dir, stamp string }
+type pair struct {
+	dir   store.Path
+	stamp string
+	// whole is set by findPairs if both files are there.
+	whole bool
+}
 
-func pairOf(file string) (p pair, ok bool) {
-	match := pairName.FindStringSubmatch(filepath.Base(file))
+func pairOf(file store.Path) (p pair, ok bool) {
+	match := pairName.FindStringSubmatch(file.Base())
 	if match == nil {
 		return pair{}, false
 	}
-	return pair{filepath.Dir(file), match[1] + match[2]}, true
+	return pair{dir: file.Dir(), stamp: match[1] + match[2]}, true
 }
 
-func (p pair) snapshot() string { return filepath.Join(p.dir, "snapshot_"+p.stamp+".db") }
-func (p pair) archive() string {
-	return filepath.Join(p.dir, "static_kuberesources_"+p.stamp+".tar.gz")
-}
-func (p pair) dirty() bool { return strings.HasSuffix(p.stamp, dirtyMark) }
-
-func exists(file string) bool {
-	_, err := os.Stat(file)
-	return !errors.Is(err, fs.ErrNotExist)
-}
+func (p pair) snapshot() store.Path { return p.dir.Join("snapshot_" + p.stamp + ".db") }
+func (p pair) archive() store.Path  { return p.dir.Join("static_kuberesources_" + p.stamp + ".tar.gz") }
+func (p pair) dirty() bool          { return strings.HasSuffix(p.stamp, dirtyMark) }
 
 // findPairs looks in a folder, and one level down, where the vendor's scheduled backups are. The newest comes first.
-func findPairs(dir string, depth int) []pair {
+func findPairs(ctx context.Context, dir store.Path, depth int) []pair {
 	var pairs []pair
-	children, _ := os.ReadDir(dir) // What cannot be read holds none.
+	children, _ := dir.List(ctx) // What cannot be read holds none.
 	for _, child := range children {
-		file := filepath.Join(dir, child.Name())
-		if p, ok := pairOf(file); ok && file == p.snapshot() {
+		if p, ok := pairOf(dir.Join(child.Name)); ok && child.Name == p.snapshot().Base() {
+			_, p.whole = folder{files: children}.file(p.archive().Base())
 			pairs = append(pairs, p)
-		} else if child.IsDir() && depth > 0 {
-			pairs = append(pairs, findPairs(file, depth-1)...)
+		} else if child.IsDir && depth > 0 {
+			pairs = append(pairs, findPairs(ctx, dir.Join(child.Name), depth-1)...)
 		}
 	}
 	slices.SortStableFunc(pairs, func(a, b pair) int { return strings.Compare(b.stamp, a.stamp) })
@@ -73,7 +71,7 @@ func findPairs(dir string, depth int) []pair {
 // script takes the newest of each kind, which may belong to different backups.
 func choosePair(pairs []pair, report progress.Reporter) pair {
 	flaws := func(p pair) (n int) {
-		if !exists(p.archive()) {
+		if !p.whole {
 			n += 2
 		}
 		if p.dirty() {
@@ -83,25 +81,27 @@ func choosePair(pairs []pair, report progress.Reporter) pair {
 	}
 	best := slices.MinFunc(pairs, func(a, b pair) int { return flaws(a) - flaws(b) })
 	if skipped := slices.Index(pairs, best); skipped > 0 {
-		report.Warn("passing over %d newer snapshot(s), such as %s, that are possibly dirty or lack their static_kuberesources file", skipped, pairs[0].snapshot())
+		report.Warn("passing over %d newer snapshot(s), such as %s, that are possibly dirty or lack their static_kuberesources file", skipped, pairs[0].snapshot().Label())
 	}
-	report.Note("Using %s", best.snapshot())
+	report.Note("Using %s", best.snapshot().Label())
 	return best
 }
 
 // readPair adds what the vendor's backup has beside its snapshot.
-func (b *Backup) readPair(p pair, report progress.Reporter) error {
+func (b *Backup) readPair(ctx context.Context, p pair, report progress.Reporter) error {
 	if p.dirty() {
 		b.suspect = append(b.suspect, "it is marked "+dirtyMark+": it was taken with --force, perhaps in mid-rollout")
-		report.Warn("%s: %s", b.Location, b.suspect[len(b.suspect)-1])
+		report.Warn("%s: %s", b.stored.Label(), b.suspect[len(b.suspect)-1])
 	}
-	if !exists(p.archive()) {
-		report.Warn("%s is missing, so the snapshot comes without its static pod resources", p.archive())
+	resources, err := readResourceArchive(ctx, p.archive())
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		report.Warn("%s is missing, so the snapshot comes without its static pod resources", p.archive().Label())
 		return nil
-	}
-	resources, err := readResourceArchive(p.archive())
-	if err != nil {
-		return outcome.New(outcome.Refused, "%s: %w", p.archive(), err).Hint("copy it again; or move it away to use the snapshot alone, which is sound")
+	case errors.Is(err, store.ErrUnavailable):
+		return err
+	case err != nil:
+		return outcome.New(outcome.Refused, "%s: %w", p.archive().Label(), err).Hint("copy it again; or move it away to use the snapshot alone, which is sound")
 	}
 	b.Resources = map[string]openshift.Resources{"": resources}
 	// With encryption on, the snapshot does not show its CA.
@@ -110,8 +110,8 @@ func (b *Backup) readPair(p pair, report progress.Reporter) error {
 	return nil
 }
 
-func readResourceArchive(path string) (openshift.Resources, error) {
-	file, err := os.Open(path)
+func readResourceArchive(ctx context.Context, path store.Path) (openshift.Resources, error) {
+	file, err := path.Open(ctx)
 	if err != nil {
 		return nil, err
 	}

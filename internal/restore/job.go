@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
@@ -25,9 +26,7 @@ import (
 // Options are the operator's choices.
 type Options struct {
 	Access cluster.Access
-	// Backup is a backup's location, and Stdin its content if that is "-".
-	Backup string
-	Stdin  io.Reader
+	Backup backup.OpenOptions
 	Waive  []string
 
 	Strategy         string

@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -27,7 +28,7 @@ func Restore(ctx context.Context, o Options, report progress.Reporter) (*Job, er
 }
 
 func (j *Job) planRestore(ctx context.Context) error {
-	b, err := j.openBackup(ctx, j.options.Backup, slices.Contains(j.options.Waive, checks.NoChecksum))
+	b, err := j.openBackup(ctx, j.options.Backup.Location, slices.Contains(j.options.Waive, checks.NoChecksum))
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func (j *Job) planRestore(ctx context.Context) error {
 	j.Preview.Cordoned = append(j.Preview.Cordoned, cordons.stay...)
 	j.result.Cordoned = append(j.result.Cordoned, cordons.stay...)
 	s.Uncordon, s.Cordon, s.Secrets = cordons.uncordon, cordons.cordon, b.Summary.Secrets
-	if s.Source.Backup = b.Location; b.Location != "-" {
+	if s.Source.Backup = b.Location; b.Location != "-" && !store.IsURL(b.Location) {
 		if s.Source.Backup, err = filepath.Abs(b.Location); err != nil {
 			return err
 		}
@@ -75,7 +76,9 @@ func (j *Job) planRestore(ctx context.Context) error {
 
 // openBackup returns nil for a backup that is at fault, and makes the fault a finding.
 func (j *Job) openBackup(ctx context.Context, location string, allowNoChecksum bool) (*backup.Backup, error) {
-	b, err := backup.Open(ctx, backup.OpenOptions{Location: location, Stdin: j.options.Stdin, AllowNoChecksum: allowNoChecksum}, j.report)
+	o := j.options.Backup
+	o.Location, o.AllowNoChecksum = location, allowNoChecksum
+	b, err := backup.Open(ctx, o, j.report)
 	if err == nil {
 		j.closers = append(j.closers, b.Close)
 		return b, nil

@@ -98,7 +98,7 @@ func (r *run) stillParked(ctx context.Context) []string {
 func (r *run) rollBack(ctx context.Context) error {
 	r.lock.Release()
 	o := r.options
-	o.Backup, o.PauseBeforeControllers, o.Strategy = "", false, StrategyAll
+	o.Backup.Location, o.PauseBeforeControllers, o.Strategy = "", false, StrategyAll
 	job, err := Rollback(ctx, o, r.report)
 	if err != nil {
 		return r.partWay(&r.journal, err)

@@ -123,7 +123,7 @@ func (r *run) rebuild(ctx context.Context) error {
 	source := r.spec.Source
 	var file *snapshot.File
 	var resources map[string]openshift.Resources
-	switch location, keeper := cmp.Or(r.options.Backup, source.Backup), find(r.journals, source.KeptBy); {
+	switch location, keeper := cmp.Or(r.options.Backup.Location, source.Backup), find(r.journals, source.KeptBy); {
 	case r.Began(phaseEtcd):
 		// A member that forgot what it had voted for could undo the others' writes.
 		r.findings.Fault(checks.DataDir, "", "start a new restore with --waive unfinished-run", "the run's data is gone from a master, after its etcd may have started")
@@ -138,13 +138,13 @@ func (r *run) rebuild(ctx context.Context) error {
 		if file.Info().Revision != source.Revision {
 			r.findings.Fault(checks.BackupSound, "", "", "the kept data now ends at revision %d, and the run began with %d", file.Info().Revision, source.Revision)
 		}
-	case location == "-" && r.options.Backup == "":
+	case location == "-" && r.options.Backup.Location == "":
 		r.findings.Fault(checks.BackupSound, "", "name it: etcd-restore resume BACKUP; "+giveUp, "staging did not finish, and the backup came from standard input")
 	default:
 		b, err := r.openBackup(ctx, location, true)
 		if b == nil {
 			if err == nil {
-				r.findings[len(r.findings)-1].Hint = "staging did not finish, so say where the backup is: etcd-restore resume BACKUP; " + giveUp
+				r.findings[len(r.findings)-1].Hint = "staging did not finish, so say where the backup is, with --identity if it is encrypted: etcd-restore resume BACKUP; " + giveUp
 			}
 			return err
 		}

@@ -39,12 +39,19 @@ func Backups(entries []backup.Entry, now time.Time) string {
 	rows := [][]string{{"BACKUP", "TAKEN", "AGE", "REVISION", "KEYS", "SIZE", "CLUSTER", "FILES OF", "NOTE"}}
 	for _, e := range entries {
 		note := ""
-		if len(e.Suspect) > 0 {
+		switch {
+		case e.Damage != "":
+			note = "damaged: " + e.Damage
+		case len(e.Suspect) > 0:
 			note = "suspect: " + e.Suspect[0]
+		case len(e.Accepted) > 0:
+			note = "accepted, although " + e.Accepted[0]
+		case len(e.Recipients) > 0:
+			note = "encrypted"
 		}
 		rows = append(rows, []string{
 			e.Location, moment(e.Created), strings.TrimSuffix(age(e.Created, now), " ago"), fmt.Sprint(e.Etcd.Revision), fmt.Sprint(e.Etcd.Keys),
-			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.Cluster), count(int64(len(e.Masters)), "master"), note,
+			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.ClusterID()), count(int64(len(e.Masters)), "master"), note,
 		})
 	}
 	p.table(rows)
@@ -54,7 +61,10 @@ func Backups(entries []backup.Entry, now time.Time) string {
 // Verified says that a backup is sound.
 func Verified(b backup.Brief, now time.Time) string {
 	var p page
-	if b.HasChecksum {
+	if b.DigestsOnly {
+		p.line("%s is as it was stored: its files have the digests in its manifest.", b.Location)
+		p.line("It is encrypted, and its content was not read; --identity checks that too.")
+	} else if b.HasChecksum {
 		p.line("%s is sound: its checksums and its database's structure are right.", b.Location)
 	} else {
 		p.line("%s has no checksum; its database's structure is right.", b.Location)
@@ -68,6 +78,9 @@ func (p *page) brief(b backup.Brief, now time.Time) {
 	p.field("Holds", holds(b))
 	p.field("Cluster", b.Cluster.String())
 	p.field("SHA-256", b.SHA256)
+	for _, recipient := range b.Recipients {
+		p.field("Recipient", recipient)
+	}
 	for _, reason := range b.Suspect {
 		p.field("Suspect", reason)
 	}
@@ -120,7 +133,8 @@ func (p *page) coverage(covered []backup.Covered, uncovered []backup.Uncovered) 
 // BackupPlan is what a backup would do.
 func BackupPlan(b *backup.Prepared) string {
 	var p page
-	p.line("Plan: back up to %s", b.Store)
+	p.line("Plan: back up to %s", strings.Join(b.Stores, " and "))
+	p.field("Encrypt to", strings.Join(b.Recipients, ", "))
 	p.field("Snapshot", fmt.Sprintf("from %s, %s at revision %d", b.Member, size(b.Size), b.Revision))
 	p.coverage(b.Masters, b.Uncovered)
 	for _, reason := range b.Suspect {

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/internal/ui"
+)
+
+const keepGroup = "What to keep; a backup stays if any rule wants it"
+
+var keepOptions = []option{
+	{group: keepGroup, name: "keep-last", usage: "the `N` newest", check: isCount},
+	{group: keepGroup, name: "keep-within", usage: "all from the `TIME` before the newest, such as 48h or 30d", check: isDuration},
+	{group: keepGroup, name: "keep-hourly", usage: "the newest of each of `N` hours that have one", check: isCount},
+	{group: keepGroup, name: "keep-daily", usage: "the same for `N` days, in UTC", check: isCount},
+	{group: keepGroup, name: "keep-weekly", usage: "the same for `N` weeks", check: isCount},
+	{group: keepGroup, name: "keep-monthly", usage: "the same for `N` months", check: isCount},
+}
+
+func (in *invocation) policy() backup.Policy {
+	return backup.Policy{
+		Last: in.count("keep-last"), Within: in.duration("keep-within"),
+		Hourly: in.count("keep-hourly"), Daily: in.count("keep-daily"), Weekly: in.count("keep-weekly"), Monthly: in.count("keep-monthly"),
+	}
+}
+
+func withPath(use func(context.Context, *invocation, store.Path) error) func(context.Context, *invocation) error {
+	return func(ctx context.Context, in *invocation) error {
+		path, err := backup.Locate(ctx, in.argument, in.storeOptions())
+		if err != nil {
+			return err
+		}
+		return use(ctx, in, path)
+	}
+}
+
+func listCommand() command {
+	return command{
+		name: "list", summary: "list a store's backups, newest first", argument: "STORE",
+		help:     "Reads only the manifests, and needs no key. A suspect backup is never chosen unasked.",
+		examples: []string{"list ./backups", "list s3://backups/prod --max-age 2h"},
+		options: []option{
+			{name: "max-age", usage: "exit 3 if a cluster's newest good backup is older than `TIME`", check: isDuration},
+			clusterOption, storeTimeoutOption,
+		},
+		run: withPath(runList),
+	}
+}
+
+func runList(ctx context.Context, in *invocation, path store.Path) error {
+	entries, err := backup.List(ctx, path, in.out)
+	// A schedule that has never run has made no folder either.
+	if errors.Is(err, fs.ErrNotExist) && in.has("max-age") {
+		return errors.Join(backup.CheckAge(nil, 0, time.Now()), err)
+	}
+	if err == nil {
+		entries, err = backup.OfCluster(entries, in.text("cluster"))
+	}
+	if err != nil {
+		return err
+	}
+	in.out.Result(map[string]any{"backups": entries}, ui.Backups(entries, time.Now()))
+	if in.has("max-age") {
+		return backup.CheckAge(entries, in.duration("max-age"), time.Now())
+	}
+	return nil
+}
+
+func pruneCommand() command {
+	return command{
+		name: "prune", summary: "delete the backups that no rule keeps", argument: "STORE",
+		help: "Applies the rules to each cluster in the store, and clears uploads that were abandoned over a day ago.\n" +
+			"A cluster's newest good backup always stays, and so does every file that a backup did not write. It needs no key.",
+		examples: []string{"prune ./backups --keep-last 24 --keep-daily 14 --dry-run", "prune s3://backups/prod --keep-within 30d"},
+		options:  slices.Concat([]option{dryRunOption, clusterOption, storeTimeoutOption}, keepOptions),
+		run: withPath(func(ctx context.Context, in *invocation, path store.Path) error {
+			pruning, err := backup.Prune(ctx, path, backup.PruneOptions{Policy: in.policy(), Cluster: in.text("cluster"), DryRun: in.on("dry-run")}, in.out)
+			if err == nil || pruning.Unfinished != nil {
+				in.out.Result(pruning, ui.Pruning(pruning))
+			}
+			return err
+		}),
+	}
+}
+
+func acceptCommand() command {
+	return command{
+		name: "accept", summary: "let a suspect backup count as good", argument: "BACKUP",
+		help:     "Use it when a cluster really has shrunk, or was started afresh on purpose. Later backups are compared with this one.",
+		examples: []string{"accept ./backups/20260301T020000Z-k7ib"},
+		options:  []option{dryRunOption, storeTimeoutOption},
+		run: withPath(func(ctx context.Context, in *invocation, path store.Path) error {
+			entry, err := backup.Accept(ctx, path, in.on("dry-run"))
+			if err == nil {
+				in.out.Result(entry, ui.Accepted(entry, in.on("dry-run")))
+			}
+			return err
+		}),
+	}
+}

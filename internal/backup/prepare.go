@@ -1,0 +1,179 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+)
+
+// TakeOptions say what to back up, and where to.
+type TakeOptions struct {
+	// Stores each get a copy.
+	Stores     []string
+	Store      store.Options
+	Recipients seal.Recipients
+	// Access names the masters whose files are kept. They also give the snapshot, unless there are Endpoints.
+	Access    cluster.Access
+	Endpoints []etcd.Endpoint
+	// Stall is how long etcd may send nothing.
+	Stall  time.Duration
+	Waive  []string
+	Drill  bool
+	Policy Policy
+	// Tool is this program's version.
+	Tool string
+}
+
+// Prepared is a backup that is ready to be taken.
+type Prepared struct {
+	// Store is the first of Stores.
+	Store      string      `json:"store"`
+	Stores     []string    `json:"stores"`
+	Recipients []string    `json:"recipients"`
+	Member     string      `json:"member"`
+	Revision   int64       `json:"revision"`
+	Size       int64       `json:"size"`
+	Masters    []Covered   `json:"masters"`
+	Uncovered  []Uncovered `json:"uncovered"`
+	Suspect    []string    `json:"suspect"`
+
+	options TakeOptions
+	report  progress.Reporter
+	targets []target
+	// earlier has the backups of every store, newest first.
+	earlier []Entry
+	facts   *cluster.Facts
+	sources []source
+	// doubts are the reasons for suspicion that come from the member, not from its data.
+	doubts []string
+	files  []masterFiles
+}
+
+// target is a store to write to. With err it is known to be out of reach, and the others still get their copies.
+type target struct {
+	location string
+	path     store.Path
+	err      error
+}
+
+// Prepare reads the stores, chooses a member and reads the masters' files. It changes nothing.
+func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Prepared, error) {
+	p := &Prepared{Store: o.Stores[0], Stores: o.Stores, Recipients: list(o.Recipients.Names), options: o, report: report}
+	if err := p.readStores(ctx); err != nil {
+		return nil, err
+	}
+	err := progress.Do(report, "Finding a healthy member", 0, func(io.Writer) error {
+		var past cluster.Past
+		// The last backup leads to the other members when the named master has lost its data.
+		if len(p.earlier) > 0 {
+			past.Members = p.earlier[0].Etcd.Members
+		}
+		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, past)
+		if err := refuseTopology(p.facts); err != nil {
+			return err
+		}
+		if err := p.choose(ctx); err != nil {
+			return err
+		}
+		rollouts, err := p.checkLiveRollouts(ctx)
+		if err != nil {
+			return err
+		}
+		p.Suspect = list(slices.Concat(p.doubts, rollouts))
+		p.readFiles(ctx)
+		return context.Cause(ctx)
+	})
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Close ends the connections.
+func (p *Prepared) Close() { p.facts.Close() }
+
+// Unreachable returns the error for the stores that would get no copy, or nil.
+func (p *Prepared) Unreachable() error {
+	var errs []error
+	for _, t := range p.targets {
+		errs = append(errs, t.err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return (&outcome.Error{Code: outcome.Failed, Err: err}).Hint("check the store's location, that its bucket exists, and the credentials")
+	}
+	return nil
+}
+
+func (p *Prepared) readStores(ctx context.Context) error {
+	for _, location := range p.Stores {
+		path, err := Locate(ctx, location, p.options.Store)
+		if errors.Is(err, store.ErrLocation) {
+			return err
+		}
+		if err == nil && slices.ContainsFunc(p.targets, func(t target) bool { return t.err == nil && t.path.Same(path) }) {
+			return outcome.New(outcome.Usage, "%s is named twice", path.Label()).Hint("a second copy needs a second store")
+		}
+		p.targets = append(p.targets, target{location, path, err})
+		if err == nil && path.OnDisk() == "" && len(p.Recipients) == 0 {
+			p.report.Warn("the backup holds every Secret and the cluster's CA keys, and goes to %s unencrypted; use --recipient", path.Label())
+		}
+	}
+	found := make([][]Entry, len(p.targets))
+	for i, err := range wait.Each(p.targets, func(i int, t target) (err error) {
+		if t.err == nil {
+			found[i], _, err = scan(ctx, t.path, progress.Silent{})
+		}
+		return err
+	}) {
+		switch t := &p.targets[i]; {
+		case err == nil || errors.Is(err, fs.ErrNotExist) && t.path.OnDisk() != "":
+		// A login that can only write is a sound defence against an intruder.
+		case errors.Is(err, fs.ErrPermission):
+			p.report.Warn("a drop in the number of keys cannot be noticed, since earlier backups cannot be read: %v", err)
+		default:
+			t.err = err
+		}
+	}
+	p.earlier = slices.Concat(found...)
+	sortNewestFirst(p.earlier)
+	if !slices.ContainsFunc(p.targets, func(t target) bool { return t.err == nil }) {
+		return p.Unreachable()
+	}
+	return nil
+}
+
+func (p *Prepared) choose(ctx context.Context) error {
+	sources, failures := findSources(ctx, p.options.Endpoints, p.facts)
+	if len(sources) == 0 {
+		for _, absent := range p.facts.Missing {
+			failures = append(failures, fmt.Errorf("%s: %w", absent.Name, absent.Err))
+		}
+		return outcome.New(outcome.Failed, "no etcd member can be reached:\n%w", errors.Join(failures...)).Hint("mend the cause above, or name another member")
+	}
+	for _, failure := range failures {
+		p.report.Warn("%v", failure)
+	}
+	var err error
+	if p.sources, p.doubts, err = rank(sources); err != nil {
+		return err
+	}
+	best := p.sources[0]
+	if identity := p.facts.Identity(); len(p.options.Endpoints) > 0 && identity.UID != "" && identity.UID != best.ClusterUID {
+		return outcome.New(outcome.Refused, "the endpoints and the masters belong to different clusters").Hint("check --endpoints and --node")
+	}
+	p.Member, p.Revision, p.Size = best.Name, best.Revision, best.Size
+	return nil
+}

@@ -1,0 +1,173 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// PruneOptions say what to prune.
+type PruneOptions struct {
+	Policy Policy
+	// Cluster, if set, is the start of the ID of the only cluster to prune.
+	Cluster string
+	DryRun  bool
+}
+
+// Pruning is what a prune did to a store, or would do.
+type Pruning struct {
+	Store   string    `json:"store"`
+	DryRun  bool      `json:"dryRun"`
+	Backups []Verdict `json:"backups"`
+	// Unfinished are the folders of backups that never got their manifest.
+	Unfinished []Verdict `json:"unfinished"`
+}
+
+// An upload that has been still for this long is abandoned. One that goes on after all finds its files gone, and fails.
+const abandonedAfter = 24 * time.Hour
+
+// Prune deletes the backups that the policy does not keep, and abandoned uploads. A failure to delete one does not spare the rest.
+func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.Reporter) (Pruning, error) {
+	p := Pruning{Store: in.String(), DryRun: o.DryRun, Backups: []Verdict{}}
+	if o.Policy.Empty() {
+		return p, outcome.New(outcome.Usage, "there is no rule for what to keep").Hint("give one or more, such as --keep-last 24 --keep-daily 14")
+	}
+	entries, unfinished, err := scan(ctx, in, report)
+	if err == nil {
+		entries, err = OfCluster(entries, o.Cluster)
+	}
+	if err != nil {
+		return p, err
+	}
+	now := time.Now()
+	for _, group := range byCluster(entries) {
+		p.Backups = append(p.Backups, o.Policy.judge(group, now)...)
+	}
+	uploads, err := in.Uploads(ctx)
+	if err != nil {
+		report.Warn("unfinished uploads are not cleared: %v", err)
+	}
+	p.Unfinished = judgeUnfinished(in, unfinished, uploads, now)
+	if err := p.each(ctx, (*Verdict).respectLock); err != nil || o.DryRun {
+		return p, err
+	}
+	return p, progress.Do(report, "Pruning "+in.Label(), 0, func(io.Writer) error { return p.each(ctx, (*Verdict).delete) })
+}
+
+// each works on all that is to go. What it fails on is kept.
+func (p Pruning) each(ctx context.Context, work func(*Verdict, context.Context) error) error {
+	var doomed []*Verdict
+	for _, verdicts := range [][]Verdict{p.Backups, p.Unfinished} {
+		for i := range verdicts {
+			if !verdicts[i].Keep {
+				doomed = append(doomed, &verdicts[i])
+			}
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, v := range doomed {
+		group.Go(func() error {
+			err := context.Cause(ctx)
+			if err == nil {
+				err = work(v, ctx)
+			}
+			if err != nil {
+				v.Keep, v.Reasons = true, []string{"it could not be deleted: " + err.Error()}
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// ours lists the files in a folder that a backup writes, the manifest first: without it, what is left is no backup.
+func (f folder) ours() []string {
+	var names []string
+	for _, name := range []string{manifestFile, acceptedFile, snapshotFile, snapshotFile + seal.Suffix, filesFile, filesFile + seal.Suffix} {
+		for _, name := range []string{name, name + store.PartSuffix} {
+			if _, there := f.file(name); there {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// respectLock keeps a backup whole while the bucket holds any of its files.
+func (v *Verdict) respectLock(ctx context.Context) error {
+	for _, name := range v.ours() {
+		reason, err := v.path.Join(name).Held(ctx)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if reason != "" {
+			v.Keep, v.Reasons = true, []string{reason}
+			break
+		}
+	}
+	return nil
+}
+
+func (v *Verdict) delete(ctx context.Context) error {
+	for _, abort := range v.uploads {
+		if err := abort(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("abort an upload to %s: %w", v.path.Label(), err)
+		}
+	}
+	for _, name := range v.ours() {
+		if err := v.path.Join(name).Remove(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// judgeUnfinished takes only folders that are named as a backup's are, and only the files in them that are.
+func judgeUnfinished(in store.Path, folders []folder, uploads []store.Upload, now time.Time) []Verdict {
+	for _, upload := range uploads {
+		if name := path.Dir(upload.Name); !slices.ContainsFunc(folders, func(f folder) bool { return f.path.Base() == name }) && !strings.Contains(name, "/") {
+			folders = append(folders, folder{path: in.Join(name)})
+		}
+	}
+	verdicts := []Verdict{}
+	for _, f := range folders {
+		began, isOurs := timeOfID(f.path.Base())
+		v, active := Verdict{Location: f.path.String(), Created: began, folder: f, Reasons: []string{"abandoned over a day ago"}}, began
+		for _, file := range f.files {
+			active = later(active, file.Modified)
+		}
+		for _, upload := range uploads {
+			if dir, name := path.Split(upload.Name); dir == f.path.Base()+"/" && len(folder{files: []store.Info{{Name: name}}}.ours()) > 0 {
+				v.uploads, active = append(v.uploads, upload.Abort), later(active, upload.Began)
+			}
+		}
+		if now.Sub(active) < abandonedAfter {
+			v.Keep, v.Reasons = true, []string{"it may still be in progress"}
+		}
+		if isOurs && !f.link && len(f.ours())+len(v.uploads) > 0 {
+			verdicts = append(verdicts, v)
+		}
+	}
+	return verdicts
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,113 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Policy says which backups to keep. A backup stays if any rule wants it.
+type Policy struct {
+	Last int
+	// Within counts back from the newest backup, so that a schedule that has stopped loses nothing by waiting.
+	Within time.Duration
+	// Each of these keeps the newest backup of that many periods, in UTC. Periods with no backup do not count.
+	Hourly, Daily, Weekly, Monthly int
+}
+
+// Empty reports whether the policy has no rule.
+func (p Policy) Empty() bool { return p == Policy{} }
+
+// reasons says why each of some backups stays, newest first. One with no reason may go.
+func (p Policy) reasons(times []time.Time) [][]string {
+	kept := make([][]string, len(times))
+	for i, t := range times {
+		if i < p.Last {
+			kept[i] = append(kept[i], fmt.Sprintf("last %d of %d", i+1, p.Last))
+		}
+		if p.Within > 0 && times[0].Sub(t) <= p.Within {
+			kept[i] = append(kept[i], "within")
+		}
+	}
+	for _, rule := range []struct {
+		name   string
+		count  int
+		period func(time.Time) string
+	}{
+		{"hourly", p.Hourly, func(t time.Time) string { return t.Format("2006-01-02 15h") }},
+		{"daily", p.Daily, func(t time.Time) string { return t.Format(time.DateOnly) }},
+		{"weekly", p.Weekly, func(t time.Time) string { year, week := t.ISOWeek(); return fmt.Sprintf("%d-W%02d", year, week) }},
+		{"monthly", p.Monthly, func(t time.Time) string { return t.Format("2006-01") }},
+	} {
+		last := ""
+		for i, t := range times {
+			if period := rule.period(t.UTC()); period != last && rule.count > 0 {
+				kept[i], last = append(kept[i], rule.name+" "+period), period
+				rule.count--
+			}
+		}
+	}
+	return kept
+}
+
+// Verdict is what becomes of one backup, or of what an unfinished one left.
+type Verdict struct {
+	Location string    `json:"location"`
+	Cluster  string    `json:"cluster,omitempty"`
+	Created  time.Time `json:"created"`
+	Keep     bool      `json:"keep"`
+	Reasons  []string  `json:"reasons"`
+
+	folder
+	uploads []func(context.Context) error
+}
+
+// judge applies the policy to one cluster's backups, newest first. The good and the doubtful are counted apart, so that neither pushes the other out.
+func (p Policy) judge(entries []Entry, now time.Time) []Verdict {
+	verdicts := make([]Verdict, len(entries))
+	var good, doubtful []int
+	for i, e := range entries {
+		verdicts[i] = Verdict{Location: e.Location, Cluster: e.ClusterID(), Created: e.Created, Keep: true, folder: e.folder}
+		switch {
+		case e.link || e.path.Base() != e.ID:
+			verdicts[i].Reasons = []string{"someone has renamed, copied or linked it"}
+		case e.Created.After(now.Add(clockSlack)):
+			verdicts[i].Reasons = []string{"its time is in the future"}
+		case e.Good():
+			good = append(good, i)
+		default:
+			doubtful = append(doubtful, i)
+		}
+	}
+	apply := func(indexes []int) {
+		var times []time.Time
+		for _, i := range indexes {
+			times = append(times, entries[i].Created)
+		}
+		for n, reasons := range p.reasons(times) {
+			if verdicts[indexes[n]].Reasons = reasons; len(reasons) == 0 {
+				verdicts[indexes[n]].Keep, verdicts[indexes[n]].Reasons = false, []string{"no rule keeps it"}
+			}
+		}
+	}
+	apply(good)
+	apply(doubtful)
+	var oldestKept time.Time
+	for n, i := range good {
+		if n == 0 {
+			verdicts[i].Keep, verdicts[i].Reasons = true, slices.Insert(verdicts[i].Reasons, 0, "the newest good backup")
+		}
+		if verdicts[i].Keep {
+			oldestKept = entries[i].Created
+		}
+	}
+	for _, i := range doubtful {
+		v := &verdicts[i]
+		if v.Keep && v.Created.Before(oldestKept) {
+			v.Keep, v.Reasons = false, []string{"older than every good backup that stays"}
+		}
+		v.Reasons = slices.Insert(v.Reasons, 0, map[bool]string{true: "suspect", false: "damaged"}[entries[i].Damage == ""])
+	}
+	return verdicts
+}

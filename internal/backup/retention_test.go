@@ -1,0 +1,170 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+var sunday = time.Date(2026, 3, 1, 12, 30, 0, 0, time.UTC)
+
+func entryAt(created time.Time, cluster string, suspect bool) Entry {
+	e := Entry{Manifest: &Manifest{Format: 1, ID: newID(created), Created: created, Cluster: kube.Identity{UID: cluster}, Snapshot: Payload{Stored: Digest{1, "x"}}}}
+	if e.path = store.Local(e.ID); suspect {
+		e.Suspect = []string{"few keys"}
+	}
+	return e
+}
+
+func keptTimes(verdicts []Verdict) (times []time.Time) {
+	for _, v := range verdicts {
+		if v.Keep {
+			times = append(times, v.Created)
+		}
+	}
+	return times
+}
+
+func TestEachRule(t *testing.T) {
+	var entries []Entry
+	for age := time.Duration(0); age < 70*24*time.Hour; age += 20 * time.Minute {
+		entries = append(entries, entryAt(sunday.Add(-age), "a", false))
+	}
+	for policy, want := range map[Policy]string{
+		{Last: 2}:                  "03-01 12:30, 03-01 12:10",
+		{Within: 40 * time.Minute}: "03-01 12:30, 03-01 12:10, 03-01 11:50",
+		{Hourly: 3}:                "03-01 12:30, 03-01 11:50, 03-01 10:50",
+		{Daily: 2}:                 "03-01 12:30, 02-28 23:50",
+		{Weekly: 2}:                "03-01 12:30, 02-22 23:50",
+		{Monthly: 9, Last: 2}:      "03-01 12:30, 03-01 12:10, 02-28 23:50, 01-31 23:50, 12-31 23:50",
+	} {
+		var got []string
+		// A year on, nothing more has gone.
+		for _, kept := range keptTimes(policy.judge(entries, sunday.AddDate(1, 0, 0))) {
+			got = append(got, kept.Format("01-02 15:04"))
+		}
+		if strings.Join(got, ", ") != want {
+			t.Errorf("%+v keeps %v", policy, got)
+		}
+	}
+}
+
+func TestRetentionProperties(t *testing.T) {
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		_ = flag.Set("rapid.seed", "1")
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		count := rapid.IntRange(0, 4)
+		policy := Policy{count.Draw(t, "last"), time.Duration(count.Draw(t, "within")) * 30 * time.Hour, count.Draw(t, "hourly"), count.Draw(t, "daily"), count.Draw(t, "weekly"), count.Draw(t, "monthly")}
+		var all, good []Entry
+		at := sunday.Add(48 * time.Hour)
+		for _, gap := range rapid.SliceOfN(rapid.IntRange(1, 20_000), 0, 40).Draw(t, "minutes") {
+			at = at.Add(-time.Duration(gap) * time.Minute)
+			e := entryAt(at, "a", rapid.IntRange(0, 3).Draw(t, "suspect") == 0)
+			if rapid.IntRange(0, 9).Draw(t, "damaged") == 0 {
+				e.Damage = "gone"
+			}
+			if all = append(all, e); e.Good() && !at.After(sunday.Add(clockSlack)) {
+				good = append(good, e)
+			}
+		}
+		kept, keptOfGood := keptTimes(policy.judge(all, sunday)), keptTimes(policy.judge(good, sunday))
+		if len(good) > 0 && !slices.Contains(kept, good[0].Created) {
+			t.Fatal("the newest good backup went")
+		}
+		for _, e := range good {
+			if slices.Contains(kept, e.Created) != slices.Contains(keptOfGood, e.Created) {
+				t.Fatalf("a suspect, damaged or future backup changed the fate of %s", e.Created)
+			}
+		}
+		left := slices.DeleteFunc(all, func(e Entry) bool { return !slices.Contains(kept, e.Created) })
+		if again := keptTimes(policy.judge(left, sunday)); !slices.Equal(again, kept) {
+			t.Fatalf("a second prune leaves %v of %v", again, kept)
+		}
+	})
+}
+
+func TestPruneDeletesOnlyItsOwn(t *testing.T) {
+	dir, outside, old := t.TempDir(), t.TempDir(), time.Now().Add(-48*time.Hour)
+	write := func(path string, content []byte) {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600), os.Chtimes(path, old, old)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	backup := func(folder string, e Entry) string {
+		write(filepath.Join(folder, manifestFile), must(json.Marshal(e.Manifest)))
+		write(filepath.Join(folder, snapshotFile), []byte("x"))
+		return folder
+	}
+	at := func(hours int, cluster string) Entry {
+		return entryAt(old.Add(-time.Duration(hours)*time.Hour), cluster, false)
+	}
+	cut, newest, doomed, other, linked := at(0, "a"), at(1, "a"), at(2, "a"), at(3, "b"), at(4, "a")
+	stays := []string{
+		backup(dir+"/"+newest.ID, newest) + "/" + snapshotFile,
+		backup(dir+"/"+other.ID, other) + "/" + snapshotFile,
+		backup(dir+"/before-upgrade", at(5, "a")) + "/" + snapshotFile,
+		backup(outside+"/linked", linked) + "/" + snapshotFile,
+		dir + "/" + doomed.ID + "/notes.txt", dir + "/snapshot.db.zst", dir + "/theirs/snapshot.db.zst",
+		dir + "/20200101T000000Z-aaaa/theirs", dir + "/20200101T000000Z-bbbb/manifest.json", dir + "/20200101T000000Z-bbbb/snapshot.db.zst",
+	}
+	goes := []string{backup(dir+"/"+doomed.ID, doomed) + "/" + snapshotFile, dir + "/20200101T000000Z-aaaa/snapshot.db.zst.age.part"}
+	for _, file := range slices.Concat(stays, goes) {
+		write(file, []byte("x"))
+	}
+	write(backup(dir+"/"+cut.ID, cut)+"/"+snapshotFile, nil)
+	if err := os.Symlink(outside+"/linked", dir+"/"+linked.ID); err != nil {
+		t.Fatal(err)
+	}
+	must(Prune(t.Context(), store.Local(dir), PruneOptions{Policy: Policy{Last: 1}}, progress.Silent{}))
+	for _, file := range slices.Concat(stays, goes) {
+		if _, err := os.Stat(file); (err == nil) != slices.Contains(stays, file) {
+			t.Errorf("%s: %v", file, err)
+		}
+	}
+}
+
+func TestOnlyOurAbandonedPartsAreAborted(t *testing.T) {
+	var uploads []store.Upload
+	var aborted []string
+	for name, age := range map[string]time.Duration{
+		"20200101T000000Z-aaaa/snapshot.db.zst": 25 * time.Hour, "20200101T000000Z-aaaa/theirs": 25 * time.Hour, "20200101T000000Z-bbbb/snapshot.db.zst": time.Hour,
+		"theirs/snapshot.db.zst": 25 * time.Hour, "deeper/20200101T000000Z-aaaa/snapshot.db.zst": 25 * time.Hour, "snapshot.db.zst": 25 * time.Hour,
+	} {
+		uploads = append(uploads, store.Upload{Name: name, Began: sunday.Add(-age), Abort: func(context.Context) error { aborted = append(aborted, name); return nil }})
+	}
+	if err := (Pruning{Unfinished: judgeUnfinished(store.Local(t.TempDir()), nil, uploads, sunday)}).each(t.Context(), (*Verdict).delete); err != nil ||
+		!slices.Equal(aborted, []string{"20200101T000000Z-aaaa/snapshot.db.zst"}) {
+		t.Errorf("it aborted %v: %v", aborted, err)
+	}
+}
+
+func TestEveryClusterMustBeFresh(t *testing.T) {
+	ago := func(hours int, cluster string, suspect bool) Entry {
+		return entryAt(sunday.Add(-time.Duration(hours)*time.Hour), cluster, suspect)
+	}
+	for want, entries := range map[string][]Entry{
+		"<nil>":                           {ago(1, "a", false), ago(2, "b", false), ago(9, "a", false)},
+		"cluster b had its newest good":   {ago(1, "a", false), ago(3, "b", false)},
+		"cluster a had its newest good b": {ago(-48, "a", false), ago(0, "a", true), ago(3, "a", false)},
+		"cluster a has no good backup":    {ago(0, "a", true)},
+	} {
+		if got := fmt.Sprint(CheckAge(entries, 2*time.Hour, sunday)); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,171 @@
+// Package metrics reports how backups and drills went, to a file for the node exporter or to a Pushgateway.
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/push"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+)
+
+// The metrics' names. Alerts depend on them.
+const (
+	BackupAttempt   = "etcd_restore_backup_last_attempt_timestamp_seconds"
+	BackupSucceeded = "etcd_restore_backup_last_attempt_succeeded"
+	BackupSuspect   = "etcd_restore_backup_last_suspect"
+	BackupSuccess   = "etcd_restore_backup_last_success_timestamp_seconds"
+	BackupDuration  = "etcd_restore_backup_duration_seconds"
+	BackupSize      = "etcd_restore_backup_size_bytes"
+	BackupRevision  = "etcd_restore_backup_revision"
+	DrillSucceeded  = "etcd_restore_drill_last_attempt_succeeded"
+	DrillSuccess    = "etcd_restore_drill_last_success_timestamp_seconds"
+	DrillDuration   = "etcd_restore_drill_duration_seconds"
+)
+
+var help = map[string]string{
+	BackupAttempt:   "When the latest backup ended, well or not.",
+	BackupSucceeded: "1 if the latest backup exited 0.",
+	BackupSuspect:   "1 if the latest stored backup is suspect.",
+	BackupSuccess:   "When a backup that is not suspect last reached every store.",
+	BackupDuration:  "How long the last successful backup took.",
+	BackupSize:      "The stored size of the last successful backup.",
+	BackupRevision:  "The etcd revision of the last successful backup.",
+	DrillSucceeded:  "1 if the latest drill passed.",
+	DrillSuccess:    "When a drill last passed.",
+	DrillDuration:   "How long the last passed drill took.",
+}
+
+// Values are what one command has learnt. A metric that is left out keeps its earlier value, so a failure never erases the last success.
+type Values map[string]float64
+
+// Bool is 1 or 0.
+func Bool(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Now is the time as a metric.
+func Now() float64 { return float64(time.Now().Unix()) }
+
+// Sinks are where values go. Either may be "".
+type Sinks struct{ File, Pushgateway string }
+
+// Report goes on when the command was interrupted, since that is a failure to tell of.
+func (s Sinks) Report(ctx context.Context, values Values) error {
+	var errs []error
+	if s.File != "" {
+		if err := updateFile(s.File, values); err != nil {
+			errs = append(errs, fmt.Errorf("write the metrics to %s: %w", s.File, err))
+		}
+	}
+	if s.Pushgateway != "" {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
+		defer cancel()
+		pusher, err := newPusher(s.Pushgateway)
+		if err == nil {
+			// Add replaces only the metrics that it sends, and Push all of them.
+			err = pusher.Gatherer(registry(values)).AddContext(ctx)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("push the metrics: %w", err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func registry(values Values) *prometheus.Registry {
+	r := prometheus.NewRegistry()
+	for name, value := range values {
+		r.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help[name]}, func() float64 { return value }))
+	}
+	return r
+}
+
+// updateFile locks the folder, since a backup and a drill may share the file.
+func updateFile(path string, values Values) error {
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX) // Some filesystems have no locks.
+	merged, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	maps.Copy(merged, values)
+	return prometheus.WriteToTextfile(path, registry(merged))
+}
+
+// readFile refuses a file that is someone else's, since it would be replaced.
+func readFile(path string) (Values, error) {
+	values := Values{}
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return values, nil
+	} else if err != nil || !info.Mode().IsRegular() {
+		return nil, cmp.Or(err, errors.New("it is not a regular file"))
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(file)
+	for name, family := range families {
+		if !strings.HasPrefix(name, "etcd_restore_") {
+			err = errors.New(name)
+		} else if len(family.GetMetric()) == 1 {
+			values[name] = family.GetMetric()[0].GetGauge().GetValue()
+		}
+	}
+	if err != nil {
+		return nil, errors.New("it holds something other than these metrics; name a file of their own")
+	}
+	return values, nil
+}
+
+// CheckPushgateway returns an error for an address that Report could not use.
+func CheckPushgateway(address string) error {
+	_, err := newPusher(address)
+	return err
+}
+
+// newPusher takes a server's address, which may end in the gateway's own /metrics/job/NAME/LABEL/VALUE.
+func newPusher(address string) (*push.Pusher, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("give its address as http://HOST:PORT")
+	}
+	base, group, grouped := strings.Cut(strings.TrimSuffix(u.Path, "/"), "/metrics/job/")
+	labels := []string{"etcd-restore"}
+	if grouped {
+		labels = strings.Split(group, "/")
+	}
+	if len(labels)%2 == 0 || strings.HasSuffix(base, "/metrics/job") {
+		return nil, errors.New("after /metrics/job/NAME, labels and values come in pairs")
+	}
+	pusher := push.New((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimSuffix(base, "/metrics")}).String(), labels[0])
+	for i := 1; i < len(labels); i += 2 {
+		pusher.Grouping(labels[i], labels[i+1])
+	}
+	if password, ok := u.User.Password(); ok {
+		pusher.BasicAuth(u.User.Username(), password)
+	}
+	return pusher, pusher.Error()
+}

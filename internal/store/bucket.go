@@ -1,0 +1,208 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+)
+
+// bucket is one of any cloud.
+type bucket struct {
+	*blob.Bucket
+	name    string
+	timeout time.Duration
+	// s3 is nil on other clouds.
+	s3 *s3.Client
+	// createOnly makes an upload conditional, without which Google's client does not repeat a failed part.
+	createOnly bool
+}
+
+func openBucket(ctx context.Context, u *url.URL, o Options) (b *bucket, err error) {
+	b = &bucket{name: u.Host, timeout: cmp.Or(o.Timeout, 2*time.Minute), createOnly: u.Scheme == "gs"}
+	// The clients keep this context for renewing their credentials, also while a failed backup clears up.
+	switch ctx = context.WithoutCancel(ctx); u.Scheme {
+	case "s3":
+		b.Bucket, b.s3, err = openS3(ctx, u)
+	case "gs":
+		b.Bucket, err = openGoogle(ctx, u)
+	default:
+		b.Bucket, err = openAzure(ctx, u)
+	}
+	return b, err
+}
+
+func folderKey(name string) string { return strings.TrimPrefix(name+"/", "/") }
+
+// stat lists first, since some servers answer for a folder as if it were an empty file.
+func (b *bucket) stat(ctx context.Context, name string) (info Info, err error) {
+	var children []*blob.ListObject
+	err = b.persist(ctx, func(ctx context.Context, _ func()) (err error) {
+		children, _, err = b.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: folderKey(name), Delimiter: "/"})
+		return err
+	})
+	// A login that may only read can still open a file.
+	if len(children) > 0 || name == "" || err != nil && !errors.Is(err, fs.ErrPermission) {
+		return Info{Name: path.Base(name), IsDir: true}, err
+	}
+	attributes, err := b.attributes(ctx, name)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Name: path.Base(name), Size: attributes.Size, Modified: attributes.ModTime}, nil
+}
+
+func (b *bucket) attributes(ctx context.Context, name string) (attributes *blob.Attributes, err error) {
+	return attributes, b.persist(ctx, func(ctx context.Context, _ func()) (err error) {
+		attributes, err = b.Attributes(ctx, name)
+		return err
+	})
+}
+
+func (b *bucket) list(ctx context.Context, name string) (entries []Info, err error) {
+	err = b.persist(ctx, func(ctx context.Context, alive func()) error {
+		entries = nil
+		for objects := b.List(&blob.ListOptions{Prefix: folderKey(name), Delimiter: "/"}); ; alive() {
+			object, err := objects.Next(ctx)
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			// A key may be any text, and an entry must be one step down.
+			if child := strings.TrimSuffix(strings.TrimPrefix(object.Key, folderKey(name)), "/"); strings.Trim(child, ".") != "" && !strings.Contains(child, "/") {
+				entries = append(entries, Info{Name: child, IsDir: object.IsDir, Size: object.Size, Modified: object.ModTime})
+			}
+		}
+	})
+	return entries, err
+}
+
+const (
+	// S3 takes at most 10,000 parts, of at least 5 MiB. The clients hold each part in flight in memory.
+	smallestPart  = 5 << 20
+	mostParts     = 9000
+	partsInFlight = 4
+)
+
+func (b *bucket) write(ctx context.Context, name string, content *io.SectionReader, moved io.Writer) error {
+	options := &blob.WriterOptions{
+		ContentType: "application/octet-stream", IfNotExist: b.createOnly,
+		BufferSize: int(max(smallestPart, content.Size()/mostParts)), MaxConcurrency: partsInFlight,
+	}
+	return b.persist(ctx, func(ctx context.Context, alive func()) error {
+		// Ending the context is what abandons an upload.
+		ctx, abandon := context.WithCancel(ctx)
+		defer abandon()
+		writer, err := b.NewWriter(ctx, name, options)
+		if err != nil {
+			return err
+		}
+		if _, err = io.Copy(io.MultiWriter(writer, moved, pulse(alive)), io.NewSectionReader(content, 0, content.Size())); err != nil {
+			abandon()
+		}
+		closeErr := writer.Close()
+		if err == nil || errors.Is(err, io.ErrClosedPipe) {
+			err = cmp.Or(closeErr, err)
+		}
+		// An earlier attempt arrived, and only its answer was lost.
+		if gcerrors.Code(err) == gcerrors.FailedPrecondition {
+			if there, _ := b.Attributes(context.WithoutCancel(ctx), name); there != nil && there.Size == content.Size() {
+				return nil
+			}
+		}
+		return err
+	})
+}
+
+type pulse func()
+
+func (p pulse) Write(data []byte) (int, error) {
+	p()
+	return len(data), nil
+}
+
+func (b *bucket) remove(ctx context.Context, name string) error {
+	return b.persist(ctx, func(ctx context.Context, _ func()) error { return b.Delete(ctx, name) })
+}
+
+func (b *bucket) open(ctx context.Context, name string) (io.ReadCloser, error) {
+	d := &download{bucket: b, key: name}
+	d.ctx, d.stop = context.WithCancel(ctx)
+	if err := b.persist(ctx, d.connect); err != nil {
+		d.stop()
+		return nil, err
+	}
+	return d, nil
+}
+
+// download reads an object over as many connections as it takes.
+type download struct {
+	*bucket
+	ctx    context.Context
+	stop   func()
+	key    string
+	offset int64
+
+	body   *blob.Reader
+	hangUp func()
+}
+
+// connect gives the connection a context of its own, since it outlives the attempt.
+func (d *download) connect(attempt context.Context, _ func()) (err error) {
+	ctx, hangUp := context.WithCancel(d.ctx)
+	defer context.AfterFunc(attempt, hangUp)()
+	d.hangUp = hangUp
+	d.body, err = d.NewRangeReader(ctx, d.key, d.offset, -1, nil)
+	return err
+}
+
+func (d *download) Read(p []byte) (n int, err error) {
+	ended := false
+	err = d.persist(d.ctx, func(attempt context.Context, alive func()) (err error) {
+		if d.body == nil {
+			if err := d.connect(attempt, alive); err != nil {
+				return err
+			}
+		}
+		defer context.AfterFunc(attempt, d.hangUp)()
+		n, err = d.body.Read(p)
+		d.offset += int64(n)
+		if ended = d.offset >= d.body.Size(); n > 0 || ended || err == nil {
+			return nil
+		}
+		d.disconnect()
+		return fmt.Errorf("the connection broke: %v", err) //nolint:errorlint // A wrapped EOF would pass for the file's end.
+	})
+	switch {
+	case err != nil:
+		return 0, &fs.PathError{Op: "download", Path: d.key, Err: err}
+	case ended && n == 0:
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+func (d *download) disconnect() {
+	if d.body != nil {
+		d.hangUp()
+		_ = d.body.Close()
+		d.body = nil
+	}
+}
+
+func (d *download) Close() error {
+	d.disconnect()
+	d.stop()
+	return nil
+}

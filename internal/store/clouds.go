@@ -1,0 +1,32 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+
+	"gocloud.dev/blob"
+	_ "gocloud.dev/blob/azureblob" // It registers azblob://.
+	"gocloud.dev/blob/gcsblob"
+	"gocloud.dev/gcp"
+)
+
+func openAzure(ctx context.Context, u *url.URL) (*blob.Bucket, error) {
+	return blob.OpenBucket(ctx, (&url.URL{Scheme: u.Scheme, Host: u.Host, RawQuery: u.RawQuery}).String())
+}
+
+// openGoogle does without gocloud's URL opener, which prints to stdout and goes on when it finds no credentials.
+func openGoogle(ctx context.Context, u *url.URL) (*blob.Bucket, error) {
+	client := gcp.NewAnonymousHTTPClient(gcp.DefaultTransport())
+	if os.Getenv("STORAGE_EMULATOR_HOST") == "" {
+		credentials, err := gcp.DefaultCredentials(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("no Google credentials; set GOOGLE_APPLICATION_CREDENTIALS: %w", err)
+		}
+		if client, err = gcp.NewHTTPClient(gcp.DefaultTransport(), gcp.CredentialsTokenSource(credentials)); err != nil {
+			return nil, err
+		}
+	}
+	return gcsblob.OpenBucket(ctx, client, u.Host, nil)
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// PartSuffix ends the name of a file on this machine while it is being written.
+const PartSuffix = ".part"
+
+// disk is this machine's files. gocloud's driver for them syncs nothing.
+type disk struct{}
+
+func (disk) stat(_ context.Context, name string) (Info, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Name: info.Name(), IsDir: info.IsDir(), Size: info.Size(), Modified: info.ModTime()}, nil
+}
+
+func (d disk) list(ctx context.Context, name string) ([]Info, error) {
+	children, err := os.ReadDir(name)
+	var entries []Info
+	for _, child := range children {
+		// What has gone meanwhile, or is a link to nowhere, still has a name.
+		info, _ := d.stat(ctx, filepath.Join(name, child.Name()))
+		info.Name, info.Link = child.Name(), child.Type()&os.ModeSymlink != 0
+		entries = append(entries, info)
+	}
+	return entries, err
+}
+
+func (disk) open(_ context.Context, name string) (io.ReadCloser, error) { return os.Open(name) }
+
+func (d disk) write(ctx context.Context, name string, content *io.SectionReader, moved io.Writer) (err error) {
+	dir, draft := filepath.Dir(name), name+PartSuffix
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = d.remove(ctx, draft)
+		}
+	}()
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	if _, err = io.CopyBuffer(io.MultiWriter(file, moved), io.NewSectionReader(content, 0, content.Size()), make([]byte, 1<<20)); err == nil {
+		err = file.Sync()
+	}
+	if err = cmp.Or(context.Cause(ctx), err, file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, name); err != nil {
+		return err
+	}
+	return cmp.Or(syncDir(dir), syncDir(filepath.Dir(dir)))
+}
+
+// remove syncs, so that after a power cut no manifest comes back without its files.
+func (disk) remove(_ context.Context, name string) error {
+	dir := filepath.Dir(name)
+	err := os.Remove(name)
+	if err == nil {
+		err = syncDir(dir)
+	}
+	_ = syscall.Rmdir(dir)
+	return err
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	// Some network filesystems cannot sync a folder.
+	if err = dir.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		err = nil
+	}
+	return cmp.Or(err, dir.Close())
+}

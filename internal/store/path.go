@@ -1,0 +1,254 @@
+// Package store reads and writes files in a folder or a bucket, in the same way.
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Path is a file or a folder, on this machine or in a bucket. An error about one that does not exist wraps fs.ErrNotExist.
+type Path struct {
+	driver driver
+	// name is a path on this machine, or a key.
+	name string
+	// bucket is nil for this machine.
+	bucket *url.URL
+}
+
+// Info describes an entry of a folder.
+type Info struct {
+	Name     string
+	IsDir    bool
+	Size     int64
+	Modified time.Time
+	// Link is true of a symbolic link. The other fields describe what it leads to.
+	Link bool
+}
+
+// Upload is a file that a bucket has received parts of. It takes room, and no listing shows it.
+type Upload struct {
+	// Name is relative to the folder that was asked about.
+	Name  string
+	Began time.Time
+	Abort func(context.Context) error
+}
+
+type driver interface {
+	stat(ctx context.Context, name string) (Info, error)
+	list(ctx context.Context, name string) ([]Info, error)
+	open(ctx context.Context, name string) (io.ReadCloser, error)
+	write(ctx context.Context, name string, content *io.SectionReader, moved io.Writer) error
+	remove(ctx context.Context, name string) error
+}
+
+// Options apply to buckets.
+type Options struct {
+	// Timeout is how long a request may move no data. The default is two minutes.
+	Timeout time.Duration
+}
+
+// ErrLocation marks a location that is spelled wrongly.
+var ErrLocation = errors.New("it is not a store")
+
+// IsURL tells a bucket's location from a folder's.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
+
+// Local returns a path on this machine.
+func Local(name string) Path { return Path{driver: disk{}, name: name} }
+
+// Parse takes a path, or a URL of file, s3, gs or azblob. It reads credentials, and does not yet contact the bucket.
+func Parse(ctx context.Context, location string, o Options) (Path, error) {
+	if !IsURL(location) {
+		return Local(location), nil
+	}
+	u, err := parseURL(location)
+	if err != nil {
+		return Path{}, fmt.Errorf("%s: %w: %w", Label(location), ErrLocation, err)
+	}
+	if u.Scheme == "file" {
+		return Local(u.Path), nil
+	}
+	b, err := openBucket(ctx, u, o)
+	if err != nil {
+		return Path{}, fmt.Errorf("%s: %w", Label(location), err)
+	}
+	return Path{driver: b, name: strings.Trim(path.Clean("/"+u.Path), "/"), bucket: u}, nil
+}
+
+// parameters are all that a URL may have. None is a secret, since locations are printed and journalled.
+var parameters = map[string][]string{
+	"file":   nil,
+	"s3":     {"endpoint", "region", "profile", "use_path_style", "ca", "ssetype", "kmskeyid"},
+	"gs":     nil,
+	"azblob": {"storage_account", "domain", "protocol", "localemu"},
+}
+
+func parseURL(location string) (*url.URL, error) {
+	u, err := url.Parse(location)
+	if err != nil {
+		return nil, errors.New("the URL is malformed; write a % as %25")
+	}
+	allowed, known := parameters[u.Scheme]
+	query, err := url.ParseQuery(u.RawQuery)
+	switch {
+	case !known:
+		return nil, errors.New("a URL starts with s3://, gs://, azblob:// or file://")
+	case u.User != nil || strings.Contains(query.Get("endpoint"), "@"):
+		return nil, errors.New("credentials go in the cloud's usual variables or files, not in the URL")
+	case (u.Host == "") != (u.Scheme == "file") || u.Port() != "":
+		return nil, errors.New("the bucket's name comes after the two slashes, and a server's address goes in ?endpoint=; a folder is file:///PATH")
+	case err != nil || u.Fragment != "":
+		return nil, errors.New("its parameters are malformed; join them with &, and write a # as %23")
+	}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		if !slices.Contains(allowed, name) {
+			return nil, fmt.Errorf("%s:// has no parameter %q; it has: %s", u.Scheme, name, cmp.Or(strings.Join(allowed, ", "), "none"))
+		}
+		if len(query[name]) > 1 {
+			return nil, fmt.Errorf("the parameter %s is given more than once", name)
+		}
+	}
+	return u, nil
+}
+
+// Label is a location without its parameters, and without anything that might be a password.
+func Label(location string) string {
+	scheme, rest, isURL := strings.Cut(location, "://")
+	if !isURL {
+		return location
+	}
+	rest, _, _ = strings.Cut(rest, "?")
+	return scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
+}
+
+// String is the location, which Parse takes again.
+func (p Path) String() string {
+	if p.bucket == nil {
+		return p.name
+	}
+	u := *p.bucket
+	u.Path, u.RawPath = strings.TrimSuffix("/"+p.name, "/"), ""
+	return u.String()
+}
+
+// Label names the path in messages.
+func (p Path) Label() string { return Label(p.String()) }
+
+// OnDisk returns the path on this machine, or "" if it is in a bucket.
+func (p Path) OnDisk() string {
+	if p.bucket != nil {
+		return ""
+	}
+	return p.name
+}
+
+// Same reports whether two paths are spelled alike, once those on this machine are made absolute.
+func (p Path) Same(other Path) bool {
+	if p.bucket != nil || other.bucket != nil {
+		return p.String() == other.String()
+	}
+	ours, _ := filepath.Abs(p.name)
+	theirs, _ := filepath.Abs(other.name)
+	return ours == theirs
+}
+
+// Join returns a path in this folder.
+func (p Path) Join(name string) Path {
+	p.name = path.Join(p.name, name)
+	return p
+}
+
+// Dir returns the folder that the path is in.
+func (p Path) Dir() Path {
+	if p.name = path.Dir(path.Clean(p.name)); p.name == "." && p.bucket != nil {
+		p.name = ""
+	}
+	return p
+}
+
+// Base returns the last element.
+func (p Path) Base() string { return path.Base(p.name) }
+
+func (p Path) failed(op string, err error) error {
+	if err == nil || p.bucket == nil {
+		return err
+	}
+	return &fs.PathError{Op: op, Path: p.Label(), Err: err}
+}
+
+// Stat describes the path. In a bucket, a folder exists while it holds something.
+func (p Path) Stat(ctx context.Context) (Info, error) {
+	info, err := p.driver.stat(ctx, p.name)
+	return info, p.failed("look at", err)
+}
+
+// List returns a folder's entries, in order of name.
+func (p Path) List(ctx context.Context) ([]Info, error) {
+	entries, err := p.driver.list(ctx, p.name)
+	slices.SortFunc(entries, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
+	return entries, p.failed("list", err)
+}
+
+// Open reads a file. A download that breaks goes on from where it was.
+func (p Path) Open(ctx context.Context) (io.ReadCloser, error) {
+	reader, err := p.driver.open(ctx, p.name)
+	return reader, p.failed("open", err)
+}
+
+// ReadAll returns a file, or its first bytes if it is longer than the limit.
+func (p Path) ReadAll(ctx context.Context, limit int64) ([]byte, error) {
+	reader, err := p.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = reader.Close() }()
+	return io.ReadAll(io.LimitReader(reader, limit))
+}
+
+// Write makes a private file that appears whole and durable, or not at all. What it sends is also written to moved.
+func (p Path) Write(ctx context.Context, content *io.SectionReader, moved io.Writer) error {
+	return p.failed("write", p.driver.write(ctx, p.name, content, moved))
+}
+
+// WriteBytes is Write for a small file.
+func (p Path) WriteBytes(ctx context.Context, content []byte) error {
+	return p.Write(ctx, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))), io.Discard)
+}
+
+// Remove deletes a file. One that is gone already is no error. On this machine its folder goes too, once that is empty, as in a bucket.
+func (p Path) Remove(ctx context.Context) error {
+	if err := p.driver.remove(ctx, p.name); !errors.Is(err, fs.ErrNotExist) {
+		return p.failed("delete", err)
+	}
+	return nil
+}
+
+// Held says why the bucket would keep a file whatever we do, or "".
+func (p Path) Held(ctx context.Context) (string, error) {
+	if b, ok := p.driver.(*bucket); ok {
+		reason, err := b.held(ctx, p.name)
+		return reason, p.failed("look at", err)
+	}
+	return "", nil
+}
+
+// Uploads lists the unfinished ones under a folder. Only S3 keeps such parts for ever.
+func (p Path) Uploads(ctx context.Context) ([]Upload, error) {
+	if b, ok := p.driver.(*bucket); ok && b.s3 != nil {
+		uploads, err := b.uploads(ctx, p.name)
+		return uploads, p.failed("list the unfinished uploads in", err)
+	}
+	return nil, nil
+}

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/logging"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/s3blob"
+)
+
+// openS3 takes gocloud's parameters and one more, ca: two stores of one backup may each have an authority of their own.
+func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
+	query := u.Query()
+	wrong := func(name, want string) error {
+		return fmt.Errorf("%w: %s is %q, and must be %s", ErrLocation, name, query.Get(name), want)
+	}
+	load := []func(*config.LoadOptions) error{
+		config.WithRegion(query.Get("region")), config.WithDefaultRegion("us-east-1"), config.WithSharedConfigProfile(query.Get("profile")),
+		config.WithLogger(logging.Nop{}),
+		config.WithRetryer(func() aws.Retryer {
+			return retry.NewStandard(func(o *retry.StandardOptions) { o.RateLimiter, o.MaxBackoff = ratelimit.None, 2*time.Second })
+		}),
+	}
+	if query.Has("ca") {
+		bundle, err := os.ReadFile(query.Get("ca"))
+		if err != nil {
+			return nil, nil, fmt.Errorf("%w: ca: %v", ErrLocation, err) //nolint:errorlint // It is not the store that does not exist.
+		}
+		load = append(load, config.WithCustomCABundle(bytes.NewReader(bundle)))
+	}
+	pathStyle, err := strconv.ParseBool(cmp.Or(query.Get("use_path_style"), "false"))
+	if err != nil {
+		return nil, nil, wrong("use_path_style", "true or false")
+	}
+	if endpoint, err := url.Parse(query.Get("endpoint")); query.Has("endpoint") && (err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https") {
+		return nil, nil, wrong("endpoint", "https://HOST[:PORT]")
+	}
+	options := s3blob.Options{EncryptionType: types.ServerSideEncryption(query.Get("ssetype")), KMSEncryptionID: query.Get("kmskeyid")}
+	if options.KMSEncryptionID != "" {
+		options.EncryptionType = cmp.Or(options.EncryptionType, types.ServerSideEncryptionAwsKms)
+	}
+	if query.Has("ssetype") && !slices.Contains(options.EncryptionType.Values(), options.EncryptionType) {
+		return nil, nil, wrong("ssetype", "AES256 or aws:kms")
+	}
+	settings, err := config.LoadDefaultConfig(ctx, load...)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Object Lock takes no upload without a checksum. The default sends one, and AWS_REQUEST_CHECKSUM_CALCULATION can turn that off.
+	options.RequestChecksumCalculation = settings.RequestChecksumCalculation
+	client := s3.NewFromConfig(settings, func(o *s3.Options) {
+		if o.UsePathStyle = pathStyle; query.Has("endpoint") {
+			o.BaseEndpoint = aws.String(query.Get("endpoint"))
+		}
+	})
+	b, err := s3blob.OpenBucket(ctx, client, u.Host, &options)
+	return b, client, err
+}
+
+// held looks for Object Lock. Deleting a locked object would succeed, and only hide it behind a marker.
+func (b *bucket) held(ctx context.Context, name string) (string, error) {
+	if b.s3 == nil {
+		return "", nil
+	}
+	attributes, err := b.attributes(ctx, name)
+	var head s3.HeadObjectOutput
+	switch {
+	case err != nil || !attributes.As(&head):
+		return "", err
+	case head.ObjectLockLegalHoldStatus == types.ObjectLockLegalHoldStatusOn:
+		return "it is under a legal hold", nil
+	case aws.ToTime(head.ObjectLockRetainUntilDate).After(time.Now()):
+		return "Object Lock holds it until " + head.ObjectLockRetainUntilDate.UTC().Format(time.RFC3339), nil
+	}
+	return "", nil
+}
+
+func (b *bucket) uploads(ctx context.Context, name string) (uploads []Upload, err error) {
+	err = b.persist(ctx, func(ctx context.Context, alive func()) error {
+		uploads = nil
+		for pages := s3.NewListMultipartUploadsPaginator(b.s3, &s3.ListMultipartUploadsInput{Bucket: &b.name, Prefix: aws.String(folderKey(name))}); pages.HasMorePages(); alive() {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return err
+			}
+			for _, upload := range page.Uploads {
+				abort := func(ctx context.Context, _ func()) error {
+					_, err := b.s3.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: upload.Key, UploadId: upload.UploadId})
+					return err
+				}
+				if relative, under := strings.CutPrefix(aws.ToString(upload.Key), folderKey(name)); under {
+					uploads = append(uploads, Upload{Name: relative, Began: aws.ToTime(upload.Initiated), Abort: func(ctx context.Context) error { return b.persist(ctx, abort) }})
+				}
+			}
+		}
+		return nil
+	})
+	return uploads, err
+}

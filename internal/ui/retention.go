@@ -1,0 +1,89 @@
+package ui
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/drill"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// Pruning gives the reason for each backup.
+func Pruning(pruning backup.Pruning) string {
+	var p page
+	rows := [][]string{{"BACKUP", "CLUSTER", "ACTION", "REASON"}}
+	for _, v := range slices.Concat(pruning.Backups, pruning.Unfinished) {
+		action, cluster := map[bool]string{true: "keep", false: "delete"}[v.Keep], fmt.Sprintf("%.8s", v.Cluster)
+		if cluster == "" {
+			cluster = "(unfinished)"
+		}
+		rows = append(rows, []string{path.Base(store.Label(v.Location)), cluster, action, strings.Join(v.Reasons, ", ")})
+	}
+	p.table(rows)
+	p.pruned(pruning)
+	return p.String()
+}
+
+func (p *page) pruned(pruning backup.Pruning) {
+	deleted := func(verdicts []backup.Verdict) (n int64) {
+		for _, v := range verdicts {
+			if !v.Keep {
+				n++
+			}
+		}
+		return n
+	}
+	text := fmt.Sprintf("%d of %s in %s", deleted(pruning.Backups), count(int64(len(pruning.Backups)), "backup"), store.Label(pruning.Store))
+	if n := deleted(pruning.Unfinished); n > 0 {
+		text += ", and " + count(n, "abandoned upload")
+	}
+	if pruning.DryRun {
+		p.line("This was a dry run. It would delete %s.", text)
+	} else {
+		p.line("Deleted %s.", text)
+	}
+}
+
+// Aftermath is what a backup did beside storing itself.
+func Aftermath(t backup.Taken) string {
+	var p page
+	if d := t.Drill; d != nil {
+		p.line("The drill passed: etcd served %s after %.1f s.", count(d.Keys, "key"), d.Seconds)
+	}
+	for _, pruning := range t.Pruned {
+		p.pruned(pruning)
+	}
+	return p.String()
+}
+
+// Accepted says what accept did.
+func Accepted(e backup.Entry, dryRun bool) string {
+	var p page
+	switch {
+	case len(e.Accepted) == 0:
+		p.line("%s is not suspect, so there is nothing to accept.", e.Location)
+	case dryRun:
+		p.line("This was a dry run. It would let %s count as good.", e.Location)
+	default:
+		p.line("%s counts as good, and later backups are compared with it.", e.Location)
+	}
+	for _, reason := range e.Accepted {
+		p.field("Although", reason)
+	}
+	return p.String()
+}
+
+// Drill is one that passed.
+func Drill(b backup.Brief, r drill.Result, now time.Time) string {
+	var p page
+	p.line("%s passed its drill: etcd started on it, and served every key.", b.Location)
+	p.brief(b, now)
+	p.field("Read", fmt.Sprintf("%s, %s", count(r.Keys, "key"), size(r.Bytes)))
+	p.field("Time", fmt.Sprintf("%.1f s: %.1f to fetch and verify, %.1f to restore, %.1f to start, %.1f to read",
+		r.Seconds, max(r.Seconds-r.RestoreSeconds-r.StartSeconds-r.ReadSeconds, 0), r.RestoreSeconds, r.StartSeconds, r.ReadSeconds))
+	return p.String()
+}

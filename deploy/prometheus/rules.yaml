@@ -1,0 +1,36 @@
+# For an hourly backup and a weekly drill.
+groups:
+- name: etcd-restore
+  rules:
+  - alert: EtcdBackupStale
+    # The second half is a schedule that has never succeeded.
+    expr: |
+      time() - etcd_restore_backup_last_success_timestamp_seconds > 3 * 3600
+      or etcd_restore_backup_last_attempt_timestamp_seconds unless etcd_restore_backup_last_success_timestamp_seconds
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: There is no good etcd backup from the last 3 hours.
+  - alert: EtcdBackupFailing
+    expr: etcd_restore_backup_last_attempt_succeeded == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The latest etcd backup failed. Read its log.
+  - alert: EtcdBackupSuspect
+    expr: etcd_restore_backup_last_suspect == 1
+    labels: {severity: warning}
+    annotations:
+      summary: The latest etcd backup is suspect. etcd-restore list says why.
+  - alert: EtcdBackupMetricsMissing
+    expr: absent(etcd_restore_backup_last_attempt_timestamp_seconds)
+    for: 2h
+    labels: {severity: critical}
+    annotations:
+      summary: No etcd backup reports at all.
+  - alert: EtcdDrillFailing
+    expr: etcd_restore_drill_last_attempt_succeeded == 0 or time() - etcd_restore_drill_last_success_timestamp_seconds > 8 * 86400
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The latest drill of an etcd backup failed, or none has passed for 8 days.

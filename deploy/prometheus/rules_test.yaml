@@ -1,0 +1,46 @@
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+- name: hourly successes are quiet
+  interval: 1m
+  input_series:
+  - {series: etcd_restore_backup_last_success_timestamp_seconds, values: 0+60x300}
+  - {series: etcd_restore_backup_last_attempt_timestamp_seconds, values: 0+60x300}
+  - {series: etcd_restore_backup_last_attempt_succeeded, values: 1+0x300}
+  - {series: etcd_restore_backup_last_suspect, values: 0+0x300}
+  - {series: etcd_restore_drill_last_attempt_succeeded, values: 1+0x300}
+  - {series: etcd_restore_drill_last_success_timestamp_seconds, values: 0+0x300}
+  promql_expr_test:
+  - {expr: ALERTS, eval_time: 5h, exp_samples: []}
+
+- name: one cluster's schedule stops, and another's has never succeeded
+  interval: 1m
+  input_series:
+  - {series: 'etcd_restore_backup_last_success_timestamp_seconds{cluster="stopped"}', values: 0+0x300}
+  - {series: 'etcd_restore_backup_last_attempt_timestamp_seconds{cluster="stopped"}', values: 0+0x300}
+  - {series: 'etcd_restore_backup_last_attempt_timestamp_seconds{cluster="new"}', values: 0+60x300}
+  - {series: 'etcd_restore_backup_last_attempt_succeeded{cluster="new"}', values: 0+0x300}
+  promql_expr_test:
+  - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+    eval_time: 2h
+    exp_samples:
+    - {labels: '{alertname="EtcdBackupStale", cluster="new"}', value: 1}
+    - {labels: '{alertname="EtcdBackupFailing", cluster="new"}', value: 1}
+  - expr: count by (cluster) (ALERTS{alertname="EtcdBackupStale", alertstate="firing"})
+    eval_time: 3h15m
+    exp_samples:
+    - {labels: '{cluster="new"}', value: 1}
+    - {labels: '{cluster="stopped"}', value: 1}
+
+- name: a suspect backup, a failed drill, and no report of attempts
+  interval: 1m
+  input_series:
+  - {series: etcd_restore_backup_last_suspect, values: 1+0x300}
+  - {series: etcd_restore_drill_last_attempt_succeeded, values: 0+0x300}
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 3h
+    exp_samples:
+    - {labels: '{alertname="EtcdBackupSuspect"}', value: 1}
+    - {labels: '{alertname="EtcdDrillFailing"}', value: 1}
+    - {labels: '{alertname="EtcdBackupMetricsMissing"}', value: 1}

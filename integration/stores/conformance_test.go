@@ -1,0 +1,161 @@
+//go:build stores
+
+package stores
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/integration/servers"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// TestConformance holds every kind of store to the same behaviour.
+func TestConformance(t *testing.T) {
+	s3, _ := servers.S3(t)
+	buckets := map[string]servers.Bucket{"folder": servers.Folder(t), "s3": s3, "azure": servers.Azure(t), "gcs": servers.Google(t)}
+	for _, bucket := range buckets {
+		for _, variable := range bucket.Env {
+			name, value, _ := strings.Cut(variable, "=")
+			t.Setenv(name, value)
+		}
+	}
+	// The clients spend most of a fault waiting, so the stores take theirs side by side.
+	done := make(chan struct{})
+	for kind, bucket := range buckets {
+		go func() {
+			defer func() { done <- struct{}{} }()
+			for _, c := range []struct {
+				name string
+				run  func(*testing.T, servers.Bucket)
+			}{{"files", files}, {"a schedule", schedule}, {"a broken connection", brokenConnection}, {"lost in mid-upload", lostInMidUpload}} {
+				t.Run(kind+"/"+c.name, func(t *testing.T) { c.run(t, bucket) })
+			}
+		}()
+	}
+	for range buckets {
+		<-done
+	}
+}
+
+func open(t *testing.T, location string) store.Path {
+	return must(store.Parse(t.Context(), location, store.Options{}))
+}
+
+func files(t *testing.T, b servers.Bucket) {
+	ctx, dir := t.Context(), open(t, b.URL("files"))
+	for _, name := range []string{"a/one", "a/it's two & more", "ab/three", "four"} {
+		check(t, dir.Join(name).WriteBytes(ctx, []byte(name)))
+	}
+	names := func(p store.Path) (names []string) {
+		for _, entry := range must(p.List(ctx)) {
+			if names = append(names, entry.Name); entry.IsDir {
+				names[len(names)-1] += "/"
+			} else if entry.Size == 0 || time.Since(entry.Modified).Abs() > time.Hour {
+				t.Errorf("got %+v", entry)
+			}
+		}
+		return names
+	}
+	if got := names(dir); !slices.Equal(got, []string{"a/", "ab/", "four"}) {
+		t.Errorf("the folder holds %q", got)
+	}
+	again := open(t, dir.Join("a/it's two & more").String())
+	if got := must(again.ReadAll(ctx, 100)); string(got) != "a/it's two & more" || must(again.Stat(ctx)).IsDir || !must(again.Dir().Stat(ctx)).IsDir {
+		t.Errorf("%s holds %q", again, got)
+	}
+	check(t, errors.Join(again.Remove(ctx), again.Remove(ctx)))
+	_, statErr := again.Stat(ctx)
+	if _, err := again.Open(ctx); !errors.Is(err, fs.ErrNotExist) || !errors.Is(statErr, fs.ErrNotExist) || !slices.Equal(names(dir.Join("a")), []string{"one"}) {
+		t.Errorf("after its removal: %v, %v", err, statErr)
+	}
+}
+
+// schedule is a store's life, as the commands see it.
+func schedule(t *testing.T, b servers.Bucket) {
+	o, at := newOperator(t, b.Env...), b.URL("schedule")
+	identity, recipient := newKey(t)
+	o.run(3, "list", at, "--max-age", "2h").says("holds no backup")
+	first := o.backup(0, "--to", at)
+	if warned := strings.Contains(first.Stderr, "every Secret and the cluster's CA keys"); warned != (b.Link != nil) {
+		t.Errorf("the warning about encryption: %s", first.Result)
+	}
+	theirs := open(t, first.location()).Join("notes.txt")
+	check(t, theirs.WriteBytes(t.Context(), []byte("not ours")))
+	o.run(0, "verify", first.location()).says("is sound")
+
+	second := o.backup(0, "--to", at, "--recipient", recipient, "--drill", "--keep-last", "2").says("The drill passed", "Deleted 0 of 2").location()
+	o.run(0, "list", at, "--max-age", "2h").says("encrypted")
+	o.run(3, "list", at, "--max-age", "1ms").says("which is over 1ms")
+	o.run(0, "verify", at).says(second, "its content was not read")
+	o.run(3, "inspect", at).says("no private key was given", recipient)
+	o.run(0, "drill", at, "--identity", identity).says(second + " passed its drill")
+	o.run(0, "extract", second, "--to", t.TempDir(), "-i", identity).says("among them private keys")
+	o.run(0, "verify", open(t, second).Join("snapshot.db.zst.age").String(), "-i", identity).says("is sound")
+	o.run(0, "restore", at, "--node", "master-0", "--dry-run", "-i", identity).says("Checks: passed")
+
+	abandoned, running := open(t, at).Join("20200101T000000Z-abcd/snapshot.db.zst"), open(t, at).Join(time.Now().UTC().Format("20060102T150405Z")+"-abcd/snapshot.db.zst")
+	check(t, errors.Join(abandoned.WriteBytes(t.Context(), []byte("half")), running.WriteBytes(t.Context(), []byte("half"))))
+	o.run(2, "prune", at).says("no rule")
+	o.run(0, "prune", at, "--keep-last", "1", "--dry-run").says("the newest good backup, last 1 of 1", "no rule keeps it", "would delete 1 of 2")
+	if got := o.list(at); !slices.Equal(got, []string{second, first.location()}) {
+		t.Fatalf("after a dry run the store holds %v", got)
+	}
+	o.run(0, "prune", at, "--keep-last", "1")
+	if got := o.list(at); !slices.Equal(got, []string{second}) || len(must(theirs.Dir().List(t.Context()))) != 1 {
+		t.Errorf("the store holds %v, and the pruned folder %v", got, must(theirs.Dir().List(t.Context())))
+	}
+	// An old name alone does not make an upload abandoned: its files are new.
+	for _, file := range []store.Path{theirs, abandoned, running} {
+		must(file.Stat(t.Context()))
+	}
+}
+
+func brokenConnection(t *testing.T, b servers.Bucket) {
+	if b.Link == nil {
+		return
+	}
+	file, content := open(t, b.URL("broken/file")), random(ballast)
+	struck := b.Link.Break(servers.Blip, 7<<20)
+	check(t, file.Write(t.Context(), io.NewSectionReader(bytes.NewReader(content), 0, ballast), io.Discard))
+	<-struck
+	struck = b.Link.Break(servers.Blip, 7<<20)
+	if got := must(file.ReadAll(t.Context(), 2*ballast)); !bytes.Equal(got, content) {
+		t.Errorf("%d bytes came back, which are not the %d that were sent", len(got), ballast)
+	}
+	<-struck
+}
+
+// lostInMidUpload has a second store, which must get its copy whatever becomes of the first.
+func lostInMidUpload(t *testing.T, b servers.Bucket) {
+	if b.Link == nil {
+		return
+	}
+	o, at, second := newOperator(t, b.Env...), b.URL("lost"), t.TempDir()
+	earlier := o.backup(0, "--to", at).location()
+	for _, fault := range []servers.Fault{servers.Gone, servers.Frozen} {
+		b.Link.Break(fault, 7<<20)
+		copied := o.backup(1, "--to", at, "--to", second, "--keep-last", "1", "--store-timeout", "2s").says("the copy in "+store.Label(at)+" failed", "nothing was pruned")
+		o.run(0, "verify", copied.location())
+	}
+	o.run(1, "verify", earlier, "--store-timeout", "500ms").says("this says nothing about the backup")
+
+	struck := b.Link.Break(servers.Frozen, 7<<20)
+	killed := o.command("backup", "--node", "master-0", "--to", at)
+	killed.Env = append(killed.Env, "TMPDIR="+t.TempDir())
+	check(t, killed.Start())
+	<-struck
+	_, _ = killed.Process.Kill(), killed.Wait()
+
+	b.Link.Break(servers.Healthy, 0)
+	if got := o.list(at); !slices.Equal(got, []string{earlier}) || len(o.list(second)) != 2 {
+		t.Errorf("the store lists %v, and the second %v", got, o.list(second))
+	}
+	o.run(0, "verify", at).says("is sound")
+}

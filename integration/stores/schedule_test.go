@@ -1,0 +1,113 @@
+//go:build stores
+
+package stores
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/integration/servers"
+)
+
+func TestASharedStoreThroughAShrinkAndARestore(t *testing.T) {
+	t.Parallel()
+	ours, theirs, at := newOperator(t), newOperator(t), t.TempDir()
+	ours.cluster = must(sandbox.Start(t.Context(), sandbox.Options{Masters: 1}))
+	defer func() { _ = ours.cluster.Close() }()
+	for i := range 60 {
+		must(ours.cluster.Nodes[0].Etcd().Put(t.Context(), fmt.Sprint("/many/", i), "x"))
+	}
+	other := theirs.backup(0, "--to", at).location()
+	good := ours.backup(0, "--to", at).location()
+	id := regexp.MustCompile(`Cluster +(\S{8})`).FindStringSubmatch(ours.run(0, "verify", good).Stdout)[1]
+	ours.run(3, "verify", at).says("more than one cluster", "--cluster")
+	ours.run(3, "verify", other, "--cluster", id)
+
+	ours.run(0, "restore", at, "--cluster", id, "--node", "master-0", "--yes")
+	good = ours.backup(0, "--to", at, "--keep-last", "1").says("Deleted 1 of 2").location()
+
+	must(ours.cluster.Nodes[0].Etcd().Delete(t.Context(), "/many/", clientv3.WithPrefix()))
+	ours.backup(0, "--to", at, "--keep-last", "1").says("nothing is pruned after a suspect backup")
+	shrunk := ours.backup(0, "--to", at, "--keep-last", "1").location()
+	ours.run(0, "prune", at, "--keep-last", "1")
+	if got := ours.list(at); !slices.Equal(got, []string{shrunk, good, other}) {
+		t.Fatalf("the store holds %v", got)
+	}
+	ours.run(3, "accept", at).says("not one backup")
+	ours.run(0, "accept", shrunk, "--dry-run")
+	ours.run(0, "verify", at, "--cluster", id).says(good + " is sound")
+	ours.run(0, "accept", shrunk).says("counts as good")
+	latest := ours.backup(0, "--to", at, "--keep-last", "1").location()
+	if got := ours.list(at); !slices.Equal(got, []string{latest, other}) || len(must(os.ReadDir(at))) != 2 {
+		t.Errorf("the store holds %v, in %v", got, must(os.ReadDir(at)))
+	}
+}
+
+func TestADrillComparesWithTheManifest(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	folder := o.backup(0, "--to", t.TempDir()).location()
+	manifest := must(os.ReadFile(folder + "/manifest.json"))
+	check(t, os.WriteFile(folder+"/manifest.json", bytes.Replace(manifest, []byte(`"keys": `), []byte(`"keys": 9`), 1), 0o600))
+	o.run(3, "drill", folder).says("the drill failed", "the manifest says 9")
+}
+
+func TestAFailureKeepsTheLastSuccess(t *testing.T) {
+	t.Parallel()
+	file, gateway, at := t.TempDir()+"/etcd.prom", servers.Pushgateway(t), t.TempDir()
+	o := newOperator(t, "ETCD_RESTORE_METRICS_FILE="+file, "ETCD_RESTORE_PUSHGATEWAY="+gateway+"/metrics/job/etcd/cluster/prod")
+	expect := func(want map[string]string) (lastSuccess string) {
+		t.Helper()
+		response := must(http.Get(gateway + "/metrics"))
+		defer func() { _ = response.Body.Close() }()
+		for labels, text := range map[string][]byte{"": must(os.ReadFile(file)), `\{cluster="prod",instance="",job="etcd"\}`: must(io.ReadAll(response.Body))} {
+			for name, value := range want {
+				if !regexp.MustCompile(`(?m)^etcd_restore_` + name + labels + ` ` + value + `$`).Match(text) {
+					t.Errorf("%s%s is not %s in:\n%s", name, labels, value, regexp.MustCompile(`(?m)^etcd_.*\n`).FindAll(text, -1))
+				}
+			}
+		}
+		return regexp.QuoteMeta(string(regexp.MustCompile(`(?m)^etcd_restore_backup_last_success_timestamp_seconds (.*)`).FindSubmatch(must(os.ReadFile(file)))[1]))
+	}
+	const recent, large = `1\.\d+e\+09`, `1\.\d+e\+07`
+	o.backup(0, "--to", at, "--drill")
+	success := expect(map[string]string{
+		"backup_last_success_timestamp_seconds": recent, "backup_last_attempt_succeeded": "1", "backup_size_bytes": large, "backup_revision": `[1-9]\d+`,
+		"backup_duration_seconds": `\d+\.\d+`, "drill_last_success_timestamp_seconds": recent, "drill_last_attempt_succeeded": "1",
+	})
+	o.backup(1, "--to", at, "--to", file+"/not-a-folder")
+	o.run(3, "drill", at+"/absent")
+	expect(map[string]string{
+		"backup_last_success_timestamp_seconds": success, "backup_last_attempt_succeeded": "0", "backup_size_bytes": large,
+		"drill_last_success_timestamp_seconds": recent, "drill_last_attempt_succeeded": "0",
+	})
+
+	lint := exec.Command(servers.Tool(t, "promtool"), "check", "metrics")
+	lint.Stdin = bytes.NewReader(must(os.ReadFile(file)))
+	if out, err := lint.CombinedOutput(); err != nil || must(os.Stat(file)).Mode() != 0o644 {
+		t.Errorf("the node exporter could not use the file: %v\n%s", err, out)
+	}
+	for _, name := range regexp.MustCompile(`etcd_restore_\w+`).FindAllString(string(must(os.ReadFile("../../deploy/prometheus/rules.yaml"))), -1) {
+		if !strings.Contains(string(must(os.ReadFile(file))), "\n"+name+" ") {
+			t.Errorf("a rule uses %s, which is not reported", name)
+		}
+	}
+	check(t, os.WriteFile(file, []byte("node_load1 3\n"), 0o644))
+	o.run(1, "drill", at).says("name a file of their own")
+}
+
+func TestAlertRules(t *testing.T) {
+	t.Parallel()
+	stock(t, servers.Tool(t, "promtool"), "test", "rules", "../../deploy/prometheus/rules_test.yaml")
+}

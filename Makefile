@@ -1,19 +1,32 @@
 # The lab's targets need Linux and root. `integration/lab/lab` lists its settings.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+IMAGE ?= localhost/etcd-restore:$(VERSION)
+IMAGE_ARCHIVE ?= bin/etcd-restore-image.tar
+ARCH ?= $(shell go env GOARCH)
 FAULTS ?= 300
 SEED ?= 1
 LAB_SCRIPT := integration/lab/lab
 # -count=1: Go cannot see that the lab changed, and tracking the files that a sandbox opens is slow.
-LAB_TEST := go test -vet=off -tags lab -count=1 -v ./integration/lab
+LAB_TEST := go test -vet=off -tags $(TAGS),lab -count=1 -v ./integration/lab
 CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 30m ./integration/scenarios -run '^TestCrash'
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
+# This leaves out a part of Google's client that only its gRPC transport uses, a sixth of all the code.
+TAGS := disable_grpc_modules
+export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build demo test test-crash test-lab test-openshift lab-up lab-down bench soak soak-shapes soak-faults lint
+.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory soak soak-slow soak-shapes soak-faults lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
+
+image:
+	GOOS=linux GOARCH=$(ARCH) go build -ldflags "-s -w -X main.version=$(VERSION)" -o bin/etcd-restore-linux-$(ARCH) ./cmd/etcd-restore
+	go run ./scripts/image -program bin/etcd-restore-linux-$(ARCH) -arch $(ARCH) -name $(IMAGE) -out $(IMAGE_ARCHIVE)
+
+release:
+	scripts/release $(VERSION)
 
 demo:
 	go run ./integration/sandbox/demo
@@ -24,10 +37,14 @@ test:
 test-crash:
 	$(CRASH_TEST)
 
+test-stores:
+	go test -vet=off -tags $(TAGS),stores -count=1 -parallel 4 ./integration/stores
+
 test-lab:
 	$(LAB_TEST) -timeout 25m -skip TestOpenShift
 
 test-openshift:
+	cd integration/lab/openshift && . ./build.env && go test -vet=off .
 	$(LAB_TEST) -timeout 25m -run TestOpenShift
 
 lab-up:
@@ -39,9 +56,14 @@ lab-down:
 bench:
 	$(LAB_TEST) -timeout 30m -run '^$$' -bench Outage -benchtime 1x
 
-soak: soak-shapes soak-faults
-	$(LAB_TEST) -timeout 25m -run TestOpenShiftWithLostMasters -lost-masters
+bench-memory:
+	go test -vet=off -tags $(TAGS),stores -v -timeout 60m -run '^$$' -bench BackupMemory -benchtime 1x ./integration/stores
+
+soak: soak-slow soak-shapes soak-faults
 	$(CRASH_TEST) -three-masters
+
+soak-slow:
+	$(LAB_TEST) -timeout 60m -slow
 
 soak-shapes:
 	$(LAB_TEST) -timeout 90m -run TestShapes -every-shape

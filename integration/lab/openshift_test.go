@@ -5,7 +5,6 @@ package lab
 import (
 	"encoding/base64"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,28 +18,19 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// TestOpenShift shares one lab, and each scenario also runs alone. With etcd 3.5 a late member has no name, and is archived.
+// With etcd 3.5 a late member has no name, and is archived.
 func TestOpenShift(t *testing.T) {
-	l := startLab(t, openShift, 3, "3.5")
-	for _, scenario := range []struct {
-		name string
-		run  func(*testing.T, *lab)
-	}{
-		{"the original failure", originalFailure},
-		{"before an upgrade", beforeAnUpgrade},
-		{"single", singleStrategy},
-	} {
-		if !t.Run(scenario.name, func(t *testing.T) { scenario.run(t, l) }) {
-			break // The next would start from a broken cluster.
-		}
-	}
+	startLab(t, openShift, 3, "3.5").play(t, []scenario{
+		{name: "CronJob", run: backupByCronJobOnOpenShift, slow: true},
+		{name: "the original failure", run: originalFailure},
+		{name: "before an upgrade", run: beforeAnUpgrade},
+		{name: "single", run: singleStrategy},
+	})
 }
-
-var lostMasters = flag.Bool("lost-masters", false, "test OpenShift with two masters gone for good")
 
 // TestOpenShiftWithLostMasters follows the runbook's section on those, and then rolls back.
 func TestOpenShiftWithLostMasters(t *testing.T) {
-	if !*lostMasters {
+	if !*slowToo {
 		t.Skip("make soak runs this")
 	}
 	l := startLab(t, openShift, 3, "3.5")

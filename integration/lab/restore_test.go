@@ -11,30 +11,45 @@ import (
 	"time"
 )
 
-var everyShape = flag.Bool("every-shape", false, "test every number of masters with every etcd version")
+var (
+	everyShape = flag.Bool("every-shape", false, "test every number of masters with every etcd version")
+	slowToo    = flag.Bool("slow", false, "also run the scenarios that CI has no time for")
+)
 
-// TestThreeMasters shares one lab, to save time. Each scenario also runs alone.
-func TestThreeMasters(t *testing.T) {
-	l := startLab(t, kubeadm, 3, "3.6")
-	for _, scenario := range []struct {
-		name string
-		run  func(*testing.T, *lab)
-	}{
-		{"backup over SSH", backupOverSSH},
-		{"backup with endpoints", backupWithEndpoints},
-		{"backup on a master", backupOnAMaster},
-		{"dry run", dryRun},
-		{"same backup twice", sameBackupTwice},
-		{"cordons from a plain snapshot", cordons},
-		{"killed", killedInMidRestore},
-		{"link cut", linkCutInMidRestore},
-		{"power cut", powerCutInMidRestore},
-		{"awkward hosts", awkwardHosts},
-	} {
-		if !t.Run(scenario.name, func(t *testing.T) { scenario.run(t, l) }) {
-			l.awaitAPI(t, l.masters...) // Ends the test if the failure broke the cluster.
+// scenario shares a lab with others, to save time. Each also runs alone.
+type scenario struct {
+	name string
+	run  func(*testing.T, *lab)
+	slow bool
+}
+
+func (l *lab) play(t *testing.T, scenarios []scenario) {
+	for _, s := range scenarios {
+		if !t.Run(s.name, func(t *testing.T) {
+			if s.slow && !*slowToo {
+				t.Skip("make soak runs this")
+			}
+			s.run(t, l)
+		}) {
+			return // The next might start from a broken cluster.
 		}
 	}
+}
+
+func TestThreeMasters(t *testing.T) {
+	startLab(t, kubeadm, 3, "3.6").play(t, []scenario{
+		{name: "backup over SSH", run: backupOverSSH},
+		{name: "backup with endpoints", run: backupWithEndpoints},
+		{name: "backup on a master", run: backupOnAMaster},
+		{name: "dry run", run: dryRun},
+		{name: "CronJob", run: restoreFromTheCronJob},
+		{name: "same backup twice", run: sameBackupTwice, slow: true},
+		{name: "cordons from a plain snapshot", run: cordons, slow: true},
+		{name: "killed", run: killedInMidRestore},
+		{name: "link cut", run: linkCutInMidRestore},
+		{name: "power cut", run: powerCutInMidRestore},
+		{name: "awkward hosts", run: awkwardHosts, slow: true},
+	})
 }
 
 func TestShapes(t *testing.T) {

@@ -1,0 +1,61 @@
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: etcd-backup
+spec:
+  schedule: "17 * * * *"
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 900
+  successfulJobsHistoryLimit: 3
+  failedJobsHistoryLimit: 5
+  jobTemplate:
+    spec:
+      # Under the schedule's hour, so that one stuck run cannot hold up the next.
+      activeDeadlineSeconds: 2700
+      # A new pod may land on a master whose member is well.
+      backoffLimit: 2
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/name: etcd-restore
+        spec:
+          serviceAccountName: etcd-restore
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          restartPolicy: Never
+          priorityClassName: system-cluster-critical
+          # etcd is reached at the node's own address, whatever state the pod network is in.
+          hostNetwork: true
+          dnsPolicy: ClusterFirstWithHostNet
+          tolerations:
+          - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+          - {key: node-role.kubernetes.io/master, operator: Exists}
+          - {key: node.kubernetes.io/unschedulable, operator: Exists}
+          securityContext:
+            # The keys belong to root. Being their owner is all that it needs.
+            runAsUser: 0
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+          - name: backup
+            image: etcd-restore
+            imagePullPolicy: IfNotPresent
+            args: [backup, --local]
+            # ETCD_RESTORE_TO, ETCD_RESTORE_RECIPIENT, any other flag's variable, and the bucket's credentials.
+            envFrom:
+            - secretRef: {name: etcd-restore}
+            terminationMessagePolicy: FallbackToLogsOnError
+            securityContext:
+              allowPrivilegeEscalation: false
+              readOnlyRootFilesystem: true
+              capabilities: {drop: [ALL]}
+            # docs/scheduling.md has the measurements. A drill needs more.
+            resources:
+              requests: {cpu: 500m, memory: 192Mi}
+            volumeMounts:
+            - {name: kubernetes, mountPath: /etc/kubernetes, readOnly: true}
+            - {name: scratch, mountPath: /tmp}
+          volumes:
+          - name: kubernetes
+            hostPath: {path: /etc/kubernetes, type: Directory}
+          - name: scratch
+            emptyDir: {}

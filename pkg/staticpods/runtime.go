@@ -147,6 +147,9 @@ wait`
 func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Manifest) error {
 	return wait.Until(ctx, "the containers to stop", limit, func(ctx context.Context) error {
 		alive, err := k.alive(ctx, manifests)
+		if errors.Is(err, nodes.ErrConnectionLost) {
+			return wait.GiveUp(err) // How long to wait for a machine is for the caller to say.
+		}
 		if err != nil || len(alive) == 0 {
 			return err
 		}

@@ -28,7 +28,12 @@ jobs:
     - uses: actions/checkout@v4
     - uses: actions/setup-go@v5
       with: {go-version-file: go.mod}
-    - run: make release image VERSION="$GITHUB_REF_NAME"
-    - run: gh release create "$GITHUB_REF_NAME" --generate-notes dist/* bin/etcd-restore-image.tar
+    - run: |
+        make release VERSION="$GITHUB_REF_NAME"
+        for arch in amd64 arm64; do
+          make image VERSION="$GITHUB_REF_NAME" ARCH=$arch IMAGE_ARCHIVE="dist/etcd-restore-$GITHUB_REF_NAME-image-$arch.tar"
+        done
+        cd dist && sha256sum -- *.tar >>SHA256SUMS
+    - run: gh release create "$GITHUB_REF_NAME" --generate-notes dist/*
       env:
         GH_TOKEN: ${{ github.token }}

@@ -19,7 +19,7 @@ func backupCommand() command {
 			"the cluster's CA keys, so encrypt it with --recipient. If any copy fails, the exit code is not 0.",
 		examples: []string{
 			"backup --node master-0 --to ./backups",
-			"backup --local --to s3://backups/prod --to /mnt/second --recipient key.pub --drill --keep-daily 14",
+			"backup --local --to s3://backups/prod --to /mnt/second --recipient key.pub --drill --keep-last 24 --keep-daily 14",
 			"backup --endpoints https://10.0.0.1:2379 --cacert ca.crt --cert client.crt --key client.key --to ./backups",
 		},
 		options: slices.Concat([]option{
@@ -74,8 +74,9 @@ func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err 
 		return prepared.Unreachable()
 	}
 	taken, err := prepared.Take(ctx)
-	if taken.Drill != nil || taken.DrillFailed {
-		noteDrill(values, taken.Drill)
+	// It must not pass for the drill command, which alone shows that a key opens the backups.
+	if taken.Drill != nil {
+		values[metrics.BackupDrill] = metrics.Now()
 	}
 	if taken.Manifest == nil {
 		return err

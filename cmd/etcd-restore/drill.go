@@ -24,25 +24,18 @@ func drillCommand() command {
 
 func runDrill(ctx context.Context, in *invocation, values metrics.Values) error {
 	began := time.Now()
-	noteDrill(values, nil)
+	values[metrics.DrillSucceeded] = 0
 	return withBackup(func(ctx context.Context, in *invocation, b *backup.Backup) error {
 		result, err := b.Drill(ctx, in.out)
 		if err != nil {
 			return err
 		}
 		result.Seconds = time.Since(began).Round(time.Millisecond).Seconds()
-		noteDrill(values, &result)
+		values[metrics.DrillSucceeded], values[metrics.DrillSuccess], values[metrics.DrillDuration] = 1, metrics.Now(), result.Seconds
 		in.out.Result(struct {
 			backup.Brief
 			Drill drill.Result `json:"drill"`
 		}{b.Brief(), result}, ui.Drill(b.Brief(), result, time.Now()))
 		return nil
 	})(ctx, in)
-}
-
-// noteDrill takes nil for one that did not pass.
-func noteDrill(values metrics.Values, passed *drill.Result) {
-	if values[metrics.DrillSucceeded] = metrics.Bool(passed != nil); passed != nil {
-		values[metrics.DrillSuccess], values[metrics.DrillDuration] = metrics.Now(), passed.Seconds
-	}
 }

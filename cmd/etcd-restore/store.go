@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"time"
 
@@ -16,11 +18,21 @@ const keepGroup = "What to keep; a backup stays if any rule wants it"
 
 var keepOptions = []option{
 	{group: keepGroup, name: "keep-last", usage: "the `N` newest", check: isCount},
-	{group: keepGroup, name: "keep-within", usage: "all from the `TIME` before the newest, such as 48h or 30d", check: isDuration},
+	{group: keepGroup, name: "keep-within", usage: "all from the `TIME` before the newest, such as 48h or 30d", check: isRetention},
 	{group: keepGroup, name: "keep-hourly", usage: "the newest of each of `N` hours that have one", check: isCount},
 	{group: keepGroup, name: "keep-daily", usage: "the same for `N` days, in UTC", check: isCount},
 	{group: keepGroup, name: "keep-weekly", usage: "the same for `N` weeks", check: isCount},
 	{group: keepGroup, name: "keep-monthly", usage: "the same for `N` months", check: isCount},
+}
+
+var ambiguousTime = regexp.MustCompile(`^[\d.]+$|(^|[^h\d.])[\d.]+m([^s]|$)`)
+
+// isRetention refuses what would delete far more than was meant: elsewhere 30 is days, and 6m is months.
+func isRetention(value string) error {
+	if ambiguousTime.MatchString(value) {
+		return fmt.Errorf("%q could be read in several ways; give hours, days or weeks, such as 12h, 30d or 26w", value)
+	}
+	return isDuration(value)
 }
 
 func (in *invocation) policy() backup.Policy {

@@ -4,12 +4,15 @@ package stores
 
 import (
 	"encoding/pem"
+	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
 	"path"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +43,26 @@ func TestS3(t *testing.T) {
 		}
 	})
 
+	t.Run("an archived manifest", func(t *testing.T) {
+		var archived atomic.Value
+		archived.Store("nothing")
+		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: b.Link.Address})
+		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, fmt.Sprint(archived.Load(), "/manifest.json")) {
+				http.Error(w, "<Error><Code>InvalidObjectState</Code></Error>", http.StatusForbidden)
+			} else {
+				proxy.ServeHTTP(w, r)
+			}
+		}))
+		defer front.Close()
+		o, at := newOperator(t, b.Env...), "s3://backups/archive?use_path_style=true&endpoint="+front.URL
+		archived.Store(id(o.backup(0, "--to", at)))
+		o.run(1, "verify", at).says("InvalidObjectState")
+		time.Sleep(time.Second) // A folder's name tells its time only to the second.
+		later := o.backup(0, "--to", at, "--keep-last", "1").says("Deleted 0 of 1")
+		o.run(0, "verify", at).says("skipping", later.location()+" is sound")
+	})
+
 	t.Run("Object Lock", func(t *testing.T) {
 		must(client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: aws.String("locked"), ObjectLockEnabledForBucket: aws.Bool(true)}))
 		o, at := newOperator(t, b.Env...), strings.Replace(b.URL("a"), "//backups/", "//locked/", 1)
@@ -57,10 +80,11 @@ func TestS3(t *testing.T) {
 	t.Run("logins", func(t *testing.T) {
 		at := b.URL("logins")
 		newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(0, "--to", at).says("earlier backups cannot be read")
-		newOperator(t, append(b.Env, "AWS_SECRET_ACCESS_KEY=wrong")...).backup(1, "--to", at).says("SignatureDoesNotMatch")
+		drilled := newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(1, "--to", at, "--drill").says("the drill cannot read it back")
+		newOperator(t, append(b.Env, "AWS_SECRET_ACCESS_KEY=wrong")...).backup(1, "--to", at, "--dry-run").says("SignatureDoesNotMatch")
 		newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")...).run(1, "list", at).says("credentials")
 		o := newOperator(t, b.Env...)
-		o.run(0, "verify", at)
+		o.run(0, "verify", drilled.location())
 		o.run(1, "list", strings.Replace(at, "//backups/", "//absent/", 1)).says("NoSuchBucket")
 	})
 

@@ -69,7 +69,8 @@ func TestAFailureKeepsTheLastSuccess(t *testing.T) {
 	o := newOperator(t, "ETCD_RESTORE_METRICS_FILE="+file, "ETCD_RESTORE_PUSHGATEWAY="+gateway+"/metrics/job/etcd/cluster/prod")
 	expect := func(want map[string]string) (lastSuccess string) {
 		t.Helper()
-		response := must(http.Get(gateway + "/metrics"))
+		response, err := http.Get(gateway + "/metrics")
+		check(t, err)
 		defer func() { _ = response.Body.Close() }()
 		for labels, text := range map[string][]byte{"": must(os.ReadFile(file)), `\{cluster="prod",instance="",job="etcd"\}`: must(io.ReadAll(response.Body))} {
 			for name, value := range want {
@@ -82,12 +83,14 @@ func TestAFailureKeepsTheLastSuccess(t *testing.T) {
 	}
 	const recent, large = `1\.\d+e\+09`, `1\.\d+e\+07`
 	o.backup(0, "--to", at, "--drill")
+	o.run(0, "drill", at)
 	success := expect(map[string]string{
 		"backup_last_success_timestamp_seconds": recent, "backup_last_attempt_succeeded": "1", "backup_size_bytes": large, "backup_revision": `[1-9]\d+`,
-		"backup_duration_seconds": `\d+\.\d+`, "drill_last_success_timestamp_seconds": recent, "drill_last_attempt_succeeded": "1",
+		"backup_duration_seconds": `\d+\.\d+`, "backup_last_drill_timestamp_seconds": recent,
+		"drill_last_success_timestamp_seconds": recent, "drill_last_attempt_succeeded": "1",
 	})
-	o.backup(1, "--to", at, "--to", file+"/not-a-folder")
 	o.run(3, "drill", at+"/absent")
+	o.backup(1, "--to", at, "--to", file+"/not-a-folder", "--drill")
 	expect(map[string]string{
 		"backup_last_success_timestamp_seconds": success, "backup_last_attempt_succeeded": "0", "backup_size_bytes": large,
 		"drill_last_success_timestamp_seconds": recent, "drill_last_attempt_succeeded": "0",

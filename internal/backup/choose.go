@@ -61,17 +61,22 @@ func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, er
 		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect, so none is chosen unasked", in.Label()).Hint("name one yourself; %s", list)
 	}
 	chosen := entries[skipped]
-	// An emptied cluster may show nothing of who it was but its machines, and its backups must not hide the good ones.
-	if slices.ContainsFunc(entries, func(e Entry) bool {
-		return !sameCluster(e.Manifest, chosen.Manifest) && (len(e.Suspect) == 0 || !sameMachines(e.Manifest, chosen.Manifest))
-	}) {
+	if slices.ContainsFunc(entries, func(e Entry) bool { return !e.goesWith(chosen) }) {
 		return Entry{}, outcome.New(outcome.Refused, "%s holds backups of more than one cluster: %s", in.Label(), describeClusters(entries)).
 			Hint("choose one with --cluster ID, or name a backup; %s", list)
 	}
 	if skipped > 0 {
 		report.Warn("passing over %d newer suspect backup(s); the newest is suspect because %s", skipped, entries[0].Suspect[0])
 	}
+	if chosen.Created.After(time.Now().Add(clockSlack)) {
+		report.Warn("%s is dated in the future, so it may not be the newest; check the clocks, or name a backup yourself", chosen.ID)
+	}
 	return chosen, nil
+}
+
+// goesWith is more lenient to a suspect backup, which may be of the same cluster emptied, and must not hide the good ones.
+func (e Entry) goesWith(good Entry) bool {
+	return sameCluster(e.Manifest, good.Manifest) || len(e.Suspect) > 0 && sameMachines(e.Manifest, good.Manifest)
 }
 
 // sameCluster also holds across a loss of all data, after which the same machines have a new UID.
@@ -94,7 +99,7 @@ func CheckAge(entries []Entry, limit time.Duration, now time.Time) error {
 	var stale []string
 	for _, group := range byCluster(entries) {
 		if slices.ContainsFunc(entries, func(e Entry) bool {
-			return counts(e) && now.Sub(e.Created) <= limit && (e.ClusterID() == group[0].ClusterID() || sameCluster(e.Manifest, group[0].Manifest))
+			return counts(e) && now.Sub(e.Created) <= limit && (e.ClusterID() == group[0].ClusterID() || group[0].goesWith(e))
 		}) {
 			continue
 		}

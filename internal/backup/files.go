@@ -57,9 +57,9 @@ func (p *Prepared) readFiles(ctx context.Context) {
 		covered, kept := Covered{Name: name}, masterFiles{name: name}
 		slices.SortFunc(read[i], func(a, b nodes.File) int { return strings.Compare(a.Path, b.Path) })
 		for _, file := range slices.CompactFunc(read[i], func(a, b nodes.File) bool { return a.Path == b.Path }) {
-			if file.Size > nodes.MaxFileSize {
+			if file.Data == nil && file.Size > 0 {
 				covered.Skipped = append(covered.Skipped, file.Path)
-				p.report.Warn("%s on %s is too large to be configuration, and is not in the backup", file.Path, name)
+				p.report.Warn("%s on %s is too large to be configuration, or may not be read, and is not in the backup", file.Path, name)
 			} else {
 				kept.files = append(kept.files, file)
 			}

@@ -125,7 +125,7 @@ type Digest struct {
 type Covered struct {
 	Name  string `json:"name"`
 	Files int    `json:"files"`
-	// Skipped lists the files that were too large to be configuration.
+	// Skipped lists the files that were too large to be configuration, or could not be read.
 	Skipped []string `json:"skipped,omitempty"`
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -59,6 +60,8 @@ type Prepared struct {
 	// doubts are the reasons for suspicion that come from the member, not from its data.
 	doubts []string
 	files  []masterFiles
+	// unread is why a stored file could not be read back for a drill.
+	unread atomic.Pointer[error]
 }
 
 // target is a store to write to. With err it is known to be out of reach, and the others still get their copies.
@@ -142,7 +145,7 @@ func (p *Prepared) readStores(ctx context.Context) error {
 		case err == nil || errors.Is(err, fs.ErrNotExist) && t.path.OnDisk() != "":
 		// A login that can only write is a sound defence against an intruder.
 		case errors.Is(err, fs.ErrPermission):
-			p.report.Warn("a drop in the number of keys cannot be noticed, since earlier backups cannot be read: %v", err)
+			p.report.Warn("a drop in the number of keys may go unnoticed, since earlier backups cannot be read: %v", err)
 		default:
 			t.err = err
 		}

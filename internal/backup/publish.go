@@ -102,7 +102,12 @@ func upload(ctx context.Context, from string, size int64, to store.Path, moved i
 // confirm reads a stored file back for a drill. Otherwise it looks at its size, if the login may do more than write.
 func (p *Prepared) confirm(ctx context.Context, file store.Path, want Digest) error {
 	if p.options.Drill {
-		return inFile(file.Label(), checkStored(ctx, file, want, io.Discard))
+		err := inFile(file.Label(), checkStored(ctx, file, want, io.Discard))
+		if errors.Is(err, fs.ErrPermission) {
+			p.unread.Store(&err) // The drill fails, and the backup is worth having all the same.
+			return nil
+		}
+		return err
 	}
 	switch info, err := file.Stat(ctx); {
 	case errors.Is(err, fs.ErrPermission):

@@ -1,11 +1,14 @@
 package backup
 
 import (
+	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -70,5 +73,17 @@ func TestCompareWithEarlier(t *testing.T) {
 		"the same machines":   {[]Entry{of("v", "ca", 100)}, "started afresh"},
 	} {
 		checkSuspect(t, name, compareWithEarlier(of("u", "ca", 100).Manifest, c.earlier), c.suspect)
+	}
+}
+
+func TestAnEmptiedClusterIsKnownByItsMachines(t *testing.T) {
+	good, emptied := entryAt(sunday.Add(-time.Hour), "a", false), entryAt(sunday, "", false)
+	good.Etcd = Etcd{Keys: 500, Members: []snapshot.Member{{PeerURLs: []string{"https://192.0.2.1:2380"}}}}
+	emptied.Etcd = Etcd{ClusterID: "1", Members: good.Etcd.Members}
+	emptied.Suspect = compareWithEarlier(emptied.Manifest, []Entry{good})
+	checkSuspect(t, "emptied", emptied.Suspect, "it has 0 keys")
+	chosen, err := newest([]Entry{emptied, good}, good.path, progress.Silent{})
+	if err = errors.Join(err, CheckAge([]Entry{emptied, good}, 2*time.Hour, sunday)); err != nil || chosen.Manifest != good.Manifest {
+		t.Errorf("its backup hides the good one: %v", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -49,7 +50,7 @@ func (f folder) file(name string) (store.Info, bool) {
 func Locate(ctx context.Context, location string, o store.Options) (store.Path, error) {
 	path, err := store.Parse(ctx, location, o)
 	if errors.Is(err, store.ErrLocation) {
-		return path, &outcome.Error{Code: outcome.Usage, Err: err}
+		return path, (&outcome.Error{Code: outcome.Usage, Err: err}).Hint("a store is a folder, or a URL such as 's3://BUCKET/FOLDER?region=eu-west-1'")
 	}
 	return path, err
 }
@@ -65,7 +66,8 @@ func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry
 	return entries, err
 }
 
-// scan also returns the folders that have no manifest. It fails rather than leave out a backup that the store would not hand over.
+// scan also returns the folders that have no manifest. It fails rather than leave out what may be the newest backup, but
+// then still returns the others. An older one that the store will not hand over, as from an archive tier, is skipped.
 func scan(ctx context.Context, in store.Path, report progress.Reporter) (entries []Entry, unfinished []folder, err error) {
 	children, err := in.List(ctx)
 	if err != nil {
@@ -79,7 +81,7 @@ func scan(ctx context.Context, in store.Path, report progress.Reporter) (entries
 		group.Go(func() error {
 			read[i], problems[i] = readEntry(ctx, in.Join(child.Name))
 			read[i].link = child.Link
-			if errors.Is(problems[i], store.ErrUnavailable) {
+			if errors.Is(problems[i], store.ErrUnavailable) && !errors.Is(problems[i], fs.ErrPermission) {
 				return problems[i]
 			}
 			return context.Cause(ctx)
@@ -95,12 +97,19 @@ func scan(ctx context.Context, in store.Path, report progress.Reporter) (entries
 			entries = append(entries, entry)
 		case errors.Is(problems[i], fs.ErrNotExist):
 			unfinished = append(unfinished, entry.folder)
+		case errors.Is(problems[i], store.ErrUnavailable) && mayBeNewest(entry.folder, read):
+			err = fmt.Errorf("read the store: %w", problems[i])
 		default:
 			report.Warn("skipping %v", problems[i])
 		}
 	}
 	sortNewestFirst(entries)
-	return entries, unfinished, nil
+	return entries, unfinished, err
+}
+
+func mayBeNewest(unread folder, entries []Entry) bool {
+	began, isBackup := timeOfID(unread.path.Base())
+	return isBackup && !slices.ContainsFunc(entries, func(e Entry) bool { return e.Manifest != nil && e.Good() && e.Created.Sub(began) >= time.Second })
 }
 
 func sortNewestFirst(entries []Entry) {

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -40,6 +42,9 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 		return t, err
 	}
 	defer dir.Remove()
+	if err := p.checkRoom(dir); err != nil {
+		return t, adviseOnScratch(err)
+	}
 	m := p.newManifest(time.Now())
 	file, err := p.saveSnapshot(ctx, dir, m)
 	if err != nil {
@@ -56,6 +61,10 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 
 	var errs []error
 	t.Copies, errs = p.publish(ctx, m, dir)
+	if unread := p.unread.Load(); unread != nil && drillErr == nil {
+		t.Drill, t.DrillFailed = nil, true
+		drillErr = outcome.New(outcome.Failed, "the backup is stored, and the drill cannot read it back: %w", *unread).Hint("let the login read, or leave --drill off")
+	}
 	if stored := slices.Index(errs, nil); stored >= 0 {
 		t.Entry = Entry{Location: t.Copies[stored].Location, Manifest: m}
 		for _, reason := range m.Suspect {
@@ -70,6 +79,18 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 		return t, drillErr
 	}
 	return t, p.prune(ctx, &t)
+}
+
+// checkRoom refuses to fill the disk: on a master, etcd may be on the same one.
+func (p *Prepared) checkRoom(dir *scratch.Dir) error {
+	needed := p.Size + p.Size/2
+	if p.options.Drill {
+		needed += p.Size + 200e6
+	}
+	if free, err := dir.Free(); err == nil && free < needed {
+		return fmt.Errorf("%s has %s free, and the backup needs %s: %w", os.TempDir(), humanize.IBytes(uint64(free)), humanize.IBytes(uint64(needed)), syscall.ENOSPC)
+	}
+	return nil
 }
 
 func adviseOnScratch(err error) error {

@@ -30,6 +30,7 @@ const (
 	BackupDuration  = "etcd_restore_backup_duration_seconds"
 	BackupSize      = "etcd_restore_backup_size_bytes"
 	BackupRevision  = "etcd_restore_backup_revision"
+	BackupDrill     = "etcd_restore_backup_last_drill_timestamp_seconds"
 	DrillSucceeded  = "etcd_restore_drill_last_attempt_succeeded"
 	DrillSuccess    = "etcd_restore_drill_last_success_timestamp_seconds"
 	DrillDuration   = "etcd_restore_drill_duration_seconds"
@@ -43,7 +44,8 @@ var help = map[string]string{
 	BackupDuration:  "How long the last successful backup took.",
 	BackupSize:      "The stored size of the last successful backup.",
 	BackupRevision:  "The etcd revision of the last successful backup.",
-	DrillSucceeded:  "1 if the latest drill passed.",
+	BackupDrill:     "When a backup last passed its own drill, which uses no private key.",
+	DrillSucceeded:  "1 if the latest drill command passed.",
 	DrillSuccess:    "When a drill last passed.",
 	DrillDuration:   "How long the last passed drill took.",
 }

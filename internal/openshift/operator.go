@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// GuardOverride, among the etcd operator's overrides, lets it make revisions with fewer than three healthy members.
+// GuardOverride is the key among the etcd operator's overrides that lets it make revisions with fewer than three healthy members.
 const GuardOverride = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 
 // Operator is what we read of a static pod operator's object.

@@ -63,7 +63,12 @@ func parseIdentities(text []byte, passphrase func() (string, error)) (Identities
 	case looksLikeKey(start) && !isPrivate(start):
 		return nil, errors.New("holds a public key; give the private one")
 	}
-	identities, err := age.ParseIdentities(bytes.NewReader(text))
+	// A key that went through a password manager or a chat often has spaces around it.
+	var trimmed strings.Builder
+	for line := range strings.Lines(string(text)) {
+		trimmed.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	identities, err := age.ParseIdentities(strings.NewReader(trimmed.String()))
 	if err != nil {
 		return nil, errors.New("holds no age or SSH private key")
 	}

@@ -61,8 +61,9 @@ func (r *Recipients) add(text string) error {
 	}
 	found := false
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		line, _, _ = strings.Cut(line, "#")
 		fields := strings.Fields(line)
-		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
+		if len(fields) == 0 {
 			continue
 		}
 		name := strings.Join(fields[:min(2, len(fields))], " ")

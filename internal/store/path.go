@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -70,6 +71,9 @@ func Local(name string) Path { return Path{driver: disk{}, name: name} }
 
 // Parse takes a path, or a URL of file, s3, gs or azblob. It reads credentials, and does not yet contact the bucket.
 func Parse(ctx context.Context, location string, o Options) (Path, error) {
+	if scheme, _, _ := strings.Cut(location, ":/"); !IsURL(location) && scheme != location && slices.Contains([]string{"s3", "gs", "azblob"}, scheme) {
+		return Path{}, fmt.Errorf("%s: %w: a URL has two slashes, as in %s://BUCKET", location, ErrLocation, scheme)
+	}
 	if !IsURL(location) {
 		return Local(location), nil
 	}
@@ -95,6 +99,8 @@ var parameters = map[string][]string{
 	"azblob": {"storage_account", "domain", "protocol", "localemu"},
 }
 
+var secondURL = regexp.MustCompile(`,\s*(/|[a-z0-9]+://)`)
+
 func parseURL(location string) (*url.URL, error) {
 	u, err := url.Parse(location)
 	if err != nil {
@@ -105,6 +111,8 @@ func parseURL(location string) (*url.URL, error) {
 	switch {
 	case !known:
 		return nil, errors.New("a URL starts with s3://, gs://, azblob:// or file://")
+	case secondURL.MatchString(location):
+		return nil, errors.New("it looks like a list; repeat the flag for each store, or give each a line of the variable")
 	case u.User != nil || strings.Contains(query.Get("endpoint"), "@"):
 		return nil, errors.New("credentials go in the cloud's usual variables or files, not in the URL")
 	case (u.Host == "") != (u.Scheme == "file") || u.Port() != "":
@@ -130,7 +138,10 @@ func Label(location string) string {
 		return location
 	}
 	rest, _, _ = strings.Cut(rest, "?")
-	return scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
+	if host, _, _ := strings.Cut(rest, "/"); strings.ContainsAny(host, ":@") {
+		rest = rest[strings.LastIndex(rest, "@")+1:]
+	}
+	return scheme + "://" + rest
 }
 
 // String is the location, which Parse takes again.
@@ -154,14 +165,21 @@ func (p Path) OnDisk() string {
 	return p.name
 }
 
-// Same reports whether two paths are spelled alike, once those on this machine are made absolute.
+// Same reports whether two paths are one folder on this machine, or one URL.
 func (p Path) Same(other Path) bool {
 	if p.bucket != nil || other.bucket != nil {
 		return p.String() == other.String()
 	}
-	ours, _ := filepath.Abs(p.name)
-	theirs, _ := filepath.Abs(other.name)
-	return ours == theirs
+	return resolve(p.name) == resolve(other.name)
+}
+
+// resolve follows the links in as much of a path as exists.
+func resolve(name string) string {
+	name, _ = filepath.Abs(name)
+	if resolved, err := filepath.EvalSymlinks(name); err == nil || filepath.Dir(name) == name {
+		return resolved
+	}
+	return filepath.Join(resolve(filepath.Dir(name)), filepath.Base(name))
 }
 
 // Join returns a path in this folder.

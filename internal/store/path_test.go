@@ -1,6 +1,7 @@
 package store
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -13,6 +14,10 @@ func TestBadLocationsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"s3://bucket?endpoint=http://a:hunter2@b": "credentials go in",
 		"azblob://bucket?sig=hunter2":             `no parameter "sig"`,
 		"s3://127.0.0.1:9000/bucket":              "?endpoint=",
+		"s3:/bucket/a":                            "two slashes",
+		"s3://bucket/a,s3://bucket/b":             "looks like a list",
+		"s3://bucket/a?region=b,/mnt/c":           "looks like a list",
+		"s3://bucket/team@prod?x=1":               "s3://bucket/team@prod:",
 		"s3:///a":                                 "the bucket's name",
 		"file://relative/a":                       "file:///PATH",
 		"s3://bucket?region=a&region=b":           "more than once",
@@ -40,4 +45,14 @@ func FuzzLocation(f *testing.F) {
 			t.Errorf("%s came back as %v, %v", child, again, err)
 		}
 	})
+}
+
+func TestALinkIsTheSameFolder(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Symlink(".", dir+"/link"); err != nil {
+		t.Fatal(err)
+	}
+	if !Local(dir+"/new").Same(Local(dir+"/link/new/")) || Local(dir+"/new").Same(Local(dir+"/link/other")) {
+		t.Error("they are told apart wrongly")
+	}
 }

@@ -34,11 +34,13 @@ func (b *bucket) persist(ctx context.Context, attempt func(ctx context.Context, 
 			return context.Cause(ctx)
 		case code == gcerrors.NotFound:
 			return cloudError{fs.ErrNotExist, err}
+		case mentions(err, badLogins) || errors.As(err, new(*tls.CertificateVerificationError)):
+			return cloudError{ErrUnavailable, err}
 		case code == gcerrors.PermissionDenied || mentions(err, refusals):
 			return cloudError{errRefused, err}
 		case stalled && i > 0:
-			return cloudError{fmt.Errorf("%w: it has moved no data for %s, twice", ErrUnavailable, b.timeout), err}
-		case i == len(pauses) || errors.As(err, new(*tls.CertificateVerificationError)) || mentions(err, noCredentials):
+			return cloudError{fmt.Errorf("%w: it has moved no data for %s, twice (a slow link needs a longer --store-timeout)", ErrUnavailable, b.timeout), err}
+		case i == len(pauses):
 			return cloudError{ErrUnavailable, err}
 		}
 		select {
@@ -48,10 +50,13 @@ func (b *bucket) persist(ctx context.Context, attempt func(ctx context.Context, 
 	}
 }
 
-// gocloud knows only some of the ways in which a login fails.
+// gocloud does not tell a login that is wrong from one that may not do this, or from an object in an archive tier.
 var (
-	refusals      = []string{"AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "AuthenticationFailed", "AuthorizationFailure", "AuthorizationPermissionMismatch"}
-	noCredentials = []string{"get credentials", "DefaultAzureCredential"}
+	badLogins = []string{
+		"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "get credentials", "certificate signed by unknown authority",
+		"AuthenticationFailed", "DefaultAzureCredential", "Error 401", "oauth2: ",
+	}
+	refusals = []string{"AccessDenied", "InvalidObjectState", "AuthorizationFailure", "AuthorizationPermissionMismatch", "BlobArchived"}
 
 	errRefused = fmt.Errorf("%w: %w", ErrUnavailable, fs.ErrPermission)
 )

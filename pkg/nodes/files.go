@@ -21,7 +21,7 @@ type File struct {
 	Mode     fs.FileMode
 	UID, GID int
 	Size     int64
-	// Data is nil if the file is larger than MaxFileSize.
+	// Data is nil if the file is larger than MaxFileSize, or if a local node with no shell may not read it.
 	Data []byte
 }
 

@@ -62,6 +62,9 @@ func (n *Node) readDirectly(depth int, paths []string) ([]File, error) {
 	var files []File
 	for _, name := range paths {
 		found, err := n.readOne(depth, path.Clean("/"+name))
+		if errors.Is(err, fs.ErrPermission) {
+			found, err = []File{{Path: path.Clean("/" + name), Size: 1}}, nil
+		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.ELOOP) {
 			return nil, err
 		}

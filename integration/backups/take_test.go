@@ -173,7 +173,7 @@ func TestBackupsOfAFailingCluster(t *testing.T) {
 	t.Run("a store with two clusters", func(t *testing.T) {
 		mixed, ours := copyOfBackup(t)
 		check(t, os.CopyFS(filepath.Join(mixed, "theirs"), os.DirFS(good.Location)))
-		run(t, s, 3, "verify", mixed).logs("more than one cluster", "name one yourself")
+		run(t, s, 3, "verify", mixed).logs("more than one cluster", "--cluster ID")
 		run(t, s, 0, "list", mixed).prints(ours, "theirs")
 	})
 

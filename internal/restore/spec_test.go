@@ -19,9 +19,15 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// The fixture is a journal as format 1 wrote it. It must never be edited.
+// The fixtures are journals as format 1 wrote them. They must never be edited.
 func TestJournalFormat1(t *testing.T) {
-	text, err := os.ReadFile("testdata/journal-format-1.json")
+	checkJournal(t, "testdata/journal-format-1.json", []string{"master-1"}, "start-controllers uncordon verify")
+	checkJournal(t, "testdata/journal-format-1-openshift.json", nil,
+		"redeploy-etcd guard-back redeploy-kubeapiserver redeploy-kubecontrollermanager redeploy-kubescheduler verify")
+}
+
+func checkJournal(t *testing.T, fixture string, uncordon []string, stepsLeft string) {
+	text, err := os.ReadFile(fixture)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +50,7 @@ func TestJournalFormat1(t *testing.T) {
 	for _, step := range r.Preview.Steps {
 		left = append(left, step.Name)
 	}
-	if want := []string{phaseControllers, phaseUncordon, phaseVerify}; !slices.Equal(left, want) || !slices.Equal(r.Preview.Uncordon, []string{"master-1"}) {
+	if strings.Join(left, " ") != stepsLeft || !slices.Equal(r.Preview.Uncordon, uncordon) {
 		t.Errorf("the steps left are %v, and uncordon %v", left, r.Preview.Uncordon)
 	}
 

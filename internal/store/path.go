@@ -111,7 +111,7 @@ func parseURL(location string) (*url.URL, error) {
 	switch {
 	case !known:
 		return nil, errors.New("a URL starts with s3://, gs://, azblob:// or file://")
-	case secondURL.MatchString(location):
+	case secondURL.MatchString(location) || secondURL.MatchString(u.Host+u.Path+"/"):
 		return nil, errors.New("it looks like a list; repeat the flag for each store, or give each a line of the variable")
 	case u.User != nil || strings.Contains(query.Get("endpoint"), "@"):
 		return nil, errors.New("credentials go in the cloud's usual variables or files, not in the URL")

@@ -3,6 +3,7 @@
 package stores
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -12,8 +13,8 @@ import (
 
 // The small disk is a tmpfs in a mount namespace of the test's own.
 const onSmallDisk = `
-disk=$1; shift
-mount -t tmpfs -o size=30m tmpfs "$disk"
+disk=$1 size=$2; shift 2
+mount -t tmpfs -o size="$size" tmpfs "$disk"
 "$@" backup --node master-0 --to "$disk"
 "$@" backup --node master-0 --to "$disk" --keep-last 1 || echo "store: exit $?"
 TMPDIR=$disk "$@" backup --node master-0 --to "$disk" || echo "scratch: exit $?"
@@ -22,12 +23,15 @@ echo "folders: $(ls -A "$disk" | wc -l)"`
 
 func TestAFullDiskLeavesEarlierBackupsWhole(t *testing.T) {
 	t.Parallel()
-	cmd := newOperator(t).command()
+	o := newOperator(t)
+	size := must(os.Stat(o.backup(0, "--to", t.TempDir()).location() + "/snapshot.db.zst")).Size()
+	t.Logf("the disk has room for one and a half backups of %d bytes", size)
+	cmd := o.command()
 	unshare := []string{servers.Tool(t, "unshare"), "--mount"}
 	if os.Geteuid() != 0 {
 		unshare = append(unshare, "--map-root-user")
 	}
-	cmd.Path, cmd.Args = unshare[0], append(unshare, "sh", "-ec", onSmallDisk, "sh", t.TempDir(), cmd.Path)
+	cmd.Path, cmd.Args = unshare[0], append(unshare, "sh", "-ec", onSmallDisk, "sh", t.TempDir(), fmt.Sprint(size*3/2), cmd.Path)
 	out, err := cmd.CombinedOutput()
 	for _, want := range []string{"no space left on device", "store: exit 1", "scratch: exit 1", "set TMPDIR", "is sound", "folders: 1"} {
 		if !strings.Contains(string(out), want) {

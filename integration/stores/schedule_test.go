@@ -81,7 +81,8 @@ func TestAFailureKeepsTheLastSuccess(t *testing.T) {
 		}
 		return regexp.QuoteMeta(string(regexp.MustCompile(`(?m)^etcd_restore_backup_last_success_timestamp_seconds (.*)`).FindSubmatch(must(os.ReadFile(file)))[1]))
 	}
-	const recent, large = `1\.\d+e\+09`, `1\.\d+e\+07`
+	// The snapshot's size varies from run to run: its free pages hold old copies of the ballast.
+	const recent, large = `[\d.]+e\+09`, `[\d.]+e\+07`
 	o.backup(0, "--to", at, "--drill")
 	o.run(0, "drill", at)
 	success := expect(map[string]string{

@@ -128,6 +128,11 @@ func (e Endpoint) explain(err error) error {
 	return fmt.Errorf("TLS: %w", err)
 }
 
+// LoginFailed reports whether either side turned the other's certificate down.
+func LoginFailed(err error) bool {
+	return errors.As(err, new(*tls.CertificateVerificationError)) || err != nil && strings.Contains(err.Error(), "remote error: tls")
+}
+
 // ServesPeers returns nil once a member answers at its peer URL, which it does before it has a quorum.
 // Hanging up counts as an answer: etcd does that to a peer certificate that comes from another machine's address.
 func (e Endpoint) ServesPeers(ctx context.Context) error {

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -25,12 +26,36 @@ type Status struct {
 	Revision  int64
 	Size      int64
 	Learner   bool
+	Leader    bool
 	Corrupt   bool
+	// Alarms are the whole cluster's.
+	Alarms []Alarm
 	// Quorum is true if the member has just served a linearizable read, which proves it up to date.
 	Quorum  bool
 	Members []snapshot.Member
 	// ClusterUID is the kube-system namespace's UID, if there is one.
 	ClusterUID string
+}
+
+// The kinds of alarm.
+const (
+	Corrupt = "CORRUPT"
+	NoSpace = "NOSPACE"
+)
+
+// Alarm is raised for one member, and stops every member's writes. Member is "0" if etcd could not tell which is at fault.
+type Alarm struct{ Member, Kind string }
+
+var alarmText = regexp.MustCompile(`(?:memberID:\s*(\d+)\s+)?alarm:\s*([A-Z]+)`)
+
+// parseAlarms reads them from a status. Listing them would go through the log, and need a quorum.
+func parseAlarms(problems []string) []Alarm {
+	var alarms []Alarm
+	for _, match := range alarmText.FindAllStringSubmatch(strings.Join(problems, ";"), -1) {
+		id, _ := strconv.ParseUint(match[1], 10, 64)
+		alarms = append(alarms, Alarm{hex(id), match[2]})
+	}
+	return alarms
 }
 
 // History is equal for members that hold the same cluster's data. The cluster ID alone is not enough:
@@ -68,8 +93,10 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 		Revision:  answer.Header.GetRevision(),
 		Size:      answer.DbSize,
 		Learner:   answer.IsLearner,
-		Corrupt:   strings.Contains(strings.Join(answer.Errors, " "), etcdserverpb.AlarmType_CORRUPT.String()),
+		Leader:    answer.Leader == answer.Header.GetMemberId(),
+		Alarms:    parseAlarms(answer.Errors),
 	}
+	s.Corrupt = slices.ContainsFunc(s.Alarms, func(a Alarm) bool { return a.Kind == Corrupt })
 	if s.Learner {
 		return s, nil // A learner answers little else.
 	}
@@ -99,27 +126,31 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 
 // Read visits those of the keys that the member holds. It needs no quorum.
 func (e Endpoint) Read(ctx context.Context, keys []string, visit func(key string, value []byte)) error {
-	client, err := e.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = client.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, e.timeout())
-	defer cancel()
+	return e.read(ctx, keys, visit, clientv3.WithSerializable())
+}
+
+// ReadPrefixes is Read for every key that starts with one of the prefixes.
+func (e Endpoint) ReadPrefixes(ctx context.Context, prefixes []string, visit func(key string, value []byte)) error {
+	return e.read(ctx, prefixes, visit, clientv3.WithSerializable(), clientv3.WithPrefix())
+}
+
+func (e Endpoint) read(ctx context.Context, keys []string, visit func(key string, value []byte), options ...clientv3.OpOption) error {
 	var gets []clientv3.Op
 	for _, key := range keys {
-		gets = append(gets, clientv3.OpGet(key, clientv3.WithSerializable()))
+		gets = append(gets, clientv3.OpGet(key, options...))
 	}
-	answer, err := client.Txn(ctx).Then(gets...).Commit()
-	if err != nil {
-		return fmt.Errorf("etcd at %s: %w", e.URL, err)
-	}
-	for _, response := range answer.Responses {
-		for _, pair := range response.GetResponseRange().GetKvs() {
-			visit(string(pair.Key), pair.Value)
+	return e.use(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		answer, err := client.Txn(ctx).Then(gets...).Commit()
+		if err != nil {
+			return err
 		}
-	}
-	return nil
+		for _, response := range answer.Responses {
+			for _, pair := range response.GetResponseRange().GetKvs() {
+				visit(string(pair.Key), pair.Value)
+			}
+		}
+		return nil
+	})
 }
 
 // Maintenance uses the client's own connection. The library's default opens a new one for each call.

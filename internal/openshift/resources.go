@@ -6,9 +6,12 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -17,6 +20,8 @@ import (
 const (
 	EncryptionConfig = "secrets/encryption-config/encryption-config"
 	EtcdClientCert   = "secrets/etcd-client/tls.crt"
+	EtcdClientKey    = "secrets/etcd-client/tls.key"
+	EtcdClientCA     = "configmaps/etcd-serving-ca/ca-bundle.crt"
 	// RootCA, of the controller manager, is what pods are told to trust.
 	RootCA          = "configmaps/serviceaccount-ca/ca-bundle.crt"
 	tokenSigningKey = "secrets/service-account-private-key/service-account.key"
@@ -80,6 +85,24 @@ func parseFolder(name string) (o Operand, number int, ok bool) {
 // FitsNode is false of another node's etcd, whose manifest has that node's name written in. The other three fit any master.
 func (r Revision) FitsNode(name string) bool {
 	return r.Manifest.Component != staticpods.Etcd || bytes.Contains(r.Manifest.Text(), []byte("/etcd-peer-"+name+".crt"))
+}
+
+var etcdServersFlag = regexp.MustCompile(`--etcd-servers=([^\s"'\\]+)`)
+
+// EtcdServers are the URLs that an API server's revision has for etcd. Early releases keep them under storageConfig.
+func (r Revision) EtcdServers() []string {
+	if match := etcdServersFlag.FindSubmatch(r.Manifest.Text()); match != nil {
+		return strings.Split(string(match[1]), ",")
+	}
+	var config struct {
+		APIServerArguments map[string][]string
+		StorageConfig      struct{ URLs []string }
+	}
+	_ = yaml.Unmarshal(r.Files["configmaps/config/config.yaml"].Data, &config) // Without it there is nothing to test.
+	if servers := config.APIServerArguments["etcd-servers"]; len(servers) > 0 {
+		return servers
+	}
+	return config.StorageConfig.URLs
 }
 
 // Resources are the revisions that one master runs.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,6 +23,9 @@ type Container struct {
 	Running, Exited bool
 	// Auxiliary is true of an init container or a sidecar. Only crictl can tell; with ctr it is always false.
 	Auxiliary bool
+	// Restarts counts the pod's earlier containers of this name. With ctr it is 0, and Created the zero time.
+	Restarts int
+	Created  time.Time
 }
 
 const runtimePatience = 30 * time.Second
@@ -73,6 +77,8 @@ func parseCrictl(listing string, files, mains map[string]string) ([]Container, e
 		Containers *[]struct {
 			ID, State string
 			Labels    map[string]string
+			Metadata  struct{ Attempt int }
+			CreatedAt string
 		}
 	}
 	// An answer that is not a list must never pass for an empty one.
@@ -87,9 +93,14 @@ func parseCrictl(listing string, files, mains map[string]string) ([]Container, e
 		}
 		if file, ours := files[c.Labels["io.kubernetes.pod.namespace"]+" "+c.Labels["io.kubernetes.pod.name"]]; ours {
 			name := c.Labels["io.kubernetes.container.name"]
-			containers = append(containers, Container{
-				ID: c.ID, File: file, Running: c.State == "CONTAINER_RUNNING", Exited: c.State == "CONTAINER_EXITED", Auxiliary: name != "" && name != mains[file],
-			})
+			container := Container{
+				ID: c.ID, File: file, Running: c.State == "CONTAINER_RUNNING", Exited: c.State == "CONTAINER_EXITED",
+				Auxiliary: name != "" && name != mains[file], Restarts: c.Metadata.Attempt,
+			}
+			if nanoseconds, err := strconv.ParseInt(c.CreatedAt, 10, 64); err == nil {
+				container.Created = time.Unix(0, nanoseconds)
+			}
+			containers = append(containers, container)
 		}
 	}
 	return containers, nil

@@ -1,0 +1,55 @@
+package kube
+
+import (
+	"net"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// The keys that tell where a kubeadm cluster's API servers run. A lease lapses soon after its server stops, and a mirror pod does not.
+const (
+	APIServerPods   = "/registry/pods/kube-system/kube-apiserver-"
+	APIServerLeases = "/registry/masterleases/"
+)
+
+// APIServer is a machine that runs one. Name is empty if only its lease is known.
+type APIServer struct{ Name, Address string }
+
+// APIServers gathers them from etcd's keys.
+type APIServers struct {
+	pods   []APIServer
+	leases []string
+}
+
+// Add takes any key, and passes over those that name no API server.
+func (a *APIServers) Add(key string, value []byte) {
+	if host, ok := strings.CutPrefix(key, APIServerLeases); ok {
+		a.leases = append(a.leases, host)
+	}
+	var pod corev1.Pod
+	if !strings.HasPrefix(key, APIServerPods) || Decode(value, &pod) != nil || key != APIServerPods+pod.Spec.NodeName {
+		return
+	}
+	if address := pod.Annotations["kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"]; address != "" {
+		a.pods = append(a.pods, APIServer{pod.Spec.NodeName, address})
+	} else if pod.Status.HostIP != "" {
+		a.pods = append(a.pods, APIServer{pod.Spec.NodeName, net.JoinHostPort(pod.Status.HostIP, "6443")})
+	}
+}
+
+// List returns each machine once. A lease has no port, so that is taken to be like the others'.
+func (a APIServers) List() []APIServer {
+	list, port, known := append([]APIServer{}, a.pods...), "6443", map[string]bool{}
+	for _, pod := range a.pods {
+		if host, theirs, err := net.SplitHostPort(pod.Address); err == nil {
+			known[host], port = true, theirs
+		}
+	}
+	for _, host := range a.leases {
+		if !known[host] {
+			list = append(list, APIServer{Address: net.JoinHostPort(host, port)})
+		}
+	}
+	return list
+}

@@ -49,6 +49,10 @@ linters:
           files: ["**/cmd/**", "**/internal/**", "**/pkg/**", "!**/integration/**", "!$test"]
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/integration, desc: only for tests}
+        doctor:
+          files: ["**/internal/doctor/**", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
         restore:
           files: ["**/internal/restore/**", "!$test"]
           deny:
@@ -102,6 +106,13 @@ linters:
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/pkg/staticpods
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        kubeadm:
+          files: ["**/internal/kubeadm/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/pkg/
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         drill:

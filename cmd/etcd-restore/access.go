@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -26,6 +27,11 @@ var accessOptions = []option{
 }
 
 func (in *invocation) namesMasters() bool { return in.has("node") || in.on("local") }
+
+// accessFlags is how the operator named the masters, for the commands that hints give.
+func (in *invocation) accessFlags() string {
+	return in.retype(slices.Concat(accessOptions, []option{withoutOption}, commonOptions), "output")
+}
 
 func (in *invocation) access(ctx context.Context) (cluster.Access, error) {
 	if !in.namesMasters() {

@@ -29,6 +29,7 @@ type command struct {
 func commands() []command {
 	return []command{
 		backupCommand(), restoreCommand(),
+		doctorCommand(), replaceMemberCommand(), recoverQuorumCommand(),
 		listCommand(), inspectCommand(), verifyCommand(), extractCommand(), drillCommand(), pruneCommand(), acceptCommand(),
 		statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand(), manualCommand(),
 	}
@@ -44,6 +45,7 @@ Every flag can also come from a variable, such as ETCD_RESTORE_SSH_USER, or from
 
 Examples:
   etcd-restore backup --node master-0 --to ./backups
+  etcd-restore doctor --node master-0
   etcd-restore restore ./backups --node master-0 --dry-run
   etcd-restore restore ./backups --node master-0
 

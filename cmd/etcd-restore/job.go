@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -76,13 +75,14 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 	}
 	access, err := in.access(ctx)
 	return restore.Options{
-		Access: access, AccessFlags: in.retype(slices.Concat(accessOptions, []option{withoutOption}, commonOptions), "output"),
+		Access: access, AccessFlags: in.accessFlags(),
 		Backup: source, Waive: in.list("waive"),
 		Strategy: in.text("strategy"), ApproveCSRs: in.on("approve-csrs"),
 		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
 		NoKubeletRestart: in.on("no-kubelet-restart"), PauseBeforeControllers: in.has("pause-before"),
 		// A setting in a file that restore and resume share must not pause the run for ever.
 		PauseAgain: in.typed["pause-before"], DataFrom: in.text("data-from"),
+		Run: in.text("run"), Member: in.argument, Address: canonical(in.text("address")), RemoveOnly: in.on("remove-only"), FreshHosts: in.on("fresh-hosts"),
 		Timeout: in.duration("timeout"), KubeletTimeout: in.duration("kubelet-timeout"), RolloutTimeout: in.duration("rollout-timeout"),
 	}, err
 }

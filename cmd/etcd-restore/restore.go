@@ -13,15 +13,17 @@ var (
 	withoutOption = option{name: "without", kind: list, usage: "leave out the master `NAME`, which is gone for good"}
 	pauseOption   = option{name: "pause-before", usage: "stop before `controllers`, to look at the restored API first", check: oneOf("controllers")}
 	changeOptions = []option{dryRunOption, {name: "yes", aliases: []string{"y"}, kind: toggle, usage: "do not ask"}}
+	timeoutOption = option{name: "timeout", usage: "give a pod `TIME` to start, plus a second for each 10 MiB of data", standard: "3m", check: isDuration}
 	runOptions    = []option{
-		withoutOption, waiveOption,
-		{name: "timeout", usage: "give a pod `TIME` to start, plus a second for each 10 MiB of data", standard: "3m", check: isDuration},
+		withoutOption, waiveOption, timeoutOption,
 		{name: "kubelet-timeout", usage: "give the kubelets `TIME` to report", standard: "45s", check: isDuration},
 		{name: "rollout-timeout", usage: "on OpenShift, give up on a rollout that stands still for `TIME`", standard: "15m", check: isDuration},
 		{name: "approve-csrs", kind: toggle, usage: "approve the kubelets' certificate requests that match a known node"},
 	}
-	dataFromOption  = option{name: "data-from", usage: "if the masters kept different clusters' data, take that of `NAME`"}
+	dataFromOption  = option{name: "data-from", usage: "if the masters have different clusters' data, take that of `NAME`"}
 	noRestartOption = option{name: "no-kubelet-restart", kind: toggle, usage: "do not restart the masters' kubelets; the outage is longer"}
+	strategyOption  = option{name: "strategy", usage: "on OpenShift, restore `all|single`: every master, or the first --node, to which the operators add the rest",
+		standard: restore.StrategyAll, check: oneOf(restore.StrategyAll, restore.StrategySingle)}
 )
 
 func restoreCommand() command {
@@ -34,11 +36,12 @@ func restoreCommand() command {
 			"restore ./backups --node master-0 --dry-run",
 			"restore ./backups --node master-0",
 			"restore snapshot.db --node admin@10.0.0.1 --without master-2 --yes",
+			"restore ./backups --node master-0 --fresh-hosts",
 			"restore ./assets/backup --node core@master-0 --strategy single",
 		},
 		options: slices.Concat(changeOptions, runOptions, accessOptions, readOptions, []option{
-			{name: "strategy", usage: "on OpenShift, restore `all|single`: every master, or the first --node, to which the operators add the rest",
-				standard: restore.StrategyAll, check: oneOf(restore.StrategyAll, restore.StrategySingle)},
+			strategyOption,
+			{name: "fresh-hosts", kind: toggle, usage: "on kubeadm, first make masters of new hosts that have the old names and addresses"},
 			{name: "uncordon", usage: "which cordoned nodes to uncordon: `all|masters|none`", standard: restore.UncordonAll,
 				check: oneOf(restore.UncordonAll, restore.UncordonMasters, restore.UncordonNone)},
 			{name: "keep-cordoned", kind: list, usage: "keep the node `NAME` cordoned"},
@@ -50,23 +53,25 @@ func restoreCommand() command {
 
 func resumeCommand() command {
 	return command{
-		name: "resume", summary: "finish the latest restore", argument: "[BACKUP]",
-		help: "Goes on to the backup's data from wherever the restore, or its rollback, stopped. It works from any machine\n" +
+		name: "resume", summary: "finish the latest restore or repair", argument: "[BACKUP]",
+		help: "Goes on from wherever a restore, recover-quorum, replace-member or their rollback stopped. It works from any machine\n" +
 			"with SSH access. BACKUP is needed only if staging did not finish and the backup has moved.",
 		examples: []string{"resume --node master-0"},
 		options:  slices.Concat(changeOptions, runOptions, accessOptions, readOptions, []option{pauseOption, dataFromOption}),
-		run:      runJob(restore.Resume, "Go on with the restore?"),
+		run:      runJob(restore.Resume, "Go on with the run?"),
 	}
 }
 
 func rollbackCommand() command {
 	return command{
-		name: "rollback", summary: "undo the latest restore, finished or not",
+		name: "rollback", summary: "undo the latest restore or repair, finished or not",
 		help: "Brings back every write that was acknowledged before the restore. Writes made since then are set aside.\n" +
-			"It needs no backup, and works from any machine with SSH access.",
+			"It needs no backup, and works from any machine with SSH access. A member that has been removed cannot be brought back.",
 		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0"},
-		options:  slices.Concat(changeOptions, runOptions, accessOptions, []option{noRestartOption, dataFromOption}),
-		run:      runJob(restore.Rollback, "Go back to the data from before the restore?"),
+		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{
+			noRestartOption, dataFromOption, {name: "run", usage: "undo the run `ID`, although members have been replaced since"},
+		}),
+		run: runJob(restore.Rollback, "Go back to how things were before the run?"),
 	}
 }
 

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"archive/tar"
 	"cmp"
 	"context"
 	"errors"
@@ -86,13 +87,13 @@ func (b *Backup) Extract(ctx context.Context, o ExtractOptions, report progress.
 
 func (b *Backup) planPlain(_ context.Context, o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
 	e.Snapshot = filepath.Join(o.Dir, "snapshot.db")
-	err = b.eachFile(func(string, fs.FileMode, io.Reader) error { e.Files++; return nil })
+	err = b.eachFile(func(*tar.Header, io.Reader) error { e.Files++; return nil })
 	if e.Files > 0 {
 		e.FilesDir = filepath.Join(o.Dir, "files")
 	}
 	return func() error {
-		return b.eachFile(func(name string, _ fs.FileMode, content io.Reader) error {
-			return copyTo(filepath.Join(e.FilesDir, name), content)
+		return b.eachFile(func(header *tar.Header, content io.Reader) error {
+			return copyTo(filepath.Join(e.FilesDir, header.Name), content)
 		})
 	}, err
 }

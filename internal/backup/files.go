@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/url"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,18 +81,22 @@ func (p *Prepared) readFiles(ctx context.Context) {
 	}
 }
 
-func writeArchive(path string, recipients seal.Recipients, masters []masterFiles, now time.Time) (*Payload, error) {
+// folderOf makes one folder's name of a member's, which may be any text.
+func folderOf(master string) string {
+	folder := url.PathEscape(master)
+	if strings.Trim(folder, ".") == "" {
+		return "_" + folder
+	}
+	return folder
+}
+
+func writeArchive(file string, recipients seal.Recipients, masters []masterFiles, now time.Time) (*Payload, error) {
 	plain := newDigester()
-	stored, err := pack(path, recipients, func(w io.Writer) error {
+	stored, err := pack(file, recipients, func(w io.Writer) error {
 		archive := tar.NewWriter(io.MultiWriter(w, plain))
 		for _, master := range masters {
-			// A member's name may be any text, and here it must be one folder.
-			folder := url.PathEscape(master.name)
-			if strings.Trim(folder, ".") == "" {
-				folder = "_" + folder
-			}
 			for _, file := range master.files {
-				header := &tar.Header{Name: folder + file.Path, Mode: int64(file.Mode), Uid: file.UID, Gid: file.GID, Size: int64(len(file.Data)), ModTime: now}
+				header := &tar.Header{Name: folderOf(master.name) + file.Path, Mode: int64(file.Mode), Uid: file.UID, Gid: file.GID, Size: int64(len(file.Data)), ModTime: now}
 				if err := archive.WriteHeader(header); err != nil {
 					return err
 				}
@@ -124,12 +128,27 @@ func (b *Backup) readArchive(ctx context.Context) (err error) {
 	return inFile(file.Label(), err)
 }
 
+// MasterFiles returns the files of each master that the backup covers, at their paths on it.
+func (b *Backup) MasterFiles() (map[string][]nodes.File, error) {
+	covered := map[string][]nodes.File{}
+	err := b.eachFile(func(header *tar.Header, content io.Reader) error {
+		folder, name, _ := strings.Cut(path.Clean(header.Name), "/")
+		data, err := io.ReadAll(io.LimitReader(content, nodes.MaxFileSize))
+		if i := slices.IndexFunc(b.Manifest.Masters, func(m Covered) bool { return folderOf(m.Name) == folder }); i >= 0 {
+			master := b.Manifest.Masters[i].Name
+			covered[master] = append(covered[master], nodes.File{Path: "/" + name, Mode: header.FileInfo().Mode().Perm(), UID: header.Uid, GID: header.Gid, Size: header.Size, Data: data})
+		}
+		return err
+	})
+	return covered, err
+}
+
 // eachFile reads the masters' files. The names are local paths.
-func (b *Backup) eachFile(visit func(name string, mode fs.FileMode, content io.Reader) error) error {
+func (b *Backup) eachFile(visit func(header *tar.Header, content io.Reader) error) error {
 	if b.archive == nil {
 		return nil
 	}
-	path := b.stored.Dir().Join(b.Manifest.named(filesFile)).Label()
+	label := b.stored.Dir().Join(b.Manifest.named(filesFile)).Label()
 	unpacked, err := zstd.NewReader(bytes.NewReader(b.archive))
 	if err != nil {
 		return err
@@ -142,11 +161,11 @@ func (b *Backup) eachFile(visit func(name string, mode fs.FileMode, content io.R
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return fmt.Errorf("%s: %w: %w", path, snapshot.ErrDamaged, err)
+			return fmt.Errorf("%s: %w: %w", label, snapshot.ErrDamaged, err)
 		case header.Typeflag != tar.TypeReg || !filepath.IsLocal(header.Name):
-			return fmt.Errorf("%s: %w: it holds %q, which a backup never does", path, snapshot.ErrDamaged, header.Name)
+			return fmt.Errorf("%s: %w: it holds %q, which a backup never does", label, snapshot.ErrDamaged, header.Name)
 		}
-		if err := visit(header.Name, fs.FileMode(header.Mode).Perm(), archive); err != nil {
+		if err := visit(header, archive); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,10 @@
 package backup
 
 import (
+	"archive/tar"
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"net/url"
 	"slices"
 	"strings"
@@ -54,8 +54,8 @@ func (p *Prepared) checkRollouts(state openshift.State) (suspect []string, err e
 // readResources picks the static pod resources out of the masters' files.
 func (b *Backup) readResources() error {
 	byMaster := map[string]openshift.Files{}
-	err := b.eachFile(func(name string, mode fs.FileMode, content io.Reader) error {
-		folder, path, _ := strings.Cut(name, "/")
+	err := b.eachFile(func(header *tar.Header, content io.Reader) error {
+		folder, path, _ := strings.Cut(header.Name, "/")
 		path, ok := strings.CutPrefix("/"+path, openshift.ConfigDir+"/")
 		master, err := url.PathUnescape(folder)
 		if !ok || err != nil {
@@ -65,7 +65,7 @@ func (b *Backup) readResources() error {
 			byMaster[master] = openshift.Files{}
 		}
 		data, err := io.ReadAll(content)
-		byMaster[master][path] = openshift.File{Data: data, Mode: mode}
+		byMaster[master][path] = openshift.File{Data: data, Mode: header.FileInfo().Mode().Perm()}
 		return err
 	})
 	b.Resources = map[string]openshift.Resources{}

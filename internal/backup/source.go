@@ -20,7 +20,15 @@ type source struct {
 }
 
 // findSources asks the given endpoints, or else takes the masters' answers. It also returns each failure.
+// Where no etcd static pod was found, it goes the API server's way.
 func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.Facts) (sources []source, failures []error) {
+	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" }) {
+		for _, m := range facts.Masters {
+			if len(endpoints) == 0 {
+				endpoints = m.EtcdServers
+			}
+		}
+	}
 	if len(endpoints) > 0 {
 		statuses := make([]etcd.Status, len(endpoints))
 		for i, err := range wait.Each(endpoints, func(i int, e etcd.Endpoint) (err error) {
@@ -35,7 +43,7 @@ func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.
 		}
 		return sources, failures
 	}
-	for _, m := range facts.Masters {
+	for _, m := range facts.EtcdHosts() {
 		if m.Status != nil {
 			sources = append(sources, source{m.Etcd, *m.Status})
 		} else {

@@ -60,10 +60,10 @@ func (f *Findings) Runnable(facts *cluster.Facts, b Backup) {
 			continue
 		}
 		// An etcd that comes back with the data is the one that wrote it.
-		if _, putBack := b.PutBack[m.Name][staticpods.Etcd]; !putBack {
+		if _, putBack := b.PutBack[m.Name][staticpods.Etcd]; !putBack && m.Role != cluster.APIOnly {
 			f.etcdVersion(m, b)
 		}
-		if b.HasKubernetes && m.OpenShift == nil {
+		if b.HasKubernetes && m.OpenShift == nil && m.Role != cluster.EtcdOnly {
 			f.kubernetesVersion(m, b)
 		}
 		if m.Quota > 0 && b.Size > m.Quota {
@@ -72,7 +72,7 @@ func (f *Findings) Runnable(facts *cluster.Facts, b Backup) {
 		}
 		if m.OpenShift != nil {
 			f.runnableOnOpenShift(m, b)
-		} else {
+		} else if m.Role != cluster.EtcdOnly {
 			f.keys(m.Name, m.Keyring, m.KeyringErr, b.Sealed, "add the key to the API server's encryption configuration; extract writes out the one in the backup")
 		}
 	}

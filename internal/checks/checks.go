@@ -21,9 +21,9 @@ const (
 type Finding struct {
 	Check    string   `json:"check"`
 	Severity Severity `json:"severity"`
-	Node     string   `json:"node,omitempty"`
+	Node     string   `json:"node"`
 	Message  string   `json:"message"`
-	Hint     string   `json:"hint,omitempty"`
+	Hint     string   `json:"hint"`
 	Waivable bool     `json:"waivable"`
 }
 
@@ -64,6 +64,26 @@ const (
 	Uncordon          = "uncordon"
 	UnfinishedRun     = "unfinished-run"
 	VirtualIP         = "virtual-ip"
+
+	FreshHosts = "fresh-hosts"
+	Member     = "member"
+	Survivor   = "survivor"
+
+	AddressChanged  = "address-changed"
+	APIServerEtcd   = "apiserver-etcd"
+	Certificate     = "certificate"
+	ClockSkew       = "clock-skew"
+	Disk            = "disk"
+	DNS             = "dns"
+	DrainBlocked    = "drain-blocked"
+	Endpoint        = "endpoint"
+	NotAMember      = "not-a-member"
+	Quorum          = "quorum"
+	ServiceNetwork  = "service-network"
+	SplitBrain      = "split-brain"
+	StaleMember     = "stale-member"
+	StaticPods      = "static-pods"
+	UnstartedMember = "unstarted-member"
 )
 
 // waivable lists the faults that an operator may know better about. A wrong checksum and anything
@@ -87,7 +107,12 @@ func (f *Findings) Fault(check, node, hint, format string, args ...any) {
 
 // Warn adds something that the operator should know.
 func (f *Findings) Warn(check, node, format string, args ...any) {
-	*f = append(*f, Finding{Check: check, Severity: Warning, Node: node, Message: fmt.Sprintf(format, args...)})
+	f.Advise(check, node, "", format, args...)
+}
+
+// Advise is Warn with a next step.
+func (f *Findings) Advise(check, node, hint, format string, args ...any) {
+	*f = append(*f, Finding{Check: check, Severity: Warning, Node: node, Message: fmt.Sprintf(format, args...), Hint: hint})
 }
 
 // Settle applies the waivers and puts the worst findings first.

@@ -15,12 +15,16 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
+const notAStaticPod = "etcd that is not a static pod must be restored with stock tools, from what etcd-restore extract writes out"
+
 // Reach reports the masters that could not be surveyed.
 func (f *Findings) Reach(facts *cluster.Facts) {
 	for _, absent := range facts.Missing {
 		switch {
 		case errors.Is(absent.Err, nodes.ErrSudo):
 			f.Fault(Sudo, absent.Name, "log in as root or as a user with sudo; if sudo wants a password, use a terminal or --sudo-password-file", "%v", absent.Err)
+		case errors.Is(absent.Err, cluster.ErrNoEtcd) || len(facts.Masters) > 0 && len(facts.EtcdHosts()) == 0:
+			f.Fault(AllMasters, absent.Name, "name an etcd host with --node, and put its manifest back if it was moved; "+notAStaticPod, "%v", absent.Err)
 		case len(facts.Masters) == 0:
 			f.Fault(AllMasters, absent.Name, "check the address and the SSH settings, or name another master with --node", "%v", absent.Err)
 		default:
@@ -51,9 +55,24 @@ func (f *Findings) Exclusions(facts *cluster.Facts, without []string) {
 				"it is left out, yet answers on %s", strings.Join(excluded.Answers, ", "))
 		}
 	}
-	if out, all := len(facts.Excluded), len(facts.Excluded)+len(facts.Masters)+len(facts.Missing); out > all/2 {
+	if out, all := countMembers(facts); out > all/2 {
 		f.Fault(Fenced, "", "make sure that they stay powered off", "%d of %d members are left out, enough to form a quorum of their own", out, all)
 	}
+}
+
+// countMembers counts the machines that run etcd: those that are left out, and all.
+func countMembers(facts *cluster.Facts) (out, all int) {
+	for _, excluded := range facts.Excluded {
+		if !facts.IsAPIHost(excluded.Member) {
+			out++
+		}
+	}
+	for _, absent := range facts.Missing {
+		if !facts.IsAPIHost(absent.Member) {
+			all++
+		}
+	}
+	return out, all + out + len(facts.EtcdHosts())
 }
 
 // Idle refuses while another command is at work on the masters.
@@ -74,7 +93,10 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return !errors.As(m.LayoutErr, new(cluster.UnsupportedError)) }) {
 		return
 	}
-	if known := len(facts.Masters) + len(facts.Missing) + len(facts.Excluded); known < inBackup {
+	if facts.External() && len(facts.Missing) == 0 {
+		f.bothHalves(facts)
+	}
+	if _, known := countMembers(facts); known < inBackup {
 		f.Fault(MasterCount, "", "name every master with --node, or those that are gone with --without",
 			"the backup's cluster had %d members, and only %d can be found", inBackup, known)
 	} else if !facts.Confirmed {
@@ -90,6 +112,15 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 				f.Fault(Manifests, m.Name, "give each master its own --name and peer URL", "%s and %s claim to be the same member", m.Address, other.Address)
 			}
 		}
+	}
+}
+
+func (f *Findings) bothHalves(facts *cluster.Facts) {
+	if len(facts.EtcdHosts()) == 0 {
+		f.Fault(AllMasters, "", "name an etcd host with --node", "etcd is external, and none of its hosts is left")
+	}
+	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.APIURL != "" }) {
+		f.Fault(AllMasters, "", "name every API server's host with --node; if these masters have lost their manifests, put those back", "only etcd runs on these hosts, and no API server was found")
 	}
 }
 
@@ -114,6 +145,17 @@ func (f *Findings) Stoppable(facts *cluster.Facts) {
 
 // Startable checks that each master can take new data and run on it.
 func (f *Findings) Startable(facts *cluster.Facts, now time.Time) {
+	f.startable(facts, facts.Admin(), now)
+}
+
+// Rebuildable checks the one master of facts, whose member is to be replaced by a copy of the given size.
+func (f *Findings) Rebuildable(facts *cluster.Facts, admin *cluster.Admin, size int64, now time.Time) {
+	f.Stoppable(facts)
+	f.startable(facts, admin, now)
+	f.room(facts, size, false)
+}
+
+func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now time.Time) {
 	for _, m := range facts.Masters {
 		if m.LayoutErr != nil {
 			continue
@@ -128,16 +170,16 @@ func (f *Findings) Startable(facts *cluster.Facts, now time.Time) {
 			f.Fault(DataDir, m.Name, "mount the disk at the data directory itself, or use --wal-dir", "in %s, %s, so a rename cannot swap the data", m.DataDir, m.Disk.Obstacle)
 		}
 	}
-	switch admin, remedy := facts.Admin(), remedies(facts); {
+	switch remedy := remedies(facts); {
 	case admin != nil && admin.Token == "":
 		f.certificate("", admin.Certificate, now, remedy)
-	case admin == nil && slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil }):
+	case admin == nil && slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil && m.Role != cluster.EtcdOnly }):
 		f.Fault(Certificates, "", remedy.login, "no master has a usable %s, so the restore could not be finished or verified", remedy.loginFile)
 	}
 }
 
 // remedy is the advice that differs between platforms.
-type remedy struct{ renew, reissue, manifest, login, loginFile string }
+type remedy struct{ renew, renewEarly, reissue, manifest, login, loginFile, etcdLogin, kubeletLogin string }
 
 func remedies(facts *cluster.Facts) remedy {
 	if facts.OpenShift() {
@@ -145,11 +187,17 @@ func remedies(facts *cluster.Facts) remedy {
 		return remedy{
 			renew: "follow the vendor's recovery from expired certificates first", reissue: "give the master its old address back, or leave it out with --without",
 			manifest: putBack, login: putBack, loginFile: "localhost-recovery.kubeconfig",
+			renewEarly:   "see why the operator has not renewed it: oc get clusteroperator etcd",
+			etcdLogin:    `have a new revision made: oc patch kubeapiserver cluster --type merge -p '{"spec":{"forceRedeploymentReason":"etcd-client"}}'`,
+			kubeletLogin: "delete /var/lib/kubelet/pki/*.pem there, restart the kubelet, and approve its request: oc get csr",
 		}
 	}
 	return remedy{
 		renew: "renew it on the master: kubeadm certs renew all", reissue: "move it away and make a new one: kubeadm init phase certs all",
 		manifest: "put it back, or run there: kubeadm init phase control-plane all", login: "run on a master: kubeadm init phase kubeconfig admin", loginFile: "admin.conf",
+		renewEarly:   "renew it on the master, and then restart its static pods: kubeadm certs renew all",
+		etcdLogin:    "check --etcd-cafile; or renew the certificate there, and restart the API server: kubeadm certs renew apiserver-etcd-client",
+		kubeletLogin: "move kubelet.conf away there, make a new one and restart the kubelet: kubeadm init phase kubeconfig kubelet",
 	}
 }
 
@@ -162,22 +210,26 @@ func (f *Findings) manifests(m *cluster.Master, remedy remedy) {
 		return
 	}
 	if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
-		f.Fault(Manifests, m.Name, "name a master, and put its manifests back if they were moved; for etcd that is not a static pod, use extract and stock tools", "%v", m.LayoutErr)
+		f.Fault(Manifests, m.Name, "name a master, and put its manifests back if they were moved; if the host is new, add --fresh-hosts to restore\n"+notAStaticPod, "%v", m.LayoutErr)
 		return
 	}
 	if m.LayoutErr != nil {
 		f.Fault(Manifests, m.Name, "", "%v", m.LayoutErr)
 	}
 	for _, component := range staticpods.Components() {
-		if pod, ok := m.Pods[component]; !ok && m.OpenShift != nil && (len(m.Pods) == 1 || m.LayoutErr != nil) {
-			continue // An arbiter runs only etcd.
+		if pod, ok := m.Pods[component]; !ok && (!m.Role.Wants(component) || m.OpenShift != nil && (len(m.Pods) == 1 || m.LayoutErr != nil)) {
+			continue // On OpenShift, an arbiter runs only etcd.
 		} else if !ok {
 			f.Fault(Manifests, m.Name, remedy.manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
 		} else if _, err := pod.WithAnnotation("etcd-restore/probe", "1"); err != nil {
 			f.Fault(Manifests, m.Name, "", "%v", err)
 		}
 	}
-	for _, pair := range m.Duplicates {
+	f.duplicates(m, m.Duplicates)
+}
+
+func (f *Findings) duplicates(m *cluster.Master, pairs [][2]string) {
+	for _, pair := range pairs {
 		f.Fault(DuplicateManifest, m.Name, "move the copy out of "+m.Kubelet.ManifestDir, "%s and %s define the same pod, and the kubelet loads both", pair[0], pair[1])
 	}
 }
@@ -220,25 +272,30 @@ const (
 
 // Space checks for room to stage a database of the given size: beside the old data on each master, and twice on this machine.
 func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scratchDir string, scratchFree int64) {
-	short := func(node, dir string, free, needed int64, hint string) {
-		if free < needed {
-			f.Fault(DiskSpace, node, hint, "%s has %s free and needs %s", dir, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(needed)))
-		}
+	f.room(facts, size, mayRollBack)
+	f.short("", scratchDir+" on this machine", scratchFree, 2*size+int64(len(facts.Masters))*logRoom/2+headroom, "set TMPDIR to a folder with more room")
+}
+
+func (f *Findings) short(node, dir string, free, needed int64, hint string) {
+	if free < needed {
+		f.Fault(DiskSpace, node, hint, "%s has %s free and needs %s", dir, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(needed)))
 	}
+}
+
+func (f *Findings) room(facts *cluster.Facts, size int64, mayRollBack bool) {
 	const makeRoom = "make room there; while no run is unfinished, cleanup deletes what earlier ones kept"
-	for _, m := range facts.Masters {
+	for _, m := range facts.EtcdHosts() {
 		if m.LayoutErr != nil || m.DiskErr != nil {
 			continue
 		}
 		needed := size + size/10 + logRoom + headroom
-		short(m.Name, m.DataDir, m.Disk.Free, needed, makeRoom)
+		f.short(m.Name, m.DataDir, m.Disk.Free, needed, makeRoom)
 		// A rollback stages the old data once more, beside both.
 		if forBoth := needed + m.Disk.DatabaseSize*11/10 + logRoom; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
 			f.Warn(DiskSpace, m.Name, "%s has room for the restore, but not for a rollback after it; both need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
 		}
 		if m.WALDir != "" {
-			short(m.Name, m.WALDir, m.Disk.WALFree, logRoom+headroom, makeRoom)
+			f.short(m.Name, m.WALDir, m.Disk.WALFree, logRoom+headroom, makeRoom)
 		}
 	}
-	short("", scratchDir+" on this machine", scratchFree, 2*size+int64(len(facts.Masters))*logRoom/2+headroom, "set TMPDIR to a folder with more room")
 }

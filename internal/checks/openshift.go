@@ -28,14 +28,7 @@ func (f *Findings) Leftovers(facts *cluster.Facts) {
 		if m.OpenShift == nil || m.LayoutErr != nil {
 			continue
 		}
-		if stopped := m.OpenShift.Stopped; len(stopped) > 0 {
-			var names []string
-			for _, file := range stopped {
-				names = append(names, path.Base(file))
-			}
-			f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+nodes.Quote(stopped...)+" "+openshift.ManifestDir,
-				"%s were stopped and never returned; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
-		}
+		f.stoppedPods(m)
 		for _, component := range slices.Sorted(maps.Keys(m.OpenShift.StandIns)) {
 			standIn, problem := m.OpenShift.StandIns[component], "is missing"
 			if standIn.Replaces != nil {
@@ -46,6 +39,17 @@ func (f *Findings) Leftovers(facts *cluster.Facts) {
 		if m.Disk.OwnMount {
 			f.Warn(DataDir, m.Name, "%s", MountPointAdvice(m.DataDir))
 		}
+	}
+}
+
+func (f *Findings) stoppedPods(m *cluster.Master) {
+	if stopped := m.OpenShift.Stopped; len(stopped) > 0 {
+		var names []string
+		for _, file := range stopped {
+			names = append(names, path.Base(file))
+		}
+		f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+nodes.Quote(stopped...)+" "+openshift.ManifestDir,
+			"%s were stopped and never returned; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
 	}
 }
 

@@ -53,7 +53,7 @@ func (s fileSet) tls(l login) *tls.Config {
 // certificate describes a login's certificate, which must match its key if it has one.
 func (s fileSet) certificate(l login, host string) Certificate {
 	file, _, _ := strings.Cut(l.cert, "\x00")
-	c := Certificate{Path: file, Host: host}
+	c := Certificate{Path: file, Host: host, Authority: l.ca}
 	block, _ := pem.Decode(s[l.cert])
 	if block == nil {
 		c.Err = errors.New("is missing or holds no certificate")
@@ -118,10 +118,7 @@ func (m *Master) readCredentials(ctx context.Context, files fileSet) error {
 	_, superAdmin := files.kubeconfig(superAdminLogin)
 	encryptionFlag := apiPod.Flags()["encryption-provider-config"]
 	encryption := apiPod.HostPath(encryptionFlag)
-	var controllerLogins []string
-	for _, component := range []staticpods.Component{staticpods.ControllerManager, staticpods.Scheduler} {
-		controllerLogins = append(controllerLogins, m.Pods[component].HostPath(m.Pods[component].Flags()["kubeconfig"]))
-	}
+	controllerLogins := m.controllerLogins()
 	wanted := append([]string{encryption}, controllerLogins...)
 	for _, l := range []login{server, peer, client, api, kubelet, admin, superAdmin} {
 		wanted = append(wanted, l.ca, l.cert, l.key)
@@ -133,8 +130,11 @@ func (m *Master) readCredentials(ctx context.Context, files fileSet) error {
 
 	m.APIAddress, m.CAs, m.EtcdCAs = apiAddress, kube.Fingerprints(files[api.ca]), kube.Fingerprints(files[peer.ca])
 	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.tls(client), Dial: node.Dial}
-	if len(m.Etcd.TLS.Certificates) == 0 {
-		m.Etcd.TLS = files.tls(login{cmp.Or(server.ca, peer.ca), peer.cert, peer.key})
+	for _, url := range splitList(apiPod.Flags()["etcd-servers"]) {
+		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: m.Etcd.TLS, Dial: node.Dial})
+	}
+	if m.ownLogin = files.tls(login{cmp.Or(server.ca, peer.ca), peer.cert, peer.key}); len(m.Etcd.TLS.Certificates) == 0 {
+		m.Etcd.TLS = m.ownLogin
 	}
 	if len(m.PeerURLs) > 0 {
 		m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.tls(peer), Dial: node.Dial}
@@ -176,6 +176,21 @@ func (m *Master) readCredentials(ctx context.Context, files fileSet) error {
 		}
 	}
 	return nil
+}
+
+// API returns a client for an API server, as this master reaches it. admin may be nil.
+func (m *Master) API(server string, admin *Admin) *kube.Client {
+	if admin == nil {
+		admin = &Admin{TLS: &tls.Config{MinVersion: tls.VersionTLS12}}
+	}
+	config := admin.TLS
+	if server != m.APIURL {
+		config = config.Clone()
+		config.ServerName = "" // That name is for the way straight to a master.
+	}
+	client := kube.NewClient(server, config, m.Kubelet.Node.Dial)
+	client.Token = admin.Token
+	return client
 }
 
 func betterAdmin(a, b *Admin, now time.Time) *Admin {

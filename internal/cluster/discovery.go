@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -12,32 +13,77 @@ import (
 // joined later. So a restore looks for every machine that any list names, and lets one go only if it
 // cannot be found and the cluster's own data no longer lists it.
 
-// candidates returns the members to look for, each once, those from the best sources first.
+// candidates returns the machines to look for, each once, those from the best sources first.
 func (s *surveyor) candidates() []snapshot.Member {
-	var all []snapshot.Member
-	latest := s.facts.Latest()
 	if wanted := s.wanted(); wanted != nil {
 		return wanted
 	}
+	all := s.listedMembers()
+	if s.past.Wanted != nil && s.purpose.repairs() {
+		all = append(all, s.past.Wanted(&s.facts)...)
+	}
+	for _, host := range slices.Concat(s.apiHosts(), s.etcdServers()) {
+		// These lists have other ports, and may have other names.
+		if s.facts.External() || !slices.ContainsFunc(all, func(m snapshot.Member) bool { return Names(Host(host.PeerURLs[0]), m) }) {
+			all = append(all, host)
+		}
+	}
+	return distinct(all)
+}
+
+// apiHosts lead from external etcd to the API servers, and in a repair to a master that is no member.
+func (s *surveyor) apiHosts() []snapshot.Member {
+	if !s.facts.External() && !s.purpose.repairs() {
+		return nil
+	}
+	var servers []kube.APIServer
+	for _, m := range s.facts.Masters {
+		servers = append(servers, m.APIServers...)
+	}
+	if s.sameMachinesAsPast() {
+		servers = append(servers, s.past.APIServers...)
+	}
+	return APIHosts(servers)
+}
+
+// etcdServers lead from an API server to external etcd. Once one member is found, its lists are better.
+func (s *surveyor) etcdServers() (servers []snapshot.Member) {
+	if len(s.facts.EtcdHosts()) > 0 {
+		return nil
+	}
+	for _, m := range s.facts.Masters {
+		for _, server := range m.EtcdServers {
+			servers = append(servers, snapshot.Member{PeerURLs: []string{server.URL}})
+		}
+	}
+	return servers
+}
+
+// sameMachinesAsPast keeps another cluster's backup from sending us to that cluster's machines.
+func (s *surveyor) sameMachinesAsPast() bool {
+	return slices.ContainsFunc(s.past.Members, func(past snapshot.Member) bool {
+		return slices.ContainsFunc(s.facts.Masters, func(m *Master) bool { return SharePeerURL(past, m.Member()) })
+	})
+}
+
+func (s *surveyor) listedMembers() []snapshot.Member {
+	var all []snapshot.Member
 	for _, m := range s.facts.Masters {
 		all = append(append(all, m.Member()), m.peers()...)
 	}
-	if current, confirmed := s.current(); confirmed && s.purpose != ForRestore {
-		return distinct(current)
+	if current, confirmed := s.current(); confirmed && (s.purpose == ForBackup || s.purpose == ForRun) {
+		return current
 	}
-	if latest != nil {
+	if latest := s.facts.Latest(); latest != nil {
 		all = append(all, runMembers(latest)...)
 	}
-	// Another cluster's backup must not send us to that cluster's machines.
-	if slices.ContainsFunc(s.past.Members, func(past snapshot.Member) bool {
-		return slices.ContainsFunc(s.facts.Masters, func(m *Master) bool { return SharePeerURL(past, m.Member()) })
-	}) {
+	if s.sameMachinesAsPast() {
 		all = append(all, s.past.Members...)
 	}
 	for _, m := range s.facts.Masters {
 		all = append(all, m.InitialCluster...)
 	}
-	return distinct(all)
+	return all
 }
 
 func (s *surveyor) wanted() []snapshot.Member {
@@ -54,7 +100,7 @@ func (s *surveyor) current() (members []snapshot.Member, confirmed bool) {
 	}
 	for _, m := range s.facts.Masters {
 		another := m.Status != nil && s.past.UID != "" && m.Status.ClusterUID != s.past.UID
-		if len(m.Members()) > 0 && m.Revision() >= s.past.Revision && !another {
+		if len(m.Members()) > 0 && m.Revision() >= s.past.Revision && !another && !m.Afresh {
 			members, confirmed = append(append(members, m.Member()), m.peers()...), true
 		}
 	}

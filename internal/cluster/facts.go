@@ -5,11 +5,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"net"
-	"net/netip"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
@@ -44,6 +40,8 @@ type Facts struct {
 type Absent struct {
 	Name string
 	Err  error
+	// Member is empty for an address that the operator gave and no list has.
+	Member snapshot.Member
 }
 
 // Excluded is a member that is left out.
@@ -62,17 +60,21 @@ type Master struct {
 	Kubelet staticpods.Kubelet
 
 	// Pods are the control plane's four, and Others every other static pod.
-	Pods       map[staticpods.Component]staticpods.Manifest
-	Others     []staticpods.Manifest
-	Duplicates [][2]string // files that define one pod
-	Unparsed   []error
+	Pods     map[staticpods.Component]staticpods.Manifest
+	Others   []staticpods.Manifest
+	Unparsed []error
+	// Duplicates are pairs of files that define one of the four pods, and OtherDuplicates one of the rest.
+	Duplicates, OtherDuplicates [][2]string
+	Role                        Role
 
 	Layout
 	LayoutErr error
 	// OpenShift is nil on kubeadm.
 	OpenShift *OpenShiftHost
 
-	Etcd, Peer   etcd.Endpoint
+	Etcd, Peer etcd.Endpoint
+	// EtcdServers are the API server's ways to etcd, with its own login.
+	EtcdServers  []etcd.Endpoint
 	Certificates []Certificate
 	// CAs and EtcdCAs are the fingerprints in a bundle, which holds several during a rotation.
 	CAs, EtcdCAs []string
@@ -88,7 +90,13 @@ type Master struct {
 	StatusErr error
 	// Stored is read from the database file of a member that does not answer.
 	Stored *Stored
+	// APIServers are those that its data knows of. Afresh is true if it has founded an empty cluster of its own.
+	APIServers []kube.APIServer
+	Afresh     bool
 
+	// Machine is read only for a repair or a diagnosis.
+	Machine    Machine
+	MachineErr error
 	Disk       Disk
 	DiskErr    error
 	Containers []staticpods.Container
@@ -103,6 +111,8 @@ type Master struct {
 	JournalErr error
 	runs       []engine.Run
 	connection *nodes.Node
+	// ownLogin is the way to the master's etcd that does not depend on the API server's files.
+	ownLogin *tls.Config
 }
 
 // Layout is where a master's etcd and API server live, on the node.
@@ -149,6 +159,8 @@ type Certificate struct {
 	Err  error
 	// Host is the address that it must name, if any.
 	Host string
+	// Authority is the file that those who see it trust.
+	Authority string
 }
 
 // Admin is a login to the API.
@@ -225,8 +237,18 @@ func (m *Master) Members() []snapshot.Member {
 	return nil
 }
 
-// Member is the master as its manifest describes it.
-func (m *Master) Member() snapshot.Member { return snapshot.Member{Name: m.Name, PeerURLs: m.PeerURLs} }
+// Member is the master as its manifest describes it. One without etcd is known by its API's URL.
+func (m *Master) Member() snapshot.Member {
+	if m.Role == APIOnly {
+		return snapshot.Member{Name: m.Name, PeerURLs: []string{m.APIURL}}
+	}
+	return snapshot.Member{Name: m.Name, PeerURLs: m.PeerURLs}
+}
+
+// Is reports whether an entry of some list stands for this machine.
+func (m *Master) Is(entry snapshot.Member) bool {
+	return SameMember(entry, m.Member()) || SharePeerURL(entry, snapshot.Member{PeerURLs: []string{m.ClientURL, m.APIURL}})
+}
 
 // OtherEtcdCA reports whether two masters are known to have no etcd CA in common.
 func (m *Master) OtherEtcdCA(other *Master) bool {
@@ -252,6 +274,21 @@ func (f *Facts) Master(name string) *Master {
 		}
 	}
 	return nil
+}
+
+// MasterOf finds the machine that an entry of some list stands for. It returns nil if that was not reached.
+func (f *Facts) MasterOf(entry snapshot.Member) *Master {
+	if i := slices.IndexFunc(f.Masters, func(m *Master) bool { return m.Is(entry) }); i >= 0 {
+		return f.Masters[i]
+	}
+	return nil
+}
+
+// AccountsFor reports whether the survey knew of a machine, reached or not.
+func (f *Facts) AccountsFor(entry snapshot.Member) bool {
+	return f.MasterOf(entry) != nil ||
+		slices.ContainsFunc(f.Missing, func(a Absent) bool { return SameMember(entry, a.Member) }) ||
+		slices.ContainsFunc(f.Excluded, func(e Excluded) bool { return SameMember(entry, e.Member) })
 }
 
 // Identity is the cluster's, going by the member that is furthest ahead.
@@ -299,46 +336,4 @@ func (f *Facts) Close() {
 	for _, node := range f.connections {
 		_ = node.Close()
 	}
-}
-
-// HostPort returns a URL's address in one spelling, so that addresses compare whole (invariant 10). It is "" for a bad URL.
-func HostPort(raw string) string {
-	u, err := url.Parse(raw)
-	if err != nil || u.Hostname() == "" {
-		return ""
-	}
-	host, port := strings.TrimSuffix(strings.ToLower(u.Hostname()), "."), u.Port()
-	if ip, err := netip.ParseAddr(host); err == nil {
-		host = ip.Unmap().String()
-	}
-	if port == "" {
-		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
-	}
-	return net.JoinHostPort(host, port)
-}
-
-// Host returns the host of a URL.
-func Host(raw string) string {
-	host, _, _ := net.SplitHostPort(HostPort(raw))
-	return host
-}
-
-// SharePeerURL reports whether two members have an address in common.
-func SharePeerURL(a, b snapshot.Member) bool {
-	return slices.ContainsFunc(a.PeerURLs, func(ours string) bool {
-		return HostPort(ours) != "" && slices.ContainsFunc(b.PeerURLs, func(theirs string) bool { return HostPort(ours) == HostPort(theirs) })
-	})
-}
-
-// SameMember matches by peer URL, and also by name, for a machine whose address has changed. A member that has not started has no name.
-func SameMember(a, b snapshot.Member) bool {
-	return SharePeerURL(a, b) || a.Name != "" && a.Name == b.Name
-}
-
-// Label is what to call a member: its name, or else its address.
-func Label(member snapshot.Member) string {
-	if member.Name != "" || len(member.PeerURLs) == 0 {
-		return member.Name
-	}
-	return Host(member.PeerURLs[0])
 }

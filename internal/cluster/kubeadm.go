@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Where kubeadm keeps things that no manifest names.
@@ -86,6 +87,19 @@ func (m *Master) ConfigPaths() []string {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// AddressFiles are the files, other than manifests and certificates, that may have the master's own address.
+func (m *Master) AddressFiles() []string {
+	files := []string{kubeletFlags, kubeletConfig, kubeletLogin, adminLogin, superAdminLogin, "/etc/default/kubelet", "/etc/sysconfig/kubelet"}
+	return append(files, slices.DeleteFunc(m.controllerLogins(), func(file string) bool { return file == "" })...)
+}
+
+func (m *Master) controllerLogins() (files []string) {
+	for _, component := range []staticpods.Component{staticpods.ControllerManager, staticpods.Scheduler} {
+		files = append(files, m.Pods[component].HostPath(m.Pods[component].Flags()["kubeconfig"]))
+	}
+	return files
 }
 
 func within(file, dir string) bool {

@@ -20,7 +20,7 @@ import (
 )
 
 // surveyMaster reads one machine. It fails only if the machine's files cannot be read.
-func surveyMaster(ctx context.Context, connection *nodes.Node, purpose Purpose) (*Master, error) {
+func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*Master, error) {
 	node := connection.ReadOnly()
 	m := &Master{Address: node.Address(), connection: connection}
 	files := fileSet{}
@@ -36,22 +36,34 @@ func surveyMaster(ctx context.Context, connection *nodes.Node, purpose Purpose) 
 		return nil, err
 	}
 
+	m.Etcd.Timeout = s.Patience
+	hasData := m.LayoutErr == nil && m.Role != APIOnly
+
 	var group sync.WaitGroup
-	group.Go(func() { m.readStatus(ctx) })
-	if purpose != ForBackup {
-		group.Go(func() { m.PortsErr = m.probePorts(ctx) })
-		// One after another, to need only one SSH session.
+	group.Go(func() {
+		if m.readStatus(ctx); m.Serves() && m.OpenShift == nil && (m.Role == EtcdOnly || s.purpose.repairs()) {
+			m.readLandmarks(ctx)
+		}
+	})
+	if s.purpose != ForBackup {
+		if s.purpose != ForDiagnosis {
+			group.Go(func() { m.PortsErr = m.probePorts(ctx) })
+		}
+		// One after another, to need only one SSH session. The runtime is the likeliest to hang.
 		if m.runs, m.JournalErr = engine.ReadRuns(ctx, node); m.JournalErr == nil {
 			m.LockHolder, m.JournalErr = engine.Holder(ctx, node)
 		}
+		if s.purpose.repairs() {
+			m.Machine, m.MachineErr = ReadMachine(ctx, node)
+		}
 		m.KubeletErr = m.Kubelet.Active(ctx)
-		m.Containers, m.RuntimeErr = m.Kubelet.Containers(ctx, slices.Concat(m.ControlPlane(), m.Others)...)
-		if m.LayoutErr == nil {
+		if hasData {
 			m.Disk, m.DiskErr = m.readDisk(ctx)
 		}
+		m.Containers, m.RuntimeErr = m.Kubelet.Containers(ctx, slices.Concat(m.ControlPlane(), m.Others)...)
 	}
 	group.Wait()
-	if purpose == ForBackup && m.Status == nil && m.LayoutErr == nil {
+	if s.purpose == ForBackup && m.Status == nil && hasData {
 		m.Disk, m.DiskErr = m.readDisk(ctx) // Its database may be all that leads to the other members.
 	}
 	if m.Status == nil && m.Disk.DatabaseSize > 0 {
@@ -73,11 +85,21 @@ func (m *Master) readPlatform(ctx context.Context, files fileSet) error {
 		return m.readOpenShift(ctx, files)
 	}
 	m.Name, m.Layout, m.LayoutErr = readLayout(m.Pods)
-	m.Name = cmp.Or(m.Name, m.Address)
-	if errors.Is(m.LayoutErr, ErrNoEtcd) {
+	m.Name, m.Role = cmp.Or(m.Name, m.Address), roleOf(m.Pods, files[adminLogin] != nil)
+	if m.Role == APIOnly {
+		m.APIURL, m.LayoutErr = apiURL(m.Pods[staticpods.APIServer].Flags(), "localhost"), nil
+	} else if errors.Is(m.LayoutErr, ErrNoEtcd) {
 		m.LayoutErr = fmt.Errorf("%w in %s", ErrNoEtcd, m.Kubelet.ManifestDir)
 	}
-	return m.readCredentials(ctx, files)
+	if err := m.readCredentials(ctx, files); err != nil {
+		return err
+	}
+	if _, hasEtcd := m.Pods[staticpods.Etcd]; !hasEtcd {
+		m.Name = m.Kubelet.NodeName
+	} else if m.Role == EtcdOnly && files[kubeletLogin] == nil {
+		return m.readHostname(ctx)
+	}
+	return nil
 }
 
 func (m *Master) readManifests(ctx context.Context) error {
@@ -88,6 +110,7 @@ func (m *Master) readManifests(ctx context.Context) error {
 		case first < i && manifest.Component != "":
 			m.Duplicates = append(m.Duplicates, [2]string{manifests[first].File, manifest.File})
 		case first < i:
+			m.OtherDuplicates = append(m.OtherDuplicates, [2]string{manifests[first].File, manifest.File})
 		case manifest.Component != "":
 			m.Pods[manifest.Component] = manifest
 		default:
@@ -103,6 +126,11 @@ func (m *Master) readStatus(ctx context.Context) {
 		return
 	}
 	status, err := m.Etcd.Status(ctx)
+	// The API server's login may be the very thing that is broken.
+	if etcd.LoginFailed(err) && m.ownLogin != nil {
+		m.Etcd.TLS = m.ownLogin
+		status, err = m.Etcd.Status(ctx)
+	}
 	if m.StatusErr = err; err == nil {
 		m.Status = &status
 	}

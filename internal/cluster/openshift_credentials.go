@@ -38,6 +38,10 @@ func (m *Master) readOpenShiftCredentials(ctx context.Context, files fileSet) er
 	m.EtcdCAs = kube.Fingerprints(files[peer.ca])
 	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.tls(login{serving.ca, peer.cert, peer.key}), Dial: node.Dial}
 	m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.tls(peer), Dial: node.Dial}
+	client := fileSet{"ca": api.Files[openshift.EtcdClientCA].Data, "cert": api.Files[openshift.EtcdClientCert].Data, "key": api.Files[openshift.EtcdClientKey].Data}
+	for _, url := range api.EtcdServers() {
+		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: client.tls(login{"ca", "cert", "key"}), Dial: node.Dial})
+	}
 	m.Certificates = []Certificate{
 		files.certificate(serving, env.Self.Host), files.certificate(peer, env.Self.Host),
 	}

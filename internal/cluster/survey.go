@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -26,7 +28,13 @@ const (
 	ForRestore
 	// ForRun looks for the members that Past.Wanted names.
 	ForRun
+	// ForRepair is ForRestore, and also looks for masters that have dropped out of every member list.
+	ForRepair
+	// ForDiagnosis is ForRepair in a hurry.
+	ForDiagnosis
 )
+
+func (p Purpose) repairs() bool { return p == ForRepair || p == ForDiagnosis }
 
 // Access is how to reach the masters.
 type Access struct {
@@ -36,6 +44,16 @@ type Access struct {
 	Local     bool
 	// Without names the members to leave out.
 	Without []string
+	// Patience, for ForDiagnosis, is how long any one thing has to answer.
+	Patience time.Duration
+}
+
+// Connect logs in to a machine that the operator named, or with no address to this one.
+func (a Access) Connect(ctx context.Context, address string) (*nodes.Node, error) {
+	if address == "" {
+		return a.Dialer.Local(ctx)
+	}
+	return a.Dialer.Connect(ctx, address)
 }
 
 // Past is what a backup or a journal knows of its cluster.
@@ -43,7 +61,9 @@ type Past struct {
 	Members  []snapshot.Member
 	Revision int64
 	UID      string
-	// Wanted, for ForRun, names the members to look for, given what has been found so far. With none, any list counts.
+	// APIServers matter only with external etcd.
+	APIServers []kube.APIServer
+	// Wanted names the members to look for, given what has been found so far. For ForRun, no other list counts unless it names none.
 	Wanted func(*Facts) []snapshot.Member
 }
 
@@ -66,7 +86,9 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 	// A scheduled --local backup has no SSH key.
 	for len(s.facts.Masters) > 0 && (purpose != ForBackup || len(access.Addresses) > 0) {
 		fresh := slices.DeleteFunc(s.candidates(), func(m snapshot.Member) bool {
-			return s.found(m) || s.excluded(m) || slices.ContainsFunc(s.tried, func(t snapshot.Member) bool { return SharePeerURL(m, t) })
+			return s.found(m) || s.excluded(m) || slices.ContainsFunc(s.tried, func(t snapshot.Member) bool {
+				return SharePeerURL(m, t) && (t.Name != "" || m.Name == "") // A name that is learnt later may be an alias.
+			})
 		})
 		if len(fresh) == 0 {
 			break
@@ -84,20 +106,15 @@ func (s *surveyor) visitNamed(ctx context.Context) {
 	}
 	masters := make([]*Master, len(addresses))
 	errs := wait.Each(addresses, func(i int, address string) (err error) {
-		masters[i], err = s.visit(ctx, func() (*nodes.Node, error) {
-			if address == "" {
-				return s.Dialer.Local(ctx)
-			}
-			return s.Dialer.Connect(ctx, address)
-		})
+		masters[i], err = s.visit(ctx, func() (*nodes.Node, error) { return s.Connect(ctx, address) })
 		return err
 	})
 	for i, m := range masters {
 		switch {
 		case errs[i] != nil && addresses[i] == "":
-			s.facts.Missing = append(s.facts.Missing, Absent{"this machine", errs[i]})
+			s.facts.Missing = append(s.facts.Missing, Absent{Name: "this machine", Err: errs[i]})
 		case errs[i] != nil:
-			s.facts.Missing = append(s.facts.Missing, Absent{addresses[i], errs[i]})
+			s.facts.Missing = append(s.facts.Missing, Absent{Name: addresses[i], Err: errs[i]})
 		default:
 			s.add(m)
 			s.facts.Named = append(s.facts.Named, m.Name)
@@ -113,7 +130,14 @@ func (s *surveyor) visit(ctx context.Context, connect func() (*nodes.Node, error
 	s.mu.Lock()
 	s.facts.connections = append(s.facts.connections, node)
 	s.mu.Unlock()
-	return surveyMaster(ctx, node, s.purpose)
+	if s.purpose == ForDiagnosis {
+		// The time starts here, since logging in may wait for a person's answer.
+		limit := s.Patience * 5 / 3
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("it does not answer within %s", limit.Round(time.Second)))
+		defer cancel()
+	}
+	return s.surveyMaster(ctx, node)
 }
 
 // add ignores a machine that was reached already by another address.
@@ -140,9 +164,9 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 		switch {
 		case err != nil:
 			return err
-		case errors.Is(m.LayoutErr, ErrNoEtcd):
+		case errors.Is(m.LayoutErr, ErrNoEtcd) && (!s.purpose.repairs() || !m.Is(member)):
 			return m.LayoutErr
-		case !SameMember(member, m.Member()):
+		case !m.Is(member):
 			return fmt.Errorf("%s leads to %s, which is not this member", m.Address, m.Name)
 		case m.OtherEtcdCA(first):
 			return fmt.Errorf("%s has another etcd CA than %s, so it belongs to another cluster", m.Address, first.Name)
@@ -158,19 +182,10 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 	}
 }
 
-func (s *surveyor) found(member snapshot.Member) bool {
-	return slices.ContainsFunc(s.facts.Masters, func(m *Master) bool { return SameMember(member, m.Member()) })
-}
+func (s *surveyor) found(member snapshot.Member) bool { return s.facts.MasterOf(member) != nil }
 
 func (s *surveyor) excluded(member snapshot.Member) bool {
 	return slices.ContainsFunc(s.Without, func(name string) bool { return Names(name, member) })
-}
-
-// Names reports whether what the operator typed is a member's name or address.
-func Names(typed string, member snapshot.Member) bool {
-	return typed != "" && typed == member.Name || slices.ContainsFunc(member.PeerURLs, func(url string) bool {
-		return Host(url) == Host("https://"+net.JoinHostPort(strings.Trim(typed, "[]"), "1"))
-	})
 }
 
 // conclude sorts the members that were not reached into missing, former and excluded ones.
@@ -183,14 +198,19 @@ func (s *surveyor) conclude(ctx context.Context) {
 		if i >= 0 && s.failed[i] != nil {
 			err = s.failed[i]
 		}
-		switch {
+		// No data lists the API servers for certain, so none of them is let go unasked.
+		isCurrent := slices.ContainsFunc(current, func(c snapshot.Member) bool { return SameMember(c, member) }) ||
+			f.External() && slices.ContainsFunc(s.apiHosts(), func(host snapshot.Member) bool { return SameMember(host, member) })
+		switch named := slices.IndexFunc(f.Missing, func(a Absent) bool { return Names(a.Name, member) }); {
 		case s.excluded(member):
 			f.Excluded = append(f.Excluded, Excluded{Member: member})
 		case s.found(member):
-		case confirmed && !slices.ContainsFunc(current, func(c snapshot.Member) bool { return SameMember(c, member) }):
-			f.Former = append(f.Former, Absent{Label(member), err})
-		case !slices.ContainsFunc(f.Missing, func(a Absent) bool { return Names(a.Name, member) }):
-			f.Missing = append(f.Missing, Absent{Label(member), err})
+		case confirmed && !isCurrent:
+			f.Former = append(f.Former, Absent{Label(member), err, member})
+		case named < 0 || f.Missing[named].Member.PeerURLs != nil:
+			f.Missing = append(f.Missing, Absent{Label(member), err, member})
+		default:
+			f.Missing[named].Member = member
 		}
 	}
 	f.Confirmed = confirmed

@@ -84,7 +84,8 @@ func (s server) client(t *testing.T, user string) *clientv3.Client {
 func replayed(t *testing.T, dir string) (map[string]string, snapshot.Info) {
 	t.Helper()
 	dst := filepath.Join(t.TempDir(), "snapshot.db")
-	check(t, Replay(t.Context(), dir, dst))
+	_, err := Replay(t.Context(), dir, dst)
+	check(t, err)
 	f, err := snapshot.Open(t.Context(), dst, snapshot.Options{})
 	check(t, err)
 	defer func() { check(t, f.Close()) }()

@@ -32,6 +32,11 @@ type Position struct {
 	ClusterID string
 }
 
+// After reports whether a log is more advanced than another of the same cluster.
+func (p Position) After(other Position) bool {
+	return p.Term > other.Term || p.Term == other.Term && p.Index > other.Index
+}
+
 // ReadPosition reads dir/wal and nothing else. It tolerates a torn last write.
 func ReadPosition(dir string) (Position, error) {
 	l, err := readLog(context.Background(), dir, keepNone)

@@ -24,12 +24,12 @@ import (
 // failure. dir is only read.
 //
 // Entries past the recorded commit index are applied too, since they can be
-// acknowledged writes. No server runs, so no peer is contacted and no lease
-// expires. The member list and versions stay as the database had them.
-func Replay(ctx context.Context, dir, dst string) error {
+// acknowledged writes; uncommitted counts them. No server runs, so no peer is contacted
+// and no lease expires. The member list and versions stay as the database had them.
+func Replay(ctx context.Context, dir, dst string) (uncommitted uint64, err error) {
 	l, err := readLog(ctx, dir, keepNone)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	// A member that died while catching up has the leader's database beside its own.
 	source := filepath.Join(dir, "snap", fmt.Sprintf("%016x.snap.db", l.snapshot.index))
@@ -39,31 +39,31 @@ func Replay(ctx context.Context, dir, dst string) error {
 	// etcd's libraries would crash on a damaged database.
 	verified, err := snapshot.Open(ctx, source, snapshot.Options{AllowNoChecksum: true})
 	if err != nil {
-		return fmt.Errorf("the member's database: %w", err)
+		return 0, fmt.Errorf("the member's database: %w", err)
 	}
 	if err := verified.Close(); err != nil {
-		return err
+		return 0, err
 	}
 	applied, size, err := readDatabase(source)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if l, err = readLog(ctx, dir, applied); err != nil {
-		return err
+		return 0, err
 	}
 	if err := l.continues(applied); err != nil {
-		return err
+		return 0, err
 	}
 
 	out, err := os.OpenFile(dst, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if err := errors.Join(replayInto(ctx, out, source, size, l), out.Close()); err != nil {
 		_ = os.Remove(dst)
-		return err
+		return 0, err
 	}
-	return nil
+	return l.Index - min(l.Index, max(l.Commit, applied)), nil
 }
 
 func replayInto(ctx context.Context, out *os.File, source string, size int64, l *raftLog) error {

@@ -157,7 +157,7 @@ func TestReplayRefusesDamage(t *testing.T) {
 			m := newMember(t)
 			m.put(2, 1, 1, "abcdefghijkl")
 			damage(m)
-			if err := Replay(t.Context(), m.dir, dst); err == nil || !strings.Contains(err.Error(), want) {
+			if _, err := Replay(t.Context(), m.dir, dst); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v", err)
 			}
 			if _, err := os.Stat(dst); err == nil {
@@ -173,11 +173,11 @@ func TestReplayStopsWhenCancelledAndNeverOverwrites(t *testing.T) {
 	dst := filepath.Join(t.TempDir(), "out")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := Replay(ctx, m.dir, dst); !errors.Is(err, context.Canceled) {
+	if _, err := Replay(ctx, m.dir, dst); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 	check(t, os.WriteFile(dst, []byte("kept"), 0o600))
-	if err := Replay(t.Context(), m.dir, dst); !errors.Is(err, os.ErrExist) || string(must(os.ReadFile(dst))) != "kept" {
+	if _, err := Replay(t.Context(), m.dir, dst); !errors.Is(err, os.ErrExist) || string(must(os.ReadFile(dst))) != "kept" {
 		t.Errorf("got %v", err)
 	}
 }

@@ -34,7 +34,10 @@ type Summary struct {
 	KubernetesVersion string
 	// APIServerImages are those of the API servers' mirror pods.
 	APIServerImages []string
+	APIServers      kube.APIServers
 	OpenShift       openshift.State
+	// KubeadmConfig is the ClusterConfiguration that kubeadm keeps in the cluster.
+	KubeadmConfig string
 	// LastSeen is the newest renewal of any lease, which dates a snapshot to within seconds.
 	LastSeen time.Time
 	Nodes    []Node
@@ -72,6 +75,7 @@ type summarizer struct {
 }
 
 func (s *summarizer) add(key string, value []byte) {
+	s.APIServers.Add(key, value)
 	kind, name := split(key)
 	if kind == "" {
 		return
@@ -100,6 +104,11 @@ func (s *summarizer) add(key string, value []byte) {
 		var bundle corev1.ConfigMap
 		if kube.Decode(value, &bundle) == nil {
 			s.Identity.CAFingerprint = kube.Fingerprint([]byte(bundle.Data["ca.crt"]))
+		}
+	case kind == "configmaps" && name == "kube-system/kubeadm-config":
+		var config corev1.ConfigMap
+		if kube.Decode(value, &config) == nil {
+			s.KubeadmConfig = config.Data["ClusterConfiguration"]
 		}
 	case kind == "pods" && (strings.HasPrefix(name, "kube-system/kube-apiserver-") || strings.HasPrefix(name, "openshift-kube-apiserver/kube-apiserver-")):
 		var pod corev1.Pod

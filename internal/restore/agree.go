@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -28,7 +26,12 @@ func (r *run) agree(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return wait.Until(ctx, "the members' hashes", r.patience(), r.compareHashes)
+	return wait.Until(ctx, "the members' hashes", r.patience(), func(ctx context.Context) error {
+		if err := sameHashes(ctx, r.members()); err != nil {
+			return err
+		}
+		return r.members()[0].Etcd.DisarmAll(ctx) // An alarm comes back with the snapshot, and would refuse every write.
+	})
 }
 
 // belongs returns nil once a member has a quorum in the new cluster.
@@ -58,47 +61,17 @@ func memberIDs(members []snapshot.Member) []string {
 	return ids
 }
 
-// compareHashes asks each member for the hash of its latest revision. Leases expire and direct clients write,
-// so members at different revisions are asked again at the lowest of them.
-func (r *run) compareHashes(ctx context.Context) error {
-	masters := r.members()
-	clients := make([]*clientv3.Client, len(masters))
-	defer func() {
-		for _, client := range clients {
-			if client != nil {
-				_ = client.Close()
-			}
-		}
-	}()
-	err := wait.All(masters, func(i int, m master) (err error) {
-		clients[i], err = m.Etcd.Connect(ctx)
-		return err
-	})
-	if err != nil {
-		return err
+// sameHashes returns nil if the masters' members hold the same data.
+func sameHashes(ctx context.Context, masters []master) error {
+	var endpoints []etcd.Endpoint
+	for _, m := range masters {
+		endpoints = append(endpoints, m.Etcd)
 	}
-	hashes, revisions := make([]uint32, len(masters)), make([]int64, len(masters))
-	hashAt := func(revision int64) error {
-		return wait.All(clients, func(i int, client *clientv3.Client) error {
-			answer, err := etcd.Maintenance(client).HashKV(ctx, "", revision)
-			if err != nil {
-				return fmt.Errorf("%s: %w", masters[i].Name, err)
-			}
-			hashes[i], revisions[i] = answer.Hash, answer.Header.GetRevision()
-			return nil
-		})
+	hashes, err := etcd.Hashes(ctx, endpoints)
+	if i := slices.IndexFunc(hashes, func(hash uint32) bool { return hash != hashes[0] }); i >= 0 && err == nil {
+		return wait.GiveUp(fmt.Errorf("%s and %s %w: their hashes are %d and %d", masters[0].Name, masters[i].Name, errDiverged, hashes[0], hashes[i]))
 	}
-	err = hashAt(0)
-	if err == nil && slices.Min(hashes) != slices.Max(hashes) && slices.Max(revisions) > r.spec.Revision {
-		err = hashAt(slices.Min(revisions))
-	}
-	if err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(hashes, func(hash uint32) bool { return hash != hashes[0] }); i >= 0 {
-		return wait.GiveUp(fmt.Errorf("%s and %s hold different data: their hashes are %d and %d", masters[0].Name, masters[i].Name, hashes[0], hashes[i]))
-	}
-	// An alarm comes back with the snapshot, and would refuse every write. An empty member stands for all.
-	_, err = etcd.Maintenance(clients[0]).AlarmDisarm(ctx, &clientv3.AlarmMember{})
 	return err
 }
+
+var errDiverged = errors.New("hold different data")

@@ -2,7 +2,6 @@ package restore
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"net/url"
 	"slices"
@@ -26,34 +25,20 @@ type session struct {
 	logins  int
 }
 
-func newClient(from *cluster.Master, server string, admin *cluster.Admin) *kube.Client {
-	if admin == nil {
-		admin = &cluster.Admin{TLS: &tls.Config{MinVersion: tls.VersionTLS12}}
-	}
-	config := admin.TLS
-	if server != from.APIURL {
-		config = config.Clone()
-		config.ServerName = "" // That name is for the way straight to a master.
-	}
-	client := kube.NewClient(server, config, from.Kubelet.Node.Dial)
-	client.Token = admin.Token
-	return client
-}
-
 // sharedAPI returns a client for the address that the kubelets use, as a master sees it.
 func (j *Job) sharedAPI(from *cluster.Master) *kube.Client {
-	return newClient(from, from.APIAddress, j.facts.Admin())
+	return from.API(from.APIAddress, j.facts.Admin())
 }
 
 // callAPI uses the master's own address: a virtual one may depend on the API that is being restored.
 // On OpenShift the restored data can replace the authorities, so a login that fails gives way to another.
 func (j *Job) callAPI(ctx context.Context, m *cluster.Master, work apiWork) error {
-	stored, _ := j.sessions.LoadOrStore(m.Name, session{client: newClient(m, m.APIURL, j.facts.Admin()), created: time.Now()})
+	stored, _ := j.sessions.LoadOrStore(m.Name, session{client: m.API(m.APIURL, j.facts.Admin()), created: time.Now()})
 	s, _ := stored.(session)
 	err := work(ctx, s.client)
 	if kube.LoginFailed(err) && time.Since(s.created) > time.Second {
 		if admins := m.CurrentAdmins(ctx); len(admins) > 0 {
-			j.sessions.Store(m.Name, session{newClient(m, m.APIURL, admins[s.logins%len(admins)]), time.Now(), s.logins + 1})
+			j.sessions.Store(m.Name, session{m.API(m.APIURL, admins[s.logins%len(admins)]), time.Now(), s.logins + 1})
 		}
 	}
 	return err
@@ -61,7 +46,7 @@ func (j *Job) callAPI(ctx context.Context, m *cluster.Master, work apiWork) erro
 
 // apiServers are the masters whose API server the run itself starts.
 func (r *run) apiServers() []master {
-	return slices.DeleteFunc(r.members(), func(m master) bool { return m.APIURL == "" })
+	return slices.DeleteFunc(r.restored(), func(m master) bool { return m.APIURL == "" || r.isDown(m) })
 }
 
 // withAPI repeats work until it succeeds, on one API server after another.

@@ -28,14 +28,14 @@ func (j *Job) planCleanup(ctx context.Context) error {
 	}
 	j.findings.Idle(j.facts)
 	if current := standing(j.journals); current != nil && current.Open() {
-		j.findings.Fault(checks.Journal, "", strings.Join(j.options.nextSteps(current), "; or "), "the %s %s is unfinished, and needs its data", current.Kind, current.ID)
+		j.findings.Fault(checks.Journal, "", strings.Join(j.options.nextSteps(current), "; or "), "the %s %s is unfinished, and needs its data", noun(current.Kind), current.ID)
 	}
 	kept, err := j.listKept(ctx)
 	if j.Preview.Deletes = kept; err != nil || len(kept) == 0 {
 		return err
 	}
-	for _, m := range j.facts.Masters {
-		if m.Status == nil || !m.Status.Quorum {
+	for _, m := range j.facts.EtcdHosts() {
+		if !m.HasQuorum() {
 			j.findings.Fault(checks.KeptData, m.Name, "mend the cluster first", "its etcd is not healthy, so the kept data may be the last good copy")
 		}
 	}

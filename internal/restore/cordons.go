@@ -83,11 +83,11 @@ func (j *Job) liveCordons(ctx context.Context) map[string]bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	for _, m := range j.facts.Masters {
-		if m.Status == nil || !m.Status.Quorum || !slices.Contains(m.Listening, cluster.HostPort(m.APIURL)) {
+		if m.Role != cluster.APIOnly && !m.HasQuorum() || !slices.Contains(m.Listening, cluster.HostPort(m.APIURL)) {
 			continue
 		}
 		var list corev1.NodeList
-		if newClient(m, m.APIURL, j.facts.Admin()).Get(ctx, "/api/v1/nodes", &list) == nil && len(list.Items) > 0 {
+		if m.API(m.APIURL, j.facts.Admin()).Get(ctx, "/api/v1/nodes", &list) == nil && len(list.Items) > 0 {
 			cordoned := map[string]bool{}
 			for _, node := range list.Items {
 				cordoned[node.Name] = node.Spec.Unschedulable

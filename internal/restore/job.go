@@ -1,4 +1,4 @@
-// Package restore plans and runs a restore, and resumes, rolls back and cleans up after one.
+// Package restore plans and runs a restore, a recovery of the quorum or the replacement of a member, and resumes, rolls back and cleans up after them.
 package restore
 
 import (
@@ -36,14 +36,29 @@ type Options struct {
 	NoKubeletRestart bool
 	// A run pauses once, unless PauseAgain is set.
 	PauseBeforeControllers, PauseAgain bool
-	// DataFrom names the master whose kept data a rollback goes back to.
+	// DataFrom names the master whose data a rollback or a recovery takes.
 	DataFrom string
+	// Run names the run that a rollback undoes, if members have been replaced since.
+	Run string
+	// Member is the one to replace, and Address its new one.
+	Member, Address string
+	RemoveOnly      bool
+	// FreshHosts lets a restore first make masters of hosts that have none of the cluster's files.
+	FreshHosts bool
 	// Timeout is how long a pod has to start, and KubeletTimeout how long a kubelet has to report.
 	Timeout, KubeletTimeout time.Duration
 	// RolloutTimeout is how long one of OpenShift's rollouts may stand still.
 	RolloutTimeout time.Duration
 	// AccessFlags is Access as the operator gave it, for the commands that hints name.
 	AccessFlags string
+}
+
+// standing returns the run that resume and rollback act on, or nil.
+func (o Options) standing(journals []journal) *journal {
+	if earlier := standing(withoutLastReplacements(journals)); earlier != nil && earlier.ID == o.Run {
+		return earlier
+	}
+	return standing(journals)
 }
 
 func (o Options) command(verb string) string {
@@ -64,7 +79,9 @@ type Job struct {
 	// sessions has a session for each master's name.
 	sessions sync.Map
 	// work is done in order, under the lock.
-	work    []func(context.Context) error
+	work []func(context.Context) error
+	// instead is the work of a job that has no masters to lock yet.
+	instead func(context.Context) error
 	lock    *engine.Lock
 	closers []func()
 
@@ -114,13 +131,26 @@ func (j *Job) Refusal() error {
 	if len(faults) == 0 {
 		return nil
 	}
-	err := outcome.New(outcome.Refused, "the %s is refused by these checks: %s", j.Preview.Action, strings.Join(faults, ", "))
+	err := outcome.New(outcome.Refused, "the %s is refused by these checks: %s", noun(j.Preview.Action), strings.Join(faults, ", "))
 	err.State = []string{"nothing was changed"}
 	return err.Hint("mend each fault that the plan lists, and run the command again")
 }
 
+// unasked is for a job whose plan nobody is shown. It returns the faults as an error, and passes the rest on as warnings.
+func (j *Job) unasked() error {
+	var faults []error
+	for _, finding := range j.Preview.Findings {
+		if text := strings.TrimSpace(finding.Check+" "+finding.Node) + ": " + finding.Message; finding.Severity == checks.Fault {
+			faults = append(faults, errors.New(strings.TrimSuffix(text+"\n  -> "+finding.Hint, "\n  -> ")))
+		} else {
+			j.warn("%s", text)
+		}
+	}
+	return errors.Join(faults...)
+}
+
 // Idle reports whether there is nothing to do.
-func (j *Job) Idle() bool { return len(j.work) == 0 }
+func (j *Job) Idle() bool { return len(j.work) == 0 && j.instead == nil }
 
 // Close ends the connections and removes this machine's temporary files.
 func (j *Job) Close() {
@@ -147,6 +177,10 @@ func (j *Job) warn(format string, args ...any) {
 // Run does the work. The result says how far it got, even beside an error.
 func (j *Job) Run(ctx context.Context) (Result, error) {
 	if err := j.Refusal(); err != nil || j.Idle() {
+		return j.result, err
+	}
+	if j.instead != nil {
+		err := j.instead(ctx)
 		return j.result, err
 	}
 	if err := j.acquire(ctx); err != nil {

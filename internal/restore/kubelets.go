@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 )
@@ -39,7 +40,7 @@ var errSilent = errors.New("some kubelets have not reported")
 func (r *run) uncordon(ctx context.Context) error {
 	waiting := slices.Clone(r.spec.Uncordon)
 	for _, m := range r.up() {
-		if name := m.Kubelet.NodeName; !m.KubeletExpired && !slices.Contains(waiting, name) {
+		if name := m.Kubelet.NodeName; !m.KubeletExpired && m.Role != cluster.EtcdOnly && !slices.Contains(waiting, name) {
 			waiting = append(waiting, name)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -22,6 +23,7 @@ func (r *run) leaderLeases() []string {
 	for _, m := range r.masters() {
 		for _, component := range []staticpods.Component{staticpods.ControllerManager, staticpods.Scheduler} {
 			switch flags := m.Pods[component].Flags(); {
+			case m.Role == cluster.EtcdOnly:
 			case m.OpenShift != nil:
 				namespace, name, _ := strings.Cut(openshift.OperandOf(component).LeaderLease, "/")
 				paths = append(paths, leasesPath(namespace)+"/"+name)

@@ -13,13 +13,13 @@ import (
 
 // surveyRun surveys the masters that resume and rollback may have to act on.
 func (j *Job) surveyRun(ctx context.Context) error {
-	return j.survey(ctx, cluster.ForRun, cluster.Past{Wanted: membersInPlay})
+	return j.survey(ctx, cluster.ForRun, cluster.Past{Wanted: j.membersInPlay})
 }
 
 // membersInPlay are those of the standing run, of the run that undoing it would return to, and those that joined its cluster later.
-func membersInPlay(facts *cluster.Facts) []snapshot.Member {
+func (j *Job) membersInPlay(facts *cluster.Facts) []snapshot.Member {
 	journals, _ := readJournals(facts.Runs) // The survey's caller reports a failure.
-	current := standing(journals)
+	current := j.options.standing(journals)
 	if current == nil {
 		return nil
 	}
@@ -39,11 +39,17 @@ func membersInPlay(facts *cluster.Facts) []snapshot.Member {
 func (j *Job) checkMastersOf(run *journal) {
 	for _, was := range run.spec.Masters {
 		m := j.facts.Master(was.Name)
+		var peerURLs []string
+		if m != nil {
+			if peerURLs = m.PeerURLs; run.spec.Replace != nil && m.Name == run.spec.Replace.Name {
+				peerURLs = run.spec.Replace.moved(peerURLs...)
+			}
+		}
 		excluded := slices.ContainsFunc(j.facts.Excluded, func(e cluster.Excluded) bool { return e.Member.Name == was.Name })
 		switch {
 		case m == nil && !excluded && len(j.facts.Missing) == 0:
 			j.findings.Fault(checks.AllMasters, was.Name, "name it with --node", "it is part of run %s, and was not found", run.ID)
-		case m != nil && (m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(m.PeerURLs, was.PeerURLs)):
+		case m != nil && (m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(peerURLs, was.PeerURLs)):
 			j.findings.Fault(checks.Manifests, m.Name, "put its etcd manifest back as it was", "its data directory or peer URL has changed since run %s began", run.ID)
 		}
 	}

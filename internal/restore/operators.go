@@ -89,6 +89,9 @@ func (r *run) reportOperators(ctx context.Context) {
 
 // advice is what the operator still has to do by hand after a run.
 func (j journal) advice() []string {
+	if plan := j.spec.Replace; plan != nil && plan.Move != nil {
+		return []string{fmt.Sprintf("Put %s in place of %s wherever other machines name it: the load balancer, DNS, and with external etcd the API servers' --etcd-servers.", plan.Move.To, plan.Move.From)}
+	}
 	if j.spec.OpenShift == nil {
 		return nil
 	}
@@ -107,7 +110,8 @@ func (j journal) advice() []string {
 
 func (j journal) networkAdvice() []string {
 	s := j.spec.OpenShift
-	if advice := openshift.NetworkAdvice(s.NetworkType, s.Version, s.Recovery == ""); advice != "" {
+	// A recovery takes no object back in time, so the network's own databases still fit.
+	if advice := openshift.NetworkAdvice(s.NetworkType, s.Version, s.Recovery == ""); advice != "" && j.Kind != kindRecover {
 		return []string{advice}
 	}
 	return nil

@@ -59,7 +59,7 @@ func (j *Job) build(ctx context.Context, file *snapshot.File, s spec) (*payload,
 			}
 			p.members[m.Name] = files
 		}
-		for _, m := range j.facts.Masters {
+		for _, m := range j.facts.EtcdHosts() {
 			if _, packed := p.database[m.Disk.Decompressor]; !packed && !s.master(m.Name).Joins {
 				if p.database[m.Disk.Decompressor], err = pack(ctx, p.built.Database, m.Disk.Decompressor); err != nil {
 					return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -16,6 +17,7 @@ import (
 const (
 	phaseStage       = "stage"
 	phaseStop        = "stop"
+	phaseConfirm     = "confirm"
 	phaseSwap        = "swap"
 	phaseEtcd        = "start-etcd"
 	phaseAgree       = "agree"
@@ -27,6 +29,12 @@ const (
 	phaseRedeploy    = "redeploy-" // and the operator's kind
 	phaseGuardBack   = "guard-back"
 	phaseVerify      = "verify"
+
+	phaseRemove    = "remove"
+	phaseSetAside  = "set-aside"
+	phaseReaddress = "readdress"
+	phaseAdd       = "add-learner"
+	phasePromote   = "promote"
 )
 
 // run is a journal together with the means to act on it.
@@ -35,6 +43,8 @@ type run struct {
 	*Job
 	// payload is nil in a resumed run whose data is staged everywhere.
 	payload *payload
+	// memberList is the one that a replaced member joins.
+	memberList []snapshot.Member
 
 	mu sync.Mutex
 	// down has the masters that a rollback goes on without, and why.
@@ -51,8 +61,11 @@ type master struct {
 	*cluster.Master
 }
 
-// plan is a restore, from top to bottom. A rollback is the same with other data.
+// plan is a restore, from top to bottom. A rollback and a recovery are the same with other data.
 func (r *run) plan() engine.Plan {
+	if r.Kind == kindReplace {
+		return r.replacementPlan()
+	}
 	all, restored := r.masters(), r.restored()
 	// Members that start together stall each other's initial corruption check for 7 seconds.
 	// On OpenShift it is worse to be late: such a member discards its data and fetches it again.
@@ -62,13 +75,14 @@ func (r *run) plan() engine.Plan {
 	}
 	return slices.Concat(engine.Plan{
 		{Name: phaseStage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: r.spec.Source.Size,
-			Steps: onMastersMoving(all, r.stage, r.unstage)},
+			Steps: onMastersMoving(withEtcd(all), r.stage, r.unstage)},
 		{Name: phaseStop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Whole: true,
 			Before: r.recheck, Steps: onMasters(all, r.stop, r.unstop)},
+	}, r.confirmation(), engine.Plan{
 		{Name: phaseSwap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Whole: true,
 			Steps: onMasters(all, r.swap, r.unswap)},
 		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger,
-			Steps: onMasters(restored, r.startEtcd, r.halt)},
+			Steps: onMasters(withEtcd(restored), r.startEtcd, r.halt)},
 		{Name: phaseAgree, Title: "Checking that the members agree", Steps: onCluster(r.agree)},
 		// One API server ends the outage, and it starts soonest with etcd to itself.
 		{Name: phaseAPI, Title: "Starting the API servers", Stagger: 6 * time.Second, Steps: onMasters(r.apiServers(), r.startAPI, nil)},
@@ -92,13 +106,25 @@ func (r *run) masters() []master {
 	return masters
 }
 
+// changed are the masters whose pods the run stops.
+func (r *run) changed() []master {
+	if r.Kind == kindReplace {
+		return r.target()
+	}
+	return r.masters()
+}
+
 // restored are the masters that get the run's data, as opposed to those that OpenShift's operators add later.
 func (r *run) restored() []master {
 	return slices.DeleteFunc(r.masters(), func(m master) bool { return m.spec.Joins })
 }
 
-// members are the restored masters that the run has not given up.
-func (r *run) members() []master { return slices.DeleteFunc(r.restored(), r.isDown) }
+// members are the restored etcd members that the run has not given up.
+func (r *run) members() []master { return slices.DeleteFunc(withEtcd(r.restored()), r.isDown) }
+
+func withEtcd(masters []master) []master {
+	return slices.DeleteFunc(slices.Clone(masters), func(m master) bool { return !m.spec.hasEtcd() })
+}
 
 func onMasters(masters []master, do, undo func(context.Context, master) error) []engine.Step {
 	return onMastersMoving(masters, func(ctx context.Context, m master, _ io.Writer) error { return do(ctx, m) }, undo)
@@ -127,11 +153,11 @@ func (r *run) kubelet(m master) staticpods.Kubelet {
 	return k
 }
 
-// tolerate lets a rollback go on without a minority that will not start: it is the last way back to a working cluster.
+// tolerate lets a rollback or a recovery go on without a minority that will not start: it is the last way back to a working cluster.
 func (r *run) tolerate(ctx context.Context, m master, err error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil || r.Kind != kindRollback || ctx.Err() != nil || engine.LostLock(err) || 2*(len(r.down)+1) >= len(r.spec.Masters) {
+	if err == nil || r.Kind != kindRollback && r.Kind != kindRecover || ctx.Err() != nil || engine.LostLock(err) || 2*(len(r.down)+1) >= len(r.spec.founders()) {
 		return err
 	}
 	r.down[m.Name] = err

@@ -101,6 +101,9 @@ func (r *run) onPutBack(ctx context.Context, m master, script string) error {
 
 // manifestToStart is the master's own, unless the run puts another back.
 func (r *run) manifestToStart(ctx context.Context, m master, component staticpods.Component) (staticpods.Manifest, error) {
+	if r.Kind == kindReplace {
+		return r.joiningManifest(m, component, r.memberList)
+	}
 	if !slices.ContainsFunc(m.spec.PutBack, func(folder string) bool { return strings.HasPrefix(folder, string(component)+"-pod-") }) {
 		return m.Pods[component], nil
 	}
@@ -152,11 +155,11 @@ done`
 // moveArchives clears up after a member that started late. Its pod sets the staged data aside and
 // fetches the same from the leader, and what it leaves would stop the vendor's scripts.
 func (r *run) moveArchives(ctx context.Context, m master) error {
-	if r.spec.OpenShift == nil {
+	if m.OpenShift == nil {
 		return nil
 	}
 	out, err := r.onData(ctx, m, archivesScript, m.spec.Archives...)
-	if out != "" {
+	if out != "" && r.Kind != kindReplace {
 		r.report.Note("%s started after the others and took its data from the leader, which is normal; its unused copy is now in %s", m.Name, m.spec.workIn(r.ID))
 	}
 	return err

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"slices"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
@@ -20,6 +21,11 @@ type Preview struct {
 	State  []string      `json:"state,omitempty"`
 	Backup *backup.Brief `json:"backup,omitempty"`
 	From   *KeptSource   `json:"from,omitempty"`
+	// Survivor is set for a recovery, and Member for a replacement.
+	Survivor *SurvivorPlan `json:"survivor,omitempty"`
+	Member   *Replacement  `json:"member,omitempty"`
+	// FreshHosts are made masters first. The restore that follows is checked and planned only then.
+	FreshHosts []FreshHost `json:"freshHosts,omitempty"`
 	// Changes are what has happened to an OpenShift cluster since its data was current, and makes the run put static pod resources back.
 	Changes []string `json:"changes,omitempty"`
 	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
@@ -46,6 +52,16 @@ type KeptSource struct {
 	Master   string `json:"master"`
 	Revision int64  `json:"revision"`
 	Keys     int64  `json:"keys"`
+}
+
+// SurvivorPlan is the member's data that a recovery starts from.
+type SurvivorPlan struct {
+	Master string `json:"master"`
+	Survivor
+	Revision int64 `json:"revision"`
+	Keys     int64 `json:"keys"`
+	// LastSeen is the newest renewal of a lease in the data.
+	LastSeen time.Time `json:"lastSeen,omitzero"`
 }
 
 // MasterPlan is what happens to one master.
@@ -85,11 +101,15 @@ func (r *run) previewForward() {
 	}
 	if s := r.spec.OpenShift; s != nil {
 		p.Changes, p.Advice = s.Changes, r.networkAdvice()
+	} else {
+		p.Advice = r.advice()
 	}
 	r.previewMasters()
 	for _, phase := range r.plan() {
 		step, pending := previewPhase(phase, func(id string) bool { return r.State != engine.Unfinished || !r.Done(id) })
-		if phase.Name == phaseControllers {
+		if phase.Name == phaseRemove {
+			step.Irreversible = "etcd never takes a removed member back; from there on, only resume finishes the run"
+		} else if phase.Name == phaseControllers && r.Kind != kindReplace && r.Kind != kindRecover {
 			step.Irreversible = "controllers act on the restored state at once: Jobs may run again, and autoscalers may remove machines"
 		}
 		if pending {
@@ -128,14 +148,19 @@ func previewPhase(phase engine.Phase, isPending func(id string) bool) (step Step
 
 func (r *run) previewMasters() {
 	p := &r.Preview
-	p.Masters, p.Excluded = p.Masters[:0], p.Excluded[:0]
-	for _, m := range r.masters() {
+	p.Masters, p.Excluded, p.Member = p.Masters[:0], p.Excluded[:0], r.spec.Replace
+	for _, m := range r.changed() {
 		plan := MasterPlan{
 			Name: m.Name, Address: m.Address, Stops: []string{}, KeepsRunning: []string{},
 			RestartKubelet: m.spec.RestartKubelet, DataDir: m.spec.DataDir, WALDir: m.spec.WALDir, Joins: m.spec.Joins, PutBack: m.spec.PutBack,
 		}
 		for _, pod := range m.ControlPlane() {
 			plan.Stops = append(plan.Stops, string(pod.Component))
+		}
+		for _, pod := range r.facts.Master(m.Name).ControlPlane() {
+			if _, stopped := m.Pods[pod.Component]; !stopped {
+				plan.KeepsRunning = append(plan.KeepsRunning, string(pod.Component))
+			}
 		}
 		for _, pod := range m.Others {
 			plan.KeepsRunning = append(plan.KeepsRunning, pod.Name)

@@ -32,24 +32,27 @@ func (j *Job) planRestore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if j.options.FreshHosts {
+		if b == nil {
+			return nil
+		}
+		if planned, err := j.planFreshHosts(ctx, b); planned {
+			return err
+		}
+	}
+	return j.planRestoreOf(ctx, b)
+}
+
+// planRestoreOf takes a nil backup for one that is at fault, and still reports what is wrong with the masters.
+func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	var past cluster.Past
 	if b != nil {
-		past = cluster.Past{Members: b.File.Info().Members, Revision: b.File.Info().Revision, UID: b.Summary.Identity.UID}
+		past = cluster.Past{Members: b.File.Info().Members, Revision: b.File.Info().Revision, UID: b.Summary.Identity.UID, APIServers: b.Summary.APIServers.List()}
 	}
 	if err := j.survey(ctx, cluster.ForRestore, past); err != nil {
 		return err
 	}
-	j.findings.Exclusions(j.facts, j.options.Access.Without)
-	j.findings.Idle(j.facts)
-	j.findings.Membership(j.facts, len(past.Members))
-	j.findings.Stoppable(j.facts)
-	j.findings.Startable(j.facts, time.Now())
-	var s spec
-	if current := standing(j.journals); current != nil && current.Open() {
-		s.Supersedes = current.ID
-		j.findings.Fault(checks.UnfinishedRun, "", "finish it with: "+j.options.command("resume")+"; or undo it with: "+j.options.command("rollback"),
-			"the %s %s, by %s, is unfinished", current.Kind, current.ID, current.Operator)
-	}
+	s := spec{Supersedes: j.checkMasters(len(past.Members))}
 	if b == nil {
 		return nil
 	}
@@ -72,6 +75,29 @@ func (j *Job) planRestore(ctx context.Context) error {
 		}
 	}
 	return j.planRun(ctx, kindRestore, s, b.File)
+}
+
+// checkMasters is for a run that replaces every master's data. It returns the unfinished run that it would supersede, if any.
+func (j *Job) checkMasters(inBackup int) string {
+	j.findings.Exclusions(j.facts, j.options.Access.Without)
+	j.findings.Idle(j.facts)
+	j.findings.Membership(j.facts, inBackup)
+	j.findings.Stoppable(j.facts)
+	j.findings.Startable(j.facts, time.Now())
+	return j.checkNoOpenRun()
+}
+
+func (j *Job) checkNoOpenRun() (open string) {
+	current := standing(j.journals)
+	if current == nil || !current.Open() {
+		return ""
+	}
+	hint := "finish it with: " + j.options.command("resume")
+	if !current.Began(phaseSetAside) {
+		hint += "; or undo it with: " + j.options.command("rollback")
+	}
+	j.findings.Fault(checks.UnfinishedRun, "", hint, "the %s %s, by %s, is unfinished", noun(current.Kind), current.ID, current.Operator)
+	return current.ID
 }
 
 // openBackup returns nil for a backup that is at fault, and makes the fault a finding.
@@ -140,7 +166,7 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 				planned.Joins, planned.PutBack = s.OpenShift.Recovery != "" && s.OpenShift.Recovery != m.Name, j.putBack[m.Name].Folders()
 			}
 			s.Masters = append(s.Masters, planned)
-			on = append(on, engine.Node{Name: m.Name, URLs: m.PeerURLs})
+			on = append(on, engine.Node{Name: m.Name, URLs: m.Member().PeerURLs})
 		}
 	}
 	if keeper := find(j.journals, s.Source.KeptBy); keeper != nil {

@@ -2,13 +2,10 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
-	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
@@ -30,7 +27,7 @@ func (r *run) runner() *engine.Runner {
 
 // askForPause puts the pause in the journal, so that it holds for whoever resumes an interrupted run.
 func (r *run) askForPause() {
-	if r.options.PauseBeforeControllers && r.Kind == kindRestore && !r.Began(phaseControllers) {
+	if r.options.PauseBeforeControllers && r.forwards() && r.Kind != kindReplace && !r.Began(phaseControllers) {
 		r.PauseBefore, r.Paused = phaseControllers, r.Paused && !r.options.PauseAgain
 	}
 }
@@ -51,10 +48,10 @@ func (r *run) forward(ctx context.Context) error {
 	}
 	runner.Fail(ctx, err)
 	switch {
-	case ctx.Err() != nil || engine.LostLock(err) || r.Began(phaseAPI):
+	case ctx.Err() != nil || engine.LostLock(err) || r.Began(phaseAPI) || r.Began(phaseRemove) || r.Began(phaseSetAside):
 		return r.partWay(&r.journal, err)
 	case !r.Began(phaseEtcd):
-		r.report.Warn("undoing the %s, which failed: %v", r.Kind, firstLine(err))
+		r.report.Warn("undoing the %s, which failed: %v", noun(r.Kind), firstLine(err))
 		return r.afterRollback(err, r.undo(ctx))
 	case r.Kind == kindRestore:
 		r.report.Warn("rolling back the restore, which failed: %v", firstLine(err))
@@ -83,7 +80,7 @@ func (r *run) undo(ctx context.Context) error {
 
 func (r *run) stillParked(ctx context.Context) []string {
 	var names []string
-	for _, m := range r.masters() {
+	for _, m := range withEtcd(r.changed()) {
 		if state, err := r.dataState(ctx, m); err == nil && (!state.complete || r.Began(phaseEtcd)) {
 			names = append(names, m.Name)
 		}
@@ -91,7 +88,8 @@ func (r *run) stillParked(ctx context.Context) []string {
 	if len(names) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("etcd stays parked on %s, where it has no usable data; a restore starts it again", strings.Join(names, ", "))}
+	cure := map[bool]string{true: "a restore", false: r.origin()}[r.origin() == kindRestore]
+	return []string{fmt.Sprintf("etcd stays parked on %s, where it has no usable data; %s starts it again", strings.Join(names, ", "), cure)}
 }
 
 // rollBack does what the rollback command would, from a fresh survey.
@@ -104,16 +102,8 @@ func (r *run) rollBack(ctx context.Context) error {
 		return r.partWay(&r.journal, err)
 	}
 	defer job.Close()
-	var faults []error
-	for _, finding := range job.Preview.Findings {
-		if text := strings.TrimSpace(finding.Check+" "+finding.Node) + ": " + finding.Message; finding.Severity == checks.Fault {
-			faults = append(faults, errors.New(text))
-		} else {
-			job.warn("%s", text)
-		}
-	}
-	if len(faults) > 0 {
-		return r.partWay(&r.journal, errors.Join(faults...))
+	if err := job.unasked(); err != nil {
+		return r.partWay(&r.journal, err)
 	}
 	r.result, err = job.Run(ctx)
 	if err != nil && outcome.Of(err).Code != outcome.PartWay {
@@ -133,23 +123,14 @@ func (r *run) afterRollback(cause, rollbackErr error) error {
 		return r.partWay(earlier, cause)
 	}
 	failure := &outcome.Error{Code: outcome.Failed, Err: cause, State: r.result.State}
-	return failure.Hint("mend the cause, and run the %s again", r.Kind)
+	return failure.Hint("mend the cause, and run the %s again", noun(r.Kind))
 }
 
 // partWay is the error of a run that stays open.
 func (j *Job) partWay(open *journal, err error) error {
 	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: open.describe(), Hints: j.options.nextSteps(open)}
-	if open.Kind == kindRestore && open.State == engine.Unfinished && open.Began(phaseAPI) {
+	if open.forwards() && open.State == engine.Unfinished && open.Began(phaseAPI) {
 		failure.Code = outcome.Unfinished
 	}
 	return failure
-}
-
-func (o Options) nextSteps(open *journal) []string {
-	resume, rollback := "go on to the backup's data with: "+o.command("resume"), "go back to the data from before with: "+o.command("rollback")
-	steps := []string{resume, rollback}
-	if open.Kind == kindRollback == (open.State == engine.Unfinished) {
-		slices.Reverse(steps)
-	}
-	return steps
 }

@@ -13,9 +13,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// The kinds of run. A restore heads for the backup's data, and a rollback for the data from before it.
+// The kinds of run, named as their commands are. A rollback heads for the data from before a restore or a recovery.
 const (
 	kindRestore  = "restore"
+	kindRecover  = "recover-quorum"
+	kindReplace  = "replace-member"
 	kindRollback = "rollback"
 )
 
@@ -38,9 +40,12 @@ type spec struct {
 	// Secrets are read back at the end, as NAMESPACE/NAME.
 	Secrets   []string       `json:"secrets,omitempty"`
 	OpenShift *openShiftSpec `json:"openShift,omitempty"`
+	// Undoes is the kind of run that a rollback goes back from, unless that is a restore.
+	Undoes  string       `json:"undoes,omitempty"`
+	Replace *Replacement `json:"replace,omitempty"`
 }
 
-// Source is where a run's data comes from: a backup, or what an earlier run kept on a master.
+// Source is where a run's data comes from: a backup, what an earlier run kept on a master, or a surviving member.
 type Source struct {
 	Backup   string `json:"backup,omitempty"`
 	KeptBy   string `json:"keptBy,omitempty"`
@@ -48,15 +53,19 @@ type Source struct {
 	SHA256   string `json:"sha256"`
 	Revision int64  `json:"revision"`
 	Size     int64  `json:"size"`
+
+	Survivor *Survivor `json:"survivor,omitempty"`
 }
 
 type masterSpec struct {
 	Name     string   `json:"name"`
 	ID       string   `json:"id"`
 	PeerURLs []string `json:"peerURLs"`
-	DataDir  string   `json:"dataDir"`
-	WALDir   string   `json:"walDir,omitempty"`
-	HadData  bool     `json:"hadData"`
+	// APIURL is set, and the data's fields are not, for a master whose etcd is on other machines.
+	APIURL  string `json:"apiURL,omitempty"`
+	DataDir string `json:"dataDir"`
+	WALDir  string `json:"walDir,omitempty"`
+	HadData bool   `json:"hadData"`
 	// Served is true if the master's etcd answered before the run, and Listening lists the ports that did.
 	Served    bool     `json:"served"`
 	Listening []string `json:"listening,omitempty"`
@@ -83,6 +92,15 @@ const (
 	workBeside = engine.StateDir + "/data"
 )
 
+func (m masterSpec) hasEtcd() bool { return m.APIURL == "" }
+
+func (m masterSpec) member() snapshot.Member {
+	if !m.hasEtcd() {
+		return snapshot.Member{Name: m.Name, PeerURLs: []string{m.APIURL}}
+	}
+	return snapshot.Member{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs}
+}
+
 func (m masterSpec) workIn(run string) string {
 	return path.Join(cmp.Or(m.WorkDir, path.Join(m.DataDir, workFolder)), run)
 }
@@ -95,14 +113,25 @@ type journal struct {
 	spec spec
 }
 
+// forwards is true of the runs that resume finishes and rollback undoes.
+func (j journal) forwards() bool { return j.Kind != kindRollback }
+
+// origin is the run's kind, or for a rollback that of the run that it goes back from.
+func (j journal) origin() string {
+	if j.forwards() {
+		return j.Kind
+	}
+	return cmp.Or(j.spec.Undoes, kindRestore)
+}
+
 func readJournals(runs []engine.Run) ([]journal, error) {
 	journals := make([]journal, len(runs))
 	for i, run := range runs {
 		j := journal{Run: run}
-		if run.Kind != kindRestore && run.Kind != kindRollback {
+		if !slices.Contains([]string{kindRestore, kindRecover, kindReplace, kindRollback}, run.Kind) {
 			return nil, fmt.Errorf("run %s is a %s, which this version of etcd-restore does not know; use a newer one", run.ID, run.Kind)
 		}
-		if err := json.Unmarshal(run.Spec, &j.spec); err != nil || len(j.spec.Masters) == 0 {
+		if err := json.Unmarshal(run.Spec, &j.spec); err != nil || len(j.spec.Masters) == 0 || run.Kind == kindReplace != (j.spec.Replace != nil) {
 			return nil, fmt.Errorf("the journal of run %s is damaged; move it out of %s/runs on each master", run.ID, engine.StateDir)
 		}
 		journals[i] = j
@@ -124,6 +153,14 @@ func standing(journals []journal) *journal {
 	return current
 }
 
+// withoutLastReplacements uncovers the run that came before members were replaced. They leave its kept data as it was.
+func withoutLastReplacements(journals []journal) []journal {
+	for last := len(journals) - 1; last >= 0 && journals[last].Kind == kindReplace && !journals[last].Open(); last-- {
+		journals = journals[:last]
+	}
+	return journals
+}
+
 func find(journals []journal, id string) *journal {
 	if i := slices.IndexFunc(journals, func(j journal) bool { return j.ID == id }); i >= 0 {
 		return &journals[i]
@@ -141,14 +178,14 @@ func (s spec) master(name string) masterSpec {
 func (s spec) members() []snapshot.Member {
 	var members []snapshot.Member
 	for _, m := range s.Masters {
-		members = append(members, snapshot.Member{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs})
+		members = append(members, m.member())
 	}
 	return members
 }
 
 // founders are the members that the run's data is built for.
 func (s spec) founders() []snapshot.Member {
-	return slices.DeleteFunc(s.members(), func(m snapshot.Member) bool { return s.master(m.Name).Joins })
+	return slices.DeleteFunc(s.members(), func(m snapshot.Member) bool { return s.master(m.Name).Joins || !s.master(m.Name).hasEtcd() })
 }
 
 // revisionMargin covers the writes that the cluster takes between the survey and the stop.
@@ -171,6 +208,9 @@ func newMasterSpec(m *cluster.Master, restartKubelet bool) masterSpec {
 	spec := masterSpec{
 		Name: m.Name, PeerURLs: m.PeerURLs, DataDir: m.DataDir, WALDir: m.WALDir, HadData: m.Disk.HasData,
 		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired, Others: map[string][]string{},
+	}
+	if m.Role == cluster.APIOnly {
+		spec.APIURL, spec.Served = m.APIURL, len(m.Listening) > 0
 	}
 	if m.OpenShift != nil {
 		if spec.Archives = m.Disk.Archives; !m.Disk.OwnMount {

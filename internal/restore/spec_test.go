@@ -64,7 +64,7 @@ func checkJournal(t *testing.T, fixture string, uncordon []string, stepsLeft str
 }
 
 func TestUnknownKindOfRunIsRefused(t *testing.T) {
-	if _, err := readJournals([]engine.Run{{Kind: "replace-member"}}); err == nil || !strings.Contains(err.Error(), "newer") {
+	if _, err := readJournals([]engine.Run{{Kind: "reshard"}}); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -100,26 +100,26 @@ func TestNextRevisionIsAboveAllThatIsKnown(t *testing.T) {
 }
 
 func TestChooseHistory(t *testing.T) {
-	at := func(name string, members int, revision int64, term, index uint64) keptCopy {
-		return keptCopy{name: name, members: make([]string, members), revision: revision, Position: memberdata.Position{ClusterID: "same", Term: term, Index: index}}
+	at := func(name string, members int, revision int64, term, index uint64) dataCopy {
+		return dataCopy{name: name, members: make([]string, members), revision: revision, Position: memberdata.Position{ClusterID: "same", Term: term, Index: index}}
 	}
 	deposed, behind, best := at("deposed", 3, 40, 2, 60), at("behind", 3, 40, 3, 50), at("best", 3, 39, 3, 51)
 	emptied, forced := at("emptied", 1, 5, 9, 900), at("forced", 1, 70, 4, 80)
 	for _, c := range []struct {
-		copies     []keptCopy
+		copies     []dataCopy
 		from, want string
 	}{
-		{[]keptCopy{emptied, deposed, behind, best}, "", "[best behind deposed] []"},
-		{[]keptCopy{emptied, behind}, "", "[behind] []"},
-		{[]keptCopy{forced, behind}, "", "[forced] [kept-data]"},
-		{[]keptCopy{forced, behind, best}, "", "[best behind] [kept-data]"},
-		{[]keptCopy{forced, behind, best}, "forced", "[forced] []"},
-		{[]keptCopy{best}, "typo", "[best] [kept-data]"},
+		{[]dataCopy{emptied, deposed, behind, best}, "", "[best behind deposed] []"},
+		{[]dataCopy{emptied, behind}, "", "[behind] []"},
+		{[]dataCopy{forced, behind}, "", "[forced] [kept-data]"},
+		{[]dataCopy{forced, behind, best}, "", "[best behind] [kept-data]"},
+		{[]dataCopy{forced, behind, best}, "forced", "[forced] []"},
+		{[]dataCopy{best}, "typo", "[best] [kept-data]"},
 		{nil, "", "[] []"},
 	} {
 		var findings checks.Findings
 		var names []string
-		chosen, _ := chooseHistory(c.copies, c.from, &findings)
+		chosen, _ := chooseHistory(c.copies, c.from, checks.KeptData, &findings)
 		for _, kept := range chosen {
 			names = append(names, kept.name)
 		}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -33,6 +35,8 @@ type RunStatus struct {
 	Operator string       `json:"operator"`
 	Source   Source       `json:"source"`
 	Revision int64        `json:"revision"`
+	// Member is set for a replacement.
+	Member *Replacement `json:"member,omitempty"`
 	// Step is the last one that began.
 	Step    string `json:"step,omitempty"`
 	Failure string `json:"failure,omitempty"`
@@ -88,10 +92,25 @@ func ReadStatus(ctx context.Context, o Options, report progress.Reporter) (Statu
 	return s, nil
 }
 
+// OpenRun reports a run that is at work or unfinished. That explains much of what else is wrong.
+func OpenRun(facts *cluster.Facts, accessFlags string) checks.Findings {
+	j := &Job{options: Options{AccessFlags: accessFlags}}
+	var err error
+	if j.journals, err = readJournals(facts.Runs); err != nil {
+		j.findings.Advise(checks.Journal, "", "see: "+j.options.command("status"), "%v", err)
+	}
+	if i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.LockHolder != "" }); i >= 0 {
+		j.findings.Fault(checks.UnfinishedRun, "", "wait for it to end; follow it with: "+j.options.command("status"), "%s is at work on the masters", facts.Masters[i].LockHolder)
+	} else {
+		j.checkNoOpenRun()
+	}
+	return j.findings
+}
+
 func (j *Job) runStatus(run journal) RunStatus {
 	status := RunStatus{
 		ID: run.ID, Kind: run.Kind, State: run.State, Created: run.Created, Operator: run.Operator,
-		Source: run.spec.Source, Revision: run.spec.Revision, Failure: run.Failure,
+		Source: run.spec.Source, Revision: run.spec.Revision, Failure: run.Failure, Member: run.spec.Replace,
 	}
 	for _, phase := range j.newRun(run).plan() {
 		if run.Began(phase.Name) {
@@ -102,7 +121,7 @@ func (j *Job) runStatus(run journal) RunStatus {
 }
 
 func masterStatus(m *cluster.Master) MasterStatus {
-	status := MasterStatus{Name: m.Name, Pods: map[string]string{}, Revision: m.Revision(), Quorum: m.Status != nil && m.Status.Quorum}
+	status := MasterStatus{Name: m.Name, Pods: map[string]string{}, Revision: m.Revision(), Quorum: m.HasQuorum()}
 	if err := errors.Join(m.LayoutErr, m.JournalErr, m.RuntimeErr); err != nil {
 		status.Error = err.Error()
 	}

@@ -34,7 +34,11 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 	if err := j.surveyRun(ctx); err != nil {
 		return err
 	}
-	current := standing(j.journals)
+	current := j.options.standing(j.journals)
+	if j.options.Run != "" && (current == nil || current.ID != j.options.Run) {
+		j.findings.Fault(checks.Journal, "", "status shows the latest run", "%s is neither the latest run nor the one before the latest replacements of members", j.options.Run)
+		return nil
+	}
 	if current == nil {
 		if !j.refused() {
 			j.findings.Fault(checks.Journal, "", "a restore that was stopped before its first record changed nothing; run it again", "no run is on record on these masters")
@@ -43,13 +47,17 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 	}
 	j.Preview.State = current.describe()
 	j.result.describe(*current)
-	atRestoredData := current.Kind == kindRestore == (current.State == engine.Finished)
+	if current.Kind == kindReplace {
+		j.steerReplacement(ctx, current, towards)
+		return nil
+	}
+	atRestoredData := current.forwards() == (current.State == engine.Finished)
 	switch {
 	case current.Open():
 	case atRestoredData == (towards == kindRestore) && !current.undoIncomplete(j.facts):
 		return nil
 	case towards == kindRestore:
-		j.findings.Fault(checks.Journal, "", "start a new restore", "the latest restore was rolled back, so there is nothing to resume")
+		j.findings.Fault(checks.Journal, "", "start a new "+noun(current.origin()), "the latest %s was rolled back, so there is nothing to resume", noun(current.origin()))
 		return nil
 	}
 	j.checkWithout(current)
@@ -58,7 +66,7 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 		return nil
 	}
 	switch {
-	case current.Kind == towards:
+	case current.forwards() == (towards == kindRestore):
 		return j.planRest(ctx, current)
 	// Renaming is enough only while no new etcd has started: some clients reach etcd directly.
 	case !current.Began(phaseEtcd) || current.State == engine.Undoing || current.State == engine.Undone:
@@ -68,8 +76,10 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 			return j.planRest(ctx, earlier)
 		}
 		return nil
+	case towards == kindRestore:
+		return j.planReturn(ctx, current, current.origin())
 	}
-	return j.planReturn(ctx, current, towards)
+	return j.planReturn(ctx, current, kindRollback)
 }
 
 // undoIncomplete is true of a run that was undone without a master that is back now.
@@ -91,13 +101,13 @@ func (j *Job) planUndo(from *journal) {
 func (j *Job) planRest(ctx context.Context, from *journal) error {
 	r := j.newRun(*from)
 	masters := r.masters()
-	if left, founders := len(r.restored()), len(r.spec.founders()); 2*left <= founders {
-		j.findings.Fault(checks.AllMasters, "", "start a new restore with --without and --waive unfinished-run",
+	if left, founders := len(withEtcd(r.restored())), len(r.spec.founders()); 2*left <= founders {
+		j.findings.Fault(checks.AllMasters, "", "start a new "+noun(r.origin())+" with --without and --waive unfinished-run",
 			"the data was staged for %d members, and the %d that are left would have no quorum", founders, left)
 	}
 	for _, gone := range j.facts.Excluded {
-		if id := r.spec.master(gone.Member.Name).ID; id != "" {
-			j.findings.Warn(checks.AllMasters, gone.Member.Name, "it stays in etcd's member list; take it out afterwards with: etcdctl member remove %s", id)
+		if r.spec.master(gone.Member.Name).ID != "" {
+			j.findings.Warn(checks.AllMasters, gone.Member.Name, "it stays in etcd's member list; afterwards, bring it back or take it out with replace-member")
 		}
 	}
 	if !r.Done(phaseAgree) {
@@ -127,6 +137,11 @@ func (r *run) rebuild(ctx context.Context) error {
 	case r.Began(phaseEtcd):
 		// A member that forgot what it had voted for could undo the others' writes.
 		r.findings.Fault(checks.DataDir, "", "start a new restore with --waive unfinished-run", "the run's data is gone from a master, after its etcd may have started")
+	case source.Survivor != nil:
+		var err error
+		if file, err = r.salvageAgain(ctx); err != nil {
+			return err
+		}
 	case keeper != nil:
 		var err error
 		if file, _, err = r.keptSnapshot(ctx, keeper, source.Master); err != nil {
@@ -190,6 +205,9 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 	j.findings.Membership(j.facts, 0)
 	j.findings.Startable(j.facts, time.Now())
 	s := spec{Source: Source{KeptBy: keeper.ID, Master: from}, Supersedes: keeper.ID, Secrets: summary.Secrets}
+	if kind == kindRollback && keeper.origin() != kindRestore {
+		s.Undoes = keeper.origin()
+	}
 	s.Excluded = slices.DeleteFunc(slices.Clone(keeper.spec.Excluded), func(member snapshot.Member) bool {
 		return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
 	})
@@ -209,7 +227,7 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 		j.findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
 	}
 	j.findings = append(j.findings, j.stillAnswering(ctx, s.Excluded)...)
-	if first := find(j.journals, keeper.spec.Source.KeptBy); kind == kindRestore && first != nil && first.Open() {
+	if first := find(j.journals, keeper.spec.Source.KeptBy); kind != kindRollback && first != nil && first.Open() {
 		s.Uncordon, s.Cordon, s.Settled = first.spec.Uncordon, first.spec.Cordon, first.spec.Settled
 		// That run's data has the guard as the run left it.
 		if s.OpenShift != nil && first.Began(phaseGuardOff) && !first.Done(phaseGuardBack) {

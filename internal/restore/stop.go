@@ -46,9 +46,15 @@ func (r *run) recheckNode(ctx context.Context, m master) error {
 }
 
 func (r *run) recheckMember(ctx context.Context, m master) error {
+	if !m.spec.hasEtcd() {
+		return nil
+	}
 	status, err := m.Etcd.Status(ctx)
 	if err != nil || status.ClusterID == r.spec.ClusterID {
 		return nil // It serves no revisions, or this very run's.
+	}
+	if survivor := r.spec.Source.Survivor; survivor != nil && status.Quorum && slices.Contains(survivor.Compared, m.Name) {
+		return errors.New("the cluster has a quorum again")
 	}
 	// Half the margin is left for the writes that come before the stop.
 	if status.Revision > r.spec.Revision-revisionMargin/2 {
@@ -92,7 +98,11 @@ func (r *run) proveStopped(ctx context.Context, m master) error {
 	return wait.All([]func() error{
 		func() error {
 			manifests, _, err := k.Find(ctx)
-			if i := slices.IndexFunc(manifests, func(pod staticpods.Manifest) bool { return pod.Component != "" && !pod.Parked }); i >= 0 {
+			isBack := func(pod staticpods.Manifest) bool {
+				_, stopped := m.Pods[pod.Component]
+				return !pod.Parked && (stopped || pod.Component != "" && r.Kind != kindReplace)
+			}
+			if i := slices.IndexFunc(manifests, isBack); i >= 0 {
 				return fmt.Errorf("%s is back in %s", manifests[i].File, k.ManifestDir)
 			}
 			return err

@@ -71,7 +71,7 @@ sync "$data"`
 
 // swap proves the stop again, since a reboot, a restarted kubelet or a person may have come between.
 func (r *run) swap(ctx context.Context, m master) error {
-	if err := r.proveStopped(ctx, m); err != nil {
+	if err := r.proveStopped(ctx, m); err != nil || !m.spec.hasEtcd() {
 		return err
 	}
 	script := swapScript
@@ -118,6 +118,9 @@ is [ -d "$work/$1" ]; is moved; is swapped; is complete_member; is [ -d "$work/o
 
 func (r *run) dataState(ctx context.Context, m master) (dataState, error) {
 	var s dataState
+	if !m.spec.hasEtcd() {
+		return dataState{staged: true, complete: true}, nil
+	}
 	node, lastStaged := m.Kubelet.Node, "new"
 	if m.spec.Joins {
 		lastStaged = "pods"

@@ -22,7 +22,7 @@ import (
 func (r *run) verify(ctx context.Context) error {
 	masters := r.up()
 	err := wait.All(masters, func(i int, m master) error {
-		err := r.verifyAPI(ctx, m, fmt.Sprintf("etcd-restore-%s-%d", strings.ToLower(r.ID), i))
+		err := r.verifyAPI(ctx, m, r.scratchName(i))
 		if err == nil {
 			err = r.verifyPods(ctx, m)
 		}
@@ -43,14 +43,18 @@ func (r *run) verify(ctx context.Context) error {
 	if err := r.withAPI(ctx, "the leaders", r.patience(), r.verifyLeaders); err != nil {
 		return err
 	}
-	r.verifyAddress(ctx, masters[0])
+	r.verifyAddress(ctx, r.apiServers()[0])
 	r.reportOperators(ctx)
 	for _, m := range r.masters() {
-		if r.isDown(m) && m.spec.Served {
+		if r.isDown(m) && (m.spec.Served || r.Kind == kindRecover) {
 			err = errors.Join(err, fmt.Errorf("%s has not come back: %w", m.Name, r.down[m.Name]))
 		}
 	}
 	return err
+}
+
+func (r *run) scratchName(i int) string {
+	return fmt.Sprintf("etcd-restore-%s-%d", strings.ToLower(r.ID), i)
 }
 
 func (r *run) verifyAPI(ctx context.Context, m master, scratchName string) error {

@@ -35,16 +35,21 @@ func (p *page) field(name, value string) {
 const fieldWidth = 64
 
 // wrapped is a field whose value is prose.
-func (p *page) wrapped(name, text string) {
+func (p *page) wrapped(name, text string) { p.prose(fmt.Sprintf("  %-14s", name), text) }
+
+// prose fills 80 columns, with the later lines indented as far as the label.
+func (p *page) prose(label, text string) {
 	var line string
 	for word := range strings.FieldsSeq(text) {
-		if line != "" && len(line)+1+len(word) > fieldWidth {
-			p.field(name, line)
-			name, line = "", ""
+		if line != "" && len(label)+len(line)+1+len(word) > 80 {
+			p.line("%s%s", label, line)
+			label, line = strings.Repeat(" ", len(label)), ""
 		}
 		line = strings.TrimPrefix(line+" "+word, " ")
 	}
-	p.field(name, line)
+	if line != "" {
+		p.line("%s%s", label, line)
+	}
 }
 
 func (p *page) table(rows [][]string) {

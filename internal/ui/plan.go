@@ -28,6 +28,8 @@ func Plan(plan restore.Preview, now time.Time) string {
 	if from := plan.From; from != nil {
 		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
 	}
+	p.survivor(plan.Survivor, now)
+	p.replacement(plan.Member)
 	// A resume that is past the swap stops nothing, and must not look as if it did.
 	if len(plan.Steps) > 0 && !slices.ContainsFunc(plan.Steps, func(s restore.Step) bool { return s.Name == "stop" || s.Name == "swap" }) {
 		plan.Changes, plan.Masters = nil, nil
@@ -38,6 +40,14 @@ func Plan(plan restore.Preview, now time.Time) string {
 		p.field("Across", changes+", so the data's static pod resources are put back")
 	}
 	p.masters(plan.Masters)
+	for _, host := range plan.FreshHosts {
+		p.line("")
+		p.line("On the fresh host %s (%s):", host.Name, host.Address)
+		p.field("Put in place", count(int64(host.Files), "file")+" of "+cmp.Or(host.MadeAfter, host.Name)+" from the backup")
+		if host.MadeAfter != "" {
+			p.field("kubeadm makes", "its certificates, kubeconfigs and manifests")
+		}
+	}
 	if len(plan.Steps) > 0 {
 		p.line("")
 		p.steps(plan)
@@ -50,6 +60,34 @@ func Plan(plan restore.Preview, now time.Time) string {
 		p.line("  %s", plan.Command)
 	}
 	return p.String()
+}
+
+func (p *page) survivor(s *restore.SurvivorPlan, now time.Time) {
+	if s == nil {
+		return
+	}
+	p.field("Survivor", fmt.Sprintf("%s, at term %d, entry %d; logs read: %s", s.Master, s.Term, s.Index, strings.Join(s.Compared, ", ")))
+	p.field("Holds", fmt.Sprintf("%s at revision %d", count(s.Keys, "key"), s.Revision))
+	if !s.LastSeen.IsZero() {
+		p.field("Last write", fmt.Sprintf("about %s (%s)", moment(s.LastSeen), age(s.LastSeen, now)))
+	}
+	p.field("Uncommitted", fmt.Sprintf("%d of its entries were not known to be committed; all are applied", s.Uncommitted))
+}
+
+func (p *page) replacement(r *restore.Replacement) {
+	if r == nil {
+		return
+	}
+	for _, member := range r.Remove {
+		p.field("Remove", fmt.Sprintf("%s (%s) at %s", member.ID, cmp.Or(member.Name, "never started"), strings.Join(member.PeerURLs, ", ")))
+	}
+	if !r.RemoveOnly {
+		p.field("Add", r.Name+", as a learner that is promoted once it has caught up")
+	}
+	if r.Move != nil {
+		p.field("Address", fmt.Sprintf("%s becomes %s, in its certificates and settings", r.Move.From, r.Move.To))
+	}
+	p.field("Quorum", "kept by "+strings.Join(r.Through, ", "))
 }
 
 func lost(revisions *int64) string {
@@ -66,9 +104,11 @@ func (p *page) masters(masters []restore.MasterPlan) {
 		rows.field("Stop", stops)
 		rows.field("Keep running", cmp.Or(strings.Join(m.KeepsRunning, ", "), "(there are no other static pods)"))
 		rows.field("Kubelet", map[bool]string{true: "restarted; containers keep running", false: "not restarted"}[m.RestartKubelet])
-		rows.field("Data", path.Join(m.DataDir, "member"))
-		rows.field("Log", m.WALDir)
-		rows.field("Old data to", cmp.Or(m.KeptIn, "(there is none)"))
+		if m.DataDir != "" {
+			rows.field("Data", path.Join(m.DataDir, "member"))
+			rows.field("Log", m.WALDir)
+			rows.field("Old data to", cmp.Or(m.KeptIn, "(there is none)"))
+		}
 		rows.field("Put back", strings.Join(m.PutBack, ", "))
 		if m.Joins {
 			rows.field("Then", "left empty and stopped, until the operators add it again")
@@ -111,7 +151,7 @@ func (p *page) steps(plan restore.Preview) {
 		p.field("Pause", "before the controller managers and schedulers; operators that run as pods are not paused")
 	}
 	for _, step := range plan.Steps {
-		p.field("No undo", step.Irreversible)
+		p.wrapped("No undo", step.Irreversible)
 	}
 	if plan.Revision > 0 {
 		p.field("New revision", fmt.Sprint(plan.Revision))
@@ -148,18 +188,10 @@ func (p *page) findings(findings checks.Findings) {
 	} else {
 		p.line("Checks: REFUSED")
 	}
-	distinct, nodes := group(findings, func(f checks.Finding) (checks.Finding, string) {
-		node := f.Node
-		f.Node = ""
-		return f, node
-	})
+	distinct, nodes := groupFindings(findings)
 	for _, f := range distinct {
-		subject := f.Check
-		if len(nodes[f]) > 0 {
-			subject += " on " + strings.Join(nodes[f], ", ")
-		}
-		p.labelled(fmt.Sprintf("  %-9s", f.Severity), subject+": "+f.Message)
-		if f.Severity != checks.Fault {
+		p.labelled(fmt.Sprintf("  %-9s", f.Severity), subject(f, nodes[f])+": "+f.Message)
+		if f.Severity == checks.Waived {
 			continue
 		}
 		// A hint may end in a command, which must be safe to copy up to the end of its line.
@@ -172,6 +204,22 @@ func (p *page) findings(findings checks.Findings) {
 			p.line("           -> %saccept the risk with --waive %s", or, f.Check)
 		}
 	}
+}
+
+// groupFindings shows once what holds on several nodes.
+func groupFindings(findings checks.Findings) ([]checks.Finding, map[checks.Finding][]string) {
+	return group(findings, func(f checks.Finding) (checks.Finding, string) {
+		node := f.Node
+		f.Node = ""
+		return f, node
+	})
+}
+
+func subject(f checks.Finding, nodes []string) string {
+	if len(nodes) == 0 {
+		return f.Check
+	}
+	return f.Check + " on " + strings.Join(nodes, ", ")
 }
 
 // Outcome is how a job that succeeded ended.

@@ -17,7 +17,14 @@ func Status(s restore.Status, now time.Time) string {
 	} else {
 		p.line("The %s %s is %s.", run.Kind, run.ID, run.State)
 		p.field("Began", fmt.Sprintf("%s (%s), by %s", moment(run.Created), age(run.Created, now), run.Operator))
-		p.field("From", cmp.Or(run.Source.Backup, "the data that run "+run.Source.KeptBy+" kept"))
+		switch {
+		case run.Member != nil:
+			p.field("Member", run.Member.Name)
+		case run.Source.Survivor != nil:
+			p.field("From", "the data of "+run.Source.Master)
+		default:
+			p.field("From", cmp.Or(run.Source.Backup, "the data that run "+run.Source.KeptBy+" kept"))
+		}
 		p.field("Last step", run.Step)
 		if run.Failure != "" {
 			p.labelled("  Stopped by    ", run.Failure)

@@ -1,0 +1,179 @@
+package checks
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+// Examination is a survey, and what came of trying things from each master afterwards.
+type Examination struct {
+	*cluster.Facts
+	Now time.Time
+	// AccessFlags end the commands that hints give.
+	AccessFlags string
+	// Given are the endpoints that the operator named, with only a name and a status. With no masters, they stand in for those.
+	Given []*cluster.Master
+	// Histories has the real cluster first.
+	Histories []cluster.History
+	// Hashes are those of its voting members, by master.
+	Hashes  map[string]uint32
+	HashErr error
+	Probes  map[string]*Probes
+	// Unreached has the answer of the etcd on each missing machine, as another master gets it.
+	Unreached map[string]error
+	// API is nil if no API server could be read.
+	API *APIView
+}
+
+// Probes are tried from one master.
+type Probes struct {
+	// Blind is true if sshd forbids forwarding, so that nothing can be tried from there.
+	Blind bool
+	// Ready is its API server's answer, and Shared that at the API's shared address.
+	Ready, Shared error
+	// EtcdServers go with the master's. Peers has each other master's peer port.
+	EtcdServers []error
+	Peers       map[string]error
+	Service     error
+	// Resolved has the addresses of each name that could be looked up there, and none for one that does not resolve.
+	Resolved map[string][]string
+	// SRV has the hosts in the records that etcd is told to discover its peers by.
+	SRVName string
+	SRV     []string
+	SRVErr  error
+	// LastWords has the log's end of each pod that is not running, by manifest.
+	LastWords map[string]string
+}
+
+// APIView is what the API says. It may be stale, so it is only ever set against something fresh (invariant 9).
+type APIView struct {
+	// Masters is nil if the list could not be read.
+	Masters []corev1.Node
+	// Heartbeats is when each kubelet last renewed its lease. ReadyWorkers are the silent ones whose Node still says Ready.
+	Heartbeats   map[string]time.Time
+	ReadyWorkers []string
+	// Service is the address of the kubernetes Service, and HasProxy says that a DaemonSet is meant to route it.
+	Service  string
+	HasProxy bool
+	Guard    *openshift.Guard
+}
+
+// Main is the cluster that the masters are meant to be. It is empty if none has its data.
+func (e Examination) Main() cluster.History {
+	if len(e.Histories) == 0 || e.Histories[0][0].Afresh {
+		return nil
+	}
+	return e.Histories[0]
+}
+
+// diagnosis gathers the findings of one examination.
+type diagnosis struct {
+	Examination
+	Findings
+}
+
+// worstFirst puts what stops the cluster ahead of causes, and causes ahead of their symptoms.
+var worstFirst = []string{
+	UnfinishedRun, SplitBrain, Quorum, Alarm, Disk, ClockSkew, AddressChanged, Certificate, DNS, UnstartedMember, NotAMember, StaleMember,
+	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Kubelet, Endpoint, StaticPods,
+}
+
+// Diagnose adds to what is known already, and returns every finding, worst first.
+func Diagnose(e Examination, known Findings) Findings {
+	d := &diagnosis{e, known}
+	// Causes come first, so that their symptoms can give the same advice.
+	d.clocks()
+	d.members()
+	d.reach()
+	for _, m := range d.Masters {
+		d.certificates(m)
+		d.dns(m)
+		d.disk(m)
+	}
+	d.splitBrain()
+	d.alarms()
+	d.kubelets()
+	d.quorum()
+	d.endpoints()
+	for _, m := range d.Masters {
+		d.apiServerEtcd(m)
+		d.staticPods(m)
+	}
+	d.sharedAddress()
+	d.serviceNetwork()
+	d.drain()
+	rank := func(f Finding) int { return cmp.Or(slices.Index(worstFirst, f.Check)+1, len(worstFirst)+1) }
+	slices.SortStableFunc(d.Findings, func(a, b Finding) int { return rank(a) - rank(b) })
+	for i := range d.Findings {
+		d.Findings[i].Waivable = false
+	}
+	return d.Settle(nil)
+}
+
+func (d *diagnosis) command(words ...string) string {
+	return "etcd-restore " + nodes.Quote(words...) + " " + cmp.Or(d.AccessFlags, "--node MASTER")
+}
+
+// share runs a restore's checks, and files what they find under doctor's name for it.
+func (d *diagnosis) share(check string, judge func(*Findings)) {
+	var found Findings
+	judge(&found)
+	for _, f := range found {
+		f.Check, f.Hint = check, cmp.Or(f.Hint, "mend that on "+f.Node+", then run: "+d.command("doctor"))
+		d.Findings = append(d.Findings, f)
+	}
+}
+
+// cause returns the advice of a fault that is known on a master and would keep its pods down, or "".
+func (d *diagnosis) cause(node string) string {
+	for _, check := range []string{UnfinishedRun, AddressChanged, Certificate, DNS, Disk, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
+		if i := slices.IndexFunc(d.Findings, func(f Finding) bool {
+			return f.Severity == Fault && f.Check == check && (f.Node == node || check == UnfinishedRun)
+		}); i >= 0 {
+			return d.Findings[i].Hint
+		}
+	}
+	return ""
+}
+
+// rebuild is the least harmful way to give a master a working member.
+func (d *diagnosis) rebuild(name string, flags ...string) string {
+	others := slices.DeleteFunc(slices.Clone(d.Main()), func(m *cluster.Master) bool { return m.Name == name || !m.HasQuorum() })
+	if len(others) == 0 {
+		return d.lastResort()
+	}
+	return d.command(append([]string{"replace-member", name}, flags...)...)
+}
+
+// lastResort is the way out when the cluster has no quorum.
+func (d *diagnosis) lastResort() string {
+	words := []string{"recover-quorum"}
+	if len(d.Main()) == 0 && len(d.Masters) > 0 || d.Main().HasQuorum() {
+		words = []string{"restore", "BACKUP"}
+	}
+	var gone []string
+	for _, absent := range d.Missing {
+		if absent.Member.PeerURLs != nil {
+			gone = append(gone, cluster.Label(absent.Member))
+		}
+	}
+	if len(gone) > 0 {
+		words = append(words, "--without", strings.Join(gone, ","))
+	}
+	if len(gone) > len(d.Masters) {
+		words = append(words, "--waive", Fenced)
+	}
+	return d.command(words...)
+}
+
+func (d *diagnosis) probes(m *cluster.Master) *Probes {
+	return cmp.Or(d.Probes[m.Name], &Probes{Blind: true})
+}

@@ -1,0 +1,186 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+const (
+	// etcd complains from one second on, and a clock can be read no finer than that.
+	allowedSkew = 2 * time.Second
+	renewAhead  = 30 * 24 * time.Hour
+	// SilentAfter is how long a kubelet's lease lasts. It is renewed four times as often.
+	SilentAfter = 40 * time.Second
+)
+
+// Clock is the masters' time by ours. Our own clock breaks a tie between two.
+func (e Examination) Clock() time.Time {
+	ahead := []time.Duration{}
+	for _, m := range e.Masters {
+		if m.Machine.Hostname != "" {
+			ahead = append(ahead, m.Machine.Ahead())
+		}
+	}
+	if len(ahead)%2 == 0 {
+		ahead = append(ahead, 0)
+	}
+	slices.Sort(ahead)
+	return e.Now.Add(ahead[len(ahead)/2])
+}
+
+func (d *diagnosis) clocks() {
+	common := d.Clock().Sub(d.Now)
+	describe := func(skew time.Duration) string {
+		return skew.Abs().Round(time.Second).String() + map[bool]string{true: " ahead of", false: " behind"}[skew > 0]
+	}
+	// A slow answer leaves a reading loose, and the common time is one such reading.
+	var loosest time.Duration
+	for _, m := range d.Masters {
+		loosest = max(loosest, (m.Machine.MostAhead-m.Machine.LeastAhead)/2)
+	}
+	for _, m := range d.Masters {
+		if m.Machine.Hostname != "" && (m.Machine.LeastAhead > common+loosest+allowedSkew || m.Machine.MostAhead < common-loosest-allowedSkew) {
+			d.Fault(ClockSkew, m.Name, "set its clock, and keep it set, on "+m.Name+": sudo chronyc makestep",
+				"its clock is %s the others', which makes sound certificates and leases look wrong", describe(m.Machine.Ahead()-common))
+		}
+	}
+	if common.Abs() > time.Minute {
+		d.Advise(ClockSkew, "", "set whichever is wrong", "the masters' clocks are %s this machine's", describe(common))
+	}
+}
+
+func (d *diagnosis) certificates(m *cluster.Master) {
+	certificates, now, remedy := m.Certificates, d.Clock(), remedies(d.Facts)
+	if m.Admin != nil && m.Admin == d.Admin() && m.Admin.Token == "" {
+		certificates = append(slices.Clone(certificates), m.Admin.Certificate)
+	}
+	for _, c := range certificates {
+		before := len(d.Findings)
+		d.share(Certificate, func(f *Findings) { f.certificate(m.Name, c, now, remedy) })
+		if len(d.Findings) == before && c.Cert.NotAfter.Sub(now) < renewAhead {
+			d.Advise(Certificate, m.Name, remedy.renewEarly, "%s expires on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
+		}
+	}
+}
+
+// kubelets goes by the leases. A Node's conditions stay as they were when nothing can update them.
+func (d *diagnosis) kubelets() {
+	silent := map[string]time.Duration{}
+	if d.API != nil {
+		for name, last := range d.API.Heartbeats {
+			silent[name] = d.Clock().Sub(last).Round(time.Second)
+		}
+	}
+	for _, m := range d.Masters {
+		name, see := m.Kubelet.NodeName, "see why on "+m.Name+": journalctl -u kubelet"
+		// It dates its lease by its own clock.
+		age := silent[name] + d.Now.Add(m.Machine.Ahead()).Sub(d.Clock()).Round(time.Second)
+		switch _, hasLease := silent[name]; {
+		case m.KubeletErr != nil:
+			d.Fault(Kubelet, m.Name, "start it on "+m.Name+": sudo systemctl restart kubelet", "the kubelet is not running: %v", m.KubeletErr)
+		case m.KubeletExpired:
+			d.Fault(Kubelet, m.Name, remedies(d.Facts).kubeletLogin, "the kubelet's certificate has expired, so it cannot report")
+		case hasLease && age > SilentAfter:
+			d.Fault(Kubelet, m.Name, cmp.Or(d.cause(m.Name), see), "the kubelet last reported %s ago%s", age, d.nodeSays(name))
+		}
+		delete(silent, name)
+	}
+	var workers []string
+	for _, name := range slices.Sorted(maps.Keys(silent)) {
+		switch isMaster := d.nodeSays(name) != ""; {
+		case silent[name] <= SilentAfter:
+		case isMaster || slices.Contains(d.API.ReadyWorkers, name):
+			d.Fault(Kubelet, name, "see why on "+name+": journalctl -u kubelet", "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeSays(name), ", though its Node says Ready"))
+		default:
+			workers = append(workers, name)
+		}
+	}
+	if len(workers) > 0 {
+		d.Advise(Kubelet, "", "see why on each: journalctl -u kubelet", "%d workers' kubelets have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
+	}
+}
+
+func (d *diagnosis) nodeSays(name string) string {
+	for _, node := range d.API.Masters {
+		if node.Name == name && IsReady(node) {
+			return ", though its Node says Ready"
+		} else if node.Name == name {
+			return ", and its Node is not Ready"
+		}
+	}
+	return ""
+}
+
+// holdsTheNetwork reports whether a static pod is one of those that every master runs, and that kubelets depend on.
+func holdsTheNetwork(pod staticpods.Manifest) bool {
+	return slices.Contains([]string{"keepalived", "haproxy", "kube-vip", "coredns", "mdns-publisher"}, pod.Name)
+}
+
+func (d *diagnosis) staticPods(m *cluster.Master) {
+	d.share(StaticPods, func(f *Findings) {
+		f.manifests(m, remedies(d.Facts))
+		f.duplicates(m, m.OtherDuplicates)
+		if m.OpenShift != nil {
+			f.stoppedPods(m)
+		}
+	})
+	var missed []string
+	for _, other := range d.Masters {
+		for _, pod := range other.Others {
+			stopped := m.OpenShift != nil && slices.ContainsFunc(m.OpenShift.Stopped, func(file string) bool { return path.Base(file) == pod.File })
+			if holdsTheNetwork(pod) && other.Role == m.Role && m.APIURL != "" && !stopped && !slices.ContainsFunc(m.Others, pod.SamePod) && !slices.Contains(missed, pod.Name) {
+				missed = append(missed, pod.Name)
+				d.Fault(StaticPods, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; extract writes out a backup's copy", "it has no manifest for %s, which %s runs", pod.Name, other.Name)
+			}
+		}
+	}
+	if m.RuntimeErr != nil {
+		d.Fault(StaticPods, m.Name, "start the container runtime on "+m.Name, "its pods cannot be seen: %v", m.RuntimeErr)
+	}
+	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
+		d.staticPod(m, pod)
+	}
+}
+
+func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
+	report, hint := d.Fault, cmp.Or(d.cause(m.Name), fmt.Sprintf("read its log on %s, under /var/log/pods/%s_%s-*", m.Name, pod.Namespace, pod.Name))
+	switch {
+	case pod.Component == "" && !holdsTheNetwork(pod):
+		report = d.Advise
+	case pod.Component == staticpods.Etcd && m.Status == nil || pod.Component != "" && m.Role == cluster.Stacked && m.OpenShift == nil && m.Status == nil:
+		hint = d.etcdCure(m) // kubeadm's other three cannot run without this master's etcd.
+	}
+	var newest staticpods.Container
+	for _, c := range m.Containers {
+		if c.File == pod.File && !c.Auxiliary && (newest.ID == "" || c.Running || !newest.Running && c.Restarts > newest.Restarts) {
+			newest = c
+		}
+	}
+	switch words := d.probes(m).LastWords[pod.File]; {
+	case pod.Component != "" && m.OnDisk(pod.Component) == nil && pod.Component != staticpods.Etcd:
+		report(StaticPods, m.Name, "put it back on "+m.Name+": sudo cp "+m.OpenShift.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
+	case pod.Component != "" && m.OnDisk(pod.Component) == nil:
+		report(StaticPods, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
+	case pod.Parked && pod.Component == "":
+		report(StaticPods, m.Name, "put it back on "+m.Name+": sudo mv "+path.Join(cluster.ParkingDir, pod.File)+" "+m.Kubelet.ManifestDir, "%s is parked", pod.Name)
+	case pod.Parked:
+		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), d.rebuild(m.Name)), "%s is parked in %s", pod.Name, cluster.ParkingDir)
+	case m.RuntimeErr != nil:
+	case newest.ID == "":
+		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), "see why on "+m.Name+": journalctl -u kubelet"), "%s has a manifest and no container", pod.Name)
+	case !newest.Running && words != "":
+		report(StaticPods, m.Name, hint, "%s keeps exiting (%d restarts); its log ends: %s", pod.Name, newest.Restarts, words)
+	case !newest.Running:
+		report(StaticPods, m.Name, hint, "%s is not running (%d restarts)", pod.Name, newest.Restarts)
+	case newest.Restarts >= 3 && d.Now.Add(m.Machine.Ahead()).Sub(newest.Created) < 30*time.Second:
+		d.Advise(StaticPods, m.Name, hint, "%s has only just started, after %d restarts, and may be crash-looping", pod.Name, newest.Restarts)
+	}
+}

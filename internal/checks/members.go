@@ -1,0 +1,208 @@
+package checks
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// members sets the member list against the machines.
+func (d *diagnosis) members() {
+	listed := d.Main().Members()
+	for _, m := range d.EtcdHosts() {
+		if len(m.PeerURLs) > 0 {
+			d.master(m, listed)
+		}
+	}
+	for _, member := range listed {
+		m := d.MasterOf(member)
+		isReal := func(other snapshot.Member) bool {
+			return other.ID != member.ID && cluster.SharePeerURL(other, m.Member())
+		}
+		switch {
+		case m != nil && !cluster.SharePeerURL(member, m.Member()) && slices.ContainsFunc(listed, isReal):
+			d.Fault(StaleMember, m.Name, d.removal(member), "it is listed a second time, as %s at %s", member.ID, member.PeerURLs[0])
+		case m == nil && len(member.PeerURLs) > 0:
+			d.memberWithoutMaster(member)
+		}
+	}
+	if d.API == nil || d.External() || len(listed) == 0 {
+		return
+	}
+	for _, node := range d.API.Masters {
+		reached := slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return m.Kubelet.NodeName == node.Name })
+		if !reached && !slices.ContainsFunc(listed, func(member snapshot.Member) bool { return isNodeOf(node, member) }) {
+			d.Advise(NotAMember, node.Name, "if it is gone for good, delete its Node; otherwise: "+d.command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)),
+				"it has a control-plane Node, but is no member and was not reached")
+		}
+	}
+}
+
+func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
+	byURL := slices.IndexFunc(listed, func(member snapshot.Member) bool { return cluster.SharePeerURL(member, m.Member()) })
+	byName := slices.IndexFunc(listed, func(member snapshot.Member) bool { return member.Name == m.Name })
+	moveHint := d.rebuild(m.Name)
+	if m.OpenShift != nil {
+		moveHint = "give it its old address back; or replace the machine as the vendor's manual describes, after: " + d.rebuild(m.Name, "--remove-only")
+	} else if !d.Main().HasQuorum() {
+		moveHint = "give it its old address back, since the cluster has no quorum to change its members with"
+	}
+	switch lost := m.LostAddress(); {
+	case lost != "":
+		d.Fault(AddressChanged, m.Name, moveHint, "its etcd manifest has %s, and the machine now has only %s", lost, strings.Join(m.Machine.Reachable(), ", "))
+	case len(listed) == 0 || m.Afresh:
+	case byURL < 0 && byName >= 0:
+		d.Fault(AddressChanged, m.Name, moveHint, "the member list has it at %s, and its etcd manifest at %s", strings.Join(listed[byName].PeerURLs, ", "), m.PeerURLs[0])
+	case byURL < 0:
+		state := "its etcd cannot join"
+		if cluster.Runs(m.Containers, m.Pods[staticpods.Etcd].File) && m.Status == nil {
+			state = "its etcd pod waits for something that may never come"
+		}
+		d.Fault(NotAMember, m.Name, d.rebuild(m.Name), "no member has its peer URL %s, so %s", m.PeerURLs[0], state)
+	// A restored member of etcd 3.5 has no name either, until it starts. Only a cluster that serves can tell.
+	case listed[byURL].Name == "" && d.Main()[0].Status != nil:
+		evidence := "it has no data yet"
+		if m.Disk.HasData {
+			evidence = fmt.Sprintf("%s/member holds data from before, which keeps it from joining", m.DataDir)
+		}
+		d.Fault(UnstartedMember, m.Name, d.rebuild(m.Name), "the member %s at %s has no name, so it never started; %s", listed[byURL].ID, m.PeerURLs[0], evidence)
+	case listed[byURL].Learner:
+		d.Advise(NotAMember, m.Name, "if it stays one: "+d.rebuild(m.Name), "it is a learner, with no vote")
+	}
+}
+
+func (d *diagnosis) removal(member snapshot.Member) string {
+	name := member.ID
+	if member.Name != "" && !slices.ContainsFunc(d.Main().Members(), func(o snapshot.Member) bool { return o.Name == member.Name && o.ID != member.ID }) {
+		name = member.Name
+	}
+	return d.rebuild(name, "--remove-only")
+}
+
+func (d *diagnosis) memberWithoutMaster(member snapshot.Member) {
+	label, host := cluster.Label(member), cluster.Host(member.PeerURLs[0])
+	if i := slices.IndexFunc(d.Missing, func(a cluster.Absent) bool { return cluster.SameMember(a.Member, member) }); i >= 0 {
+		label = cluster.Label(d.Missing[i].Member) // Another list may have its name.
+	}
+	if member.Name == "" && d.Main()[0].Status != nil {
+		d.Fault(UnstartedMember, label, "start its machine, or: "+d.removal(member),
+			"the member %s at %s has no name, so it never started, and no master that was reached has that address", member.ID, member.PeerURLs[0])
+		return
+	}
+	if why := d.whyStale(member, label); why != "" {
+		d.Fault(StaleMember, label, d.removal(member), "the member %s at %s is still in the list and counts towards the quorum, but %s", member.ID, member.PeerURLs[0], why)
+		return
+	}
+	if _, err := netip.ParseAddr(host); err != nil || d.API == nil || d.Unreached[label] == nil {
+		return
+	}
+	for _, node := range d.API.Masters {
+		if now := internalIPs(node); node.Name == member.Name && len(now) > 0 && !slices.Contains(now, host) && d.nodesHavePeerAddresses() {
+			d.Fault(AddressChanged, label, d.rebuild(label, "--node", now[0]), "the member list has it at %s, which does not answer, and its Node at %s", host, now[0])
+		}
+	}
+}
+
+// nodesHavePeerAddresses is false where etcd has a network of its own.
+func (d *diagnosis) nodesHavePeerAddresses() bool {
+	return slices.ContainsFunc(d.API.Masters, func(node corev1.Node) bool {
+		return slices.ContainsFunc(d.Main().Members(), func(member snapshot.Member) bool { return hasAddressOf(node, member) })
+	})
+}
+
+// whyStale returns "" unless something other than its silence shows that a member has no master.
+func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
+	isUsed := func(m *cluster.Master) bool {
+		return slices.ContainsFunc(m.EtcdServers, func(server etcd.Endpoint) bool { return cluster.Names(cluster.Host(server.URL), member) })
+	}
+	inEnv := func(m *cluster.Master) bool {
+		return slices.ContainsFunc(m.InitialCluster, func(node snapshot.Member) bool { return cluster.SameMember(node, member) })
+	}
+	isNode := func(entry snapshot.Member) bool {
+		return slices.ContainsFunc(d.API.Masters, func(node corev1.Node) bool { return isNodeOf(node, entry) })
+	}
+	switch {
+	case len(d.Masters) == 0:
+	case member.Name == "etcd-bootstrap":
+		return "it belonged to the installer's bootstrap machine"
+	case d.External():
+		// API servers that go through a load balancer name no member at all.
+		if !slices.ContainsFunc(d.Masters, isUsed) && d.Unreached[label] != nil && d.apiServersNameMembers() {
+			return "no API server uses it, and it does not answer"
+		}
+	case d.API != nil && slices.ContainsFunc(d.Main().Members(), isNode):
+		if !isNode(member) {
+			return "no control-plane Node has its name or address"
+		}
+	case d.OpenShift() && !slices.ContainsFunc(d.Masters, inEnv):
+		return "no master's etcd.env has it"
+	}
+	return ""
+}
+
+func (d *diagnosis) apiServersNameMembers() bool {
+	return slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool {
+		return slices.ContainsFunc(m.EtcdServers, func(server etcd.Endpoint) bool { return d.serverOf(m, server) != nil })
+	})
+}
+
+func isNodeOf(node corev1.Node, member snapshot.Member) bool {
+	return node.Name == member.Name || hasAddressOf(node, member)
+}
+
+func hasAddressOf(node corev1.Node, member snapshot.Member) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+		address, _ := netip.ParseAddr(a.Address) // A loopback address tells no machine from another.
+		return !address.IsLoopback() && cluster.Names(a.Address, snapshot.Member{PeerURLs: member.PeerURLs})
+	})
+}
+
+func internalIPs(node corev1.Node) (addresses []string) {
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			addresses = append(addresses, address.Address)
+		}
+	}
+	return addresses
+}
+
+// reach reports the machines that could not be surveyed, unless the member list has said why.
+func (d *diagnosis) reach() {
+	for _, absent := range d.Missing {
+		label := cmp.Or(cluster.Label(absent.Member), absent.Name)
+		explained := slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Node == label && f.Check != ClockSkew })
+		_, tried := d.Unreached[label]
+		listed := slices.IndexFunc(d.Main().Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, absent.Member) })
+		switch {
+		case explained:
+		case errors.Is(absent.Err, nodes.ErrSudo) || len(d.Masters) == 0:
+			d.Reach(&cluster.Facts{Missing: []cluster.Absent{absent}})
+		case errors.Is(absent.Err, cluster.ErrNoEtcd):
+			d.Fault(StaticPods, label, "put its manifests back; extract writes out a backup's copies", "%v", absent.Err)
+		case listed < 0 || tried && d.Unreached[label] == nil:
+			d.Fault(AllMasters, absent.Name, "mend that, or give its SSH address: "+d.command("doctor", "--node", "ADDRESS"), "it cannot be examined: %v", absent.Err)
+		default:
+			d.Fault(AllMasters, label, "start it, or if its address has changed name it with --node; if it is gone for good: "+d.removal(d.Main().Members()[listed]),
+				"it cannot be reached: %v", absent.Err)
+		}
+	}
+	for _, m := range d.Masters {
+		if err := cmp.Or(m.JournalErr, m.MachineErr); err != nil {
+			d.Fault(AllMasters, m.Name, "mend that, or give it longer: "+d.command("doctor", "--ssh-timeout", "20s"), "it was examined only in part: %v", err)
+		}
+		if d.probes(m).Blind {
+			d.Advise(Ports, m.Name, "allow TCP forwarding in its sshd", "nothing can be tried from there, so its ways to etcd, the API and the Service network are not checked")
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package checks
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+func (d *diagnosis) dns(m *cluster.Master) {
+	p, hint := d.probes(m), "mend the records, or /etc/hosts and /etc/resolv.conf on "+m.Name
+	for _, name := range slices.Sorted(maps.Keys(p.Resolved)) {
+		owner, addresses := d.ownerOf(name), p.Resolved[name]
+		switch {
+		case len(addresses) == 0:
+			d.Fault(DNS, m.Name, hint, "%s does not resolve from there", name)
+		case owner != nil && !d.leadsTo(m, addresses, owner):
+			d.Fault(DNS, m.Name, hint, "%s resolves to %s from there, and %s is at %s", name, strings.Join(addresses, ", "), owner.Name, strings.Join(owner.Machine.Reachable(), ", "))
+		}
+	}
+	if p.SRVErr != nil {
+		d.Fault(DNS, m.Name, hint, "the records %s do not resolve from there: %v", p.SRVName, p.SRVErr)
+	}
+	for _, peer := range d.EtcdHosts() {
+		if len(p.SRV) > 0 && !slices.ContainsFunc(p.SRV, func(name string) bool { return d.leadsTo(m, p.Resolved[name], peer) }) {
+			d.Fault(DNS, m.Name, hint, "none of the records %s leads to %s; they name %s", p.SRVName, peer.Name, strings.Join(p.SRV, ", "))
+		}
+	}
+}
+
+func (d *diagnosis) ownerOf(name string) *cluster.Master {
+	if i := slices.IndexFunc(d.Masters, func(m *cluster.Master) bool { return cluster.Names(name, snapshot.Member{PeerURLs: m.PeerURLs}) }); i >= 0 {
+		return d.Masters[i]
+	}
+	return nil
+}
+
+// leadsTo reports whether one of the addresses that a name has on one master is another's. A machine often has a loopback address for its own name.
+func (d *diagnosis) leadsTo(from *cluster.Master, addresses []string, to *cluster.Master) bool {
+	return slices.ContainsFunc(addresses, func(text string) bool {
+		address, err := netip.ParseAddr(text)
+		if err == nil && address.IsLoopback() {
+			return from == to || d.probes(from).Peers[to.Name] == nil
+		}
+		return !to.Machine.Lacks(text)
+	})
+}
+
+// serverOf finds the master behind one of an API server's etcd URLs.
+func (d *diagnosis) serverOf(m *cluster.Master, server etcd.Endpoint) *cluster.Master {
+	address, _ := netip.ParseAddr(cluster.Host(server.URL))
+	if found := d.MasterOf(snapshot.Member{PeerURLs: []string{server.URL}}); found != nil {
+		return found
+	} else if m.Role != cluster.APIOnly && (address.IsLoopback() || cluster.Host(server.URL) == "localhost") {
+		return m
+	}
+	return nil
+}
+
+// apiServerEtcd tries what the API server's own check will not explain.
+func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
+	p, pod := d.probes(m), m.Pods[staticpods.APIServer]
+	before, working := len(d.Findings), 0
+	for i, err := range p.EtcdServers {
+		server := m.EtcdServers[i]
+		member := d.serverOf(m, server)
+		unreached := slices.ContainsFunc(d.Missing, func(a cluster.Absent) bool { return cluster.Names(cluster.Host(server.URL), a.Member) })
+		switch {
+		case err == nil:
+			working++
+		case member != nil && member.Status == nil || unreached || m.LostAddress() != "": // That has a finding of its own.
+		case etcd.LoginFailed(err):
+			d.Fault(APIServerEtcd, m.Name, remedies(d.Facts).etcdLogin, "with the API server's own certificate and CA, from its node: %v", err)
+		default:
+			d.Fault(APIServerEtcd, m.Name, "mend the way from there, or the etcd servers that "+pod.File+" names", "the API server cannot reach one of its etcd servers from its node: %v", err)
+		}
+	}
+	if p.Ready == nil || len(d.Findings) > before || working == 0 || !d.Main().HasQuorum() || m.Role != cluster.APIOnly && !m.HasQuorum() || !cluster.Runs(m.Containers, pod.File) {
+		return
+	}
+	restart := "read its log, or restart it, on " + m.Name + ": sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"
+	if status, ok := errors.AsType[*kube.StatusError](p.Ready); ok && strings.Contains(status.Message, "etcd") {
+		d.Fault(APIServerEtcd, m.Name, restart, "the API server says %q, yet its way to etcd works from its node, with the files that are there now", status.Message)
+	} else if !kube.LoginFailed(p.Ready) || d.cause(m.Name) == "" {
+		d.Fault(StaticPods, m.Name, restart, "the API server runs and is not ready: %v", p.Ready)
+	}
+}
+
+// sharedAddress faults only if it is dead from every master: some load balancers send no connection back to where it came from.
+func (d *diagnosis) sharedAddress() {
+	var tried []*cluster.Master
+	ready := false
+	for _, m := range d.Masters {
+		if p := d.probes(m); !p.Blind && m.APIAddress != "" {
+			tried, ready = append(tried, m), ready || m.APIURL != "" && p.Ready == nil
+		}
+	}
+	if ready && !slices.ContainsFunc(tried, func(m *cluster.Master) bool { return d.probes(m).Shared == nil }) {
+		d.Fault(StaticPods, "", "start the pods that hold it (keepalived, haproxy, kube-vip), or mend the load balancer",
+			"an API server is ready, yet the API's shared address %s is dead from every master: %v", tried[0].APIAddress, d.probes(tried[0]).Shared)
+	}
+}
+
+func (d *diagnosis) serviceNetwork() {
+	if d.API == nil || d.API.Service == "" {
+		return
+	}
+	tried := slices.DeleteFunc(slices.Clone(d.Masters), func(m *cluster.Master) bool { return d.probes(m).Blind || m.Role == cluster.EtcdOnly })
+	hasProxy := d.API.HasProxy || slices.ContainsFunc(tried, func(m *cluster.Master) bool { return m.Machine.Proxy != "" || d.probes(m).Service == nil })
+	if !hasProxy && len(tried) > 0 {
+		d.Advise(ServiceNetwork, "", "if pods are to use Services, install kube-proxy or a network that replaces it",
+			"no master runs a Service proxy, so the kubernetes Service at %s leads nowhere", d.API.Service)
+		return
+	}
+	var proxy string
+	for _, m := range tried {
+		proxy = cmp.Or(proxy, m.Machine.Proxy)
+	}
+	for _, m := range tried {
+		evidence := cmp.Or(proxy, "the Service proxy") + " is not running there"
+		if m.Machine.Proxy != "" {
+			evidence = m.Machine.Proxy + " runs there"
+		}
+		if err := d.probes(m).Service; err != nil {
+			d.Fault(ServiceNetwork, m.Name, "find the proxy's pod, and read its log: kubectl get pods -A -o wide --field-selector spec.nodeName="+m.Kubelet.NodeName,
+				"the kubernetes Service at %s leads nowhere from there, and %s: %v", d.API.Service, evidence, err)
+		} else if m.Machine.Proxy == "" && proxy != "" {
+			d.Advise(ServiceNetwork, m.Name, "find the proxy's pod, and read its log: kubectl get pods -A -o wide --field-selector spec.nodeName="+m.Kubelet.NodeName,
+				"%s; the rules that it left still work, and will not follow any change", evidence)
+		}
+	}
+}

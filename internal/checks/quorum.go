@@ -1,0 +1,207 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+func (d *diagnosis) quorum() {
+	main := d.Main()
+	if main.HasQuorum() {
+		for _, m := range main {
+			if m.Serves() && !m.HasQuorum() {
+				d.Fault(Quorum, m.Name, cmp.Or(d.cause(m.Name), "check the network and the firewall between the masters; if those are sound: "+d.rebuild(m.Name)),
+					"its etcd runs and has no leader, though the others have one")
+			}
+		}
+		return
+	}
+	switch {
+	case len(main) > 0:
+		voters := slices.DeleteFunc(slices.Clone(main.Members()), func(m snapshot.Member) bool { return m.Learner })
+		running := cluster.History(slices.DeleteFunc(slices.Clone(main), func(m *cluster.Master) bool { return !m.Serves() }))
+		d.Fault(Quorum, "", "if the faults below can be mended, nothing is lost; otherwise: "+d.lastResort(),
+			"there is no leader: it takes %d of %d members; etcd answers on %s, and the cluster's data is on %s",
+			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
+	case len(d.Histories) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
+	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
+		d.Advise(Quorum, "", "name a master whose etcd is a static pod, or give --endpoints", "no member could be asked or read, so the quorum is not known")
+	case len(d.Masters) > 0:
+		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
+	}
+}
+
+func (d *diagnosis) splitBrain() {
+	main, contested := d.Main(), cluster.Contested(d.Histories)
+	for _, other := range d.Histories {
+		for _, m := range other {
+			switch {
+			case m.Afresh && len(main) == 0 && len(d.Masters) == 1:
+				d.Fault(SplitBrain, m.Name, "the real data may be on the other masters; name one: "+d.command("doctor", "--node", "OTHER-MASTER"),
+					"it has founded an empty cluster of its own, as kubeadm's first master does when its data is gone")
+			case m.Afresh:
+				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it has founded an empty cluster of its own, and its API server serves that")
+			case other[0] == main[0] || m.Status == nil && !contested && d.cause(m.Name) != "":
+			case contested:
+				d.Fault(SplitBrain, m.Name, "choose whose data to keep, stop etcd on the other masters, and run: "+d.command("recover-quorum", "--data-from", "NAME"),
+					"it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
+			default:
+				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
+			}
+		}
+	}
+	if d.HashErr != nil {
+		d.Advise(SplitBrain, "", "a large database needs longer: "+d.command("doctor", "--ssh-timeout", "60s"), "the members' hashes could not be compared: %v", d.HashErr)
+	}
+	votes := map[uint32]int{}
+	for _, hash := range d.Hashes {
+		votes[hash]++
+	}
+	var all []string
+	for _, name := range slices.Sorted(maps.Keys(d.Hashes)) {
+		all = append(all, fmt.Sprintf("%s has %d", name, d.Hashes[name]))
+	}
+	majority := slices.ContainsFunc(slices.Collect(maps.Values(votes)), func(n int) bool { return 2*n > len(d.Hashes) })
+	if len(votes) > 1 && !majority {
+		d.Fault(SplitBrain, "", "no majority tells which is right, so: "+d.command("restore", "BACKUP"), "the members' data differs at one revision; of its hashes, %s", strings.Join(all, ", "))
+	}
+	for _, m := range main {
+		if hash, asked := d.Hashes[m.Name]; asked && majority && 2*votes[hash] <= len(d.Hashes) {
+			d.Fault(SplitBrain, m.Name, d.rebuild(memberName(m)), "its data differs from the others' at one revision; of its hashes, %s", strings.Join(all, ", "))
+		}
+	}
+}
+
+// memberName is for an endpoint, which is named by its URL.
+func memberName(m *cluster.Master) string {
+	if m.PeerURLs == nil && m.Status != nil {
+		return cmp.Or(m.Status.Name, m.Status.ID)
+	}
+	return m.Name
+}
+
+func describeData(m *cluster.Master) string {
+	if m.Status != nil {
+		return fmt.Sprintf("the data of cluster %s, with %d members, at revision %d", m.Status.ClusterID, len(m.Members()), m.Revision())
+	}
+	return fmt.Sprintf("the data of the member %s, of %d, at revision %d", cmp.Or(m.MemberID(), "that was removed"), len(m.Members()), m.Revision())
+}
+
+func (d *diagnosis) alarms() {
+	main := d.Main()
+	if len(main) == 0 || main[0].Status == nil {
+		return
+	}
+	for _, alarm := range main[0].Status.Alarms {
+		name, at := "", main[0]
+		if i := slices.IndexFunc(main.Members(), func(m snapshot.Member) bool { return m.ID == alarm.Member }); i >= 0 {
+			name, at = cluster.Label(main.Members()[i]), cmp.Or(d.MasterOf(main.Members()[i]), at)
+		}
+		switch {
+		case alarm.Kind != etcd.Corrupt:
+			d.Fault(Alarm, name, "free the room on each master in turn, or raise the quota; then clear the alarm:\n"+d.etcdctl(at, "defrag")+"\n"+d.etcdctl(at, "alarm disarm"),
+				"a %s alarm refuses every write; the database is %s", alarm.Kind, humanize.IBytes(uint64(max(at.Disk.DatabaseSize, main[0].Status.Size))))
+		case name != "":
+			d.Fault(Alarm, name, d.rebuild(name), "a CORRUPT alarm refuses every write, since this member's data differs from the others'")
+		default:
+			d.Fault(Alarm, "", "replace the member that a split-brain finding names; if there is none: "+d.etcdctl(at, "alarm disarm"),
+				"a CORRUPT alarm refuses every write, and names no member that is in the list")
+		}
+	}
+}
+
+// etcdctl is a command that needs no API and nothing installed.
+func (d *diagnosis) etcdctl(m *cluster.Master, verb string) string {
+	pod := m.Pods[staticpods.Etcd]
+	i := slices.IndexFunc(m.Containers, func(c staticpods.Container) bool { return c.File == pod.File && c.Running && !c.Auxiliary })
+	switch flags := pod.Flags(); {
+	case m.OpenShift != nil:
+		return fmt.Sprintf("on %s: sudo crictl exec $(sudo crictl ps -q --name '^etcdctl$') env -u ETCDCTL_ENDPOINTS etcdctl --command-timeout 5m %s", m.Name, verb)
+	case i >= 0:
+		return fmt.Sprintf("on %s: sudo crictl exec %.13s etcdctl %s %s", m.Name, m.Containers[i].ID, nodes.Quote(
+			"--endpoints", m.ClientURL, "--cacert", flags["trusted-ca-file"], "--cert", flags["peer-cert-file"], "--key", flags["peer-key-file"], "--command-timeout", "5m"), verb)
+	}
+	return "etcdctl " + nodes.Quote("--endpoints", m.Etcd.URL) + " " + verb
+}
+
+func (d *diagnosis) disk(m *cluster.Master) {
+	if m.LayoutErr != nil || m.Role == cluster.APIOnly {
+		return
+	}
+	if m.DiskErr != nil {
+		d.Fault(Disk, m.Name, "see there whether the disk hangs: df; dmesg", "%v", m.DiskErr)
+		return
+	}
+	size := m.Disk.DatabaseSize
+	if m.Status != nil {
+		size = m.Status.Size
+	}
+	if report := d.Advise; m.Quota > 0 && size >= m.Quota/100*80 {
+		if size >= m.Quota/100*95 {
+			report = d.Fault
+		}
+		report(Disk, m.Name, "raise the quota, or free the room "+d.etcdctl(m, "defrag"), "the database is %s, and etcd takes no writes past %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
+	}
+	hint := "make room there"
+	if len(d.Runs) > 0 {
+		hint += "; the data that earlier runs kept goes with: " + d.command("cleanup")
+	}
+	for dir, free := range map[string]int64{m.DataDir: m.Disk.Free, m.WALDir: m.Disk.WALFree} {
+		if dir != "" && free < logRoom {
+			d.Fault(Disk, m.Name, hint, "%s has %s free, and etcd stops when it cannot start a new log file of 64 MB", dir, humanize.IBytes(uint64(max(free, 0))))
+		} else if dir == m.DataDir && free < size+logRoom+headroom {
+			d.Advise(Disk, m.Name, hint, "%s has %s free, too little to defragment or restore a database of %s", dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
+		}
+	}
+}
+
+// endpoints gives each one's own cause, where a client would say only that a deadline passed.
+func (d *diagnosis) endpoints() {
+	for _, m := range d.Given {
+		if m.StatusErr != nil {
+			d.Fault(Endpoint, m.Name, "mend that, or see the cause on its master: "+d.command("doctor"), "%v", m.StatusErr)
+		} else if main := d.Main(); len(d.Masters) > 0 && len(main) > 0 && main[0].Serves() && m.Serves() && m.Status.History() != main[0].Status.History() {
+			d.Fault(Endpoint, m.Name, "take it out of the client's list", "it serves %s, and the masters %s", describeData(m), describeData(main[0]))
+		}
+	}
+	for _, label := range slices.Sorted(maps.Keys(d.Unreached)) {
+		if i := slices.IndexFunc(d.Findings, func(f Finding) bool { return f.Node == label }); i >= 0 && d.Unreached[label] != nil && d.Findings[i].Check == AllMasters {
+			d.Fault(Endpoint, label, d.Findings[i].Hint, "%v", d.Unreached[label])
+		}
+	}
+	for _, m := range d.EtcdHosts() {
+		if m.Status == nil && m.ClientURL != "" {
+			d.Fault(Endpoint, m.Name, d.etcdCure(m), "%v", m.StatusErr)
+		}
+		for _, peer := range d.EtcdHosts() {
+			if err := d.probes(m).Peers[peer.Name]; err != nil && peer.Status != nil && m.LostAddress() == "" {
+				d.Fault(Endpoint, m.Name, cmp.Or(d.cause(m.Name), "open that port in the firewalls between the two"), "it cannot reach the peer port of %s, whose etcd runs: %v", peer.Name, err)
+			}
+		}
+	}
+}
+
+// etcdCure is the next step for a master whose etcd does not answer.
+func (d *diagnosis) etcdCure(m *cluster.Master) string {
+	pod := m.Pods[staticpods.Etcd]
+	switch {
+	case d.cause(m.Name) != "":
+		return d.cause(m.Name)
+	case pod.Parked || m.OnDisk(staticpods.Etcd) == nil:
+		return d.rebuild(m.Name)
+	case !d.Main().HasQuorum() && cluster.Runs(m.Containers, pod.File):
+		return "it may only be waiting for the others; if they cannot be mended: " + d.lastResort()
+	}
+	return "mend what its log names; if its data is damaged or gone: " + d.rebuild(m.Name)
+}

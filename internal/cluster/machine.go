@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Machine is what a host says of itself, whatever runs on it.
+type Machine struct {
+	Hostname string
+	// Addresses is empty if the host has no program that lists them.
+	Addresses   []netip.Addr
+	Nameservers []string
+	// Its clock is ahead of ours by between these two.
+	LeastAhead, MostAhead time.Duration
+	// Proxy is a running program that routes Service addresses, or "".
+	Proxy string
+}
+
+const machineScript = `
+echo "clock $(date +%s)"
+echo "hostname $(uname -n)"
+if command -v ip >/dev/null; then ip -o addr show | while read -r _ _ _ address _; do echo "address ${address%/*}"; done
+else for address in $(hostname -I 2>/dev/null); do echo "address $address"; done
+fi
+[ ! -f "$1" ] || while read -r key value _; do [ "$key" != nameserver ] || echo "nameserver $value"; done <"$1"
+for file in "$2"/[0-9]*/comm; do
+  { read -r name <"$file"; } 2>/dev/null || continue
+  case $name in kube-proxy | kube-router | cilium-agent | ovnkube | openshift-sdn* | antrea-agent) echo "proxy $name" ;; esac
+done`
+
+// ReadMachine asks a host.
+func ReadMachine(ctx context.Context, node *nodes.Node) (Machine, error) {
+	asked := time.Now()
+	out, err := node.Run(ctx, nodes.Command{Script: machineScript, Args: []string{node.Path("/etc/resolv.conf"), node.Path("/proc")}, ReadOnly: true})
+	if err != nil {
+		return Machine{}, fmt.Errorf("look at the machine: %w", err)
+	}
+	return parseMachine(string(out), asked, time.Now()), nil
+}
+
+func parseMachine(text string, asked, answered time.Time) Machine {
+	var m Machine
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		address, notAddress := netip.ParseAddr(value)
+		switch seconds, notNumber := strconv.ParseInt(value, 10, 40); {
+		case key == "clock" && notNumber == nil:
+			m.LeastAhead, m.MostAhead = time.Unix(seconds, 0).Sub(answered), time.Unix(seconds+1, 0).Sub(asked)
+		case key == "hostname":
+			m.Hostname = value
+		case key == "address" && notAddress == nil:
+			m.Addresses = append(m.Addresses, address)
+		case key == "nameserver" && notAddress == nil:
+			m.Nameservers = append(m.Nameservers, value)
+		case key == "proxy":
+			m.Proxy = value
+		}
+	}
+	return m
+}
+
+// Ahead is the best guess at how far its clock is ahead of ours.
+func (m Machine) Ahead() time.Duration { return m.LeastAhead/2 + m.MostAhead/2 }
+
+// Lacks reports whether host is an IP address that the machine is known not to have.
+func (m Machine) Lacks(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return err == nil && !address.IsLoopback() && !address.IsUnspecified() && len(m.Addresses) > 0 && !slices.Contains(m.Addresses, address)
+}
+
+// Reachable lists the addresses that other machines could use.
+func (m Machine) Reachable() []string {
+	var list []string
+	for _, address := range m.Addresses {
+		if address.IsGlobalUnicast() {
+			list = append(list, address.String())
+		}
+	}
+	return list
+}
+
+// LostAddress is an address that the master's etcd manifest has and the machine does not, or "".
+// An etcd that answers all the same is reached through a router that translates addresses.
+func (m *Master) LostAddress() string {
+	for _, url := range slices.Concat(m.PeerURLs, splitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"])) {
+		if m.Status == nil && m.Machine.Lacks(Host(url)) {
+			return Host(url)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,135 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+)
+
+// askAPI reads from the first API server that is ready. What cannot be read is left out, and no check goes by it.
+// The Service's address is tried under outer, so that a slow API cannot make it look dead.
+func (x *examiner) askAPI(outer, ctx context.Context, from *cluster.Master) {
+	api, view := from.API(from.APIURL, x.Admin()), &checks.APIView{}
+	together(
+		func() { view.Masters = readMasters(ctx, api) },
+		func() { x.readHeartbeats(ctx, api, view) },
+		func() {
+			if x.OpenShift() {
+				view.Guard = readGuard(ctx, api)
+			}
+		},
+		func() {
+			view.HasProxy = api.Get(ctx, "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy", nil) == nil
+		},
+		func() {
+			var service corev1.Service
+			if api.Get(ctx, "/api/v1/namespaces/default/services/kubernetes", &service) == nil && service.Spec.ClusterIP != "" {
+				view.Service = net.JoinHostPort(service.Spec.ClusterIP, "443")
+				x.tryService(outer, view.Service)
+			}
+		},
+	)
+	x.API = view
+}
+
+// tryService makes several connections at once, since a proxy may send one to an API server that has just gone.
+func (x *examiner) tryService(ctx context.Context, address string) {
+	ctx, cancel := x.limit(ctx, x.patience*2/3)
+	defer cancel()
+	wait.Each(x.Masters, func(_ int, m *cluster.Master) error {
+		p := x.Probes[m.Name]
+		if p.Blind || m.Role == cluster.EtcdOnly {
+			return nil
+		}
+		errs := wait.Each(make([]struct{}, 5), func(int, struct{}) error { return reach(ctx, m, address) })
+		if !slices.Contains(errs, nil) {
+			p.Service = errs[0]
+		}
+		return nil
+	})
+}
+
+func readMasters(ctx context.Context, api *kube.Client) []corev1.Node {
+	byName := map[string]corev1.Node{}
+	for _, role := range []string{"control-plane", "master", "arbiter"} {
+		var list corev1.NodeList
+		if api.Get(ctx, "/api/v1/nodes?labelSelector="+url.QueryEscape("node-role.kubernetes.io/"+role), &list) != nil {
+			return nil
+		}
+		for _, node := range list.Items {
+			byName[node.Name] = node
+		}
+	}
+	var masters []corev1.Node
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		masters = append(masters, byName[name])
+	}
+	return masters
+}
+
+func (x *examiner) readHeartbeats(ctx context.Context, api *kube.Client, view *checks.APIView) {
+	var leases coordinationv1.LeaseList
+	if api.Get(ctx, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases", &leases) != nil {
+		return
+	}
+	view.Heartbeats = map[string]time.Time{}
+	const most = 20 // Enough to show that it is not one node's trouble.
+	asked := 0
+	for _, lease := range leases.Items {
+		if lease.Spec.RenewTime == nil {
+			continue
+		}
+		var node corev1.Node
+		if view.Heartbeats[lease.Name] = lease.Spec.RenewTime.Time; x.Clock().Sub(lease.Spec.RenewTime.Time) > checks.SilentAfter && asked < most {
+			if asked++; api.Get(ctx, "/api/v1/nodes/"+url.PathEscape(lease.Name), &node) == nil && checks.IsReady(node) {
+				view.ReadyWorkers = append(view.ReadyWorkers, lease.Name)
+			}
+		}
+	}
+}
+
+// readGuard returns nil if the cluster has no quorum guard.
+func readGuard(ctx context.Context, api *kube.Client) *openshift.Guard {
+	for _, namespace := range openshift.GuardNamespaces {
+		var budgets struct {
+			Items []struct {
+				Metadata metav1.ObjectMeta
+				Spec     struct{ Selector *metav1.LabelSelector }
+				Status   struct{ DisruptionsAllowed int32 }
+			}
+		}
+		if path := "/namespaces/" + namespace + "/poddisruptionbudgets"; api.Get(ctx, "/apis/policy/v1"+path, &budgets) != nil {
+			_ = api.Get(ctx, "/apis/policy/v1beta1"+path, &budgets) // Before 4.8.
+		}
+		for _, budget := range budgets.Items {
+			var pods corev1.PodList
+			selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+			if err != nil || !openshift.IsGuardBudget(budget.Metadata.Name) ||
+				api.Get(ctx, "/api/v1/namespaces/"+namespace+"/pods?labelSelector="+url.QueryEscape(selector.String()), &pods) != nil {
+				continue
+			}
+			guard := &openshift.Guard{Budget: budget.Metadata.Name, Allowed: budget.Status.DisruptionsAllowed, Pods: pods.Items, Statuses: map[string]openshift.Conditions{}}
+			for name, path := range openshift.DrainWatchers {
+				var object openshift.ClusterOperator
+				if api.Get(ctx, path, &object) == nil {
+					guard.Statuses[name] = object.Status.Conditions
+				}
+			}
+			return guard
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+// Package doctor examines a control plane, and says what is wrong with it. It changes nothing.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Options say what to examine.
+type Options struct {
+	Access    cluster.Access
+	Endpoints []etcd.Endpoint
+	// AccessFlags is Access as the operator gave it, for the commands that hints name.
+	AccessFlags string
+}
+
+// Diagnosis is the result. Scripts read it as JSON, so fields are only ever added.
+type Diagnosis struct {
+	Healthy  bool            `json:"healthy"`
+	Masters  []Master        `json:"masters"`
+	Findings checks.Findings `json:"findings"`
+}
+
+// Master is a machine, an endpoint, or a member that has neither.
+type Master struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	Reached bool   `json:"reached"`
+	// Member is its ID in the cluster's list, or "" if it is not in that.
+	Member string `json:"member"`
+	// Etcd is "leader", "follower", "learner", "no leader", "other cluster", "down" or "unknown". It is "" if none should run there.
+	Etcd      string `json:"etcd"`
+	ClusterID string `json:"clusterID,omitempty"`
+	Version   string `json:"version,omitempty"`
+	Revision  int64  `json:"revision,omitempty"`
+	Size      int64  `json:"size,omitempty"`
+	// API is "ready", "not ready" or "unknown". It is "" if none should run there.
+	API string `json:"api"`
+}
+
+// Verdict is the error of a cluster with a fault, or nil.
+func (d Diagnosis) Verdict() error {
+	if d.Healthy {
+		return nil
+	}
+	return outcome.New(outcome.Refused, "these checks found a fault: %s", strings.Join(d.Findings.Faults(), ", "))
+}
+
+// Diagnose surveys the masters, tries things from each, and judges it all.
+func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnosis, error) {
+	x := &examiner{patience: o.Access.Patience, Examination: checks.Examination{AccessFlags: o.AccessFlags}}
+	err := progress.Do(report, "Examining the masters", 0, func(io.Writer) error {
+		together(func() { x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{}) }, func() { x.askGiven(ctx, o.Endpoints) })
+		if x.Histories = cluster.Histories(x.Masters); len(x.Masters) == 0 {
+			x.Histories = cluster.Histories(x.Given)
+		}
+		x.Now = time.Now()
+		x.examine(ctx)
+		return context.Cause(ctx)
+	})
+	defer x.Close()
+	if err != nil {
+		return Diagnosis{}, err
+	}
+	findings := checks.Diagnose(x.Examination, restore.OpenRun(x.Facts, o.AccessFlags))
+	return Diagnosis{Healthy: len(findings.Faults()) == 0, Masters: x.table(), Findings: findings}, nil
+}
+
+func together(jobs ...func()) {
+	wait.Each(jobs, func(_ int, job func()) error { job(); return nil })
+}
+
+func (x *examiner) askGiven(ctx context.Context, endpoints []etcd.Endpoint) {
+	x.Given = make([]*cluster.Master, len(endpoints))
+	wait.Each(endpoints, func(i int, endpoint etcd.Endpoint) error {
+		endpoint.Timeout = x.patience
+		m := &cluster.Master{Name: endpoint.URL, Etcd: endpoint}
+		status, err := endpoint.Status(ctx)
+		if x.Given[i], m.StatusErr = m, err; err == nil {
+			m.Status = &status
+		}
+		return nil
+	})
+}
+
+func (x *examiner) table() []Master {
+	rows, listed := []Master{}, x.Main().Members()
+	for _, m := range slices.Concat(x.Masters, x.Given) {
+		row := Master{Name: m.Name, Address: cluster.Host(cmp.Or(cmp.Or(m.Member().PeerURLs...), m.Etcd.URL)), Reached: true, Etcd: x.etcdState(m), Revision: m.Revision(), Size: m.Disk.DatabaseSize}
+		if i := slices.IndexFunc(listed, func(member snapshot.Member) bool {
+			return cluster.SharePeerURL(member, m.Member()) || m.PeerURLs == nil && member.ID == m.MemberID()
+		}); i >= 0 {
+			row.Member = listed[i].ID
+		}
+		if m.Status != nil {
+			row.ClusterID, row.Version, row.Size = m.Status.ClusterID, m.Status.Version, m.Status.Size
+		}
+		if p := x.Probes[m.Name]; p != nil && m.APIURL != "" {
+			row.API = map[bool]string{true: "ready", false: "not ready"}[p.Ready == nil]
+		}
+		rows = append(rows, row)
+	}
+	for _, member := range listed {
+		if !slices.ContainsFunc(rows, func(row Master) bool { return row.Member == member.ID }) {
+			row := Master{Name: cluster.Label(member), Address: cluster.Host(cmp.Or(member.PeerURLs...)), Member: member.ID, Etcd: "unknown"}
+			if x.Unreached[row.Name] != nil {
+				row.Etcd = "down"
+			}
+			rows = append(rows, row)
+		}
+	}
+	for _, absent := range x.Missing {
+		if !slices.ContainsFunc(listed, func(member snapshot.Member) bool { return cluster.SameMember(member, absent.Member) }) {
+			rows = append(rows, Master{Name: absent.Name, Address: cluster.Host(cmp.Or(absent.Member.PeerURLs...)), Etcd: "unknown", API: "unknown"})
+		}
+	}
+	return rows
+}
+
+func (x *examiner) etcdState(m *cluster.Master) string {
+	switch {
+	case m.Role == cluster.APIOnly:
+		return ""
+	case m.Status == nil:
+		return "down"
+	case m.Status.Learner:
+		return "learner"
+	case len(x.Main()) == 0 || x.Main()[0].Serves() && m.Status.History() != x.Main()[0].Status.History() || m.Afresh:
+		return "other cluster"
+	case !m.HasQuorum():
+		return "no leader"
+	case m.Status.Leader:
+		return "leader"
+	}
+	return "follower"
+}

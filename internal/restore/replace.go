@@ -1,0 +1,299 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/kubeadm"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Replacement is what replace-member does.
+type Replacement struct {
+	// Name is the master's, or with RemoveOnly the member's.
+	Name       string `json:"name"`
+	RemoveOnly bool   `json:"removeOnly"`
+	// Remove is empty for a master that is no member. It has two if one was added by hand beside the old one.
+	Remove []snapshot.Member `json:"remove"`
+	// Through names the masters that keep the quorum.
+	Through []string      `json:"through"`
+	Move    *kubeadm.Move `json:"move,omitempty"`
+}
+
+// ReplaceMember plans the rebuilding of one member, or its removal, while the others serve.
+func ReplaceMember(ctx context.Context, o Options, report progress.Reporter) (*Job, error) {
+	j := newJob(kindReplace, o, report)
+	return j.ready(j.planReplacement(ctx))
+}
+
+// leftOut lists the members that earlier runs did without. No other list may have them.
+func leftOut(facts *cluster.Facts) (members []snapshot.Member) {
+	journals, _ := readJournals(facts.Runs) // The survey's caller reports a failure.
+	for _, run := range journals {
+		members = append(members, run.spec.Excluded...)
+	}
+	return members
+}
+
+func (j *Job) planReplacement(ctx context.Context) error {
+	name := j.options.Member
+	wanted := func(facts *cluster.Facts) []snapshot.Member {
+		return slices.DeleteFunc(leftOut(facts), func(m snapshot.Member) bool { return !cluster.Names(name, m) })
+	}
+	if err := j.survey(ctx, cluster.ForRepair, cluster.Past{Wanted: wanted}); err != nil || len(j.facts.Masters) == 0 {
+		return err
+	}
+	// A master that cannot be reached matters only if the quorum needs it.
+	j.findings = slices.DeleteFunc(j.findings, func(f checks.Finding) bool { return f.Check != checks.Journal })
+	j.findings.Idle(j.facts)
+	s := spec{Supersedes: j.checkNoOpenRun()}
+	target, rest := j.findTarget()
+	if rest == nil {
+		return nil
+	}
+	s.Replace = &Replacement{RemoveOnly: j.options.RemoveOnly, Remove: []snapshot.Member{}}
+	for _, member := range rest.Members() {
+		if cluster.Names(name, member) || target != nil && !j.options.RemoveOnly && target.Is(member) {
+			s.Replace.Remove, s.Replace.Name = append(s.Replace.Remove, member), cluster.Label(member)
+		}
+	}
+	if !j.checkTarget(target, rest, s.Replace) {
+		return nil
+	}
+	j.checkRest(ctx, target, rest, s.Replace)
+	s.ClusterID, s.Source.Size = rest[0].Status.ClusterID, rest[0].Status.Size
+	if !s.Replace.RemoveOnly {
+		s.Replace.Name = target.Name
+		s.Replace.Move = j.planMove(ctx, target, rest, s.Replace.Remove)
+	}
+	var on []engine.Node
+	for _, m := range j.facts.Masters {
+		planned := newMasterSpec(m, !j.options.NoKubeletRestart && m.OpenShift == nil)
+		if m != target || s.Replace.RemoveOnly {
+			planned = masterSpec{Name: m.Name, PeerURLs: m.PeerURLs, APIURL: planned.APIURL, DataDir: m.DataDir, WALDir: m.WALDir, WorkDir: planned.WorkDir}
+		} else {
+			planned.PeerURLs = s.Replace.moved(m.PeerURLs...)
+		}
+		if m.LayoutErr == nil || m == target && !s.Replace.RemoveOnly {
+			s.Masters, on = append(s.Masters, planned), append(on, engine.Node{Name: m.Name, URLs: planned.member().PeerURLs})
+		}
+	}
+	r := j.newRun(journal{Run: engine.NewRun(kindReplace, j.facts.Runs, time.Now(), on), spec: s})
+	r.checkReplaceable(ctx, rest.Members())
+	r.previewForward()
+	j.work = append(j.work, r.forward)
+	var err error
+	r.Spec, err = json.Marshal(r.spec)
+	return err
+}
+
+// findTarget returns the named master, if it was reached, and the cluster that the others form. That is nil, with a finding, unless it has a quorum.
+func (j *Job) findTarget() (target *cluster.Master, rest cluster.History) {
+	name := j.options.Member
+	named := slices.DeleteFunc(j.facts.EtcdHosts(), func(m *cluster.Master) bool {
+		listed := func(other *cluster.Master) bool {
+			return slices.ContainsFunc(other.Members(), func(entry snapshot.Member) bool { return entry.ID == name && m.Is(entry) })
+		}
+		return !cluster.Names(name, m.Member()) && name != m.Address && !slices.ContainsFunc(j.facts.Masters, listed)
+	})
+	if len(named) > 1 {
+		j.findings.Fault(checks.Member, "", "use the member's name or ID, which doctor lists", "%s could be any of %s", name, strings.Join(cluster.History(named).Names(), ", "))
+		return nil, nil
+	}
+	if len(named) == 1 {
+		target = named[0]
+	}
+	histories := cluster.Histories(slices.DeleteFunc(j.facts.EtcdHosts(), func(m *cluster.Master) bool { return m == target }))
+	histories = slices.DeleteFunc(histories, func(h cluster.History) bool { return h[0].Afresh })
+	switch {
+	case cluster.Contested(histories):
+		j.findings.Fault(checks.SplitBrain, "", "see: "+j.options.command("doctor"), "the other masters hold different clusters' data, and it is not plain which is right")
+	case len(histories) == 0 && target != nil && target.HasQuorum() && !target.Afresh:
+		j.findings.Fault(checks.Quorum, target.Name, "name the other masters with --node; the only member of a cluster is mended with restore", "no other member was found, so the quorum would be lost")
+	case len(histories) == 0 || !histories[0].HasQuorum():
+		j.findings.Fault(checks.Quorum, "", "see: "+j.options.command("doctor"), "the other masters have no quorum, so no member can be removed or added")
+	default:
+		return target, histories[0]
+	}
+	return nil, nil
+}
+
+// checkTarget reports whether the operator's name leads to something that can be done.
+func (j *Job) checkTarget(target *cluster.Master, rest cluster.History, plan *Replacement) bool {
+	name, again := j.options.Member, j.options.command("replace-member "+nodes.Quote(j.options.Member))
+	isOwn := func(member snapshot.Member) bool {
+		return target != nil && target.HasQuorum() && target.Status.History() == rest[0].Status.History() && target.Status.ID == member.ID
+	}
+	absent := slices.IndexFunc(slices.Concat(j.facts.Missing, j.facts.Former), func(a cluster.Absent) bool {
+		return a.Name == name || cluster.Names(name, a.Member) || len(plan.Remove) > 0 && cluster.SameMember(a.Member, plan.Remove[0])
+	})
+	switch {
+	case len(plan.Remove) > 1 && (plan.RemoveOnly || target == nil):
+		j.findings.Fault(checks.Member, "", "use one's ID", "%s could be any of the members %s", name, strings.Join(memberIDs(plan.Remove), ", "))
+	case plan.RemoveOnly && len(plan.Remove) == 0:
+		j.findings.Fault(checks.Member, "", "doctor lists the members", "%s is no member", name)
+	case plan.RemoveOnly && isOwn(plan.Remove[0]):
+		j.findings.Fault(checks.Member, target.Name, "to retire the master, shut it down first", "it is a working member, not a stale one")
+	case plan.RemoveOnly || target != nil:
+		return true
+	case absent >= 0:
+		j.findings.Fault(checks.AllMasters, name, "give its SSH address with another --node; if it is gone for good: "+again+" --remove-only",
+			"%v", slices.Concat(j.facts.Missing, j.facts.Former)[absent].Err)
+	default:
+		j.findings.Fault(checks.Member, "", "doctor lists the members; name a master that is in no list with another --node", "%s is neither a member nor a master that was found", name)
+	}
+	return false
+}
+
+// checkRest judges the members that stay, whose data the new one will copy.
+func (j *Job) checkRest(ctx context.Context, target *cluster.Master, rest cluster.History, plan *Replacement) {
+	var healthy []string
+	var stay []master
+	for _, m := range rest {
+		if m.HasQuorum() && !slices.Contains(memberIDs(plan.Remove), m.Status.ID) {
+			healthy, plan.Through, stay = append(healthy, m.Status.ID), append(plan.Through, m.Name), append(stay, master{Master: m})
+		}
+	}
+	if err := plan.keepsQuorum(rest.Members(), healthy); err != nil {
+		j.findings.Fault(checks.Quorum, "", "mend the other members first; see: "+j.options.command("doctor"), "%v", err)
+		return
+	}
+	if plan.RemoveOnly {
+		return
+	}
+	for _, member := range rest.Members() {
+		if label := cmp.Or(member.Name, member.ID); !slices.Contains(healthy, member.ID) && !slices.Contains(memberIDs(plan.Remove), member.ID) {
+			j.findings.Fault(checks.Quorum, cluster.Label(member), "mend it, or take it out for now with: "+j.options.command("replace-member "+nodes.Quote(label)+" --remove-only"),
+				"it is down, out of reach or still a learner, and etcd adds no member meanwhile")
+		}
+	}
+	for _, alarm := range rest[0].Status.Alarms {
+		if i := slices.IndexFunc(stay, func(m master) bool { return m.Status.ID == alarm.Member }); i >= 0 {
+			j.findings.Fault(checks.Alarm, stay[i].Name, "see: "+j.options.command("doctor"), "it has a %s alarm, and the new member might copy its data", alarm.Kind)
+		}
+	}
+	hashing, cancel := context.WithTimeout(ctx, j.options.Timeout)
+	defer cancel()
+	if err := sameHashes(hashing, stay); errors.Is(err, errDiverged) {
+		j.findings.Fault(checks.SplitBrain, "", "see which member differs with: "+j.options.command("doctor"), "%v", err)
+	} else if err != nil {
+		j.findings.Warn(checks.SplitBrain, "", "the other members' hashes could not be compared: %v", err)
+	}
+	if ahead := cluster.Histories(append(slices.Clone(rest), target))[0]; len(ahead) == 1 && ahead[0] == target {
+		j.findings.Fault(checks.LostWrites, target.Name, "to keep its data instead, power the others' etcd off and use recover-quorum",
+			"it holds another cluster's data, at revision %d, and the others are only at %d", target.Revision(), rest.Revision())
+	}
+}
+
+func voters(members []snapshot.Member) []snapshot.Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m snapshot.Member) bool { return m.Learner })
+}
+
+// keepsQuorum returns nil if the healthy members are a majority throughout. A master is stopped while it still has its vote.
+func (p Replacement) keepsQuorum(members []snapshot.Member, healthy []string) error {
+	all, up := 0, 0
+	for _, member := range voters(members) {
+		leaves := slices.Contains(memberIDs(p.Remove), member.ID)
+		if !leaves || !p.RemoveOnly {
+			all++
+		}
+		if !leaves && slices.Contains(healthy, member.ID) {
+			up++
+		}
+	}
+	if 2*up <= all {
+		return fmt.Errorf("that would cost the quorum: it takes %d of %d members, and %d would be working", all/2+1, all, up)
+	}
+	return nil
+}
+
+// checkReplaceable judges the one master that is changed.
+func (r *run) checkReplaceable(ctx context.Context, members []snapshot.Member) {
+	for _, m := range r.target() {
+		judged := *m.Master
+		judged.Certificates = slices.DeleteFunc(slices.Clone(m.Certificates), r.needsReissue)
+		only := &cluster.Facts{Masters: []*cluster.Master{&judged}}
+		r.findings.Rebuildable(only, r.facts.Admin(), r.spec.Source.Size, time.Now())
+		if m.LayoutErr != nil {
+			return
+		}
+		if pod := m.Pods[staticpods.Etcd]; m.WALDir != "" && pod.HostPath(path.Dir(path.Clean(pod.Flags()["wal-dir"]))) != path.Dir(m.WALDir) {
+			r.findings.Fault(checks.DataDir, m.Name, "point --wal-dir at a folder inside the mount", "%s is a mount of its own, and an etcd with no data must make its log's directory anew", m.WALDir)
+		}
+		if _, err := r.joiningManifest(m, staticpods.Etcd, members); err != nil {
+			r.findings.Fault(checks.Manifests, m.Name, "", "%v", err)
+		}
+		if _, err := r.movedFiles(ctx, m); err != nil {
+			r.findings.Fault(checks.Certificates, m.Name, "copy the authority's key to a master, or make the certificates for the new address yourself", "%v", err)
+		}
+		if m.APIURL != "" && !slices.ContainsFunc(r.facts.Masters, func(o *cluster.Master) bool {
+			return o.Name != m.Name && slices.Contains(o.Listening, cluster.HostPort(o.APIURL))
+		}) {
+			r.findings.Warn(checks.Member, m.Name, "no other API server answers, so the API is down until this one is back")
+		}
+	}
+}
+
+// steerReplacement is resume and rollback for a run of replace-member.
+func (j *Job) steerReplacement(ctx context.Context, current *journal, towards string) {
+	r, plan := j.newRun(*current), current.spec.Replace
+	switch forwards := towards == kindRestore; {
+	case !current.Open() && forwards == (current.State == engine.Finished):
+		return
+	case current.State == engine.Undone:
+		j.findings.Fault(checks.Journal, "", "run replace-member again", "the replacement of %s was rolled back, so there is nothing to resume", plan.Name)
+		return
+	case !forwards && !r.reversible(ctx):
+		j.findings.Fault(checks.Journal, "", j.pastRemovalHint(current), "%s is past the point where its old member was removed, and etcd never takes a removed member back", plan.Name)
+		return
+	}
+	j.checkWithout(current)
+	if j.checkMastersOf(current); !plan.RemoveOnly && len(r.target()) == 0 {
+		j.findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.options.command("replace-member "+nodes.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
+			"it is the master that is being replaced")
+	}
+	for _, m := range r.target() {
+		j.findings.Stoppable(&cluster.Facts{Masters: []*cluster.Master{m.Master}})
+	}
+	if towards == kindRollback {
+		j.planUndo(current)
+	} else {
+		r.previewForward()
+		j.work = append(j.work, r.forward)
+	}
+}
+
+// reversible goes by the cluster: a removal that began may have been refused.
+func (r *run) reversible(ctx context.Context) bool {
+	if r.State == engine.Finished || r.Began(phaseSetAside) {
+		return false
+	}
+	if !r.Began(phaseRemove) {
+		return true
+	}
+	_, members, _, err := r.askRest(ctx)
+	return err == nil && !slices.ContainsFunc(memberIDs(r.spec.Replace.Remove), func(id string) bool { return !slices.Contains(memberIDs(members), id) })
+}
+
+func (j *Job) pastRemovalHint(current *journal) string {
+	if current.Open() {
+		return "finish it with: " + j.options.command("resume")
+	}
+	if earlier := standing(withoutLastReplacements(j.journals)); earlier != nil && earlier.forwards() && earlier.State == engine.Finished && !earlier.Cleaned {
+		return fmt.Sprintf("to undo the %s that came before it: %s", earlier.Kind, j.options.command("rollback --run "+earlier.ID))
+	}
+	return "there is no need: the new member has the cluster's data"
+}

@@ -8,7 +8,7 @@ SEED ?= 1
 LAB_SCRIPT := integration/lab/lab
 # -count=1: Go cannot see that the lab changed, and tracking the files that a sandbox opens is slow.
 LAB_TEST := go test -vet=off -tags $(TAGS),lab -count=1 -v ./integration/lab
-CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 30m ./integration/scenarios -run '^TestCrash'
+CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/scenarios -run '^TestCrash'
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
@@ -16,7 +16,7 @@ export CGO_ENABLED := 0
 TAGS := disable_grpc_modules
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory soak soak-slow soak-shapes soak-faults lint
+.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory soak soak-crash soak-slow soak-shapes soak-faults lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -54,16 +54,18 @@ lab-down:
 	$(LAB_SCRIPT) down
 
 bench:
-	$(LAB_TEST) -timeout 30m -run '^$$' -bench Outage -benchtime 1x
+	$(LAB_TEST) -timeout 30m -run '^$$' -bench 'Outage|Doctor' -benchtime 1x
 
 bench-memory:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 60m -run '^$$' -bench BackupMemory -benchtime 1x ./integration/stores
 
-soak: soak-slow soak-shapes soak-faults
-	$(CRASH_TEST) -three-masters
+soak: soak-crash soak-slow soak-shapes soak-faults
+
+soak-crash:
+	$(CRASH_TEST) -every-point
 
 soak-slow:
-	$(LAB_TEST) -timeout 60m -slow
+	$(LAB_TEST) -timeout 120m -slow
 
 soak-shapes:
 	$(LAB_TEST) -timeout 90m -run TestShapes -every-shape

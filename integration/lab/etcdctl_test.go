@@ -29,7 +29,11 @@ type etcdReply struct {
 		Revision  int64
 	}
 	Kvs     []struct{ Key, Value []byte }
-	Members []struct{ PeerURLs []string }
+	Members []struct {
+		ID        uint64
+		PeerURLs  []string
+		IsLearner bool
+	}
 }
 
 func (l *lab) etcdctl(t testing.TB, master string, args ...string) etcdReply {

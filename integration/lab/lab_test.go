@@ -27,7 +27,7 @@ const (
 
 var addresses = map[string]string{
 	"master-0": "10.1.10.2", "master-1": "10.1.10.3", "master-2": "10.1.10.31",
-	"master-3": "10.1.10.4", "master-4": "10.1.10.5",
+	"master-3": "10.1.10.4", "master-4": "10.1.10.5", "etcd-0": "10.1.10.10", "etcd-1": "10.1.10.11", "etcd-2": "10.1.10.12",
 }
 
 // lab is a running cluster, and the product built to run against it.
@@ -126,7 +126,12 @@ func (l *lab) must(t testing.TB, args ...string) string {
 // onAll runs a script on every master at once.
 func (l *lab) onAll(t testing.TB, script string, args ...string) {
 	t.Helper()
-	check(t, wait.All(l.masters, func(_ int, master string) error {
+	l.onEach(t, l.masters, script, args...)
+}
+
+func (l *lab) onEach(t testing.TB, hosts []string, script string, args ...string) {
+	t.Helper()
+	check(t, wait.All(hosts, func(_ int, master string) error {
 		_, err := l.try(append([]string{"node", master, "sh", "-ec", script, "sh"}, args...)...)
 		return err
 	}))

@@ -42,6 +42,8 @@ func TestThreeMasters(t *testing.T) {
 		{name: "backup with endpoints", run: backupWithEndpoints},
 		{name: "backup on a master", run: backupOnAMaster},
 		{name: "dry run", run: dryRun},
+		{name: "first master wiped", run: firstMasterWiped},
+		{name: "two members destroyed", run: twoMembersDestroyed},
 		{name: "CronJob", run: restoreFromTheCronJob},
 		{name: "same backup twice", run: sameBackupTwice, slow: true},
 		{name: "cordons from a plain snapshot", run: cordons, slow: true},

@@ -126,6 +126,10 @@ func (s *Sandbox) seed(ctx context.Context) error {
 		Type:       corev1.SecretTypeOpaque,
 		Data:       map[string][]byte{"password": []byte(SecretValue)},
 	}})
+	seeds = append(seeds, seed{"/api/v1/namespaces/kube-system/configmaps", corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "kubeadm-config"},
+		Data:       map[string]string{"ClusterConfiguration": "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"},
+	}})
 	for _, n := range s.Nodes {
 		seeds = append(seeds, seed{"/api/v1/nodes", n.object()})
 	}

@@ -11,7 +11,12 @@ import (
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
 
-var threeThroughout = flag.Bool("three-masters", false, "run every point of the crash matrix on three masters")
+var everyPoint = flag.Bool("every-point", false, "run every point of the crash matrices, and all on three masters")
+
+// chosen leaves CI one point in each step, and all three in the named ones.
+func (p crashPoint) chosen(whole ...string) bool {
+	return *everyPoint || p.moment == during || slices.Contains(whole, p.step.Name)
+}
 
 // Logging in as root spares each command a sudo, which is a tenth of the matrix's time.
 func asRoot(args ...string) []string { return append(args, "--ssh-user", "root") }
@@ -39,9 +44,12 @@ func TestCrashMatrix(t *testing.T) {
 	lastOnThree := slices.IndexFunc(forward, func(s step) bool { return s.Name == "start-api" })
 	// Each case ends where the next one starts, so a point's four share a sandbox.
 	for _, point := range crashPoints(forward) {
+		if !point.chosen("stop", "swap", "start-etcd") {
+			continue
+		}
 		t.Run(point.String(), func(t *testing.T) {
 			o := sandbox.Options{}
-			if point.index > lastOnThree && !*threeThroughout {
+			if point.index > lastOnThree && !*everyPoint {
 				o.Masters = 1
 			}
 			s := newScene(t, o)
@@ -52,6 +60,9 @@ func TestCrashMatrix(t *testing.T) {
 		})
 	}
 	for _, point := range crashPoints(renaming) {
+		if !point.chosen("swap") {
+			continue
+		}
 		t.Run("renaming back, "+point.String(), func(t *testing.T) {
 			s := newScene(t, sandbox.Options{})
 			for _, verb := range []string{"rollback", "resume"} {

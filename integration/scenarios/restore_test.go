@@ -186,10 +186,12 @@ func TestAlarmIsCleared(t *testing.T) {
 	s.put("writes", "work")
 }
 
-func (s *scene) raiseAlarm(alarm etcdserverpb.AlarmType) {
+func (s *scene) raiseAlarm(alarm etcdserverpb.AlarmType) { s.raiseAlarmOn(alarm, 1) }
+
+func (s *scene) raiseAlarmOn(alarm etcdserverpb.AlarmType, member uint64) {
 	s.t.Helper()
 	s.eventually(func(ctx context.Context) error {
-		request := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: 1, Alarm: alarm}
+		request := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: member, Alarm: alarm}
 		_, err := etcdserverpb.NewMaintenanceClient(s.Nodes[0].Etcd().ActiveConnection()).Alarm(ctx, request)
 		return err
 	})

@@ -112,7 +112,11 @@ func (s *scene) steer(want int, verb string, flags ...string) sandbox.Result {
 
 // document has the JSON fields that the tests read.
 type document struct {
-	Findings      []struct{ Check, Severity, Node, Message string }
+	Findings []finding
+	Survivor struct {
+		Master      string
+		Uncommitted int
+	}
 	RevisionsLost *int64
 	Masters       []struct {
 		Name, DataDir, KeptIn string
@@ -129,6 +133,8 @@ type document struct {
 	}
 	Current struct{ Kind, State, Step, Failure string }
 }
+
+type finding struct{ Check, Severity, Node, Message, Hint string }
 
 type step struct {
 	Name  string

@@ -70,7 +70,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	}
 	t.Run("resume", func(t *testing.T) {
 		s := lose(t, "swap")
-		s.wantText(s.steer(0, "resume", "--without", "master-2").Stderr, "etcdctl member remove")
+		s.wantText(s.steer(0, "resume", "--without", "master-2").Stderr, "with replace-member")
 		s.wantDataOn(s.backedUp, s.Nodes[:2]...)
 	})
 	t.Run("rollback, and again when it is back", func(t *testing.T) {

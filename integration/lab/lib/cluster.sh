@@ -19,8 +19,9 @@ up() {
 up_kubeadm() {
   on_all make_master
   make_shared_secrets
+  ((LAB_ETCD_HOSTS == 0)) || start_external_etcd
   on_all write_control_plane
-  form_etcd_cluster
+  ((LAB_ETCD_HOSTS > 0)) || form_etcd_cluster
   on_all phase kubelet-start
   cp "$LAB/master-0/etc/kubernetes/super-admin.conf" "$LAB/operator/kubeconfig"
   on_all await_ready
@@ -32,7 +33,7 @@ down() {
   local master
   [[ -f $LAB/lab.env ]] || need_empty_folder
   halt operators
-  for master in "${ALL_MASTERS[@]}"; do halt "$master"; done
+  for master in "${ALL_MASTERS[@]}" "${ALL_ETCD_HOSTS[@]}"; do halt "$master"; done
   remove_network
   if [[ -n $CGROUP2 && -d $CGROUP ]]; then rmdir "$CGROUP"; fi
   [[ -d $LAB ]] || return 0
@@ -62,6 +63,16 @@ make_master() {
   make_rootfs "$1"
   write_load_balancer "$1" kube-system
   write_kubeadm_config "$1"
+  boot_with_images "$1"
+}
+
+# renew NAME leaves what a new machine has once the packages are installed. Its host key is new too.
+renew() {
+  umask 022
+  halt "$1"
+  rm -rf --one-file-system "${LAB:?}/$1"
+  sed -i "/^$1,/d" "$LAB/operator/.ssh/known_hosts"
+  make_rootfs "$1"
   boot_with_images "$1"
 }
 

@@ -18,10 +18,12 @@ peers_up_to() {
 }
 
 write_kubeadm_config() {
-  local joined=
+  local joined='' etcd
   if [[ $1 != master-0 ]]; then
     joined="{name: initial-cluster, value: \"$(peers_up_to "$1")\"}, {name: initial-cluster-state, value: existing}"
   fi
+  etcd="local: {imageTag: $(etcd_version)-0, extraArgs: [$joined]}"
+  ((LAB_ETCD_HOSTS == 0)) || etcd=$(external_etcd_config)
   cat >"$LAB/$1/etc/lab/kubeadm.yaml" <<YAML
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
@@ -38,7 +40,7 @@ apiServer:
   extraArgs: [{name: encryption-provider-config, value: /etc/kubernetes/enc/encryption.yaml}]
   extraVolumes: [{name: enc, hostPath: /etc/kubernetes/enc, mountPath: /etc/kubernetes/enc, readOnly: true, pathType: Directory}]
 controllerManager: {extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}]}
-etcd: {local: {imageTag: $(etcd_version)-0, extraArgs: [$joined]}}
+etcd: {$etcd}
 ---
 $(kubelet_config)
 YAML
@@ -60,7 +62,8 @@ resources:
   - identity: {}
 YAML
   for master in "${MASTERS[@]:1}"; do
-    cp -p --parents pki/{ca,front-proxy-ca,etcd/ca}.{crt,key} pki/sa.{key,pub} enc/encryption.yaml "$LAB/$master/etc/kubernetes"
+    cp -p --parents pki/{ca,front-proxy-ca}.{crt,key} pki/sa.{key,pub} enc/encryption.yaml "$LAB/$master/etc/kubernetes"
+    ((LAB_ETCD_HOSTS > 0)) || cp -p --parents pki/etcd/ca.{crt,key} "$LAB/$master/etc/kubernetes"
   done
 )
 
@@ -74,5 +77,5 @@ write_control_plane() {
   # Kubelets use the virtual address, so that stopping the network pods strands them.
   sed -i "s|server: .*|server: https://$VIP:8443|" "$etc/kubelet.conf"
   # This kubeadm probes paths that etcd 3.4 does not have, and the kubelet would keep killing it.
-  [[ $LAB_ETCD != 3.4 ]] || sed -i -E 's#path: /(livez|readyz)#path: /health#' "$etc/manifests/etcd.yaml"
+  [[ $LAB_ETCD:$LAB_ETCD_HOSTS != 3.4:0 ]] || sed -i -E 's#path: /(livez|readyz)#path: /health#' "$etc/manifests/etcd.yaml"
 }

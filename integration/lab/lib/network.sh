@@ -5,7 +5,7 @@ make_network() {
   local host
   ip netns add "$ID-switch"
   ip -n "$ID-switch" link add br0 up type bridge mcast_snooping 0
-  for host in "${MASTERS[@]}" operator; do
+  for host in "${HOSTS[@]}" operator; do
     ip netns add "$ID-$host"
     ip -n "$ID-switch" link add "$host" up master br0 type veth peer eth0 netns "$ID-$host"
     ip -n "$ID-$host" addr add "${IP[$host]}/24" dev eth0
@@ -28,5 +28,5 @@ set_link() { ip -n "$ID-switch" link set "$1" "$2"; }
 hosts_file() {
   local host
   echo "127.0.0.1 localhost"
-  for host in "${MASTERS[@]}" operator; do echo "${IP[$host]} $host"; done
+  for host in "${HOSTS[@]}" operator; do echo "${IP[$host]} $host"; done
 }

@@ -20,7 +20,7 @@ make_rootfs() {
   install "$LIB/../guest/init" "$root/etc/lab/init"
   install "$LIB/../guest/systemctl" "$root/opt/lab/systemctl"
   link_or_copy "$root/opt/lab" "$BIN"/{kubelet,kubectl,crictl}
-  [[ $LAB_FLAVOUR != kubeadm ]] || link_or_copy "$root/opt/lab" "$BIN/kubeadm"
+  [[ $LAB_FLAVOUR != kubeadm ]] || link_or_copy "$root/opt/lab" "$BIN"/{kubeadm,kube-proxy}
 }
 
 # link_or_copy DIR FILE...

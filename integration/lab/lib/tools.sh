@@ -3,13 +3,13 @@
 # already in LAB_TOOLS, on PATH, installed from apt, conda-forge or Go modules.
 
 KUBE_RELEASE=1.34.3
-KUBE_PROGRAMS=(kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler)
+KUBE_PROGRAMS=(kubeadm kubelet kubectl kube-proxy kube-apiserver kube-controller-manager kube-scheduler)
 CRICTL_RELEASE=1.34.0
 declare -A ETCD_RELEASE=([3.4]=3.4.16 [3.5]=3.5.37 [3.6]=3.6.17 [3.7]=3.7.4)
 declare -A APT_PACKAGE=(
   [containerd]=containerd [ctr]=containerd [runc]=runc [sshd]=openssh-server [ssh]=openssh-client
   [sudo]=sudo [keepalived]=keepalived [haproxy]=haproxy [busybox]=busybox-static
-  [iptables]=iptables [ip]=iproute2 [nsenter]=util-linux [pidof]=sysvinit-utils [zstd]=zstd
+  [iptables]=iptables [ip]=iproute2 [nsenter]=util-linux [pidof]=sysvinit-utils [zstd]=zstd [dnsmasq]=dnsmasq-base [curl]=curl
 )
 
 tools() {

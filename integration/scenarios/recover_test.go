@@ -1,0 +1,190 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+)
+
+func recoverArgs(flags ...string) []string {
+	return append([]string{"recover-quorum", "--node", "master-0", "--yes"}, flags...)
+}
+
+func pause(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(20 * time.Millisecond):
+	}
+}
+
+func (s *scene) awaitNoLeader(n *sandbox.Node) {
+	s.t.Helper()
+	s.eventually(func(ctx context.Context) error {
+		status, err := n.Etcd().Status(ctx, n.ClientURL())
+		if err == nil && status.Leader != 0 {
+			return errors.New("it still has a leader")
+		}
+		return err
+	})
+}
+
+func (s *scene) makeLeader(n *sandbox.Node) {
+	s.t.Helper()
+	id := s.memberID(n)
+	s.eventually(func(ctx context.Context) error {
+		for _, other := range s.Nodes {
+			_, _ = other.Etcd().MoveLeader(ctx, id) // Only the leader agrees.
+		}
+		status, err := n.Etcd().Status(ctx, n.ClientURL())
+		if err == nil && status.Leader != id {
+			return errors.New("it does not lead")
+		}
+		return err
+	})
+}
+
+// loseQuorum destroys the data of all but one member, which has all that was written.
+func (s *scene) loseQuorum(survivor *sandbox.Node) {
+	s.t.Helper()
+	_, err := survivor.Data(s.t.Context())
+	s.check(err)
+	others := slices.DeleteFunc(slices.Clone(s.Nodes), func(n *sandbox.Node) bool { return n == survivor })
+	s.takeDown(others...)
+	for _, n := range others {
+		s.write(n, "/var/lib/etcd/member/wal/0000000000000000-0000000000000000.wal", "this is not a log, so etcd stays down")
+		n.SetFault(sandbox.Etcd, sandbox.NoFault)
+	}
+	s.awaitNoLeader(survivor)
+}
+
+// The survivor holds a write that nobody else got. --force-new-cluster would drop it.
+func TestRecoveryAppliesTheWholeLog(t *testing.T) {
+	for _, running := range []bool{true, false} {
+		t.Run(map[bool]string{true: "the survivor runs", false: "the survivor is down"}[running], func(t *testing.T) {
+			s := newScene(t, sandbox.Options{WALDir: !running, EtcdFlags: []string{"--election-timeout=1000"}})
+			survivor := s.Nodes[2]
+			s.wantText(s.run(3, recoverArgs()...).Stderr, "the cluster has a quorum")
+			s.makeLeader(survivor)
+			stop := s.keepWriting(survivor)
+			s.put("last", "acknowledged")
+			s.original["last"] = "acknowledged"
+			s.takeDown(s.Nodes[:2]...)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			if _, err := survivor.Etcd().Put(ctx, "/load/uncommitted", "x"); err == nil {
+				t.Fatal("a member without a quorum acknowledged a write")
+			}
+			if s.awaitNoLeader(survivor); !running {
+				survivor.SetFault(sandbox.Etcd, sandbox.WontStart)
+				survivor.Kill(sandbox.Etcd)
+			}
+			stop()
+
+			before := s.state()
+			plan := s.json(0, recoverArgs("--node", survivor.Name, "--dry-run")...)
+			if plan.Survivor.Master != survivor.Name || plan.Survivor.Uncommitted == 0 || running && s.state() != before {
+				t.Errorf("the dry run changed a node, or its survivor is wrong: %+v", plan.Survivor)
+			}
+			s.wantFinding(plan, "warning lost-writes master-2", "2 of 3 members' logs cannot be read")
+			s.mendWhenParked(nil)
+			s.run(0, recoverArgs("--node", survivor.Name)...)
+			s.wantData(s.original)
+			s.wantKeys([]string{"/load/000000", "/load/uncommitted"}, s.Nodes...)
+			if len(s.glob(survivor, "/var/lib/etcd/etcd-restore/*/old/member/snap/db")) != 1 {
+				t.Error("the survivor's data was not kept")
+			}
+		})
+	}
+}
+
+func TestRecoveryTakesTheMostAdvancedMember(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.lag(s.Nodes[0])
+	s.put("newest", "of all")
+	s.original["newest"] = "of all"
+	s.lag(s.Nodes[1])
+	s.takeDown(s.Nodes[2])
+
+	// With its database gone, the log that goes furthest cannot be used.
+	db := s.Nodes[1].MemberDir() + "/snap/db"
+	s.check(os.Rename(db, db+".away"))
+	s.wantFinding(s.json(3, recoverArgs()...), "fault lost-writes master-1", "its log went on")
+	s.check(os.Rename(db+".away", db))
+
+	s.mendWhenParked(nil)
+	if d := s.json(0, recoverArgs()...); d.Survivor.Master != "master-1" || len(d.Findings) > 0 {
+		t.Errorf("two logs of three miss nothing, yet the plan is %+v", d)
+	}
+	s.wantData(s.original)
+
+	s.put("later", "still")
+	s.wantText(s.steer(0, "rollback").Stdout, "from before the recovery")
+	s.wantData(s.original)
+}
+
+func TestRecoveryPassesOverAnEmptiedFirstMaster(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	_, err := s.Nodes[2].Data(t.Context())
+	s.check(err)
+	s.takeDown(s.Nodes[1])
+	s.check(s.Nodes[0].DestroyData())
+	for range 200 { // It has a quorum of its own, and gets ahead of the real cluster.
+		s.eventually(func(ctx context.Context) error { _, err := s.Nodes[0].Etcd().Put(ctx, "/busy", "1"); return err })
+	}
+	s.wantText(s.run(3, recoverArgs()...).Stderr, "name a master that has data")
+	s.mendWhenParked(nil)
+	s.run(0, recoverArgs("--node", "master-2")...)
+	s.wantData(s.original)
+}
+
+// The others come back between the copy and the stop, take a write, and go again.
+func TestRecoveryNoticesAWriteSinceItsCopy(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.lag(s.Nodes[1])
+	s.lag(s.Nodes[2])
+	s.awaitNoLeader(s.Nodes[0])
+	w := s.watch(s.pointAt(after, "stage", recoverArgs()...), false, func() {
+		s.Nodes[1].SetFault(sandbox.Etcd, sandbox.NoFault)
+		_ = sandbox.Eventually(t.Context(), func(ctx context.Context) error { _, err := s.Nodes[0].Etcd().Put(ctx, "/load/late", "x"); return err })
+	})
+	s.wantText(s.run(1, recoverArgs()...).Stderr, "has had a leader again", "the recovery is undone")
+	w.end()
+	s.wantKeys([]string{"/load/late"}, s.Nodes[:2]...)
+}
+
+// TestCrashInARecovery kills the command before, in and after every step, rolls it back, kills it there again and resumes it.
+func TestCrashInARecovery(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 2})
+	s.loseQuorum(s.Nodes[0])
+	steps := s.json(0, recoverArgs("--dry-run")...).Steps
+	s.check(s.Close())
+	last := slices.IndexFunc(steps, func(s step) bool { return s.Name == "start-etcd" })
+	if last < 4 {
+		t.Fatalf("the plan is %v", steps)
+	}
+	for _, point := range crashPoints(steps) {
+		// Once etcd has started, the steps are a restore's and no longer look at where the data came from.
+		if !point.chosen("confirm") || point.index > last && !*everyPoint {
+			continue
+		}
+		t.Run(point.String(), func(t *testing.T) {
+			s := newScene(t, sandbox.Options{})
+			for _, verb := range []string{"rollback", "resume"} {
+				// Undone before any new etcd has started, the run leaves the cluster without a quorum, as it found it.
+				if verb == "rollback" || point.index >= last {
+					s.loseQuorum(s.Nodes[point.victim])
+				}
+				s.crash(point, asRoot(recoverArgs("--node", s.Nodes[point.victim].Name)...)...)
+				s.run(0, steerArgs(verb, s.Nodes[(point.victim+1)%3].Name)...)
+				if verb == "resume" || point.index >= last {
+					s.wantData(s.original)
+				}
+			}
+		})
+	}
+}

@@ -106,7 +106,7 @@ func TestRepairs(t *testing.T) {
 	startLab(t, kubeadm, 3, "3.6").play(t, []scenario{
 		{name: "corrupt", run: corruptMember},
 		{name: "never started", run: unstartedMember},
-		{name: "stale, and then no member", run: staleMember},
+		{name: "stale and then no member", run: staleMember},
 		{name: "left out", run: leftOutOfARecovery},
 		{name: "new address", run: changedAddress},
 	})
@@ -171,7 +171,7 @@ func leftOutOfARecovery(t *testing.T, l *lab) {
 		}
 	}, "master-0", "master-1")
 	hint := l.diagnosed(t, []string{"--node", "master-1"}, "fault quorum: the cluster's data is on master-1")
-	assertContains(t, l.follow(t, hint).stderr, "--without", "if it lagged behind those")
+	assertContains(t, l.follow(t, hint).stderr, "Left out master-2", "if it lagged behind those")
 	l.must(t, "boot", "master-2")
 	l.awaitContainers(t, "master-2", networkPods...)
 	l.replaced(t, "master-2", func() { l.etcdRestore(t, "replace-member", "master-2", "--node", "master-0", "--yes") })

@@ -149,7 +149,7 @@ func TestDoctorGivesEachEndpointsOwnCause(t *testing.T) {
 	s.raiseAlarm(etcdserverpb.AlarmType_NOSPACE)
 	d = s.json(3, doctorArgs...)
 	s.wantText(s.wantFinding(d, "fault alarm", "NOSPACE"), "defrag", "alarm disarm")
-	s.wantFinding(d, "fault static-pods master-0", "keepalived keeps exiting")
+	s.wantFinding(d, "fault static-pods master-0", "keepalived has exited")
 	s.wantFinding(d, "fault static-pods", "shared address", "dead from every master")
 	if d.Findings[0].Check != "alarm" {
 		t.Errorf("the worst does not come first: %+v", d.Findings)

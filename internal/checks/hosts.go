@@ -169,7 +169,8 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 		report(StaticPods, m.Name, "put it back on "+m.Name+": sudo cp "+m.OpenShift.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil:
 		report(StaticPods, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
-	case pod.Parked && pod.Component == "":
+	// Only etcd's can do harm by going back, and the other three need their master's etcd.
+	case pod.Parked && (pod.Component == "" || pod.Component != staticpods.Etcd && d.cause(m.Name) == "" && (m.HasQuorum() || m.Role == cluster.APIOnly)):
 		report(StaticPods, m.Name, "put it back on "+m.Name+": sudo mv "+path.Join(cluster.ParkingDir, pod.File)+" "+m.Kubelet.ManifestDir, "%s is parked", pod.Name)
 	case pod.Parked:
 		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), d.rebuild(m.Name)), "%s is parked in %s", pod.Name, cluster.ParkingDir)
@@ -177,9 +178,9 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	case newest.ID == "":
 		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), "see why on "+m.Name+": journalctl -u kubelet"), "%s has a manifest and no container", pod.Name)
 	case !newest.Running && words != "":
-		report(StaticPods, m.Name, hint, "%s keeps exiting (%d restarts); its log ends: %s", pod.Name, newest.Restarts, words)
+		report(StaticPods, m.Name, hint, "%s has exited (restarts: %d); its log says: %s", pod.Name, newest.Restarts, words)
 	case !newest.Running:
-		report(StaticPods, m.Name, hint, "%s is not running (%d restarts)", pod.Name, newest.Restarts)
+		report(StaticPods, m.Name, hint, "%s is not running (restarts: %d)", pod.Name, newest.Restarts)
 	case newest.Restarts >= 3 && d.Now.Add(m.Machine.Ahead()).Sub(newest.Created) < 30*time.Second:
 		d.Advise(StaticPods, m.Name, hint, "%s has only just started, after %d restarts, and may be crash-looping", pod.Name, newest.Restarts)
 	}

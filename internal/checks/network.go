@@ -86,7 +86,7 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 	if p.Ready == nil || len(d.Findings) > before || working == 0 || !d.Main().HasQuorum() || m.Role != cluster.APIOnly && !m.HasQuorum() || !cluster.Runs(m.Containers, pod.File) {
 		return
 	}
-	restart := "read its log, or restart it, on " + m.Name + ": sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"
+	restart := "if it stays so, read its log or restart it, on " + m.Name + ": sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"
 	if status, ok := errors.AsType[*kube.StatusError](p.Ready); ok && strings.Contains(status.Message, "etcd") {
 		d.Fault(APIServerEtcd, m.Name, restart, "the API server says %q, yet its way to etcd works from its node, with the files that are there now", status.Message)
 	} else if !kube.LoginFailed(p.Ready) || d.cause(m.Name) == "" {

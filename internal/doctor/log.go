@@ -4,28 +4,27 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 )
 
 var runtimePrefix = regexp.MustCompile(`^\d{4}-\S+ std(out|err) [FP] ?`)
 
-// summarizeLog returns the line that says why a program ended. A stack trace may follow that.
+// summarizeLog returns the last of the gravest lines. A stack trace, or the chatter of a shutdown, follows the one that says why a program ended.
 func summarizeLog(tail string) string {
-	last := ""
-	for _, line := range slices.Backward(strings.Split(tail, "\n")) {
+	summary, gravest := "", 0
+	for line := range strings.Lines(tail) {
 		line = strings.TrimSpace(runtimePrefix.ReplaceAllString(line, ""))
 		var entry struct{ Level, Msg, Error string }
 		if json.Unmarshal([]byte(line), &entry) == nil && entry.Msg != "" {
 			line = strings.TrimSuffix(entry.Msg+": "+entry.Error, ": ")
 		}
-		if entry.Level == "fatal" || entry.Level == "panic" || strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "Error: ") {
-			last = line
-			break
+		gravity := map[string]int{"warn": 1, "error": 1, "fatal": 2, "panic": 2}[entry.Level]
+		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "Error: ") || strings.Contains(line, "permanently removed") {
+			gravity = 2
 		}
-		if last == "" {
-			last = line
+		if line != "" && gravity >= gravest {
+			summary, gravest = line, gravity
 		}
 	}
-	return fmt.Sprintf("%.300s", last)
+	return fmt.Sprintf("%.300s", summary)
 }

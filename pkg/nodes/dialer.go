@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -116,12 +118,16 @@ func (d *Dialer) ConnectPeer(ctx context.Context, like *Node, name, host string)
 		return nil, fmt.Errorf("%s is not an address that another machine can be reached at", host)
 	}
 	var first error
+	var tried target
 	for _, address := range addresses {
 		t, err := d.resolve(ctx, address, model)
 		if err != nil {
 			return nil, err
 		}
-		t.otherName = name
+		if first != nil && d.sameWay(ctx, tried, t) {
+			break
+		}
+		t.otherName, tried = name, t
 		node, err := d.connect(ctx, address, t)
 		if !errors.Is(err, errUnreachable) {
 			return node, err
@@ -129,6 +135,17 @@ func (d *Dialer) ConnectPeer(ctx context.Context, like *Node, name, host string)
 		first = cmp.Or(first, err)
 	}
 	return nil, first
+}
+
+// sameWay reports whether a name leads only to an address that has just failed, or nowhere. Trying it would double the wait.
+func (d *Dialer) sameWay(ctx context.Context, tried, named target) bool {
+	if tried.jump != nil || named.jump != nil || tried.proxyCommand+named.proxyCommand != "" || tried.port != named.port {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.options.Timeout/2)
+	defer cancel()
+	addresses, _ := net.DefaultResolver.LookupHost(ctx, named.host)
+	return !slices.ContainsFunc(addresses, func(address string) bool { return address != tried.host })
 }
 
 func (d *Dialer) connect(ctx context.Context, address string, t target) (*Node, error) {

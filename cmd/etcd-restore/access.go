@@ -42,6 +42,9 @@ func (in *invocation) access(ctx context.Context) (cluster.Access, error) {
 		Jump: in.text("jump"), KnownHosts: in.text("known-hosts"), HostRoot: in.text("host-root"),
 		Warn: func(message string) { in.out.Warn("%s", message) },
 	}
+	if in.command.name == "doctor" {
+		o.ShellTimeout = o.Timeout
+	}
 	if terminal := in.out.Terminal(in.argument == "-"); terminal != nil {
 		o.SudoPassword = func() (string, error) { return terminal.Secret(ctx, "Password for sudo on the masters") }
 		o.Passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }

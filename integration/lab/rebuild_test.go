@@ -131,6 +131,10 @@ func TestExternalEtcd(t *testing.T) {
 			l.onEach(t, hosts, `cp /proc/$(pidof etcd)/exe /var/tmp/etcd; mv "$1/etcd.yaml" /var/tmp; while pid=$(pidof etcd); do kill -KILL $pid; sleep 2; done
 				setsid -f /var/tmp/etcd $(sed -n 's/^ *- --/--/p' /var/tmp/etcd.yaml) >/var/log/etcd.log 2>&1 </dev/null`, manifestDir)
 			l.awaitAPI(t, l.masters...)
+			eventually(t, "a diagnosis with no fault", func() error {
+				_, err := l.try("run", l.product, "doctor", "--node", "master-0")
+				return err
+			})
 			plain := l.backup(t)
 			l.assertBackupHolds(t, plain, d.keptKey())
 			assertContains(t, l.exits(t, 3, "restore", plain, "--node", "master-0", "--yes"), "etcd that is not a static pod", "etcd-restore extract")

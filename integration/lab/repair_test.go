@@ -119,7 +119,10 @@ func corruptMember(t *testing.T, l *lab) {
 	// etcd raises this alarm itself only if it is told to compare the members now and then.
 	id, _ := strconv.ParseUint(l.memberID(t, "master-2"), 16, 64)
 	flags := l.etcdFlags("master-0")
-	l.must(t, append([]string{"run", "curl", "-fsS", flags[1] + "/v3/maintenance/alarm", "-d", fmt.Sprintf(`{"action":"ACTIVATE","memberID":"%d","alarm":"CORRUPT"}`, id)}, flags[2:]...)...)
+	for _, blamed := range []uint64{id, 0} {
+		request := fmt.Sprintf(`{"action":"ACTIVATE","memberID":"%d","alarm":"CORRUPT"}`, blamed)
+		l.must(t, append([]string{"run", "curl", "-fsS", flags[1] + "/v3/maintenance/alarm", "-d", request}, flags[2:]...)...)
+	}
 	l.follow(t, l.diagnosed(t, nil, "fault alarm master-2: CORRUPT"))
 	if got := l.etcdctl(t, "master-2", "get", "/lab/rotting").Kvs; string(got[0].Value) != "sound to the core" {
 		t.Errorf("master-2 holds %q", got[0].Value)

@@ -163,6 +163,7 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		n := s.Nodes[2]
 		s.eventually(func(context.Context) error { return rot(n.MemberDir()+"/snap/db", "late", "lame") })
 		s.raiseAlarmOn(etcdserverpb.AlarmType_CORRUPT, s.memberID(n))
+		s.raiseAlarmOn(etcdserverpb.AlarmType_CORRUPT, 0)
 		d := s.json(3, doctorArgs...)
 		s.wantFinding(d, "fault alarm master-2", "CORRUPT")
 		s.wantText(s.run(3, replaceArgs("master-1")...).Stderr, "split-brain: master-0 and master-2 hold different data", "alarm on master-2")
@@ -205,6 +206,36 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.takeDown(s.Nodes[0])
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum", "no master that was reached has"), "restore BACKUP")
 	})
+}
+
+// What doctor could not see must never pass for data that is lost.
+func TestDoctorAdvisesNothingHarmfulWhenItCannotSee(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	harmless := func(d document) {
+		t.Helper()
+		for _, f := range d.Findings {
+			if strings.Contains(f.Hint, "restore BACKUP") || strings.Contains(f.Hint, "--without") {
+				t.Errorf("the advice is %+v", f)
+			}
+		}
+	}
+	s.lag(s.Nodes[0])
+	s.Nodes[1].StopSSH()
+	s.Nodes[2].StopSSH()
+	d := s.json(3, doctorArgs...)
+	s.wantFinding(d, "warning quorum", "not known")
+	harmless(d)
+
+	s.check(s.Nodes[1].StartSSH())
+	s.check(s.Nodes[2].StartSSH())
+	s.lag(s.Nodes[1])
+	for _, n := range s.Nodes[:2] {
+		s.program(n, "dd", "exit 1")
+	}
+	s.takeDown(s.Nodes[2])
+	d = s.json(3, append(doctorArgs, "--node", "master-2")...)
+	s.wantFinding(d, "fault quorum", "could not be read in time")
+	harmless(d)
 }
 
 // rot changes a value in a database under the running member, once that has written it.

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
@@ -187,4 +191,52 @@ func TestCrashInARecovery(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The longest log belongs to the member whose data has rotted.
+func TestRecoveryFromANamedMember(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	rotten := s.Nodes[1]
+	s.eventually(func(context.Context) error { return rot(rotten.MemberDir()+"/snap/db", "late", "lame") })
+	s.raiseAlarmOn(etcdserverpb.AlarmType_CORRUPT, s.memberID(rotten))
+	s.lag(s.Nodes[0])
+	s.eventually(func(ctx context.Context) error { _, err := rotten.Etcd().AlarmList(ctx); return err })
+	s.takeDown(s.Nodes[2])
+	s.awaitNoLeader(rotten)
+	s.wantText(s.wantFinding(s.json(3, recoverArgs()...), "fault alarm master-1"), "--data-from")
+	s.wantFinding(s.json(3, recoverArgs("--data-from", "master-0")...), "fault lost-writes master-1")
+	s.mendWhenParked(nil)
+	s.run(0, recoverArgs("--data-from", "master-0", "--waive", "lost-writes")...)
+	s.wantData(s.original)
+}
+
+// With every member in their manifests, two emptied masters found a cluster with the real one's very IDs, and a quorum.
+func TestRecoveryPassesOverAnEmptyTwin(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	survivor := s.Nodes[2]
+	for range 300 {
+		s.eventually(func(ctx context.Context) error { _, err := survivor.Etcd().Put(ctx, "/busy", "1"); return err })
+	}
+	s.eventually(func(ctx context.Context) error {
+		_, err := survivor.Etcd().Defragment(ctx, survivor.ClientURL())
+		return err
+	})
+	s.lag(survivor)
+	s.takeDown(s.Nodes[:2]...)
+	list := regexp.MustCompile(`--initial-cluster=.*`)
+	for _, n := range s.Nodes[:2] {
+		n.StopKubelet()
+		text := list.ReplaceAllString(s.read(n, manifestDir+"/etcd.yaml"), list.FindString(s.read(survivor, manifestDir+"/etcd.yaml")))
+		s.write(n, manifestDir+"/etcd.yaml", strings.ReplaceAll(text, "state=existing", "state=new"))
+		n.SetFault(sandbox.Etcd, sandbox.NoFault)
+		n.StartKubelet()
+	}
+	for _, n := range s.Nodes[:2] {
+		s.eventually(func(ctx context.Context) error { _, err := n.Etcd().Put(ctx, "/twin", "1"); return err })
+	}
+	s.run(3, replaceArgs(survivor.Name)...)
+	hint := s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "founded an empty cluster")
+	s.mendWhenParked(nil)
+	s.follow(hint)
+	s.wantData(s.original)
 }

@@ -130,6 +130,9 @@ func TestReplacementNeverCostsTheQuorum(t *testing.T) {
 	s.wantText(s.run(3, replaceArgs("master-7")...).Stderr, "neither a member nor a master")
 	s.wantText(s.run(3, replaceArgs("127.0.0.1")...).Stderr, "could be any of")
 	s.wantText(s.run(3, replaceArgs("master-1", "--remove-only")...).Stderr, "a working member")
+	s.Nodes[2].StopSSH()
+	s.wantText(s.run(3, replaceArgs("master-2", "--remove-only")...).Stderr, "its etcd answers")
+	s.check(s.Nodes[2].StartSSH())
 
 	// Another member dies after the plan was made, and the target has been stopped.
 	args, id := replaceArgs("master-1", "--timeout", "2s"), s.memberID(s.Nodes[1])

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -155,8 +156,11 @@ func (d *diagnosis) rebuild(name string, flags ...string) string {
 
 // lastResort is the way out when the cluster has no quorum.
 func (d *diagnosis) lastResort() string {
+	if answering := d.answering(); len(answering) > 0 {
+		return "mend SSH to " + strings.Join(answering, ", ") + ", where etcd answers, and run: " + d.command("doctor")
+	}
 	words := []string{"recover-quorum"}
-	if len(d.Main()) == 0 && len(d.Masters) > 0 || d.Main().HasQuorum() {
+	if len(d.Main()) == 0 && len(d.Masters) > 0 && len(d.unread()) == 0 || d.Main().HasQuorum() {
 		words = []string{"restore", "BACKUP"}
 	}
 	var gone []string
@@ -172,6 +176,24 @@ func (d *diagnosis) lastResort() string {
 		words = append(words, "--waive", Fenced)
 	}
 	return d.command(words...)
+}
+
+// answering names the machines that could not be logged in to, and whose etcd answers.
+func (d *diagnosis) answering() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.Unreached)), func(label string) bool { return d.Unreached[label] != nil })
+}
+
+// unread names the masters that may have data, although it could not be read, or not in time.
+func (d *diagnosis) unread() []string {
+	return cluster.History(slices.DeleteFunc(d.EtcdHosts(), func(m *cluster.Master) bool {
+		return m.Status != nil || m.Stored != nil || m.Disk.DatabaseSize == 0 && m.DiskErr == nil
+	})).Names()
+}
+
+// etcdIsAService reports whether the API servers reach an etcd that is no static pod anywhere.
+func (d *diagnosis) etcdIsAService() bool {
+	return !slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" }) &&
+		slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return slices.Contains(d.probes(m).EtcdServers, nil) })
 }
 
 func (d *diagnosis) probes(m *cluster.Master) *Probes {

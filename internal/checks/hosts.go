@@ -126,7 +126,9 @@ func holdsTheNetwork(pod staticpods.Manifest) bool {
 
 func (d *diagnosis) staticPods(m *cluster.Master) {
 	d.share(StaticPods, func(f *Findings) {
-		f.manifests(m, remedies(d.Facts))
+		if !d.etcdIsAService() {
+			f.manifests(m, remedies(d.Facts))
+		}
 		f.duplicates(m, m.OtherDuplicates)
 		if m.OpenShift != nil {
 			f.stoppedPods(m)
@@ -155,7 +157,7 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	switch {
 	case pod.Component == "" && !holdsTheNetwork(pod):
 		report = d.Advise
-	case pod.Component == staticpods.Etcd && m.Status == nil || pod.Component != "" && m.Role == cluster.Stacked && m.OpenShift == nil && m.Status == nil:
+	case pod.Component == staticpods.Etcd && m.Status == nil || pod.Component != "" && m.ClientURL != "" && m.OpenShift == nil && m.Status == nil:
 		hint = d.etcdCure(m) // kubeadm's other three cannot run without this master's etcd.
 	}
 	var newest staticpods.Container

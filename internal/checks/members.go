@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -134,7 +135,7 @@ func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 	}
 	switch {
 	case len(d.Masters) == 0:
-	case member.Name == "etcd-bootstrap":
+	case member.Name == openshift.BootstrapMember:
 		return "it belonged to the installer's bootstrap machine"
 	case d.External():
 		// API servers that go through a load balancer name no member at all.
@@ -185,7 +186,7 @@ func (d *diagnosis) reach() {
 		_, tried := d.Unreached[label]
 		listed := slices.IndexFunc(d.Main().Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, absent.Member) })
 		switch {
-		case explained:
+		case explained || d.etcdIsAService() && absent.Member.PeerURLs != nil && !d.IsAPIHost(absent.Member):
 		case errors.Is(absent.Err, nodes.ErrSudo) || len(d.Masters) == 0:
 			d.Reach(&cluster.Facts{Missing: []cluster.Absent{absent}})
 		case errors.Is(absent.Err, cluster.ErrNoEtcd):

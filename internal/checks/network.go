@@ -76,7 +76,7 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 		switch {
 		case err == nil:
 			working++
-		case member != nil && member.Status == nil || unreached || m.LostAddress() != "": // That has a finding of its own.
+		case (member != nil && member.Status == nil || unreached) && !d.etcdIsAService() || m.LostAddress() != "": // That has a finding of its own.
 		case etcd.LoginFailed(err):
 			d.Fault(APIServerEtcd, m.Name, remedies(d.Facts).etcdLogin, "with the API server's own certificate and CA, from its node: %v", err)
 		default:

@@ -27,7 +27,12 @@ func (d *diagnosis) quorum() {
 		}
 		return
 	}
-	switch {
+	switch answering := d.answering(); {
+	case len(answering) > 0 && !slices.ContainsFunc(main, (*cluster.Master).Serves):
+		d.Advise(Quorum, "", d.lastResort(), "the quorum is not known: etcd answers only on machines that could not be examined")
+	case len(main) == 0 && len(d.unread()) > 0:
+		d.Fault(Quorum, "", "give it longer with --ssh-timeout; if the faults below cannot be mended: "+d.lastResort(),
+			"there is no leader, and the data on %s is damaged or could not be read in time", strings.Join(d.unread(), ", "))
 	case len(main) > 0:
 		voters := slices.DeleteFunc(slices.Clone(main.Members()), func(m snapshot.Member) bool { return m.Learner })
 		running := cluster.History(slices.DeleteFunc(slices.Clone(main), func(m *cluster.Master) bool { return !m.Serves() }))
@@ -36,7 +41,7 @@ func (d *diagnosis) quorum() {
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
 	case len(d.Histories) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
-		d.Advise(Quorum, "", "name a master whose etcd is a static pod, or give --endpoints", "no member could be asked or read, so the quorum is not known")
+		d.Advise(Quorum, "", "give its members with --endpoints", "no etcd static pod was found, so the members and their quorum are not checked")
 	case len(d.Masters) > 0:
 		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
 	}
@@ -54,7 +59,7 @@ func (d *diagnosis) splitBrain() {
 				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it has founded an empty cluster of its own, and its API server serves that")
 			case other[0] == main[0] || m.Status == nil && !contested && d.cause(m.Name) != "":
 			case contested:
-				d.Fault(SplitBrain, m.Name, "choose whose data to keep, stop etcd on the other masters, and run: "+d.command("recover-quorum", "--data-from", "NAME"),
+				d.Fault(SplitBrain, m.Name, "choose whose data to keep\n"+d.keep(main, other)+"\n"+d.keep(other, main, "--waive", LostWrites),
 					"it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
 			default:
 				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
@@ -81,6 +86,15 @@ func (d *diagnosis) splitBrain() {
 			d.Fault(SplitBrain, m.Name, d.rebuild(memberName(m)), "its data differs from the others' at one revision; of its hashes, %s", strings.Join(all, ", "))
 		}
 	}
+}
+
+// keep is the way to make one of two clusters the only one.
+func (d *diagnosis) keep(winner, loser cluster.History, flags ...string) string {
+	advice := "for that of " + strings.Join(winner.Names(), ", ")
+	if !winner.HasQuorum() {
+		return advice + ": " + d.command("recover-quorum", "--data-from", winner[0].Name)
+	}
+	return advice + ", replace each other master, first: " + d.command(append([]string{"replace-member", loser.Names()[0]}, flags...)...)
 }
 
 // memberName is for an endpoint, which is named by its URL.

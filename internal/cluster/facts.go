@@ -111,6 +111,8 @@ type Master struct {
 	JournalErr error
 	runs       []engine.Run
 	connection *nodes.Node
+	// unconfigured is true if its etcd serves data that kubeadm has not set up.
+	unconfigured bool
 	// ownLogin is the way to the master's etcd that does not depend on the API server's files.
 	ownLogin *tls.Config
 }

@@ -49,6 +49,9 @@ func (h History) admits(m *Master) bool {
 	if m.Serves() && h[0].Serves() {
 		return m.Status.History() == h[0].Status.History()
 	}
+	if h[0].Afresh && m.Revision() > h.Revision() {
+		return false // Its ID proves nothing: the same manifests give the same IDs.
+	}
 	return slices.ContainsFunc(h.Members(), func(member snapshot.Member) bool { return member.ID == m.MemberID() })
 }
 
@@ -115,5 +118,16 @@ func (m *Master) readLandmarks(ctx context.Context) {
 	m.APIServers = servers.List()
 	byKubeadm := m.Pods[staticpods.Etcd].Annotation("kubeadm.kubernetes.io/etcd.advertise-client-urls") != ""
 	usualPrefix := cmp.Or(m.Pods[staticpods.APIServer].Flags()["etcd-prefix"], "/registry") == "/registry"
-	m.Afresh = err == nil && byKubeadm && usualPrefix && m.Role == Stacked && !configured && len(m.Status.Members) == 1
+	m.unconfigured = err == nil && byKubeadm && usualPrefix && !configured
+	m.Afresh = m.unconfigured && m.Role == Stacked && len(m.Status.Members) == 1
+}
+
+// findAfresh is for several masters that have lost their data, and founded an empty cluster together. What gives them
+// away is a master that is not with them and is further ahead.
+func (f *Facts) findAfresh() {
+	for _, m := range f.Masters {
+		m.Afresh = m.Afresh || m.unconfigured && slices.ContainsFunc(f.Masters, func(other *Master) bool {
+			return other.Revision() > m.Revision() && !other.unconfigured && (other.Stored != nil || other.Serves())
+		})
+	}
 }

@@ -39,7 +39,8 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 	m.Etcd.Timeout = s.Patience
 	hasData := m.LayoutErr == nil && m.Role != APIOnly
 
-	var group sync.WaitGroup
+	var group, runtime sync.WaitGroup
+	defer runtime.Wait()
 	group.Go(func() {
 		if m.readStatus(ctx); m.Serves() && m.OpenShift == nil && (m.Role == EtcdOnly || s.purpose.repairs()) {
 			m.readLandmarks(ctx)
@@ -60,7 +61,12 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		if hasData {
 			m.Disk, m.DiskErr = m.readDisk(ctx)
 		}
-		m.Containers, m.RuntimeErr = m.Kubelet.Containers(ctx, slices.Concat(m.ControlPlane(), m.Others)...)
+		runtime.Go(func() {
+			m.Containers, m.RuntimeErr = m.Kubelet.Containers(ctx, slices.Concat(m.ControlPlane(), m.Others)...)
+		})
+		if s.purpose != ForDiagnosis {
+			runtime.Wait() // A diagnosis has no time to, and must still read the database.
+		}
 	}
 	group.Wait()
 	if s.purpose == ForBackup && m.Status == nil && hasData {

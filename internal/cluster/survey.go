@@ -84,16 +84,20 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 	s := &surveyor{Access: access, purpose: purpose, past: past}
 	s.visitNamed(ctx)
 	// A scheduled --local backup has no SSH key.
+	var spent time.Duration
 	for len(s.facts.Masters) > 0 && (purpose != ForBackup || len(access.Addresses) > 0) {
 		fresh := slices.DeleteFunc(s.candidates(), func(m snapshot.Member) bool {
 			return s.found(m) || s.excluded(m) || slices.ContainsFunc(s.tried, func(t snapshot.Member) bool {
 				return SharePeerURL(m, t) && (t.Name != "" || m.Name == "") // A name that is learnt later may be an alias.
 			})
 		})
-		if len(fresh) == 0 {
+		// A diagnosis has time to wait for silent machines only once. Later rounds follow old lists, mostly to machines that are gone.
+		if len(fresh) == 0 || purpose == ForDiagnosis && spent >= access.Patience {
 			break
 		}
+		began := time.Now()
 		s.visitMembers(ctx, fresh)
+		spent += time.Since(began)
 	}
 	s.conclude(ctx)
 	return &s.facts
@@ -191,6 +195,7 @@ func (s *surveyor) excluded(member snapshot.Member) bool {
 // conclude sorts the members that were not reached into missing, former and excluded ones.
 func (s *surveyor) conclude(ctx context.Context) {
 	f := &s.facts
+	f.findAfresh()
 	current, confirmed := s.current()
 	for _, member := range s.candidates() {
 		i := slices.IndexFunc(s.tried, func(t snapshot.Member) bool { return SharePeerURL(member, t) })

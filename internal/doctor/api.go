@@ -36,6 +36,8 @@ func (x *examiner) askAPI(outer, ctx context.Context, from *cluster.Master) {
 		},
 		func() {
 			var service corev1.Service
+			ctx, cancel := x.limit(ctx, x.patience*2/3-time.Since(x.Now))
+			defer cancel()
 			if api.Get(ctx, "/api/v1/namespaces/default/services/kubernetes", &service) == nil && service.Spec.ClusterIP != "" {
 				view.Service = net.JoinHostPort(service.Spec.ClusterIP, "443")
 				x.tryService(outer, view.Service)

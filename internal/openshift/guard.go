@@ -9,6 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// BootstrapMember is the name of the installer's member, which the operator is meant to remove.
+const BootstrapMember = "etcd-bootstrap"
+
 // GuardNamespaces may hold the quorum guard's disruption budget. It moved to the first in 4.6.
 var GuardNamespaces = []string{"openshift-etcd", "openshift-machine-config-operator"}
 

@@ -94,7 +94,7 @@ func (j *Job) refuseWithQuorum(node string) {
 
 // liveData leaves out a master that has founded an empty cluster, unless the operator asks for it.
 func (j *Job) liveData(runs []string) *salvage {
-	s := &salvage{Job: j, check: checks.Survivor, noun: "data", runs: runs}
+	s := &salvage{Job: j, check: checks.Survivor, noun: "data", runs: runs, exactly: true}
 	for _, m := range j.facts.EtcdHosts() {
 		if m.Afresh && m.Name != j.options.DataFrom {
 			j.findings.Warn(checks.Survivor, m.Name, "it has founded an empty cluster of its own, so its data is passed over")
@@ -117,8 +117,13 @@ func (j *Job) checkSurvivor(found *salvage, summary objects.Summary) {
 				"its data is damaged, and had reached revision %d; that of %s ends at %d", reached, best.name, info.Revision)
 		}
 	}
+	for _, c := range found.ahead {
+		if c.After(best.Position) {
+			j.findings.Fault(checks.LostWrites, c.name, "leave --data-from off, unless its data is wrong", "its log goes on to entry %d; that of %s ends at %d", c.Index, best.name, best.Index)
+		}
+	}
 	// A write is acknowledged once a majority has it.
-	if unread := best.voters - len(slices.DeleteFunc(slices.Clone(found.usable), func(c dataCopy) bool { return c.learner })); 2*unread > best.voters {
+	if unread := best.voters - len(slices.DeleteFunc(slices.Concat(found.usable, found.ahead), func(c dataCopy) bool { return c.learner })); 2*unread > best.voters {
 		when := ""
 		if !summary.LastSeen.IsZero() {
 			when = ", from about " + summary.LastSeen.Format(time.DateTime) + " UTC"
@@ -126,12 +131,21 @@ func (j *Job) checkSurvivor(found *salvage, summary objects.Summary) {
 		j.findings.Advise(checks.LostWrites, best.name, orRestore,
 			"%d of %d members' logs cannot be read; if it lagged behind those, it lacks the writes that they acknowledged after revision %d%s", unread, best.voters, info.Revision, when)
 	}
-	if slices.Contains(info.Alarms, etcd.Corrupt) {
+	if slices.Contains(info.Alarms, etcd.Corrupt) && !j.alarmBlamesAnother(j.facts.Master(best.name)) {
 		j.findings.Fault(checks.Alarm, best.name, "take another master's with --data-from, or restore a backup", "its data carries a CORRUPT alarm, so it may be wrong")
 	}
 	if summary.Counts["namespaces"] == 0 {
 		j.findings.Fault(checks.KubernetesData, best.name, "restore a backup instead", "its data holds no Kubernetes objects")
 	}
+}
+
+// alarmBlamesAnother asks the members that run. Every member's data carries the alarm, whichever it is about.
+func (j *Job) alarmBlamesAnother(survivor *cluster.Master) bool {
+	return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool {
+		return m.Status != nil && m.Status.Corrupt && !slices.ContainsFunc(m.Status.Alarms, func(a etcd.Alarm) bool {
+			return a.Kind == etcd.Corrupt && (a.Member == survivor.MemberID() || a.Member == "0")
+		})
+	})
 }
 
 // confirmation is for a run whose data was copied from members that were running.

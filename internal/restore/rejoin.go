@@ -37,6 +37,7 @@ func (r *run) replacementPlan() engine.Plan {
 			{Name: phaseAdd, Title: "Adding it as a learner", Steps: onCluster(r.addLearner)},
 			{Name: phaseEtcd, Title: "Starting its etcd", Steps: onMasters(target, r.join, nil)},
 			{Name: phasePromote, Title: "Waiting for it to catch up, and promoting it", Steps: onCluster(r.promote)},
+			{Name: phaseAgree, Title: "Checking that the members agree", Steps: onCluster(r.agreeAgain)},
 		},
 		when(slices.ContainsFunc(target, func(m master) bool { return m.APIURL != "" }),
 			engine.Phase{Name: phaseAPI, Title: "Starting its API server", Steps: onMasters(target, r.startAPI, nil)},
@@ -264,21 +265,23 @@ func (r *run) promote(ctx context.Context) error {
 	})
 }
 
-// verifyMember wants the same data on every member, and a write through the master's own API server.
+// agreeAgain ends a CORRUPT alarm that named no member, once the hashes show that it is over. No API server starts under one.
+func (r *run) agreeAgain(ctx context.Context) error {
+	m := r.target()[0]
+	return wait.Until(ctx, "the members' hashes", r.patience(), func(ctx context.Context) error {
+		if err := sameHashes(ctx, append(r.rest(), m)); err != nil {
+			return err
+		}
+		return disarm(ctx, m.Etcd, func(alarm etcd.Alarm) bool { return alarm.Kind == etcd.Corrupt })
+	})
+}
+
+// verifyMember wants a write through the master's own API server, and its other pods as they were.
 func (r *run) verifyMember(ctx context.Context) error {
 	m := r.target()[0]
 	err := r.lock.Persist(ctx, m.Name, func() error {
 		_, err := r.onData(ctx, m, bringLogsBack)
 		return cmp.Or(err, r.moveArchives(ctx, m))
-	})
-	if err != nil {
-		return err
-	}
-	err = wait.Until(ctx, "the members' hashes", r.patience(), func(ctx context.Context) error {
-		if err := sameHashes(ctx, append(r.rest(), m)); err != nil {
-			return err
-		}
-		return disarm(ctx, m.Etcd, func(alarm etcd.Alarm) bool { return alarm.Kind == etcd.Corrupt })
 	})
 	if err == nil {
 		err = r.verifyAPI(ctx, m, r.scratchName(0))

@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kubeadm"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -70,7 +71,7 @@ func (j *Job) planReplacement(ctx context.Context) error {
 			s.Replace.Remove, s.Replace.Name = append(s.Replace.Remove, member), cluster.Label(member)
 		}
 	}
-	if !j.checkTarget(target, rest, s.Replace) {
+	if !j.checkTarget(ctx, target, rest, s.Replace) {
 		return nil
 	}
 	j.checkRest(ctx, target, rest, s.Replace)
@@ -132,7 +133,7 @@ func (j *Job) findTarget() (target *cluster.Master, rest cluster.History) {
 }
 
 // checkTarget reports whether the operator's name leads to something that can be done.
-func (j *Job) checkTarget(target *cluster.Master, rest cluster.History, plan *Replacement) bool {
+func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest cluster.History, plan *Replacement) bool {
 	name, again := j.options.Member, j.options.command("replace-member "+nodes.Quote(j.options.Member))
 	isOwn := func(member snapshot.Member) bool {
 		return target != nil && target.HasQuorum() && target.Status.History() == rest[0].Status.History() && target.Status.ID == member.ID
@@ -147,6 +148,10 @@ func (j *Job) checkTarget(target *cluster.Master, rest cluster.History, plan *Re
 		j.findings.Fault(checks.Member, "", "doctor lists the members", "%s is no member", name)
 	case plan.RemoveOnly && isOwn(plan.Remove[0]):
 		j.findings.Fault(checks.Member, target.Name, "to retire the master, shut it down first", "it is a working member, not a stale one")
+	case plan.RemoveOnly && target == nil && plan.Name != openshift.BootstrapMember && len(plan.Remove[0].PeerURLs) > 0 &&
+		slices.Contains(j.facts.Answers(ctx, plan.Remove[0]), cluster.HostPort(plan.Remove[0].PeerURLs[0])):
+		j.findings.Fault(checks.Fenced, plan.Name, "stop its etcd first", "it could not be logged in to, but its etcd answers, so it may be a working member")
+		return true
 	case plan.RemoveOnly || target != nil:
 		return true
 	case absent >= 0:
@@ -192,9 +197,10 @@ func (j *Job) checkRest(ctx context.Context, target *cluster.Master, rest cluste
 	} else if err != nil {
 		j.findings.Warn(checks.SplitBrain, "", "the other members' hashes could not be compared: %v", err)
 	}
-	if ahead := cluster.Histories(append(slices.Clone(rest), target))[0]; len(ahead) == 1 && ahead[0] == target {
-		j.findings.Fault(checks.LostWrites, target.Name, "to keep its data instead, power the others' etcd off and use recover-quorum",
-			"it holds another cluster's data, at revision %d, and the others are only at %d", target.Revision(), rest.Revision())
+	// The others are asked again, since they were surveyed at another moment than it was.
+	if now, err := stay[0].Etcd.Status(ctx); err == nil && !target.Afresh && target.Revision() > now.Revision {
+		j.findings.Fault(checks.LostWrites, target.Name, "to keep its data instead, see: "+j.options.command("doctor"),
+			"its data is at revision %d, and the others' only at %d, so it may hold writes that they lack", target.Revision(), now.Revision)
 	}
 }
 
@@ -245,55 +251,4 @@ func (r *run) checkReplaceable(ctx context.Context, members []snapshot.Member) {
 			r.findings.Warn(checks.Member, m.Name, "no other API server answers, so the API is down until this one is back")
 		}
 	}
-}
-
-// steerReplacement is resume and rollback for a run of replace-member.
-func (j *Job) steerReplacement(ctx context.Context, current *journal, towards string) {
-	r, plan := j.newRun(*current), current.spec.Replace
-	switch forwards := towards == kindRestore; {
-	case !current.Open() && forwards == (current.State == engine.Finished):
-		return
-	case current.State == engine.Undone:
-		j.findings.Fault(checks.Journal, "", "run replace-member again", "the replacement of %s was rolled back, so there is nothing to resume", plan.Name)
-		return
-	case !forwards && !r.reversible(ctx):
-		j.findings.Fault(checks.Journal, "", j.pastRemovalHint(current), "%s is past the point where its old member was removed, and etcd never takes a removed member back", plan.Name)
-		return
-	}
-	j.checkWithout(current)
-	if j.checkMastersOf(current); !plan.RemoveOnly && len(r.target()) == 0 {
-		j.findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.options.command("replace-member "+nodes.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
-			"it is the master that is being replaced")
-	}
-	for _, m := range r.target() {
-		j.findings.Stoppable(&cluster.Facts{Masters: []*cluster.Master{m.Master}})
-	}
-	if towards == kindRollback {
-		j.planUndo(current)
-	} else {
-		r.previewForward()
-		j.work = append(j.work, r.forward)
-	}
-}
-
-// reversible goes by the cluster: a removal that began may have been refused.
-func (r *run) reversible(ctx context.Context) bool {
-	if r.State == engine.Finished || r.Began(phaseSetAside) {
-		return false
-	}
-	if !r.Began(phaseRemove) {
-		return true
-	}
-	_, members, _, err := r.askRest(ctx)
-	return err == nil && !slices.ContainsFunc(memberIDs(r.spec.Replace.Remove), func(id string) bool { return !slices.Contains(memberIDs(members), id) })
-}
-
-func (j *Job) pastRemovalHint(current *journal) string {
-	if current.Open() {
-		return "finish it with: " + j.options.command("resume")
-	}
-	if earlier := standing(withoutLastReplacements(j.journals)); earlier != nil && earlier.forwards() && earlier.State == engine.Finished && !earlier.Cleaned {
-		return fmt.Sprintf("to undo the %s that came before it: %s", earlier.Kind, j.options.command("rollback --run "+earlier.ID))
-	}
-	return "there is no need: the new member has the cluster's data"
 }

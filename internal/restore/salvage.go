@@ -31,13 +31,15 @@ type salvage struct {
 	masters     []master
 	// runs may have set the data aside, and come in the order in which to look. "" stands for the data in place.
 	runs []string
+	// exactly takes the named master's own data, and not the most advanced of its cluster.
+	exactly bool
 
 	// file is made from the first of usable. It is nil if no copy can be used.
 	file *snapshot.File
 	// uncommitted counts the entries in it that were not known to be committed.
 	uncommitted uint64
-	// others belong to other clusters, and damaged have a log that can be read and no more.
-	usable, others, damaged []dataCopy
+	// others belong to other clusters, damaged have a log that can be read and no more, and ahead were passed over by name.
+	usable, others, damaged, ahead []dataCopy
 }
 
 // dataCopy is one master's data. Its log has been copied to dir on this machine.
@@ -71,7 +73,12 @@ func (s *salvage) run(ctx context.Context, from string) error {
 		if err != nil {
 			return err
 		}
-		for s.usable, s.others = chooseHistory(copies, from, s.check, &s.findings); len(s.usable) > 0; s.usable = s.usable[1:] {
+		s.usable, s.others = chooseHistory(copies, from, s.check, &s.findings)
+		named := slices.IndexFunc(s.usable, func(c dataCopy) bool { return s.exactly && c.name == from })
+		if named > 0 {
+			s.ahead, s.usable = s.usable[:named], s.usable[named:]
+		}
+		for ; len(s.usable) > 0 && (named < 0 || s.usable[0].name == from); s.usable = s.usable[1:] {
 			c := s.usable[0]
 			if err := c.snap.download(ctx, filepath.Join(c.dir, "snap")); err != nil {
 				return err

@@ -81,7 +81,7 @@ func (j journal) describeReplacement() []string {
 		member = "%s is a voting member again, with the cluster's data"
 	case j.State == engine.Undone:
 		member = "the replacement of %s is undone"
-	case j.Began(phaseAPI) || j.Began(phaseVerify):
+	case j.Began(phaseAgree):
 		member = "%s is a voting member again; the finishing steps are not done"
 	case j.Began(phaseAdd):
 		member = "the other members carry the cluster; %s is being added, and may have no vote yet"

@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -236,4 +237,62 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 		j.options.PauseBeforeControllers = j.options.PauseBeforeControllers || first.PauseBefore != "" && !first.Paused
 	}
 	return j.planRun(ctx, kind, s, file)
+}
+
+// steerReplacement is resume and rollback for a run of replace-member.
+func (j *Job) steerReplacement(ctx context.Context, current *journal, towards string) {
+	r, plan := j.newRun(*current), current.spec.Replace
+	switch forwards := towards == kindRestore; {
+	case !current.Open() && forwards == (current.State == engine.Finished):
+		if hint := j.earlierRunHint(); !forwards && hint != "" {
+			j.result.Advice = append(j.result.Advice, "Nothing, unless you meant "+hint)
+		}
+		return
+	case current.State == engine.Undone:
+		j.findings.Fault(checks.Journal, "", "run replace-member again", "the replacement of %s was rolled back, so there is nothing to resume", plan.Name)
+		return
+	case !forwards && !r.reversible(ctx):
+		j.findings.Fault(checks.Journal, "", j.pastRemovalHint(current), "%s is past the point where its old member was removed, and etcd never takes a removed member back", plan.Name)
+		return
+	}
+	j.checkWithout(current)
+	if j.checkMastersOf(current); !plan.RemoveOnly && len(r.target()) == 0 {
+		j.findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.options.command("replace-member "+nodes.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
+			"it is the master that is being replaced")
+	}
+	for _, m := range r.target() {
+		j.findings.Stoppable(&cluster.Facts{Masters: []*cluster.Master{m.Master}})
+	}
+	if towards == kindRollback {
+		j.planUndo(current)
+	} else {
+		r.previewForward()
+		j.work = append(j.work, r.forward)
+	}
+}
+
+// reversible goes by the cluster: a removal that began may have been refused.
+func (r *run) reversible(ctx context.Context) bool {
+	if r.State == engine.Finished || r.Began(phaseSetAside) {
+		return false
+	}
+	if !r.Began(phaseRemove) {
+		return true
+	}
+	_, members, _, err := r.askRest(ctx)
+	return err == nil && !slices.ContainsFunc(memberIDs(r.spec.Replace.Remove), func(id string) bool { return !slices.Contains(memberIDs(members), id) })
+}
+
+func (j *Job) pastRemovalHint(current *journal) string {
+	if current.Open() {
+		return "finish it with: " + j.options.command("resume")
+	}
+	return cmp.Or(j.earlierRunHint(), "there is no need: the new member has the cluster's data")
+}
+
+func (j *Job) earlierRunHint() string {
+	if earlier := standing(withoutLastReplacements(j.journals)); earlier != nil && earlier.forwards() && earlier.State == engine.Finished && !earlier.Cleaned {
+		return fmt.Sprintf("to undo the %s that came before it: %s", noun(earlier.Kind), j.options.command("rollback --run "+earlier.ID))
+	}
+	return ""
 }

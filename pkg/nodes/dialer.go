@@ -26,6 +26,8 @@ type Options struct {
 	HostRoot string
 	// Timeout bounds connecting, and how long a connection may stay silent. The default is 10 seconds.
 	Timeout time.Duration
+	// ShellTimeout is how long the first command may take, with its login scripts and sudo. The default is 30 seconds.
+	ShellTimeout time.Duration
 
 	// The callbacks are optional. They are called one at a time.
 
@@ -154,7 +156,7 @@ func (d *Dialer) connect(ctx context.Context, address string, t target) (*Node, 
 	if _, err := connection.client(ctx, 0); err != nil {
 		return nil, err
 	}
-	if err := node.becomeRoot(ctx, d.sudoPassword); err != nil {
+	if err := node.becomeRoot(ctx, d.sudoPassword, d.options.ShellTimeout); err != nil {
 		_ = node.Close()
 		return nil, err
 	}

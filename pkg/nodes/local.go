@@ -22,7 +22,7 @@ func (d *Dialer) Local(ctx context.Context) (*Node, error) {
 		node.noShell = true
 		return node, nil
 	}
-	if err := node.becomeRoot(ctx, d.sudoPassword); err != nil {
+	if err := node.becomeRoot(ctx, d.sudoPassword, d.options.ShellTimeout); err != nil {
 		return nil, err
 	}
 	return node, nil

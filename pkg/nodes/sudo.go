@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,8 @@ import (
 )
 
 // becomeRoot finds out whether commands need sudo, and whether sudo needs a password.
-func (n *Node) becomeRoot(ctx context.Context, password func() (string, error)) error {
-	whoami := Command{Script: "id -u", ReadOnly: true, Patience: 30 * time.Second}
+func (n *Node) becomeRoot(ctx context.Context, password func() (string, error), patience time.Duration) error {
+	whoami := Command{Script: "id -u", ReadOnly: true, Patience: cmp.Or(patience, 30*time.Second)}
 	id, err := n.Run(ctx, whoami)
 	if err != nil || strings.TrimSpace(string(id)) == "0" {
 		return err

@@ -35,7 +35,7 @@ func (d *diagnosis) quorum() {
 			"there is no leader, and the data on %s is damaged or could not be read in time", strings.Join(d.unread(), ", "))
 	case len(main) > 0:
 		voters := slices.DeleteFunc(slices.Clone(main.Members()), func(m snapshot.Member) bool { return m.Learner })
-		running := cluster.History(slices.DeleteFunc(slices.Clone(main), func(m *cluster.Master) bool { return !m.Serves() }))
+		running := slices.DeleteFunc(slices.Clone(main), func(m *cluster.Master) bool { return !m.Serves() })
 		d.Fault(Quorum, "", "if the faults below can be mended, nothing is lost; otherwise: "+d.lastResort(),
 			"there is no leader: it takes %d of %d members; etcd answers on %s, and the cluster's data is on %s",
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))

@@ -24,7 +24,7 @@ func (s *surveyor) candidates() []snapshot.Member {
 	}
 	for _, host := range slices.Concat(s.apiHosts(), s.etcdServers()) {
 		// These lists have other ports, and may have other names.
-		if s.facts.External() || !slices.ContainsFunc(all, func(m snapshot.Member) bool { return Names(Host(host.PeerURLs[0]), m) }) {
+		if s.facts.IsAPIHost(host) || !slices.ContainsFunc(all, func(m snapshot.Member) bool { return Names(Host(host.PeerURLs[0]), m) }) {
 			all = append(all, host)
 		}
 	}

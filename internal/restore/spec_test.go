@@ -24,6 +24,9 @@ func TestJournalFormat1(t *testing.T) {
 	checkJournal(t, "testdata/journal-format-1.json", []string{"master-1"}, "start-controllers uncordon verify")
 	checkJournal(t, "testdata/journal-format-1-openshift.json", nil,
 		"redeploy-etcd guard-back redeploy-kubeapiserver redeploy-kubecontrollermanager redeploy-kubescheduler verify")
+	checkJournal(t, "testdata/journal-format-1-external.json", nil, "start-etcd agree start-api release-leases start-controllers uncordon verify")
+	checkJournal(t, "testdata/journal-format-1-recover.json", nil, "start-api release-leases start-controllers uncordon verify")
+	checkJournal(t, "testdata/journal-format-1-replace.json", nil, "readdress add-learner start-etcd promote agree start-api start-controllers verify")
 }
 
 func checkJournal(t *testing.T, fixture string, uncordon []string, stepsLeft string) {
@@ -42,7 +45,7 @@ func checkJournal(t *testing.T, fixture string, uncordon []string, stepsLeft str
 	j := journals[0]
 	facts := &cluster.Facts{}
 	for _, m := range j.spec.Masters {
-		facts.Masters = append(facts.Masters, &cluster.Master{Name: m.Name})
+		facts.Masters = append(facts.Masters, &cluster.Master{Name: m.Name, Layout: cluster.Layout{APIURL: "https://" + m.Name}})
 	}
 	r := (&Job{facts: facts}).newRun(j)
 	r.previewForward()

@@ -14,6 +14,9 @@ func TestFreshHosts(t *testing.T) {
 	clear(s.network)
 	for _, n := range s.Nodes {
 		n.PowerOff()
+	}
+	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault all-masters master-0"), "restore BACKUP --fresh-hosts")
+	for _, n := range s.Nodes {
 		for _, dir := range []string{"/etc", "/var/lib"} {
 			s.check(os.RemoveAll(n.Path(dir)))
 		}
@@ -21,6 +24,7 @@ func TestFreshHosts(t *testing.T) {
 		s.check(n.Boot())
 	}
 	second := s.Nodes[1]
+	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum"), "restore BACKUP --fresh-hosts")
 	s.wantText(s.restore(3).Stderr, "--fresh-hosts")
 	t.Run("another cluster's files", func(t *testing.T) {
 		s.in(t).change(second, pki+"ca.crt", "another")

@@ -178,6 +178,11 @@ func (d *diagnosis) lastResort() string {
 	return d.command(words...)
 }
 
+// rebuildAll is advice, and not a verdict: nothing that doctor sees shows that every master is gone for good.
+func (d *diagnosis) rebuildAll() string {
+	return "if every kubeadm master is lost, then on new hosts with the old names and addresses: " + d.command("restore", "BACKUP", "--fresh-hosts")
+}
+
 // answering names the machines that could not be logged in to, and whose etcd answers.
 func (d *diagnosis) answering() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.Unreached)), func(label string) bool { return d.Unreached[label] != nil })

@@ -189,6 +189,9 @@ func (d *diagnosis) reach() {
 		case explained || d.etcdIsAService() && absent.Member.PeerURLs != nil && !d.IsAPIHost(absent.Member):
 		case errors.Is(absent.Err, nodes.ErrSudo) || len(d.Masters) == 0:
 			d.Reach(&cluster.Facts{Missing: []cluster.Absent{absent}})
+			if last := &d.Findings[len(d.Findings)-1]; last.Check == AllMasters {
+				last.Hint += "\n" + d.rebuildAll()
+			}
 		case errors.Is(absent.Err, cluster.ErrNoEtcd):
 			d.Fault(StaticPods, label, "put its manifests back; extract writes out a backup's copies", "%v", absent.Err)
 		case listed < 0 || tried && d.Unreached[label] == nil:

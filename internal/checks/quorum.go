@@ -2,6 +2,7 @@ package checks
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,11 +41,18 @@ func (d *diagnosis) quorum() {
 			"there is no leader: it takes %d of %d members; etcd answers on %s, and the cluster's data is on %s",
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
 	case len(d.Histories) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
+	case len(d.Masters) > 0 && !slices.ContainsFunc(d.Masters, hasControlPlane):
+		d.Fault(Quorum, "", "if manifests were moved, put them back; if etcd is no static pod, give --endpoints\n"+d.rebuildAll(),
+			"no machine that was reached has any of the control plane's manifests")
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
 		d.Advise(Quorum, "", "give its members with --endpoints", "no etcd static pod was found, so the members and their quorum are not checked")
 	case len(d.Masters) > 0:
 		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
 	}
+}
+
+func hasControlPlane(m *cluster.Master) bool {
+	return len(m.ControlPlane()) > 0 || !errors.Is(m.LayoutErr, cluster.ErrNoEtcd)
 }
 
 func (d *diagnosis) splitBrain() {

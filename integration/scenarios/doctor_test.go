@@ -205,6 +205,10 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.wantSmallerCluster(s.original, s.Nodes[0])
 		s.takeDown(s.Nodes[0])
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum", "no master that was reached has"), "restore BACKUP")
+		s.write(s.Nodes[0], "/var/lib/etcd/member/snap/db", strings.Repeat("\x00", 16<<20))
+		if table := s.run(3, doctorArgs...).Stdout; strings.Contains(table, "16 MiB") {
+			t.Errorf("an empty database passes for data:\n%s", table)
+		}
 	})
 }
 

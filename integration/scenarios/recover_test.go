@@ -204,6 +204,9 @@ func TestRecoveryFromANamedMember(t *testing.T) {
 	s.takeDown(s.Nodes[2])
 	s.awaitNoLeader(rotten)
 	s.wantText(s.wantFinding(s.json(3, recoverArgs()...), "fault alarm master-1"), "--data-from")
+	if r := s.run(3, recoverArgs("--data-from", "nobody", "--dry-run")...); !strings.Contains(r.Stdout, "no master of that name") || strings.Contains(r.Stdout, "Survivor") {
+		t.Errorf("a mistyped name gives %s", r)
+	}
 	s.wantFinding(s.json(3, recoverArgs("--data-from", "master-0")...), "fault lost-writes master-1")
 	s.mendWhenParked(nil)
 	s.run(0, recoverArgs("--data-from", "master-0", "--waive", "lost-writes")...)

@@ -99,7 +99,7 @@ func (x *examiner) askGiven(ctx context.Context, endpoints []etcd.Endpoint) {
 func (x *examiner) table() []Master {
 	rows, listed := []Master{}, x.Main().Members()
 	for _, m := range slices.Concat(x.Masters, x.Given) {
-		row := Master{Name: m.Name, Address: cluster.Host(cmp.Or(cmp.Or(m.Member().PeerURLs...), m.Etcd.URL)), Reached: true, Etcd: x.etcdState(m), Revision: m.Revision(), Size: m.Disk.DatabaseSize}
+		row := Master{Name: m.Name, Address: cluster.Host(cmp.Or(cmp.Or(m.Member().PeerURLs...), m.Etcd.URL)), Reached: true, Etcd: x.etcdState(m), Revision: m.Revision()}
 		if i := slices.IndexFunc(listed, func(member snapshot.Member) bool {
 			return cluster.SharePeerURL(member, m.Member()) || m.PeerURLs == nil && member.ID == m.MemberID()
 		}); i >= 0 {
@@ -107,6 +107,8 @@ func (x *examiner) table() []Master {
 		}
 		if m.Status != nil {
 			row.ClusterID, row.Version, row.Size = m.Status.ClusterID, m.Status.Version, m.Status.Size
+		} else if m.Stored != nil && len(m.Stored.Members) > 0 {
+			row.Size = m.Disk.DatabaseSize // A wiped member makes an empty database of 16 MB as it fails to start.
 		}
 		if p := x.Probes[m.Name]; p != nil && m.APIURL != "" {
 			row.API = map[bool]string{true: "ready", false: "not ready"}[p.Ready == nil]

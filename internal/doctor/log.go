@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 var runtimePrefix = regexp.MustCompile(`^\d{4}-\S+ std(out|err) [FP] ?`)
@@ -26,5 +27,8 @@ func summarizeLog(tail string) string {
 			summary, gravest = line, gravity
 		}
 	}
-	return fmt.Sprintf("%.300s", summary)
+	if utf8.RuneCountInString(summary) > 300 {
+		return fmt.Sprintf("%.297s...", summary)
+	}
+	return summary
 }

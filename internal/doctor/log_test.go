@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"strings"
 	"testing"
 	"unicode/utf8"
 )
@@ -11,7 +12,8 @@ var logs = map[string]string{
 	prefix + `{"level":"info","msg":"starting"}` + "\n" + prefix + `{"level":"fatal","msg":"discovery failed","error":"member has already been bootstrapped"}`: "discovery failed: member has already been bootstrapped",
 	prefix + "panic: tocommit(9) is out of range\n" + prefix + "\n" + prefix + "goroutine 1 [running]:":                                                        "panic: tocommit(9) is out of range",
 	prefix + "first\n" + prefix + "last\n" + prefix: "last",
-	"": "",
+	strings.Repeat("é", 301):                        strings.Repeat("é", 297) + "...",
+	"":                                              "",
 }
 
 func TestSummarizeLog(t *testing.T) {

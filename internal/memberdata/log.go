@@ -86,6 +86,9 @@ func readLog(ctx context.Context, dir string, keepAfter uint64) (*raftLog, error
 			return nil, fmt.Errorf("read the log file %q: %w", file.Name(), err)
 		}
 	}
+	if l.ClusterID == "" && l.torn {
+		return nil, errors.New("the log is damaged from its first record")
+	}
 	if l.ClusterID == "" {
 		return nil, errors.New("the member has no log")
 	}

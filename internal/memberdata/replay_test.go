@@ -146,6 +146,12 @@ func TestReplayRefusesDamage(t *testing.T) {
 		"entry 13 does not decode": func(m member) { m.append(2, 13, 1, []byte{0xff}) },
 		"not implemented":          func(m member) { m.append(2, 13, 1, []byte{0x08, 0x01}) }, // etcd panics
 		"database: cut short":      func(m member) { check(m.T, os.Truncate(filepath.Join(m.dir, "snap", "db"), 9000)) },
+		"from its first record": func(m member) {
+			for _, path := range m.logFiles()[1:] {
+				check(m.T, os.Remove(path))
+			}
+			check(m.T, os.WriteFile(m.logFiles()[0], []byte("\x00\x00\x00\x00\x00\x00\x00\x00 and then noise"), 0o600))
+		},
 		"has no log": func(m member) {
 			for _, path := range m.logFiles() {
 				check(m.T, os.Remove(path))

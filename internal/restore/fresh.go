@@ -264,7 +264,7 @@ func (h *freshHost) checkNothingInTheWay(ctx context.Context) error {
 		h.findings.Fault(checks.FreshHosts, h.Name, "move them away, or run there: kubeadm reset", "it is not fresh: %d of its files differ from the backup's, such as %s", len(foreign), foreign[0])
 	}
 	if len(own) > 0 {
-		h.findings.Warn(checks.FreshHosts, h.Name, "it keeps its own %.300s", strings.Join(own, ", "))
+		h.findings.Warn(checks.FreshHosts, h.Name, "these differ from the backup's copies and are left as they are, since they are the host's own: %.300s", strings.Join(own, ", "))
 	}
 	return err
 }

@@ -27,7 +27,7 @@ func chooseHistory(copies []dataCopy, from, check string, findings *checks.Findi
 	})
 	best := slices.IndexFunc(copies, func(c dataCopy) bool { return c.name == from })
 	if best < 0 && from != "" {
-		findings.Fault(check, from, "leave --data-from off, or name another master", "it has no data that can be used")
+		findings.Fault(check, from, "leave --data-from off, or name another master", "no master of that name has data that can be used")
 	}
 	var described []string
 	for _, c := range copies {

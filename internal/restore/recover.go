@@ -62,6 +62,9 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 		return nil
 	}
 	best, info := found.usable[0], found.file.Info()
+	if from != "" && best.name != from && j.refused() {
+		return nil // A plan from another master's data would read as the one that was asked for.
+	}
 	summary, err := objects.Summarize(ctx, found.file)
 	if err != nil {
 		return fmt.Errorf("read the data of %s: %w", best.name, err)
@@ -89,7 +92,7 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 }
 
 func (j *Job) refuseWithQuorum(node string) {
-	j.findings.Fault(checks.Quorum, node, "see which member needs replace-member with: "+j.options.command("doctor"), "the cluster has a quorum, so there is nothing to recover")
+	j.findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.options.command("doctor"), "the cluster has a quorum, so there is nothing to recover")
 }
 
 // liveData leaves out a master that has founded an empty cluster, unless the operator asks for it.

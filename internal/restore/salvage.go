@@ -134,7 +134,7 @@ func (s *salvage) copies(ctx context.Context, dir string) ([]dataCopy, error) {
 	var readable []dataCopy
 	for i, c := range copies {
 		if damage[i] != nil {
-			s.findings.Warn(s.check, c.name, "its %s cannot be read: %v", s.noun, damage[i])
+			s.findings.Warn(s.check, c.name, "its %s cannot be read, so it is passed over: %v", s.noun, damage[i])
 			s.damaged = append(s.damaged, *c)
 		} else if c != nil {
 			readable = append(readable, *c)

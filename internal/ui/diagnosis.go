@@ -49,7 +49,7 @@ func Diagnosis(d doctor.Diagnosis) string {
 			p.prose("  ", line)
 		}
 		if first, repeated := shown[f.Hint]; repeated {
-			p.line("  -> see %s, above", first)
+			p.line("  -> the same step as for %s, above", first)
 		} else {
 			shown[f.Hint] = subject(f, nodes[f])
 			p.hint(f.Hint)

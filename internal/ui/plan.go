@@ -239,7 +239,7 @@ func Outcome(action string, r restore.Result) string {
 	}
 	p.field("Run", r.Run)
 	if r.OutageSeconds > 0 {
-		p.field("API outage", fmt.Sprintf("%.1f s", r.OutageSeconds))
+		p.field("API outage", fmt.Sprintf("%.1f s, from this run's first stop until one API server was ready", r.OutageSeconds))
 	}
 	if r.Revision > 0 {
 		p.field("New revision", fmt.Sprint(r.Revision))

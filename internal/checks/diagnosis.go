@@ -68,7 +68,7 @@ type APIView struct {
 }
 
 // Main is the cluster that the masters are meant to be. It is empty if none has its data.
-func (e Examination) Main() cluster.History {
+func (e *Examination) Main() cluster.History {
 	if len(e.Histories) == 0 || e.Histories[0][0].Afresh {
 		return nil
 	}

@@ -22,7 +22,7 @@ const (
 )
 
 // Clock is the masters' time by ours. Our own clock breaks a tie between two.
-func (e Examination) Clock() time.Time {
+func (e *Examination) Clock() time.Time {
 	ahead := []time.Duration{}
 	for _, m := range e.Masters {
 		if m.Machine.Hostname != "" {

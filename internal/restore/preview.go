@@ -110,7 +110,7 @@ func (r *run) previewForward() {
 		if phase.Name == phaseRemove {
 			step.Irreversible = "etcd never takes a removed member back; from there on, only resume finishes the run"
 		} else if phase.Name == phaseControllers && r.Kind != kindReplace && r.Kind != kindRecover {
-			step.Irreversible = "controllers act on the restored state at once: Jobs may run again, and autoscalers may remove machines"
+			step.Irreversible = "controllers may rerun Jobs, and autoscalers remove machines"
 		}
 		if pending {
 			p.Steps = append(p.Steps, step)

@@ -231,7 +231,10 @@ func twoMembersDestroyed(t *testing.T, l *lab) {
 		}
 		return nil
 	})
-	l.onEach(t, []string{"master-0", "master-2"}, `pid=$(pidof etcd); kill -STOP $pid; rm -rf "$1/member"; kill -KILL $pid`, dataDir)
+	// With noise for data they stay down. An emptied first master restarts, and sometimes gives the survivor its quorum back.
+	l.onEach(t, []string{"master-0", "master-2"}, `pid=$(pidof etcd); kill -STOP $pid
+		for file in "$1"/member/*/*; do head -c 65536 /dev/urandom >"$file"; done
+		kill -KILL $pid`, dataDir)
 	<-late
 	acknowledged := writes()
 

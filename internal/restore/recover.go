@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,6 +91,8 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 	}
 	return j.planRun(ctx, kindRecover, s, found.file)
 }
+
+var errQuorumIsBack = errors.New("the cluster has a quorum again")
 
 func (j *Job) refuseWithQuorum(node string) {
 	j.findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.options.command("doctor"), "the cluster has a quorum, so there is nothing to recover")

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -123,6 +124,9 @@ func (r *run) afterRollback(cause, rollbackErr error) error {
 		return r.partWay(earlier, cause)
 	}
 	failure := &outcome.Error{Code: outcome.Failed, Err: cause, State: r.result.State}
+	if errors.Is(cause, errQuorumIsBack) {
+		return failure.Hint("check that the members agree, and see what is left to mend: %s", r.options.command("doctor"))
+	}
 	return failure.Hint("mend the cause, and run the %s again", noun(r.Kind))
 }
 

@@ -54,7 +54,7 @@ func (r *run) recheckMember(ctx context.Context, m master) error {
 		return nil // It serves no revisions, or this very run's.
 	}
 	if survivor := r.spec.Source.Survivor; survivor != nil && status.Quorum && slices.Contains(survivor.Compared, m.Name) {
-		return errors.New("the cluster has a quorum again")
+		return fmt.Errorf("%w; an emptied member may have rejoined by itself", errQuorumIsBack)
 	}
 	// Half the margin is left for the writes that come before the stop.
 	if status.Revision > r.spec.Revision-revisionMargin/2 {

@@ -54,6 +54,9 @@ type BuiltMember struct {
 // A write that fails inside etcd's libraries is returned as an error, but leaves
 // a few goroutines and open files behind until the program ends.
 func (f *File) Build(ctx context.Context, dir string, c Cluster) (Built, error) {
+	if err := f.contents.freeListErr; err != nil {
+		return Built{}, err
+	}
 	if have := f.contents.info.Revision; c.Revision <= have {
 		return Built{}, fmt.Errorf("the new revision %d is not above the snapshot's, %d", c.Revision, have)
 	}

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"io"
 	"maps"
 	"slices"
@@ -10,8 +11,9 @@ import (
 
 // contents is what a full walk of a database finds.
 type contents struct {
-	info Info // without what describes the file
-	keys bucket
+	freeListErr error
+	info        Info // without what describes the file
+	keys        bucket
 	// live marks, by position in the key bucket, each live key's latest record.
 	live bitset
 }
@@ -42,10 +44,11 @@ func readContents(ctx context.Context, r io.ReaderAt, h header) (contents, error
 	c.info.Alarms = append([]string{}, f.alarms...)
 	slices.Sort(c.info.Alarms)
 	c.info.AuthEnabled = f.authEnabled
-	return c, w.checkFreeList()
+	c.freeListErr = w.checkFreeList()
+	return c, nil
 }
 
-func (c *contents) eachLive(w *walker, fn func(key, value []byte) error) error {
+func (c *contents) eachLive(w *walker, fn func(key, value []byte, at Revision) error) error {
 	var position uint64
 	return w.each(c.keys, func(e element) error {
 		position++
@@ -56,7 +59,11 @@ func (c *contents) eachLive(w *walker, fn func(key, value []byte) error) error {
 		if err != nil {
 			return err
 		}
-		return fn(key, value)
+		main, _, err := decodeRevision(e.key)
+		if err != nil {
+			return err
+		}
+		return fn(key, value, Revision{main, int64(binary.BigEndian.Uint64(e.key[9:]))})
 	})
 }
 

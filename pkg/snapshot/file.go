@@ -18,6 +18,8 @@ type Options struct {
 	// AllowNoChecksum accepts a copy of a member's own database, which can lack
 	// writes that were still only in its log. A wrong checksum is never accepted.
 	AllowNoChecksum bool
+	// ReadOnly accepts a fault in the list of free pages, which only a writer uses. Build then fails.
+	ReadOnly bool
 }
 
 // File is a verified snapshot. Its methods may be called concurrently.
@@ -104,7 +106,10 @@ func (f *File) verify(ctx context.Context, o Options) (err error) {
 		return err
 	})
 	group.Go(func() error {
-		if f.contents, walkErr = readContents(ctx, f.file, f.header); hasChecksum {
+		if f.contents, walkErr = readContents(ctx, f.file, f.header); walkErr == nil && !o.ReadOnly {
+			walkErr = f.contents.freeListErr
+		}
+		if hasChecksum {
 			return nil
 		}
 		return walkErr
@@ -184,8 +189,5 @@ func (f *File) Info() Info {
 // Each calls fn once for the latest version of every live key, in no promised
 // order, and stops at fn's first error. The slices are valid only during the call.
 func (f *File) Each(ctx context.Context, fn func(key, value []byte) error) error {
-	if err := f.contents.eachLive(newWalker(ctx, f.file, f.header), fn); err != nil {
-		return err
-	}
-	return f.checkUnchanged()
+	return f.EachAt(ctx, func(key, value []byte, _ Revision) error { return fn(key, value) })
 }

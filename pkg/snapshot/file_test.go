@@ -11,6 +11,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	bolt "go.etcd.io/bbolt"
@@ -106,6 +107,13 @@ func TestOpenFindsDamageUnderAGoodChecksum(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) {
 			_, err := Open(t.Context(), writeFile(t, sealed(data)), Options{})
+			wantError(t, err, ErrDamaged, text)
+			f, err := Open(t.Context(), writeFile(t, sealed(data)), Options{ReadOnly: true})
+			if strings.Contains(text, "free pages") {
+				check(t, err)
+				_, err = f.Build(t.Context(), t.TempDir(), Cluster{})
+				check(t, f.Close())
+			}
 			wantError(t, err, ErrDamaged, text)
 		})
 	}

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"path/filepath"
 	"testing"
@@ -26,13 +27,14 @@ func FuzzWalker(f *testing.F) {
 		h, err := readHeader(r, r.Size())
 		if err == nil {
 			c, err = readContents(t.Context(), r, h)
+			err = cmp.Or(err, c.freeListErr)
 		}
 		if err != nil {
 			wantOneKind(t, err)
 			return
 		}
 		var keys int64
-		check(t, c.eachLive(newWalker(t.Context(), r, h), func(_, _ []byte) error { keys++; return nil }))
+		check(t, c.eachLive(newWalker(t.Context(), r, h), func(_, _ []byte, _ Revision) error { keys++; return nil }))
 		if keys != c.info.Keys {
 			t.Errorf("visited %d of %d keys", keys, c.info.Keys)
 		}

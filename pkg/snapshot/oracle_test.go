@@ -67,6 +67,16 @@ func TestSnapshotAgreesWithTheServer(t *testing.T) {
 			t.Fatalf("got %+v, want revision %d and %d keys", info, revision, len(want))
 		}
 		checkFilteredAgrees(ctx, t, f)
+		check(t, f.EachAt(ctx, func(key, value []byte, at Revision) error {
+			again, sameValue, err := f.At(ctx, at)
+			if served := must(c.Get(ctx, string(key))).Kvs[0].ModRevision; at.Main != served || !bytes.Equal(again, key) || !bytes.Equal(sameValue, value) {
+				t.Fatalf("%q is at %v, which holds %q; the server says %d", key, at, again, served)
+			}
+			return err
+		}))
+		if _, _, err := f.At(ctx, Revision{Main: revision + 1}); err == nil {
+			t.Fatal("a write from the future was found")
+		}
 		if m, r, err := Peek(bytes.NewReader(data), int64(len(data))); err != nil || r != revision || !reflect.DeepEqual(m, members) {
 			t.Fatalf("Peek: %v, %d, %v; want revision %d", m, r, err, revision)
 		}

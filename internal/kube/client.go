@@ -10,10 +10,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 const requestTimeout = 15 * time.Second
@@ -26,6 +29,7 @@ type Client struct {
 
 	server string
 	http   *http.Client
+	dryRun bool
 }
 
 // NewClient returns a client for the server at a URL, reached through dial.
@@ -34,6 +38,52 @@ func NewClient(server string, config *tls.Config, dial func(context.Context, str
 		TLSClientConfig: config,
 		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
 	}}}
+}
+
+// FromKubeconfig returns a client that logs in as kubectl would. files is one path, or a list as in KUBECONFIG.
+func FromKubeconfig(files, contextName string) (*Client, error) {
+	rules := &clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(files)}
+	if len(rules.Precedence) == 1 {
+		rules.ExplicitPath = files
+	}
+	loaded, err := rules.Load()
+	if err != nil {
+		return nil, err
+	}
+	// The library's usual way in falls back on localhost, or on a pod's own cluster.
+	config, err := clientcmd.NewNonInteractiveClientConfig(*loaded, contextName, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("it has no current context with a server; name one with --context")
+	}
+	if err != nil {
+		return nil, err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{server: strings.TrimSuffix(server.String(), "/"), http: &http.Client{Transport: client.Transport, Timeout: requestTimeout}}, nil
+}
+
+// Server is the API server's URL.
+func (c *Client) Server() string { return c.server }
+
+// Patient returns a client that waits as long as the API server does, as admission webhooks may need.
+func (c *Client) Patient() *Client {
+	patient := *c
+	patient.http = &http.Client{Transport: c.http.Transport, Timeout: time.Minute + requestTimeout}
+	return &patient
+}
+
+// DryRun returns a client whose writes the server checks and does not store (invariant 8).
+func (c *Client) DryRun() *Client {
+	dry := *c
+	dry.dryRun = true
+	return &dry
 }
 
 // StatusError is a request that the server turned down.
@@ -65,6 +115,11 @@ func (c *Client) Create(ctx context.Context, path string, object, into any) erro
 	return c.do(ctx, http.MethodPost, path, object, into)
 }
 
+// Replace overwrites an object, provided that it still has the resource version given in it.
+func (c *Client) Replace(ctx context.Context, path string, object, into any) error {
+	return c.do(ctx, http.MethodPut, path, object, into)
+}
+
 // Patch applies a JSON merge patch.
 func (c *Client) Patch(ctx context.Context, path string, patch any) error {
 	return c.do(ctx, http.MethodPatch, path, patch, nil)
@@ -85,6 +140,10 @@ func (c *Client) do(ctx context.Context, method, path string, body, into any) er
 	request, err := http.NewRequestWithContext(ctx, method, c.server+path, &encoded)
 	if err != nil {
 		return err
+	}
+	if query := request.URL.Query(); c.dryRun && method != http.MethodGet {
+		query.Set("dryRun", metav1.DryRunAll)
+		request.URL.RawQuery = query.Encode()
 	}
 	request.Header.Set("User-Agent", "etcd-restore")
 	request.Header.Set("Content-Type", "application/json")

@@ -5,6 +5,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"errors"
+	"fmt"
 	"slices"
 
 	"golang.org/x/crypto/nacl/secretbox"
@@ -74,8 +75,43 @@ func ParseKeyring(text []byte) (Keyring, error) {
 	return ring, nil
 }
 
+// With returns a keyring that can also decrypt with the others' keys.
+func (k Keyring) With(others ...Keyring) Keyring {
+	joined := Keyring{Writes: k.Writes, secrets: map[string][][]byte{}}
+	for _, ring := range append(others, k) {
+		for name, secrets := range ring.secrets {
+			joined.secrets[name] = append(joined.secrets[name], secrets...)
+		}
+	}
+	return joined
+}
+
+// Empty reports whether the keyring names no key and no plugin.
+func (k Keyring) Empty() bool { return len(k.secrets) == 0 }
+
 // Opens returns nil if the keyring can decrypt the value. For KMS, only the plugin's name can be compared.
 func (k Keyring) Opens(s Sealed) error {
+	_, err := k.open(s)
+	return err
+}
+
+// Decrypt returns a value from etcd as it was before any encryption at rest.
+func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
+	s, isSealed := ParseSealed(key, value)
+	if !isSealed {
+		return value, nil
+	}
+	if s.Provider == "kms" {
+		return nil, fmt.Errorf("it is encrypted through the KMS plugin %.60q, whose key never leaves the key service; only an API server with that plugin can read it", s.Name)
+	}
+	plain, err := k.open(s)
+	if err != nil {
+		return nil, fmt.Errorf("it is encrypted with %.80s, and the encryption configuration %w", s.KeyName(), err)
+	}
+	return plain, nil
+}
+
+func (k Keyring) open(s Sealed) ([]byte, error) {
 	err := errors.New("has no such key")
 	// A name may hold colons, as one with a time in it does, so only the keyring can tell where it ends.
 	whole := append([]byte(s.KeyName()+":"), s.Ciphertext...)
@@ -85,12 +121,17 @@ func (k Keyring) Opens(s Sealed) error {
 			continue
 		}
 		sealed := Sealed{Key: s.Key, Provider: s.Provider, Ciphertext: ciphertext}
-		if s.Provider == "kms" || slices.ContainsFunc(secrets, func(secret []byte) bool { return isObject(decrypt(sealed, secret)) }) {
-			return nil
+		if s.Provider == "kms" {
+			return nil, nil
+		}
+		for _, secret := range secrets {
+			if plain := decrypt(sealed, secret); isObject(plain) {
+				return plain, nil
+			}
 		}
 		err = errors.New("has a different key under that name")
 	}
-	return err
+	return nil, err
 }
 
 // isObject knows how protobuf, JSON and CBOR objects start.
@@ -98,7 +139,7 @@ func isObject(plain []byte) bool {
 	return slices.ContainsFunc([]string{"k8s\x00", `{"`, "\xd9\xd9\xf7"}, func(start string) bool { return bytes.HasPrefix(plain, []byte(start)) })
 }
 
-// decrypt returns nil or noise for a wrong key. CBC's padding is left on.
+// decrypt returns nil or noise for a wrong key.
 func decrypt(s Sealed, secret []byte) []byte {
 	data := s.Ciphertext
 	if s.Provider == "secretbox" {
@@ -118,7 +159,11 @@ func decrypt(s Sealed, secret []byte) []byte {
 		}
 		plain := make([]byte, len(data)-aes.BlockSize)
 		cipher.NewCBCDecrypter(block, data[:aes.BlockSize]).CryptBlocks(plain, data[aes.BlockSize:])
-		return plain
+		padding := plain[len(plain)-1]
+		if plain, padded := bytes.CutSuffix(plain, bytes.Repeat([]byte{padding}, int(padding))); padded && padding > 0 {
+			return plain
+		}
+		return nil
 	}
 	gcm, err := cipher.NewGCM(block)
 	if err != nil {

@@ -18,12 +18,13 @@ var rightKey, wrongKey = bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 32
 
 // seal encrypts a value as the API server does.
 func seal(provider, name string) []byte {
-	plain := []byte("k8s\x00an object\x03\x03\x03") // one AES block, with its padding
+	plain := []byte("k8s\x00an object")
 	value := []byte("k8s:enc:" + provider + ":v1:" + name + ":")
 	nonce := []byte("colons:may:be:in:a:nonce")
 	block, _ := aes.NewCipher(rightKey)
 	switch provider {
 	case "aescbc":
+		plain = append(plain, 3, 3, 3) // That fills one block.
 		cipher.NewCBCEncrypter(block, nonce[:16]).CryptBlocks(plain, plain)
 		return append(append(value, nonce[:16]...), plain...)
 	case "aesgcm":
@@ -64,6 +65,11 @@ func TestKeyringOpens(t *testing.T) {
 		for _, name := range []string{"key1", "key-2024-05-01T10:00:00Z"} {
 			value := seal(provider, name)
 			checkOpens(t, configuration(provider, name, rightKey), value, "")
+			right, _ := ParseKeyring(configuration(provider, name, rightKey))
+			wrong, _ := ParseKeyring(configuration(provider, name, wrongKey))
+			if plain, err := wrong.With(right).Decrypt(secretPath, value); string(plain) != "k8s\x00an object" {
+				t.Errorf("%s: got %q, %v", provider, plain, err)
+			}
 			checkOpens(t, configuration(provider, name, wrongKey), value, "a different key")
 			checkOpens(t, configuration(provider, name, rightKey[:5]), value, "a different key")
 			checkOpens(t, configuration(provider, name, rightKey), value[:len(value)-20], "a different key")

@@ -1,4 +1,4 @@
-// Package objects finds the Kubernetes objects in a snapshot.
+// Package objects finds, decodes and compares the Kubernetes objects in a snapshot.
 package objects
 
 import (
@@ -49,6 +49,8 @@ type Summary struct {
 	Sealed []kube.Sealed
 	// Secrets names, as NAMESPACE/NAME, one Secret for each encryption key, and one that is not encrypted.
 	Secrets []string
+	// sealedByOpenShift is true if OpenShift's own API servers have encrypted something.
+	sealedByOpenShift bool
 }
 
 // Summarize reads every live key.
@@ -82,11 +84,12 @@ func (s *summarizer) add(key string, value []byte) {
 	}
 	s.Counts[kind]++
 	s.OpenShift.Add(key, value)
+	sealed, isSealed := kube.ParseSealed(key, value)
 	// OpenShift's own API servers keep their keys in Secrets, so those come back with the data.
 	if strings.HasPrefix(key, "/openshift.io/") {
+		s.sealedByOpenShift = s.sealedByOpenShift || isSealed
 		return
 	}
-	sealed, isSealed := kube.ParseSealed(key, value)
 	if _, seen := s.sealed[sealed.KeyName()]; isSealed && !seen {
 		sealed.Ciphertext = bytes.Clone(sealed.Ciphertext)
 		s.sealed[sealed.KeyName()] = sealed
@@ -148,32 +151,4 @@ func later(a, b string) string {
 		return b
 	}
 	return a
-}
-
-// storedAs lists the types whose place in etcd is not their name.
-var storedAs = map[string]string{
-	"minions":            "nodes",
-	"controllers":        "replicationcontrollers",
-	"ingress":            "ingresses",
-	"services/specs":     "services",
-	"services/endpoints": "endpoints",
-}
-
-// split divides a key into a type, as kubectl names it, and NAMESPACE/NAME or NAME. The type is "" for other keys.
-func split(key string) (kind, name string) {
-	parts := strings.SplitN(key, "/", 4)
-	if len(parts) < 4 || parts[0] != "" || !slices.Contains([]string{"registry", "kubernetes.io", "openshift.io"}, parts[1]) {
-		return "", ""
-	}
-	kind, name = parts[2], parts[3]
-	second, rest, nested := strings.Cut(name, "/")
-	switch {
-	case nested && strings.Contains(kind, "."):
-		return second + "." + kind, rest
-	case nested && storedAs[kind+"/"+second] != "":
-		return storedAs[kind+"/"+second], rest
-	case kind == "masterleases" || kind == "peerserverleases" || kind == "ranges":
-		return "", "" // The API servers' own bookkeeping.
-	}
-	return cmp.Or(storedAs[kind], kind), name
 }

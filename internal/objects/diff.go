@@ -1,0 +1,188 @@
+package objects
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+)
+
+// Effect is what a restore would do to an object.
+type Effect string
+
+// The effects.
+const (
+	Vanish Effect = "vanish"
+	Return Effect = "return"
+	Revert Effect = "revert"
+)
+
+// DiffOptions say what to compare, and in how much detail.
+type DiffOptions struct {
+	// Namespace and Types narrow the comparison, if they are set.
+	Namespace string
+	Types     []string
+	// Objects lists each change, and Fields also what differs in it.
+	Objects, Fields        bool
+	ShowChurn, ShowSecrets bool
+}
+
+// Diff is what a restore would change. Scripts read it as JSON, so fields are only ever added.
+type Diff struct {
+	Counts
+	Groups []Group `json:"groups"`
+	// Critical are the Nodes, PersistentVolumes, namespaces and CustomResourceDefinitions that only one side has.
+	Critical []Change `json:"critical"`
+	Hidden   Churn    `json:"hidden"`
+	// OtherKeys counts differing keys that hold no object.
+	OtherKeys int `json:"otherKeys"`
+	// Unread counts the objects that are taken to be reverted because their bytes differ and they cannot be decoded.
+	Unread  int      `json:"unread"`
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// Counts are numbers of objects.
+type Counts struct {
+	Vanish int `json:"vanish"`
+	Return int `json:"return"`
+	Revert int `json:"revert"`
+}
+
+// Total adds them up.
+func (c Counts) Total() int { return c.Vanish + c.Return + c.Revert }
+
+func (c *Counts) add(effect Effect) {
+	switch effect {
+	case Vanish:
+		c.Vanish++
+	case Return:
+		c.Return++
+	case Revert:
+		c.Revert++
+	}
+}
+
+// Group is the changes to one type in one namespace.
+type Group struct {
+	Namespace string `json:"namespace"`
+	Type      string `json:"type"`
+	Counts
+}
+
+// Churn counts the changes that are left out unless they are asked for.
+type Churn struct {
+	Leases     int `json:"leases"`
+	Events     int `json:"events"`
+	StatusOnly int `json:"statusOnly"`
+}
+
+// Change is one object's.
+type Change struct {
+	ID
+	Effect Effect  `json:"effect"`
+	Fields []Field `json:"fields,omitempty"`
+	Unread string  `json:"unread,omitempty"`
+}
+
+// tally sorts differing keys into a Diff.
+type tally struct {
+	options DiffOptions
+	keys    kube.Keyring
+	diff    Diff
+	groups  map[ID]*Counts
+}
+
+func newTally(o DiffOptions, keys kube.Keyring) *tally {
+	return &tally{options: o, keys: keys, groups: map[ID]*Counts{}, diff: Diff{Groups: []Group{}, Critical: []Change{}}}
+}
+
+// wants reports whether a differing key needs a closer look. If it is only to be counted, wants does that.
+func (t *tally) wants(key string) bool {
+	id, o := idOf(key), t.options
+	inNamespace := o.Namespace == "" || id.Namespace == o.Namespace || id == ID{Type: Namespaces, Name: o.Namespace}
+	showChurn := o.ShowChurn || len(o.Types) > 0
+	switch {
+	case !inNamespace || len(o.Types) > 0 && !slices.Contains(o.Types, id.Type) || key == "compact_rev_key" || id.Type == "" && strings.Contains(key, "/ranges/"):
+	case id.Type == "leases" && !showChurn, id.Type == "" && (strings.Contains(key, "/masterleases/") || strings.Contains(key, "/peerserverleases/")):
+		t.diff.Hidden.Leases++
+	case id.Type == "events" && !showChurn:
+		t.diff.Hidden.Events++
+	case id.Type == "":
+		t.diff.OtherKeys++
+	default:
+		return true
+	}
+	return false
+}
+
+func (t *tally) addOneSided(key string, effect Effect) {
+	if !t.wants(key) {
+		return
+	}
+	change := Change{ID: idOf(key), Effect: effect}
+	if slices.Contains([]string{Nodes, Volumes, Namespaces, Definitions}, change.Type) {
+		t.diff.Critical = append(t.diff.Critical, change)
+	}
+	t.add(change)
+}
+
+func (t *tally) addRewritten(key string, nowValue, thenValue []byte) {
+	if !t.wants(key) {
+		return
+	}
+	now, then := decode(key, nowValue, t.keys), decode(key, thenValue, t.keys)
+	change := Change{ID: now.ID, Effect: Revert}
+	if err := cmp.Or(now.Unread, then.Unread); err != nil {
+		change.Unread = err.Error()
+		t.diff.Unread++
+		t.add(change)
+		return
+	}
+	fields := Differences(now.Object, then.Object)
+	// Equal content can be stored as other bytes, as after a key rotation.
+	if len(fields) == 0 {
+		return
+	}
+	if !t.options.ShowChurn {
+		if fields = slices.DeleteFunc(fields, Field.IsChurn); len(fields) == 0 {
+			t.diff.Hidden.StatusOnly++
+			return
+		}
+	}
+	if t.options.Fields {
+		for _, field := range fields {
+			if !t.options.ShowSecrets && isSecret(change.Type, field.Path) {
+				field.hide()
+			}
+			change.Fields = append(change.Fields, field)
+		}
+	}
+	t.add(change)
+}
+
+func (t *tally) add(change Change) {
+	group := ID{Type: change.Type, Namespace: change.Namespace}
+	if t.groups[group] == nil {
+		t.groups[group] = &Counts{}
+	}
+	t.groups[group].add(change.Effect)
+	t.diff.add(change.Effect)
+	if t.options.Objects || t.options.Fields {
+		t.diff.Changes = append(t.diff.Changes, change)
+	}
+}
+
+func (t *tally) finish() *Diff {
+	d := &t.diff
+	for id, counts := range t.groups {
+		d.Groups = append(d.Groups, Group{id.Namespace, id.Type, *counts})
+	}
+	slices.SortFunc(d.Groups, func(a, b Group) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Type, b.Type))
+	})
+	for _, changes := range [][]Change{d.Changes, d.Critical} {
+		slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(strings.Compare(a.Namespace, b.Namespace), a.Compare(b.ID)) })
+	}
+	return d
+}

@@ -1,0 +1,129 @@
+package objects
+
+import (
+	"context"
+	"encoding/base64"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Snapshot reads the objects in a file. It holds none of them in memory.
+type Snapshot struct {
+	file *snapshot.File
+	keys kube.Keyring
+	uid  string
+}
+
+// Open takes a file with its summary, and the keys to decrypt with.
+func Open(ctx context.Context, file *snapshot.File, summary Summary, keys kube.Keyring, report progress.Reporter) (s *Snapshot, err error) {
+	if release := summary.KubernetesVersion; release != "" && later(release, knownRelease+".999") == release {
+		report.Warn("the backup is from Kubernetes %s; fields that built-in types gained after %s are left out", release, knownRelease)
+	}
+	s = &Snapshot{file: file, keys: keys, uid: summary.Identity.UID}
+	if summary.sealedByOpenShift {
+		s.keys, err = withOpenShiftKeys(ctx, s, keys)
+	}
+	return s, err
+}
+
+// withOpenShiftKeys adds the keys of OpenShift's own API servers, which are in Secrets.
+func withOpenShiftKeys(ctx context.Context, from Side, keys kube.Keyring) (kube.Keyring, error) {
+	wanted := []string{"/kubernetes.io/secrets/openshift-apiserver/encryption-config", "/kubernetes.io/secrets/openshift-oauth-apiserver/encryption-config"}
+	err := from.values(ctx, wanted, func(key string, value []byte) error {
+		text, _ := base64.StdEncoding.DecodeString(Text(decode(key, value, keys).Object, "data", "encryption-config"))
+		if more, err := kube.ParseKeyring(text); err == nil {
+			keys = keys.With(more)
+		}
+		return nil
+	})
+	return keys, err
+}
+
+// Types returns the built-in types, those that the snapshot defines, and any other that it has an object of.
+func (s *Snapshot) Types(ctx context.Context) (Types, error) {
+	types := builtInTypes()
+	err := s.file.Each(ctx, func(key, value []byte) error {
+		id := idOf(string(key))
+		if id.Type == Definitions {
+			types.define(decode(string(key), value, s.keys))
+		}
+		t, known := types[id.Type]
+		if id.Type == "" || t.stored {
+			return nil
+		}
+		if !known {
+			kind := decode(string(key), value, s.keys).GroupVersionKind()
+			t = newType(id.Type)
+			if t.Kind, t.version, t.custom = kind.Kind, kind.Version, t.groups[0] != ""; !t.custom {
+				t.groups[0] = kind.Group
+			}
+		}
+		t.stored = true
+		types[id.Type] = t
+		return nil
+	})
+	return types, err
+}
+
+// TypesWith is Types, with those that the other side defines.
+func (s *Snapshot) TypesWith(ctx context.Context, other Side) (Types, error) {
+	types, err := s.Types(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_, keys := other.identity()
+	return types, other.definitions(ctx, func(key, value []byte) error {
+		types.define(decode(string(key), value, keys))
+		return nil
+	})
+}
+
+// Entry is an object that has not been read yet.
+type Entry struct {
+	ID
+	at snapshot.Revision
+}
+
+// Find returns the objects that are wanted, in the order of their IDs.
+func (s *Snapshot) Find(ctx context.Context, wanted func(ID) bool) ([]Entry, error) {
+	var found []Entry
+	err := s.file.EachAt(ctx, func(key, _ []byte, at snapshot.Revision) error {
+		if id := idOf(string(key)); id.Type != "" && wanted(id) {
+			found = append(found, Entry{id, at})
+		}
+		return nil
+	})
+	slices.SortFunc(found, func(a, b Entry) int { return a.Compare(b.ID) })
+	return found, err
+}
+
+// Read decodes an object, with the resource version that the API would have given it.
+func (s *Snapshot) Read(ctx context.Context, e Entry) (*Object, error) {
+	key, value, err := s.file.At(ctx, e.at)
+	if err != nil {
+		return nil, err
+	}
+	o := decode(string(key), value, s.keys)
+	o.SetResourceVersion(strconv.FormatInt(e.at.Main, 10))
+	return o, nil
+}
+
+// Matches reports whether the labels fit a selector, which may be nil. Labels that cannot be read might, so they do.
+func (o *Object) Matches(selector labels.Selector) bool {
+	return selector == nil || o.Unread != nil && o.GetUID() == "" || selector.Matches(labels.Set(o.GetLabels()))
+}
+
+// markUnread makes an object that could not be read say so, in a field that no API accepts.
+func (o *Object) markUnread(t Type) {
+	if o.GetKind() == "" && t.Kind != "" {
+		o.SetGroupVersionKind(schema.GroupVersionKind{Group: t.groups[0], Version: t.version, Kind: t.Kind})
+	}
+	o.Object["unread"] = o.Unread.Error()
+}

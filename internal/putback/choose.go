@@ -1,0 +1,205 @@
+package putback
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+)
+
+// item is one object to put back.
+type item struct {
+	objects.ID
+	// stored is nil for a skipped object.
+	stored *objects.Object
+	skip   string
+	// implied is true if it comes only because another object needs it. It is then never overwritten.
+	implied bool
+	// needs must be in place first.
+	needs []*item
+	// claim is the one that a volume comes for.
+	claim *item
+}
+
+type chooser struct {
+	*Job
+	snapshot *objects.Snapshot
+	chosen   map[objects.ID]*item
+	// related are the objects that the chosen ones may need, or be judged by.
+	related map[objects.ID]objects.Entry
+}
+
+// Choose reads the objects, and those that they need. It does not look at the cluster.
+func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report progress.Reporter) (*Job, error) {
+	c := chooser{Job: &Job{options: o, report: report}, snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{}}
+	entries, err := c.entries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	related, err := snapshot.Find(ctx, func(id objects.ID) bool {
+		return slices.Contains([]string{objects.Namespaces, objects.Definitions, objects.Volumes, objects.Claims, "services"}, id.Type)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range related {
+		c.related[entry.ID] = entry
+	}
+	for _, entry := range entries {
+		if err := c.choose(ctx, entry); err != nil {
+			return nil, err
+		}
+	}
+	if len(c.chosen) == 0 {
+		return nil, outcome.New(outcome.Failed, "the backup holds no such objects").Hint("see what it holds with: etcd-restore get BACKUP TYPE -A; or try an earlier backup")
+	}
+	for _, it := range slices.Collect(maps.Values(c.chosen)) {
+		if err := c.addNeeds(ctx, it); err != nil {
+			return nil, err
+		}
+	}
+	c.items = slices.SortedFunc(maps.Values(c.chosen), inOrder)
+	return c.Job, c.index(ctx, related)
+}
+
+func (c *chooser) index(ctx context.Context, related []objects.Entry) error {
+	c.byUID, c.disks = map[types.UID]*item{}, map[string]string{}
+	for _, it := range c.items {
+		if it.stored != nil && it.stored.GetUID() != "" {
+			c.byUID[it.stored.GetUID()] = it
+		}
+	}
+	for _, entry := range related {
+		if entry.Type == objects.Volumes {
+			volume, err := c.snapshot.Read(ctx, entry)
+			if err != nil {
+				return err
+			}
+			c.disks[entry.Name] = disk(volume.Object)
+		}
+	}
+	return nil
+}
+
+func (c *chooser) entries(ctx context.Context) ([]objects.Entry, error) {
+	q := c.options.Query
+	if q.Types == "" {
+		return c.wholeNamespace(ctx, q.Namespace)
+	}
+	known, err := c.snapshot.Types(ctx)
+	if err != nil {
+		return nil, err
+	}
+	selection, err := c.snapshot.Select(ctx, known, q)
+	if err != nil {
+		return nil, err
+	}
+	if names := objects.Names(selection.Types); slices.Contains(names, objects.Namespaces) {
+		if len(names) > 1 || q.Name == "" || q.Namespace != "" && q.Namespace != q.Name {
+			return nil, outcome.New(outcome.Usage, "a namespace is put back whole, and one at a time").Hint("run: etcd-restore put-back BACKUP -n NAMESPACE")
+		}
+		c.options.Query.Name = ""
+		return c.wholeNamespace(ctx, q.Name)
+	}
+	for _, entry := range selection.Entries {
+		switch {
+		case entry.Namespace != "" && q.Namespace == "" && !c.options.AllNamespaces:
+			return nil, outcome.New(outcome.Usage, "%s are in namespaces", entry.Type).Hint("say which with -n, such as -n %s; or take all with -A", entry.Namespace)
+		case entry.Namespace == "" && c.copies():
+			return nil, outcome.New(outcome.Usage, "%s are in no namespace, so they cannot be copied to one", entry.Type).Hint("leave --to-namespace off")
+		case entry.Namespace == "" && q.Namespace != "" && q.Name == "" && q.Selector == nil:
+			return nil, outcome.New(outcome.Usage, "%s are in no namespace, so -n does not narrow them", entry.Type).Hint("name one, or leave -n off to take them all")
+		}
+	}
+	return selection.Entries, nil
+}
+
+func (c *chooser) wholeNamespace(ctx context.Context, name string) ([]objects.Entry, error) {
+	entries, err := c.snapshot.Find(ctx, func(id objects.ID) bool {
+		return id.Namespace == name || id == objects.ID{Type: objects.Namespaces, Name: name}
+	})
+	if err == nil && len(entries) == 0 {
+		err = outcome.New(outcome.Failed, "the backup holds no namespace named %q", name).
+			Hint("see them with: etcd-restore get BACKUP namespaces; if it was gone by then, name an earlier backup")
+	}
+	return entries, err
+}
+
+func (c *chooser) choose(ctx context.Context, entry objects.Entry) error {
+	stored, err := c.snapshot.Read(ctx, entry)
+	if err != nil || !stored.Matches(c.options.Query.Selector) {
+		return err
+	}
+	it := &item{ID: entry.ID}
+	if it.skip, err = c.whySkip(ctx, stored); it.skip == "" {
+		it.stored = stored
+	}
+	c.chosen[it.ID] = it
+	return err
+}
+
+// readRelated returns nil if the backup does not hold the object.
+func (c *chooser) readRelated(ctx context.Context, id objects.ID) (*objects.Object, error) {
+	if entry, held := c.related[id]; held {
+		return c.snapshot.Read(ctx, entry)
+	}
+	return nil, nil
+}
+
+// addNeeds chooses an object's namespace, its definition, and what stands between it and its disk.
+func (c *chooser) addNeeds(ctx context.Context, it *item) error {
+	if it.stored == nil {
+		return nil
+	}
+	if it.Type == objects.Namespaces && it.stored.GetDeletionTimestamp() != nil {
+		c.report.Warn("the namespace %s was being deleted when the backup was taken, so some of it is missing; an earlier backup has more", it.Name)
+	}
+	wanted := []objects.ID{{Type: objects.Namespaces, Name: it.Namespace}, {Type: objects.Definitions, Name: it.Type}}
+	if it.Type == objects.Claims && !c.copies() {
+		wanted = append(wanted, objects.ID{Type: objects.Volumes, Name: volumeName(it.stored.Object)})
+	}
+	if it.Type == "statefulsets" {
+		wanted = append(wanted, c.claimsOf(it.stored)...)
+	}
+	for _, id := range wanted {
+		needed := c.chosen[id]
+		if needed == nil {
+			stored, err := c.readRelated(ctx, id)
+			if err != nil {
+				return err
+			} else if stored == nil {
+				continue
+			}
+			needed = &item{ID: id, stored: stored, implied: true}
+			c.chosen[id] = needed
+			if err := c.addNeeds(ctx, needed); err != nil {
+				return err
+			}
+		}
+		if it.needs = append(it.needs, needed); id.Type == objects.Volumes && (needed.claim == nil || namesClaim(needed.stored.Object, it.ID)) {
+			needed.claim = it
+		}
+	}
+	return nil
+}
+
+// claimsOf finds a StatefulSet's claims. Without them it would make empty ones under the same names.
+func (c *chooser) claimsOf(set *objects.Object) (claims []objects.ID) {
+	for _, template := range objects.Maps(set.Object, "spec", "volumeClaimTemplates") {
+		prefix := objects.Text(template, "metadata", "name") + "-" + set.ID.Name + "-"
+		for id := range c.related {
+			ordinal, fits := strings.CutPrefix(id.Name, prefix)
+			if fits && id.Type == objects.Claims && id.Namespace == set.ID.Namespace && strings.Trim(ordinal, "0123456789") == "" {
+				claims = append(claims, id)
+			}
+		}
+	}
+	slices.SortFunc(claims, objects.ID.Compare)
+	return claims
+}

@@ -1,0 +1,129 @@
+package putback
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// assignedAnnotations are written by controllers, about the object that is gone.
+var assignedAnnotations = []string{
+	"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
+	"kubernetes.io/service-account.uid", "openshift.io/internal-registry-pull-secret-ref",
+	"pv.kubernetes.io/bind-completed", boundByController, ownersPending,
+}
+
+// fresh returns a stored object as a client would have sent it, at its place in the cluster.
+func (j *Job) fresh(it *item, result *Result) *object {
+	o, id := it.stored.DeepCopy(), j.target(it.ID)
+	metadata := objects.Map(o.Object, "metadata")
+	remove(metadata, "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink", "managedFields", "ownerReferences")
+	remove(objects.Map(metadata, "annotations"), assignedAnnotations...)
+	o.SetNamespace(id.Namespace)
+	o.SetName(id.Name)
+	if finalizers := o.GetFinalizers(); finalizers != nil {
+		o.SetFinalizers(slices.DeleteFunc(finalizers, func(name string) bool { return name == "orphan" || name == "foregroundDeletion" }))
+	}
+	// A custom resource may have no separate status. If it has, the server drops this one.
+	if !strings.Contains(it.Type, ".") || it.Type == objects.Definitions {
+		delete(o.Object, "status")
+	}
+	spec := objects.Map(o.Object, "spec")
+	switch it.Type {
+	case "pods":
+		remove(spec, "nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers")
+	case "jobs":
+		freshJob(o, result)
+	case "serviceaccounts":
+		freshAccount(o)
+	}
+	if isToken(o) {
+		delete(o.Object, "data")
+	}
+	return o
+}
+
+func isToken(o *object) bool {
+	return o.GetKind() == "Secret" && o.Object["type"] == "kubernetes.io/service-account-token"
+}
+
+func remove(fields map[string]any, names ...string) {
+	for _, name := range names {
+		delete(fields, name)
+	}
+}
+
+func freshJob(job *object, result *Result) {
+	if objects.Map(job.Object, "spec")["suspend"] != true {
+		result.note("it had not finished when the backup was taken, so it runs from the start")
+	}
+	if objects.Map(job.Object, "spec")["manualSelector"] == true {
+		return
+	}
+	unstructured.RemoveNestedField(job.Object, "spec", "selector")
+	for _, labels := range []map[string]any{objects.Map(job.Object, "metadata", "labels"), objects.Map(job.Object, "spec", "template", "metadata", "labels")} {
+		remove(labels, "controller-uid", "batch.kubernetes.io/controller-uid")
+	}
+}
+
+// freshAccount drops the references to the logins that OpenShift makes again under new names.
+func freshAccount(account *object) {
+	for _, field := range []string{"secrets", "imagePullSecrets"} {
+		var kept []any
+		for _, reference := range objects.Maps(account.Object, field) {
+			if !strings.HasPrefix(objects.Text(reference, "name"), account.GetName()+"-dockercfg-") {
+				kept = append(kept, reference)
+			}
+		}
+		if delete(account.Object, field); kept != nil {
+			account.Object[field] = kept
+		}
+	}
+}
+
+// inherit makes an object fit to replace the live one, whose server-assigned parts cannot change.
+func inherit(o, live *object) {
+	o.SetUID(live.GetUID())
+	o.SetResourceVersion(live.GetResourceVersion())
+	o.SetFinalizers(live.GetFinalizers())
+	for _, name := range assignedAnnotations {
+		if value, has := live.GetAnnotations()[name]; has && name != ownersPending {
+			annotate(o, name, value)
+		}
+	}
+	if o.GetKind() == "Service" && o.GetAPIVersion() == "v1" {
+		// The server fills in the live ones.
+		releaseAddresses(o)
+		delete(objects.Map(o.Object, "spec"), "healthCheckNodePort")
+	}
+	if isToken(o) {
+		o.Object["data"] = live.Object["data"]
+	}
+}
+
+func annotate(o *object, name, value string) {
+	_ = unstructured.SetNestedField(o.Object, value, "metadata", "annotations", name) // It fails only on annotations that the server would refuse.
+}
+
+// releaseAddresses lets the server choose a Service's cluster IPs. It reports whether there were any.
+func releaseAddresses(service *object) bool {
+	spec := objects.Map(service.Object, "spec")
+	if address := objects.Text(spec, "clusterIP"); address == "" || address == "None" {
+		return false
+	}
+	remove(spec, "clusterIP", "clusterIPs")
+	return true
+}
+
+// releasePorts lets the server choose a Service's node ports. It reports whether there were any.
+func releasePorts(service *object) (had bool) {
+	spec := objects.Map(service.Object, "spec")
+	for _, fields := range append(objects.Maps(spec, "ports"), spec) {
+		had = had || fields["nodePort"] != nil || fields["healthCheckNodePort"] != nil
+		remove(fields, "nodePort", "healthCheckNodePort")
+	}
+	return had
+}

@@ -1,0 +1,84 @@
+package putback
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// makeCopy cuts an object's ties to the original: its disks, its addresses and its namespace's rights.
+func (p *pass) makeCopy(ctx context.Context, it *item, o *object, result *Result) error {
+	spec, annotations := objects.Map(o.Object, "spec"), objects.Map(o.Object, "metadata", "annotations")
+	switch it.Type {
+	case objects.Namespaces:
+		delete(objects.Map(o.Object, "metadata", "labels"), "kubernetes.io/metadata.name")
+		maps.DeleteFunc(annotations, func(name string, _ any) bool { return strings.HasPrefix(name, "openshift.io/sa.scc.") })
+	case objects.Claims:
+		return p.unbindCopy(ctx, o, result)
+	case "services":
+		releaseAddresses(o)
+		releasePorts(o)
+		remove(spec, "externalIPs", "loadBalancerIP")
+	case "rolebindings":
+		for _, subject := range objects.Maps(o.Object, "subjects") {
+			if subject["namespace"] == it.Namespace {
+				subject["namespace"] = o.GetNamespace()
+			} else if subject["kind"] == "Group" && subject["name"] == "system:serviceaccounts:"+it.Namespace {
+				subject["name"] = "system:serviceaccounts:" + o.GetNamespace()
+			}
+		}
+	case "ingresses", "routes":
+		if annotations["openshift.io/host.generated"] == "true" {
+			delete(spec, "host")
+		} else {
+			result.note("it has the original's host names, and may take its traffic")
+		}
+	}
+	for _, pod := range []map[string]any{spec, objects.Map(spec, "template", "spec"), objects.Map(spec, "jobTemplate", "spec", "template", "spec")} {
+		if volume := sharedDisk(pod); volume != "" {
+			return fmt.Errorf("its volume %s names a disk or a host's folder itself, so the copy would write to the original's", volume)
+		}
+	}
+	return nil
+}
+
+// ownSources are the volumes that a pod in another namespace does not share.
+var ownSources = []string{"name", "emptyDir", "configMap", "secret", "projected", "downwardAPI", "persistentVolumeClaim", "ephemeral", "image", "gitRepo"}
+
+// sharedDisk names a volume that a pod would write to wherever it runs, or returns "".
+func sharedDisk(pod map[string]any) string {
+	written := map[string]bool{}
+	for _, container := range append(objects.Maps(pod, "containers"), objects.Maps(pod, "initContainers")...) {
+		for _, mount := range append(objects.Maps(container, "volumeMounts"), objects.Maps(container, "volumeDevices")...) {
+			if mount["readOnly"] != true {
+				written[objects.Text(mount, "name")] = true
+			}
+		}
+	}
+	for _, volume := range objects.Maps(pod, "volumes") {
+		for source := range volume {
+			if name := objects.Text(volume, "name"); written[name] && !slices.Contains(ownSources, source) && objects.Map(volume, source)["readOnly"] != true {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+// unbindCopy has a claim ask for a volume of its own.
+func (p *pass) unbindCopy(ctx context.Context, claim *object, result *Result) error {
+	name := volumeName(claim.Object)
+	remove(objects.Map(claim.Object, "spec"), "volumeName", "dataSource", "dataSourceRef")
+	remove(objects.Map(claim.Object, "metadata", "annotations"),
+		"volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
+	result.note("it asks for a new, empty volume; the data is not copied")
+	original, err := p.api.get(ctx, volumeKind, objects.ID{Name: name})
+	if original != nil && objects.Map(original.Object, "spec", "claimRef") == nil {
+		return fmt.Errorf("the original's volume %s is free for any claim, so the copy could take it; put the original claim back first", name)
+	}
+	return err
+}

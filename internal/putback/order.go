@@ -1,0 +1,33 @@
+package putback
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+const otherTypes = "*"
+
+// order has what is needed before what needs it. Secrets and claims come before custom resources, whose
+// operators would make new ones. Quotas and webhooks come last, since they turn away whatever follows until they work.
+var order = strings.Fields(objects.Namespaces + " " + objects.Definitions + `
+	storageclasses volumeattributesclasses priorityclasses runtimeclasses ingressclasses clusterroles clusterrolebindings
+	persistentvolumes serviceaccounts secrets configmaps persistentvolumeclaims roles rolebindings
+	limitranges networkpolicies services endpoints endpointslices imagestreams
+	*
+	deployments statefulsets daemonsets replicasets replicationcontrollers deploymentconfigs jobs cronjobs pods
+	horizontalpodautoscalers poddisruptionbudgets ingresses routes resourcequotas
+	apiservices.apiregistration.k8s.io validatingadmissionpolicies validatingadmissionpolicybindings
+	mutatingwebhookconfigurations validatingwebhookconfigurations`)
+
+func inOrder(a, b *item) int {
+	place := func(it *item) int {
+		if at := slices.Index(order, it.Type); at >= 0 {
+			return at
+		}
+		return slices.Index(order, otherTypes)
+	}
+	return cmp.Or(place(a)-place(b), a.Compare(b.ID))
+}

@@ -1,0 +1,95 @@
+package putback
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// The lab tests put-back against a real API server. These are the cases that it has no way to bring about.
+
+func parse(t *testing.T, typeName, text string) *objects.Object {
+	t.Helper()
+	o := &objects.Object{ID: objects.ID{Type: typeName, Namespace: "shop", Name: "a"}}
+	if err := yaml.Unmarshal([]byte(text), &o.Object); err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
+
+func TestWhatIsSkipped(t *testing.T) {
+	ownedBy := func(apiVersion, kind string) string {
+		return "metadata: {ownerReferences: [{controller: true, apiVersion: " + apiVersion + ", kind: " + kind + "}]}"
+	}
+	for _, c := range []struct{ typeName, object, want string }{
+		{"pods", ownedBy("example.com/v1", "Database"), remade},
+		{"pods", "status: {phase: Succeeded}", finished},
+		{"pods", "status: {phase: Running}", ""},
+		{"jobs", ownedBy("batch/v1", "CronJob"), remade},
+		{"jobs", ownedBy("example.com/v1", "CronJob"), ""},
+		{"jobs", "status: {conditions: [{type: FailureTarget, status: 'True'}]}", finished},
+		{"jobs", "status: {conditions: [{type: Suspended, status: 'True'}]}", ""},
+		{"builds", "status: {phase: Complete}", finished},
+		{"replicationcontrollers", ownedBy("apps.openshift.io/v1", "DeploymentConfig"), remade},
+		{objects.Claims, ownedBy("apps/v1", "StatefulSet"), ""},
+		{objects.Claims, ownedBy("v1", "Pod"), remade},
+		{"secrets", ownedBy("example.com/v1", "Database"), ""},
+		{"secrets", "{type: kubernetes.io/dockercfg, metadata: {annotations: {kubernetes.io/service-account.name: builder}}}", remade},
+		{"secrets", "type: kubernetes.io/dockercfg", ""},
+		{"configmaps", "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}", "it was being deleted; name it to have it back"},
+	} {
+		if got, err := (&chooser{Job: &Job{}}).whySkip(t.Context(), parse(t, c.typeName, c.object)); got != c.want || err != nil {
+			t.Errorf("%s %s: got %q, %v; want %q", c.typeName, c.object, got, err, c.want)
+		}
+	}
+}
+
+func TestOpenShiftsLoginsAreNotReferredTo(t *testing.T) {
+	stored := parse(t, "serviceaccounts", "{metadata: {uid: old}, secrets: [{name: a-dockercfg-x}], imagePullSecrets: [{name: a-dockercfg-x}, {name: own}]}")
+	got, _ := json.Marshal(new(Job).fresh(&item{ID: stored.ID, stored: stored}, &Result{}).Object)
+	if want := `{"imagePullSecrets":[{"name":"own"}],"metadata":{"name":"a","namespace":"shop"}}`; string(got) != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestOneDiskUnderTwoNames(t *testing.T) {
+	for pair, same := range map[[2]string]bool{
+		{"csi: {driver: d, volumeHandle: h}", "csi: {driver: d, volumeHandle: h, fsType: xfs}"}:  true,
+		{"csi: {driver: d, volumeHandle: h}", "csi: {driver: d, volumeHandle: i}"}:               false,
+		{"nfs: {server: s, path: /a/}", "nfs: {server: s, path: /a}"}:                            true,
+		{"local: {path: /a}, nodeAffinity: {on: a}", "local: {path: /a}, nodeAffinity: {on: b}"}: false,
+	} {
+		if got := disk(parse(t, "", "spec: {"+pair[0]+"}").Object) == disk(parse(t, "", "spec: {"+pair[1]+"}").Object); got != same {
+			t.Errorf("%v: got %t", pair, got)
+		}
+	}
+}
+
+func TestACopyMayReadASharedDisk(t *testing.T) {
+	for pod, want := range map[string]string{
+		"{volumes: [{name: v, hostPath: {}}], initContainers: [{volumeMounts: [{name: v}]}]}":             "v",
+		"{volumes: [{name: v, hostPath: {}}], containers: [{volumeMounts: [{name: v, readOnly: true}]}]}": "",
+		"{volumes: [{name: v, nfs: {readOnly: true}}], containers: [{volumeMounts: [{name: v}]}]}":        "",
+		"{volumes: [{name: v, emptyDir: {}}], containers: [{volumeMounts: [{name: v}]}]}":                 "",
+	} {
+		if got := sharedDisk(parse(t, "", pod).Object); got != want {
+			t.Errorf("%s: got %q", pod, got)
+		}
+	}
+}
+
+func FuzzNamesStayInTheirSegment(f *testing.F) {
+	for _, name := range []string{"web", "..", "a/../b", "a?dryRun=", "%2e%2e", "system:node"} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		path, err := join("secrets", name)
+		if err == nil && (strings.Count(path, "/") > 2 || strings.ContainsAny(path, "?#") || strings.HasSuffix(path, "/..")) {
+			t.Errorf("%q became %q", name, path)
+		}
+	})
+}

@@ -16,7 +16,7 @@ export CGO_ENABLED := 0
 TAGS := disable_grpc_modules
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory soak soak-crash soak-slow soak-shapes soak-faults lint
+.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory bench-objects soak soak-crash soak-slow soak-shapes soak-faults lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -58,6 +58,9 @@ bench:
 
 bench-memory:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 60m -run '^$$' -bench BackupMemory -benchtime 1x ./integration/stores
+
+bench-objects:
+	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores
 
 soak: soak-crash soak-slow soak-shapes soak-faults
 

@@ -45,7 +45,7 @@ func (in *invocation) access(ctx context.Context) (cluster.Access, error) {
 	if in.command.name == "doctor" {
 		o.ShellTimeout = o.Timeout
 	}
-	if terminal := in.out.Terminal(in.argument == "-"); terminal != nil {
+	if terminal := in.out.Terminal(in.readsStdin()); terminal != nil {
 		o.SudoPassword = func() (string, error) { return terminal.Secret(ctx, "Password for sudo on the masters") }
 		o.Passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
 		o.TrustHost = func(host, fingerprint string) bool {

@@ -21,6 +21,20 @@ func commandFirst(args []string) []string {
 	return args
 }
 
+// detachValues reads -oyaml and -nshop as kubectl does. A long flag with one dash, such as -node, stays what it is.
+func detachValues(args []string) (detached []string) {
+	known, flags := knownOptions(), beforeDashes(args)
+	for _, arg := range flags {
+		name, _, _ := strings.Cut(strings.TrimPrefix(arg, "-"), "=")
+		if _, long := known[name]; !long && len(name) > 1 && slices.Contains([]string{"-o", "-n", "-l"}, arg[:2]) && slices.ContainsFunc(flags, readsObjects) {
+			detached = append(detached, arg[:2], arg[2:])
+		} else {
+			detached = append(detached, arg)
+		}
+	}
+	return append(detached, args[len(flags):]...)
+}
+
 // beforeDashes returns the words that can be flags.
 func beforeDashes(args []string) []string {
 	if end := slices.Index(args, "--"); end >= 0 {

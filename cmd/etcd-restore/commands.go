@@ -18,7 +18,7 @@ import (
 // command is one verb of the program.
 type command struct {
 	name, summary string
-	// argument names the one argument, in brackets if it is optional.
+	// argument names the arguments, in brackets if they are optional.
 	argument string
 	help     string
 	examples []string
@@ -30,6 +30,7 @@ func commands() []command {
 	return []command{
 		backupCommand(), restoreCommand(),
 		doctorCommand(), replaceMemberCommand(), recoverQuorumCommand(),
+		getCommand(), diffCommand(), putBackCommand(),
 		listCommand(), inspectCommand(), verifyCommand(), extractCommand(), drillCommand(), pruneCommand(), acceptCommand(),
 		statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand(), manualCommand(),
 	}
@@ -46,6 +47,7 @@ Every flag can also come from a variable, such as ETCD_RESTORE_SSH_USER, or from
 Examples:
   etcd-restore backup --node master-0 --to ./backups
   etcd-restore doctor --node master-0
+  etcd-restore put-back ./backups -n shop --node master-0
   etcd-restore restore ./backups --node master-0 --dry-run
   etcd-restore restore ./backups --node master-0
 
@@ -54,7 +56,7 @@ Exit codes:
   1  failed; the cluster is as it was
   2  wrong usage
   3  a check refused, or found a fault; nothing was changed
-  4  stopped part-way: run resume or rollback
+  4  stopped part-way: run resume or rollback, or put-back again
   5  the data is restored, and a finishing step is not done: run resume`
 
 // execute parses a command line and runs it.
@@ -86,7 +88,7 @@ func execute(ctx context.Context, out *ui.UI, args []string) error {
 			return c.run(ctx, in)
 		}))
 	}
-	args = helpAlone(commandFirst(args))
+	args = helpAlone(commandFirst(detachValues(args)))
 	err := checkToggles(args)
 	if err == nil {
 		err = root.Run(ctx, append([]string{"etcd-restore"}, args...))
@@ -143,7 +145,16 @@ func (c command) define(action cli.ActionFunc) *cli.Command {
 	return defined
 }
 
-func (c command) allOptions() []option { return slices.Concat(c.options, commonOptions) }
+// allOptions lets a command's own option take the place of a common one.
+func (c command) allOptions() []option {
+	all := slices.Clone(c.options)
+	for _, common := range commonOptions {
+		if !slices.ContainsFunc(c.options, func(o option) bool { return o.name == common.name }) {
+			all = append(all, common)
+		}
+	}
+	return all
+}
 
 func (c command) synopsis() string {
 	return strings.Join(strings.Fields("etcd-restore "+c.name+" "+c.argument+" [FLAGS]"), " ")

@@ -17,8 +17,10 @@ import (
 
 // invocation is a command with its settings checked.
 type invocation struct {
-	command  command
+	command command
+	// argument is the first, and more are the rest.
 	argument string
+	more     []string
 	out      *ui.UI
 	values   map[string][]string
 	// typed names the options that were on the command line.
@@ -28,7 +30,7 @@ type invocation struct {
 
 // newInvocation takes each option from its flag, or else its variable, or else the configuration file, or else etcdctl's variable.
 func newInvocation(c command, parsed *cli.Command, out *ui.UI) (*invocation, error) {
-	in := &invocation{command: c, argument: parsed.Args().First(), out: out, values: map[string][]string{}, typed: map[string]bool{}}
+	in := &invocation{command: c, argument: parsed.Args().First(), more: parsed.Args().Tail(), out: out, values: map[string][]string{}, typed: map[string]bool{}}
 	for _, o := range c.allOptions() {
 		if in.typed[o.name] = parsed.IsSet(o.name); in.typed[o.name] {
 			if err := in.set(o, dashed(o.name), flagValues(parsed, o)...); err != nil {
@@ -99,12 +101,15 @@ func (in *invocation) readConfig() error {
 }
 
 func (c command) checkArguments(args []string) error {
-	most := min(len(c.argument), 1)
-	switch {
-	case len(args) > most:
-		return fmt.Errorf("unexpected argument %q", args[most])
-	case len(args) == 0 && most == 1 && !strings.HasPrefix(c.argument, "["), len(args) == 1 && args[0] == "":
-		return fmt.Errorf("%s needs a %s", c.name, strings.Trim(c.argument, "[]"))
+	names := strings.Fields(c.argument)
+	if len(args) > len(names) {
+		return fmt.Errorf("unexpected argument %q", args[len(names)])
+	}
+	for i, name := range names {
+		// An unset variable must not pass for an argument that was left out.
+		if given := i < len(args); given && args[i] == "" || !given && !strings.HasPrefix(name, "[") {
+			return fmt.Errorf("%s needs a %s", c.name, strings.Trim(name, "[]"))
+		}
 	}
 	return nil
 }
@@ -114,6 +119,8 @@ func (in *invocation) close() {
 		_ = closer()
 	}
 }
+
+func (in *invocation) readsStdin() bool { return in.argument == "-" || slices.Contains(in.more, "-") }
 
 func (in *invocation) has(name string) bool      { return len(in.values[name]) > 0 }
 func (in *invocation) list(name string) []string { return in.values[name] }

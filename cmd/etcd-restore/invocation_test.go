@@ -3,9 +3,6 @@ package main
 import (
 	"strings"
 	"testing"
-
-	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/restore"
 )
 
 func TestPrecedence(t *testing.T) {
@@ -64,7 +61,7 @@ func TestAWrongValueNamesItsSource(t *testing.T) {
 func TestADryRunsCommandNamesTheBackupAndStillAsks(t *testing.T) {
 	isolate(t)
 	in := mustParse(t, "restore store --dry-run --yes -o json --node a --node b --no-kubelet-restart")
-	got := in.sameCommand(restore.Preview{Backup: &backup.Brief{Location: "my store/1"}})
+	got := in.sameCommand("my store/1")
 	if want := "etcd-restore restore 'my store/1' --node a,b --no-kubelet-restart"; got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}

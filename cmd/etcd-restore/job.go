@@ -28,10 +28,9 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		if err != nil {
 			return err
 		}
-		terminal := in.out.Terminal(in.argument == "-")
-		if terminal == nil && !in.on("yes") && !in.on("dry-run") {
-			return outcome.New(outcome.Usage, "%s asks before it acts, and there is no terminal to ask on", in.command.name).
-				Hint("see the plan with --dry-run, then add --yes")
+		confirm, err := in.confirmation(ctx)
+		if err != nil {
+			return err
 		}
 		job, err := plan(ctx, o, in.out)
 		if err != nil {
@@ -40,7 +39,11 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		defer job.Close()
 		if in.on("dry-run") {
 			if !job.Preview.Refused && !job.Idle() {
-				job.Preview.Command = in.sameCommand(job.Preview)
+				argument := in.argument
+				if job.Preview.Backup != nil {
+					argument = job.Preview.Backup.Location
+				}
+				job.Preview.Command = in.sameCommand(argument)
 			}
 			in.out.Result(jobDocument{Preview: job.Preview, DryRun: true}, ui.Plan(job.Preview, time.Now()))
 			return job.Refusal()
@@ -52,8 +55,10 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		if job.Preview.Refused {
 			return job.Refusal()
 		}
-		if !job.Idle() && !in.on("yes") && !terminal.Confirm(ctx, question) {
-			return outcome.New(outcome.Failed, "the answer was not yes, so nothing was changed")
+		if !job.Idle() {
+			if err := confirm(question); err != nil {
+				return err
+			}
 		}
 		outliveTerminal()
 		result, err := job.Run(ctx)
@@ -66,6 +71,21 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		in.out.Result(jobDocument{Preview: job.Preview, Result: &result}, summary)
 		return err
 	}
+}
+
+// confirmation returns the way to ask before a change. It fails at once if there will be nobody to ask.
+func (in *invocation) confirmation(ctx context.Context) (confirm func(question string) error, err error) {
+	terminal := in.out.Terminal(in.readsStdin())
+	if terminal == nil && !in.on("yes") && !in.on("dry-run") {
+		return nil, outcome.New(outcome.Usage, "%s asks before it acts, and there is no terminal to ask on", in.command.name).
+			Hint("see the plan with --dry-run, then add --yes")
+	}
+	return func(question string) error {
+		if in.on("yes") || terminal.Confirm(ctx, question) {
+			return nil
+		}
+		return outcome.New(outcome.Failed, "the answer was not yes, so nothing was changed")
+	}, nil
 }
 
 func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, error) {
@@ -87,17 +107,17 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 	}, err
 }
 
-// sameCommand names the backup that a dry run chose, since a store may gain a newer one.
-func (in *invocation) sameCommand(plan restore.Preview) string {
-	words, argument := []string{"etcd-restore", in.command.name}, in.argument
-	if plan.Backup != nil {
-		argument = plan.Backup.Location
-	}
+// sameCommand takes for its first argument the backup that a dry run chose, since a store may gain a newer one.
+func (in *invocation) sameCommand(argument string) string {
+	words := []string{"etcd-restore", in.command.name}
 	if strings.HasPrefix(argument, "-") && argument != "-" {
 		argument = "./" + argument
 	}
 	if argument != "" {
 		words = append(words, nodes.Quote(argument))
+	}
+	for _, more := range in.more {
+		words = append(words, nodes.Quote(more))
 	}
 	words = append(words, in.retype(in.command.allOptions(), "dry-run", "yes", "output"))
 	return strings.TrimSpace(strings.Join(words, " "))

@@ -42,7 +42,7 @@ func (in *invocation) storeOptions() store.Options {
 func (in *invocation) openOptions(ctx context.Context) (backup.OpenOptions, error) {
 	var passphrase func(string) (string, error)
 	if in.has("identity") {
-		if terminal := in.out.Terminal(in.argument == "-"); terminal != nil {
+		if terminal := in.out.Terminal(in.readsStdin()); terminal != nil {
 			passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
 		}
 	}
@@ -52,7 +52,7 @@ func (in *invocation) openOptions(ctx context.Context) (backup.OpenOptions, erro
 	}
 	return backup.OpenOptions{
 		Location: in.argument, Stdin: in.out.Stdin, Store: in.storeOptions(), Cluster: in.text("cluster"), Identities: identities,
-		AllowNoChecksum: slices.Contains(in.list("waive"), checks.NoChecksum), DigestsSuffice: in.command.name == "verify",
+		AllowNoChecksum: slices.Contains(in.list("waive"), checks.NoChecksum), DigestsSuffice: in.command.name == "verify", ReadOnly: readsObjects(in.command.name),
 	}, nil
 }
 

@@ -42,6 +42,8 @@ func TestThreeMasters(t *testing.T) {
 		{name: "backup with endpoints", run: backupWithEndpoints},
 		{name: "backup on a master", run: backupOnAMaster},
 		{name: "dry run", run: dryRun},
+		{name: "get agrees with kubectl", run: getAgreesWithKubectl},
+		{name: "deleted namespace", run: deletedNamespace},
 		{name: "first master wiped", run: firstMasterWiped},
 		{name: "two members destroyed", run: twoMembersDestroyed},
 		{name: "CronJob", run: restoreFromTheCronJob},

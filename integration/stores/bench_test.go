@@ -26,13 +26,7 @@ const memoryLimit = 200e6
 // BenchmarkBackupMemory takes an encrypted backup to S3 as a real etcd grows. It needs Linux, and 30 GB of disk.
 func BenchmarkBackupMemory(b *testing.B) {
 	bucket, _ := servers.S3(b)
-	config := embed.NewConfig()
-	config.Dir, config.ZapLoggerBuilder, config.UnsafeNoFsync, config.QuotaBackendBytes = b.TempDir(), embed.NewZapLoggerBuilder(zap.NewNop()), true, -1
-	config.ListenPeerUrls, config.ListenClientUrls = nil, []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
-	config.AdvertiseClientUrls = config.ListenClientUrls
-	etcd := must(embed.StartEtcd(config))
-	defer etcd.Close()
-	<-etcd.Server.ReadyNotify()
+	etcd := startEtcd(b)
 
 	keys, source := 0, rand.NewChaCha8([32]byte{})
 	for _, gigabytes := range []int64{1, 8} {
@@ -63,6 +57,17 @@ func BenchmarkBackupMemory(b *testing.B) {
 			(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Round(time.Second))
 		b.ReportMetric(peak/1e6, fmt.Sprintf("MB-at-%dGB", gigabytes))
 	}
+}
+
+func startEtcd(b *testing.B) *embed.Etcd {
+	config := embed.NewConfig()
+	config.Dir, config.ZapLoggerBuilder, config.UnsafeNoFsync, config.QuotaBackendBytes = b.TempDir(), embed.NewZapLoggerBuilder(zap.NewNop()), true, -1
+	config.ListenPeerUrls, config.ListenClientUrls = nil, []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
+	config.AdvertiseClientUrls = config.ListenClientUrls
+	etcd := must(embed.StartEtcd(config))
+	b.Cleanup(etcd.Close)
+	<-etcd.Server.ReadyNotify()
+	return etcd
 }
 
 var highWaterMark = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)

@@ -35,6 +35,8 @@ type OpenOptions struct {
 	AllowNoChecksum bool
 	// DigestsSuffice lets an encrypted backup open with no identity. It then has no File.
 	DigestsSuffice bool
+	// ReadOnly is for a caller that only reads objects, and can do so past damage that would harm a restore.
+	ReadOnly bool
 }
 
 // Backup is a verified backup or snapshot.
@@ -87,6 +89,13 @@ func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup
 	return b, nil
 }
 
+// OpenAnother opens a second backup with the same keys and settings.
+func (b *Backup) OpenAnother(ctx context.Context, location string, report progress.Reporter) (*Backup, error) {
+	o := b.options
+	o.Location = location
+	return Open(ctx, o, report)
+}
+
 // Close removes the unpacked copy, if one was made.
 func (b *Backup) Close() {
 	if b.File != nil {
@@ -113,7 +122,7 @@ func (b *Backup) verify(ctx context.Context, report progress.Reporter) error {
 	return progress.Do(report, "Verifying the backup", 0, func(io.Writer) (err error) {
 		// A download that stopped on a page boundary looks like a raw database.
 		allowRaw := b.options.AllowNoChecksum && b.Manifest == nil && !b.isPart()
-		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{AllowNoChecksum: allowRaw}); err != nil {
+		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{AllowNoChecksum: allowRaw, ReadOnly: b.options.ReadOnly}); err != nil {
 			return inFile(label, err)
 		}
 		if b.Summary, err = objects.Summarize(ctx, b.File); err != nil {

@@ -3,7 +3,6 @@ package backup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"slices"
@@ -158,25 +157,9 @@ func (p *Prepared) readStores(ctx context.Context) error {
 	return nil
 }
 
-func (p *Prepared) choose(ctx context.Context) error {
-	sources, failures := findSources(ctx, p.options.Endpoints, p.facts)
-	if len(sources) == 0 {
-		for _, absent := range p.facts.Missing {
-			failures = append(failures, fmt.Errorf("%s: %w", absent.Name, absent.Err))
-		}
-		return outcome.New(outcome.Failed, "no etcd member can be reached:\n%w", errors.Join(failures...)).Hint("mend the cause above, or name another member")
+func (p *Prepared) choose(ctx context.Context) (err error) {
+	if p.sources, p.doubts, err = chooseSources(ctx, p.options.Endpoints, p.facts, p.report); err == nil {
+		p.Member, p.Revision, p.Size = p.sources[0].Name, p.sources[0].Revision, p.sources[0].Size
 	}
-	for _, failure := range failures {
-		p.report.Warn("%v", failure)
-	}
-	var err error
-	if p.sources, p.doubts, err = rank(sources); err != nil {
-		return err
-	}
-	best := p.sources[0]
-	if identity := p.facts.Identity(); len(p.options.Endpoints) > 0 && identity.UID != "" && identity.UID != best.ClusterUID {
-		return outcome.New(outcome.Refused, "the endpoints and the masters belong to different clusters").Hint("check --endpoints and --node")
-	}
-	p.Member, p.Revision, p.Size = best.Name, best.Revision, best.Size
-	return nil
+	return err
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
@@ -17,6 +19,30 @@ import (
 type source struct {
 	etcd.Endpoint
 	etcd.Status
+}
+
+// ErrNoMember means that there is no live data to read.
+var ErrNoMember = errors.New("no etcd member can be reached")
+
+// chooseSources returns the members to read from, best first, and any reasons to doubt them.
+func chooseSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.Facts, report progress.Reporter) (ranked []source, doubts []string, err error) {
+	sources, failures := findSources(ctx, endpoints, facts)
+	if len(sources) == 0 {
+		for _, absent := range facts.Missing {
+			failures = append(failures, fmt.Errorf("%s: %w", absent.Name, absent.Err))
+		}
+		return nil, nil, outcome.New(outcome.Failed, "%w:\n%w", ErrNoMember, errors.Join(failures...)).Hint("mend the cause above, or name another member")
+	}
+	for _, failure := range failures {
+		report.Warn("%v", failure)
+	}
+	if ranked, doubts, err = rank(sources); err != nil {
+		return nil, nil, err
+	}
+	if identity := facts.Identity(); len(endpoints) > 0 && identity.UID != "" && identity.UID != ranked[0].ClusterUID {
+		return nil, nil, outcome.New(outcome.Refused, "the endpoints and the masters belong to different clusters").Hint("check --endpoints and --node")
+	}
+	return ranked, doubts, nil
 }
 
 // findSources asks the given endpoints, or else takes the masters' answers. It also returns each failure.

@@ -34,6 +34,7 @@ const (
 	BackupSound       = "backup"
 	Certificates      = "certificates"
 	DataDir           = "data-dir"
+	Diff              = "diff"
 	DiskSpace         = "disk-space"
 	DuplicateManifest = "duplicate-manifest"
 	EncryptionKeys    = "encryption-keys"

@@ -8,6 +8,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
 // Preview is what a job would do. Scripts read it as JSON, so fields are only ever added.
@@ -30,6 +31,8 @@ type Preview struct {
 	Changes []string `json:"changes,omitempty"`
 	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
 	RevisionsLost *int64 `json:"revisionsLost"`
+	// Objects is what the restore would change. It is missing if the live data cannot be read.
+	Objects *objects.Diff `json:"objects,omitempty"`
 	// Revision is where the new data starts.
 	Revision int64        `json:"revision,omitempty"`
 	Masters  []MasterPlan `json:"masters"`

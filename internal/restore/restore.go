@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +19,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -63,6 +66,9 @@ func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	}
 	j.checkOpenShiftBackup(s.OpenShift)
 	j.checkFit(b)
+	if err := j.previewObjects(ctx, b); err != nil {
+		return err
+	}
 
 	cordons := planCordons(j.options, b.Summary, j.liveCordons(ctx))
 	j.findings = append(j.findings, cordons.findings...)
@@ -127,6 +133,20 @@ func (j *Job) checkFit(b *backup.Backup) {
 		KubernetesVersion: brief.KubernetesVersion, Sealed: b.Summary.Sealed, Suspect: brief.Suspect,
 		APIServerImages: b.Summary.APIServerImages, PutBack: j.putBack, HasResources: len(b.Resources) > 0,
 	})
+}
+
+// compareTimeout keeps a slow link or a sick member from holding up a restore for the sake of its plan.
+const compareTimeout = 30 * time.Second
+
+func (j *Job) previewObjects(ctx context.Context, b *backup.Backup) error {
+	timed, cancel := context.WithTimeoutCause(ctx, compareTimeout, fmt.Errorf("that took over %s", compareTimeout))
+	defer cancel()
+	// The checks have already said what is wrong with the members.
+	comparison, err := b.CompareLive(timed, nil, j.facts, backup.CompareOptions{}, progress.Silent{})
+	if j.Preview.Objects = comparison.Diff; err != nil && !errors.Is(err, backup.ErrNoMember) {
+		j.findings.Advise(checks.Diff, "", "try: "+j.options.command("diff "+nodes.Quote(b.Location)), "the live objects could not be compared with the backup's: %v", err)
+	}
+	return context.Cause(ctx)
 }
 
 // revisionsLost is nil unless the live data is known to descend from the backup: other histories' revisions do not compare.

@@ -20,7 +20,8 @@ func Plan(plan restore.Preview, now time.Time) string {
 		p.field("Backup", b.Location)
 		p.field("Taken", taken(*b, now))
 		p.field("Holds", holds(*b))
-		p.field("You lose", lost(plan.RevisionsLost))
+		p.field("You lose", lost(plan))
+		p.planObjects(plan.Objects)
 	}
 	for i, state := range plan.State {
 		p.field(map[bool]string{true: "Now"}[i == 0], state)
@@ -90,11 +91,16 @@ func (p *page) replacement(r *restore.Replacement) {
 	p.field("Quorum", "kept by "+strings.Join(r.Through, ", "))
 }
 
-func lost(revisions *int64) string {
-	if revisions == nil {
-		return "every write since then; the live data cannot say how many"
+func lost(plan restore.Preview) string {
+	switch {
+	case plan.Objects != nil && plan.Objects.Total() == 0:
+		return "every write since then: only leases, events and status"
+	case plan.Objects != nil:
+		return "all since then: " + effects(plan.Objects.Counts)
+	case plan.RevisionsLost != nil:
+		return "every write since then: " + count(*plan.RevisionsLost, "revision")
 	}
-	return "every write since then: " + count(*revisions, "revision")
+	return "every write since then; the live data cannot say how many"
 }
 
 func (p *page) masters(masters []restore.MasterPlan) {
@@ -154,7 +160,6 @@ func (p *page) steps(plan restore.Preview) {
 		p.wrapped("No undo", step.Irreversible)
 	}
 	if plan.Revision > 0 {
-		p.field("New revision", fmt.Sprint(plan.Revision))
 		p.field("Uncordon", cmp.Or(some(plan.Uncordon), "(no node)"))
 	}
 	p.cordoned(plan.Cordoned)

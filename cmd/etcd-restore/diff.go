@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/ui"
+)
+
+func diffCommand() command {
+	return command{
+		name: "diff", summary: "show what restoring a backup would change", argument: "BACKUP [BACKUP]",
+		help: "Counts the objects that would vanish, return and be reverted, by namespace and type. It reads the live cluster's\n" +
+			"etcd, which needs no quorum and no API. A second BACKUP takes the live cluster's place. It exits 0 whatever differs.",
+		examples: []string{
+			"diff ./backups --node master-0",
+			"diff ./backups --node master-0 -n shop --fields",
+			"diff monday.db tuesday.db --type deploy,cm --objects",
+		},
+		options: slices.Concat([]option{
+			namespaceOption,
+			{name: "type", kind: list, usage: "only objects of `TYPE`, as get takes it"},
+			{name: "objects", kind: toggle, usage: "list each object"},
+			{name: "fields", kind: toggle, usage: "list each object, and the fields that would be reverted"},
+			{name: "show-churn", kind: toggle, usage: "include leases, events and changes of status alone"},
+			showSecretsOption,
+		}, objectOptions, accessOptions, endpointOptions),
+		run: runDiff,
+	}
+}
+
+// comparer compares a backup with whatever stands for the present.
+type comparer func(*backup.Backup, backup.CompareOptions) (backup.Comparison, error)
+
+func runDiff(ctx context.Context, in *invocation) error {
+	keys, err := in.keyring()
+	if err != nil {
+		return err
+	}
+	against := in.againstLive
+	if len(in.more) > 0 {
+		against = in.againstBackup
+	}
+	compare, err := against(ctx)
+	if err != nil {
+		return err
+	}
+	return withBackup(func(_ context.Context, in *invocation, b *backup.Backup) error {
+		comparison, err := compare(b, backup.CompareOptions{
+			Keys: keys, TypeNames: strings.Join(in.list("type"), ","),
+			DiffOptions: objects.DiffOptions{
+				Namespace: in.text("namespace"), Objects: in.on("objects"), Fields: in.on("fields"),
+				ShowChurn: in.on("show-churn"), ShowSecrets: in.on("show-secrets"),
+			},
+		})
+		if err == nil {
+			in.out.Result(comparison, ui.Comparison(comparison, time.Now()))
+		}
+		return err
+	})(ctx, in)
+}
+
+func (in *invocation) againstLive(ctx context.Context) (comparer, error) {
+	endpoints, err := in.endpoints(ctx)
+	var access cluster.Access
+	switch {
+	case err != nil:
+	case in.namesMasters():
+		access, err = in.access(ctx)
+	case len(endpoints) == 0:
+		err = in.misuse("say what to compare with: --node, --local, --endpoints or a second BACKUP")
+	}
+	return func(b *backup.Backup, o backup.CompareOptions) (backup.Comparison, error) {
+		facts := cluster.Survey(ctx, access, cluster.ForBackup, cluster.Past{})
+		defer facts.Close()
+		return b.CompareLive(ctx, endpoints, facts, o, in.out)
+	}, err
+}
+
+func (in *invocation) againstBackup(ctx context.Context) (comparer, error) {
+	switch {
+	case in.typed["node"] || in.typed["local"] || in.typed["endpoints"]:
+		return nil, in.misuse("compare with a second BACKUP or with a cluster, not both")
+	case in.argument == "-" && in.more[0] == "-":
+		return nil, in.misuse("only one BACKUP can come from standard input")
+	}
+	return func(b *backup.Backup, o backup.CompareOptions) (backup.Comparison, error) {
+		second, err := b.OpenAnother(ctx, in.more[0], in.out)
+		if err != nil {
+			return backup.Comparison{}, err
+		}
+		defer second.Close()
+		return b.CompareWith(ctx, second, o, in.out)
+	}, nil
+}

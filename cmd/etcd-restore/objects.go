@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+var (
+	namespaceOption = option{name: "namespace", aliases: []string{"n"}, usage: "only objects in `NAMESPACE`"}
+	queryOptions    = []option{
+		namespaceOption,
+		{name: "all-namespaces", aliases: []string{"A"}, kind: toggle, usage: "objects in every namespace"},
+		{name: "selector", aliases: []string{"l"}, usage: "only objects whose labels match `SELECTOR`, such as app=web", check: func(value string) error {
+			_, err := labels.Parse(value)
+			return err
+		}},
+	}
+	showSecretsOption = option{name: "show-secrets", kind: toggle, usage: "print the values of Secrets"}
+	objectOptions     = slices.Concat([]option{
+		{name: "encryption-config", usage: "also decrypt with the keys in an API server's encryption configuration `FILE`"},
+	}, openOptions)
+)
+
+func readsObjects(command string) bool {
+	return command == "get" || command == "diff" || command == "put-back"
+}
+
+// query reads TYPE [NAME] or TYPE/NAME, and the flags that narrow them.
+func (in *invocation) query() (q objects.Query, err error) {
+	words := in.more
+	if len(words) > 0 && strings.Contains(words[0], "/") {
+		if words = slices.Concat(strings.Split(words[0], "/"), words[1:]); len(words) != 2 || slices.Contains(words, "") {
+			return q, in.misuse("name one object, as TYPE NAME or TYPE/NAME")
+		}
+	}
+	words = append(words, "", "")
+	q = objects.Query{Types: words[0], Name: words[1], Namespace: in.text("namespace")}
+	if in.has("selector") {
+		q.Selector, _ = labels.Parse(in.text("selector")) // It was checked when it was set.
+	}
+	switch everywhere := in.on("all-namespaces"); {
+	case everywhere && in.typed["namespace"]:
+		return q, in.misuse("give -n or -A, not both")
+	case q.Name != "" && q.Selector != nil:
+		return q, in.misuse("give a name or -l, not both")
+	case everywhere:
+		q.Namespace = ""
+	}
+	return q, nil
+}
+
+func (in *invocation) keyring() (kube.Keyring, error) {
+	if !in.has("encryption-config") {
+		return kube.Keyring{}, nil
+	}
+	file, err := os.Open(in.text("encryption-config"))
+	if err != nil {
+		return kube.Keyring{}, in.misuse("--encryption-config: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	var keys kube.Keyring
+	text, err := io.ReadAll(io.LimitReader(file, maxConfigSize))
+	if err == nil {
+		keys, err = kube.ParseKeyring(text)
+	}
+	switch {
+	case err != nil:
+		return keys, in.misuse("--encryption-config: %s: %w", file.Name(), err)
+	case keys.Empty():
+		return keys, in.misuse("--encryption-config: %s holds no key; it is the file that the API server's --encryption-provider-config names", file.Name())
+	}
+	return keys, nil
+}
+
+func (in *invocation) withObjects(ctx context.Context, use func(*backup.Backup, *objects.Snapshot) error) error {
+	keys, err := in.keyring()
+	if err != nil {
+		return err
+	}
+	return withBackup(func(ctx context.Context, in *invocation, b *backup.Backup) error {
+		snapshot, err := b.Objects(ctx, keys, in.out)
+		if err != nil {
+			return err
+		}
+		return use(b, snapshot)
+	})(ctx, in)
+}

@@ -1,0 +1,123 @@
+package backup
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"io"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Objects opens the Kubernetes objects, with the given keys and those among the masters' files.
+func (b *Backup) Objects(ctx context.Context, keys kube.Keyring, report progress.Reporter) (*objects.Snapshot, error) {
+	add := func(text []byte) {
+		if more, err := kube.ParseKeyring(text); err == nil {
+			keys = keys.With(more)
+		}
+	}
+	for _, resources := range b.Resources {
+		add(resources[staticpods.APIServer].Files[openshift.EncryptionConfig].Data)
+	}
+	err := b.eachFile(func(_ *tar.Header, content io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(content, nodes.MaxFileSize))
+		if bytes.Contains(text, []byte("EncryptionConfig")) {
+			add(text)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return objects.Open(ctx, b.File, b.Summary, keys, report)
+}
+
+// Comparison is what restoring a backup would change in the live cluster, or in a later backup of it.
+type Comparison struct {
+	Backup Brief     `json:"backup"`
+	Live   *LiveSide `json:"live,omitempty"`
+	Second *Brief    `json:"second,omitempty"`
+	*objects.Diff
+}
+
+// LiveSide says where the live data was read.
+type LiveSide struct {
+	Member   string `json:"member"`
+	Revision int64  `json:"revision"`
+}
+
+// CompareOptions are objects.DiffOptions as the operator gave them.
+type CompareOptions struct {
+	objects.DiffOptions
+	// TypeNames is a comma list, as kubectl takes it.
+	TypeNames string
+	Keys      kube.Keyring
+}
+
+// CompareWith takes a second backup for the present.
+func (b *Backup) CompareWith(ctx context.Context, second *Backup, o CompareOptions, report progress.Reporter) (Comparison, error) {
+	brief := second.Brief()
+	c := Comparison{Backup: b.Brief(), Second: &brief}
+	present, err := second.Objects(ctx, o.Keys, report)
+	if err == nil {
+		c.Diff, err = b.compare(ctx, present, brief.Cluster.UID, o, report)
+	}
+	return c, err
+}
+
+// CompareLive reads the member that a backup would be taken from: one of the endpoints, or else of the masters.
+func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.Facts, o CompareOptions, report progress.Reporter) (Comparison, error) {
+	c := Comparison{Backup: b.Brief()}
+	sources, doubts, err := chooseSources(ctx, endpoints, facts, report)
+	if err != nil {
+		return c, err
+	}
+	best := sources[0]
+	if len(doubts) > 0 {
+		report.Warn("the members are not one healthy cluster, so what %s holds may not be the latest", best.Name)
+	}
+	for _, m := range facts.Masters {
+		o.Keys = o.Keys.With(m.Keyring)
+	}
+	live, err := objects.OpenLive(ctx, best.Endpoint, best.ClusterUID, o.Keys)
+	if err != nil {
+		return c, err
+	}
+	defer live.Close()
+	c.Live = &LiveSide{best.Name, live.Revision()}
+	c.Diff, err = b.compare(ctx, live, best.ClusterUID, o, report)
+	return c, err
+}
+
+func (b *Backup) compare(ctx context.Context, present objects.Side, presentUID string, o CompareOptions, report progress.Reporter) (diff *objects.Diff, err error) {
+	if uid := b.Summary.Identity.UID; uid != "" && presentUID != "" && uid != presentUID {
+		report.Warn("the two sides are of different clusters, or one was started afresh")
+	}
+	past, err := b.Objects(ctx, o.Keys, report)
+	if err != nil {
+		return nil, err
+	}
+	if o.TypeNames != "" {
+		types, err := past.TypesWith(ctx, present)
+		if err != nil {
+			return nil, err
+		}
+		chosen, err := types.Resolve(o.TypeNames)
+		if err != nil {
+			return nil, err
+		}
+		o.Types = objects.Names(chosen)
+	}
+	err = progress.Do(report, "Comparing the objects", 0, func(io.Writer) error {
+		diff, err = objects.Compare(ctx, past, present, o.DiffOptions)
+		return err
+	})
+	return diff, err
+}

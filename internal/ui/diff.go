@@ -1,0 +1,180 @@
+package ui
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// Comparison shows the details first and the totals last, where the eye rests.
+func Comparison(c backup.Comparison, now time.Time) string {
+	var p page
+	p.line("If this were restored:")
+	p.field("Backup", c.Backup.Location)
+	p.field("Taken", taken(c.Backup, now))
+	if c.Live != nil {
+		p.field("Over", fmt.Sprintf("the live cluster, as %s has it at revision %d", c.Live.Member, c.Live.Revision))
+	} else {
+		p.field("Over", c.Second.Location)
+		p.field("Taken", taken(*c.Second, now))
+	}
+	if len(c.Groups) > 0 {
+		rows := [][]string{{"NAMESPACE", "TYPE", "VANISH", "RETURN", "REVERT"}}
+		for _, g := range c.Groups {
+			rows = append(rows, []string{cmp.Or(g.Namespace, "(cluster)"), g.Type, number(g.Vanish), number(g.Return), number(g.Revert)})
+		}
+		p.line("")
+		p.table(rows)
+	}
+	p.changes(c.Changes)
+	p.line("")
+	if c.Total() == 0 {
+		p.line("No object would change.")
+	} else {
+		p.line("In all, %s.", effects(c.Counts))
+	}
+	p.critical(c.Critical)
+	p.leftOut(c.Diff)
+	if c.Total() > 0 && len(c.Changes) == 0 {
+		p.field("More", "--objects lists them, and --fields shows what is reverted")
+	}
+	return p.String()
+}
+
+func number(n int) string {
+	if n == 0 {
+		return "-"
+	}
+	return humanize.Comma(int64(n))
+}
+
+func effects(c objects.Counts) string {
+	return fmt.Sprintf("%s would vanish, %s return, %s revert", count(int64(c.Vanish), "object"), humanize.Comma(int64(c.Return)), humanize.Comma(int64(c.Revert)))
+}
+
+func (p *page) changes(changes []objects.Change) {
+	for i, change := range changes {
+		if i == 0 {
+			p.line("")
+		}
+		p.line("%s  %s", change.Effect, change.ID)
+		if change.Unread != "" {
+			p.prose("    ", "its fields cannot be compared: "+change.Unread)
+		}
+		for _, field := range change.Fields {
+			from, to := fieldValues(field)
+			if line := fmt.Sprintf("    %s: %s -> %s", field.Path, from, to); len(line) <= 80 {
+				p.line("%s", line)
+			} else {
+				p.line("    %s:", field.Path)
+				p.line("      now   %s", from)
+				p.line("      then  %s", to)
+			}
+		}
+	}
+}
+
+// fieldValues cuts long values down to where they start to differ. JSON has them whole.
+func fieldValues(f objects.Field) (from, to string) {
+	const width, lead = 68, 16
+	spell := func(value any) []rune {
+		switch value {
+		case nil:
+			return []rune("(unset)")
+		case objects.Hidden:
+			return []rune(objects.Hidden)
+		}
+		var text strings.Builder
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(value) // It was decoded from JSON, or the like.
+		return []rune(strings.TrimSpace(text.String()))
+	}
+	a, b := spell(f.From), spell(f.To)
+	same := 0
+	for same < min(len(a), len(b)) && a[same] == b[same] {
+		same++
+	}
+	if max(len(a), len(b)) > width && same > 2*lead {
+		return shorten("..."+string(a[same-lead:]), width), shorten("..."+string(b[same-lead:]), width)
+	}
+	return shorten(string(a), width), shorten(string(b), width)
+}
+
+func shorten(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-3]) + "..."
+	}
+	return text
+}
+
+// harm is what to expect of the objects that hurt most.
+var harm = []struct {
+	typeName, noun string
+	ifGone, ifBack string
+}{
+	{objects.Nodes, "Node", "restart the kubelet there, so that it registers again", "the machine may be gone"},
+	{objects.Volumes, "PersistentVolume", "the disk stays, with nothing to track it", "the disk may be gone, or in other use"},
+	{objects.Namespaces, "namespace", "with everything in it", "with everything in it"},
+	{objects.Definitions, "CRD", "with every object of that type", "its operator may be gone"},
+}
+
+func (p *page) critical(changes []objects.Change) {
+	for _, effect := range []objects.Effect{objects.Vanish, objects.Return} {
+		label := map[objects.Effect]string{objects.Vanish: "VANISHES", objects.Return: "RETURNS"}[effect]
+		for _, h := range harm {
+			var names []string
+			for _, change := range changes {
+				if change.Effect == effect && change.Type == h.typeName {
+					names = append(names, change.Name)
+				}
+			}
+			if len(names) > 0 {
+				p.wrapped(label, fmt.Sprintf("%s %s: %s", h.noun, some(names), map[objects.Effect]string{objects.Vanish: h.ifGone, objects.Return: h.ifBack}[effect]))
+			}
+		}
+	}
+}
+
+func (p *page) leftOut(d *objects.Diff) {
+	if churn := d.Hidden; churn != (objects.Churn{}) {
+		p.wrapped("Not counted", fmt.Sprintf("%s, %s and %s; see --show-churn",
+			count(int64(churn.Leases), "lease"), count(int64(churn.Events), "event"), count(int64(churn.StatusOnly), "status change")))
+	}
+	if d.OtherKeys > 0 {
+		p.field("Other keys", count(int64(d.OtherKeys), "key")+" outside Kubernetes' objects would change")
+	}
+	if d.Unread > 0 {
+		p.wrapped("Unread", count(int64(d.Unread), "object")+" could not be decoded or decrypted, and count as reverted because their bytes differ")
+	}
+}
+
+// planObjects is a restore plan's part of a comparison: the namespaces that change most, and what hurts.
+func (p *page) planObjects(d *objects.Diff) {
+	if d == nil {
+		return
+	}
+	groups, totals := slices.Clone(d.Groups), map[string]int{}
+	slices.SortStableFunc(groups, func(a, b objects.Group) int { return b.Total() - a.Total() })
+	namespaces, types := group(groups, func(g objects.Group) (string, string) {
+		totals[g.Namespace] += g.Total()
+		return g.Namespace, objects.Plural(g.Type)
+	})
+	slices.SortStableFunc(namespaces, func(a, b string) int { return totals[b] - totals[a] })
+	const most = 3
+	for _, namespace := range namespaces[:min(len(namespaces), most)] {
+		p.field("", shorten(fmt.Sprintf("%s in %s: %s", number(totals[namespace]), cmp.Or(namespace, "no namespace"), strings.Join(types[namespace], ", ")), fieldWidth))
+	}
+	if len(namespaces) > most {
+		p.field("", fmt.Sprintf("and some in %s; diff lists them all", count(int64(len(namespaces)-most), "more namespace")))
+	}
+	p.critical(d.Critical)
+}

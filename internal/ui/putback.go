@@ -1,0 +1,89 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/putback"
+)
+
+// PutBack is a put-back's plan or result. Scripts read it as JSON, so fields are only ever added.
+type PutBack struct {
+	Backup  backup.Brief    `json:"backup"`
+	Server  string          `json:"server"`
+	DryRun  bool            `json:"dryRun"`
+	Objects putback.Results `json:"objects"`
+	// Command carries out a dry run.
+	Command string `json:"command,omitempty"`
+}
+
+// statuses are in the order of the totals, each with its word in a plan.
+var statuses = []struct {
+	putback.Status
+	planned string
+}{
+	{putback.Created, "create"}, {putback.Unchecked, "unchecked"}, {putback.Overwritten, "overwrite"}, {putback.Reserved, "reserve"},
+	{putback.Adopted, "adopt"}, {putback.Exists, "exists"}, {putback.Skipped, "skip"}, {putback.Failed, "FAIL"},
+}
+
+// Text has a line for each object that is meant to come back. The skipped ones share lines.
+func (r PutBack) Text(now time.Time) string {
+	var p page
+	p.line("%s", map[bool]string{true: "Plan: put-back", false: "Put back:"}[r.DryRun])
+	p.field("Backup", r.Backup.Location)
+	p.field("Taken", taken(r.Backup, now))
+	p.field("Cluster", r.Server)
+	p.line("")
+	words := map[putback.Status]string{}
+	var totals []string
+	for _, s := range statuses {
+		if words[s.Status] = string(s.Status); r.DryRun {
+			words[s.Status] = s.planned
+		}
+		if n := r.Objects.Count(func(other putback.Status) bool { return other == s.Status }); n > 0 {
+			totals = append(totals, fmt.Sprint(n, " ", strings.ToLower(words[s.Status])))
+		}
+	}
+	words[putback.Failed] = strings.ToUpper(words[putback.Failed])
+	var skipped, unchecked []putback.Result
+	for _, result := range r.Objects {
+		if result.Status == putback.Skipped {
+			skipped = append(skipped, result)
+			continue
+		}
+		p.line("%-12s%s", words[result.Status], result.ID)
+		if result.Status == putback.Unchecked {
+			unchecked = append(unchecked, result)
+		} else {
+			p.prose(strings.Repeat(" ", 14), result.Reason)
+		}
+		for _, note := range result.Notes {
+			p.prose(strings.Repeat(" ", 14), note)
+		}
+	}
+	type alike struct{ Type, Reason string }
+	kinds, names := group(skipped, func(r putback.Result) (alike, string) { return alike{r.Type, r.Reason}, r.Name })
+	for _, kind := range kinds {
+		which := names[kind][0]
+		if n := len(names[kind]); n > 1 {
+			which = fmt.Sprintf("(%d of them)", n)
+		}
+		p.prose(fmt.Sprintf("%-12s", words[putback.Skipped]), fmt.Sprintf("%s %s: %s", kind.Type, which, kind.Reason))
+	}
+	p.line("")
+	p.line("In all: %s.", strings.Join(totals, ", "))
+	if reasons, _ := group(unchecked, func(r putback.Result) (string, string) { return r.Reason, "" }); len(reasons) > 0 {
+		p.line("An unchecked object will be created. The server cannot try that first, since:")
+		for _, reason := range reasons {
+			p.line("  %s", reason)
+		}
+	}
+	if r.Command != "" {
+		p.line("")
+		p.line("This was a dry run. To do it:")
+		p.line("  %s", r.Command)
+	}
+	return p.String()
+}

@@ -71,10 +71,13 @@ func (l *lab) putBack(t testing.TB, exit int, args ...string) results {
 			Type, Name, Result, Reason string
 			Notes                      []string
 		}
-		Error struct{ Message string }
+		Error struct {
+			Message string
+			Hints   []string
+		}
 	}
 	check(t, json.Unmarshal([]byte(out.stdout), &document))
-	found := results{"error": document.Error.Message}
+	found := results{"error": fmt.Sprint(document.Error)}
 	for _, o := range document.Objects {
 		found[o.Type+" "+o.Name] = strings.Join(append([]string{o.Result, o.Reason}, o.Notes...), ": ")
 	}
@@ -110,8 +113,10 @@ func deletedNamespace(t *testing.T, l *lab) {
 	backup := l.backup(t)
 
 	l.kubectl(t, "create", "configmap", "made-since")
+	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
 	l.kubectl(t, "delete", "namespace/shop", "crd/widgets.example.com", "--wait=false")
-	l.putBack(t, 3, backup, "-n", "shop").want(t, "error", "still being deleted")
+	l.putBack(t, 3, backup, "-n", "shop").want(t, "error", "still being deleted", "error", "kubectl patch pv cache")
+	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": null}}`)
 	l.awaitField(t, "", "namespace/shop", uid, "")
 	l.awaitField(t, "", "pv/orders", phase, "Released")
 	l.awaitField(t, "", "pv/cache", uid, "")
@@ -170,6 +175,7 @@ func TestPutBack(t *testing.T) {
 		{name: "copy", run: copyOfANamespace},
 		{name: "owners", run: owners},
 		{name: "volumes", run: volumesInOtherUse},
+		{name: "a claim on its way out", run: claimOnItsWayOut},
 		{name: "logins", run: logins},
 	})
 }
@@ -223,7 +229,7 @@ func copyOfANamespace(t *testing.T, l *lab) {
   volumes: [{name: disk, nfs: {server: nfs.invalid, path: /}}], containers: [{name: one, image: one, volumeMounts: [{name: disk, mountPath: /disk}]}]}}`)
 	const state = "{.items[*].metadata.resourceVersion}"
 	backup, volumes := l.backup(t), l.field(t, "", "pv", state)
-	l.putBack(t, 4, backup, "-n", "shop", "--to-namespace", "trial").want(t, "pods direct", "would write to the original's", "persistentvolumeclaims orders", "new, empty volume")
+	l.putBack(t, 4, backup, "-n", "shop", "--to-namespace", "trial").want(t, "pods direct", "would write to the original's", "persistentvolumeclaims orders", "another volume")
 	l.wantField(t, "trial", "pvc", "{.items[*].status.phase}{.items[*].spec.volumeName}", "Pending Pending")
 	l.wantField(t, "trial", "secret/generated", owner, l.field(t, "trial", "widget/blue", uid))
 	l.wantField(t, "trial", "rolebinding/reader", "{.subjects[*].namespace}", "trial")
@@ -259,7 +265,7 @@ func owners(t *testing.T, l *lab) {
 func volumesInOtherUse(t *testing.T, l *lab) {
 	volume := func(name string) string {
 		return `{apiVersion: v1, kind: PersistentVolume, metadata: {name: ` + name + `}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
-  persistentVolumeReclaimPolicy: Retain, storageClassName: ledger, hostPath: {path: /var/tmp/ledger}}}`
+  persistentVolumeReclaimPolicy: Retain, storageClassName: ledger, hostPath: {path: /var/lib/ledger}}}`
 	}
 	const asks = "{storageClassName: ledger, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
 	l.apply(t, volume("ledger")+`
@@ -272,7 +278,8 @@ func volumesInOtherUse(t *testing.T, l *lab) {
 	l.awaitField(t, "bank", "statefulset/db", "{.status.readyReplicas}", "1")
 	backup := l.backup(t)
 	l.kubectl(t, "scale", "-n", "bank", "statefulset/db", "--replicas=2")
-	l.putBack(t, 3, backup, "sts", "db", "-n", "bank", "--overwrite").want(t, "statefulsets db", "would scale it down")
+	l.awaitField(t, "bank", "pod/db-1", phase, "Pending")
+	l.putBack(t, 3, backup, "sts", "db", "-n", "bank", "--overwrite").want(t, "statefulsets db", "would scale its pod db-1 away")
 	l.kubectl(t, "delete", "-n", "bank", "statefulset/db")
 	l.awaitField(t, "", "pv/ledger", phase, "Released")
 	l.awaitField(t, "bank", "pvc", "{.items[*].metadata.name}", "")
@@ -288,7 +295,9 @@ func volumesInOtherUse(t *testing.T, l *lab) {
 	l.kubectl(t, "delete", "pvc/other", "pv/ledger")
 	l.apply(t, volume("renamed"))
 	l.putBack(t, 3, backup, "sts", "db", "-n", "bank").want(t, "persistentvolumes ledger", "as the volume renamed")
-	l.kubectl(t, "delete", "pv/renamed")
+	l.apply(t, strings.Replace(volume("ledger"), "Retain,", "Retain, claimRef: {namespace: bank, name: data-db-0, uid: stale},", 1))
+	l.putBack(t, 3, backup, "sts", "db", "-n", "bank").want(t, "persistentvolumes ledger", "as the volume renamed")
+	l.kubectl(t, "delete", "pv/renamed", "pv/ledger")
 
 	// A volume that cannot be deleted stays released, with its policy of Delete.
 	l.apply(t, strings.Replace(volume("ledger"), "Retain,", "Delete, claimRef: {namespace: bank, name: data-db-0, uid: stale},", 1))
@@ -297,6 +306,27 @@ func volumesInOtherUse(t *testing.T, l *lab) {
 	l.awaitField(t, "bank", "statefulset/db", "{.status.readyReplicas}", "1")
 	l.wantField(t, "", "pv/ledger", policy+" {.spec.claimRef.uid}", "Retain "+l.field(t, "bank", "pvc/data-db-0", uid))
 	l.wantField(t, "bank", "pvc/data-db-0", owner, l.field(t, "bank", "statefulset/db", uid))
+}
+
+func claimOnItsWayOut(t *testing.T, l *lab) {
+	l.openShop(t)
+	backup := l.backup(t)
+	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
+	l.kubectl(t, "delete", "-n", "shop", "pvc/cache", "--wait=false")
+	l.putBack(t, 4, backup, "pvc/cache", "-n", "shop").want(t, "persistentvolumes cache", "keeps the disk", "persistentvolumeclaims cache", "being deleted")
+	disk := l.field(t, "", "pv/cache", uid)
+	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": null}}`)
+	l.awaitField(t, "", "pv/cache", phase, "Released")
+	l.putBack(t, 0, backup, "pvc/cache", "-n", "shop")
+	l.awaitField(t, "shop", "pvc/cache", phase, "Bound")
+	l.wantField(t, "", "pv/cache", uid, disk)
+
+	// Now the volume goes, and its claim stays.
+	l.kubectl(t, "delete", "pv/cache", "--wait=false")
+	l.kubectl(t, "patch", "pv/cache", "-p", `{"metadata": {"finalizers": null}}`)
+	l.awaitField(t, "shop", "pvc/cache", phase, "Lost")
+	l.putBack(t, 0, backup, "pvc/cache", "-n", "shop").want(t, "persistentvolumes cache", "created")
+	l.awaitField(t, "shop", "pvc/cache", phase, "Bound")
 }
 
 func logins(t *testing.T, l *lab) {

@@ -138,6 +138,23 @@ func (a *api) get(ctx context.Context, kind schema.GroupVersionKind, id objects.
 	return live, nil
 }
 
+// list reads a collection in pages. The result is nil only beside an error.
+func (a *api) list(ctx context.Context, segments ...string) ([]object, error) {
+	path, err := join(segments...)
+	if err != nil {
+		return nil, err
+	}
+	all := []object{}
+	for next, more := "", true; more; more = next != "" {
+		var page unstructured.UnstructuredList
+		if err := a.client.Get(ctx, path+"?limit=500&continue="+url.QueryEscape(next), &page); err != nil {
+			return nil, answered(err)
+		}
+		all, next = append(all, page.Items...), page.GetContinue()
+	}
+	return all, nil
+}
+
 // write creates an object, or replaces it if it has a resource version. It returns what the server made of it.
 func (a *api) write(ctx context.Context, o *object) (*object, error) {
 	r, err := a.find(ctx, o.GroupVersionKind())

@@ -37,7 +37,8 @@ type chooser struct {
 
 // Choose reads the objects, and those that they need. It does not look at the cluster.
 func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report progress.Reporter) (*Job, error) {
-	c := chooser{Job: &Job{options: o, report: report}, snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{}}
+	job := &Job{options: o, report: report, byUID: map[types.UID]*item{}, backedUp: map[string]pastVolume{}}
+	c := chooser{Job: job, snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{}}
 	entries, err := c.entries(ctx)
 	if err != nil {
 		return nil, err
@@ -48,8 +49,8 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range related {
-		c.related[entry.ID] = entry
+	if err := c.index(ctx, related); err != nil {
+		return nil, err
 	}
 	for _, entry := range entries {
 		if err := c.choose(ctx, entry); err != nil {
@@ -65,23 +66,22 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 		}
 	}
 	c.items = slices.SortedFunc(maps.Values(c.chosen), inOrder)
-	return c.Job, c.index(ctx, related)
-}
-
-func (c *chooser) index(ctx context.Context, related []objects.Entry) error {
-	c.byUID, c.disks = map[types.UID]*item{}, map[string]string{}
 	for _, it := range c.items {
 		if it.stored != nil && it.stored.GetUID() != "" {
 			c.byUID[it.stored.GetUID()] = it
 		}
 	}
+	return c.Job, nil
+}
+
+func (c *chooser) index(ctx context.Context, related []objects.Entry) error {
 	for _, entry := range related {
-		if entry.Type == objects.Volumes {
+		if c.related[entry.ID] = entry; entry.Type == objects.Volumes {
 			volume, err := c.snapshot.Read(ctx, entry)
 			if err != nil {
 				return err
 			}
-			c.disks[entry.Name] = disk(volume.Object)
+			c.backedUp[entry.Name] = pastVolume{disk(volume.Object), claimOf(volume.Object)}
 		}
 	}
 	return nil
@@ -161,8 +161,8 @@ func (c *chooser) addNeeds(ctx context.Context, it *item) error {
 		c.report.Warn("the namespace %s was being deleted when the backup was taken, so some of it is missing; an earlier backup has more", it.Name)
 	}
 	wanted := []objects.ID{{Type: objects.Namespaces, Name: it.Namespace}, {Type: objects.Definitions, Name: it.Type}}
-	if it.Type == objects.Claims && !c.copies() {
-		wanted = append(wanted, objects.ID{Type: objects.Volumes, Name: volumeName(it.stored.Object)})
+	if volume := volumeName(it.stored.Object); it.Type == objects.Claims && !c.copies() && c.backedUp[volume].wasFor(it.ID) {
+		wanted = append(wanted, objects.ID{Type: objects.Volumes, Name: volume})
 	}
 	if it.Type == "statefulsets" {
 		wanted = append(wanted, c.claimsOf(it.stored)...)
@@ -182,7 +182,7 @@ func (c *chooser) addNeeds(ctx context.Context, it *item) error {
 				return err
 			}
 		}
-		if it.needs = append(it.needs, needed); id.Type == objects.Volumes && (needed.claim == nil || namesClaim(needed.stored.Object, it.ID)) {
+		if it.needs = append(it.needs, needed); id.Type == objects.Volumes {
 			needed.claim = it
 		}
 	}

@@ -13,7 +13,7 @@ import (
 var assignedAnnotations = []string{
 	"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
 	"kubernetes.io/service-account.uid", "openshift.io/internal-registry-pull-secret-ref",
-	"pv.kubernetes.io/bind-completed", boundByController, ownersPending,
+	bindCompleted, boundByController, ownersPending,
 }
 
 // fresh returns a stored object as a client would have sent it, at its place in the cluster.
@@ -82,6 +82,16 @@ func freshAccount(account *object) {
 			account.Object[field] = kept
 		}
 	}
+}
+
+// isAutomaticAccount knows the bare accounts that controllers give a new namespace at once.
+func isAutomaticAccount(live *object) bool {
+	account := live.DeepCopy()
+	freshAccount(account)
+	remove(objects.Map(account.Object, "metadata", "annotations"), assignedAnnotations...)
+	bare := len(account.GetLabels())+len(account.GetAnnotations()) == 0
+	remove(account.Object, "apiVersion", "kind", "metadata")
+	return bare && len(account.Object) == 0 && slices.Contains([]string{"default", "builder", "deployer"}, live.GetName())
 }
 
 // inherit makes an object fit to replace the live one, whose server-assigned parts cannot change.

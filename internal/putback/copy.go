@@ -18,17 +18,20 @@ func (p *pass) makeCopy(ctx context.Context, it *item, o *object, result *Result
 		delete(objects.Map(o.Object, "metadata", "labels"), "kubernetes.io/metadata.name")
 		maps.DeleteFunc(annotations, func(name string, _ any) bool { return strings.HasPrefix(name, "openshift.io/sa.scc.") })
 	case objects.Claims:
-		return p.unbindCopy(ctx, o, result)
+		return p.unbindCopy(ctx, it, o, result)
 	case "services":
 		releaseAddresses(o)
 		releasePorts(o)
 		remove(spec, "externalIPs", "loadBalancerIP")
 	case "rolebindings":
 		for _, subject := range objects.Maps(o.Object, "subjects") {
-			if subject["namespace"] == it.Namespace {
-				subject["namespace"] = o.GetNamespace()
-			} else if subject["kind"] == "Group" && subject["name"] == "system:serviceaccounts:"+it.Namespace {
-				subject["name"] = "system:serviceaccounts:" + o.GetNamespace()
+			name, to := objects.Text(subject, "name"), o.GetNamespace()
+			if account, isOwn := strings.CutPrefix(name, "system:serviceaccount:"+it.Namespace+":"); isOwn {
+				subject["name"] = "system:serviceaccount:" + to + ":" + account
+			} else if name == "system:serviceaccounts:"+it.Namespace {
+				subject["name"] = "system:serviceaccounts:" + to
+			} else if subject["namespace"] == it.Namespace {
+				subject["namespace"] = to
 			}
 		}
 	case "ingresses", "routes":
@@ -70,15 +73,16 @@ func sharedDisk(pod map[string]any) string {
 }
 
 // unbindCopy has a claim ask for a volume of its own.
-func (p *pass) unbindCopy(ctx context.Context, claim *object, result *Result) error {
-	name := volumeName(claim.Object)
+func (p *pass) unbindCopy(ctx context.Context, it *item, claim *object, result *Result) error {
 	remove(objects.Map(claim.Object, "spec"), "volumeName", "dataSource", "dataSourceRef")
 	remove(objects.Map(claim.Object, "metadata", "annotations"),
 		"volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
-	result.note("it asks for a new, empty volume; the data is not copied")
-	original, err := p.api.get(ctx, volumeKind, objects.ID{Name: name})
-	if original != nil && objects.Map(original.Object, "spec", "claimRef") == nil {
-		return fmt.Errorf("the original's volume %s is free for any claim, so the copy could take it; put the original claim back first", name)
+	result.note("it asks for another volume; the data is not copied")
+	volumes, err := p.liveVolumes(ctx)
+	for _, volume := range volumes {
+		if was := p.backedUp[volume.GetName()].claim; was.Namespace == it.Namespace && claimOf(volume.Object).Name == "" {
+			return fmt.Errorf("the volume %s of %s is free for any claim, so the copy could take it; put that claim back first", volume.GetName(), was.Path())
+		}
 	}
 	return err
 }

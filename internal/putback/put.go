@@ -20,6 +20,8 @@ import (
 // neverOverwritten types have next to nothing that can change, and replacing one would cost its disk or run it again.
 var neverOverwritten = []string{objects.Claims, "pods", "jobs", "builds"}
 
+var errGoing = errors.New("the one in the cluster is being deleted; run this again once it is gone")
+
 // put returns an error only if the run cannot go on.
 func (p *pass) put(ctx context.Context, it *item) (result Result, err error) {
 	if it.skip != "" {
@@ -74,11 +76,11 @@ func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
 		return nil
 	case err != nil:
 		return err
-	case live != nil && live.GetDeletionTimestamp() != nil:
-		return errors.New("the one in the cluster is being deleted; run this again once it is gone")
 	case it.Type == objects.Volumes:
 		return p.putVolume(ctx, it, live, result)
-	case live != nil && !p.overwrites(it):
+	case live != nil && live.GetDeletionTimestamp() != nil:
+		return errGoing
+	case live != nil && !p.overwrites(it, live):
 		p.leave(it, live, result)
 		return nil
 	}
@@ -88,6 +90,11 @@ func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
 	o := p.fresh(it, result)
 	if p.copies() {
 		if err := p.makeCopy(ctx, it, o, result); err != nil {
+			return err
+		}
+	}
+	if it.Type == "statefulsets" {
+		if err := p.refuseScaleDown(ctx, o); err != nil {
 			return err
 		}
 	}
@@ -111,9 +118,8 @@ func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
 	return err
 }
 
-func (p *pass) overwrites(it *item) bool {
-	// Controllers give a new namespace a bare default account at once.
-	if namespace := it.need(objects.Namespaces); it.Type == "serviceaccounts" && namespace != nil && p.done[namespace].Status == Created {
+func (p *pass) overwrites(it *item, live *object) bool {
+	if it.Type == "serviceaccounts" && live.GetUID() != it.stored.GetUID() && isAutomaticAccount(live) {
 		return true
 	}
 	return p.options.Overwrite && !it.implied && !slices.Contains(neverOverwritten, it.Type)
@@ -160,10 +166,8 @@ func (p *pass) checkNeeds(it *item) error {
 	if it.Type != objects.Claims || p.copies() {
 		return nil
 	}
-	if volume := it.need(objects.Volumes); volume != nil && volume.claim != it {
-		return fmt.Errorf("its volume %s belongs to the claim %s", volume.Name, volume.claim.Path())
-	} else if name := volumeName(it.stored.Object); volume == nil && name != "" {
-		return fmt.Errorf("its volume %s is not in the backup", name)
+	if name, volume := volumeName(it.stored.Object), it.need(objects.Volumes); name != "" && (volume == nil || volume.claim != it) {
+		return fmt.Errorf("in the backup, its volume %s is missing or is another claim's", name)
 	}
 	return nil
 }
@@ -251,11 +255,6 @@ func (p *pass) returnFields(ctx context.Context, it *item, live *object, result 
 }
 
 func (p *pass) overwrite(ctx context.Context, o, live *object, result *Result) error {
-	if result.Type == "statefulsets" {
-		if err := refuseScaleDown(o, live); err != nil {
-			return err
-		}
-	}
 	inherit(o, live)
 	stored, err := p.write(ctx, o, result)
 	if err != nil {

@@ -76,8 +76,8 @@ type Job struct {
 	report  progress.Reporter
 	// byUID has the items that are not skipped, by their UIDs in the backup.
 	byUID map[types.UID]*item
-	// disks has what disk returns for each volume in the backup.
-	disks map[string]string
+	// backedUp has every volume in the backup, by name.
+	backedUp map[string]pastVolume
 }
 
 // DryRun has the server check every write, and store none. Its error is for a run that cannot start at all.
@@ -169,14 +169,19 @@ func (p *pass) refuseClosingNamespaces(ctx context.Context) error {
 		if it.Type != objects.Namespaces {
 			continue
 		}
-		name := p.target(it.ID).Name
 		live, err := p.api.get(ctx, namespaceKind, p.target(it.ID))
 		if errors.Is(err, errNoAnswer) {
 			return p.lost(ctx, err)
 		}
 		if live != nil && live.GetDeletionTimestamp() != nil {
-			return outcome.New(outcome.Refused, "the namespace %s is still being deleted", name).
-				Hint("run this again once it is gone; if that takes long, see what holds it up with: kubectl describe namespace %s", name)
+			refusal := outcome.New(outcome.Refused, "the namespace %s is still being deleted", live.GetName())
+			volumes, _ := p.liveVolumes(ctx) // The refusal stands without them.
+			for _, volume := range volumes {
+				if claimOf(volume.Object).Namespace == live.GetName() && policyOf(volume.Object) != retain {
+					refusal.Hint("its deletion will destroy a disk; to keep that, run at once: %s", retainCommand(volume.GetName()))
+				}
+			}
+			return refusal.Hint("run this again once it is gone; if that takes long, see what holds it up with: kubectl describe namespace %s", live.GetName())
 		}
 	}
 	return nil

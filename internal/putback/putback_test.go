@@ -29,7 +29,7 @@ func TestWhatIsSkipped(t *testing.T) {
 		{"pods", ownedBy("example.com/v1", "Database"), remade},
 		{"pods", "status: {phase: Succeeded}", finished},
 		{"pods", "status: {phase: Running}", ""},
-		{"jobs", ownedBy("batch/v1", "CronJob"), remade},
+		{"jobs", ownedBy("batch/v1", "CronJob"), oneRun},
 		{"jobs", ownedBy("example.com/v1", "CronJob"), ""},
 		{"jobs", "status: {conditions: [{type: FailureTarget, status: 'True'}]}", finished},
 		{"jobs", "status: {conditions: [{type: Suspended, status: 'True'}]}", ""},

@@ -13,6 +13,7 @@ import (
 const (
 	remade   = "a controller makes it again"
 	finished = "it had finished, and is not run again"
+	oneRun   = "its owner starts the next run; name it to have this one again"
 )
 
 // fleeting types describe what was running, and are wrong by now.
@@ -24,8 +25,6 @@ var makers = map[string][]string{
 	"replicasets":            {"Deployment.apps"},
 	"controllerrevisions":    {"StatefulSet.apps", "DaemonSet.apps"},
 	"replicationcontrollers": {"DeploymentConfig.apps.openshift.io"},
-	"jobs":                   {"CronJob.batch"},
-	"builds":                 {"BuildConfig.build.openshift.io"},
 	"endpointslices":         {"Service", "Endpoints"},
 	"resourceclaims":         {"Pod"},
 	objects.Claims:           {"Pod"},
@@ -33,13 +32,18 @@ var makers = map[string][]string{
 
 // whySkip returns "" for an object that is to come back.
 func (c *chooser) whySkip(ctx context.Context, o *objects.Object) (string, error) {
-	owner := metav1.GetControllerOfNoCopy(o)
+	var maker string
+	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
+		maker = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().String()
+	}
 	switch typeName := o.ID.Type; {
 	case slices.Contains(fleeting, typeName):
 		return "it is a record of what was running", nil
 	case hasFinished(o):
 		return finished, nil
-	case owner != nil && (typeName == "pods" || slices.Contains(makers[typeName], schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().String())),
+	case c.options.Query.Name == "" && (typeName == "jobs" && maker == "CronJob.batch" || typeName == "builds" && maker == "BuildConfig.build.openshift.io"):
+		return oneRun, nil
+	case maker != "" && (typeName == "pods" || slices.Contains(makers[typeName], maker)),
 		typeName == "pods" && o.GetAnnotations()["kubernetes.io/config.mirror"] != "",
 		typeName == "configmaps" && (o.ID.Name == "kube-root-ca.crt" || o.ID.Name == "openshift-service-ca.crt"),
 		typeName == "secrets" && isRegistryLogin(o):

@@ -46,7 +46,7 @@ spec:
   accessModes: [ReadWriteOnce]
   persistentVolumeReclaimPolicy: Retain
   storageClassName: orders
-  hostPath: {path: /var/tmp/orders, type: DirectoryOrCreate}
+  hostPath: {path: /var/lib/orders, type: DirectoryOrCreate}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

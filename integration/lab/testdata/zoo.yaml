@@ -5,6 +5,8 @@
 ---
 {apiVersion: v1, kind: ResourceQuota, metadata: {name: one, namespace: zoo}, spec: {hard: {pods: "10"}}}
 ---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: zoo}}
+---
 {apiVersion: v1, kind: Secret, metadata: {name: token, namespace: zoo, annotations: {kubernetes.io/service-account.name: default}}, type: kubernetes.io/service-account-token}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: outside, namespace: zoo}, spec: {clusterIP: None, ports: [{port: 80}]}}

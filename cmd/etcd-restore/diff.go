@@ -34,38 +34,29 @@ func diffCommand() command {
 	}
 }
 
-// comparer compares a backup with whatever stands for the present.
-type comparer func(*backup.Backup, backup.CompareOptions) (backup.Comparison, error)
-
 func runDiff(ctx context.Context, in *invocation) error {
 	keys, err := in.keyring()
 	if err != nil {
 		return err
 	}
-	against := in.againstLive
+	compare := in.compareLive
 	if len(in.more) > 0 {
-		against = in.againstBackup
+		compare = in.compareTwo
 	}
-	compare, err := against(ctx)
-	if err != nil {
-		return err
+	comparison, err := compare(ctx, backup.CompareOptions{
+		Keys: keys, TypeNames: strings.Join(in.list("type"), ","),
+		DiffOptions: objects.DiffOptions{
+			Namespace: in.text("namespace"), Objects: in.on("objects"), Fields: in.on("fields"),
+			ShowChurn: in.on("show-churn"), ShowSecrets: in.on("show-secrets"),
+		},
+	})
+	if err == nil {
+		in.out.Result(comparison, ui.Comparison(comparison, time.Now()))
 	}
-	return withBackup(func(_ context.Context, in *invocation, b *backup.Backup) error {
-		comparison, err := compare(b, backup.CompareOptions{
-			Keys: keys, TypeNames: strings.Join(in.list("type"), ","),
-			DiffOptions: objects.DiffOptions{
-				Namespace: in.text("namespace"), Objects: in.on("objects"), Fields: in.on("fields"),
-				ShowChurn: in.on("show-churn"), ShowSecrets: in.on("show-secrets"),
-			},
-		})
-		if err == nil {
-			in.out.Result(comparison, ui.Comparison(comparison, time.Now()))
-		}
-		return err
-	})(ctx, in)
+	return err
 }
 
-func (in *invocation) againstLive(ctx context.Context) (comparer, error) {
+func (in *invocation) compareLive(ctx context.Context, o backup.CompareOptions) (c backup.Comparison, err error) {
 	endpoints, err := in.endpoints(ctx)
 	var access cluster.Access
 	switch {
@@ -75,26 +66,30 @@ func (in *invocation) againstLive(ctx context.Context) (comparer, error) {
 	case len(endpoints) == 0:
 		err = in.misuse("say what to compare with: --node, --local, --endpoints or a second BACKUP")
 	}
-	return func(b *backup.Backup, o backup.CompareOptions) (backup.Comparison, error) {
+	if err != nil {
+		return c, err
+	}
+	err = withBackup(func(ctx context.Context, in *invocation, b *backup.Backup) (err error) {
 		facts := cluster.Survey(ctx, access, cluster.ForBackup, cluster.Past{})
 		defer facts.Close()
-		return b.CompareLive(ctx, endpoints, facts, o, in.out)
-	}, err
+		c, err = b.CompareLive(ctx, endpoints, facts, o, in.out)
+		return err
+	})(ctx, in)
+	return c, err
 }
 
-func (in *invocation) againstBackup(ctx context.Context) (comparer, error) {
+func (in *invocation) compareTwo(ctx context.Context, o backup.CompareOptions) (c backup.Comparison, err error) {
 	switch {
 	case in.typed["node"] || in.typed["local"] || in.typed["endpoints"]:
-		return nil, in.misuse("compare with a second BACKUP or with a cluster, not both")
+		return c, in.misuse("compare with a second BACKUP or with a cluster, not both")
 	case in.argument == "-" && in.more[0] == "-":
-		return nil, in.misuse("only one BACKUP can come from standard input")
+		return c, in.misuse("only one BACKUP can come from standard input")
 	}
-	return func(b *backup.Backup, o backup.CompareOptions) (backup.Comparison, error) {
-		second, err := b.OpenAnother(ctx, in.more[0], in.out)
-		if err != nil {
-			return backup.Comparison{}, err
-		}
-		defer second.Close()
-		return b.CompareWith(ctx, second, o, in.out)
-	}, nil
+	first, err := in.openOptions(ctx)
+	if err != nil {
+		return c, err
+	}
+	second := first
+	second.Location = in.more[0]
+	return backup.CompareTwo(ctx, first, second, o, in.out)
 }

@@ -3,6 +3,7 @@ package backup
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -61,13 +63,27 @@ type CompareOptions struct {
 	Keys      kube.Keyring
 }
 
-// CompareWith takes a second backup for the present.
-func (b *Backup) CompareWith(ctx context.Context, second *Backup, o CompareOptions, report progress.Reporter) (Comparison, error) {
-	brief := second.Brief()
-	c := Comparison{Backup: b.Brief(), Second: &brief}
-	present, err := second.Objects(ctx, o.Keys, report)
+// CompareTwo takes a second backup for the present. It opens both at once.
+func CompareTwo(ctx context.Context, first, second OpenOptions, o CompareOptions, report progress.Reporter) (Comparison, error) {
+	var opened [2]*Backup
+	reporters := []progress.Reporter{report, progress.WithoutTasks{Reporter: report}}
+	errs := wait.Each([]OpenOptions{first, second}, func(i int, o OpenOptions) (err error) {
+		opened[i], err = Open(ctx, o, reporters[i])
+		return err
+	})
+	for _, b := range opened {
+		if b != nil {
+			defer b.Close()
+		}
+	}
+	if err := cmp.Or(errs...); err != nil {
+		return Comparison{}, err
+	}
+	brief := opened[1].Brief()
+	c := Comparison{Backup: opened[0].Brief(), Second: &brief}
+	present, err := opened[1].Objects(ctx, o.Keys, report)
 	if err == nil {
-		c.Diff, err = b.compare(ctx, present, brief.Cluster.UID, o, report)
+		c.Diff, err = opened[0].compare(ctx, present, brief.Cluster.UID, o, report)
 	}
 	return c, err
 }

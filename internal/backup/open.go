@@ -89,13 +89,6 @@ func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup
 	return b, nil
 }
 
-// OpenAnother opens a second backup with the same keys and settings.
-func (b *Backup) OpenAnother(ctx context.Context, location string, report progress.Reporter) (*Backup, error) {
-	o := b.options
-	o.Location = location
-	return Open(ctx, o, report)
-}
-
 // Close removes the unpacked copy, if one was made.
 func (b *Backup) Close() {
 	if b.File != nil {

@@ -89,7 +89,7 @@ func (c *comparison) byRevision(ctx context.Context) (done bool, err error) {
 	then, now := c.backup.Revision(), c.present.Revision()
 	var rewritten []string
 	var equal, oldEnough int
-	err = c.present.scan(ctx, c.marks, false, func(key, _ []byte, revision int64) error {
+	err = c.present.scan(ctx, c.marks, false, func(key, value []byte, revision int64) error {
 		if now >= then && revision <= then {
 			oldEnough++
 		}
@@ -98,7 +98,10 @@ func (c *comparison) byRevision(ctx context.Context) (done bool, err error) {
 			c.addOneSided(string(key), Vanish)
 		case at.Main == revision:
 			equal++
-		case c.wants(string(key)):
+		case !c.wants(string(key)):
+		case len(value) > 0: // A snapshot has it at hand, asked or not.
+			return c.compare(ctx, key, value)
+		default:
 			rewritten = append(rewritten, string(key))
 		}
 		return nil
@@ -110,6 +113,9 @@ func (c *comparison) byRevision(ctx context.Context) (done bool, err error) {
 	}
 	if err != nil || equal != oldEnough {
 		return false, err
+	}
+	if len(rewritten) == 0 {
+		return true, nil
 	}
 	return true, c.present.values(ctx, rewritten, func(key string, value []byte) error { return c.compare(ctx, []byte(key), value) })
 }

@@ -12,6 +12,8 @@ var secretFields = map[string][]string{
 	"oauthclients":      {"secret", "additionalSecrets"},
 	"oauthaccesstokens": {"authorizeToken", "refreshToken"},
 	"routes":            {"spec.tls.key"},
+
+	"routes.route.openshift.io": {"spec.tls.key"},
 }
 
 // hideSecrets replaces secret values, and keeps their names. It reports whether there were any.
@@ -47,7 +49,7 @@ func isSecret(typeName, path string) bool {
 		return false
 	}
 	for _, secret := range append([]string{"metadata.annotations"}, secretFields[typeName]...) {
-		if strings.HasPrefix(path, secret) || strings.HasPrefix(secret, path+".") {
+		if path == "" || strings.HasPrefix(path, secret) || strings.HasPrefix(secret, path+".") {
 			return true
 		}
 	}

@@ -80,16 +80,6 @@ func builtInTypes() Types {
 	return types
 }
 
-// OfKind finds the type that an owner reference names.
-func (types Types) OfKind(kind schema.GroupKind) (Type, bool) {
-	for _, t := range types {
-		if t.Kind == kind.Kind && slices.Contains(t.groups, kind.Group) {
-			return t, true
-		}
-	}
-	return Type{}, false
-}
-
 var versionPrefix = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?(\.|$)`)
 
 // answersTo takes NAME, NAME.GROUP or NAME.VERSION.GROUP. The group may be cut short at a dot.

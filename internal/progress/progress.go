@@ -37,6 +37,12 @@ func (Silent) Warn(string, ...any) {}
 // Begin implements Reporter.
 func (Silent) Begin(string, int64) Task { return silentTask{io.Discard} }
 
+// WithoutTasks is for work that runs beside other work, since only one task is shown at a time.
+type WithoutTasks struct{ Reporter }
+
+// Begin implements Reporter.
+func (WithoutTasks) Begin(string, int64) Task { return silentTask{io.Discard} }
+
 type silentTask struct{ io.Writer }
 
 func (silentTask) End(error) {}

@@ -28,16 +28,18 @@ type ListOptions struct {
 // Listing prints objects as kubectl does. It holds no more than one table's rows.
 type Listing struct {
 	ListOptions
-	out     io.Writer
-	added   int
-	current string
-	rows    [][]string
+	out io.Writer
+	// onTerminal is false for a script, which gets YAML's values byte for byte.
+	onTerminal bool
+	added      int
+	current    string
+	rows       [][]string
 }
 
 // List makes the listing the command's whole result, so a failure adds no second JSON document.
 func (u *UI) List(o ListOptions) *Listing {
 	u.JSON = false
-	return &Listing{ListOptions: o, out: u.Stdout}
+	return &Listing{ListOptions: o, out: u.Stdout, onTerminal: isTerminal(u.Stdout)}
 }
 
 // Add takes objects of one type after another.
@@ -100,7 +102,6 @@ func (l *Listing) asJSON(o *objects.Object) (string, error) {
 	return before + "\n" + indent + indent + cleanJSON(string(text)), err
 }
 
-// asYAML relies on the encoder, which escapes control characters.
 func (l *Listing) asYAML(o *objects.Object) (string, error) {
 	var content any = o.Object
 	var before string
@@ -110,7 +111,15 @@ func (l *Listing) asYAML(o *objects.Object) (string, error) {
 		}
 	}
 	text, err := yaml.Marshal(content)
-	return before + string(text), err
+	if !l.onTerminal {
+		return before + string(text), err
+	}
+	// The encoder escapes control characters, but not those that turn the text's direction.
+	var p page
+	for line := range strings.Lines(before + string(text)) {
+		p.line("%s", strings.TrimSuffix(line, "\n"))
+	}
+	return p.String(), err
 }
 
 func (l *Listing) addRow(t objects.Type, o *objects.Object) (finished string) {

@@ -56,8 +56,9 @@ func (r PutBack) Text(now time.Time) string {
 		p.line("%-12s%s", words[result.Status], result.ID)
 		if result.Status == putback.Unchecked {
 			unchecked = append(unchecked, result)
-		} else {
-			p.prose(strings.Repeat(" ", 14), result.Reason)
+		} else if result.Reason != "" {
+			// It may end in a command, which must be safe to copy.
+			p.labelled(strings.Repeat(" ", 14), strings.ReplaceAll(result.Reason, "; ", ";\n"))
 		}
 		for _, note := range result.Notes {
 			p.prose(strings.Repeat(" ", 14), note)

@@ -117,11 +117,17 @@ func usageError(root *cli.Command, args []string, err error) error {
 // passOn keeps the library from printing a page of help over the error.
 func passOn(_ context.Context, _ *cli.Command, err error, _ bool) error { return err }
 
-var repeatedFlag = regexp.MustCompile(`for flag -(\S+): can't duplicate this flag$`)
+var (
+	repeatedFlag    = regexp.MustCompile(`for flag -(\S+): can't duplicate this flag$`)
+	toggleWithValue = regexp.MustCompile(`for flag -(\S+): parse error$`)
+)
 
 func reword(err error) error {
 	if match := repeatedFlag.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("%s is given more than once", dashed(match[1]))
+	}
+	if match := toggleWithValue.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("%s takes no value", dashed(match[1]))
 	}
 	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
 		return errors.New("this command has no flag " + dashed(name))

@@ -81,7 +81,7 @@ func (in *invocation) compareLive(ctx context.Context, o backup.CompareOptions) 
 func (in *invocation) compareTwo(ctx context.Context, o backup.CompareOptions) (c backup.Comparison, err error) {
 	switch {
 	case in.typed["node"] || in.typed["local"] || in.typed["endpoints"]:
-		return c, in.misuse("compare with a second BACKUP or with a cluster, not both")
+		return c, in.misuse("compare with a second BACKUP or with a cluster, not both; a type goes after --type")
 	case in.argument == "-" && in.more[0] == "-":
 		return c, in.misuse("only one BACKUP can come from standard input")
 	}

@@ -108,6 +108,9 @@ func (c command) checkArguments(args []string) error {
 	for i, name := range names {
 		// An unset variable must not pass for an argument that was left out.
 		if given := i < len(args); given && args[i] == "" || !given && !strings.HasPrefix(name, "[") {
+			if i > 0 {
+				return fmt.Errorf("%s needs a %s; it takes %s", c.name, strings.Trim(name, "[]"), c.argument)
+			}
 			return fmt.Errorf("%s needs a %s", c.name, strings.Trim(name, "[]"))
 		}
 	}

@@ -25,6 +25,8 @@ func currentVersion() string {
 }
 
 func main() {
+	// A closed pipe must not leave a copy of the database behind, or end a run half-way.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	out := &ui.UI{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	os.Exit(int(out.Finish(execute(interruptible(out), out, os.Args[1:]))))
 }
@@ -43,5 +45,5 @@ func interruptible(out *ui.UI) context.Context {
 	return ctx
 }
 
-// outliveTerminal keeps a closed terminal or pipe from ending a run while the control plane is down.
-func outliveTerminal() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE) }
+// outliveTerminal keeps a closed terminal from ending a run while the control plane is down.
+func outliveTerminal() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) }

@@ -111,7 +111,7 @@ func runPutBack(ctx context.Context, in *invocation) error {
 		if err != nil {
 			return err
 		}
-		report := ui.PutBack{Backup: b.Brief(), Server: client.Server(), DryRun: true}
+		report := ui.PutBack{Backup: b.Brief(), Server: client.Server(), DryRun: true, Overwrite: o.Overwrite}
 		if report.Objects, err = job.DryRun(ctx, client); err != nil {
 			return err
 		}

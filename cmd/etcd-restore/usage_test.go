@@ -87,6 +87,7 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"diff x.db y.db --node HOST": "not both",
 		"diff - -":                   "only one BACKUP",
 
+		"put-back x.db -n a --dry-run=server":                     "--dry-run takes no value",
 		"put-back x.db --node HOST --yes":                         "say what to put back",
 		"put-back x.db -A --node HOST --yes":                      "say what to put back",
 		"put-back x.db -n a --node HOST":                          "no terminal",

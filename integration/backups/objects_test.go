@@ -2,7 +2,10 @@ package backups
 
 import (
 	"encoding/base64"
+	"errors"
 	"net/http"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -22,7 +25,7 @@ func TestGet(t *testing.T) {
 	run(t, healthy, 0, "get", store, "no").prints("NAME", "AGE", "master-2")
 	run(t, healthy, 0, "get", store, "lease,ns", "-A", "-oname").prints("lease.coordination.k8s.io/master-0\n", "namespace/kube-system\n")
 	run(t, healthy, 0, "get", store, "leases").logs("no such objects in that namespace", "kube-node-lease")
-	run(t, healthy, 1, "get", store, "lease", "master-0").logs("there is one in kube-node-lease")
+	run(t, healthy, 1, "get", store, "lease", "master-0").logs("the one in kube-node-lease")
 	run(t, healthy, 2, "get", store, "nope").logs(`no type "nope"`)
 	if node := decode[map[string]any](run(t, healthy, 0, "get", store, "node/master-1", "-o", "json")); node["kind"] != "Node" {
 		t.Errorf("got %v", node)
@@ -35,6 +38,16 @@ func TestGet(t *testing.T) {
 			t.Errorf("%s: got %v as JSON and %v as YAML", selector, list, same)
 		}
 	}
+}
+
+func TestAClosedPipeLeavesNothingBehind(t *testing.T) {
+	store, _ := copyOfBackup(t)
+	reader, writer, err := os.Pipe()
+	check(t, errors.Join(err, reader.Close()))
+	cmd := must(healthy.Command(t.Context(), "get", store, "nodes", "-o", "yaml"))
+	cmd.Stdout = writer
+	check(t, errors.Join(cmd.Run(), writer.Close()))
+	checkEmpty(t, filepath.Join(healthy.Home, "tmp"))
 }
 
 func TestGetSecrets(t *testing.T) {
@@ -60,6 +73,7 @@ func TestDiff(t *testing.T) {
 	check(t, s.Put(ctx, "deleted", "old"))
 	first := backup()
 	run(t, s, 0, "diff", first, "--node", "master-0").prints("No object would change")
+	run(t, s, 1, "diff", first, "--node", "master-0", "-n", "typo").logs("neither side has")
 	for _, format := range []string{"yaml", "json"} {
 		run(t, s, 0, "get", first, "cm", "changed", "-o", format).prints("2Jold")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -135,5 +136,12 @@ func (b *Backup) compare(ctx context.Context, present objects.Side, presentUID s
 		diff, err = objects.Compare(ctx, past, present, o.DiffOptions)
 		return err
 	})
+	if err != nil || o.Namespace == "" || diff.Total() > 0 {
+		return diff, err
+	}
+	held, err := past.Find(ctx, func(id objects.ID) bool { return id == objects.ID{Type: objects.Namespaces, Name: o.Namespace} })
+	if err == nil && len(held) == 0 {
+		err = outcome.New(outcome.Failed, "neither side has a namespace named %q", o.Namespace).Hint("leave -n off to see what differs in all of them")
+	}
 	return diff, err
 }

@@ -54,7 +54,7 @@ func ParseKeyring(text []byte) (Keyring, error) {
 		}
 	}
 	if yaml.Unmarshal(text, &config) != nil {
-		return Keyring{}, errors.New("it is not a valid EncryptionConfiguration") // The parser's error could quote a key.
+		return Keyring{}, errors.New("it is not a valid EncryptionConfiguration, whose keys are in base64") // The parser's error could quote a key.
 	}
 	ring := Keyring{secrets: map[string][][]byte{}}
 	for _, resource := range config.Resources {
@@ -95,6 +95,9 @@ func (k Keyring) Opens(s Sealed) error {
 	return err
 }
 
+// ErrNoKey marks a value that the right encryption configuration would open.
+var ErrNoKey = errors.New("no key at hand opens it")
+
 // Decrypt returns a value from etcd as it was before any encryption at rest.
 func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
 	s, isSealed := ParseSealed(key, value)
@@ -106,7 +109,7 @@ func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
 	}
 	plain, err := k.open(s)
 	if err != nil {
-		return nil, fmt.Errorf("it is encrypted with %.80s, and the encryption configuration %w", s.KeyName(), err)
+		return nil, fmt.Errorf("it is encrypted with %.80s, and %w", s.KeyName(), ErrNoKey)
 	}
 	return plain, nil
 }

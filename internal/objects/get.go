@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
@@ -52,7 +52,7 @@ func (s *Snapshot) Select(ctx context.Context, known Types, q Query) (Selection,
 		missing := outcome.New(outcome.Failed, "the backup holds no %s named %q", strings.Join(names, " or "), q.Name)
 		if len(elsewhere) > 0 {
 			missing.Err = fmt.Errorf("%w in the namespace %q", missing.Err, q.Namespace)
-			return Selection{}, missing.Hint("there is one in %s; say which with -n", strings.Join(elsewhere, ", "))
+			return Selection{}, missing.Hint("try an earlier backup; or, with -n, the one in %s", strings.Join(elsewhere, ", "))
 		}
 		return Selection{}, missing.Hint("see what it holds with: etcd-restore get BACKUP %s -A; or try an earlier backup", strings.Join(names, ","))
 	}
@@ -86,7 +86,7 @@ func (s *Snapshot) Show(ctx context.Context, chosen Selection, o ShowOptions, sh
 		}
 		t := chosen.Types[slices.IndexFunc(chosen.Types, func(t Type) bool { return t.Name == entry.Type })]
 		if shown.Objects++; object.Unread != nil {
-			shown.Unread[entry.Type+": "+object.Unread.Error()]++
+			shown.Unread[[2]string{entry.Type, object.Unread.Error()}]++
 			object.markUnread(t)
 		}
 		if !o.Secrets && object.hideSecrets() {
@@ -103,7 +103,10 @@ func (s *Snapshot) Show(ctx context.Context, chosen Selection, o ShowOptions, sh
 }
 
 // Unread counts the objects that could not be read, by type and reason.
-type Unread map[string]int
+type Unread map[[2]string]int
+
+// KeyHint is the next step after kube.ErrNoKey.
+const KeyHint = "--encryption-config takes the file that the API server had when the backup was taken"
 
 // Err is nil if there are none.
 func (u Unread) Err() error {
@@ -111,13 +114,14 @@ func (u Unread) Err() error {
 		return nil
 	}
 	lines := []string{"some objects are listed without their content:"}
-	for _, reason := range slices.Sorted(maps.Keys(u)) {
-		lines = append(lines, fmt.Sprintf("%d of %s", u[reason], reason))
+	for kind, count := range u {
+		lines = append(lines, fmt.Sprintf("%s (%d): %s", kind[0], count, kind[1]))
 	}
+	slices.Sort(lines[1:])
 	text := strings.Join(lines, "\n")
 	failure := &outcome.Error{Code: outcome.Refused, Err: errors.New(text)}
-	if strings.Contains(text, "the encryption configuration") {
-		return failure.Hint("give the API server's keys with --encryption-config FILE")
+	if strings.Contains(text, kube.ErrNoKey.Error()) {
+		return failure.Hint("%s", KeyHint)
 	}
 	return failure.Hint("a restore brings them back as they are; to read them, restore onto a spare cluster")
 }

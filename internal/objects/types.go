@@ -141,7 +141,7 @@ func (types Types) resolveOne(word string) ([]Type, error) {
 	case len(named) == 1:
 		return named, nil
 	case len(inCategory) == 0:
-		return nil, outcome.New(outcome.Usage, "the backup knows no type %q", word).Hint("etcd-restore inspect lists the types that it holds")
+		return nil, outcome.New(outcome.Usage, "the backup knows no type %q", word).Hint("etcd-restore inspect lists the types that it holds; a namespace goes after -n")
 	}
 	return inCategory, nil
 }

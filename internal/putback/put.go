@@ -62,7 +62,9 @@ func retry(ctx context.Context, attempt func() error) error {
 }
 
 func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
-	if it.stored.Unread != nil {
+	if errors.Is(it.stored.Unread, kube.ErrNoKey) {
+		return fmt.Errorf("%w; %s", it.stored.Unread, objects.KeyHint)
+	} else if it.stored.Unread != nil {
 		return it.stored.Unread
 	}
 	if err := p.awaitDefinition(ctx, it); err != nil {

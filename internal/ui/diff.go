@@ -171,7 +171,11 @@ func (p *page) planObjects(d *objects.Diff) {
 	slices.SortStableFunc(namespaces, func(a, b string) int { return totals[b] - totals[a] })
 	const most = 3
 	for _, namespace := range namespaces[:min(len(namespaces), most)] {
-		p.field("", shorten(fmt.Sprintf("%s in %s: %s", number(totals[namespace]), cmp.Or(namespace, "no namespace"), strings.Join(types[namespace], ", ")), fieldWidth))
+		line := fmt.Sprintf("%s %s: %s", number(totals[namespace]), map[bool]string{true: "cluster-wide", false: "in " + namespace}[namespace == ""], strings.Join(types[namespace], ", "))
+		if cut := strings.LastIndex(line[:min(len(line), fieldWidth-3)], ", "); len(line) > fieldWidth && cut > 0 {
+			line = line[:cut] + ", ..."
+		}
+		p.field("", line)
 	}
 	if len(namespaces) > most {
 		p.field("", fmt.Sprintf("and some in %s; diff lists them all", count(int64(len(namespaces)-most), "more namespace")))

@@ -3,8 +3,10 @@ package ui
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"strings"
+	"syscall"
 	"time"
 
 	yaml "go.yaml.in/yaml/v2"
@@ -56,7 +58,18 @@ func (l *Listing) Add(t objects.Type, o *objects.Object) (err error) {
 		text = l.addRow(t, o)
 	}
 	if l.added++; err == nil {
-		_, err = io.WriteString(l.out, text)
+		err = l.write(text)
+	}
+	return err
+}
+
+// ErrReaderGone ends a listing that nobody reads any more, as after head. It is no failure.
+var ErrReaderGone = errors.New("the output is closed")
+
+func (l *Listing) write(text string) error {
+	_, err := io.WriteString(l.out, text)
+	if errors.Is(err, syscall.EPIPE) {
+		return ErrReaderGone
 	}
 	return err
 }
@@ -79,8 +92,7 @@ func (l *Listing) Close() error {
 	case l.Format == "yaml":
 		text = restOfYAML
 	}
-	_, err := io.WriteString(l.out, text)
-	return err
+	return l.write(text)
 }
 
 const (

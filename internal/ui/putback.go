@@ -11,10 +11,11 @@ import (
 
 // PutBack is a put-back's plan or result. Scripts read it as JSON, so fields are only ever added.
 type PutBack struct {
-	Backup  backup.Brief    `json:"backup"`
-	Server  string          `json:"server"`
-	DryRun  bool            `json:"dryRun"`
-	Objects putback.Results `json:"objects"`
+	Backup    backup.Brief    `json:"backup"`
+	Server    string          `json:"server"`
+	DryRun    bool            `json:"dryRun"`
+	Objects   putback.Results `json:"objects"`
+	Overwrite bool            `json:"overwrite"`
 	// Command carries out a dry run.
 	Command string `json:"command,omitempty"`
 }
@@ -75,6 +76,9 @@ func (r PutBack) Text(now time.Time) string {
 	}
 	p.line("")
 	p.line("In all: %s.", strings.Join(totals, ", "))
+	if r.Objects.Count(putback.Status.Changes) == 0 && !r.Overwrite {
+		p.line("What exists is left as it is, even if it has changed; --overwrite replaces it.")
+	}
 	if reasons, _ := group(unchecked, func(r putback.Result) (string, string) { return r.Reason, "" }); len(reasons) > 0 {
 		p.line("An unchecked object will be created. The server cannot try that first, since:")
 		for _, reason := range reasons {

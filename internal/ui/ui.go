@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -69,6 +70,9 @@ type failure struct {
 // Finish reports how the command ended, and returns its exit code.
 func (u *UI) Finish(err error) outcome.Code {
 	var f *failure
+	if errors.Is(err, ErrReaderGone) {
+		err = nil
+	}
 	if err != nil {
 		described := outcome.Of(err)
 		f = &failure{described.Error(), described.Code, append([]string{}, described.State...), append([]string{}, described.Hints...)}
@@ -92,7 +96,7 @@ func (u *UI) Finish(err error) outcome.Code {
 	switch {
 	case f != nil:
 		return f.ExitCode
-	case u.writeErr != nil:
+	case u.writeErr != nil && !errors.Is(u.writeErr, syscall.EPIPE):
 		u.Aside(fmt.Sprintf("error: the command succeeded, and its result could not be printed: %v\n", u.writeErr))
 		return outcome.Failed
 	}

@@ -62,6 +62,12 @@ linters:
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
+        history:
+          files: ["**/internal/history/**", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
         putback:
           files: ["**/internal/putback/**", "!$test"]
           deny:

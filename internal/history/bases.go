@@ -1,0 +1,81 @@
+package history
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// bases is when the lineage that is being followed needs its next base.
+type bases struct {
+	mu sync.Mutex
+	baseState
+}
+
+type baseState struct {
+	lineage *Lineage
+	member  etcd.Endpoint
+	// created is the newest one's time, or zero. since counts the bytes of log after it.
+	created time.Time
+	since   int64
+	// unbroken is a time from which the lineage has no hole, so that any later backup is a base.
+	unbroken time.Time
+}
+
+func (b *bases) with(use func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	use()
+}
+
+func (b *bases) grow(size int64) { b.with(func() { b.since += size }) }
+
+func (b *bases) newest() (created time.Time) {
+	b.with(func() { created = b.created })
+	return created
+}
+
+// keepBases takes backups beside the watch, which never waits for one.
+func (f *Follower) keepBases(ctx context.Context) {
+	for pause := time.Duration(0); ctx.Err() == nil; sleep(ctx, max(pause, f.options.MaxLag/50)) {
+		var was baseState
+		f.bases.with(func() { was = f.bases.baseState })
+		if time.Since(was.created) < f.options.BaseEvery && was.since < f.options.BaseAfter {
+			continue
+		}
+		created, err := f.nextBase(ctx, was)
+		if err != nil && ctx.Err() == nil {
+			pause = min(2*pause+time.Second, time.Minute)
+			f.report.Warn("the base backup failed, and is tried again in %s: %v", pause, err)
+			continue
+		}
+		pause = 0
+		f.bases.with(func() {
+			if f.bases.lineage == was.lineage && err == nil {
+				f.bases.created, f.bases.since = created, f.bases.since-was.since
+			}
+		})
+	}
+}
+
+// nextBase takes none if a schedule or another follower just has.
+func (f *Follower) nextBase(ctx context.Context, was baseState) (time.Time, error) {
+	stored, err := f.cluster.Bases(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	for _, b := range stored {
+		if b.EtcdClusterID == was.lineage.EtcdClusterID && !b.Suspect && b.Created.After(later(was.created, was.unbroken)) &&
+			time.Since(b.Created).Abs() < f.options.BaseEvery {
+			return b.Created, nil
+		}
+	}
+	taken, err := f.cluster.TakeBase(ctx, was.member)
+	if err == nil {
+		f.report.Note("Took the base %s, at revision %d", store.Label(taken.Location), taken.Revision)
+	}
+	return taken.Created, err
+}

@@ -1,0 +1,239 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// Options say where the log goes, and how closely it follows.
+type Options struct {
+	Store      store.Path
+	Recipients seal.Recipients
+	// MaxLag is how long a write may take to reach the store.
+	MaxLag time.Duration
+	// A new base is taken after BaseEvery, or after BaseAfter bytes of segments.
+	BaseEvery time.Duration
+	BaseAfter int64
+}
+
+// Cluster is what is followed, with its backups.
+type Cluster interface {
+	// Members looks at the cluster afresh. The best member is first, and the status is its own.
+	Members(ctx context.Context) ([]etcd.Endpoint, etcd.Status, error)
+	// Bases returns the store's backups, newest first.
+	Bases(ctx context.Context) ([]Base, error)
+	TakeBase(ctx context.Context, from etcd.Endpoint) (Base, error)
+}
+
+// Follower records a cluster's changes until it is stopped.
+type Follower struct {
+	options Options
+	cluster Cluster
+	report  progress.Reporter
+	// name keeps two followers' files apart.
+	name     string
+	members  []etcd.Endpoint
+	recorder *recorder
+	outbox   *outbox
+	bases    bases
+	breaks   atomic.Int64
+}
+
+// NewFollower does nothing until Run.
+func NewFollower(cluster Cluster, o Options, report progress.Reporter) *Follower {
+	return &Follower{options: o, cluster: cluster, report: report, name: randomName(), outbox: newOutbox()}
+}
+
+// Status is how a follower is doing.
+type Status struct {
+	// Revision is the last in the store, and Complete a time up to which the store has every write.
+	Revision int64     `json:"revision"`
+	Complete time.Time `json:"complete"`
+	// Base is the newest one's time. It is zero until the lineage has one.
+	Base    time.Time `json:"base,omitzero"`
+	Waiting int64     `json:"waitingBytes"`
+	Breaks  int64     `json:"breaks"`
+}
+
+// Status may be called at any time.
+func (f *Follower) Status() Status {
+	s := Status{Base: f.bases.newest(), Breaks: f.breaks.Load()}
+	s.Revision, s.Complete, s.Waiting = f.outbox.state()
+	return s
+}
+
+// lastWrites is how long a follower that is stopped waits for the store.
+const lastWrites = 20 * time.Second
+
+// Run fails if it cannot start. From then on it outlasts every fault, and returns when the context ends.
+func (f *Follower) Run(ctx context.Context) error {
+	w, err := f.connect(ctx)
+	if err != nil {
+		return err
+	}
+	// A store that takes no writes is better found now than by an alert.
+	if first, found := f.outbox.next(); found {
+		if err := first.path.WriteBytes(ctx, first.content); err != nil {
+			w.close()
+			return outcome.New(outcome.Failed, "write the change log: %w", err).Hint("check the store's location, and that the login may write there")
+		}
+		f.outbox.stored(first)
+	}
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSending()
+	helpers.Go(func() { f.outbox.send(sending, f.report) })
+	helpers.Go(func() { f.keepBases(ctx) })
+
+	for trouble := (outage{what: "etcd", report: f.report}); ctx.Err() == nil; {
+		if err == nil {
+			trouble.over()
+			err = f.recorder.record(ctx, w)
+			// The member that failed is tried last.
+			f.members = append(slices.DeleteFunc(f.members, func(e etcd.Endpoint) bool { return e.URL == w.member.URL }), w.member)
+		}
+		trouble.failed(ctx, err)
+		f.outbox.awaitBelow(ctx, outboxBytes)
+		w, err = f.connect(ctx)
+	}
+	if err == nil {
+		w.close()
+	}
+	flushing, cancel := context.WithTimeout(sending, lastWrites)
+	defer cancel()
+	if !f.outbox.awaitBelow(flushing, 0) {
+		return outcome.New(outcome.Failed, "the store did not take the writes after revision %d", f.Status().Revision).
+			Hint("start it again soon: it reads them from etcd, unless that has compacted them")
+	}
+	return nil
+}
+
+// connect goes on with the lineage wherever it can. Only the best of all members can start a new one:
+// a master that has lost its data serves a history of its own.
+func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
+	defer func() {
+		if err == nil {
+			f.bases.with(func() { f.bases.member = w.member })
+		}
+	}()
+	for _, member := range f.members {
+		if w, err := watchFrom(ctx, member, f.recorder.position); err == nil || ctx.Err() != nil {
+			return w, err
+		}
+	}
+	members, best, err := f.cluster.Members(ctx)
+	if err == nil && f.recorder == nil {
+		err = f.resume(ctx, best)
+	}
+	if err != nil {
+		return nil, err
+	}
+	f.members = members
+	next := &Lineage{Format: format, Cluster: best.ClusterUID}
+	if r := f.recorder; r != nil {
+		w, err := watchFrom(ctx, members[0], r.position)
+		reason, isBroken := errors.AsType[broken](err)
+		if !isBroken {
+			if err == nil && r.sealedAt.IsZero() {
+				f.report.Note("Following %s: the lineage %s goes on after revision %d", best.Name, r.lineage.ID, r.revision)
+				err = r.seal()
+			}
+			return w, err
+		}
+		next.Previous, next.Break = r.lineage.ID, reason.reason
+	}
+	if w, err = f.begin(ctx, members[0], next); err == nil {
+		f.report.Note("Following %s: the lineage %s starts after revision %d", best.Name, next.ID, next.Revision)
+	}
+	return w, err
+}
+
+// resume finds where the store's log of this cluster ends.
+func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
+	log, err := read(ctx, f.options.Store, f.report, func(l *Lineage) bool {
+		return l.EtcdClusterID == best.ClusterID || l.Cluster != "" && l.Cluster == best.ClusterUID
+	})
+	if err != nil || len(log) == 0 {
+		return err
+	}
+	stored, err := f.cluster.Bases(ctx)
+	if err != nil {
+		return err
+	}
+	l := slices.MaxFunc(log, func(a, b *Lineage) int { return a.until().Compare(b.until()) })
+	for len(l.segments) > 0 {
+		last := slices.MaxFunc(l.segments, func(a, b Segment) int { return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until)) })
+		c, err := last.read(ctx, nil)
+		if errors.As(err, new(*Damage)) {
+			f.report.Warn("%v; its revisions are recorded again, if etcd still has them", err)
+			log.Forget(last)
+			continue
+		} else if err != nil {
+			return err
+		}
+		f.recorder = f.newRecorder(l, position{l.EtcdClusterID, last.Last, c.LastMark}, last.Until)
+		f.bases.with(func() {
+			f.bases.lineage, f.bases.unbroken = l, last.Until
+			if ranges := (Log{l}).Ranges(stored); len(ranges) > 0 && ranges[len(ranges)-1].To.Revision == last.Last {
+				r := ranges[len(ranges)-1]
+				f.bases.created, f.bases.since = r.NewestBase().Created, Plan{segments: r.run.between(r.NewestBase().Revision, last.Last)}.Size()
+			}
+		})
+		l.segments = nil // A follower runs for months.
+	}
+	return nil
+}
+
+// begin starts a lineage at the newest backup if etcd still has every write since, and otherwise now.
+func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) (*watch, error) {
+	var w *watch
+	var at position
+	var base time.Time
+	// With the store out, the log still starts, and waits in memory.
+	stored, err := f.cluster.Bases(ctx)
+	if err != nil && f.recorder == nil {
+		return nil, err
+	}
+	// An earlier backup would put two histories at one time.
+	var ended time.Time
+	if f.recorder != nil {
+		ended = f.recorder.clock
+	}
+	if len(stored) > 0 && stored[0].Mark != "" && !stored[0].Suspect && stored[0].Created.After(ended) && stored[0].Created.Before(time.Now()) {
+		at, base = position{stored[0].EtcdClusterID, stored[0].Revision, stored[0].Mark}, stored[0].Created
+		w, _ = watchFrom(ctx, member, at)
+	}
+	if l.Started = base; w == nil {
+		var now probe
+		if w, now, err = dial(ctx, member); err != nil {
+			return nil, err
+		}
+		at, base, l.Started = position{now.etcdClusterID, now.revision, ""}, time.Time{}, now.time.UTC().Truncate(time.Millisecond)
+		go func() { w.end(w.stream(now.revision + 1)) }()
+	}
+	l.ID, l.EtcdClusterID, l.Revision = fmt.Sprintf("%s-%s", l.Started.Format("20060102T150405Z"), randomName()), at.etcdClusterID, at.revision
+	l.path = f.options.Store.Join(logFolder).Join(l.ID)
+	text, _ := json.MarshalIndent(l, "", "  ") // It holds only text, numbers and a time.
+	f.outbox.add(parcel{path: l.path.Join(lineageFile), content: append(text, '\n'), revision: at.revision})
+	if l.Break != "" {
+		f.breaks.Add(1)
+		f.report.Warn("the lineage %s ends, since %s", l.Previous, l.Break)
+	}
+	f.bases.with(func() { f.bases.baseState = baseState{lineage: l, member: member, created: base, unbroken: l.Started} })
+	f.recorder = f.newRecorder(l, at, l.Started)
+	return w, f.recorder.seal()
+}

@@ -1,0 +1,189 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+const (
+	logFolder   = "log"
+	lineageFile = "lineage.json"
+	hourFolder  = "20060102T15"
+)
+
+// Lineage is a stretch of one etcd's history that was followed without a break.
+type Lineage struct {
+	Format  int       `json:"format"`
+	ID      string    `json:"id"`
+	Started time.Time `json:"started"`
+	// Cluster is the kube-system namespace's UID, if there is one.
+	Cluster       string `json:"cluster,omitempty"`
+	EtcdClusterID string `json:"etcdClusterID"`
+	// Revision is the one before the first that it holds.
+	Revision int64 `json:"revision"`
+	// Break says why the Previous lineage could not go on.
+	Previous string `json:"previous,omitempty"`
+	Break    string `json:"break,omitempty"`
+
+	path store.Path
+	// segments are in order of After, Last and Until. Two followers' overlap.
+	segments []Segment
+	// drafts are what a killed follower was writing.
+	drafts []Segment
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:4]) }
+
+// until is the zero time if there is no segment.
+func (l *Lineage) until() time.Time { return run(l.segments).until() }
+
+// Log is a store's lineages, oldest first. Reading it lists the segments, and opens none.
+type Log []*Lineage
+
+// Read returns an empty log for a store that has none.
+func Read(ctx context.Context, in store.Path, report progress.Reporter) (Log, error) {
+	return read(ctx, in, report, func(*Lineage) bool { return true })
+}
+
+func read(ctx context.Context, in store.Path, report progress.Reporter, wanted func(*Lineage) bool) (log Log, err error) {
+	folders, err := list(ctx, in.Join(logFolder))
+	for _, folder := range folders {
+		if !folder.IsDir {
+			continue
+		}
+		l := &Lineage{path: in.Join(logFolder).Join(folder.Name)}
+		text, err := l.path.Join(lineageFile).ReadAll(ctx, 1<<20)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("read the change log: %w", err)
+		}
+		switch err := cmp.Or(err, json.Unmarshal(text, l)); {
+		case l.Format > format:
+			return nil, fmt.Errorf("%s: %w", l.path.Label(), ErrNewerFormat)
+		case err != nil || l.ID != folder.Name:
+			report.Warn("skipping %s, whose %s is missing, damaged or another's", l.path.Label(), lineageFile)
+		case wanted(l):
+			if err := l.listSegments(ctx); err != nil {
+				return nil, fmt.Errorf("read the change log: %w", err)
+			}
+			log = append(log, l)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the change log: %w", err)
+	}
+	slices.SortStableFunc(log, func(a, b *Lineage) int { return a.Started.Compare(b.Started) })
+	return log, nil
+}
+
+// list takes a folder that does not exist, as one that a prune has just emptied, for an empty one.
+func list(ctx context.Context, folder store.Path) ([]store.Info, error) {
+	entries, err := folder.List(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+func (l *Lineage) listSegments(ctx context.Context) error {
+	hours, err := list(ctx, l.path)
+	if err != nil {
+		return err
+	}
+	hours = slices.DeleteFunc(hours, func(hour store.Info) bool { return !hour.IsDir })
+	files := make([][]store.Info, len(hours))
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i, hour := range hours {
+		group.Go(func() (err error) {
+			files[i], err = list(ctx, l.path.Join(hour.Name))
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, hour := range hours {
+		for _, file := range files[i] {
+			name, isDraft := strings.CutSuffix(file.Name, store.PartSuffix)
+			s, isSegment := parseSegmentName(name)
+			if s.Size, s.lineage, s.path = file.Size, l.ID, l.path.Join(hour.Name).Join(file.Name); isSegment && isDraft {
+				l.drafts = append(l.drafts, s)
+			} else if isSegment {
+				l.segments = append(l.segments, s)
+			}
+		}
+	}
+	slices.SortFunc(l.segments, func(a, b Segment) int {
+		return cmp.Or(cmp.Compare(a.After, b.After), cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until))
+	})
+	return nil
+}
+
+// Forget leaves a damaged segment out of every later plan. Another follower's may stand in for it.
+func (log Log) Forget(damaged Segment) {
+	for _, l := range log {
+		l.segments = slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.path.String() == damaged.path.String() })
+	}
+}
+
+// run is some of a lineage's segments, with no revision missing among them.
+type run []Segment
+
+func (l *Lineage) runs() (runs []run) {
+	var start int
+	var last int64
+	for i, s := range l.segments {
+		if i > 0 && s.After > last {
+			runs, start = append(runs, l.segments[start:i]), i
+		}
+		last = max(last, s.Last)
+	}
+	if len(l.segments) > 0 {
+		runs = append(runs, l.segments[start:])
+	}
+	return runs
+}
+
+func (r run) last() (revision int64) {
+	for _, s := range r {
+		revision = max(revision, s.Last)
+	}
+	return revision
+}
+
+func (r run) until() (t time.Time) {
+	for _, s := range r {
+		t = later(t, s.Until)
+	}
+	return t
+}
+
+// between returns the segments that lead from one revision to another.
+func (r run) between(from, to int64) (path []Segment) {
+	for _, s := range r {
+		if s.Last > from && from < to {
+			path, from = append(path, s), s.Last
+		}
+	}
+	return path
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,128 @@
+package history
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// outboxBytes is what waits in memory while the store is out. Past it the watch waits, and etcd holds the rest until it compacts.
+const outboxBytes = 64 << 20
+
+// parcel is a file on its way to the store. With it stored, the log has every write up to a revision and a time.
+type parcel struct {
+	path     store.Path
+	content  []byte
+	revision int64
+	complete time.Time
+}
+
+// outbox stores files in order, so that a crash leaves no hole in the log.
+type outbox struct {
+	mu       sync.Mutex
+	waiting  []parcel
+	size     int64
+	revision int64
+	complete time.Time
+	// added wakes the sender.
+	added chan struct{}
+}
+
+func newOutbox() *outbox { return &outbox{added: make(chan struct{}, 1)} }
+
+func (o *outbox) add(p parcel) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.waiting, o.size = append(o.waiting, p), o.size+int64(len(p.content))
+	select {
+	case o.added <- struct{}{}:
+	default:
+	}
+}
+
+// awaitBelow returns once no more than that many bytes wait, or the context ends.
+func (o *outbox) awaitBelow(ctx context.Context, limit int64) bool {
+	for ; ; sleep(ctx, 20*time.Millisecond) {
+		if _, _, size := o.state(); size <= limit || ctx.Err() != nil {
+			return size <= limit
+		}
+	}
+}
+
+// confirm notes that nothing was written, up to a time, beyond what has been added.
+func (o *outbox) confirm(complete time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.waiting) == 0 {
+		o.complete = complete
+	}
+}
+
+func (o *outbox) state() (revision int64, complete time.Time, size int64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.revision, o.complete, o.size
+}
+
+func (o *outbox) next() (p parcel, found bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.waiting) == 0 {
+		return p, false
+	}
+	return o.waiting[0], true
+}
+
+func (o *outbox) stored(p parcel) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.waiting[0] = parcel{}
+	o.waiting, o.size, o.revision, o.complete = o.waiting[1:], o.size-int64(len(p.content)), p.revision, later(o.complete, p.complete)
+}
+
+// send never gives a file up.
+func (o *outbox) send(ctx context.Context, report progress.Reporter) {
+	trouble := outage{what: "the store", report: report}
+	for ctx.Err() == nil {
+		p, found := o.next()
+		if !found {
+			select {
+			case <-o.added:
+			case <-ctx.Done():
+			}
+		} else if err := p.path.WriteBytes(ctx, p.content); err != nil {
+			trouble.failed(ctx, err)
+		} else {
+			trouble.over()
+			o.stored(p)
+		}
+	}
+}
+
+// outage paces the attempts at something that fails, and the warnings about it.
+type outage struct {
+	what          string
+	report        progress.Reporter
+	began, warned time.Time
+}
+
+func (o *outage) failed(ctx context.Context, err error) {
+	if o.began.IsZero() {
+		o.began = time.Now()
+	}
+	if time.Since(o.warned) > time.Minute && ctx.Err() == nil {
+		o.warned = time.Now()
+		o.report.Warn("%s is out, and is tried again until it is back: %v", o.what, err)
+	}
+	sleep(ctx, min(100*time.Millisecond+time.Since(o.began)/10, 2*time.Second))
+}
+
+func (o *outage) over() {
+	if !o.began.IsZero() {
+		o.report.Note("Reached %s again after %s", o.what, time.Since(o.began).Round(100*time.Millisecond))
+	}
+	o.began, o.warned = time.Time{}, time.Time{}
+}

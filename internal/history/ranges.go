@@ -1,0 +1,110 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Base is a backup, as far as the log is concerned.
+type Base struct {
+	Location      string
+	Created       time.Time
+	EtcdClusterID string
+	Revision      int64
+	// Mark is "" if the backup has none.
+	Mark    string
+	Suspect bool
+}
+
+// Point is a moment of a lineage.
+type Point struct {
+	Time     time.Time `json:"time"`
+	Revision int64     `json:"revision"`
+}
+
+// Range is the points that can be restored from some bases and the segments after them.
+type Range struct {
+	Lineage string `json:"lineage"`
+	From    Point  `json:"from"`
+	To      Point  `json:"to"`
+	// Gap says what came between it and the range before.
+	Gap string `json:"gap,omitempty"`
+	// Suspect is true if all its bases are.
+	Suspect  bool  `json:"suspect,omitempty"`
+	Segments int   `json:"segments"`
+	Size     int64 `json:"size"`
+
+	of  *Lineage
+	run run
+	// bases are oldest first.
+	bases []Base
+}
+
+// Ranges returns them oldest first.
+func (log Log) Ranges(bases []Base) []Range {
+	ranges := []Range{}
+	for _, l := range log {
+		gap, runs := l.Break, l.runs()
+		for i, segments := range runs {
+			if i > 0 {
+				gap = missing(runs[i-1], segments)
+			}
+			if r, recoverable := l.rangeOf(segments, bases); recoverable {
+				r.Gap = gap
+				ranges = append(ranges, r)
+			}
+		}
+	}
+	return ranges
+}
+
+func missing(before, after run) string {
+	return fmt.Sprintf("the segments with the revisions from %d to %d are missing or damaged", before.last()+1, after[0].After)
+}
+
+// rangeOf takes any backup of this etcd that was made while the lineage was followed. A replay checks that by its mark.
+func (l *Lineage) rangeOf(segments run, bases []Base) (r Range, recoverable bool) {
+	r = Range{Lineage: l.ID, To: Point{segments.until(), segments.last()}, Suspect: true, of: l, run: segments}
+	for _, b := range bases {
+		if b.EtcdClusterID == l.EtcdClusterID && !b.Created.Before(l.Started) && !b.Created.After(r.To.Time) && segments[0].After <= b.Revision && b.Revision <= r.To.Revision {
+			r.bases, r.Suspect = append(r.bases, b), r.Suspect && b.Suspect
+		}
+	}
+	if len(r.bases) == 0 {
+		return r, false
+	}
+	slices.SortFunc(r.bases, func(a, b Base) int { return cmp.Or(cmp.Compare(a.Revision, b.Revision), a.Created.Compare(b.Created)) })
+	r.From = Point{r.bases[0].Created, r.bases[0].Revision}
+	// A backup is dated by its start, and may hold writes from a moment later.
+	if i := slices.IndexFunc(segments, func(s Segment) bool { return s.After < r.From.Revision && r.From.Revision <= s.Last }); i >= 0 {
+		r.From.Time = later(r.From.Time, segments[i].Until)
+	}
+	for _, s := range segments {
+		if s.Last >= r.From.Revision {
+			r.Segments, r.Size = r.Segments+1, r.Size+s.Size
+		}
+	}
+	return r, true
+}
+
+// baseFor returns the newest base at or before a revision. A suspect one serves only if there is no other.
+func (r Range) baseFor(revision int64) Base {
+	chosen := r.bases[0]
+	for _, b := range r.bases {
+		if b.Revision <= revision && (!b.Suspect || chosen.Suspect) {
+			chosen = b
+		}
+	}
+	return chosen
+}
+
+// NewestBase is the one that the range's end is replayed from.
+func (r Range) NewestBase() Base { return r.baseFor(r.To.Revision) }
+
+// Time is a moment as the commands print it, and take it again.
+func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// FirstTime is rounded up, so that it is in the range when it is typed again.
+func (r Range) FirstTime() string { return Time(r.From.Time.Add(time.Millisecond - 1)) }

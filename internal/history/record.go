@@ -1,0 +1,169 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	segmentBytes = 4 << 20
+	// An idle log gets a segment after this many times the allowed lag.
+	idleLags = 12
+)
+
+// recorder turns a lineage's revisions into segments. It outlives each watch.
+type recorder struct {
+	*Follower
+	lineage *Lineage
+	position
+	// complete is a time before which nothing was written beyond the position.
+	complete time.Time
+	// clock never goes back, and is later for each revision than for the segment before.
+	clock time.Time
+
+	// The rest is the open segment.
+	open     header
+	records  []byte
+	opened   time.Time
+	sealedAt time.Time
+	lookups  *errgroup.Group
+	mu       sync.Mutex
+}
+
+func (f *Follower) newRecorder(l *Lineage, at position, complete time.Time) *recorder {
+	r := &recorder{Follower: f, lineage: l, position: at, complete: complete, clock: complete}
+	r.reopen()
+	return r
+}
+
+func (r *recorder) reopen() {
+	r.open = header{Lineage: r.lineage.ID, After: r.revision, AfterMark: r.mark, Leases: map[int64]int64{}}
+	r.records, r.lookups = nil, new(errgroup.Group)
+	r.lookups.SetLimit(32)
+}
+
+// record runs until the watch ends, and then seals what it has.
+func (r *recorder) record(ctx context.Context, w *watch) error {
+	defer w.close()
+	err := r.receive(ctx, w)
+	if len(r.records) > 0 || r.complete.After(r.sealedAt) {
+		if err := r.seal(); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (r *recorder) receive(ctx context.Context, w *watch) error {
+	if w.first != nil {
+		if err := r.add(w, *w.first); err != nil {
+			return err
+		}
+	}
+	lag := r.options.MaxLag
+	probes, ticker := w.probeEvery(lag/5), time.NewTicker(lag/50)
+	defer ticker.Stop()
+	// awaited is the oldest probe that the watch has not caught up with.
+	var awaited *probe
+	for progressed := time.Now(); ; {
+		select {
+		case o := <-w.revisions:
+			if err := r.add(w, o); err != nil {
+				return err
+			}
+			progressed = time.Now()
+		case p := <-probes:
+			if p.etcdClusterID != r.etcdClusterID {
+				return broken{"the member is of another cluster now"}
+			} else if awaited == nil {
+				awaited, progressed = &p, time.Now()
+			}
+		case <-ticker.C:
+			if awaited != nil && time.Since(progressed) > stallTimeout {
+				return fmt.Errorf("etcd at %s: its watch is behind, and sent nothing for %s", w.member.URL, stallTimeout)
+			}
+		case <-w.ctx.Done():
+			return context.Cause(w.ctx)
+		}
+		if awaited != nil && awaited.revision <= r.revision {
+			if r.complete, awaited = later(r.complete, awaited.time), nil; len(r.records) == 0 {
+				r.outbox.confirm(r.complete)
+			}
+		}
+		if r.due() {
+			if err := r.seal(); err != nil {
+				return err
+			}
+			r.outbox.awaitBelow(ctx, outboxBytes)
+			progressed = time.Now() // The store may have held it up.
+		}
+	}
+}
+
+// due leaves two fifths of the allowed lag for the upload.
+func (r *recorder) due() bool {
+	if len(r.records) > 0 {
+		return len(r.records) >= segmentBytes || time.Since(r.opened) >= r.options.MaxLag*3/5
+	}
+	// A backup counts as a base once the log has gone past its time.
+	newBase := r.bases.newest()
+	return r.complete.Sub(r.sealedAt) >= idleLags*r.options.MaxLag || r.complete.After(newBase) && !r.sealedAt.After(newBase)
+}
+
+func (r *recorder) add(w *watch, o observed) error {
+	if o.Number != r.revision+1 {
+		return broken{fmt.Sprintf("the cluster went from revision %d to %d, as after a restore", r.revision, o.Number)}
+	}
+	now := time.Now()
+	if len(r.records) == 0 {
+		r.opened = now
+	}
+	r.clock = later(now, r.clock.Add(time.Microsecond)).Truncate(time.Microsecond)
+	o.Seen, o.Doubt = r.clock, max(0, r.clock.Sub(r.complete))
+	r.records, r.revision, r.mark = o.appendTo(r.records), o.Number, o.mark()
+	for _, id := range o.leases {
+		r.lookUp(w, id)
+	}
+	return nil
+}
+
+// lookUp asks at once, since a lease may not last until the segment is sealed.
+func (r *recorder) lookUp(w *watch, id int64) {
+	r.mu.Lock()
+	_, asked := r.open.Leases[id]
+	if !asked {
+		r.open.Leases[id] = leaseUnknown
+	}
+	r.mu.Unlock()
+	if asked {
+		return
+	}
+	r.lookups.Go(func() error {
+		ttl := w.leaseTTL(id)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.open.Leases[id] = ttl
+		return nil
+	})
+}
+
+func (r *recorder) seal() error {
+	_ = r.lookups.Wait() // They cannot fail.
+	r.clock = later(r.clock, r.complete).Truncate(time.Microsecond)
+	r.open.Last, r.open.LastMark, r.open.Until = r.revision, r.mark, r.clock.UTC()
+	content, err := pack(r.open, r.records, r.options.Recipients)
+	if err != nil {
+		return err
+	}
+	name := Segment{After: r.open.After, Last: r.revision, Until: r.clock}.name(r.name)
+	path := r.lineage.path.Join(r.open.Until.Format(hourFolder)).Join(name)
+	r.bases.grow(int64(len(content)))
+	r.sealedAt = later(r.clock, r.complete)
+	r.reopen()
+	r.outbox.add(parcel{path: path, content: content, revision: r.revision, complete: r.complete})
+	return nil
+}

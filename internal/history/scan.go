@@ -1,0 +1,104 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+)
+
+// Scan visits each revision that was seen since a time, once for each history, and each damaged segment.
+func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identities, visit func(lineage string, r Revision) error, damaged func(error)) error {
+	var previous *Lineage
+	var done int64
+	for _, l := range log {
+		// Two followers that began at once have a lineage each, of one history.
+		if previous == nil || previous.EtcdClusterID != l.EtcdClusterID || l.Started.After(previous.until()) {
+			done = 0
+		}
+		previous = l
+		recent := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.Until.Before(since) || s.After == s.Last })
+		err := readEach(ctx, recent, identities, func(c contents, err error) error {
+			if errors.As(err, new(*Damage)) {
+				damaged(err)
+				return nil
+			} else if c.sealed {
+				return seal.ErrNoKey
+			}
+			for _, r := range c.revisions {
+				if err == nil && r.Number > done && !r.Seen.Before(since) {
+					done, err = r.Number, visit(l.ID, r)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Check is what came of reading a whole log.
+type Check struct {
+	Segments int `json:"segments"`
+	// Sealed counts the encrypted ones whose records were not read, for want of a key.
+	Sealed int      `json:"sealed"`
+	Faults []string `json:"faults"`
+	// Ranges leave out what is damaged.
+	Ranges []Range `json:"ranges"`
+}
+
+// Verify reads every segment, and checks that each goes on from the one before it, and that the bases lie on the way.
+func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identities) (Check, error) {
+	check := Check{Faults: []string{}}
+	var foreign []Base
+	for _, l := range log {
+		runs := l.runs()
+		for i := 1; i < len(runs); i++ {
+			check.Faults = append(check.Faults, fmt.Sprintf("in the lineage %s, %s", l.ID, missing(runs[i-1], runs[i])))
+		}
+		var expected []Base
+		for _, r := range (Log{l}).Ranges(bases) {
+			expected = append(expected, r.bases...)
+		}
+		var reached int64
+		var mark string
+		err := readEach(ctx, l.segments, identities, func(c contents, err error) error {
+			differs := func(revision int64, want string) bool {
+				return c.Segment.After <= revision && revision <= c.Segment.Last && want != "" && c.markAt(revision) != "" && c.markAt(revision) != want
+			}
+			if err == nil && differs(reached, mark) {
+				err = &Damage{c.Segment, errNotNext}
+			}
+			check.Segments++
+			if damage, isDamage := errors.AsType[*Damage](err); isDamage {
+				check.Faults = append(check.Faults, damage.Error())
+				log.Forget(damage.Segment)
+				return nil
+			} else if err != nil {
+				return err
+			}
+			for _, b := range expected {
+				if differs(b.Revision, b.Mark) && !slices.Contains(foreign, b) {
+					foreign, check.Faults = append(foreign, b), append(check.Faults, fmt.Sprintf("%s is of another history: %v", b.Location, ErrOtherHistory))
+				}
+			}
+			if c.sealed {
+				check.Sealed++
+			}
+			if c.Segment.Last > reached {
+				reached, mark = c.Segment.Last, c.LastMark
+			}
+			return nil
+		})
+		if err != nil {
+			return check, err
+		}
+	}
+	check.Ranges = log.Ranges(slices.DeleteFunc(slices.Clone(bases), func(b Base) bool { return slices.Contains(foreign, b) }))
+	return check, nil
+}

@@ -1,0 +1,212 @@
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+const (
+	format = 1
+	// maxSegment is etcd's own limit on a message, and so on a transaction that it can send.
+	maxSegment = 2 << 30
+)
+
+// Segment is a file with the revisions above After, up to Last. If the two are equal, it only shows that nothing was written.
+type Segment struct {
+	After, Last int64
+	// Until is when the next revision had not been seen yet.
+	Until time.Time
+	Size  int64
+
+	lineage string
+	path    store.Path
+}
+
+const segmentName = "%d-%d-%d-%s"
+
+func (s Segment) name(writer string) string {
+	return fmt.Sprintf(segmentName, s.After, s.Last, s.Until.UnixMicro(), writer+".seg")
+}
+
+func parseSegmentName(name string) (s Segment, ok bool) {
+	var until int64
+	var writer string
+	_, err := fmt.Sscanf(name, segmentName, &s.After, &s.Last, &until, &writer)
+	s.Until = time.UnixMicro(until).UTC()
+	return s, err == nil && len(writer) > 4 && s.name(writer[:len(writer)-4]) == name && 0 < s.After && s.After <= s.Last
+}
+
+// header is a segment's first line. docs/formats.md documents each field.
+type header struct {
+	Format    int       `json:"format"`
+	Lineage   string    `json:"lineage"`
+	After     int64     `json:"after"`
+	AfterMark string    `json:"afterMark,omitempty"`
+	Last      int64     `json:"last"`
+	LastMark  string    `json:"lastMark,omitempty"`
+	Until     time.Time `json:"until"`
+	Encrypted bool      `json:"encrypted,omitempty"`
+	// Leases has the TTL in seconds of each lease that a write names.
+	Leases map[int64]int64 `json:"leases,omitempty"`
+}
+
+var (
+	compressor   = sync.OnceValues(func() (*zstd.Encoder, error) { return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) })
+	decompressor = sync.OnceValues(func() (*zstd.Decoder, error) { return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSegment)) })
+)
+
+// pack returns the header's line, the compressed and encrypted records, and the SHA-256 of both.
+func pack(h header, records []byte, recipients seal.Recipients) ([]byte, error) {
+	var file bytes.Buffer
+	h.Format, h.Encrypted = format, len(recipients.Names) > 0 && len(records) > 0
+	if err := json.NewEncoder(&file).Encode(h); err != nil {
+		return nil, err
+	}
+	if len(records) > 0 {
+		encoder, err := compressor()
+		if err != nil {
+			return nil, err
+		}
+		sealed, err := recipients.Encrypt(&file)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := sealed.Write(encoder.EncodeAll(records, nil)); cmp.Or(err, sealed.Close()) != nil {
+			return nil, cmp.Or(err, errors.New("the segment could not be encrypted"))
+		}
+	}
+	sum := sha256.Sum256(file.Bytes())
+	return append(file.Bytes(), sum[:]...), nil
+}
+
+// Damage is a segment that is missing or cannot be trusted.
+type Damage struct {
+	Segment
+	Err error
+}
+
+func (d *Damage) Error() string { return fmt.Sprintf("%s is damaged: %v", d.path.Label(), d.Err) }
+
+// ErrNewerFormat marks a file that is no damage, and that this version must not go past.
+var ErrNewerFormat = errors.New("it is from a newer etcd-restore; use that version")
+
+// contents is a segment that has been read.
+type contents struct {
+	Segment
+	header
+	revisions []Revision
+	// sealed is true if the records were not read, for want of a key.
+	sealed bool
+}
+
+// read returns a *Damage for a fault in the file itself.
+func (s Segment) read(ctx context.Context, identities seal.Identities) (contents, error) {
+	file, err := s.path.ReadAll(ctx, maxSegment)
+	if errors.Is(err, fs.ErrNotExist) {
+		return contents{}, &Damage{s, errors.New("it is gone")}
+	} else if err != nil {
+		return contents{}, err
+	}
+	c, err := s.unpack(file, identities)
+	if errors.Is(err, seal.ErrWrongKey) || errors.Is(err, ErrNewerFormat) {
+		return c, fmt.Errorf("%s: %w", s.path.Label(), err)
+	} else if err != nil {
+		return c, &Damage{s, err}
+	}
+	return c, nil
+}
+
+func (s Segment) unpack(file []byte, identities seal.Identities) (c contents, err error) {
+	body := file[:max(0, len(file)-sha256.Size)]
+	if sum := sha256.Sum256(body); !bytes.Equal(sum[:], file[len(body):]) {
+		return c, errors.New("its checksum is wrong")
+	}
+	line, payload, _ := bytes.Cut(body, []byte("\n"))
+	h := &c.header
+	switch err := json.Unmarshal(line, h); {
+	case h.Format > format:
+		return c, ErrNewerFormat
+	case err != nil || h.Format < format:
+		return c, errors.New("it has no header")
+	case h.Lineage != s.lineage || h.After != s.After || h.Last != s.Last || !h.Until.Equal(s.Until):
+		return c, errors.New("its header does not fit its name, so it was moved here or renamed")
+	}
+	if c.Segment, c.sealed = s, h.Encrypted && len(identities) == 0; c.sealed {
+		return c, nil
+	}
+	if h.Encrypted {
+		if payload, err = io.ReadAll(identities.Decrypt(bytes.NewReader(payload))); err != nil {
+			return c, err
+		}
+	}
+	decoder, err := decompressor()
+	if err == nil {
+		payload, err = decoder.DecodeAll(payload, nil)
+	}
+	if err == nil {
+		c.revisions, err = parseRevisions(payload)
+	}
+	if err != nil {
+		return c, err
+	}
+	for i, r := range c.revisions {
+		if r.Number != s.After+1+int64(i) {
+			return c, errRecords
+		}
+	}
+	if int64(len(c.revisions)) != s.Last-s.After {
+		return c, errRecords
+	}
+	return c, nil
+}
+
+// Reading ahead hides a bucket's latency. Only small segments go many at a time, which bounds the memory.
+const (
+	aheadFiles = 32
+	aheadBytes = 4 << 20
+)
+
+// readEach visits segments in order. A fault in one is handed to visit, which may go on.
+func readEach(ctx context.Context, segments []Segment, identities seal.Identities, visit func(contents, error) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type result struct {
+		contents
+		err error
+	}
+	var ahead []chan result
+	var size int64
+	for i, s := range segments {
+		for next := i + len(ahead); next < len(segments) && (len(ahead) < 2 || len(ahead) < aheadFiles && size < aheadBytes); next++ {
+			done := make(chan result, 1)
+			ahead, size = append(ahead, done), size+max(segments[next].Size, segments[next].plainGuess())
+			go func() {
+				c, err := segments[next].read(ctx, identities)
+				done <- result{c, err}
+			}()
+		}
+		r := <-ahead[0]
+		ahead, size = ahead[1:], size-max(s.Size, s.plainGuess())
+		if err := cmp.Or(context.Cause(ctx), visit(r.contents, r.err)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plainGuess counts a segment that compresses unusually well by its revisions.
+func (s Segment) plainGuess() int64 { return (s.Last - s.After) << 8 }

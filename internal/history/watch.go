@@ -1,0 +1,231 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+)
+
+// position is how far a lineage has been followed.
+type position struct {
+	etcdClusterID string
+	revision      int64
+	mark          string
+}
+
+// broken says why a member's history does not go on from a position.
+type broken struct{ reason string }
+
+func (b broken) Error() string { return b.reason }
+
+// observed is a revision from the watch, with the leases that it names.
+type observed struct {
+	Revision
+	leases []int64
+}
+
+// probe is the cluster's revision, which it had not gone past at a time.
+type probe struct {
+	etcdClusterID string
+	revision      int64
+	time          time.Time
+}
+
+// watch is one unbroken stream from one member. The client library's own would reconnect
+// by itself, and so could go on in another history.
+type watch struct {
+	member    etcd.Endpoint
+	client    *clientv3.Client
+	ctx       context.Context
+	end       context.CancelCauseFunc
+	revisions chan observed
+	// first is a revision that has been received, and not yet recorded.
+	first *observed
+}
+
+const (
+	// probeTimeout outlasts an election, and leaves time to turn to another member.
+	probeTimeout = 3 * time.Second
+	// stallTimeout is how long a watch that is behind may send nothing.
+	stallTimeout = 30 * time.Second
+)
+
+func dial(ctx context.Context, member etcd.Endpoint) (*watch, probe, error) {
+	client, err := member.Connect(ctx)
+	if err != nil {
+		return nil, probe{}, err
+	}
+	w := &watch{member: member, client: client, revisions: make(chan observed)}
+	w.ctx, w.end = context.WithCancelCause(clientv3.WithRequireLeader(ctx))
+	now, err := w.probe()
+	if err != nil {
+		w.close()
+	}
+	return w, now, err
+}
+
+func (w *watch) close() {
+	w.end(nil)
+	_ = w.client.Close()
+}
+
+// probe reads through the quorum, so a member that is cut off cannot pass for an idle one.
+func (w *watch) probe() (probe, error) {
+	ctx, cancel := context.WithTimeout(w.ctx, probeTimeout)
+	defer cancel()
+	asked := time.Now()
+	answer, err := w.client.Get(ctx, "\x00", clientv3.WithCountOnly())
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("it did not answer within %s", probeTimeout)
+	}
+	if err != nil {
+		return probe{}, fmt.Errorf("etcd at %s: %w", w.member.URL, err)
+	}
+	return probe{strconv.FormatUint(answer.Header.GetClusterId(), 16), answer.Header.GetRevision(), asked}, nil
+}
+
+// watchFrom proves that a member has the history up to a position, by reading that revision again.
+func watchFrom(ctx context.Context, member etcd.Endpoint, from position) (*watch, error) {
+	w, now, err := dial(ctx, member)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.prove(from, now); err != nil {
+		w.close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *watch) prove(from position, now probe) error {
+	switch {
+	case now.etcdClusterID != from.etcdClusterID:
+		return broken{"the cluster was restored, or made anew"}
+	case now.revision < from.revision:
+		return broken{fmt.Sprintf("the cluster went back from revision %d to %d", from.revision, now.revision)}
+	case from.mark == "":
+		go func() { w.end(w.stream(from.revision + 1)) }()
+		// Whatever comes first shows that etcd has not compacted it.
+		if now.revision == from.revision {
+			return nil
+		}
+	default:
+		go func() { w.end(w.stream(from.revision)) }()
+	}
+	select {
+	case first := <-w.revisions:
+		if from.mark == "" {
+			w.first = &first
+		} else if first.Number != from.revision || first.mark() != from.mark {
+			return broken{fmt.Sprintf("the cluster has another write at revision %d than the log, as after a restore", from.revision)}
+		}
+		return nil
+	case <-w.ctx.Done():
+		return context.Cause(w.ctx)
+	case <-time.After(stallTimeout):
+		if now.revision == from.revision {
+			return broken{fmt.Sprintf("etcd has compacted revision %d", from.revision)}
+		}
+		return fmt.Errorf("etcd at %s: its watch sent nothing for %s", w.member.URL, stallTimeout)
+	}
+}
+
+// stream sends whole revisions. Fragments keep a large batch from arriving as one message.
+func (w *watch) stream(start int64) error {
+	stream, err := pb.NewWatchClient(w.client.ActiveConnection()).Watch(w.ctx, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if err == nil {
+		everything := []byte{0}
+		err = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{
+			CreateRequest: &pb.WatchCreateRequest{Key: everything, RangeEnd: everything, StartRevision: start, Fragment: true},
+		}})
+	}
+	var current observed
+	send := func() {
+		if len(current.Writes) > 0 {
+			select {
+			case w.revisions <- current:
+			case <-w.ctx.Done():
+			}
+		}
+		current = observed{}
+	}
+	for err == nil {
+		var response *pb.WatchResponse
+		switch response, err = stream.Recv(); {
+		case err != nil:
+			continue
+		case response.CompactRevision > 0:
+			return broken{fmt.Sprintf("etcd had compacted the revisions from %d to %d before they were recorded", start, response.CompactRevision)}
+		case response.Canceled:
+			err = fmt.Errorf("it ended the watch: %s", response.CancelReason)
+		}
+		for _, event := range response.Events {
+			if event.Kv.GetModRevision() != current.Number {
+				send()
+			}
+			write, err := newWrite(event.Type == mvccpb.Event_DELETE, event.Kv)
+			if err != nil {
+				return err
+			}
+			current.Number, current.Writes = event.Kv.GetModRevision(), append(current.Writes, write)
+			if lease := event.Kv.GetLease(); lease != 0 {
+				current.leases = append(current.leases, lease)
+			}
+		}
+		if !response.Fragment {
+			send()
+		}
+	}
+	return fmt.Errorf("etcd at %s: %w", w.member.URL, err)
+}
+
+// probeEvery ends the watch at the first probe that fails.
+func (w *watch) probeEvery(interval time.Duration) <-chan probe {
+	probes := make(chan probe)
+	go func() {
+		for w.ctx.Err() == nil {
+			p, err := w.probe()
+			if err != nil {
+				w.end(err)
+				return
+			}
+			select {
+			case probes <- p:
+			case <-w.ctx.Done():
+			}
+			sleep(w.ctx, interval)
+		}
+	}()
+	return probes
+}
+
+// leaseTTL returns what the lease was granted with, or else leaseEnded or leaseUnknown.
+func (w *watch) leaseTTL(id int64) int64 {
+	ctx, cancel := context.WithTimeout(w.ctx, probeTimeout)
+	defer cancel()
+	answer, err := w.client.TimeToLive(ctx, clientv3.LeaseID(id))
+	switch {
+	case err != nil:
+		return leaseUnknown
+	case answer.GrantedTTL <= 0:
+		return leaseEnded
+	}
+	return answer.GrantedTTL
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

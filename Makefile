@@ -16,7 +16,7 @@ export CGO_ENABLED := 0
 TAGS := disable_grpc_modules
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory bench-objects soak soak-crash soak-slow soak-shapes soak-faults lint
+.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory bench-objects bench-replay soak soak-oracle soak-crash soak-slow soak-shapes soak-faults lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -53,19 +53,25 @@ lab-up:
 lab-down:
 	$(LAB_SCRIPT) down
 
-bench:
+bench: bench-replay
 	$(LAB_TEST) -timeout 30m -run '^$$' -bench 'Outage|Doctor' -benchtime 1x
 
 bench-memory:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 60m -run '^$$' -bench BackupMemory -benchtime 1x ./integration/stores
 
+bench-replay:
+	GOGC= go test -vet=off -v -timeout 30m -run '^$$' -bench Replay -benchtime 1x ./integration/changelog
+
 bench-objects:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores
 
-soak: soak-crash soak-slow soak-shapes soak-faults
+soak: soak-crash soak-oracle soak-slow soak-shapes soak-faults
 
 soak-crash:
 	$(CRASH_TEST) -every-point
+
+soak-oracle:
+	go test -vet=off -count=1 -timeout 60m ./integration/changelog -run TestReplayAgreesWithEtcd -rounds 100 -seed $(SEED)
 
 soak-slow:
 	$(LAB_TEST) -timeout 120m -slow

@@ -11,6 +11,13 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
+var takeOptions = []option{
+	{name: "recipient", kind: repeated, usage: "encrypt to an age or SSH public `KEY`, or to those in a file"},
+	{name: "drill", kind: toggle, usage: "start etcd on the backup, and read the stored files back, before pruning"},
+	{name: "stall-timeout", usage: "give up on a snapshot if etcd sends nothing for `TIME`", standard: "30s", check: isDuration},
+	storeTimeoutOption, waiveOption, dryRunOption,
+}
+
 func backupCommand() command {
 	return command{
 		name: "backup", summary: "take a backup, and print where it is",
@@ -24,11 +31,7 @@ func backupCommand() command {
 		},
 		options: slices.Concat([]option{
 			{name: "to", kind: repeated, usage: "put the backup in a folder of its own under `STORE`; repeat it for a second copy"},
-			{name: "recipient", kind: repeated, usage: "encrypt to an age or SSH public `KEY`, or to those in a file"},
-			{name: "drill", kind: toggle, usage: "start etcd on the backup, and read the stored files back, before pruning"},
-			{name: "stall-timeout", usage: "give up if etcd sends nothing for `TIME`", standard: "30s", check: isDuration},
-			storeTimeoutOption, waiveOption, dryRunOption,
-		}, keepOptions, metricsOptions, accessOptions, endpointOptions),
+		}, takeOptions, keepOptions, metricsOptions, accessOptions, endpointOptions),
 		run: withMetrics(runBackup),
 	}
 }
@@ -55,6 +58,16 @@ func (in *invocation) takeOptions(ctx context.Context) (o backup.TakeOptions, er
 	return o, err
 }
 
+func planBackup(ctx context.Context, in *invocation, o backup.TakeOptions) error {
+	prepared, err := backup.Prepare(ctx, o, in.out)
+	if err != nil {
+		return err
+	}
+	defer prepared.Close()
+	in.out.Result(prepared, ui.BackupPlan(prepared))
+	return prepared.Unreachable()
+}
+
 func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err error) {
 	began := time.Now()
 	defer func() {
@@ -64,15 +77,14 @@ func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err 
 	if err != nil {
 		return err
 	}
+	if in.on("dry-run") {
+		return planBackup(ctx, in, o)
+	}
 	prepared, err := backup.Prepare(ctx, o, in.out)
 	if err != nil {
 		return err
 	}
 	defer prepared.Close()
-	if in.on("dry-run") {
-		in.out.Result(prepared, ui.BackupPlan(prepared))
-		return prepared.Unreachable()
-	}
 	taken, err := prepared.Take(ctx)
 	// It must not pass for the drill command, which alone shows that a key opens the backups.
 	if taken.Drill != nil {

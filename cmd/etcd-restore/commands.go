@@ -28,7 +28,7 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		backupCommand(), restoreCommand(),
+		backupCommand(), restoreCommand(), followCommand(), historyCommand(),
 		doctorCommand(), replaceMemberCommand(), recoverQuorumCommand(),
 		getCommand(), diffCommand(), putBackCommand(),
 		listCommand(), inspectCommand(), verifyCommand(), extractCommand(), drillCommand(), pruneCommand(), acceptCommand(),
@@ -41,6 +41,7 @@ const purpose = "back up a Kubernetes control plane, and bring it back"
 const overview = `STORE is a folder, or a URL of s3://, gs:// or azblob://. BACKUP is one backup in it, an etcd
 snapshot file (also compressed or archived, or - for standard input), or a STORE, which means
 its newest backup that is not suspect.
+With --at or --revision, it is a point in the STORE's change log.
 
 Every flag can also come from a variable, such as ETCD_RESTORE_SSH_USER, or from --config.
 

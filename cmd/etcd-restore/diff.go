@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -16,7 +17,7 @@ func diffCommand() command {
 	return command{
 		name: "diff", summary: "show what restoring a backup would change", argument: "BACKUP [BACKUP]",
 		help: "Counts the objects that would vanish, return and be reverted, by namespace and type. It reads the live cluster's\n" +
-			"etcd, which needs no quorum and no API. A second BACKUP takes the live cluster's place. It exits 0 whatever differs.",
+			"etcd, which needs no quorum and no API. A second BACKUP takes the live cluster's place; --at is for the first.\nIt exits 0 whatever differs.",
 		examples: []string{
 			"diff ./backups --node master-0",
 			"diff ./backups --node master-0 -n shop --fields",
@@ -90,6 +91,6 @@ func (in *invocation) compareTwo(ctx context.Context, o backup.CompareOptions) (
 		return c, err
 	}
 	second := first
-	second.Location = in.more[0]
+	second.Location, second.At = in.more[0], history.Target{}
 	return backup.CompareTwo(ctx, first, second, o, in.out)
 }

@@ -3,6 +3,9 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 )
 
 func TestPrecedence(t *testing.T) {
@@ -61,8 +64,12 @@ func TestAWrongValueNamesItsSource(t *testing.T) {
 func TestADryRunsCommandNamesTheBackupAndStillAsks(t *testing.T) {
 	isolate(t)
 	in := mustParse(t, "restore store --dry-run --yes -o json --node a --node b --no-kubelet-restart")
-	got := in.sameCommand("my store/1")
+	got := in.sameCommand(&backup.Brief{Location: "my store/1"})
 	if want := "etcd-restore restore 'my store/1' --node a,b --no-kubelet-restart"; got != want {
+		t.Errorf("got %s; want %s", got, want)
+	}
+	got = mustParse(t, "put-back store cm a --at latest --dry-run").sameCommand(&backup.Brief{Location: "store/1", Revision: 7, Replayed: &history.Replayed{}})
+	if want := "etcd-restore put-back store/1 cm a --revision 7"; got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}
 }

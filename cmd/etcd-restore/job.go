@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
@@ -39,11 +41,7 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		defer job.Close()
 		if in.on("dry-run") {
 			if !job.Preview.Refused && !job.Idle() {
-				argument := in.argument
-				if job.Preview.Backup != nil {
-					argument = job.Preview.Backup.Location
-				}
-				job.Preview.Command = in.sameCommand(argument)
+				job.Preview.Command = in.sameCommand(job.Preview.Backup)
 			}
 			in.out.Result(jobDocument{Preview: job.Preview, DryRun: true}, ui.Plan(job.Preview, time.Now()))
 			return job.Refusal()
@@ -107,9 +105,12 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 	}, err
 }
 
-// sameCommand takes for its first argument the backup that a dry run chose, since a store may gain a newer one.
-func (in *invocation) sameCommand(argument string) string {
-	words := []string{"etcd-restore", in.command.name}
+// sameCommand names the backup and the revision that a dry run chose, if any, since a store and the clock move on.
+func (in *invocation) sameCommand(chosen *backup.Brief) string {
+	words, argument := []string{"etcd-restore", in.command.name}, in.argument
+	if chosen != nil {
+		argument = chosen.Location
+	}
 	if strings.HasPrefix(argument, "-") && argument != "-" {
 		argument = "./" + argument
 	}
@@ -119,6 +120,9 @@ func (in *invocation) sameCommand(argument string) string {
 	for _, more := range in.more {
 		words = append(words, nodes.Quote(more))
 	}
-	words = append(words, in.retype(in.command.allOptions(), "dry-run", "yes", "output"))
+	if chosen != nil && chosen.Replayed != nil {
+		words = append(words, "--revision", strconv.FormatInt(chosen.Revision, 10))
+	}
+	words = append(words, in.retype(in.command.allOptions(), "dry-run", "yes", "output", "at", "revision"))
 	return strings.TrimSpace(strings.Join(words, " "))
 }

@@ -15,23 +15,22 @@ import (
 )
 
 var (
-	namespaceOption = option{name: "namespace", aliases: []string{"n"}, usage: "only objects in `NAMESPACE`"}
-	queryOptions    = []option{
-		namespaceOption,
-		{name: "all-namespaces", aliases: []string{"A"}, kind: toggle, usage: "objects in every namespace"},
+	namespaceOption     = option{name: "namespace", aliases: []string{"n"}, usage: "only objects in `NAMESPACE`"}
+	allNamespacesOption = option{name: "all-namespaces", aliases: []string{"A"}, kind: toggle, usage: "objects in every namespace"}
+	queryOptions        = []option{
+		namespaceOption, allNamespacesOption,
 		{name: "selector", aliases: []string{"l"}, usage: "only objects whose labels match `SELECTOR`, such as app=web", check: func(value string) error {
 			_, err := labels.Parse(value)
 			return err
 		}},
 	}
-	showSecretsOption = option{name: "show-secrets", kind: toggle, usage: "print the values of Secrets"}
-	objectOptions     = slices.Concat([]option{
-		{name: "encryption-config", usage: "also decrypt with the keys in an API server's encryption configuration `FILE`"},
-	}, openOptions)
+	showSecretsOption      = option{name: "show-secrets", kind: toggle, usage: "print the values of Secrets"}
+	encryptionConfigOption = option{name: "encryption-config", usage: "also decrypt with the keys in an API server's encryption configuration `FILE`"}
+	objectOptions          = append([]option{encryptionConfigOption}, openOptions...)
 )
 
 func readsObjects(command string) bool {
-	return command == "get" || command == "diff" || command == "put-back"
+	return command == "get" || command == "diff" || command == "put-back" || command == "history"
 }
 
 // query reads TYPE [NAME] or TYPE/NAME, and the flags that narrow them.

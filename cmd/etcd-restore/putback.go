@@ -117,7 +117,7 @@ func runPutBack(ctx context.Context, in *invocation) error {
 		}
 		if in.on("dry-run") || report.Objects.Count(putback.Status.Changes) == 0 {
 			if report.DryRun = in.on("dry-run"); report.DryRun && report.Objects.Count(putback.Status.Changes) > 0 {
-				report.Command = in.sameCommand(b.Location)
+				report.Command = in.sameCommand(&report.Backup)
 			}
 			in.out.Result(report, report.Text(time.Now()))
 			return report.Objects.Err()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
@@ -32,7 +33,7 @@ var (
 		{name: "identity", aliases: []string{"i"}, kind: repeated, usage: "decrypt with the age or SSH private key in `FILE`"},
 		clusterOption, storeTimeoutOption,
 	}
-	openOptions = append([]option{waiveOption}, readOptions...)
+	openOptions = slices.Concat([]option{waiveOption}, readOptions, pointOptions)
 )
 
 func (in *invocation) storeOptions() store.Options {
@@ -50,10 +51,11 @@ func (in *invocation) openOptions(ctx context.Context) (backup.OpenOptions, erro
 	if err != nil {
 		return backup.OpenOptions{}, in.misuse("--identity: %w", err)
 	}
+	at, err := in.target()
 	return backup.OpenOptions{
-		Location: in.argument, Stdin: in.out.Stdin, Store: in.storeOptions(), Cluster: in.text("cluster"), Identities: identities,
+		At: at, Location: in.argument, Stdin: in.out.Stdin, Store: in.storeOptions(), Cluster: in.text("cluster"), Identities: identities,
 		AllowNoChecksum: slices.Contains(in.list("waive"), checks.NoChecksum), DigestsSuffice: in.command.name == "verify", ReadOnly: readsObjects(in.command.name),
-	}, nil
+	}, err
 }
 
 func inspectCommand() command {
@@ -71,12 +73,16 @@ func inspectCommand() command {
 func verifyCommand() command {
 	return command{
 		name: "verify", summary: "check a backup's checksums and database structure", argument: "BACKUP", options: openOptions,
-		help: "Reads every page of the database. It exits 3 if the backup is at fault.\n" +
+		help: "Reads every page of the database. Of a STORE it also reads the whole change log. It exits 3 at a fault.\n" +
 			"Without --identity, an encrypted backup's files are only checked against the digests in its manifest.",
 		examples: []string{"verify ./backups", "verify snapshot.db.gz"},
-		run: withBackup(func(_ context.Context, in *invocation, b *backup.Backup) error {
-			in.out.Result(b.Brief(), ui.Verified(b.Brief(), time.Now()))
-			return nil
+		run: withBackup(func(ctx context.Context, in *invocation, b *backup.Backup) error {
+			log, err := b.VerifyLog(ctx, in.out)
+			in.out.Result(struct {
+				backup.Brief
+				Log *history.Check `json:"log,omitempty"`
+			}{b.Brief(), log}, ui.Verified(b.Brief(), time.Now())+ui.LogCheck(log))
+			return err
 		}),
 	}
 }

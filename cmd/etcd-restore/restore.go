@@ -35,11 +35,12 @@ func restoreCommand() command {
 		examples: []string{
 			"restore ./backups --node master-0 --dry-run",
 			"restore ./backups --node master-0",
+			`restore ./backups --node master-0 --at "2026-03-01 14:05"`,
 			"restore snapshot.db --node admin@10.0.0.1 --without master-2 --yes",
 			"restore ./backups --node master-0 --fresh-hosts",
 			"restore ./assets/backup --node core@master-0 --strategy single",
 		},
-		options: slices.Concat(changeOptions, runOptions, accessOptions, readOptions, []option{
+		options: slices.Concat(changeOptions, runOptions, accessOptions, readOptions, pointOptions, []option{
 			strategyOption,
 			{name: "fresh-hosts", kind: toggle, usage: "on kubeadm, first make masters of new hosts that have the old names and addresses"},
 			{name: "uncordon", usage: "which cordoned nodes to uncordon: `all|masters|none`", standard: restore.UncordonAll,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -23,6 +24,7 @@ var keepOptions = []option{
 	{group: keepGroup, name: "keep-daily", usage: "the same for `N` days, in UTC", check: isCount},
 	{group: keepGroup, name: "keep-weekly", usage: "the same for `N` weeks", check: isCount},
 	{group: keepGroup, name: "keep-monthly", usage: "the same for `N` months", check: isCount},
+	{group: keepGroup, name: "keep-log", usage: "the last `TIME` of the change log (default: all since the oldest backup that stays)", check: isRetention},
 }
 
 var ambiguousTime = regexp.MustCompile(`^[\d.]+$|(^|[^h\d.])[\d.]+m([^s]|$)`)
@@ -37,7 +39,7 @@ func isRetention(value string) error {
 
 func (in *invocation) policy() backup.Policy {
 	return backup.Policy{
-		Last: in.count("keep-last"), Within: in.duration("keep-within"),
+		Last: in.count("keep-last"), Within: in.duration("keep-within"), Log: in.duration("keep-log"),
 		Hourly: in.count("keep-hourly"), Daily: in.count("keep-daily"), Weekly: in.count("keep-weekly"), Monthly: in.count("keep-monthly"),
 	}
 }
@@ -54,8 +56,8 @@ func withPath(use func(context.Context, *invocation, store.Path) error) func(con
 
 func listCommand() command {
 	return command{
-		name: "list", summary: "list a store's backups, newest first", argument: "STORE",
-		help:     "Reads only the manifests, and needs no key. A suspect backup is never chosen unasked.",
+		name: "list", summary: "list a store's backups, and the ranges of its change log", argument: "STORE",
+		help:     "Reads only manifests and names, and needs no key. A suspect backup is never chosen unasked.",
 		examples: []string{"list ./backups", "list s3://backups/prod --max-age 2h"},
 		options: []option{
 			{name: "max-age", usage: "exit 3 if a cluster's newest good backup is older than `TIME`", check: isDuration},
@@ -77,7 +79,12 @@ func runList(ctx context.Context, in *invocation, path store.Path) error {
 	if err != nil {
 		return err
 	}
-	in.out.Result(map[string]any{"backups": entries}, ui.Backups(entries, time.Now()))
+	log, err := history.Read(ctx, path, in.out)
+	if err != nil {
+		return err
+	}
+	ranges := log.Ranges(backup.Bases(entries))
+	in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, ui.Backups(entries, time.Now())+ui.Ranges(ranges))
 	if in.has("max-age") {
 		return backup.CheckAge(entries, in.duration("max-age"), time.Now())
 	}

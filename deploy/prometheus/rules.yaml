@@ -34,3 +34,24 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The latest drill of an etcd backup failed, or none has passed for 8 days.
+- name: etcd-restore-follow
+  rules:
+  - alert: EtcdChangeLogBehind
+    expr: etcd_restore_follow_lag_seconds > 60
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: The change log is over a minute behind etcd. Read the follower's log.
+  - alert: EtcdChangeLogStopped
+    # It is quiet where no follower has run lately.
+    expr: count(max_over_time(etcd_restore_follow_revision[1d])) unless count(etcd_restore_follow_revision)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No follower of etcd reports any more.
+  - alert: EtcdChangeLogWithoutBase
+    expr: time() - etcd_restore_follow_base_timestamp_seconds > 86400
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: The change log has no base backup from the last day.

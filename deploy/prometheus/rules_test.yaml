@@ -44,3 +44,18 @@ tests:
     - {labels: '{alertname="EtcdBackupSuspect"}', value: 1}
     - {labels: '{alertname="EtcdDrillFailing"}', value: 1}
     - {labels: '{alertname="EtcdBackupMetricsMissing"}', value: 1}
+
+- name: a follower keeps up, falls behind and stops
+  interval: 1m
+  input_series:
+  - {series: etcd_restore_follow_lag_seconds, values: 3+0x9 70+60x9}
+  - {series: etcd_restore_follow_revision, values: 1+1x19}
+  - {series: etcd_restore_follow_base_timestamp_seconds, values: 0+0x19}
+  promql_expr_test:
+  - {expr: 'ALERTS{alertstate="firing"}', eval_time: 9m, exp_samples: []}
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 15m
+    exp_samples: [{labels: '{alertname="EtcdChangeLogBehind"}', value: 1}]
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 40m
+    exp_samples: [{labels: '{alertname="EtcdChangeLogStopped"}', value: 1}]

@@ -24,6 +24,12 @@ var buildTools = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(shim), err
 })
 
+// EtcdProgram builds the etcd server that the sandbox runs, and returns its path.
+func EtcdProgram() (string, error) {
+	dir, err := buildTools()
+	return filepath.Join(dir, "etcd"), err
+}
+
 // Binary builds etcd-restore, once per process, and returns its path. It has the
 // race detector if this program does.
 func Binary() (string, error) { return buildProduct() }

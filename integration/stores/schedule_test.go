@@ -102,7 +102,7 @@ func TestAFailureKeepsTheLastSuccess(t *testing.T) {
 	if out, err := lint.CombinedOutput(); err != nil || must(os.Stat(file)).Mode() != 0o644 {
 		t.Errorf("the node exporter could not use the file: %v\n%s", err, out)
 	}
-	for _, name := range regexp.MustCompile(`etcd_restore_\w+`).FindAllString(string(must(os.ReadFile("../../deploy/prometheus/rules.yaml"))), -1) {
+	for _, name := range regexp.MustCompile(`etcd_restore_(backup|drill)_\w+`).FindAllString(string(must(os.ReadFile("../../deploy/prometheus/rules.yaml"))), -1) {
 		if !strings.Contains(string(must(os.ReadFile(file))), "\n"+name+" ") {
 			t.Errorf("a rule uses %s, which is not reported", name)
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -28,6 +29,8 @@ type Brief struct {
 	Cluster           kube.Identity `json:"cluster"`
 	Suspect           []string      `json:"suspect"`
 	Recipients        []string      `json:"recipients,omitempty"`
+	// Replayed is set for a point in the change log. Location is then the backup that it was replayed onto.
+	Replayed *history.Replayed `json:"replayed,omitempty"`
 	// DigestsOnly is true of an encrypted backup that was checked without its key. The other fields are then the manifest's word.
 	DigestsOnly bool `json:"digestsOnly,omitempty"`
 }
@@ -61,7 +64,7 @@ func (b *Backup) Brief() Brief {
 	}
 	info := b.File.Info()
 	return Brief{
-		Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom,
+		Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom, Replayed: b.Replayed,
 		Revision: info.Revision, Keys: info.Keys, Size: info.Size, SHA256: info.SHA256, HasChecksum: info.HasChecksum,
 		EtcdVersion: cmp.Or(manifest.Etcd.Version, info.EtcdVersion), KubernetesVersion: b.Summary.KubernetesVersion,
 		OpenShiftVersion: b.Summary.OpenShift.Version, Cluster: b.Summary.Identity, Suspect: list(b.suspect), Recipients: manifest.Recipients,

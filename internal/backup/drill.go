@@ -9,10 +9,10 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
 
-// Drill starts etcd on the backup. Another tool's snapshot has no manifest, and is compared with itself.
+// Drill starts etcd on the backup. Another tool's snapshot or a replayed one has no manifest, and is compared with itself.
 func (b *Backup) Drill(ctx context.Context, report progress.Reporter) (drill.Result, error) {
 	want := drill.Expected{Keys: b.File.Info().Keys, Revision: b.File.Info().Revision}
-	if b.Manifest != nil {
+	if b.Manifest != nil && b.Replayed == nil {
 		want = drill.Expected{Keys: b.Manifest.Etcd.Keys, Revision: b.Manifest.Etcd.Revision}
 	}
 	result, err := drill.Run(ctx, b.File, want, report)

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -41,9 +42,10 @@ type Extraction struct {
 	FilesDir string `json:"filesDir,omitempty"`
 	Files    int    `json:"files"`
 	// Resources is the vendor's archive, with the static pod resources of Master.
-	Resources string `json:"resources,omitempty"`
-	Master    string `json:"master,omitempty"`
-	DryRun    bool   `json:"dryRun"`
+	Resources string            `json:"resources,omitempty"`
+	Master    string            `json:"master,omitempty"`
+	DryRun    bool              `json:"dryRun"`
+	Replayed  *history.Replayed `json:"replayed,omitempty"`
 }
 
 // Extract writes the plain snapshot and the masters' files into a folder. It overwrites nothing, and
@@ -52,7 +54,7 @@ func (b *Backup) Extract(ctx context.Context, o ExtractOptions, report progress.
 	if store.IsURL(o.Dir) {
 		return Extraction{}, outcome.New(outcome.Usage, "%s is a URL, and extract writes only to a folder", store.Label(o.Dir)).Hint("give --to a folder on this machine")
 	}
-	e, plan := Extraction{Backup: b.Location, DryRun: o.DryRun}, b.planPlain
+	e, plan := Extraction{Backup: b.Location, DryRun: o.DryRun, Replayed: b.Replayed}, b.planPlain
 	if o.Format == FormatOpenShift {
 		plan = b.planPair
 	}

@@ -107,6 +107,8 @@ type Etcd struct {
 	Revision  int64             `json:"revision"`
 	Keys      int64             `json:"keys"`
 	Members   []snapshot.Member `json:"members"`
+	// Mark stands for the writes at Revision, by which a change log knows its own history.
+	Mark string `json:"mark,omitempty"`
 }
 
 // Payload is a compressed file, as stored and as unpacked.

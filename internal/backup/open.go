@@ -8,10 +8,12 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -37,6 +39,8 @@ type OpenOptions struct {
 	DigestsSuffice bool
 	// ReadOnly is for a caller that only reads objects, and can do so past damage that would harm a restore.
 	ReadOnly bool
+	// At, if it is set, is a point in the store's change log.
+	At history.Target
 }
 
 // Backup is a verified backup or snapshot.
@@ -47,9 +51,11 @@ type Backup struct {
 	Manifest *Manifest
 	File     *snapshot.File
 	Summary  objects.Summary
-	// Time is when it was taken. TimeFrom is "manifest", "leases" or "file", or "" if there is no telling.
+	// Time is when it was taken. TimeFrom is "manifest", "log", "leases" or "file", or "" if there is no telling.
 	Time     time.Time
 	TimeFrom string
+	// Replayed is set if the change log has taken the data beyond the manifest's.
+	Replayed *history.Replayed
 	// Resources are OpenShift's static pod resources, by master. The vendor's backup names no master.
 	Resources map[string]openshift.Resources
 
@@ -72,8 +78,10 @@ func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup
 	if err != nil {
 		return nil, err
 	}
-	if err = b.locate(ctx, path, report); err == nil {
-		err = b.verify(ctx, report)
+	if o.At.IsSet() {
+		err = b.openAt(ctx, path, report)
+	} else if err = b.locate(ctx, path, report); err == nil {
+		err = b.verify(ctx, nil, report)
 	}
 	if p, ok := pairOf(b.stored); ok && err == nil && b.Manifest == nil {
 		err = b.readPair(ctx, p, report)
@@ -101,9 +109,10 @@ func (b *Backup) Close() {
 
 func (b *Backup) isPart() bool { return strings.HasSuffix(b.stored.Base(), ".part") }
 
-func (b *Backup) verify(ctx context.Context, report progress.Reporter) error {
+// verify also replays a plan, if there is one.
+func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress.Reporter) error {
 	if b.Manifest != nil && len(b.Manifest.Recipients) > 0 && len(b.options.Identities) == 0 {
-		if b.options.DigestsSuffice {
+		if b.options.DigestsSuffice && plan == nil {
 			return b.verifyDigests(ctx, report)
 		}
 		return inFile(b.stored.Dir().Label(), seal.ErrNoKey)
@@ -112,23 +121,17 @@ func (b *Backup) verify(ctx context.Context, report progress.Reporter) error {
 	if err := b.unpack(ctx, report); err != nil {
 		return inFile(label, err)
 	}
-	return progress.Do(report, "Verifying the backup", 0, func(io.Writer) (err error) {
+	err := progress.Do(report, "Verifying the backup", 0, func(io.Writer) (err error) {
 		// A download that stopped on a page boundary looks like a raw database.
 		allowRaw := b.options.AllowNoChecksum && b.Manifest == nil && !b.isPart()
-		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{AllowNoChecksum: allowRaw, ReadOnly: b.options.ReadOnly}); err != nil {
+		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{AllowNoChecksum: allowRaw, ReadOnly: b.options.ReadOnly && plan == nil}); err != nil {
 			return inFile(label, err)
 		}
-		if b.Summary, err = objects.Summarize(ctx, b.File); err != nil {
-			return inFile(label, err)
-		}
-		if b.Manifest == nil {
-			b.suspect = b.Summary.OpenShift.Rollouts(nil)
-			if !b.Summary.LastSeen.IsZero() {
-				b.Time, b.TimeFrom = b.Summary.LastSeen, "leases"
+		if plan == nil {
+			if err := b.summarize(ctx); err != nil || b.Manifest == nil {
+				return inFile(label, err)
 			}
-			return nil
 		}
-		b.Summary.Identity.CAFingerprint = cmp.Or(b.Summary.Identity.CAFingerprint, b.Manifest.Cluster.CAFingerprint)
 		if err := b.Manifest.Snapshot.Plain.match(Digest{b.File.Info().Size, b.File.Info().SHA256}); err != nil {
 			return inFile(label, err)
 		}
@@ -140,6 +143,26 @@ func (b *Backup) verify(ctx context.Context, report progress.Reporter) error {
 		}
 		return err
 	})
+	if err != nil || plan == nil {
+		return err
+	}
+	return b.replay(ctx, *plan, report)
+}
+
+func (b *Backup) summarize(ctx context.Context) (err error) {
+	if b.Summary, err = objects.Summarize(ctx, b.File); err != nil {
+		return err
+	}
+	if b.Manifest != nil {
+		b.Summary.Identity.CAFingerprint = cmp.Or(b.Summary.Identity.CAFingerprint, b.Manifest.Cluster.CAFingerprint)
+	} else if !b.Summary.LastSeen.IsZero() {
+		b.Time, b.TimeFrom = b.Summary.LastSeen, "leases"
+	}
+	// Only a backup of our own was checked for a rollout when it was taken.
+	if b.Manifest == nil || b.Replayed != nil {
+		b.suspect = slices.Concat(b.suspect, b.Summary.OpenShift.Rollouts(nil))
+	}
+	return nil
 }
 
 func (b *Backup) verifyDigests(ctx context.Context, report progress.Reporter) error {
@@ -201,14 +224,7 @@ func (b *Backup) unpack(ctx context.Context, report progress.Reporter) (err erro
 // advise gives a failure to open a backup its exit code and next step.
 func (b *Backup) advise(err error) error {
 	refused, failed := &outcome.Error{Code: outcome.Refused, Err: err}, &outcome.Error{Code: outcome.Failed, Err: err}
-	is := func(kinds ...error) bool {
-		for _, kind := range kinds {
-			if errors.Is(err, kind) {
-				return true
-			}
-		}
-		return false
-	}
+	is := func(kinds ...error) bool { return isAny(err, kinds...) }
 	switch {
 	case errors.As(err, new(*outcome.Error)):
 		return err

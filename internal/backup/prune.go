@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -34,6 +35,8 @@ type Pruning struct {
 	Backups []Verdict `json:"backups"`
 	// Unfinished are the folders of backups that never got their manifest.
 	Unfinished []Verdict `json:"unfinished"`
+	// Segments counts those of the change log that go.
+	Segments int `json:"segments"`
 }
 
 // An upload that has been still for this long is abandoned. One that goes on after all finds its files gone, and fails.
@@ -52,9 +55,16 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 	if err != nil {
 		return p, err
 	}
+	log, err := history.Read(ctx, in, report)
+	if err != nil {
+		return p, err
+	}
 	now := time.Now()
+	var trims []history.Trim
 	for _, group := range byCluster(entries) {
-		p.Backups = append(p.Backups, o.Policy.judge(group, now)...)
+		verdicts := o.Policy.judge(group, now)
+		trim := o.Policy.judgeLog(logOf(log, group), group, verdicts, now)
+		p.Backups, trims, p.Segments = append(p.Backups, verdicts...), append(trims, trim), p.Segments+len(trim.Segments)
 	}
 	uploads, err := in.Uploads(ctx)
 	if err != nil {
@@ -64,7 +74,37 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 	if err := p.each(ctx, (*Verdict).respectLock); err != nil || o.DryRun {
 		return p, err
 	}
-	return p, progress.Do(report, "Pruning "+in.Label(), 0, func(io.Writer) error { return p.each(ctx, (*Verdict).delete) })
+	err = progress.Do(report, "Pruning "+in.Label(), 0, func(io.Writer) error {
+		errs := []error{p.each(ctx, (*Verdict).delete)}
+		for _, trim := range trims {
+			held, err := trim.Delete(ctx)
+			p.Segments, errs = p.Segments-held, append(errs, err)
+		}
+		return errors.Join(errs...)
+	})
+	return p, err
+}
+
+// judgeLog also keeps the backups that the remaining log starts from.
+func (p Policy) judgeLog(log history.Log, entries []Entry, verdicts []Verdict, now time.Time) history.Trim {
+	horizon := now
+	for _, v := range verdicts {
+		if v.Keep && v.Created.Before(horizon) {
+			horizon = v.Created
+		}
+	}
+	if end := log.Until(); p.Log > 0 && end.Before(now) {
+		horizon = end.Add(-p.Log)
+	} else if p.Log > 0 {
+		horizon = now.Add(-p.Log)
+	}
+	trim := log.TrimBefore(horizon, Bases(entries), now)
+	for i, v := range verdicts {
+		if !v.Keep && slices.ContainsFunc(trim.Needed, func(b history.Base) bool { return b.Location == v.Location }) {
+			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from it"}
+		}
+	}
+	return trim
 }
 
 // each works on all that is to go. What it fails on is kept.

@@ -14,6 +14,8 @@ type Policy struct {
 	Within time.Duration
 	// Each of these keeps the newest backup of that many periods, in UTC. Periods with no backup do not count.
 	Hourly, Daily, Weekly, Monthly int
+	// Log is how much of the change log stays, back from its end. Without it, all from the oldest backup that stays does.
+	Log time.Duration
 }
 
 // Empty reports whether the policy has no rule.
@@ -23,6 +25,9 @@ func (p Policy) Empty() bool { return p == Policy{} }
 func (p Policy) reasons(times []time.Time) [][]string {
 	kept := make([][]string, len(times))
 	for i, t := range times {
+		if p == (Policy{Log: p.Log}) && p.Log > 0 {
+			kept[i] = []string{"there is no rule for backups"}
+		}
 		if i < p.Last {
 			kept[i] = append(kept[i], fmt.Sprintf("last %d of %d", i+1, p.Last))
 		}

@@ -69,7 +69,7 @@ func TestRetentionProperties(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		count := rapid.IntRange(0, 4)
-		policy := Policy{count.Draw(t, "last"), time.Duration(count.Draw(t, "within")) * 30 * time.Hour, count.Draw(t, "hourly"), count.Draw(t, "daily"), count.Draw(t, "weekly"), count.Draw(t, "monthly")}
+		policy := Policy{count.Draw(t, "last"), time.Duration(count.Draw(t, "within")) * 30 * time.Hour, count.Draw(t, "hourly"), count.Draw(t, "daily"), count.Draw(t, "weekly"), count.Draw(t, "monthly"), 0}
 		var all, good []Entry
 		at := sunday.Add(48 * time.Hour)
 		for _, gap := range rapid.SliceOfN(rapid.IntRange(1, 20_000), 0, 40).Draw(t, "minutes") {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -166,7 +167,10 @@ func (p *Prepared) saveSnapshot(ctx context.Context, dir *scratch.Dir, m *Manife
 		if file, err = snapshot.Open(ctx, plain, snapshot.Options{}); err != nil {
 			return fmt.Errorf("the snapshot from %s: %w", from.Name, err)
 		}
-		if err = p.describe(ctx, file, from, m); err != nil {
+		if err = p.describe(ctx, file, from, m); err == nil {
+			m.Etcd.Mark, err = history.MarkOf(plain, m.Etcd.Revision)
+		}
+		if err != nil {
 			_ = file.Close()
 		}
 		return err

@@ -86,3 +86,22 @@ func (e Endpoint) DisarmAll(ctx context.Context) error {
 		return err
 	})
 }
+
+// Peers returns the ways to the other members, with the same login. It is empty if the member does not say.
+func (e Endpoint) Peers(ctx context.Context) (peers []Endpoint) {
+	_ = e.use(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		list, err := client.MemberList(ctx, clientv3.WithSerializable())
+		if err != nil {
+			return err
+		}
+		for _, m := range list.Members {
+			if m.ID != list.Header.GetMemberId() && !m.IsLearner && len(m.ClientURLs) > 0 {
+				peer := e
+				peer.URL = m.ClientURLs[0]
+				peers = append(peers, peer)
+			}
+		}
+		return nil
+	})
+	return peers
+}

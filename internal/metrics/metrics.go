@@ -1,4 +1,4 @@
-// Package metrics reports how backups and drills went, to a file for the node exporter or to a Pushgateway.
+// Package metrics reports how backups and drills went, to a file or a Pushgateway, and serves a follower's state.
 package metrics
 
 import (
@@ -34,6 +34,11 @@ const (
 	DrillSucceeded  = "etcd_restore_drill_last_attempt_succeeded"
 	DrillSuccess    = "etcd_restore_drill_last_success_timestamp_seconds"
 	DrillDuration   = "etcd_restore_drill_duration_seconds"
+	FollowLag       = "etcd_restore_follow_lag_seconds"
+	FollowRevision  = "etcd_restore_follow_revision"
+	FollowWaiting   = "etcd_restore_follow_waiting_bytes"
+	FollowBreaks    = "etcd_restore_follow_breaks"
+	FollowBase      = "etcd_restore_follow_base_timestamp_seconds"
 )
 
 var help = map[string]string{
@@ -48,6 +53,11 @@ var help = map[string]string{
 	DrillSucceeded:  "1 if the latest drill command passed.",
 	DrillSuccess:    "When a drill last passed.",
 	DrillDuration:   "How long the last passed drill took.",
+	FollowLag:       "How long ago the store was last known to have every write.",
+	FollowRevision:  "The last revision in the store.",
+	FollowWaiting:   "The segments that wait in memory for the store.",
+	FollowBreaks:    "How often this process has had to start a new lineage.",
+	FollowBase:      "When the lineage's newest base backup was taken, or 0.",
 }
 
 // Values are what one command has learnt. A metric that is left out keeps its earlier value, so a failure never erases the last success.

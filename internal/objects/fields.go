@@ -25,11 +25,11 @@ var churn = []string{
 }
 
 // IsChurn reports whether the field is among those.
-func (f Field) IsChurn() bool {
-	return slices.ContainsFunc(churn, func(path string) bool {
-		rest, under := strings.CutPrefix(f.Path, path)
-		return under && (rest == "" || rest[0] == '.' || rest[0] == '[')
-	})
+func (f Field) IsChurn() bool { return slices.ContainsFunc(churn, f.isUnder) }
+
+func (f Field) isUnder(path string) bool {
+	rest, under := strings.CutPrefix(f.Path, path)
+	return under && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
 func (f *Field) hide() {

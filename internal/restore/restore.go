@@ -74,7 +74,7 @@ func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	j.findings = append(j.findings, cordons.findings...)
 	j.Preview.Cordoned = append(j.Preview.Cordoned, cordons.stay...)
 	j.result.Cordoned = append(j.result.Cordoned, cordons.stay...)
-	s.Uncordon, s.Cordon, s.Secrets = cordons.uncordon, cordons.cordon, b.Summary.Secrets
+	s.Uncordon, s.Cordon, s.Secrets, s.Source.Replayed = cordons.uncordon, cordons.cordon, b.Summary.Secrets, b.Replayed
 	if s.Source.Backup = b.Location; b.Location != "-" && !store.IsURL(b.Location) {
 		if s.Source.Backup, err = filepath.Abs(b.Location); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -54,7 +55,9 @@ type Source struct {
 	Revision int64  `json:"revision"`
 	Size     int64  `json:"size"`
 
-	Survivor *Survivor `json:"survivor,omitempty"`
+	// Replayed is set if the backup was taken on to a point in its store's change log.
+	Replayed *history.Replayed `json:"replayed,omitempty"`
+	Survivor *Survivor         `json:"survivor,omitempty"`
 }
 
 type masterSpec struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -157,6 +158,9 @@ func (r *run) rebuild(ctx context.Context) error {
 	case location == "-" && r.options.Backup.Location == "":
 		r.findings.Fault(checks.BackupSound, "", "name it: etcd-restore resume BACKUP; "+giveUp, "staging did not finish, and the backup came from standard input")
 	default:
+		if source.Replayed != nil {
+			r.options.Backup.At = history.Target{Revision: source.Revision, Lineage: source.Replayed.Lineage}
+		}
 		b, err := r.openBackup(ctx, location, true)
 		if b == nil {
 			if err == nil {
@@ -164,7 +168,9 @@ func (r *run) rebuild(ctx context.Context) error {
 			}
 			return err
 		}
-		if file, resources = b.File, b.Resources; file.Info().SHA256 != source.SHA256 {
+		// Two replays give the same data, in files that may differ.
+		same := b.File.Info().SHA256 == source.SHA256 || source.Replayed != nil && b.Replayed.Mark == source.Replayed.Mark
+		if file, resources = b.File, b.Resources; !same {
 			r.findings.Fault(checks.BackupSound, "", "name that one, "+giveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
 		}
 	}

@@ -16,6 +16,9 @@ func taken(b backup.Brief, now time.Time) string {
 	if b.Time.IsZero() {
 		return "at an unknown time"
 	}
+	if r := b.Replayed; r != nil {
+		return fmt.Sprintf("replayed to revision %d, of %s (%s)", r.Revision, moment(r.Time), age(r.Time, now))
+	}
 	source := map[string]string{"leases": ", going by its leases", "file": ", going by the file's date"}[b.TimeFrom]
 	return fmt.Sprintf("%s (%s)%s", moment(b.Time), age(b.Time, now), source)
 }
@@ -147,6 +150,9 @@ func BackupPlan(b *backup.Prepared) string {
 func Extraction(e backup.Extraction) string {
 	var p page
 	p.line("%s from %s:", map[bool]string{true: "Plan: extract", false: "Extracted"}[e.DryRun], e.Backup)
+	if r := e.Replayed; r != nil {
+		p.field("Replayed to", fmt.Sprintf("revision %d, of %s", r.Revision, moment(r.Time)))
+	}
 	p.field("Snapshot", e.Snapshot)
 	if e.Resources != "" {
 		p.field("Resources", e.Resources+" (among them private keys)")

@@ -41,6 +41,9 @@ func (p *page) pruned(pruning backup.Pruning) {
 	if n := deleted(pruning.Unfinished); n > 0 {
 		text += ", and " + count(n, "abandoned upload")
 	}
+	if pruning.Segments > 0 {
+		text += ", and " + count(int64(pruning.Segments), "segment") + " of the change log"
+	}
 	if pruning.DryRun {
 		p.line("This was a dry run. It would delete %s.", text)
 	} else {

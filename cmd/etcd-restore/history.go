@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/ui"
+)
+
+const pointGroup = "A point in the change log, in place of a backup"
+
+var pointOptions = []option{
+	{group: pointGroup, name: "at", usage: "the data as it was at `TIME`, such as \"2026-03-01 14:05\", \"10m ago\" or latest", check: func(value string) error {
+		if value == "latest" {
+			return nil
+		}
+		return isMoment(value)
+	}},
+	{group: pointGroup, name: "revision", usage: "the data as it was at etcd's revision `N`", check: func(value string) error {
+		if n, err := strconv.ParseInt(value, 10, 64); err != nil || n < 1 {
+			return fmt.Errorf("%q is not a revision", value)
+		}
+		return nil
+	}},
+	{group: pointGroup, name: "lineage", usage: "look only in the lineage `ID`, if the point is in several"},
+}
+
+func isMoment(value string) error {
+	_, err := history.ParseTime(value, time.Now())
+	return err
+}
+
+// moment is the zero time for an option that is not set.
+func (in *invocation) moment(name string) time.Time {
+	t, err := history.ParseTime(in.text(name), time.Now())
+	if err != nil {
+		return time.Time{}
+	}
+	return t
+}
+
+func (in *invocation) target() (history.Target, error) {
+	t := history.Target{Time: in.moment("at"), Latest: in.text("at") == "latest", Lineage: in.text("lineage")}
+	t.Revision, _ = strconv.ParseInt(in.text("revision"), 10, 64) // It was checked when it was set.
+	switch {
+	case in.has("at") && in.has("revision"):
+		return t, in.misuse("give --at or --revision, not both")
+	case in.has("lineage") && !t.IsSet():
+		return t, in.misuse("--lineage goes with --at or --revision")
+	case t.IsSet() && in.argument == "-":
+		return t, in.misuse("a change log is in a store, and cannot come from standard input")
+	case !t.Time.IsZero():
+		in.out.Note("--at %s is %s", in.text("at"), history.Time(t.Time))
+	}
+	return t, nil
+}
+
+func historyCommand() command {
+	return command{
+		name: "history", summary: "list when an object was created, changed and deleted", argument: "STORE TYPE [NAME]",
+		help: "Reads the change log that follow keeps. The revision before a mistake is the one to give to --revision.\n" +
+			"The namespace is \"default\" unless one is given. It shows which fields changed, and no values.",
+		examples: []string{"history ./backups namespace shop", `history s3://backups/prod deploy web -n shop --since "2h ago"`},
+		options: slices.Concat([]option{
+			namespaceOption, allNamespacesOption, encryptionConfigOption,
+			{name: "since", usage: "read only the log from `TIME` on, which is quicker", check: isMoment},
+		}, readOptions),
+		run: runHistory,
+	}
+}
+
+func runHistory(ctx context.Context, in *invocation) error {
+	q, err := in.query()
+	if err == nil && q.Name == "" {
+		err = in.misuse("history needs a NAME; it takes STORE TYPE NAME")
+	}
+	if err != nil {
+		return err
+	}
+	if !in.on("all-namespaces") {
+		q.Namespace = cmp.Or(q.Namespace, "default")
+	}
+	keys, err := in.keyring()
+	if err != nil {
+		return err
+	}
+	o, err := in.openOptions(ctx)
+	if err != nil {
+		return err
+	}
+	timeline, err := backup.ReadTimeline(ctx, o, q, in.moment("since"), keys, in.out)
+	if err == nil {
+		in.out.Result(timeline, ui.Timeline(timeline))
+	}
+	return err
+}

@@ -1,0 +1,2 @@
+// Package changelog tests follow, and restores to a point in time, against real etcd servers.
+package changelog

@@ -1,0 +1,85 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// Followed is a cluster as a follower sees it: members to watch, and a way to back it up.
+type Followed struct {
+	options TakeOptions
+	store   store.Path
+	report  progress.Reporter
+	facts   *cluster.Facts
+	// past leads to the other masters when the named one is gone.
+	past cluster.Past
+}
+
+// NewFollowed takes the options of the base backups, which go to one store.
+func NewFollowed(o TakeOptions, in store.Path, report progress.Reporter) *Followed {
+	return &Followed{options: o, store: in, report: report, facts: &cluster.Facts{}}
+}
+
+// Close ends the connections.
+func (f *Followed) Close() { f.facts.Close() }
+
+// Members implements history.Cluster.
+func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best etcd.Status, err error) {
+	facts := cluster.Survey(ctx, f.options.Access, cluster.ForBackup, f.past)
+	sources, _, err := chooseSources(ctx, f.options.Endpoints, facts, progress.Silent{})
+	if err != nil {
+		facts.Close()
+		return nil, best, err
+	}
+	f.facts.Close()
+	f.facts, f.past.Members, best = facts, sources[0].Members, sources[0].Status
+	for _, s := range sources {
+		members = append(members, s.Endpoint)
+	}
+	// A master reaches the other members with its own login.
+	if f.options.Access.Local && len(f.options.Endpoints) == 0 {
+		members = append(members, members[0].Peers(ctx)...)
+	}
+	for _, given := range f.options.Endpoints {
+		if !slices.ContainsFunc(members, func(e etcd.Endpoint) bool { return e.URL == given.URL }) {
+			members = append(members, given)
+		}
+	}
+	return members, best, nil
+}
+
+// Bases implements history.Cluster.
+func (f *Followed) Bases(ctx context.Context) ([]history.Base, error) {
+	entries, _, err := scan(ctx, f.store, progress.Silent{})
+	if errors.Is(err, fs.ErrNotExist) && f.store.OnDisk() != "" {
+		return nil, nil
+	}
+	return Bases(entries), err
+}
+
+// TakeBase implements history.Cluster. A backup that is stored counts, even if its drill or its prune then fails.
+func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (history.Base, error) {
+	o := f.options
+	o.Endpoints = []etcd.Endpoint{from}
+	prepared, err := Prepare(ctx, o, progress.WithoutTasks{Reporter: f.report})
+	if err != nil {
+		return history.Base{}, err
+	}
+	defer prepared.Close()
+	taken, err := prepared.Take(ctx)
+	if taken.Manifest == nil {
+		return history.Base{}, err
+	}
+	if err != nil && ctx.Err() == nil {
+		f.report.Warn("%v", err)
+	}
+	return taken.base(), nil
+}

@@ -1,0 +1,156 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Bases returns the backups that a change log can be replayed onto, in the same order.
+func Bases(entries []Entry) (bases []history.Base) {
+	for _, e := range entries {
+		if e.Damage == "" {
+			bases = append(bases, e.base())
+		}
+	}
+	return bases
+}
+
+func (e Entry) base() history.Base {
+	return history.Base{
+		Location: e.Location, Created: e.Created, EtcdClusterID: e.Etcd.ClusterID, Revision: e.Etcd.Revision, Mark: e.Etcd.Mark, Suspect: len(e.Suspect) > 0,
+	}
+}
+
+// readLog takes a store, or one backup in it, and returns the log with the backups to start from.
+func readLog(ctx context.Context, path store.Path, cluster string, report progress.Reporter) (log history.Log, entries []Entry, err error) {
+	switch info, err := path.Stat(ctx); {
+	case err != nil:
+		return nil, nil, err
+	case !info.IsDir && path.Base() == manifestFile:
+		path = path.Dir()
+	case !info.IsDir:
+		return nil, nil, outcome.New(outcome.Usage, "%s is a file, and a change log is in a store", path.Label()).Hint("name the store that follow writes to")
+	}
+	one, err := readEntry(ctx, path)
+	if entries = []Entry{one}; errors.Is(err, fs.ErrNotExist) {
+		entries, _, err = scan(ctx, path, report)
+	} else {
+		path = path.Join("..")
+	}
+	if err == nil {
+		entries, err = OfCluster(entries, cluster)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	// An etcd without Kubernetes has nothing to know it by across a restore.
+	known := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !e.Good() || e.Cluster == kube.Identity{} })
+	if slices.ContainsFunc(known, func(e Entry) bool { return !e.goesWith(known[0]) }) {
+		return nil, nil, outcome.New(outcome.Refused, "%s holds backups of more than one cluster: %s", path.Label(), describeClusters(entries)).Hint("choose one with --cluster ID")
+	}
+	log, err = history.Read(ctx, path, report)
+	return log, entries, err
+}
+
+// openAt replays the change log onto a backup. A damaged file is left out, and the point is tried without it.
+func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Reporter) error {
+	log, entries, err := readLog(ctx, path, b.options.Cluster, report)
+	if err != nil {
+		return err
+	}
+	bases := Bases(entries)
+	target := log.End(bases, b.options.At, report)
+	for {
+		plan, err := log.Plan(ctx, bases, target, b.options.Identities, report)
+		if err == nil {
+			b.use(entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Location == plan.Base.Location })])
+			err = b.verify(ctx, &plan, report)
+		}
+		damage, inLog := errors.AsType[*history.Damage](err)
+		switch {
+		case err == nil:
+			b.Time, b.TimeFrom = b.Replayed.Time, "log"
+			report.Note("Using revision %d, of %s: the backup %s, and the log after it", b.Replayed.Revision, history.Time(b.Time), b.Manifest.ID)
+			return nil
+		case inLog:
+			log.Forget(damage.Segment)
+		case isAny(err, history.ErrOtherHistory, snapshot.ErrEmpty, snapshot.ErrTruncated, snapshot.ErrChecksum, snapshot.ErrDamaged):
+			bases = slices.DeleteFunc(bases, func(base history.Base) bool { return base == plan.Base })
+		default:
+			return err
+		}
+		report.Warn("%v", err)
+		b.Close()
+		b.File, b.scratch = nil, nil
+	}
+}
+
+func isAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// replay changes the unpacked copy, and then verifies it as any other snapshot.
+func (b *Backup) replay(ctx context.Context, plan history.Plan, report progress.Reporter) error {
+	return progress.Do(report, "Replaying the change log", plan.Size(), func(moved io.Writer) error {
+		_ = b.File.Close()
+		replayed, err := plan.Replay(ctx, b.plain, b.options.Identities, moved)
+		if b.File, b.Replayed = nil, &replayed; errors.Is(err, history.ErrOtherHistory) {
+			return inFile(b.stored.Dir().Label(), err)
+		} else if err != nil {
+			return err
+		}
+		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{}); err != nil {
+			return err
+		}
+		return b.summarize(ctx)
+	})
+}
+
+// VerifyLog reads the whole change log of the store that the backup was chosen from. It returns nil if there is none.
+func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*history.Check, error) {
+	if b.Store == "" || b.Manifest == nil {
+		return nil, nil
+	}
+	in := b.stored.Dir().Dir()
+	log, entries, err := readLog(ctx, in, b.options.Cluster, progress.WithoutTasks{Reporter: report})
+	if err != nil {
+		return nil, err
+	}
+	if b.options.Cluster != "" {
+		log = logOf(log, entries)
+	}
+	if len(log) == 0 {
+		return nil, nil
+	}
+	var check history.Check
+	err = progress.Do(report, "Verifying the change log", 0, func(io.Writer) (err error) {
+		check, err = log.Verify(ctx, Bases(entries), b.options.Identities)
+		return err
+	})
+	if err != nil {
+		return nil, b.advise(err)
+	}
+	if len(check.Faults) > 0 {
+		return &check, outcome.New(outcome.Refused, "the change log is damaged").Hint("take a backup now: the log can be replayed again from there")
+	}
+	return &check, nil
+}
+
+// logOf keeps the lineages of the cluster that some backups are of.
+func logOf(log history.Log, entries []Entry) history.Log {
+	return slices.DeleteFunc(slices.Clone(log), func(l *history.Lineage) bool {
+		return !slices.ContainsFunc(entries, func(e Entry) bool {
+			return l.Cluster == e.Cluster.UID && (l.Cluster != "" || l.EtcdClusterID == e.Etcd.ClusterID)
+		})
+	})
+}

@@ -1,0 +1,71 @@
+package backup
+
+import (
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+)
+
+// Timeline is what the change log has of one object.
+type Timeline struct {
+	Events []objects.Event `json:"events"`
+	// Ranges are what can be restored. An event may lie outside them.
+	Ranges []history.Range `json:"ranges"`
+	// Elsewhere names other namespaces in which the name was written.
+	Elsewhere []string `json:"-"`
+}
+
+// ReadTimeline opens the log's newest base too, for its types and its keys.
+func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since time.Time, keys kube.Keyring, report progress.Reporter) (t Timeline, err error) {
+	path, err := Locate(ctx, o.Location, o.Store)
+	if err != nil {
+		return t, err
+	}
+	log, entries, err := readLog(ctx, path, o.Cluster, report)
+	if err != nil {
+		return t, new(Backup).advise(err)
+	}
+	log = logOf(log, entries)
+	if t.Ranges = log.Ranges(Bases(entries)); len(t.Ranges) == 0 {
+		return t, outcome.New(outcome.Refused, "%s has no change log with a backup to start from", path.Label()).Hint("etcd-restore follow records one")
+	}
+	o.Location = slices.MaxFunc(t.Ranges, func(a, b history.Range) int { return a.To.Time.Compare(b.To.Time) }).NewestBase().Location
+	b, err := Open(ctx, o, report)
+	if err != nil {
+		return t, err
+	}
+	defer b.Close()
+	base, err := b.Objects(ctx, keys, report)
+	if err != nil {
+		return t, err
+	}
+	types, err := base.Types(ctx)
+	if err != nil {
+		return t, err
+	}
+	timeline := base.Timeline(q, types)
+	err = progress.Do(report, "Reading the change log", 0, func(io.Writer) error {
+		return log.Scan(ctx, since, o.Identities, func(lineage string, r history.Revision) error {
+			for _, write := range r.Writes {
+				pair, err := write.Pair()
+				if err != nil {
+					return err
+				}
+				timeline.Add(objects.Event{Time: r.Seen, Revision: r.Number, Lineage: lineage}, pair.Key, pair.Value, pair.Version)
+			}
+			return nil
+		}, func(damage error) { report.Warn("%v; its writes are not listed", damage) })
+	})
+	if err != nil {
+		return t, b.advise(err)
+	}
+	t.Events, t.Elsewhere, err = timeline.Events()
+	return t, err
+}

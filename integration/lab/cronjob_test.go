@@ -18,9 +18,8 @@ import (
 
 const bucketAddress = "10.1.10.200"
 
-// backupByCronJob deploys the shipped manifests as the manual says, and returns once their schedule has stored a backup.
-// The flags that it returns open that backup.
-func (l *lab) backupByCronJob(t *testing.T) (store string, flags []string) {
+// deploy applies the shipped manifests as the manual says, with more lines in the kustomization. The flags open what they store.
+func (l *lab) deploy(t *testing.T, more string) (store string, flags []string) {
 	store = "s3://backups/lab?use_path_style=true&endpoint=http://" + bucketAddress + ":8333"
 	l.startS3(t)
 	archive := filepath.Join(t.TempDir(), "image.tar")
@@ -39,14 +38,20 @@ func (l *lab) backupByCronJob(t *testing.T) (store string, flags []string) {
 	check(t, os.WriteFile(overlay+"/kustomization.yaml", fmt.Appendf(nil, `
 resources: [deploy/%s]
 images: [{name: etcd-restore, newName: localhost/etcd-restore, newTag: lab}]
-patches: [{target: {kind: CronJob}, patch: '[{"op": "replace", "path": "/spec/schedule", "value": "* * * * *"}]'}]
+%s
 secretGenerator:
 - name: etcd-restore
   namespace: etcd-restore
   literals: ["ETCD_RESTORE_TO=%s", ETCD_RESTORE_RECIPIENT=%s, ETCD_RESTORE_DRILL=true, ETCD_RESTORE_KEEP_LAST=3,
     AWS_ACCESS_KEY_ID=%s, AWS_SECRET_ACCESS_KEY=%s, AWS_EC2_METADATA_DISABLED=true]`,
-		l.flavour, store, key.Recipient(), servers.AccessKey, servers.SecretKey), 0o600))
+		l.flavour, more, store, key.Recipient(), servers.AccessKey, servers.SecretKey), 0o600))
 	l.kubectl(t, "apply", "--validate=false", "-k", overlay)
+	return store, []string{"--identity", writeTemp(t, key.String())}
+}
+
+// backupByCronJob returns once the schedule has stored a backup.
+func (l *lab) backupByCronJob(t *testing.T) (store string, flags []string) {
+	store, flags = l.deploy(t, `patches: [{target: {kind: CronJob}, patch: '[{"op": "replace", "path": "/spec/schedule", "value": "* * * * *"}]'}]`)
 	// Saying that it last ran long ago makes the controller start it now, and not at the next full minute.
 	l.kubectl(t, "-n", "etcd-restore", "patch", "cronjob", "etcd-backup", "--subresource=status", "--type=merge", `-p={"status":{"lastScheduleTime":"`+
 		time.Now().Add(-2*time.Minute).UTC().Format(time.RFC3339)+`"}}`)
@@ -61,7 +66,7 @@ secretGenerator:
 		return nil
 	})
 	l.kubectl(t, "-n", "etcd-restore", "delete", "cronjob", "etcd-backup")
-	return store, []string{"--identity", writeTemp(t, key.String())}
+	return store, flags
 }
 
 // startS3 runs SeaweedFS on the operator's machine, which is a namespace of the lab.

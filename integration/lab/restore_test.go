@@ -47,11 +47,13 @@ func TestThreeMasters(t *testing.T) {
 		{name: "first master wiped", run: firstMasterWiped},
 		{name: "two members destroyed", run: twoMembersDestroyed},
 		{name: "CronJob", run: restoreFromTheCronJob},
+		{name: "to the revision before a mistake", run: restoreToBeforeAMistake},
+		{name: "a follower loses its member", run: followerLosesItsMember, slow: true},
 		{name: "same backup twice", run: sameBackupTwice, slow: true},
 		{name: "cordons from a plain snapshot", run: cordons, slow: true},
 		{name: "killed", run: killedInMidRestore},
-		{name: "link cut", run: linkCutInMidRestore},
-		{name: "power cut", run: powerCutInMidRestore},
+		{name: "link cut", run: linkCutInMidRestore, slow: true},
+		{name: "power cut", run: powerCutInMidRestore, slow: true},
 		{name: "awkward hosts", run: awkwardHosts, slow: true},
 	})
 }

@@ -34,7 +34,7 @@ func TestConformance(t *testing.T) {
 			for _, c := range []struct {
 				name string
 				run  func(*testing.T, servers.Bucket)
-			}{{"files", files}, {"a schedule", schedule}, {"a broken connection", brokenConnection}, {"lost in mid-upload", lostInMidUpload}} {
+			}{{"files", files}, {"a schedule", schedule}, {"a change log", changeLog}, {"a broken connection", brokenConnection}, {"lost in mid-upload", lostInMidUpload}} {
 				t.Run(kind+"/"+c.name, func(t *testing.T) { c.run(t, bucket) })
 			}
 		}()

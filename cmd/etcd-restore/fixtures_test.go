@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -52,7 +53,11 @@ func run(t *testing.T, line string) result {
 
 // parse stops short of running the command.
 func parse(t *testing.T, line string) (in *invocation, err error) {
-	args, all := commandFirst(strings.Fields(line)), commands()
+	var words []string
+	for _, word := range regexp.MustCompile(`"[^"]*"|\S+`).FindAllString(line, -1) {
+		words = append(words, strings.Trim(word, `"`))
+	}
+	args, all := commandFirst(words), commands()
 	c := all[slices.IndexFunc(all, func(c command) bool { return c.name == args[0] })]
 	err = c.define(func(_ context.Context, parsed *cli.Command) (err error) {
 		in, err = newInvocation(c, parsed, &ui.UI{})

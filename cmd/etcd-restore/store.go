@@ -24,7 +24,7 @@ var keepOptions = []option{
 	{group: keepGroup, name: "keep-daily", usage: "the same for `N` days, in UTC", check: isCount},
 	{group: keepGroup, name: "keep-weekly", usage: "the same for `N` weeks", check: isCount},
 	{group: keepGroup, name: "keep-monthly", usage: "the same for `N` months", check: isCount},
-	{group: keepGroup, name: "keep-log", usage: "the last `TIME` of the change log (default: all since the oldest backup that stays)", check: isRetention},
+	{group: keepGroup, name: "keep-log", usage: "the last `TIME` of the change log (default: since the oldest backup that stays, up to 7d)", check: isRetention},
 }
 
 var ambiguousTime = regexp.MustCompile(`^[\d.]+$|(^|[^h\d.])[\d.]+m([^s]|$)`)

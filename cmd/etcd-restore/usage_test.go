@@ -97,6 +97,15 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"put-back x.db -n a --yes --node HOST --to-namespace a":   "the namespace itself",
 		"put-back x.db -n a --yes --node HOST --to-namespace A/b": "--to-namespace",
 
+		"verify a --at noon":                    "is not a time",
+		"verify a --at latest --revision 1":     "not both",
+		"verify a --revision 0":                 "is not a revision",
+		"verify a --lineage b":                  "goes with --at",
+		"verify - --at latest":                  "standard input",
+		"history a cm":                          "needs a NAME",
+		"follow --node HOST --to a --to b":      "one store",
+		"follow --node HOST --to a --max-lag 0": "not a length of time",
+
 		"extract x.db":   "--to DIR",
 		"list a b":       `unexpected argument "b"`,
 		"list a -o yaml": "not one of: text, json",

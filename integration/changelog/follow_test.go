@@ -130,6 +130,59 @@ func TestARewoundClusterStartsALineage(t *testing.T) {
 	o.says(0, []string{"verify", o.store}, "form a chain")
 }
 
+func TestABackupOfALostHistoryIsNoBase(t *testing.T) {
+	s, o, f := followed(t)
+	step(s, o, 1)
+	f.stop()
+	revision := s.put("lost", "1")
+	o.run(0, "backup", "--endpoints", s.url, "--to", o.store)
+	s.restore(o.extract("--at", "latest"))
+	s.put("kept", "1")
+	o.follow("--endpoints", s.url)
+	last, _ := step(s, o, 1)
+	o.wantReaches(s.all(revision), revision, "--revision", revision)
+	o.says(3, []string{"verify", o.store}, "is of another history")
+	o.says(0, []string{"prune", o.store, "--keep-last", "1"}, "the change log starts from it")
+	o.wantReaches(s.all(last), last, "--at", "latest")
+}
+
+func TestALineageWithNoWriteYetKnowsItsHistory(t *testing.T) {
+	t.Parallel()
+	s, o, earlier := startServer(t, "3.7"), newOperator(t), newOperator(t)
+	s.put("a", "1")
+	earlier.run(0, "backup", "--endpoints", s.url, "--to", earlier.store)
+	s.put("old", "1")
+	f := o.follow("--endpoints", s.url)
+	o.await(1, 0)
+	f.stop()
+	s.restore(earlier.extract())
+	s.put("new", "1")
+	o.follow("--endpoints", s.url).await("another write at revision")
+}
+
+func TestAFollowerThatFellBehindLeavesTheOthersHistoryAlone(t *testing.T) {
+	s, o, behind := followed(t)
+	fork, _ := step(s, o, 1)
+	must(0, behind.cmd.Process.Signal(syscall.SIGSTOP))
+	s.stop()
+	s.restore(o.extract("--revision", fork))
+	ahead := o.follow("--endpoints", s.url)
+	old, when := step(s, o, 1)
+	want := s.all(old)
+	ahead.stop()
+	s.restore(o.extract("--revision", fork))
+	s.put("step", "another history")
+	must(0, behind.cmd.Process.Signal(syscall.SIGCONT))
+	behind.await("another write at revision")
+	o.await(2, 0)
+	o.wantReaches(want, old, "--at", when.Format(time.RFC3339Nano))
+	o.says(0, []string{"verify", o.store}, "form a chain")
+
+	must(0, os.Remove(o.store+"/log/"+o.list().Ranges[1].Lineage+"/lineage.json"))
+	o.says(3, []string{"verify", o.store}, "lineage.json")
+	o.says(3, o.extraction("--at", "latest"), "lineage.json")
+}
+
 func TestAnExistingBackupServesAsTheBase(t *testing.T) {
 	t.Parallel()
 	s, o := startServer(t, "3.7"), newOperator(t)

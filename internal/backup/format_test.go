@@ -6,8 +6,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -45,6 +48,23 @@ func TestFormatOneStaysReadable(t *testing.T) {
 	}
 	if got := must(os.ReadFile(filepath.Join(e.FilesDir, "master-0/etc/kubernetes/pki/ca.key"))); string(got) != "made up: /etc/kubernetes/pki/ca.key\n" {
 		t.Errorf("got %q", got)
+	}
+}
+
+// The log's first follower wrote in the clear, and its second encrypted. It has a lease, a transaction and a range's deletion.
+func TestLogFormatOneStaysReadable(t *testing.T) {
+	identities := must(seal.ReadIdentities([]string{"testdata/format-2.key"}, nil))
+	for revision, want := range map[int64]string{2: "a=1", 3: "a=1 leased=2", 4: "b=3 c=4 leased=2", 5: "leased=2", 6: "encrypted=5 leased=2"} {
+		b := must(Open(t.Context(), OpenOptions{Location: "testdata/log-1", Identities: identities, At: history.Target{Revision: revision}}, progress.Silent{}))
+		var got []string
+		must(0, b.File.Each(t.Context(), func(key, value []byte) error {
+			got = append(got, string(key)+"="+string(value))
+			return nil
+		}))
+		if slices.Sort(got); strings.Join(got, " ") != want {
+			t.Errorf("revision %d has %v", revision, got)
+		}
+		b.Close()
 	}
 }
 

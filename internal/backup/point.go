@@ -69,10 +69,14 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		return err
 	}
 	bases := Bases(entries)
-	target := log.End(bases, b.options.At, report)
+	target, err := log.End(bases, b.options.At, report)
+	if err != nil {
+		return err
+	}
 	for {
 		plan, err := log.Plan(ctx, bases, target, b.options.Identities, report)
 		if err == nil {
+			target = history.Target{Revision: plan.Revision, Lineage: plan.Lineage} // Damage must not move the point.
 			b.use(entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Location == plan.Base.Location })])
 			err = b.verify(ctx, &plan, report)
 		}
@@ -121,7 +125,7 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*hist
 	if b.Store == "" || b.Manifest == nil {
 		return nil, nil
 	}
-	in := b.stored.Dir().Dir()
+	in := b.stored.Dir().Join("..")
 	log, entries, err := readLog(ctx, in, b.options.Cluster, progress.WithoutTasks{Reporter: report})
 	if err != nil {
 		return nil, err
@@ -150,7 +154,7 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*hist
 func logOf(log history.Log, entries []Entry) history.Log {
 	return slices.DeleteFunc(slices.Clone(log), func(l *history.Lineage) bool {
 		return !slices.ContainsFunc(entries, func(e Entry) bool {
-			return l.Cluster == e.Cluster.UID && (l.Cluster != "" || l.EtcdClusterID == e.Etcd.ClusterID)
+			return l.Cluster != "" && l.Cluster == e.Cluster.UID || l.Cluster == "" && l.EtcdClusterID == e.Etcd.ClusterID
 		})
 	})
 }

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 	var trims []history.Trim
 	for _, group := range byCluster(entries) {
 		verdicts := o.Policy.judge(group, now)
-		trim := o.Policy.judgeLog(logOf(log, group), group, verdicts, now)
+		trim := o.Policy.judgeLog(ctx, logOf(log, group), group, verdicts, now)
 		p.Backups, trims, p.Segments = append(p.Backups, verdicts...), append(trims, trim), p.Segments+len(trim.Segments)
 	}
 	uploads, err := in.Uploads(ctx)
@@ -85,20 +86,26 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 	return p, err
 }
 
+// mostLog bounds the log unless a rule says otherwise: a day of it is up to 29,000 files, which every reader lists.
+const mostLog = 7 * 24 * time.Hour
+
 // judgeLog also keeps the backups that the remaining log starts from.
-func (p Policy) judgeLog(log history.Log, entries []Entry, verdicts []Verdict, now time.Time) history.Trim {
-	horizon := now
-	for _, v := range verdicts {
-		if v.Keep && v.Created.Before(horizon) {
-			horizon = v.Created
+func (p Policy) judgeLog(ctx context.Context, log history.Log, entries []Entry, verdicts []Verdict, now time.Time) history.Trim {
+	end := log.Until()
+	if end.After(now) {
+		end = now
+	}
+	horizon := end.Add(-cmp.Or(p.Log, mostLog))
+	if p.Log == 0 {
+		oldest := now
+		for _, v := range verdicts {
+			if v.Keep && v.Created.Before(oldest) {
+				oldest = v.Created
+			}
 		}
+		horizon = later(horizon, oldest)
 	}
-	if end := log.Until(); p.Log > 0 && end.Before(now) {
-		horizon = end.Add(-p.Log)
-	} else if p.Log > 0 {
-		horizon = now.Add(-p.Log)
-	}
-	trim := log.TrimBefore(horizon, Bases(entries), now)
+	trim := log.TrimBefore(ctx, horizon, Bases(entries), now)
 	for i, v := range verdicts {
 		if !v.Keep && slices.ContainsFunc(trim.Needed, func(b history.Base) bool { return b.Location == v.Location }) {
 			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from it"}

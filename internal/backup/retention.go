@@ -14,7 +14,7 @@ type Policy struct {
 	Within time.Duration
 	// Each of these keeps the newest backup of that many periods, in UTC. Periods with no backup do not count.
 	Hourly, Daily, Weekly, Monthly int
-	// Log is how much of the change log stays, back from its end. Without it, all from the oldest backup that stays does.
+	// Log is how much of the change log stays, back from its end. Without it, all since the oldest backup that stays does, up to mostLog.
 	Log time.Duration
 }
 

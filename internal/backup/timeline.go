@@ -58,7 +58,7 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 				if err != nil {
 					return err
 				}
-				timeline.Add(objects.Event{Time: r.Seen, Revision: r.Number, Lineage: lineage}, pair.Key, pair.Value, pair.Version)
+				timeline.Add(objects.Event{Time: r.Seen, Earliest: r.Seen.Add(-r.Doubt), Revision: r.Number, Lineage: lineage}, pair.Key, pair.Value, pair.Version)
 			}
 			return nil
 		}, func(damage error) { report.Warn("%v; its writes are not listed", damage) })

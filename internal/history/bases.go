@@ -21,7 +21,7 @@ type baseState struct {
 	// created is the newest one's time, or zero. since counts the bytes of log after it.
 	created time.Time
 	since   int64
-	// unbroken is a time from which the lineage has no hole, so that any later backup is a base.
+	// unbroken is when the present watch began. Any later backup is of this history.
 	unbroken time.Time
 }
 

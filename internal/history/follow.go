@@ -1,7 +1,6 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -127,11 +126,11 @@ func (f *Follower) Run(ctx context.Context) error {
 func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 	defer func() {
 		if err == nil {
-			f.bases.with(func() { f.bases.member = w.member })
+			f.bases.with(func() { f.bases.member, f.bases.unbroken = w.member, time.Now() })
 		}
 	}()
 	for _, member := range f.members {
-		if w, err := watchFrom(ctx, member, f.recorder.position); err == nil || ctx.Err() != nil {
+		if w, err := f.rejoin(ctx, member); err == nil || ctx.Err() != nil {
 			return w, err
 		}
 	}
@@ -145,7 +144,7 @@ func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 	f.members = members
 	next := &Lineage{Format: format, Cluster: best.ClusterUID}
 	if r := f.recorder; r != nil {
-		w, err := watchFrom(ctx, members[0], r.position)
+		w, err := f.rejoin(ctx, members[0])
 		reason, isBroken := errors.AsType[broken](err)
 		if !isBroken {
 			if err == nil && r.sealedAt.IsZero() {
@@ -162,6 +161,33 @@ func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 	return w, err
 }
 
+// rejoin also proves the history up to where another follower has taken the lineage meanwhile, if the store answers.
+func (f *Follower) rejoin(ctx context.Context, member etcd.Endpoint) (*watch, error) {
+	r := f.recorder
+	w, err := watchFrom(ctx, member, r.position)
+	if err != nil {
+		return nil, err
+	}
+	brief, cancel := context.WithTimeout(ctx, f.options.MaxLag+time.Second)
+	defer cancel()
+	stored := Lineage{ID: r.lineage.ID, path: r.lineage.path}
+	if stored.listSegments(brief, 2) != nil || len(stored.segments) == 0 || stored.end().Last <= r.revision {
+		return w, nil
+	}
+	end, err := stored.end().read(brief, nil)
+	if err != nil {
+		return w, nil
+	}
+	further, err := watchFrom(ctx, member, position{r.etcdClusterID, end.Segment.Last, end.LastMark})
+	if err != nil {
+		w.close()
+		r.clock = later(r.clock, stored.until())
+		return nil, err
+	}
+	further.close()
+	return w, nil
+}
+
 // resume finds where the store's log of this cluster ends.
 func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 	log, err := read(ctx, f.options.Store, f.report, func(l *Lineage) bool {
@@ -176,7 +202,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 	}
 	l := slices.MaxFunc(log, func(a, b *Lineage) int { return a.until().Compare(b.until()) })
 	for len(l.segments) > 0 {
-		last := slices.MaxFunc(l.segments, func(a, b Segment) int { return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until)) })
+		last := l.end()
 		c, err := last.read(ctx, nil)
 		if errors.As(err, new(*Damage)) {
 			f.report.Warn("%v; its revisions are recorded again, if etcd still has them", err)
@@ -185,9 +211,9 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 		} else if err != nil {
 			return err
 		}
-		f.recorder = f.newRecorder(l, position{l.EtcdClusterID, last.Last, c.LastMark}, last.Until)
+		f.recorder = f.newRecorder(l, position{l.EtcdClusterID, last.Last, c.LastMark}, c.Complete, last.Until)
 		f.bases.with(func() {
-			f.bases.lineage, f.bases.unbroken = l, last.Until
+			f.bases.lineage = l
 			if ranges := (Log{l}).Ranges(stored); len(ranges) > 0 && ranges[len(ranges)-1].To.Revision == last.Last {
 				r := ranges[len(ranges)-1]
 				f.bases.created, f.bases.since = r.NewestBase().Created, Plan{segments: r.run.between(r.NewestBase().Revision, last.Last)}.Size()
@@ -218,12 +244,10 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 		w, _ = watchFrom(ctx, member, at)
 	}
 	if l.Started = base; w == nil {
-		var now probe
-		if w, now, err = dial(ctx, member); err != nil {
+		if w, at, l.Started, err = watchFromNow(ctx, member); err != nil {
 			return nil, err
 		}
-		at, base, l.Started = position{now.etcdClusterID, now.revision, ""}, time.Time{}, now.time.UTC().Truncate(time.Millisecond)
-		go func() { w.end(w.stream(now.revision + 1)) }()
+		base, l.Started = time.Time{}, l.Started.UTC().Truncate(time.Millisecond)
 	}
 	l.ID, l.EtcdClusterID, l.Revision = fmt.Sprintf("%s-%s", l.Started.Format("20060102T150405Z"), randomName()), at.etcdClusterID, at.revision
 	l.path = f.options.Store.Join(logFolder).Join(l.ID)
@@ -233,7 +257,7 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 		f.breaks.Add(1)
 		f.report.Warn("the lineage %s ends, since %s", l.Previous, l.Break)
 	}
-	f.bases.with(func() { f.bases.baseState = baseState{lineage: l, member: member, created: base, unbroken: l.Started} })
-	f.recorder = f.newRecorder(l, at, l.Started)
+	f.bases.with(func() { f.bases.baseState = baseState{lineage: l, member: member, created: base} })
+	f.recorder = f.newRecorder(l, at, l.Started, l.Started)
 	return w, f.recorder.seal()
 }

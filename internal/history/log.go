@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +40,8 @@ type Lineage struct {
 	Break    string `json:"break,omitempty"`
 
 	path store.Path
+	// fault is set if nothing is known of it but its ID and its segments.
+	fault string
 	// segments are in order of After, Last and Until. Two followers' overlap.
 	segments []Segment
 	// drafts are what a killed follower was writing.
@@ -49,6 +52,16 @@ func randomName() string { return strings.ToLower(rand.Text()[:4]) }
 
 // until is the zero time if there is no segment.
 func (l *Lineage) until() time.Time { return run(l.segments).until() }
+
+// end is the segment that goes furthest. There must be one.
+func (l *Lineage) end() Segment {
+	return slices.MaxFunc(l.segments, func(a, b Segment) int { return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until)) })
+}
+
+// sharesHistory holds for the lineages of two followers that began at once. The later one is the argument.
+func (l *Lineage) sharesHistory(later *Lineage) bool {
+	return l == later || l.EtcdClusterID == later.EtcdClusterID && !later.Started.After(l.until())
+}
 
 // Log is a store's lineages, oldest first. Reading it lists the segments, and opens none.
 type Log []*Lineage
@@ -69,16 +82,22 @@ func read(ctx context.Context, in store.Path, report progress.Reporter, wanted f
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("read the change log: %w", err)
 		}
-		switch err := cmp.Or(err, json.Unmarshal(text, l)); {
-		case l.Format > format:
+		if err := cmp.Or(err, json.Unmarshal(text, l)); l.Format > format {
 			return nil, fmt.Errorf("%s: %w", l.path.Label(), ErrNewerFormat)
-		case err != nil || l.ID != folder.Name:
-			report.Warn("skipping %s, whose %s is missing, damaged or another's", l.path.Label(), lineageFile)
-		case wanted(l):
-			if err := l.listSegments(ctx); err != nil {
-				return nil, fmt.Errorf("read the change log: %w", err)
-			}
+		} else if err != nil || l.ID != folder.Name {
+			l = &Lineage{ID: folder.Name, path: l.path, fault: fmt.Sprintf("the %s of %s is missing or damaged", lineageFile, l.path.Label())}
+		}
+		if !wanted(l) {
+			continue
+		}
+		if err := l.listSegments(ctx, math.MaxInt); err != nil {
+			return nil, fmt.Errorf("read the change log: %w", err)
+		}
+		if l.fault == "" {
 			log = append(log, l)
+		} else if len(l.segments) > 0 {
+			report.Warn("%s", l.fault)
+			l.Started, log = l.segments[0].Until, append(log, l)
 		}
 	}
 	if err != nil {
@@ -97,12 +116,13 @@ func list(ctx context.Context, folder store.Path) ([]store.Info, error) {
 	return entries, err
 }
 
-func (l *Lineage) listSegments(ctx context.Context) error {
+func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
 	hours, err := list(ctx, l.path)
 	if err != nil {
 		return err
 	}
 	hours = slices.DeleteFunc(hours, func(hour store.Info) bool { return !hour.IsDir })
+	hours = hours[max(0, len(hours)-lastHours):]
 	files := make([][]store.Info, len(hours))
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -171,8 +191,16 @@ func (r run) until() (t time.Time) {
 	return t
 }
 
-// between returns the segments that lead from one revision to another.
+// holding returns a segment that has a revision's mark.
+func (r run) holding(revision int64) Segment {
+	return r[slices.IndexFunc(r, func(s Segment) bool { return s.After <= revision && revision <= s.Last })]
+}
+
+// between returns the segments that lead from one revision to another. There is always one, to check the start by.
 func (r run) between(from, to int64) (path []Segment) {
+	if from == to {
+		return []Segment{r.holding(from)}
+	}
 	for _, s := range r {
 		if s.Last > from && from < to {
 			path, from = append(path, s), s.Last

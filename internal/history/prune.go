@@ -30,20 +30,17 @@ type Trim struct {
 }
 
 // TrimBefore leaves every point from a time on as recoverable as it was.
-func (log Log) TrimBefore(horizon time.Time, bases []Base, now time.Time) (trim Trim) {
+func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, now time.Time) (trim Trim) {
 	for _, l := range log {
 		var doomed []Segment
 		for _, segments := range l.runs() {
 			stays := func(s Segment) bool { return !s.Until.Before(horizon) }
 			if r, recoverable := l.rangeOf(segments, bases); recoverable && !r.To.Time.Before(horizon) {
-				base := r.bases[0]
-				for _, b := range r.bases {
-					if !b.Created.After(horizon) && (!b.Suspect || base.Suspect) {
-						base = b
-					}
+				needed := r.basesFor(ctx, horizon)
+				trim.Needed = append(trim.Needed, needed...)
+				stays = func(s Segment) bool {
+					return s.Last >= needed[0].Revision && (s.After < s.Last || !s.Until.Before(needed[0].Created))
 				}
-				trim.Needed = append(trim.Needed, base)
-				stays = func(s Segment) bool { return s.Last >= base.Revision }
 			}
 			doomed = append(doomed, slices.DeleteFunc(slices.Clone(segments), stays)...)
 		}
@@ -62,6 +59,28 @@ func (log Log) TrimBefore(horizon time.Time, bases []Base, now time.Time) (trim 
 		}
 	}
 	return trim
+}
+
+// basesFor returns the newest base from before a time, or else the oldest. If it is not sure to be of this history, the later ones are needed too.
+func (r Range) basesFor(ctx context.Context, horizon time.Time) []Base {
+	for _, b := range slices.Backward(r.bases) {
+		if (b == r.bases[0] || !b.Suspect && !b.Created.After(horizon)) && r.owns(ctx, b) {
+			return []Base{b}
+		}
+	}
+	return r.bases
+}
+
+// owns needs no key. Inside an encrypted segment there is no mark to go by, and then the follower must have been watching at the time.
+func (r Range) owns(ctx context.Context, b Base) bool {
+	c, err := r.run.holding(b.Revision).read(ctx, nil)
+	if err != nil {
+		return false
+	}
+	if mark := c.markAt(b.Revision); mark != "" && b.Mark != "" {
+		return mark == b.Mark
+	}
+	return c.Segment.Until.Sub(c.Since) < time.Minute && c.Since.Sub(b.Created) < 10*time.Second
 }
 
 // Delete leaves alone what the bucket holds under a lock, and counts that.

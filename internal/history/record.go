@@ -34,14 +34,14 @@ type recorder struct {
 	mu       sync.Mutex
 }
 
-func (f *Follower) newRecorder(l *Lineage, at position, complete time.Time) *recorder {
-	r := &recorder{Follower: f, lineage: l, position: at, complete: complete, clock: complete}
+func (f *Follower) newRecorder(l *Lineage, at position, complete, clock time.Time) *recorder {
+	r := &recorder{Follower: f, lineage: l, position: at, complete: complete, clock: clock}
 	r.reopen()
 	return r
 }
 
 func (r *recorder) reopen() {
-	r.open = header{Lineage: r.lineage.ID, After: r.revision, AfterMark: r.mark, Leases: map[int64]int64{}}
+	r.open = header{Lineage: r.lineage.ID, After: r.revision, AfterMark: r.mark, Since: r.complete.UTC(), Leases: map[int64]int64{}}
 	r.records, r.lookups = nil, new(errgroup.Group)
 	r.lookups.SetLimit(32)
 }
@@ -120,7 +120,7 @@ func (r *recorder) add(w *watch, o observed) error {
 	}
 	now := time.Now()
 	if len(r.records) == 0 {
-		r.opened = now
+		r.opened, r.open.Since = now, r.complete.UTC()
 	}
 	r.clock = later(now, r.clock.Add(time.Microsecond)).Truncate(time.Microsecond)
 	o.Seen, o.Doubt = r.clock, max(0, r.clock.Sub(r.complete))
@@ -154,7 +154,7 @@ func (r *recorder) lookUp(w *watch, id int64) {
 func (r *recorder) seal() error {
 	_ = r.lookups.Wait() // They cannot fail.
 	r.clock = later(r.clock, r.complete).Truncate(time.Microsecond)
-	r.open.Last, r.open.LastMark, r.open.Until = r.revision, r.mark, r.clock.UTC()
+	r.open.Last, r.open.LastMark, r.open.Until, r.open.Complete = r.revision, r.mark, r.clock.UTC(), r.complete.UTC()
 	content, err := pack(r.open, r.records, r.options.Recipients)
 	if err != nil {
 		return err

@@ -136,6 +136,9 @@ func (r *replayer) add(c contents, target int64) error {
 		return &Damage{c.Segment, errNotNext}
 	}
 	revisions := c.revisions[skip : min(c.Segment.Last, target)-c.Segment.After]
+	if len(revisions) == 0 {
+		return nil
+	}
 	last := revisions[len(revisions)-1]
 	r.Point, r.Mark = Point{last.Seen, last.Number}, last.mark()
 	r.waiting = append(r.waiting, revisions...)

@@ -12,14 +12,14 @@ import (
 
 // Scan visits each revision that was seen since a time, once for each history, and each damaged segment.
 func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identities, visit func(lineage string, r Revision) error, damaged func(error)) error {
-	var previous *Lineage
-	var done int64
+	visited := map[*Lineage]int64{}
 	for _, l := range log {
-		// Two followers that began at once have a lineage each, of one history.
-		if previous == nil || previous.EtcdClusterID != l.EtcdClusterID || l.Started.After(previous.until()) {
-			done = 0
+		var done int64
+		for earlier, revision := range visited {
+			if earlier.sharesHistory(l) {
+				done = max(done, revision)
+			}
 		}
-		previous = l
 		recent := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.Until.Before(since) || s.After == s.Last })
 		err := readEach(ctx, recent, identities, func(c contents, err error) error {
 			if errors.As(err, new(*Damage)) {
@@ -35,7 +35,7 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 			}
 			return err
 		})
-		if err != nil {
+		if visited[l] = done; err != nil {
 			return err
 		}
 	}
@@ -57,6 +57,9 @@ func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identit
 	check := Check{Faults: []string{}}
 	var foreign []Base
 	for _, l := range log {
+		if l.fault != "" {
+			check.Faults = append(check.Faults, l.fault)
+		}
 		runs := l.runs()
 		for i := 1; i < len(runs); i++ {
 			check.Faults = append(check.Faults, fmt.Sprintf("in the lineage %s, %s", l.ID, missing(runs[i-1], runs[i])))

@@ -59,6 +59,9 @@ type header struct {
 	Last      int64     `json:"last"`
 	LastMark  string    `json:"lastMark,omitempty"`
 	Until     time.Time `json:"until"`
+	// Nothing in the segment was written before Since, and nothing after it before Complete.
+	Since     time.Time `json:"since"`
+	Complete  time.Time `json:"complete"`
 	Encrypted bool      `json:"encrypted,omitempty"`
 	// Leases has the TTL in seconds of each lease that a write names.
 	Leases map[int64]int64 `json:"leases,omitempty"`

@@ -44,7 +44,7 @@ type Plan struct {
 
 // End turns Latest into a revision, so that damage that is found later cannot move it back unnoticed.
 // A lineage whose bases are all suspect may be that of a cluster which was emptied, and is passed over.
-func (log Log) End(bases []Base, t Target, report progress.Reporter) Target {
+func (log Log) End(bases []Base, t Target, report progress.Reporter) (Target, error) {
 	var newest, newestGood *Lineage
 	for _, r := range log.Ranges(bases) {
 		if t.Lineage != "" && r.Lineage != t.Lineage {
@@ -58,18 +58,22 @@ func (log Log) End(bases []Base, t Target, report progress.Reporter) Target {
 		}
 	}
 	if !t.Latest || newest == nil {
-		return t
+		return t, nil
 	}
 	if newestGood != nil && newest != newestGood {
 		report.Warn("passing over the newer lineage %s, whose backups are suspect; --lineage chooses it", newest.ID)
 		newest = newestGood
 	}
 	for _, l := range log {
-		if t.Lineage == "" && l.Started.After(newest.until()) && len(Log{l}.Ranges(bases)) == 0 {
+		switch {
+		case t.Lineage != "" || !l.until().After(newest.until()):
+		case l.fault != "":
+			return t, outcome.New(outcome.Refused, "%s cannot be reached: %s", t, l.fault).Hint("the log before that ends with: --at latest --lineage %s", newest.ID)
+		case len(Log{l}.Ranges(bases)) == 0:
 			report.Warn("the newer lineage %s has no backup to start from, so the log ends before it", l.ID)
 		}
 	}
-	return Target{Revision: run(newest.segments).last(), Lineage: newest.ID}
+	return Target{Revision: run(newest.segments).last(), Lineage: newest.ID}, nil
 }
 
 // Plan finds the way to a point, or refuses it and names the nearest good ones. It reads at most one segment.
@@ -86,8 +90,7 @@ func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal
 	}
 	r := holding[0]
 	for _, other := range holding[1:] {
-		// Two followers that began at once have a lineage each, of one history.
-		if other.of.EtcdClusterID != r.of.EtcdClusterID || other.of.Started.After(r.To.Time) {
+		if !r.of.sharesHistory(other.of) {
 			return Plan{}, outcome.New(outcome.Refused, "%s is in more than one history", t).
 				Hint("choose with --lineage %s or --lineage %s; etcd-restore list shows their times", r.Lineage, other.Lineage)
 		}

@@ -107,6 +107,29 @@ func watchFrom(ctx context.Context, member etcd.Endpoint, from position) (*watch
 	return w, nil
 }
 
+// watchFromNow learns the present revision's mark too, unless that has left no write, as in a new or restored cluster.
+func watchFromNow(ctx context.Context, member etcd.Endpoint) (w *watch, at position, when time.Time, err error) {
+	w, now, err := dial(ctx, member)
+	if err != nil {
+		return nil, at, when, err
+	}
+	go func() { w.end(w.stream(now.revision)) }()
+	at = position{etcdClusterID: now.etcdClusterID, revision: now.revision}
+	select {
+	case first := <-w.revisions:
+		if first.Number == now.revision {
+			at.mark = first.mark()
+		} else {
+			w.first = &first
+		}
+	case <-w.ctx.Done():
+		defer w.close()
+		return nil, at, when, context.Cause(w.ctx)
+	case <-time.After(time.Second):
+	}
+	return w, at, now.time, nil
+}
+
 func (w *watch) prove(from position, now probe) error {
 	switch {
 	case now.etcdClusterID != from.etcdClusterID:

@@ -23,6 +23,10 @@ type Event struct {
 	Lineage  string    `json:"lineage"`
 	ID
 	What string `json:"event"`
+	// Terminating is true if its deletion had been asked for by then.
+	Terminating bool `json:"terminating,omitempty"`
+	// Earliest is the first moment at which the write can have been made.
+	Earliest time.Time `json:"-"`
 	// Fields are the paths that changed, if the version before is known.
 	Fields []string `json:"fields,omitempty"`
 }
@@ -69,16 +73,17 @@ func (t *Timeline) Add(e Event, key, value []byte, version int64) {
 		e.What = Deleted
 	} else {
 		t.latest[e.ID] = decode(string(key), value, t.keys)
-		e.What, e.Fields = describeWrite(before, t.latest[e.ID], version)
+		e.Terminating = t.latest[e.ID].GetDeletionTimestamp() != nil
+		e.What, e.Fields = describeWrite(before, t.latest[e.ID], version, e.Earliest)
 	}
 	t.events = append(t.events, e)
 }
 
-func describeWrite(before, after *Object, version int64) (what string, paths []string) {
+func describeWrite(before, after *Object, version int64, earliest time.Time) (what string, paths []string) {
 	switch {
 	case version == 1:
 		return Created, nil
-	case after.GetDeletionTimestamp() != nil && (before == nil || before.GetDeletionTimestamp() == nil):
+	case after.GetDeletionTimestamp() != nil && (before == nil && askedSince(after, earliest) || before != nil && before.GetDeletionTimestamp() == nil):
 		return Deleting, nil
 	case before == nil || before.Unread != nil || after.Unread != nil:
 		return Changed, nil
@@ -91,6 +96,15 @@ func describeWrite(before, after *Object, version int64) (what string, paths []s
 		}
 	}
 	return Changed, slices.Compact(paths)
+}
+
+// askedSince allows for whole seconds, and for the API server's clock.
+func askedSince(o *Object, t time.Time) bool {
+	asked := o.GetDeletionTimestamp().Time
+	if grace := o.GetDeletionGracePeriodSeconds(); grace != nil {
+		asked = asked.Add(-time.Duration(*grace) * time.Second)
+	}
+	return t.Sub(asked) < 2*time.Second
 }
 
 // Events returns those of the query's type, and other namespaces in which its name was written.

@@ -160,7 +160,7 @@ func (j *Job) revisionsLost(b *backup.Backup) *int64 {
 			since = b.File.Info().Revision
 		}
 		for _, earlier := range j.journals {
-			if m.Status != nil && earlier.spec.ClusterID == m.Status.ClusterID && earlier.spec.Source.SHA256 == b.File.Info().SHA256 {
+			if m.Status != nil && earlier.spec.ClusterID == m.Status.ClusterID && earlier.spec.Source.is(b) {
 				since = earlier.spec.Revision
 			}
 		}

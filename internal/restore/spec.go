@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/history"
@@ -58,6 +59,11 @@ type Source struct {
 	// Replayed is set if the backup was taken on to a point in its store's change log.
 	Replayed *history.Replayed `json:"replayed,omitempty"`
 	Survivor *Survivor         `json:"survivor,omitempty"`
+}
+
+// is also knows a second replay to the same point, whose file may differ.
+func (s Source) is(b *backup.Backup) bool {
+	return s.SHA256 == b.File.Info().SHA256 || s.Replayed != nil && b.Replayed != nil && s.Revision == b.Replayed.Revision && s.Replayed.Mark == b.Replayed.Mark
 }
 
 type masterSpec struct {

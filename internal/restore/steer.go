@@ -168,9 +168,7 @@ func (r *run) rebuild(ctx context.Context) error {
 			}
 			return err
 		}
-		// Two replays give the same data, in files that may differ.
-		same := b.File.Info().SHA256 == source.SHA256 || source.Replayed != nil && b.Replayed.Mark == source.Replayed.Mark
-		if file, resources = b.File, b.Resources; !same {
+		if file, resources = b.File, b.Resources; !source.is(b) {
 			r.findings.Fault(checks.BackupSound, "", "name that one, "+giveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
 		}
 	}

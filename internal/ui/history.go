@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,7 +53,7 @@ func Followed(s history.Status) string {
 	return fmt.Sprintf("The log is complete up to %s, at revision %d.\n", history.Time(s.Complete), s.Revision)
 }
 
-// Timeline ends with the revision before the last deletion or change, which is most often the one that is wanted.
+// Timeline ends with the revision before what is most likely the mistake.
 func Timeline(t backup.Timeline) string {
 	var p page
 	if len(t.Events) == 0 {
@@ -65,7 +66,6 @@ func Timeline(t backup.Timeline) string {
 	}
 	severalObjects, severalLineages := differs(func(e objects.Event) string { return e.ID.String() }), differs(func(e objects.Event) string { return e.Lineage })
 	rows := [][]string{{"TIME", "REVISION", "EVENT", "DETAIL"}}
-	var mistake *objects.Event
 	for i, e := range t.Events {
 		var detail []string
 		if severalLineages && (i == 0 || e.Lineage != t.Events[i-1].Lineage) {
@@ -74,24 +74,40 @@ func Timeline(t backup.Timeline) string {
 		if severalObjects {
 			detail = append(detail, e.ID.String())
 		}
-		rows = append(rows, []string{history.Time(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(append(detail, shorten(strings.Join(e.Fields, ", "), 60)), " ")})
-		// All that follows a request to delete is part of it.
-		switch going := mistake != nil && mistake.What == objects.Deleting && mistake.Lineage == e.Lineage; {
-		case e.What == objects.Created && going:
-			gone := *mistake
-			gone.What, mistake = objects.Deleted, &gone
-		case e.What != objects.Created && !going && !slices.Equal(e.Fields, []string{"status"}):
-			mistake = &t.Events[i]
-		}
+		detail = append(detail, cmp.Or(shorten(strings.Join(e.Fields, ", "), 60), "-"))
+		rows = append(rows, []string{history.Time(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
 	}
 	p.table(rows)
-	if mistake == nil || severalObjects {
+	mistake, found := lastMistake(t.Events)
+	if !found || severalObjects {
 		return p.String()
 	}
 	p.line("")
-	p.line("Just before it was last %s: --revision %d", map[bool]string{true: "changed", false: "deleted"}[mistake.What == objects.Changed], mistake.Revision-1)
-	if mistake.What != objects.Changed && mistake.Namespace != "" {
-		p.line("If its namespace was deleted, go by the history of that.")
+	switch {
+	case mistake.What == objects.Changed && mistake.Terminating:
+		p.line("Its deletion began before the part of the log that was read.")
+	case mistake.What == objects.Changed:
+		p.line("Just before it was last changed: --revision %d", mistake.Revision-1)
+	default:
+		p.line("Just before it was last deleted: --revision %d", mistake.Revision-1)
+		if mistake.Namespace != "" {
+			p.line("If its namespace was deleted, go by the history of that.")
+		}
 	}
 	return p.String()
+}
+
+// lastMistake is the last deletion, or else the last change beyond status. A deletion starts with the request, and takes in all that follows.
+func lastMistake(events []objects.Event) (mistake objects.Event, found bool) {
+	var deleted, going bool
+	for _, e := range events {
+		switch goes := e.Terminating || e.What == objects.Deleted; {
+		case goes && !going || e.What == objects.Deleting:
+			mistake, found, deleted = e, true, true
+		case e.What == objects.Changed && !goes && !deleted && !slices.Equal(e.Fields, []string{"status"}):
+			mistake, found = e, true
+		}
+		going = e.Terminating
+	}
+	return mistake, found
 }

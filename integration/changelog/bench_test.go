@@ -7,9 +7,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"runtime/metrics"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -114,6 +116,27 @@ func BenchmarkReplay(b *testing.B) {
 	fmt.Printf("replay    %.1f s, and %.1f s through etcd: %.2f; %.0f MB of heap\n", median(ours), median(theirs), ratio, heap/1e6)
 	if ratio > maxReplayRatio || heap > maxReplayHeap || lag > maxLag {
 		b.Error("a target is missed")
+	}
+}
+
+// BenchmarkReplayAfterAnOutage writes ten times what a follower may hold while its store is out.
+func BenchmarkReplayAfterAnOutage(b *testing.B) {
+	s, o := startServer(b, "3.7"), newOperator(b)
+	f := o.follow("--endpoints", s.url, "--base-after", "10GiB")
+	o.await(1, 0)
+	mend, noise, source := o.breakStore(f), make([]byte, 100_000), rand.NewChaCha8([32]byte{})
+	var last int64
+	for i := range 6400 {
+		must(source.Read(noise))
+		last = s.put(fmt.Sprint("key", i%10), string(noise))
+	}
+	mend()
+	o.await(1, last)
+	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", f.cmd.Process.Pid)))
+	peak := 1024 * must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]), 64))
+	o.wantReaches(s.all(last), last, "--at", "latest")
+	if fmt.Printf("outage    640 MB were written, and the follower took %.0f MB at most\n", peak/1e6); peak > maxReplayHeap {
+		b.Error("that is too much")
 	}
 }
 

@@ -244,9 +244,20 @@ func TestTwoFollowers(t *testing.T) {
 }
 
 func get(url string) (status int, body string) {
-	response := must(http.Get(url))
+	response, err := http.Get(url)
+	if err != nil {
+		return 0, err.Error()
+	}
 	defer func() { _ = response.Body.Close() }()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+}
+
+// breakStore puts a link to nowhere in the lineage's place, which fails every write, even root's.
+func (o *operator) breakStore(f *follower) (mend func()) {
+	lineage, aside := filepath.Dir(filepath.Dir(o.segments()[0])), o.t.TempDir()+"/lineage"
+	must(0, f.cmd.Process.Signal(syscall.SIGSTOP))
+	must(0, errors.Join(os.Rename(lineage, aside), os.Symlink(aside+"-absent", lineage), f.cmd.Process.Signal(syscall.SIGCONT)))
+	return func() { must(0, os.Symlink(aside, aside+"-absent")) }
 }
 
 func TestAnOutageOfTheStore(t *testing.T) {
@@ -263,17 +274,14 @@ func TestAnOutageOfTheStore(t *testing.T) {
 		}
 	}
 
-	// A link to nowhere fails every write, even root's.
-	lineage, aside := filepath.Dir(filepath.Dir(o.segments()[0])), t.TempDir()+"/lineage"
-	must(0, f.cmd.Process.Signal(syscall.SIGSTOP))
-	must(0, errors.Join(os.Rename(lineage, aside), os.Symlink(aside+"-absent", lineage), f.cmd.Process.Signal(syscall.SIGCONT)))
+	mend := o.breakStore(f)
 	during := s.put("a", "1")
 	want := s.all(during)
 	f.await("the store is out")
 	awaitHealth(http.StatusServiceUnavailable)
 	// What it holds in memory, it needs etcd for no longer.
 	must(s.Compact(t.Context(), s.put("a", "2")))
-	must(0, os.Symlink(aside, aside+"-absent"))
+	mend()
 	awaitHealth(http.StatusOK)
 	step(s, o, 1)
 	o.wantReaches(want, during, "--revision", during)

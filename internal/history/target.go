@@ -186,10 +186,10 @@ func (log Log) refusal(ranges []Range, t Target) error {
 	}
 	refusal := outcome.New(outcome.Refused, "%s cannot be reached: %s", t, strings.Join(why, "; "))
 	if before != nil {
-		refusal.Hint("the nearest point before it is %s: --revision %d", Time(before.To.Time), before.To.Revision)
+		refusal = refusal.Hint("the nearest point before it is %s: --revision %d", Time(before.To.Time), before.To.Revision)
 	}
 	if after != nil {
-		refusal.Hint("the nearest point after it is %s: --revision %d", after.FirstTime(), after.From.Revision)
+		refusal = refusal.Hint("the nearest point after it is %s: --revision %d", after.FirstTime(), after.From.Revision)
 	}
 	return refusal
 }

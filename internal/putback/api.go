@@ -22,7 +22,6 @@ type object = unstructured.Unstructured
 var (
 	namespaceKind = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
 	claimKind     = schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolumeClaim"}
-	volumeKind    = schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolume"}
 )
 
 var (

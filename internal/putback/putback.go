@@ -178,7 +178,7 @@ func (p *pass) refuseClosingNamespaces(ctx context.Context) error {
 			volumes, _ := p.liveVolumes(ctx) // The refusal stands without them.
 			for _, volume := range volumes {
 				if claimOf(volume.Object).Namespace == live.GetName() && policyOf(volume.Object) != retain {
-					refusal.Hint("its deletion will destroy a disk; to keep that, run at once: %s", retainCommand(volume.GetName()))
+					refusal = refusal.Hint("its deletion will destroy a disk; to keep that, run at once: %s", retainCommand(volume.GetName()))
 				}
 			}
 			return refusal.Hint("run this again once it is gone; if that takes long, see what holds it up with: kubectl describe namespace %s", live.GetName())

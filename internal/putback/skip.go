@@ -68,7 +68,7 @@ func (c *chooser) whySkip(ctx context.Context, o *objects.Object) (string, error
 func hasFinished(o *objects.Object) bool {
 	switch o.ID.Type {
 	case "pods", "builds":
-		return slices.Contains([]string{"Succeeded", "Complete", "Failed", "Error", "Cancelled"}, objects.Text(o.Object, "status", "phase")) //nolint:misspell // OpenShift's word.
+		return slices.Contains([]string{"Succeeded", "Complete", "Failed", "Error", "Cancelled"}, objects.Text(o.Object, "status", "phase"))
 	case "jobs":
 		return slices.ContainsFunc(objects.Maps(o.Object, "status", "conditions"), func(condition map[string]any) bool {
 			return condition["status"] == "True" && slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, objects.Text(condition, "type"))

@@ -64,7 +64,7 @@ func Timeline(t backup.Timeline) string {
 	differs := func(of func(objects.Event) string) bool {
 		return slices.ContainsFunc(t.Events, func(e objects.Event) bool { return of(e) != of(t.Events[0]) })
 	}
-	severalObjects, severalLineages := differs(func(e objects.Event) string { return e.ID.String() }), differs(func(e objects.Event) string { return e.Lineage })
+	severalObjects, severalLineages := differs(func(e objects.Event) string { return e.String() }), differs(func(e objects.Event) string { return e.Lineage })
 	rows := [][]string{{"TIME", "REVISION", "EVENT", "DETAIL"}}
 	for i, e := range t.Events {
 		var detail []string
@@ -72,7 +72,7 @@ func Timeline(t backup.Timeline) string {
 			detail = append(detail, "(lineage "+e.Lineage+")")
 		}
 		if severalObjects {
-			detail = append(detail, e.ID.String())
+			detail = append(detail, e.String())
 		}
 		detail = append(detail, cmp.Or(shorten(strings.Join(e.Fields, ", "), 60), "-"))
 		rows = append(rows, []string{history.Time(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})

@@ -17,7 +17,7 @@ const pointGroup = "A point in the change log, in place of a backup"
 
 var pointOptions = []option{
 	{group: pointGroup, name: "at", usage: "the data as it was at `TIME`, such as \"2026-03-01 14:05\", \"10m ago\" or latest", check: func(value string) error {
-		if value == "latest" {
+		if isLatest(value) {
 			return nil
 		}
 		return isMoment(value)
@@ -31,14 +31,24 @@ var pointOptions = []option{
 	{group: pointGroup, name: "lineage", usage: "look only in the lineage `ID`, if the point is in several"},
 }
 
+func isLatest(value string) bool { return value == "latest" || value == "now" }
+
+// parseMoment also takes a bare "10m", as kubectl's --since does.
+func parseMoment(value string) (time.Time, error) {
+	if t, err := history.ParseTime(value+" ago", time.Now()); err == nil {
+		return t, nil
+	}
+	return history.ParseTime(value, time.Now())
+}
+
 func isMoment(value string) error {
-	_, err := history.ParseTime(value, time.Now())
+	_, err := parseMoment(value)
 	return err
 }
 
 // moment is the zero time for an option that is not set.
 func (in *invocation) moment(name string) time.Time {
-	t, err := history.ParseTime(in.text(name), time.Now())
+	t, err := parseMoment(in.text(name))
 	if err != nil {
 		return time.Time{}
 	}
@@ -46,7 +56,7 @@ func (in *invocation) moment(name string) time.Time {
 }
 
 func (in *invocation) target() (history.Target, error) {
-	t := history.Target{Time: in.moment("at"), Latest: in.text("at") == "latest", Lineage: in.text("lineage")}
+	t := history.Target{Time: in.moment("at"), Latest: isLatest(in.text("at")), Lineage: in.text("lineage")}
 	t.Revision, _ = strconv.ParseInt(in.text("revision"), 10, 64) // It was checked when it was set.
 	switch {
 	case in.has("at") && in.has("revision"):
@@ -65,7 +75,7 @@ func historyCommand() command {
 	return command{
 		name: "history", summary: "list when an object was created, changed and deleted", argument: "STORE TYPE [NAME]",
 		help: "Reads the change log that follow keeps. The revision before a mistake is the one to give to --revision.\n" +
-			"The namespace is \"default\" unless one is given. It shows which fields changed, and no values.",
+			"The namespace is \"default\" unless one is given, and the object is TYPE NAME or TYPE/NAME.\nIt shows which fields changed, and no values.",
 		examples: []string{"history ./backups namespace shop", `history s3://backups/prod deploy web -n shop --since "2h ago"`},
 		options: slices.Concat([]option{
 			namespaceOption, allNamespacesOption, encryptionConfigOption,

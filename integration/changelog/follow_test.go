@@ -53,7 +53,7 @@ func TestTimes(t *testing.T) {
 		t.Errorf("there are %d segments", count)
 	}
 	unseen := s.put("unseen", "1")
-	time.Sleep(5 * time.Second)
+	time.Sleep(3 * time.Second)
 	meanwhile := time.Now().UTC().Add(500 * time.Millisecond)
 	time.Sleep(time.Until(meanwhile))
 	o.follow("--endpoints", s.url)

@@ -69,7 +69,12 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		return err
 	}
 	bases := Bases(entries)
-	target, err := log.End(bases, b.options.At, report)
+	// With one backup to go by, other lineages are out of the question.
+	aboutOthers := report
+	if len(entries) == 1 && entries[0].path.Same(path) {
+		aboutOthers = progress.Silent{}
+	}
+	target, err := log.End(bases, b.options.At, aboutOthers)
 	if err != nil {
 		return err
 	}
@@ -84,7 +89,7 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		switch {
 		case err == nil:
 			b.Time, b.TimeFrom = b.Replayed.Time, "log"
-			report.Note("Using revision %d, of %s: the backup %s, and the log after it", b.Replayed.Revision, history.Time(b.Time), b.Manifest.ID)
+			report.Note("Using revision %d, of %s: the backup %s, and the log after it", b.Replayed.Revision, history.TimeAfter(b.Time), b.Manifest.ID)
 			return nil
 		case inLog:
 			log.Forget(damage.Segment)
@@ -145,7 +150,7 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*hist
 		return nil, b.advise(err)
 	}
 	if len(check.Faults) > 0 {
-		return &check, outcome.New(outcome.Refused, "the change log is damaged").Hint("take a backup now: the log can be replayed again from there")
+		return &check, outcome.New(outcome.Refused, "the change log is damaged").Hint("only the ranges above can be restored; if none reaches the present, take a backup now")
 	}
 	return &check, nil
 }

@@ -18,6 +18,8 @@ type Timeline struct {
 	Events []objects.Event `json:"events"`
 	// Ranges are what can be restored. An event may lie outside them.
 	Ranges []history.Range `json:"ranges"`
+	// Since is the zero time if the whole log was read.
+	Since time.Time `json:"since,omitzero"`
 	// Elsewhere names other namespaces in which the name was written.
 	Elsewhere []string `json:"-"`
 }
@@ -51,8 +53,13 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 		return t, err
 	}
 	timeline := base.Timeline(q, types)
+	var next int64
 	err = progress.Do(report, "Reading the change log", 0, func(io.Writer) error {
 		return log.Scan(ctx, since, o.Identities, func(lineage string, r history.Revision) error {
+			if r.Number != next {
+				timeline.Skip()
+			}
+			next = r.Number + 1
 			for _, write := range r.Writes {
 				pair, err := write.Pair()
 				if err != nil {
@@ -61,11 +68,12 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 				timeline.Add(objects.Event{Time: r.Seen, Earliest: r.Seen.Add(-r.Doubt), Revision: r.Number, Lineage: lineage}, pair.Key, pair.Value, pair.Version)
 			}
 			return nil
-		}, func(damage error) { report.Warn("%v; its writes are not listed", damage) })
+		}, func(damage error) { report.Warn("%v; those writes are not listed", damage) })
 	})
 	if err != nil {
 		return t, b.advise(err)
 	}
+	t.Since = since
 	t.Events, t.Elsewhere, err = timeline.Events()
 	return t, err
 }

@@ -15,7 +15,7 @@ var (
 		24 * time.Hour: " d day days ", 7 * 24 * time.Hour: " w week weeks ",
 	}
 	// A zone's abbreviation, such as CST, means different things in different places, so only UTC is taken by name.
-	dateAndTime = regexp.MustCompile(`^(?:(\d{4}[-/]\d\d?[-/]\d\d?|today|yesterday)(?:[ t_]|$))?(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$`)
+	dateAndTime = regexp.MustCompile(`^(?:(\d{4}[-/]\d\d?[-/]\d\d?|today|yesterday)(?:[ t_]|$))?(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?(?: utc)?$`)
 )
 
 // ParseTime reads a moment as people type it. Without a zone it is in now's, and without a date it is today.
@@ -26,7 +26,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		t, ok = parseAgo(span, now)
 	}
 	if !ok || t.Year() < 2000 {
-		return t, fmt.Errorf(`%q is not a time such as "2026-03-01 14:05", 2026-03-01T14:05:30Z, "10m ago" or latest`, text)
+		return t, fmt.Errorf(`%q is not a time such as "2026-03-01 14:05", 2026-03-01T14:05:30Z or "10m ago"`, text)
 	}
 	return t, nil
 }

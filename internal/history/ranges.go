@@ -106,5 +106,5 @@ func (r Range) NewestBase() Base { return r.baseFor(r.To.Revision) }
 // Time is a moment as the commands print it, and take it again.
 func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
-// FirstTime is rounded up, so that it is in the range when it is typed again.
-func (r Range) FirstTime() string { return Time(r.From.Time.Add(time.Millisecond - 1)) }
+// TimeAfter rounds up, so that what happened then is included when it is typed again.
+func TimeAfter(t time.Time) string { return Time(t.Add(time.Millisecond - 1)) }

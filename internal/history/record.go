@@ -65,7 +65,7 @@ func (r *recorder) receive(ctx context.Context, w *watch) error {
 		}
 	}
 	lag := r.options.MaxLag
-	probes, ticker := w.probeEvery(lag/5), time.NewTicker(lag/50)
+	probes, ticker := w.probeEvery(min(lag/5, time.Second)), time.NewTicker(lag/50)
 	defer ticker.Stop()
 	// awaited is the oldest probe that the watch has not caught up with.
 	var awaited *probe

@@ -10,7 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 )
 
-// Scan visits each revision that was seen since a time, once for each history, and each damaged segment.
+// Scan visits each revision that was seen since a time, once for each history, and each damaged or missing segment.
 func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identities, visit func(lineage string, r Revision) error, damaged func(error)) error {
 	visited := map[*Lineage]int64{}
 	for _, l := range log {
@@ -18,6 +18,11 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 		for earlier, revision := range visited {
 			if earlier.sharesHistory(l) {
 				done = max(done, revision)
+			}
+		}
+		for runs, i := l.runs(), 1; i < len(runs); i++ {
+			if runs[i][0].Until.After(since) {
+				damaged(errors.New(missing(runs[i-1], runs[i])))
 			}
 		}
 		recent := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.Until.Before(since) || s.After == s.Last })

@@ -109,8 +109,8 @@ func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal
 	return Plan{Lineage: r.Lineage, Base: base, Revision: revision, segments: r.run.between(base.Revision, revision)}, nil
 }
 
-// muchDoubt is more than a running follower has about the time of a write.
-const muchDoubt = 5 * time.Second
+// MuchDoubt is more than a running follower has about the time of a write.
+const MuchDoubt = 2500 * time.Millisecond
 
 // revisionAt returns the last revision that had been seen by then, so the result never holds a later write.
 func (r Range) revisionAt(ctx context.Context, t time.Time, identities seal.Identities, report progress.Reporter) (int64, error) {
@@ -138,8 +138,8 @@ func (r Range) revisionAt(ctx context.Context, t time.Time, identities seal.Iden
 		case seen.Number <= revision:
 		case !seen.Seen.After(t):
 			revision = seen.Number
-		case t.Sub(seen.Seen.Add(-seen.Doubt)) > muchDoubt:
-			report.Warn("the log has no times for the writes from %s to %s, when nothing followed etcd; all of those are left out, and --revision can reach them",
+		case seen.Doubt > MuchDoubt && t.After(seen.Seen.Add(-seen.Doubt)):
+			report.Warn("the log has no times for the writes from %s to %s, when nothing followed etcd closely; all of those are left out, and --revision can reach them",
 				Time(seen.Seen.Add(-seen.Doubt)), Time(seen.Seen))
 			return revision, nil
 		default:
@@ -189,7 +189,7 @@ func (log Log) refusal(ranges []Range, t Target) error {
 		refusal = refusal.Hint("the nearest point before it is %s: --revision %d", Time(before.To.Time), before.To.Revision)
 	}
 	if after != nil {
-		refusal = refusal.Hint("the nearest point after it is %s: --revision %d", after.FirstTime(), after.From.Revision)
+		refusal = refusal.Hint("the nearest point after it is %s: --revision %d", TimeAfter(after.From.Time), after.From.Revision)
 	}
 	return refusal
 }

@@ -26,7 +26,7 @@ type Event struct {
 	// Terminating is true if its deletion had been asked for by then.
 	Terminating bool `json:"terminating,omitempty"`
 	// Earliest is the first moment at which the write can have been made.
-	Earliest time.Time `json:"-"`
+	Earliest time.Time `json:"earliest"`
 	// Fields are the paths that changed, if the version before is known.
 	Fields []string `json:"fields,omitempty"`
 }
@@ -48,6 +48,9 @@ func (s *Snapshot) Timeline(q Query, types Types) *Timeline {
 	return &Timeline{query: q, keys: s.keys, types: types}
 }
 
+// Skip says that writes are missing here, so the versions before are not known.
+func (t *Timeline) Skip() { t.latest = map[ID]*Object{} }
+
 // Add takes writes in order. version is etcd's count of writes to the key, which is 0 for a deletion.
 func (t *Timeline) Add(e Event, key, value []byte, version int64) {
 	if e.ID = idOf(string(key)); e.Type == Definitions && version > 0 {
@@ -66,7 +69,8 @@ func (t *Timeline) Add(e Event, key, value []byte, version int64) {
 		return
 	}
 	if e.Lineage != t.lineage {
-		t.lineage, t.latest = e.Lineage, map[ID]*Object{}
+		t.lineage = e.Lineage
+		t.Skip()
 	}
 	before := t.latest[e.ID]
 	if delete(t.latest, e.ID); version == 0 {

@@ -126,7 +126,7 @@ func (c *chooser) wholeNamespace(ctx context.Context, name string) ([]objects.En
 	})
 	if err == nil && len(entries) == 0 {
 		err = outcome.New(outcome.Failed, "the backup holds no namespace named %q", name).
-			Hint("see them with: etcd-restore get BACKUP namespaces; if it was gone by then, name an earlier backup")
+			Hint("see them with: etcd-restore get BACKUP namespaces; name another backup, or a --revision that etcd-restore history finds")
 	}
 	return entries, err
 }
@@ -158,7 +158,7 @@ func (c *chooser) addNeeds(ctx context.Context, it *item) error {
 		return nil
 	}
 	if it.Type == objects.Namespaces && it.stored.GetDeletionTimestamp() != nil {
-		c.report.Warn("the namespace %s was being deleted when the backup was taken, so some of it is missing; an earlier backup has more", it.Name)
+		c.report.Warn("the namespace %s was being deleted by then, so some of it is missing; an earlier backup or revision has more", it.Name)
 	}
 	wanted := []objects.ID{{Type: objects.Namespaces, Name: it.Namespace}, {Type: objects.Definitions, Name: it.Type}}
 	if volume := volumeName(it.stored.Object); it.Type == objects.Claims && !c.copies() && c.backedUp[volume].wasFor(it.ID) {

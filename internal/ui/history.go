@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/history"
@@ -16,8 +17,8 @@ func Ranges(ranges []history.Range) string {
 	var p page
 	for _, r := range slices.Backward(ranges) {
 		p.line("")
-		p.line("Change log, lineage %s (%s, %s):", r.Lineage, count(int64(r.Segments), "segment"), size(r.Size))
-		p.field("From", fmt.Sprintf("%s, revision %d", r.FirstTime(), r.From.Revision))
+		p.line("Change log, lineage %s (%s):", r.Lineage, size(r.Size))
+		p.field("From", fmt.Sprintf("%s, revision %d", history.TimeAfter(r.From.Time), r.From.Revision))
 		p.field("To", fmt.Sprintf("%s, revision %d", history.Time(r.To.Time), r.To.Revision))
 		p.wrapped("Gap before", r.Gap)
 		if r.Suspect {
@@ -58,6 +59,9 @@ func Timeline(t backup.Timeline) string {
 	var p page
 	if len(t.Events) == 0 {
 		p.line("The change log has no write to that object.")
+		if !t.Since.IsZero() {
+			p.field("Read since", history.Time(t.Since))
+		}
 		p.field("But see -n", some(t.Elsewhere))
 		return p.String() + Ranges(t.Ranges)
 	}
@@ -71,13 +75,21 @@ func Timeline(t backup.Timeline) string {
 		if severalLineages && (i == 0 || e.Lineage != t.Events[i-1].Lineage) {
 			detail = append(detail, "(lineage "+e.Lineage+")")
 		}
+		if doubt := e.Time.Sub(e.Earliest); doubt > history.MuchDoubt {
+			detail = append(detail, fmt.Sprintf("(or up to %s earlier)", doubt.Round(time.Second)))
+		}
 		if severalObjects {
 			detail = append(detail, e.String())
 		}
 		detail = append(detail, cmp.Or(shorten(strings.Join(e.Fields, ", "), 60), "-"))
-		rows = append(rows, []string{history.Time(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
+		rows = append(rows, []string{history.TimeAfter(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
 	}
 	p.table(rows)
+	for _, r := range t.Ranges {
+		if r.Gap != "" && r.From.Time.After(t.Events[0].Time) {
+			p.prose("", fmt.Sprintf("What changed in the gap before %s is not listed: %s.", history.TimeAfter(r.From.Time), r.Gap))
+		}
+	}
 	mistake, found := lastMistake(t.Events)
 	if !found || severalObjects {
 		return p.String()
@@ -86,6 +98,10 @@ func Timeline(t backup.Timeline) string {
 	switch {
 	case mistake.What == objects.Changed && mistake.Terminating:
 		p.line("Its deletion began before the part of the log that was read.")
+	case !slices.ContainsFunc(t.Ranges, func(r history.Range) bool {
+		return r.From.Revision < mistake.Revision && mistake.Revision <= r.To.Revision+1
+	}):
+		p.line("The revision before %d cannot be restored; list shows those that can.", mistake.Revision)
 	case mistake.What == objects.Changed:
 		p.line("Just before it was last changed: --revision %d", mistake.Revision-1)
 	default:

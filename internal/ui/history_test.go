@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
@@ -15,10 +16,11 @@ func TestHistoryNamesTheRevisionBeforeTheMistake(t *testing.T) {
 		"created deleting going deleted":               "last deleted: --revision 11",
 		"changed deleted created changed":              "last deleted: --revision 11",
 		"deleting deleted created deleting going":      "last deleted: --revision 13",
+		"created status status status changed":         "before 15 cannot be restored",
 		"going deleted":                                "began before the part of the log",
 		"deleting going deleted created status status": "last deleted: --revision 10",
 	} {
-		var timeline backup.Timeline
+		timeline := backup.Timeline{Ranges: []history.Range{{To: history.Point{Revision: 13}}}}
 		for i, what := range strings.Fields(events) {
 			e := objects.Event{Revision: int64(11 + i), What: what, Terminating: what == "going" || what == objects.Deleting}
 			if what == "going" || what == "status" {

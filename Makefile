@@ -8,6 +8,7 @@ SEED ?= 1
 LAB_SCRIPT := integration/lab/lab
 # -count=1: Go cannot see that the lab changed, and tracking the files that a sandbox opens is slow.
 LAB_TEST := go test -vet=off -tags $(TAGS),lab -count=1 -v ./integration/lab
+RACE_TEST := CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel 3 -timeout 20m
 CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/scenarios -run '^TestCrash'
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
@@ -16,7 +17,7 @@ export CGO_ENABLED := 0
 TAGS := disable_grpc_modules
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory bench-objects bench-replay soak soak-oracle soak-crash soak-slow soak-shapes soak-faults lint
+.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory bench-objects bench-replay soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -31,8 +32,11 @@ release:
 demo:
 	go run ./integration/sandbox/demo
 
+# The race detector nearly doubles the scenarios' time, so they have it only for doctor, which does the most at once.
 test:
-	CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel 3 -timeout 20m -skip '^TestCrash' ./...
+	$(RACE_TEST) $$(go list ./... | grep -v /scenarios)
+	$(RACE_TEST) ./integration/scenarios -run '^TestDoctor'
+	go test -vet=off -count=1 -parallel 4 -timeout 20m ./integration/scenarios -skip '^Test(Crash|Doctor)'
 
 test-crash:
 	$(CRASH_TEST)
@@ -65,10 +69,13 @@ bench-replay:
 bench-objects:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores
 
-soak: soak-crash soak-oracle soak-slow soak-shapes soak-faults
+soak: soak-crash soak-race soak-oracle soak-slow soak-shapes soak-faults
 
 soak-crash:
 	$(CRASH_TEST) -every-point
+
+soak-race:
+	$(RACE_TEST) ./integration/scenarios -skip '^TestCrash'
 
 soak-oracle:
 	go test -vet=off -count=1 -timeout 60m ./integration/changelog -run TestReplayAgreesWithEtcd -rounds 100 -seed $(SEED)

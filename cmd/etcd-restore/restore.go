@@ -21,7 +21,7 @@ var (
 		{name: "approve-csrs", kind: toggle, usage: "approve the kubelets' certificate requests that match a known node"},
 	}
 	dataFromOption  = option{name: "data-from", usage: "if the masters have different clusters' data, take that of `NAME`"}
-	noRestartOption = option{name: "no-kubelet-restart", kind: toggle, usage: "do not restart the masters' kubelets; the outage is longer"}
+	noRestartOption = option{name: "no-kubelet-restart", kind: toggle, usage: "do not restart the masters' kubelets"}
 	strategyOption  = option{name: "strategy", usage: "on OpenShift, restore `all|single`: every master, or the first --node, to which the operators add the rest",
 		standard: restore.StrategyAll, check: oneOf(restore.StrategyAll, restore.StrategySingle)}
 )

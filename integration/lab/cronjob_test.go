@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"encoding/base64"
 	"fmt"
 	"os"
 	"os/exec"
@@ -80,6 +81,13 @@ func (l *lab) startS3(t *testing.T) {
 			"-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "http://"+bucketAddress+":8333/backups")
 		return err
 	})
+}
+
+func backupFromTheCronJob(t *testing.T, l *lab) {
+	d := l.seed(t)
+	store, flags := l.backupByCronJob(t)
+	found := l.etcdRestore(t, append([]string{"get", store, "secret", d.kept, "-o", "yaml", "--show-secrets"}, flags...)...)
+	assertContains(t, found.stdout, base64.StdEncoding.EncodeToString([]byte(d.kept)))
 }
 
 func restoreFromTheCronJob(t *testing.T, l *lab) {

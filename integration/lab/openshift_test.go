@@ -22,7 +22,7 @@ import (
 func TestOpenShift(t *testing.T) {
 	startLab(t, openShift, 3, "3.5").play(t, []scenario{
 		{name: "CronJob", run: backupByCronJobOnOpenShift, slow: true},
-		{name: "a wiped member", run: wipedOnOpenShift},
+		{name: "a wiped member", run: wipedOnOpenShift, slow: true},
 		{name: "the original failure", run: originalFailure},
 		{name: "before an upgrade", run: beforeAnUpgrade, slow: true},
 		{name: "single", run: singleStrategy, slow: true},

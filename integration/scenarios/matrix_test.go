@@ -44,7 +44,7 @@ func TestCrashMatrix(t *testing.T) {
 	lastOnThree := slices.IndexFunc(forward, func(s step) bool { return s.Name == "start-api" })
 	// Each case ends where the next one starts, so a point's four share a sandbox.
 	for _, point := range crashPoints(forward) {
-		if !point.chosen("stop", "swap", "start-etcd") {
+		if !point.chosen("swap") {
 			continue
 		}
 		t.Run(point.String(), func(t *testing.T) {
@@ -60,7 +60,7 @@ func TestCrashMatrix(t *testing.T) {
 		})
 	}
 	for _, point := range crashPoints(renaming) {
-		if !point.chosen("swap") {
+		if !point.chosen() {
 			continue
 		}
 		t.Run("renaming back, "+point.String(), func(t *testing.T) {

@@ -57,6 +57,9 @@ func decode(key string, value []byte, keys kube.Keyring) *Object {
 		o.Object, err = nil, errNoObject
 	}
 	if o.Unread = err; err != nil {
+		if o.Object == nil {
+			o.Object = map[string]any{} // The key may hold no name either.
+		}
 		o.SetNamespace(o.ID.Namespace)
 		o.SetName(o.ID.Name)
 	} else if o.GetAPIVersion() == "apiextensions.k8s.io/v1beta1" {

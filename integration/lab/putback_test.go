@@ -194,8 +194,9 @@ func everyTypeComesBack(t *testing.T, l *lab) {
 	l.awaitField(t, "", "namespace/zoo", uid, "")
 	l.putBack(t, 0, backup, "namespace/zoo")
 	eventually(t, "every object", func() error {
-		if after := l.kubectl(t, "get", types, "-n", "zoo", "-o=name"); after != before {
-			return fmt.Errorf("there was\n%s\nand there is\n%s", before, after)
+		// There may be more, since the controllers had not finished when the first list was made.
+		if missing := without(strings.Fields(before), strings.Fields(l.kubectl(t, "get", types, "-n", "zoo", "-o=name"))); len(missing) > 0 {
+			return fmt.Errorf("these are not back: %v", missing)
 		}
 		return nil
 	})

@@ -189,8 +189,8 @@ func badCertificates(t *testing.T, l *lab) {
 	l.reissue(t, "master-1", "etcd/peer.crt", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) })
 	l.reissue(t, "master-1", "etcd/server.crt", func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(0, 0, 9) })
 	l.reissue(t, "master-2", "etcd/peer.crt", func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.ParseIP("10.1.10.3")} })
-	l.diagnosed(t, nil, "fault certificate master-0: peer.crt is missing", "fault certificate master-1: peer.crt expired",
-		"warning certificate master-1: server.crt expires on", "fault certificate master-2: does not name the node's address, 10.1.10.31")
+	l.diagnosed(t, nil, "fault certificates master-0: peer.crt is missing", "fault certificates master-1: peer.crt expired",
+		"warning certificates master-1: server.crt expires on", "fault certificates master-2: does not name the node's address, 10.1.10.31")
 }
 
 // badNames holds the kubelets still, so that etcd outlives the edits of its manifests.
@@ -262,8 +262,8 @@ func badStaticPods(t *testing.T, l *lab) {
 		l.shell(t, "master-1", `mkdir -p "$2"; mv "$1" "$2"; cp "$3/keepalived.yaml" "$3/keepalived.yaml.bak"`, scheduler, parked, manifestDir)
 		t.Cleanup(func() { l.shell(t, "master-1", `mv "$1"/* "$2"; rm "$2/keepalived.yaml.bak"`, parked, manifestDir) })
 		l.edit(t, "master-0", scheduler, "--leader-elect=", "--leader-elekt=")
-		l.diagnosed(t, nil, "fault static-pods master-2: no manifest for haproxy", "fault static-pods master-2: no kube-scheduler manifest",
-			"fault static-pods master-1: kube-scheduler is parked", "fault static-pods master-1: define the same pod", "fault static-pods master-0: unknown flag: --leader-elekt")
+		l.diagnosed(t, nil, "fault manifests master-2: no manifest for haproxy", "fault manifests master-2: no kube-scheduler manifest",
+			"fault static-pods master-1: kube-scheduler is parked", "fault duplicate-manifest master-1: define the same pod", "fault static-pods master-0: unknown flag: --leader-elekt")
 	})
 	// Kubelets that have no API are slow to start a pod again.
 	t.Cleanup(func() { l.onAll(t, "systemctl restart kubelet") })
@@ -283,7 +283,7 @@ func outOfRoom(t *testing.T, l *lab) {
 	t.Run("a full disk", func(t *testing.T) {
 		l.shell(t, "master-2", `mount -t tmpfs -o size=8m tmpfs "$1"`, dataDir)
 		t.Cleanup(func() { l.shell(t, "master-2", `umount "$1"`, dataDir) })
-		l.diagnosed(t, nil, "fault disk master-2: 8.0 MiB free")
+		l.diagnosed(t, nil, "fault disk-space master-2: 8.0 MiB free")
 	})
 	l.edit(t, "master-1", manifestDir+"/etcd.yaml", "- --name=", "- --quota-backend-bytes=8000000\n    - --name=")
 	value := writeTemp(t, strings.Repeat("x", 200_000))
@@ -294,7 +294,7 @@ func outOfRoom(t *testing.T, l *lab) {
 		}
 		return nil
 	})
-	hint := l.diagnosed(t, nil, "fault alarm master-1: NOSPACE", "fault disk master-1: takes no writes past 7.6 MiB")
+	hint := l.diagnosed(t, nil, "fault alarm master-1: NOSPACE", "fault quota master-1: takes no writes past 7.6 MiB")
 	l.etcdctl(t, "master-0", "del", "/lab/filler")
 	_, err := l.tryEtcdctl("master-0", "compact", "--physical", fmt.Sprint(l.etcdctl(t, "master-0", "get", "any").Header.Revision))
 	check(t, err)

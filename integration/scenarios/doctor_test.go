@@ -81,10 +81,10 @@ func TestDoctorOnAMaster(t *testing.T) {
 		spoil             func(*scene)
 	}{
 		{"fault clock-skew", "ahead of the others'", func(s *scene) { s.program(n, "date", "echo $(($("+date+" +%s) + 7200))") }},
-		{"fault certificate", "is missing", func(s *scene) { s.change(n, pki+"etcd/peer.crt", "") }},
-		{"fault certificate", "expired on", reissue(expire)},
-		{"warning certificate", "expires on", reissue(func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(0, 0, 9) })},
-		{"fault certificate", "does not name the node's address", reissue(func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })},
+		{"fault certificates", "is missing", func(s *scene) { s.change(n, pki+"etcd/peer.crt", "") }},
+		{"fault certificates", "expired on", reissue(expire)},
+		{"warning certificates", "expires on", reissue(func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(0, 0, 9) })},
+		{"fault certificates", "does not name the node's address", reissue(func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })},
 		{"fault apiserver-etcd", "does not accept our client certificate", func(s *scene) {
 			for _, suffix := range []string{".crt", ".key"} {
 				s.change(n, pki+"apiserver-etcd-client"+suffix, s.read(n, pki+"apiserver-kubelet-client"+suffix))
@@ -93,14 +93,14 @@ func TestDoctorOnAMaster(t *testing.T) {
 		{"fault apiserver-etcd", "No route to host", func(s *scene) {
 			s.edit(n, manifestDir+"/kube-apiserver.yaml", `(etcd-servers=https://.*:)\d+`, "${1}1")
 		}},
-		{"fault static-pods", "define the same pod", func(s *scene) { s.change(n, manifestDir+"/old.yaml", s.read(n, manifestDir+"/keepalived.yaml")) }},
-		{"fault static-pods", "no manifest for keepalived", func(s *scene) { s.change(n, manifestDir+"/keepalived.yaml", "") }},
+		{"fault duplicate-manifest", "define the same pod", func(s *scene) { s.change(n, manifestDir+"/old.yaml", s.read(n, manifestDir+"/keepalived.yaml")) }},
+		{"fault manifests", "no manifest for keepalived", func(s *scene) { s.change(n, manifestDir+"/keepalived.yaml", "") }},
 		{"fault static-pods", "kube-scheduler is parked", func(s *scene) {
 			s.change(n, stateDir+"/parked/kube-scheduler.yaml", s.read(n, manifestDir+"/kube-scheduler.yaml"))
 			s.change(n, manifestDir+"/kube-scheduler.yaml", "")
 		}},
-		{"fault disk", "has 1000 KiB free", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
-		{"fault disk", "takes no writes past 4.0 KiB", func(s *scene) {
+		{"fault disk-space", "has 1000 KiB free", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
+		{"fault quota", "takes no writes past 4.0 KiB", func(s *scene) {
 			s.edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --quota-backend-bytes=4096")
 		}},
 	} {

@@ -72,9 +72,7 @@ const (
 
 	AddressChanged  = "address-changed"
 	APIServerEtcd   = "apiserver-etcd"
-	Certificate     = "certificate"
 	ClockSkew       = "clock-skew"
-	Disk            = "disk"
 	DNS             = "dns"
 	DrainBlocked    = "drain-blocked"
 	Endpoint        = "endpoint"

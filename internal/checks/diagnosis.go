@@ -83,8 +83,8 @@ type diagnosis struct {
 
 // worstFirst puts what stops the cluster ahead of causes, and causes ahead of their symptoms.
 var worstFirst = []string{
-	UnfinishedRun, SplitBrain, Quorum, Alarm, Disk, ClockSkew, AddressChanged, Certificate, DNS, UnstartedMember, NotAMember, StaleMember,
-	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Kubelet, Endpoint, StaticPods,
+	UnfinishedRun, SplitBrain, Quorum, Alarm, Quota, DiskSpace, ClockSkew, AddressChanged, Certificates, DNS, UnstartedMember, NotAMember, StaleMember,
+	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Kubelet, Endpoint, Runtime, Manifests, DuplicateManifest, StoppedPods, StaticPods,
 }
 
 // Diagnose adds to what is known already, and returns every finding, worst first.
@@ -123,19 +123,19 @@ func (d *diagnosis) command(words ...string) string {
 	return "etcd-restore " + nodes.Quote(words...) + " " + cmp.Or(d.AccessFlags, "--node MASTER")
 }
 
-// share runs a restore's checks, and files what they find under doctor's name for it.
-func (d *diagnosis) share(check string, judge func(*Findings)) {
+// share runs a restore's checks, and gives each finding a next step.
+func (d *diagnosis) share(judge func(*Findings)) {
 	var found Findings
 	judge(&found)
 	for _, f := range found {
-		f.Check, f.Hint = check, cmp.Or(f.Hint, "mend that on "+f.Node+", then run: "+d.command("doctor"))
+		f.Hint = cmp.Or(f.Hint, "mend that on "+f.Node+", then run: "+d.command("doctor"))
 		d.Findings = append(d.Findings, f)
 	}
 }
 
 // cause returns the advice of a fault that is known on a master and would keep its pods down, or "".
 func (d *diagnosis) cause(node string) string {
-	for _, check := range []string{UnfinishedRun, AddressChanged, Certificate, DNS, Disk, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
+	for _, check := range []string{UnfinishedRun, AddressChanged, Certificates, DNS, Quota, DiskSpace, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
 		if i := slices.IndexFunc(d.Findings, func(f Finding) bool {
 			return f.Severity == Fault && f.Check == check && (f.Node == node || check == UnfinishedRun)
 		}); i >= 0 {

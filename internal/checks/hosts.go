@@ -64,9 +64,9 @@ func (d *diagnosis) certificates(m *cluster.Master) {
 	}
 	for _, c := range certificates {
 		before := len(d.Findings)
-		d.share(Certificate, func(f *Findings) { f.certificate(m.Name, c, now, remedy) })
+		d.share(func(f *Findings) { f.certificate(m.Name, c, now, remedy) })
 		if len(d.Findings) == before && c.Cert.NotAfter.Sub(now) < renewAhead {
-			d.Advise(Certificate, m.Name, remedy.renewEarly, "%s expires on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
+			d.Advise(Certificates, m.Name, remedy.renewEarly, "%s expires on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 		}
 	}
 }
@@ -125,7 +125,7 @@ func holdsTheNetwork(pod staticpods.Manifest) bool {
 }
 
 func (d *diagnosis) staticPods(m *cluster.Master) {
-	d.share(StaticPods, func(f *Findings) {
+	d.share(func(f *Findings) {
 		if !d.etcdIsAService() {
 			f.manifests(m, remedies(d.Facts))
 		}
@@ -140,12 +140,12 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 			stopped := m.OpenShift != nil && slices.ContainsFunc(m.OpenShift.Stopped, func(file string) bool { return path.Base(file) == pod.File })
 			if holdsTheNetwork(pod) && other.Role == m.Role && m.APIURL != "" && !stopped && !slices.ContainsFunc(m.Others, pod.SamePod) && !slices.Contains(missed, pod.Name) {
 				missed = append(missed, pod.Name)
-				d.Fault(StaticPods, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; extract writes out a backup's copy", "it has no manifest for %s, which %s runs", pod.Name, other.Name)
+				d.Fault(Manifests, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; extract writes out a backup's copy", "it has no manifest for %s, which %s runs", pod.Name, other.Name)
 			}
 		}
 	}
 	if m.RuntimeErr != nil {
-		d.Fault(StaticPods, m.Name, "start the container runtime on "+m.Name, "its pods cannot be seen: %v", m.RuntimeErr)
+		d.Fault(Runtime, m.Name, "start the container runtime on "+m.Name, "its pods cannot be seen: %v", m.RuntimeErr)
 	}
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
 		d.staticPod(m, pod)
@@ -168,9 +168,9 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	}
 	switch words := d.probes(m).LastWords[pod.File]; {
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil && pod.Component != staticpods.Etcd:
-		report(StaticPods, m.Name, "put it back on "+m.Name+": sudo cp "+m.OpenShift.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
+		report(Manifests, m.Name, "put it back on "+m.Name+": sudo cp "+m.OpenShift.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil:
-		report(StaticPods, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
+		report(Manifests, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
 	// Only etcd's can do harm by going back, and the other three need their master's etcd.
 	case pod.Parked && (pod.Component == "" || pod.Component != staticpods.Etcd && d.cause(m.Name) == "" && (m.HasQuorum() || m.Role == cluster.APIOnly)):
 		report(StaticPods, m.Name, "put it back on "+m.Name+": sudo mv "+path.Join(cluster.ParkingDir, pod.File)+" "+m.Kubelet.ManifestDir, "%s is parked", pod.Name)

@@ -162,7 +162,7 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		return
 	}
 	if m.DiskErr != nil {
-		d.Fault(Disk, m.Name, "see there whether the disk hangs: df; dmesg", "%v", m.DiskErr)
+		d.Fault(DiskSpace, m.Name, "see there whether the disk hangs: df; dmesg", "%v", m.DiskErr)
 		return
 	}
 	size := m.Disk.DatabaseSize
@@ -173,7 +173,7 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		if size >= m.Quota/100*95 {
 			report = d.Fault
 		}
-		report(Disk, m.Name, "raise the quota, or free the room "+d.etcdctl(m, "defrag"), "the database is %s, and etcd takes no writes past %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
+		report(Quota, m.Name, "raise the quota, or free the room "+d.etcdctl(m, "defrag"), "the database is %s, and etcd takes no writes past %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
 	}
 	hint := "make room there"
 	if len(d.Runs) > 0 {
@@ -181,9 +181,9 @@ func (d *diagnosis) disk(m *cluster.Master) {
 	}
 	for dir, free := range map[string]int64{m.DataDir: m.Disk.Free, m.WALDir: m.Disk.WALFree} {
 		if dir != "" && free < logRoom {
-			d.Fault(Disk, m.Name, hint, "%s has %s free, and etcd stops when it cannot start a new log file of 64 MB", dir, humanize.IBytes(uint64(max(free, 0))))
+			d.Fault(DiskSpace, m.Name, hint, "%s has %s free, and etcd stops when it cannot start a new log file of 64 MB", dir, humanize.IBytes(uint64(max(free, 0))))
 		} else if dir == m.DataDir && free < size+logRoom+headroom {
-			d.Advise(Disk, m.Name, hint, "%s has %s free, too little to defragment or restore a database of %s", dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
+			d.Advise(DiskSpace, m.Name, hint, "%s has %s free, too little to defragment or restore a database of %s", dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
 		}
 	}
 }

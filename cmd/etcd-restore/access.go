@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -19,7 +20,7 @@ var accessOptions = []option{
 	{group: sshGroup, name: "ssh-user", usage: "log in as `USER`"},
 	{group: sshGroup, name: "ssh-key", usage: "log in with the private key in `FILE`"},
 	{group: sshGroup, name: "ssh-config", usage: "read `FILE` in place of ~/.ssh/config"},
-	{group: sshGroup, name: "ssh-timeout", usage: "give up on a link that is silent for `TIME`", standard: "10s", check: isDuration},
+	{group: sshGroup, name: "ssh-timeout", usage: "give up on a link that is silent for `DURATION`", standard: "10s", check: isDuration},
 	{group: sshGroup, name: "jump", usage: "go through the jump host `[USER@]HOST[:PORT]`"},
 	{group: sshGroup, name: "known-hosts", usage: "check host keys against `FILE`"},
 	{group: sshGroup, name: "sudo-password-file", usage: "read sudo's password from the first line of `FILE`"},
@@ -31,6 +32,18 @@ func (in *invocation) namesMasters() bool { return in.has("node") || in.on("loca
 // accessFlags is how the operator named the masters, for the commands that hints give.
 func (in *invocation) accessFlags() string {
 	return in.retype(slices.Concat(accessOptions, []option{withoutOption}, commonOptions), "output")
+}
+
+// mastersOrEndpoints is the way to etcd for a command that only reads it. lead starts the error if there is none.
+func (in *invocation) mastersOrEndpoints(ctx context.Context, lead string) (access cluster.Access, endpoints []etcd.Endpoint, err error) {
+	switch endpoints, err = in.endpoints(ctx); {
+	case err != nil:
+	case in.namesMasters():
+		access, err = in.access(ctx)
+	case len(endpoints) == 0:
+		err = in.misuse("%sname a master with --node, or use --local or --endpoints", lead)
+	}
+	return access, endpoints, err
 }
 
 func (in *invocation) access(ctx context.Context) (cluster.Access, error) {

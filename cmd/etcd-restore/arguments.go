@@ -47,6 +47,9 @@ func beforeDashes(args []string) []string {
 func helpAlone(args []string) []string {
 	flags := beforeDashes(args)
 	if len(flags) > 1 && (slices.Contains(flags, "--help") || slices.Contains(flags, "-h")) {
+		if args[0] == "help" {
+			return args[:1]
+		}
 		return []string{args[0], "--help"}
 	}
 	return args

@@ -12,17 +12,17 @@ import (
 )
 
 var takeOptions = []option{
-	{name: "recipient", kind: repeated, usage: "encrypt to an age or SSH public `KEY`, or to those in a file"},
+	{name: "recipient", kind: repeated, usage: "encrypt to an age or SSH public `KEY`, or to those in a file; it can be repeated"},
 	{name: "drill", kind: toggle, usage: "start etcd on the backup, and read the stored files back, before pruning"},
-	{name: "stall-timeout", usage: "give up on a snapshot if etcd sends nothing for `TIME`", standard: "30s", check: isDuration},
+	{name: "stall-timeout", usage: "give up on a snapshot if etcd sends nothing for `DURATION`", standard: "30s", check: isDuration},
 	storeTimeoutOption, waiveOption, dryRunOption,
 }
 
 func backupCommand() command {
 	return command{
-		name: "backup", summary: "take a backup, and print where it is",
-		help: "Stores a verified snapshot from a healthy member, with each master's manifests, certificates and\n" +
-			"configuration. With --endpoints alone it stores the snapshot only. A backup holds every Secret and\n" +
+		name: "backup", summary: "take a backup, and print where it is", needs: "--to STORE",
+		help: "Stores a verified snapshot from a healthy member, with each master's manifests, certificates and " +
+			"configuration. With --endpoints alone it stores the snapshot only. A backup holds every Secret and " +
 			"the cluster's CA keys, so encrypt it with --recipient. If any copy fails, the exit code is not 0.",
 		examples: []string{
 			"backup --node master-0 --to ./backups",
@@ -47,14 +47,7 @@ func (in *invocation) takeOptions(ctx context.Context) (o backup.TakeOptions, er
 	if o.Recipients, err = seal.ParseRecipients(in.list("recipient")); err != nil {
 		return o, in.misuse("--recipient: %w", err)
 	}
-	if o.Endpoints, err = in.endpoints(ctx); err != nil {
-		return o, err
-	}
-	if in.namesMasters() {
-		o.Access, err = in.access(ctx)
-	} else if len(o.Endpoints) == 0 {
-		err = in.misuse("name a master with --node, or use --local or --endpoints")
-	}
+	o.Access, o.Endpoints, err = in.mastersOrEndpoints(ctx, "")
 	return o, err
 }
 
@@ -93,15 +86,15 @@ func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err 
 	if taken.Manifest == nil {
 		return err
 	}
-	var locations string
+	var locations []string
 	whole := !taken.DrillFailed
 	for _, stored := range taken.Copies {
 		if whole = whole && stored.Error == ""; stored.Error == "" {
-			locations += in.out.Path(stored.Location)
+			locations = append(locations, stored.Location)
 		}
 	}
 	in.out.Aside(ui.Aftermath(taken))
-	in.out.Result(taken, locations)
+	in.out.Result(taken, ui.Paths(locations))
 	if values[metrics.BackupSuspect] = metrics.Bool(!taken.Good()); whole && taken.Good() {
 		values[metrics.BackupSuccess], values[metrics.BackupDuration] = metrics.Now(), time.Since(began).Seconds()
 		values[metrics.BackupSize], values[metrics.BackupRevision] = float64(taken.Size()), float64(taken.Etcd.Revision)

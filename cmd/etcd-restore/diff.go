@@ -16,8 +16,8 @@ import (
 func diffCommand() command {
 	return command{
 		name: "diff", summary: "show what restoring a backup would change", argument: "BACKUP [BACKUP]",
-		help: "Counts the objects that would vanish, return and be reverted, by namespace and type. It reads the live cluster's\n" +
-			"etcd, which needs no quorum and no API. A second BACKUP takes the live cluster's place; --at is for the first.\nIt exits 0 whatever differs.",
+		help: "Counts the objects that would vanish, return and be reverted, by namespace and type. It reads the live cluster's " +
+			"etcd, which needs no quorum and no API. A second BACKUP takes the live cluster's place; --at is for the first. It exits 0 whatever differs.",
 		examples: []string{
 			"diff ./backups --node master-0",
 			"diff ./backups --node master-0 -n shop --fields",
@@ -58,15 +58,7 @@ func runDiff(ctx context.Context, in *invocation) error {
 }
 
 func (in *invocation) compareLive(ctx context.Context, o backup.CompareOptions) (c backup.Comparison, err error) {
-	endpoints, err := in.endpoints(ctx)
-	var access cluster.Access
-	switch {
-	case err != nil:
-	case in.namesMasters():
-		access, err = in.access(ctx)
-	case len(endpoints) == 0:
-		err = in.misuse("say what to compare with: --node, --local, --endpoints or a second BACKUP")
-	}
+	access, endpoints, err := in.mastersOrEndpoints(ctx, "say what to compare with: give a second BACKUP, or ")
 	if err != nil {
 		return c, err
 	}

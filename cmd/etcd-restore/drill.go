@@ -14,7 +14,7 @@ import (
 func drillCommand() command {
 	return command{
 		name: "drill", summary: "prove a backup by starting etcd on it", argument: "BACKUP",
-		help: "Restores the backup into a scratch folder, starts a real etcd on it, reads every key and compares them with\n" +
+		help: "Restores the backup into a scratch folder, starts a real etcd on it, reads every key and compares them with " +
 			"the manifest. It needs no cluster and no root, and leaves nothing behind. It exits 3 if the backup is at fault.",
 		examples: []string{"drill ./backups", "drill s3://backups/prod --identity key.txt"},
 		options:  slices.Concat(openOptions, metricsOptions),

@@ -98,7 +98,7 @@ func (in *invocation) etcdLogin(ctx context.Context) (user, password string, err
 	if password = cmp.Or(password, os.Getenv("ETCDCTL_PASSWORD")); user == "" || password != "" {
 		return user, password, nil
 	}
-	terminal := in.out.Terminal(false)
+	terminal := in.out.Terminal(in.readsStdin())
 	if terminal == nil {
 		return "", "", errors.New("--user has no password, and there is no terminal to ask on; set ETCDCTL_PASSWORD")
 	}

@@ -18,8 +18,8 @@ import (
 
 func followCommand() command {
 	return command{
-		name: "follow", summary: "record every change, for restores to a point in time",
-		help: "Watches etcd and writes its changes to the store, until it is stopped. It takes a base backup when it needs one,\n" +
+		name: "follow", summary: "record every change, for restores to a point in time", needs: "--to STORE",
+		help: "Watches etcd and writes its changes to the store, until it is stopped. It takes a base backup when it needs one, " +
 			"and then prunes if there are rules. --at and --revision reach any point of the log, and history finds the right one.",
 		examples: []string{
 			"follow --node master-0 --to ./backups",
@@ -27,8 +27,8 @@ func followCommand() command {
 		},
 		options: slices.Concat([]option{
 			{name: "to", kind: repeated, usage: "keep the log and its backups in `STORE`"},
-			{name: "max-lag", usage: "have each write in the store within `TIME`", standard: "5s", check: isLag},
-			{name: "base-every", usage: "take a base backup when the newest is `TIME` old", standard: "6h", check: isDuration},
+			{name: "max-lag", usage: "have each write in the store within `DURATION`", standard: "5s", check: isLag},
+			{name: "base-every", usage: "take a base backup when the newest is `DURATION` old", standard: "6h", check: isDuration},
 			{name: "base-after", usage: "also take one after `SIZE` of stored log, to keep replays short", standard: "64MiB", check: isSize},
 			{name: "listen", usage: "serve /healthz and /metrics on `[HOST]:PORT`", check: func(value string) error {
 				_, _, err := net.SplitHostPort(value)

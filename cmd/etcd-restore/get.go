@@ -15,15 +15,15 @@ import (
 func getCommand() command {
 	return command{
 		name: "get", summary: "read Kubernetes objects from a backup, as kubectl would", argument: "BACKUP TYPE [NAME]",
-		help: "Needs no cluster. TYPE is any name that kubectl takes, or a comma list. The namespace is \"default\" unless one is given.\n" +
+		help: "Needs no cluster. TYPE is any name that kubectl takes, or a comma list. " +
 			"An object that cannot be decoded or decrypted is still listed, and the exit code is then 3.",
 		examples: []string{
 			"get ./backups deploy -A",
 			"get ./backups configmap settings -n shop -o yaml",
 			"get snapshot.db secrets -n shop -l app=web -o json --show-secrets --encryption-config encryption.yaml",
 		},
-		options: slices.Concat(queryOptions, []option{
-			{name: "output", aliases: []string{"o", "w"}, usage: "print the result as `FORMAT`: text, yaml, json or name", standard: "text", check: oneOf("text", "yaml", "json", "name")},
+		options: slices.Concat(withDefault(queryOptions, "namespace", "default"), []option{
+			{group: commonGroup, name: "output", aliases: []string{"o", "w"}, usage: "print the result as `FORMAT`: text, yaml, json or name", standard: "text", check: oneOf("text", "yaml", "json", "name")},
 			showSecretsOption,
 			{name: "show-managed-fields", kind: toggle, usage: "keep metadata.managedFields in YAML and JSON"},
 		}, objectOptions),
@@ -35,9 +35,6 @@ func runGet(ctx context.Context, in *invocation) error {
 	q, err := in.query()
 	if err != nil {
 		return err
-	}
-	if !in.on("all-namespaces") {
-		q.Namespace = cmp.Or(q.Namespace, "default")
 	}
 	return in.withObjects(ctx, func(b *backup.Backup, snapshot *objects.Snapshot) error {
 		types, err := snapshot.Types(ctx)

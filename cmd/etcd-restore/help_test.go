@@ -2,6 +2,7 @@ package main
 
 import (
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,13 +22,40 @@ func TestEveryHelpPageHasExamplesThatParse(t *testing.T) {
 		if got.code != outcome.Done || examples == "" {
 			t.Errorf("%s --help has no example: %+v", page, got)
 		}
-		for example := range strings.Lines(examples) {
+		for example := range strings.Lines(strings.ReplaceAll(examples, "\\\n", "")) {
 			line, ours := strings.CutPrefix(strings.TrimSpace(example), "etcd-restore ")
 			if !ours || !strings.HasPrefix(line, page) {
 				t.Fatalf("%q is not an example of %s", example, page)
 			}
-			mustParse(t, line)
+			if page != "completion" {
+				mustParse(t, line)
+			}
 		}
+	}
+}
+
+func TestEveryHelpPageFits80Columns(t *testing.T) {
+	isolate(t)
+	lines := []string{"--help", "help", "help --help", "completion bash --help"}
+	for _, c := range commands() {
+		lines = append(lines, c.name+" --help", "help "+c.name)
+	}
+	for _, line := range lines {
+		got := run(t, line)
+		if got.code != outcome.Done || !strings.Contains(got.stdout, "Usage: etcd-restore") {
+			t.Errorf("%s: got %+v", line, got)
+		}
+		for row := range strings.SplitSeq(got.stdout, "\n") {
+			if len(row) > 80 {
+				t.Errorf("%s: too wide: %s", line, row)
+			}
+		}
+	}
+}
+
+func TestHelpStartsWithBackupAndRestore(t *testing.T) {
+	if got := run(t, "--help").stdout; !regexp.MustCompile(`--version\n\nBack up and restore:\n  backup .*\n  restore .*\n\n`).MatchString(got) {
+		t.Errorf("got:\n%s", got)
 	}
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -73,12 +72,12 @@ func (in *invocation) target() (history.Target, error) {
 
 func historyCommand() command {
 	return command{
-		name: "history", summary: "list when an object was created, changed and deleted", argument: "STORE TYPE [NAME]",
-		help: "Reads the change log that follow keeps. The revision before a mistake is the one to give to --revision.\n" +
-			"The namespace is \"default\" unless one is given, and the object is TYPE NAME or TYPE/NAME.\nIt shows which fields changed, and no values.",
+		name: "history", summary: "list when an object was created, changed and deleted", argument: "STORE TYPE NAME",
+		help: "Reads the change log that follow keeps. The revision before a mistake is the one to give to --revision. " +
+			"The object can also be given as TYPE/NAME. It shows which fields changed, and no values.",
 		examples: []string{"history ./backups namespace shop", `history s3://backups/prod deploy web -n shop --since "2h ago"`},
-		options: slices.Concat([]option{
-			namespaceOption, allNamespacesOption, encryptionConfigOption,
+		options: slices.Concat(withDefault([]option{namespaceOption, allNamespacesOption}, "namespace", "default"), []option{
+			encryptionConfigOption,
 			{name: "since", usage: "read only the log from `TIME` on, which is quicker", check: isMoment},
 		}, readOptions),
 		run: runHistory,
@@ -87,14 +86,8 @@ func historyCommand() command {
 
 func runHistory(ctx context.Context, in *invocation) error {
 	q, err := in.query()
-	if err == nil && q.Name == "" {
-		err = in.misuse("history needs a NAME; it takes STORE TYPE NAME")
-	}
 	if err != nil {
 		return err
-	}
-	if !in.on("all-namespaces") {
-		q.Namespace = cmp.Or(q.Namespace, "default")
 	}
 	keys, err := in.keyring()
 	if err != nil {

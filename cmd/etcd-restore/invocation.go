@@ -105,13 +105,13 @@ func (c command) checkArguments(args []string) error {
 	if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %q", args[len(names)])
 	}
+	if len(args) == 2 && names[1] == "TYPE" && strings.Contains(args[1], "/") {
+		names = names[:2] // TYPE/NAME stands for both.
+	}
 	for i, name := range names {
 		// An unset variable must not pass for an argument that was left out.
 		if given := i < len(args); given && args[i] == "" || !given && !strings.HasPrefix(name, "[") {
-			if i > 0 {
-				return fmt.Errorf("%s needs a %s; it takes %s", c.name, strings.Trim(name, "[]"), c.argument)
-			}
-			return fmt.Errorf("%s needs a %s", c.name, strings.Trim(name, "[]"))
+			return fmt.Errorf("%s needs a %s, as in: etcd-restore %s", c.name, strings.Trim(name, "[]"), c.examples[0])
 		}
 	}
 	return nil
@@ -132,6 +132,9 @@ func (in *invocation) on(name string) bool       { return in.text(name) == "true
 func (in *invocation) text(name string) string {
 	if in.has(name) {
 		return in.values[name][0]
+	}
+	if i := slices.IndexFunc(in.command.options, func(o option) bool { return o.name == name }); i >= 0 {
+		return in.command.options[i].standard
 	}
 	return knownOptions()[name].standard
 }

@@ -46,9 +46,9 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 			in.out.Result(jobDocument{Preview: job.Preview, DryRun: true}, ui.Plan(job.Preview, time.Now()))
 			return job.Refusal()
 		}
-		in.out.Result(jobDocument{Preview: job.Preview}, "")
+		in.out.Result(jobDocument{Preview: job.Preview}, nil)
 		if job.Preview.Refused || !job.Idle() {
-			in.out.Aside("\n" + ui.Plan(job.Preview, time.Now()) + "\n")
+			in.out.Aside(ui.SetOff(ui.Plan(job.Preview, time.Now())))
 		}
 		if job.Preview.Refused {
 			return job.Refusal()
@@ -60,7 +60,7 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		}
 		outliveTerminal()
 		result, err := job.Run(ctx)
-		summary := ""
+		var summary ui.Text
 		if err == nil {
 			summary = ui.Outcome(in.command.name, result)
 		} else if len(result.PendingCSRs) > 0 {

@@ -36,21 +36,13 @@ func manualPages() map[string]string {
 			roff(strings.ToUpper(name)), roff(currentVersion()), roff(name), roff(summary), roff(synopsis))
 	}
 	pages := map[string]string{}
-	index := heading("etcd-restore", purpose, "etcd-restore COMMAND [ARGUMENT] [FLAGS]") + ".nf\n" + roff(overview) + "\n.fi\n.SH COMMANDS\n"
+	index := heading("etcd-restore", purpose, programForm) + ".nf\n" + roff(overview()) + "\n.fi\n.SH COMMANDS\n"
 	for _, c := range commands() {
 		name := "etcd-restore-" + c.name
 		index += fmt.Sprintf(".TP\n.BR %s (1)\n%s\n", roff(name), roff(c.summary))
 		page := heading(name, c.summary, c.synopsis()) + roff(c.help) + "\n.SH OPTIONS\n"
 		for _, o := range c.allOptions() {
-			value := ""
-			if parts := strings.Split(o.usage, "`"); len(parts) > 2 {
-				value = parts[1]
-			}
-			usage := strings.ReplaceAll(o.usage, "`", "")
-			if o.standard != "" {
-				usage += " (default: " + o.standard + ")"
-			}
-			page += fmt.Sprintf(".TP\n\\fB%s\\fR \\fI%s\\fR\n%s\n", roff(dashed(o.name)), roff(value), roff(usage))
+			page += fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", roff(o.form()), roff(o.described()))
 		}
 		pages[name] = page + ".SH EXAMPLES\n.nf\n" + roff("etcd-restore "+strings.Join(c.examples, "\netcd-restore ")) + "\n.fi\n.SH SEE ALSO\n.BR etcd\\-restore (1)\n"
 	}

@@ -3,11 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v3"
 )
@@ -36,13 +33,22 @@ type option struct {
 	etcdctl string
 }
 
+const commonGroup = "Output and settings"
+
 var (
 	commonOptions = []option{
-		{name: "output", aliases: []string{"o", "w"}, usage: "print the result as `FORMAT`: text or json", standard: "text", check: oneOf("text", "json")},
-		{name: "config", usage: "read flags from a YAML `FILE`"},
+		{group: commonGroup, name: "output", aliases: []string{"o", "w"}, usage: "print the result as `FORMAT`: text or json", standard: "text", check: oneOf("text", "json")},
+		{group: commonGroup, name: "config", usage: "read flags from a YAML `FILE`"},
 	}
 	dryRunOption = option{name: "dry-run", kind: toggle, usage: "show the plan, and change nothing"}
 )
+
+// withDefault gives one of a command's shared options a default of its own.
+func withDefault(options []option, name, standard string) []option {
+	options = slices.Clone(options)
+	options[slices.IndexFunc(options, func(o option) bool { return o.name == name })].standard = standard
+	return options
+}
 
 // knownOptions has every command's options, by name and alias. One configuration file serves all commands.
 func knownOptions() map[string]option {
@@ -50,7 +56,9 @@ func knownOptions() map[string]option {
 	for _, c := range commands() {
 		for _, o := range c.allOptions() {
 			for _, name := range append([]string{o.name}, o.aliases...) {
-				known[name] = o
+				if _, seen := known[name]; !seen {
+					known[name] = o
+				}
 			}
 		}
 	}
@@ -60,11 +68,36 @@ func knownOptions() map[string]option {
 func (o option) flag() cli.Flag {
 	switch o.kind {
 	case toggle:
-		return &cli.BoolFlag{Name: o.name, Aliases: o.aliases, Usage: o.usage, Category: o.group, HideDefault: true}
+		return &cli.BoolFlag{Name: o.name, Aliases: o.aliases, Usage: o.meaning()}
 	case list, repeated:
-		return &cli.StringSliceFlag{Name: o.name, Aliases: o.aliases, Usage: o.usage, Category: o.group}
+		return &cli.StringSliceFlag{Name: o.name, Aliases: o.aliases, Usage: o.meaning()}
 	}
-	return &cli.StringFlag{Name: o.name, Aliases: o.aliases, Usage: o.usage, Category: o.group, DefaultText: o.standard, OnlyOnce: true}
+	return &cli.StringFlag{Name: o.name, Aliases: o.aliases, Usage: o.meaning(), OnlyOnce: true}
+}
+
+// form is how the flag is typed, such as "-n, --namespace NAMESPACE".
+func (o option) form() string {
+	var names []string
+	for _, name := range append(slices.Clone(o.aliases), o.name) {
+		names = append(names, dashed(name))
+	}
+	form := strings.Join(names, ", ")
+	if o.kind != toggle {
+		form += " " + strings.Split(o.usage, "`")[1]
+	}
+	if o.kind == list {
+		form += ",..."
+	}
+	return form
+}
+
+func (o option) meaning() string { return strings.ReplaceAll(o.usage, "`", "") }
+
+func (o option) described() string {
+	if o.standard == "" {
+		return o.meaning()
+	}
+	return o.meaning() + " (default: " + o.standard + ")"
 }
 
 func (o option) variable() string {
@@ -113,44 +146,4 @@ func (o option) parse(given []string) ([]string, error) {
 		}
 	}
 	return given, nil
-}
-
-func oneOf(choices ...string) func(string) error {
-	return func(value string) error {
-		if !slices.Contains(choices, value) {
-			return fmt.Errorf("%q is not one of: %s", value, strings.Join(choices, ", "))
-		}
-		return nil
-	}
-}
-
-func isDuration(value string) error {
-	_, err := parseDuration(value)
-	return err
-}
-
-// parseDuration takes a bare number as seconds.
-func parseDuration(value string) (time.Duration, error) {
-	spelled := value
-	if _, err := strconv.ParseFloat(value, 64); err == nil {
-		spelled += "s"
-	}
-	spelled = daysOrWeeks.ReplaceAllStringFunc(spelled, func(part string) string {
-		n, _ := strconv.ParseFloat(part[:len(part)-1], 64)
-		return strconv.FormatFloat(n*map[byte]float64{'d': 24, 'w': 7 * 24}[part[len(part)-1]], 'f', -1, 64) + "h"
-	})
-	d, err := time.ParseDuration(spelled)
-	if err != nil || d <= 0 || d > 100*365*24*time.Hour {
-		return 0, fmt.Errorf("%q is not a length of time such as 90s, 5m, 12h or 30d", value)
-	}
-	return d, nil
-}
-
-var daysOrWeeks = regexp.MustCompile(`\d*\.?\d+[dw]`)
-
-func isCount(value string) error {
-	if n, err := strconv.Atoi(value); err != nil || n < 0 {
-		return fmt.Errorf("%q is not a whole number", value)
-	}
-	return nil
 }

@@ -20,8 +20,8 @@ import (
 
 func putBackCommand() command {
 	return command{
-		name: "put-back", summary: "return a namespace, or chosen objects, to the running cluster", argument: "BACKUP [TYPE [NAME]]",
-		help: "Creates the objects through the API, with no outage. What exists is left alone, and what a controller makes is skipped.\n" +
+		name: "put-back", summary: "return a namespace, or chosen objects, to the live cluster", argument: "BACKUP [TYPE [NAME]]",
+		help: "Creates the objects through the API, with no outage. What exists is left alone, and what a controller makes is skipped. " +
 			"A claim is bound to its old volume, whose policy becomes Retain. It shows its plan and asks first, and is safe to repeat.",
 		examples: []string{
 			"put-back ./backups -n shop --node master-0 --dry-run",
@@ -122,9 +122,7 @@ func runPutBack(ctx context.Context, in *invocation) error {
 			in.out.Result(report, report.Text(time.Now()))
 			return report.Objects.Err()
 		}
-		if !in.on("yes") {
-			in.out.Aside("\n" + report.Text(time.Now()) + "\n")
-		}
+		in.out.Aside(ui.SetOff(report.Text(time.Now())))
 		if err := confirm("Put these objects back?"); err != nil {
 			return err
 		}

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +17,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
+const storeGroup = "Using a store"
+
 var waiveOption = option{
 	name: "waive", kind: list, usage: "go on although the check `NAME` finds a fault",
 	check: func(name string) error {
@@ -26,11 +30,11 @@ var waiveOption = option{
 }
 
 var (
-	storeTimeoutOption = option{name: "store-timeout", usage: "retry a request to a bucket that moves no data for `TIME`", standard: "2m", check: isDuration}
-	clusterOption      = option{name: "cluster", usage: "in a store of several clusters, take the one whose `ID` starts like this"}
+	storeTimeoutOption = option{group: storeGroup, name: "store-timeout", usage: "retry a request to a bucket that moves no data for `DURATION`", standard: "2m", check: isDuration}
+	clusterOption      = option{group: storeGroup, name: "cluster", usage: "in a store of several clusters, take the one whose `ID` starts like this"}
 	// readOptions go with every BACKUP.
 	readOptions = []option{
-		{name: "identity", aliases: []string{"i"}, kind: repeated, usage: "decrypt with the age or SSH private key in `FILE`"},
+		{group: storeGroup, name: "identity", aliases: []string{"i"}, kind: repeated, usage: "decrypt with the age or SSH private key in `FILE`; it can be repeated"},
 		clusterOption, storeTimeoutOption,
 	}
 	openOptions = slices.Concat([]option{waiveOption}, readOptions, pointOptions)
@@ -73,7 +77,7 @@ func inspectCommand() command {
 func verifyCommand() command {
 	return command{
 		name: "verify", summary: "check a backup's checksums and database structure", argument: "BACKUP", options: openOptions,
-		help: "Reads every page of the database. Of a STORE it also reads the whole change log. It exits 3 at a fault.\n" +
+		help: "Reads every page of the database. Of a STORE it also reads the whole change log. It exits 3 at a fault. " +
 			"Without --identity, an encrypted backup's files are only checked against the digests in its manifest.",
 		examples: []string{"verify ./backups", "verify snapshot.db.gz"},
 		run: withBackup(func(ctx context.Context, in *invocation, b *backup.Backup) error {
@@ -81,7 +85,7 @@ func verifyCommand() command {
 			in.out.Result(struct {
 				backup.Brief
 				Log *history.Check `json:"log,omitempty"`
-			}{b.Brief(), log}, ui.Verified(b.Brief(), time.Now())+ui.LogCheck(log))
+			}{b.Brief(), log}, append(ui.Verified(b.Brief(), time.Now()), ui.LogCheck(log)...))
 			return err
 		}),
 	}
@@ -96,12 +100,12 @@ func extractCommand() command {
 		return err
 	})
 	return command{
-		name: "extract", summary: "write a backup out as plain files, for stock tools", argument: "BACKUP",
-		help: "Writes DIR/snapshot.db, and each master's files under DIR/files. It overwrites nothing.\n" +
+		name: "extract", summary: "write a backup out as plain files, for stock tools", argument: "BACKUP", needs: "--to DIR",
+		help: "Writes DIR/snapshot.db, and each master's files under DIR/files. It overwrites nothing. " +
 			"With --format openshift it writes the two files that cluster-restore.sh reads.",
 		examples: []string{"extract ./backups --to ./plain", "extract ./backups --to ./pair --format openshift --master master-0"},
 		options: append([]option{
-			{name: "to", usage: "write into `DIR`"},
+			{name: "to", usage: "write into `DIR`, on this machine", check: isFolder},
 			{name: "format", usage: "write the files as `plain|openshift`", standard: backup.FormatPlain, check: oneOf(backup.FormatPlain, backup.FormatOpenShift)},
 			{name: "master", usage: "with --format openshift, take the static pod resources of `NAME`, where the script will run"},
 			dryRunOption,
@@ -110,9 +114,20 @@ func extractCommand() command {
 			if !in.has("to") {
 				return in.misuse("say where the files go with --to DIR")
 			}
+			// A variable or a file that is shared with backup must not put plain keys into the store.
+			if inside, err := filepath.Rel(in.text("to"), in.argument); !in.typed["to"] && err == nil && filepath.IsLocal(inside) {
+				return in.misuse("the setting for --to names the store that the backup is in; say where the files go with --to DIR")
+			}
 			return extract(ctx, in)
 		},
 	}
+}
+
+func isFolder(value string) error {
+	if strings.Contains(value, "://") {
+		return errors.New("it must be a folder on this machine, not a URL")
+	}
+	return nil
 }
 
 func withBackup(use func(context.Context, *invocation, *backup.Backup) error) func(context.Context, *invocation) error {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/doctor"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
@@ -14,36 +13,24 @@ import (
 
 func doctorCommand() command {
 	return command{
-		name: "doctor", summary: "find what is wrong with the control plane, and the least harmful way out",
-		help: "Prints the masters and members, and then each finding with its evidence and the next command. It changes nothing,\n" +
-			"works with etcd and the API down, and exits 3 if it finds a fault. Anything that it asks has 3 seconds to answer;\n" +
-			"on a slow link, give it longer with --ssh-timeout. With --endpoints alone it checks only what etcd itself can tell.",
+		name: "doctor", summary: "find what is wrong, and the least harmful way out",
+		help: "Prints the masters and members, and then each finding with its evidence and the next command. It changes nothing, " +
+			"works with etcd and the API down, and exits 3 if it finds a fault. Anything that it asks has --ssh-timeout to answer; " +
+			"raise that on a slow link. With --endpoints alone it checks only what etcd itself can tell.",
 		examples: []string{
 			"doctor --node master-0",
 			"doctor --endpoints https://10.0.0.1:2379,https://10.0.0.2:2379 --cacert ca.crt --cert client.crt --key client.key",
 		},
-		options: slices.Concat(accessOptions, endpointOptions),
+		// A diagnosis then ends within 15 seconds, even with a master that does not answer.
+		options: slices.Concat(withDefault(accessOptions, "ssh-timeout", "3s"), endpointOptions),
 		run:     runDoctor,
 	}
 }
 
-// doctorPatience keeps a diagnosis within 15 seconds, even with a master that does not answer.
-const doctorPatience = 3 * time.Second
-
 func runDoctor(ctx context.Context, in *invocation) (err error) {
 	o := doctor.Options{AccessFlags: in.accessFlags()}
-	if !in.has("ssh-timeout") {
-		in.values["ssh-timeout"] = []string{doctorPatience.String()}
-	}
-	if o.Endpoints, err = in.endpoints(ctx); err != nil {
+	if o.Access, o.Endpoints, err = in.mastersOrEndpoints(ctx, ""); err != nil {
 		return err
-	}
-	if in.namesMasters() {
-		if o.Access, err = in.access(ctx); err != nil {
-			return err
-		}
-	} else if len(o.Endpoints) == 0 {
-		return in.misuse("name a master with --node, or use --local or --endpoints")
 	}
 	o.Access.Patience = in.duration("ssh-timeout")
 	diagnosis, err := doctor.Diagnose(ctx, o, in.out)
@@ -56,8 +43,8 @@ func runDoctor(ctx context.Context, in *invocation) (err error) {
 
 func recoverQuorumCommand() command {
 	return command{
-		name: "recover-quorum", summary: "rebuild every master from the most advanced surviving member, with no backup",
-		help: "Copies the members' logs, takes the one that goes furthest, applies all of it, and restores the masters from that.\n" +
+		name: "recover-quorum", summary: "rebuild every master from the most advanced surviving member",
+		help: "Copies the members' logs, takes the one that goes furthest, applies all of it, and restores the masters from that. " +
 			"The survivor's etcd need not be running. The old data is kept. It refuses while the cluster has a quorum.",
 		examples: []string{
 			"recover-quorum --node master-0 --dry-run",
@@ -72,8 +59,8 @@ func replaceMemberCommand() command {
 	replace := runJob(restore.ReplaceMember, "Change the cluster's members?")
 	return command{
 		name: "replace-member", summary: "rebuild one member while the cluster keeps serving", argument: "NAME",
-		help: "Stops the master, removes its member, sets its data aside, adds it as a learner and promotes it. NAME is a member's\n" +
-			"name, address or ID. It also brings back a master that is no member, or that has a new address.\n" +
+		help: "Stops the master, removes its member, sets its data aside, adds it as a learner and promotes it. NAME is a member's " +
+			"name, address or ID. It also brings back a master that is no member, or that has a new address. " +
 			"It refuses a step that would cost the quorum. Once the old member is removed, only resume finishes the run.",
 		examples: []string{
 			"replace-member master-2 --node master-0 --dry-run",

@@ -12,12 +12,12 @@ import (
 var (
 	withoutOption = option{name: "without", kind: list, usage: "leave out the master `NAME`, which is gone for good"}
 	pauseOption   = option{name: "pause-before", usage: "stop before `controllers`, to look at the restored API first", check: oneOf("controllers")}
-	changeOptions = []option{dryRunOption, {name: "yes", aliases: []string{"y"}, kind: toggle, usage: "do not ask"}}
-	timeoutOption = option{name: "timeout", usage: "give a pod `TIME` to start, plus a second for each 10 MiB of data", standard: "3m", check: isDuration}
+	changeOptions = []option{dryRunOption, {name: "yes", aliases: []string{"y"}, kind: toggle, usage: "show the plan, and go on without asking"}}
+	timeoutOption = option{name: "timeout", usage: "give a pod `DURATION` to start, plus a second for each 10 MiB of data", standard: "3m", check: isDuration}
 	runOptions    = []option{
 		withoutOption, waiveOption, timeoutOption,
-		{name: "kubelet-timeout", usage: "give the kubelets `TIME` to report", standard: "45s", check: isDuration},
-		{name: "rollout-timeout", usage: "on OpenShift, give up on a rollout that stands still for `TIME`", standard: "15m", check: isDuration},
+		{name: "kubelet-timeout", usage: "give the kubelets `DURATION` to report", standard: "45s", check: isDuration},
+		{name: "rollout-timeout", usage: "on OpenShift, give up on a rollout that stands still for `DURATION`", standard: "15m", check: isDuration},
 		{name: "approve-csrs", kind: toggle, usage: "approve the kubelets' certificate requests that match a known node"},
 	}
 	dataFromOption  = option{name: "data-from", usage: "if the masters have different clusters' data, take that of `NAME`"}
@@ -29,8 +29,8 @@ var (
 func restoreCommand() command {
 	return command{
 		name: "restore", summary: "restore every master from a backup", argument: "BACKUP",
-		help: "Stages the backup on every master, stops etcd, the API server, the controller manager and the scheduler,\n" +
-			"swaps the data and starts them again. Other static pods keep running, and the old data is kept.\n" +
+		help: "Stages the backup on every master, stops etcd, the API server, the controller manager and the scheduler, " +
+			"swaps the data and starts them again. Other static pods keep running, and the old data is kept. " +
 			"On OpenShift it then has the four operators redeploy. It shows its plan and asks first.",
 		examples: []string{
 			"restore ./backups --node master-0 --dry-run",
@@ -55,7 +55,7 @@ func restoreCommand() command {
 func resumeCommand() command {
 	return command{
 		name: "resume", summary: "finish the latest restore or repair", argument: "[BACKUP]",
-		help: "Goes on from wherever a restore, recover-quorum, replace-member or their rollback stopped. It works from any machine\n" +
+		help: "Goes on from wherever a restore, recover-quorum, replace-member or their rollback stopped. It works from any machine " +
 			"with SSH access. BACKUP is needed only if staging did not finish and the backup has moved.",
 		examples: []string{"resume --node master-0"},
 		options:  slices.Concat(changeOptions, runOptions, accessOptions, readOptions, []option{pauseOption, dataFromOption}),
@@ -66,7 +66,7 @@ func resumeCommand() command {
 func rollbackCommand() command {
 	return command{
 		name: "rollback", summary: "undo the latest restore or repair, finished or not",
-		help: "Brings back every write that was acknowledged before the restore. Writes made since then are set aside.\n" +
+		help: "Brings back every write that was acknowledged before the restore. Writes made since then are set aside. " +
 			"It needs no backup, and works from any machine with SSH access. A member that has been removed cannot be brought back.",
 		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0"},
 		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{

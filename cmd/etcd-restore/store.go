@@ -19,12 +19,12 @@ const keepGroup = "What to keep; a backup stays if any rule wants it"
 
 var keepOptions = []option{
 	{group: keepGroup, name: "keep-last", usage: "the `N` newest", check: isCount},
-	{group: keepGroup, name: "keep-within", usage: "all from the `TIME` before the newest, such as 48h or 30d", check: isRetention},
+	{group: keepGroup, name: "keep-within", usage: "all from the `DURATION` before the newest, such as 48h or 30d", check: isRetention},
 	{group: keepGroup, name: "keep-hourly", usage: "the newest of each of `N` hours that have one", check: isCount},
 	{group: keepGroup, name: "keep-daily", usage: "the same for `N` days, in UTC", check: isCount},
 	{group: keepGroup, name: "keep-weekly", usage: "the same for `N` weeks", check: isCount},
 	{group: keepGroup, name: "keep-monthly", usage: "the same for `N` months", check: isCount},
-	{group: keepGroup, name: "keep-log", usage: "the last `TIME` of the change log (default: since the oldest backup that stays, up to 7d)", check: isRetention},
+	{group: keepGroup, name: "keep-log", usage: "the last `DURATION` of the change log (default: since the oldest backup that stays, up to 7d)", check: isRetention},
 }
 
 var ambiguousTime = regexp.MustCompile(`^[\d.]+$|(^|[^h\d.])[\d.]+m([^s]|$)`)
@@ -60,7 +60,7 @@ func listCommand() command {
 		help:     "Reads only manifests and names, and needs no key. A suspect backup is never chosen unasked.",
 		examples: []string{"list ./backups", "list s3://backups/prod --max-age 2h"},
 		options: []option{
-			{name: "max-age", usage: "exit 3 if a cluster's newest good backup is older than `TIME`", check: isDuration},
+			{name: "max-age", usage: "exit 3 if a cluster's newest good backup is older than `DURATION`", check: isDuration},
 			clusterOption, storeTimeoutOption,
 		},
 		run: withPath(runList),
@@ -84,7 +84,7 @@ func runList(ctx context.Context, in *invocation, path store.Path) error {
 		return err
 	}
 	ranges := log.Ranges(backup.Bases(entries))
-	in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, ui.Backups(entries, time.Now())+ui.Ranges(ranges))
+	in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, append(ui.Backups(entries, time.Now()), ui.Ranges(ranges)...))
 	if in.has("max-age") {
 		return backup.CheckAge(entries, in.duration("max-age"), time.Now())
 	}
@@ -94,7 +94,7 @@ func runList(ctx context.Context, in *invocation, path store.Path) error {
 func pruneCommand() command {
 	return command{
 		name: "prune", summary: "delete the backups that no rule keeps", argument: "STORE",
-		help: "Applies the rules to each cluster in the store, and clears uploads that were abandoned over a day ago.\n" +
+		help: "Applies the rules to each cluster in the store, and clears uploads that were abandoned over a day ago. " +
 			"A cluster's newest good backup always stays, and so does every file that a backup did not write. It needs no key.",
 		examples: []string{"prune ./backups --keep-last 24 --keep-daily 14 --dry-run", "prune s3://backups/prod --keep-within 30d"},
 		options:  slices.Concat([]option{dryRunOption, clusterOption, storeTimeoutOption}, keepOptions),

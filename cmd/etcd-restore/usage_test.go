@@ -106,9 +106,10 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"follow --node HOST --to a --to b":      "one store",
 		"follow --node HOST --to a --max-lag 0": "not a length of time",
 
-		"extract x.db":   "--to DIR",
-		"list a b":       `unexpected argument "b"`,
-		"list a -o yaml": "not one of: text, json",
+		"extract x.db":                  "--to DIR",
+		"extract x.db --to s3://bucket": "not a URL",
+		"list a b":                      `unexpected argument "b"`,
+		"list a -o yaml":                "not one of: text, json",
 		"status --node HOST --sudo-password-file absent.text": "--sudo-password-file",
 	} {
 		got := run(t, strings.ReplaceAll(line, "HOST", address))

@@ -31,9 +31,9 @@ func (u *UI) Terminal(stdinIsData bool) *Terminal {
 
 // Confirm wants the whole word "yes", so that a stray key cannot stop a cluster.
 func (t *Terminal) Confirm(ctx context.Context, question string) bool {
-	answer, err := t.ask(ctx, question+" Type yes to go on: ", t.readLine)
+	answer, err := t.ask(ctx, question, "Type yes to go on: ", t.readLine)
 	if err != nil {
-		t.ui.Aside("\n") // Nobody pressed Enter.
+		t.ui.write("\n") // Nobody pressed Enter.
 	}
 	return err == nil && strings.EqualFold(strings.TrimSpace(answer), "yes")
 }
@@ -47,19 +47,26 @@ func (t *Terminal) Secret(ctx context.Context, prompt string) (string, error) {
 	}
 	defer func() {
 		_ = term.Restore(fd, state) // An interrupted read would leave the echo off.
-		t.ui.Aside("\n")
+		t.ui.write("\n")
 	}()
-	return t.ask(ctx, prompt+": ", func() (string, error) {
+	return t.ask(ctx, "", prompt+": ", func() (string, error) {
 		secret, err := term.ReadPassword(fd)
 		return string(secret), err
 	})
 }
 
-func (t *Terminal) ask(ctx context.Context, prompt string, read func() (string, error)) (string, error) {
+func (t *Terminal) ask(ctx context.Context, question, prompt string, read func() (string, error)) (string, error) {
 	t.ui.mu.Lock()
 	t.ui.hideBar()
 	t.ui.mu.Unlock()
-	t.ui.Aside(clean(prompt))
+	line := clean(strings.TrimPrefix(question+" "+prompt, " "))
+	if question != "" && columns(line+"yes") > screenOf(t.ui.Stderr).width {
+		var p Text
+		p.line("%s", question)
+		t.ui.Aside(p)
+		line = prompt
+	}
+	t.ui.write(line)
 	type reply struct {
 		text string
 		err  error

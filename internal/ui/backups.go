@@ -37,8 +37,8 @@ func holds(b backup.Brief) string {
 }
 
 // Backups is a table of a store's backups.
-func Backups(entries []backup.Entry, now time.Time) string {
-	var p page
+func Backups(entries []backup.Entry, now time.Time) Text {
+	var p Text
 	rows := [][]string{{"BACKUP", "TAKEN", "AGE", "REVISION", "KEYS", "SIZE", "CLUSTER", "FILES OF", "NOTE"}}
 	for _, e := range entries {
 		note := ""
@@ -57,44 +57,49 @@ func Backups(entries []backup.Entry, now time.Time) string {
 			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.ClusterID()), count(int64(len(e.Masters)), "master"), note,
 		})
 	}
-	p.table(rows)
-	return p.String()
+	// A backup's name has its time too.
+	spare := []string{"TAKEN", "FILES OF", "REVISION"}
+	if !slices.ContainsFunc(entries, func(e backup.Entry) bool { return e.ClusterID() != entries[0].ClusterID() }) {
+		spare = slices.Insert(spare, 1, "CLUSTER")
+	}
+	p.table(table{rows: rows, spare: spare, remarks: true})
+	return p
 }
 
 // Verified says that a backup is sound.
-func Verified(b backup.Brief, now time.Time) string {
-	var p page
+func Verified(b backup.Brief, now time.Time) Text {
+	var p Text
 	if b.DigestsOnly {
 		p.line("%s is as it was stored: its files have the digests in its manifest.", b.Location)
 		p.line("It is encrypted, and its content was not read; --identity checks that too.")
 	} else if b.HasChecksum {
-		p.line("%s is sound: its checksums and its database's structure are right.", b.Location)
+		p.toned(good, "%s is sound: its checksums and its database's structure are right.", b.Location)
 	} else {
 		p.line("%s has no checksum; its database's structure is right.", b.Location)
 	}
 	p.brief(b, now)
-	return p.String()
+	return p
 }
 
-func (p *page) brief(b backup.Brief, now time.Time) {
+func (p *Text) brief(b backup.Brief, now time.Time) {
 	p.field("Taken", taken(b, now))
 	p.field("Holds", holds(b))
 	p.field("Cluster", b.Cluster.String())
-	p.field("SHA-256", b.SHA256)
+	p.exactField("SHA-256", b.SHA256)
 	for _, recipient := range b.Recipients {
-		p.field("Recipient", recipient)
+		p.exactField("Recipient", recipient)
 	}
 	for _, reason := range b.Suspect {
-		p.field("Suspect", reason)
+		p.alert("Suspect", reason)
 	}
 }
 
 // Description is all that a backup holds.
-func Description(d backup.Description, now time.Time) string {
-	var p page
-	p.line("%s", d.Location)
+func Description(d backup.Description, now time.Time) Text {
+	var p Text
+	p.add(paragraph{text: d.Location, tone: strong, whole: true})
 	p.brief(d.Brief, now)
-	p.field("Alarms", strings.Join(d.Alarms, ", "))
+	p.alert("Alarms", strings.Join(d.Alarms, ", "))
 	p.field("Encrypted by", strings.Join(d.EncryptionKeys, ", "))
 	if len(d.Masters)+len(d.Uncovered) > 0 || len(d.Resources) == 0 {
 		p.coverage(d.Masters, d.Uncovered)
@@ -117,43 +122,43 @@ func Description(d backup.Description, now time.Time) string {
 			rows = append(rows, []string{fmt.Sprint(d.Objects[kind]), kind})
 		}
 		p.line("")
-		p.table(rows)
+		p.table(table{rows: rows})
 	}
-	return p.String()
+	return p
 }
 
-func (p *page) coverage(covered []backup.Covered, uncovered []backup.Uncovered) {
+func (p *Text) coverage(covered []backup.Covered, uncovered []backup.Uncovered) {
 	var names []string
 	for _, m := range covered {
 		names = append(names, fmt.Sprintf("%s (%s)", m.Name, count(int64(m.Files), "file")))
 	}
 	p.field("Files of", cmp.Or(strings.Join(names, ", "), "no master"))
 	for _, m := range uncovered {
-		p.field("No files of", m.Name+": "+m.Reason)
+		p.alert("No files of", m.Name+": "+m.Reason)
 	}
 }
 
 // BackupPlan is what a backup would do.
-func BackupPlan(b *backup.Prepared) string {
-	var p page
-	p.line("Plan: back up to %s", strings.Join(b.Stores, " and "))
+func BackupPlan(b *backup.Prepared) Text {
+	var p Text
+	p.toned(strong, "Plan: back up to %s", strings.Join(b.Stores, " and "))
 	p.field("Encrypt to", strings.Join(b.Recipients, ", "))
 	p.field("Snapshot", fmt.Sprintf("from %s, %s at revision %d", b.Member, size(b.Size), b.Revision))
 	p.coverage(b.Masters, b.Uncovered)
 	for _, reason := range b.Suspect {
-		p.field("Suspect", reason)
+		p.alert("Suspect", reason)
 	}
-	return p.String()
+	return p
 }
 
 // Extraction lists what extract wrote, or would write.
-func Extraction(e backup.Extraction) string {
-	var p page
-	p.line("%s from %s:", map[bool]string{true: "Plan: extract", false: "Extracted"}[e.DryRun], e.Backup)
+func Extraction(e backup.Extraction) Text {
+	var p Text
+	p.toned(strong, "%s from %s:", map[bool]string{true: "Plan: extract", false: "Extracted"}[e.DryRun], e.Backup)
 	if r := e.Replayed; r != nil {
 		p.field("Replayed to", fmt.Sprintf("revision %d, of %s", r.Revision, moment(r.Time)))
 	}
-	p.field("Snapshot", e.Snapshot)
+	p.exactField("Snapshot", e.Snapshot)
 	if e.Resources != "" {
 		p.field("Resources", e.Resources+" (among them private keys)")
 	}
@@ -163,5 +168,5 @@ func Extraction(e backup.Extraction) string {
 	if e.Files > 0 {
 		p.field("Files", fmt.Sprintf("%s (%s, among them private keys)", e.FilesDir, count(int64(e.Files), "file")))
 	}
-	return p.String()
+	return p
 }

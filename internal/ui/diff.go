@@ -15,15 +15,15 @@ import (
 )
 
 // Comparison shows the details first and the totals last, where the eye rests.
-func Comparison(c backup.Comparison, now time.Time) string {
-	var p page
-	p.line("If this were restored:")
-	p.field("Backup", c.Backup.Location)
+func Comparison(c backup.Comparison, now time.Time) Text {
+	var p Text
+	p.toned(strong, "If this were restored:")
+	p.exactField("Backup", c.Backup.Location)
 	p.field("Taken", taken(c.Backup, now))
 	if c.Live != nil {
 		p.field("Over", fmt.Sprintf("the live cluster, as %s has it at revision %d", c.Live.Member, c.Live.Revision))
 	} else {
-		p.field("Over", c.Second.Location)
+		p.exactField("Over", c.Second.Location)
 		p.field("Taken", taken(*c.Second, now))
 	}
 	if len(c.Groups) > 0 {
@@ -32,7 +32,7 @@ func Comparison(c backup.Comparison, now time.Time) string {
 			rows = append(rows, []string{cmp.Or(g.Namespace, "(cluster)"), g.Type, number(g.Vanish), number(g.Return), number(g.Revert)})
 		}
 		p.line("")
-		p.table(rows)
+		p.table(table{rows: rows})
 	}
 	p.changes(c.Changes)
 	p.line("")
@@ -46,7 +46,7 @@ func Comparison(c backup.Comparison, now time.Time) string {
 	if c.Total() > 0 && len(c.Changes) == 0 {
 		p.field("More", "--objects lists them, and --fields shows what is reverted")
 	}
-	return p.String()
+	return p
 }
 
 func number(n int) string {
@@ -60,23 +60,23 @@ func effects(c objects.Counts) string {
 	return fmt.Sprintf("%s would vanish, %s return, %s revert", count(int64(c.Vanish), "object"), humanize.Comma(int64(c.Return)), humanize.Comma(int64(c.Revert)))
 }
 
-func (p *page) changes(changes []objects.Change) {
+func (p *Text) changes(changes []objects.Change) {
 	for i, change := range changes {
 		if i == 0 {
 			p.line("")
 		}
-		p.line("%s  %s", change.Effect, change.ID)
+		p.exact("%s  %s", change.Effect, change.ID)
 		if change.Unread != "" {
-			p.prose("    ", "its fields cannot be compared: "+change.Unread)
+			p.labelled(plain, "    ", "its fields cannot be compared: "+change.Unread)
 		}
 		for _, field := range change.Fields {
 			from, to := fieldValues(field)
 			if line := fmt.Sprintf("    %s: %s -> %s", field.Path, from, to); len(line) <= 80 {
-				p.line("%s", line)
+				p.exact("%s", line)
 			} else {
-				p.line("    %s:", field.Path)
-				p.line("      now   %s", from)
-				p.line("      then  %s", to)
+				p.exact("    %s:", field.Path)
+				p.exact("      now   %s", from)
+				p.exact("      then  %s", to)
 			}
 		}
 	}
@@ -127,7 +127,7 @@ var harm = []struct {
 	{objects.Definitions, "CRD", "with every object of that type", "its operator may be gone"},
 }
 
-func (p *page) critical(changes []objects.Change) {
+func (p *Text) critical(changes []objects.Change) {
 	for _, effect := range []objects.Effect{objects.Vanish, objects.Return} {
 		label := map[objects.Effect]string{objects.Vanish: "VANISHES", objects.Return: "RETURNS"}[effect]
 		for _, h := range harm {
@@ -138,27 +138,27 @@ func (p *page) critical(changes []objects.Change) {
 				}
 			}
 			if len(names) > 0 {
-				p.wrapped(label, fmt.Sprintf("%s %s: %s", h.noun, some(names), map[objects.Effect]string{objects.Vanish: h.ifGone, objects.Return: h.ifBack}[effect]))
+				p.alert(label, fmt.Sprintf("%s %s: %s", h.noun, some(names), map[objects.Effect]string{objects.Vanish: h.ifGone, objects.Return: h.ifBack}[effect]))
 			}
 		}
 	}
 }
 
-func (p *page) leftOut(d *objects.Diff) {
+func (p *Text) leftOut(d *objects.Diff) {
 	if churn := d.Hidden; churn != (objects.Churn{}) {
-		p.wrapped("Not counted", fmt.Sprintf("%s, %s and %s; see --show-churn",
+		p.field("Not counted", fmt.Sprintf("%s, %s and %s; see --show-churn",
 			count(int64(churn.Leases), "lease"), count(int64(churn.Events), "event"), count(int64(churn.StatusOnly), "status change")))
 	}
 	if d.OtherKeys > 0 {
 		p.field("Other keys", count(int64(d.OtherKeys), "key")+" outside Kubernetes' objects would change")
 	}
 	if d.Unread > 0 {
-		p.wrapped("Unread", count(int64(d.Unread), "object")+" could not be decoded or decrypted, and count as reverted because their bytes differ")
+		p.field("Unread", count(int64(d.Unread), "object")+" could not be decoded or decrypted, and count as reverted because their bytes differ")
 	}
 }
 
 // planObjects is a restore plan's part of a comparison: the namespaces that change most, and what hurts.
-func (p *page) planObjects(d *objects.Diff) {
+func (p *Text) planObjects(d *objects.Diff) {
 	if d == nil {
 		return
 	}

@@ -13,57 +13,59 @@ import (
 )
 
 // Ranges lists what a change log can restore, newest first as the backups are.
-func Ranges(ranges []history.Range) string {
-	var p page
+func Ranges(ranges []history.Range) Text {
+	var p Text
 	for _, r := range slices.Backward(ranges) {
 		p.line("")
-		p.line("Change log, lineage %s (%s):", r.Lineage, size(r.Size))
+		p.toned(strong, "Change log, lineage %s (%s):", r.Lineage, size(r.Size))
 		p.field("From", fmt.Sprintf("%s, revision %d", history.TimeAfter(r.From.Time), r.From.Revision))
 		p.field("To", fmt.Sprintf("%s, revision %d", history.Time(r.To.Time), r.To.Revision))
-		p.wrapped("Gap before", r.Gap)
+		p.alert("Gap before", r.Gap)
 		if r.Suspect {
-			p.field("Suspect", "so are all its backups")
+			p.alert("Suspect", "so are all its backups")
 		}
 	}
-	return p.String()
+	return p
 }
 
 // LogCheck is what verify found in a change log, which may be nil.
-func LogCheck(c *history.Check) string {
+func LogCheck(c *history.Check) Text {
 	if c == nil {
-		return ""
+		return nil
 	}
-	var p page
+	var p Text
 	p.line("")
 	switch segments := count(int64(c.Segments), "segment"); {
 	case len(c.Faults) > 0:
-		p.line("The change log has %s, and %s:", segments, count(int64(len(c.Faults)), "fault"))
+		p.toned(bad, "The change log has %s, and %s:", segments, count(int64(len(c.Faults)), "fault"))
 	case c.Sealed > 0:
 		p.line("The change log's %s have their checksums, and form a chain. --identity reads them too.", segments)
 	default:
-		p.line("The change log is sound: its %s decode, and form a chain.", segments)
+		p.toned(good, "The change log is sound: its %s decode, and form a chain.", segments)
 	}
 	for _, fault := range c.Faults {
-		p.line("  %s", fault)
+		p.labelled(plain, "  ", fault)
 	}
-	return p.String() + Ranges(c.Ranges)
+	return append(p, Ranges(c.Ranges)...)
 }
 
 // Followed is how a follower ended.
-func Followed(s history.Status) string {
-	return fmt.Sprintf("The log is complete up to %s, at revision %d.\n", history.Time(s.Complete), s.Revision)
+func Followed(s history.Status) Text {
+	var p Text
+	p.line("The change log is complete up to %s, at revision %d.", history.Time(s.Complete), s.Revision)
+	return p
 }
 
 // Timeline ends with the revision before what is most likely the mistake.
-func Timeline(t backup.Timeline) string {
-	var p page
+func Timeline(t backup.Timeline) Text {
+	var p Text
 	if len(t.Events) == 0 {
 		p.line("The change log has no write to that object.")
 		if !t.Since.IsZero() {
 			p.field("Read since", history.Time(t.Since))
 		}
 		p.field("But see -n", some(t.Elsewhere))
-		return p.String() + Ranges(t.Ranges)
+		return append(p, Ranges(t.Ranges)...)
 	}
 	differs := func(of func(objects.Event) string) bool {
 		return slices.ContainsFunc(t.Events, func(e objects.Event) bool { return of(e) != of(t.Events[0]) })
@@ -84,15 +86,15 @@ func Timeline(t backup.Timeline) string {
 		detail = append(detail, cmp.Or(shorten(strings.Join(e.Fields, ", "), 60), "-"))
 		rows = append(rows, []string{history.TimeAfter(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
 	}
-	p.table(rows)
+	p.table(table{rows: rows, remarks: true})
 	for _, r := range t.Ranges {
 		if r.Gap != "" && r.From.Time.After(t.Events[0].Time) {
-			p.prose("", fmt.Sprintf("What changed in the gap before %s is not listed: %s.", history.TimeAfter(r.From.Time), r.Gap))
+			p.line("What changed in the gap before %s is not listed: %s.", history.TimeAfter(r.From.Time), r.Gap)
 		}
 	}
 	mistake, found := lastMistake(t.Events)
 	if !found || severalObjects {
-		return p.String()
+		return p
 	}
 	p.line("")
 	switch {
@@ -110,7 +112,7 @@ func Timeline(t backup.Timeline) string {
 			p.line("If its namespace was deleted, go by the history of that.")
 		}
 	}
-	return p.String()
+	return p
 }
 
 // lastMistake is the last deletion, or else the last change beyond status. A deletion starts with the request, and takes in all that follows.

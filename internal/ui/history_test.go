@@ -28,7 +28,7 @@ func TestHistoryNamesTheRevisionBeforeTheMistake(t *testing.T) {
 			}
 			timeline.Events = append(timeline.Events, e)
 		}
-		if got := Timeline(timeline); !strings.Contains(got, want) {
+		if got := Timeline(timeline).String(); !strings.Contains(got, want) {
 			t.Errorf("%s: want %q; got\n%s", events, want, got)
 		}
 	}

@@ -127,7 +127,7 @@ func (l *Listing) asYAML(o *objects.Object) (string, error) {
 		return before + string(text), err
 	}
 	// The encoder escapes control characters, but not those that turn the text's direction.
-	var p page
+	var p Text
 	for line := range strings.Lines(before + string(text)) {
 		p.line("%s", strings.TrimSuffix(line, "\n"))
 	}
@@ -169,8 +169,8 @@ func (l *Listing) addRow(t objects.Type, o *objects.Object) (finished string) {
 }
 
 func (l *Listing) endTable() string {
-	var p page
-	p.table(l.rows)
+	var p Text
+	p.table(table{rows: l.rows})
 	l.rows = nil
 	return p.String()
 }

@@ -8,8 +8,8 @@ import (
 )
 
 // Requests lists the kubelets' certificate requests that a run approved, and those that still wait.
-func Requests(r restore.Result) string {
-	var p page
+func Requests(r restore.Result) Text {
+	var p Text
 	var approved []string
 	for _, csr := range r.ApprovedCSRs {
 		approved = append(approved, fmt.Sprintf("%s (%s)", csr.Name, csr.Node))
@@ -23,21 +23,21 @@ func Requests(r restore.Result) string {
 		return verdict, fmt.Sprintf("%s (%s, %s)", csr.Name, csr.Node, csr.Kind)
 	})
 	for _, verdict := range verdicts {
-		p.wrapped("Pending CSRs", some(names[verdict])+": "+verdict)
+		p.field("Pending CSRs", some(names[verdict])+": "+verdict)
 	}
-	return p.String()
+	return p
 }
 
 // clusterOperators says how much of the good news is old, since a status that came out of the data proves nothing.
-func (p *page) clusterOperators(operators []restore.ClusterOperator) {
+func (p *Text) clusterOperators(operators []restore.ClusterOperator) {
 	var fine, stale int
 	for _, operator := range operators {
 		problems := strings.Join(operator.Problems, "; ")
 		switch {
 		case problems != "" && operator.Stale:
-			p.wrapped("Operator", operator.Name+" is "+problems+", as in the restored data")
+			p.field("Operator", operator.Name+" is "+problems+", as in the restored data")
 		case problems != "":
-			p.wrapped("Operator", operator.Name+" is "+problems)
+			p.field("Operator", operator.Name+" is "+problems)
 		case operator.Stale:
 			fine, stale = fine+1, stale+1
 		default:
@@ -45,6 +45,6 @@ func (p *page) clusterOperators(operators []restore.ClusterOperator) {
 		}
 	}
 	if len(operators) > 0 {
-		p.wrapped("Operators", fmt.Sprintf("%d of %d report no problem; %d of those have written nothing since the restore. Follow them with: oc get clusteroperators", fine, len(operators), stale))
+		p.field("Operators", fmt.Sprintf("%d of %d report no problem; %d of those have written nothing since the restore. Follow them with: oc get clusteroperators", fine, len(operators), stale))
 	}
 }

@@ -13,14 +13,14 @@ import (
 )
 
 // Plan is a preview on one screen. The findings come last, where the eye rests.
-func Plan(plan restore.Preview, now time.Time) string {
-	var p page
-	p.line("Plan: %s", strings.TrimSpace(plan.Action+" "+plan.Run))
+func Plan(plan restore.Preview, now time.Time) Text {
+	var p Text
+	p.toned(strong, "Plan: %s", strings.TrimSpace(plan.Action+" "+plan.Run))
 	if b := plan.Backup; b != nil {
-		p.field("Backup", b.Location)
+		p.exactField("Backup", b.Location)
 		p.field("Taken", taken(*b, now))
 		p.field("Holds", holds(*b))
-		p.field("You lose", lost(plan))
+		p.alert("You lose", lost(plan))
 		p.planObjects(plan.Objects)
 	}
 	for i, state := range plan.State {
@@ -43,7 +43,7 @@ func Plan(plan restore.Preview, now time.Time) string {
 	p.masters(plan.Masters)
 	for _, host := range plan.FreshHosts {
 		p.line("")
-		p.line("On the fresh host %s (%s):", host.Name, host.Address)
+		p.toned(strong, "On the fresh host %s (%s):", host.Name, host.Address)
 		p.field("Put in place", count(int64(host.Files), "file")+" of "+cmp.Or(host.MadeAfter, host.Name)+" from the backup")
 		if host.MadeAfter != "" {
 			p.field("kubeadm makes", "its certificates, kubeconfigs and manifests")
@@ -55,15 +55,11 @@ func Plan(plan restore.Preview, now time.Time) string {
 	}
 	p.line("")
 	p.findings(plan.Findings)
-	if plan.Command != "" {
-		p.line("")
-		p.line("This was a dry run. To do it:")
-		p.line("  %s", plan.Command)
-	}
-	return p.String()
+	p.toDoIt(plan.Command)
+	return p
 }
 
-func (p *page) survivor(s *restore.SurvivorPlan, now time.Time) {
+func (p *Text) survivor(s *restore.SurvivorPlan, now time.Time) {
 	if s == nil {
 		return
 	}
@@ -75,7 +71,7 @@ func (p *page) survivor(s *restore.SurvivorPlan, now time.Time) {
 	p.field("Uncommitted", fmt.Sprintf("%d of its entries were not known to be committed; all are applied", s.Uncommitted))
 }
 
-func (p *page) replacement(r *restore.Replacement) {
+func (p *Text) replacement(r *restore.Replacement) {
 	if r == nil {
 		return
 	}
@@ -103,22 +99,24 @@ func lost(plan restore.Preview) string {
 	return "every write since then; the live data cannot say how many"
 }
 
-func (p *page) masters(masters []restore.MasterPlan) {
+func (p *Text) masters(masters []restore.MasterPlan) {
+	texts := map[string]Text{}
 	layouts, names := group(masters, func(m restore.MasterPlan) (string, string) {
-		var rows page
+		var rows Text
 		stops := strings.Join(m.Stops, ", ")
 		rows.field("Stop", stops)
 		rows.field("Keep running", cmp.Or(strings.Join(m.KeepsRunning, ", "), "(there are no other static pods)"))
 		rows.field("Kubelet", map[bool]string{true: "restarted; containers keep running", false: "not restarted"}[m.RestartKubelet])
 		if m.DataDir != "" {
-			rows.field("Data", path.Join(m.DataDir, "member"))
-			rows.field("Log", m.WALDir)
-			rows.field("Old data to", cmp.Or(m.KeptIn, "(there is none)"))
+			rows.exactField("Data", path.Join(m.DataDir, "member"))
+			rows.exactField("Log", m.WALDir)
+			rows.exactField("Old data to", cmp.Or(m.KeptIn, "(there is none)"))
 		}
 		rows.field("Put back", strings.Join(m.PutBack, ", "))
 		if m.Joins {
 			rows.field("Then", "left empty and stopped, until the operators add it again")
 		}
+		texts[rows.String()] = rows
 		if m.Address != m.Name {
 			return rows.String(), fmt.Sprintf("%s (%s)", m.Name, m.Address)
 		}
@@ -126,13 +124,13 @@ func (p *page) masters(masters []restore.MasterPlan) {
 	})
 	for _, layout := range layouts {
 		p.line("")
-		p.line("On %s:", strings.Join(names[layout], ", "))
-		p.WriteString(layout)
+		p.toned(strong, "On %s:", strings.Join(names[layout], ", "))
+		*p = append(*p, texts[layout]...)
 	}
 }
 
-func (p *page) steps(plan restore.Preview) {
-	p.line("In the cluster:")
+func (p *Text) steps(plan restore.Preview) {
+	p.toned(strong, "In the cluster:")
 	p.field("Left out", some(plan.Excluded))
 	var names []string
 	for _, step := range plan.Steps {
@@ -145,19 +143,12 @@ func (p *page) steps(plan restore.Preview) {
 			names = append(names, step.Name)
 		}
 	}
-	for label := "Steps"; len(names) > 0; label = "" {
-		row := min(len(names), 6)
-		for row > 1 && len(strings.Join(names[:row], " > ")) > fieldWidth {
-			row--
-		}
-		p.field(label, strings.Join(names[:row], " > "))
-		names = names[row:]
-	}
+	p.field("Steps", strings.Join(names, " > "))
 	if plan.PauseBefore != "" {
 		p.field("Pause", "before the controller managers and schedulers; operators that run as pods are not paused")
 	}
 	for _, step := range plan.Steps {
-		p.wrapped("No undo", step.Irreversible)
+		p.alert("No undo", step.Irreversible)
 	}
 	if plan.Revision > 0 {
 		p.field("Uncordon", cmp.Or(some(plan.Uncordon), "(no node)"))
@@ -165,18 +156,18 @@ func (p *page) steps(plan restore.Preview) {
 	p.cordoned(plan.Cordoned)
 	p.kept("Delete", plan.Deletes)
 	for _, advice := range plan.Advice {
-		p.wrapped("Afterwards", advice)
+		p.field("Afterwards", advice)
 	}
 }
 
-func (p *page) cordoned(nodes []restore.Cordoned) {
+func (p *Text) cordoned(nodes []restore.Cordoned) {
 	reasons, names := group(nodes, func(c restore.Cordoned) (string, string) { return c.Reason, c.Node })
 	for _, reason := range reasons {
 		p.field("Cordoned", some(names[reason])+": "+reason)
 	}
 }
 
-func (p *page) kept(label string, folders []restore.Kept) {
+func (p *Text) kept(label string, folders []restore.Kept) {
 	sizes := map[string]int64{}
 	paths, names := group(folders, func(k restore.Kept) (string, string) {
 		sizes[k.Path] += k.Size
@@ -187,28 +178,36 @@ func (p *page) kept(label string, folders []restore.Kept) {
 	}
 }
 
-func (p *page) findings(findings checks.Findings) {
+func (p *Text) findings(findings checks.Findings) {
 	if len(findings.Faults()) == 0 {
-		p.line("Checks: passed")
+		p.toned(good, "Checks: passed")
 	} else {
-		p.line("Checks: REFUSED")
+		p.toned(bad, "Checks: REFUSED")
 	}
 	distinct, nodes := groupFindings(findings)
 	for _, f := range distinct {
-		p.labelled(fmt.Sprintf("  %-9s", f.Severity), subject(f, nodes[f])+": "+f.Message)
+		p.labelled(toneOf(f), fmt.Sprintf("  %-9s", f.Severity), subject(f, nodes[f])+": "+f.Message)
 		if f.Severity == checks.Waived {
 			continue
 		}
 		// A hint may end in a command, which must be safe to copy up to the end of its line.
+		const arrow = "           -> "
 		or := ""
 		if f.Hint != "" {
-			p.labelled("           ", "-> "+f.Hint)
+			p.labelled(plain, arrow, f.Hint)
 			or = "or "
 		}
 		if f.Waivable {
-			p.line("           -> %saccept the risk with --waive %s", or, f.Check)
+			p.labelled(plain, arrow, or+"accept the risk with --waive "+f.Check)
 		}
 	}
+}
+
+func toneOf(f checks.Finding) tone {
+	if f.Severity == checks.Fault {
+		return bad
+	}
+	return caution
 }
 
 // groupFindings shows once what holds on several nodes.
@@ -228,16 +227,16 @@ func subject(f checks.Finding, nodes []string) string {
 }
 
 // Outcome is how a job that succeeded ended.
-func Outcome(action string, r restore.Result) string {
-	var p page
+func Outcome(action string, r restore.Result) Text {
+	var p Text
 	if action == "cleanup" {
 		p.line("Deleted %s of kept data.", count(int64(len(r.Deleted)), "folder"))
 		p.kept("Deleted", r.Deleted)
-		return p.String()
+		return p
 	}
 	for i, state := range r.State {
 		if i == 0 {
-			p.line("Done: %s.", state)
+			p.labelled(good, "Done: ", state+".")
 		} else {
 			p.line("%s%s.", strings.ToUpper(state[:1]), state[1:])
 		}
@@ -254,13 +253,13 @@ func Outcome(action string, r restore.Result) string {
 	if len(r.Unreported) > 0 {
 		p.field("Not heard yet", "the kubelets of "+some(r.Unreported)+"; a healthy one reports every 10 s")
 	}
-	p.WriteString(Requests(r))
+	p = append(p, Requests(r)...)
 	p.clusterOperators(r.ClusterOperators)
 	for _, advice := range r.Advice {
-		p.wrapped("Still to do", advice)
+		p.alert("Still to do", advice)
 	}
 	for _, warning := range r.Warnings {
-		p.labelled("  Warning       ", warning)
+		p.alert("Warning", warning)
 	}
-	return p.String()
+	return p
 }

@@ -58,7 +58,7 @@ func refusedPlan() restore.Preview {
 
 func TestPlan(t *testing.T) {
 	for path, plan := range map[string]restore.Preview{"testdata/plan-healthy.txt": healthyPlan(3), "testdata/plan-refused.txt": refusedPlan()} {
-		got := Plan(plan, now)
+		got := Plan(plan, now).render(screen{width: 80})
 		if *update {
 			if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
 				t.Fatal(err)
@@ -77,7 +77,7 @@ func TestAPlanFitsOneScreen(t *testing.T) {
 		large.Uncordon = append(large.Uncordon, fmt.Sprint("worker-", i))
 	}
 	for _, plan := range []restore.Preview{healthyPlan(3), refusedPlan(), large} {
-		text, used := Plan(plan, now), 0
+		text, used := Plan(plan, now).render(screen{width: columns}), 0
 		for line := range strings.Lines(text) {
 			used += (utf8.RuneCountInString(line) + columns - 1) / columns
 		}

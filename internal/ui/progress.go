@@ -22,24 +22,26 @@ const quietLimit = 15 * time.Second
 func (u *UI) animated() bool { return isTerminal(u.Stderr) && os.Getenv("TERM") != "dumb" }
 
 // Note implements progress.Reporter.
-func (u *UI) Note(format string, args ...any) { u.event("", fmt.Sprintf(format, args...)) }
+func (u *UI) Note(format string, args ...any) { u.event(plain, "", fmt.Sprintf(format, args...)) }
 
 // Warn implements progress.Reporter.
-func (u *UI) Warn(format string, args ...any) { u.event("warning: ", fmt.Sprintf(format, args...)) }
+func (u *UI) Warn(format string, args ...any) {
+	u.event(caution, "warning: ", fmt.Sprintf(format, args...))
+}
 
-func (u *UI) event(label, text string) {
+func (u *UI) event(t tone, label, text string) {
 	if !u.animated() {
 		label = time.Now().UTC().Format("2006-01-02T15:04:05.000Z ") + label
 	}
-	var p page
-	p.labelled(label, text)
+	var p Text
+	p.labelled(t, label, text)
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	above := u.Stderr
 	if u.bar != nil {
 		above = u.bar.container
 	}
-	_, _ = io.WriteString(above, p.String())
+	_, _ = io.WriteString(above, p.render(screenOf(u.Stderr)))
 }
 
 type task struct {
@@ -95,13 +97,13 @@ func (t *task) End(err error) {
 	t.ui.mu.Lock()
 	t.ui.hideBar()
 	t.ui.mu.Unlock()
-	verdict := "done in"
+	verdict, shade := "done in", plain
 	if errors.Is(err, outcome.ErrInterrupted) {
-		verdict = "stopped after"
+		verdict, shade = "stopped after", caution
 	} else if err != nil {
-		verdict = "failed after"
+		verdict, shade = "failed after", bad
 	}
-	t.ui.Note("%s: %s %.1f s", t.title, verdict, time.Since(t.began).Seconds())
+	t.ui.event(shade, "", fmt.Sprintf("%s: %s %.1f s", t.title, verdict, time.Since(t.began).Seconds()))
 }
 
 type bar struct {

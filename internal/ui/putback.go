@@ -30,12 +30,12 @@ var statuses = []struct {
 }
 
 // Text has a line for each object that is meant to come back. The skipped ones share lines.
-func (r PutBack) Text(now time.Time) string {
-	var p page
-	p.line("%s", map[bool]string{true: "Plan: put-back", false: "Put back:"}[r.DryRun])
-	p.field("Backup", r.Backup.Location)
+func (r PutBack) Text(now time.Time) Text {
+	var p Text
+	p.toned(strong, "%s", map[bool]string{true: "Plan: put-back", false: "Put back:"}[r.DryRun])
+	p.exactField("Backup", r.Backup.Location)
 	p.field("Taken", taken(r.Backup, now))
-	p.field("Cluster", r.Server)
+	p.exactField("API server", r.Server)
 	p.line("")
 	words := map[putback.Status]string{}
 	var totals []string
@@ -54,15 +54,15 @@ func (r PutBack) Text(now time.Time) string {
 			skipped = append(skipped, result)
 			continue
 		}
-		p.line("%-12s%s", words[result.Status], result.ID)
+		p.add(paragraph{label: fmt.Sprintf("%-12s", words[result.Status]), text: result.ID.String(), tone: map[putback.Status]tone{putback.Failed: bad}[result.Status], whole: true})
 		if result.Status == putback.Unchecked {
 			unchecked = append(unchecked, result)
 		} else if result.Reason != "" {
 			// It may end in a command, which must be safe to copy.
-			p.labelled(strings.Repeat(" ", 14), strings.ReplaceAll(result.Reason, "; ", ";\n"))
+			p.labelled(plain, strings.Repeat(" ", 14), strings.ReplaceAll(result.Reason, "; ", ";\n"))
 		}
 		for _, note := range result.Notes {
-			p.prose(strings.Repeat(" ", 14), note)
+			p.labelled(plain, strings.Repeat(" ", 14), note)
 		}
 	}
 	type alike struct{ Type, Reason string }
@@ -72,7 +72,7 @@ func (r PutBack) Text(now time.Time) string {
 		if n := len(names[kind]); n > 1 {
 			which = fmt.Sprintf("(%d of them)", n)
 		}
-		p.prose(fmt.Sprintf("%-12s", words[putback.Skipped]), fmt.Sprintf("%s %s: %s", kind.Type, which, kind.Reason))
+		p.labelled(plain, fmt.Sprintf("%-12s", words[putback.Skipped]), fmt.Sprintf("%s %s: %s", kind.Type, which, kind.Reason))
 	}
 	p.line("")
 	p.line("In all: %s.", strings.Join(totals, ", "))
@@ -82,13 +82,9 @@ func (r PutBack) Text(now time.Time) string {
 	if reasons, _ := group(unchecked, func(r putback.Result) (string, string) { return r.Reason, "" }); len(reasons) > 0 {
 		p.line("An unchecked object will be created. The server cannot try that first, since:")
 		for _, reason := range reasons {
-			p.line("  %s", reason)
+			p.labelled(plain, "  ", reason)
 		}
 	}
-	if r.Command != "" {
-		p.line("")
-		p.line("This was a dry run. To do it:")
-		p.line("  %s", r.Command)
-	}
-	return p.String()
+	p.toDoIt(r.Command)
+	return p
 }

@@ -13,8 +13,8 @@ import (
 )
 
 // Pruning gives the reason for each backup.
-func Pruning(pruning backup.Pruning) string {
-	var p page
+func Pruning(pruning backup.Pruning) Text {
+	var p Text
 	rows := [][]string{{"BACKUP", "CLUSTER", "ACTION", "REASON"}}
 	for _, v := range slices.Concat(pruning.Backups, pruning.Unfinished) {
 		action, cluster := map[bool]string{true: "keep", false: "delete"}[v.Keep], fmt.Sprintf("%.8s", v.Cluster)
@@ -23,12 +23,12 @@ func Pruning(pruning backup.Pruning) string {
 		}
 		rows = append(rows, []string{path.Base(store.Label(v.Location)), cluster, action, strings.Join(v.Reasons, ", ")})
 	}
-	p.table(rows)
+	p.table(table{rows: rows, remarks: true})
 	p.pruned(pruning)
-	return p.String()
+	return p
 }
 
-func (p *page) pruned(pruning backup.Pruning) {
+func (p *Text) pruned(pruning backup.Pruning) {
 	deleted := func(verdicts []backup.Verdict) (n int64) {
 		for _, v := range verdicts {
 			if !v.Keep {
@@ -52,20 +52,20 @@ func (p *page) pruned(pruning backup.Pruning) {
 }
 
 // Aftermath is what a backup did beside storing itself.
-func Aftermath(t backup.Taken) string {
-	var p page
+func Aftermath(t backup.Taken) Text {
+	var p Text
 	if d := t.Drill; d != nil {
 		p.line("The drill passed: etcd served %s after %.1f s.", count(d.Keys, "key"), d.Seconds)
 	}
 	for _, pruning := range t.Pruned {
 		p.pruned(pruning)
 	}
-	return p.String()
+	return p
 }
 
 // Accepted says what accept did.
-func Accepted(e backup.Entry, dryRun bool) string {
-	var p page
+func Accepted(e backup.Entry, dryRun bool) Text {
+	var p Text
 	switch {
 	case len(e.Accepted) == 0:
 		p.line("%s is not suspect, so there is nothing to accept.", e.Location)
@@ -77,16 +77,16 @@ func Accepted(e backup.Entry, dryRun bool) string {
 	for _, reason := range e.Accepted {
 		p.field("Although", reason)
 	}
-	return p.String()
+	return p
 }
 
 // Drill is one that passed.
-func Drill(b backup.Brief, r drill.Result, now time.Time) string {
-	var p page
-	p.line("%s passed its drill: etcd started on it, and served every key.", b.Location)
+func Drill(b backup.Brief, r drill.Result, now time.Time) Text {
+	var p Text
+	p.toned(good, "%s passed its drill: etcd started on it, and served every key.", b.Location)
 	p.brief(b, now)
 	p.field("Read", fmt.Sprintf("%s, %s", count(r.Keys, "key"), size(r.Bytes)))
 	p.field("Time", fmt.Sprintf("%.1f s: %.1f to fetch and verify, %.1f to restore, %.1f to start, %.1f to read",
 		r.Seconds, max(r.Seconds-r.RestoreSeconds-r.StartSeconds-r.ReadSeconds, 0), r.RestoreSeconds, r.StartSeconds, r.ReadSeconds))
-	return p.String()
+	return p
 }

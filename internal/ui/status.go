@@ -10,12 +10,12 @@ import (
 )
 
 // Status shows the latest run, the masters, and what to do next.
-func Status(s restore.Status, now time.Time) string {
-	var p page
+func Status(s restore.Status, now time.Time) Text {
+	var p Text
 	if run := s.Current; run == nil {
 		p.line("No run is on record.")
 	} else {
-		p.line("The %s %s is %s.", run.Kind, run.ID, run.State)
+		p.toned(strong, "The %s %s is %s.", run.Kind, run.ID, run.State)
 		p.field("Began", fmt.Sprintf("%s (%s), by %s", moment(run.Created), age(run.Created, now), run.Operator))
 		switch {
 		case run.Member != nil:
@@ -26,9 +26,7 @@ func Status(s restore.Status, now time.Time) string {
 			p.field("From", cmp.Or(run.Source.Backup, "the data that run "+run.Source.KeptBy+" kept"))
 		}
 		p.field("Last step", run.Step)
-		if run.Failure != "" {
-			p.labelled("  Stopped by    ", run.Failure)
-		}
+		p.alert("Stopped by", run.Failure)
 	}
 	for _, state := range s.State {
 		p.field("State", state)
@@ -46,14 +44,14 @@ func Status(s restore.Status, now time.Time) string {
 		}
 		rows = append(rows, append(row, map[bool]string{true: "yes", false: "no"}[m.Quorum]))
 	}
-	p.table(rows)
+	p.table(table{rows: rows})
 	for _, m := range s.Masters {
 		if m.Error != "" {
-			p.labelled("problem: ", m.Name+": "+m.Error)
+			p.labelled(caution, "warning: ", m.Name+": "+m.Error)
 		}
 	}
 	for _, hint := range s.Hints {
-		p.line("hint: %s", hint)
+		p.labelled(strong, "hint: ", hint)
 	}
-	return p.String()
+	return p
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,8 +14,6 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"golang.org/x/term"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
@@ -35,30 +32,19 @@ type UI struct {
 	bar *bar
 }
 
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
 // Result shows a result: as text at once, or as JSON when the command ends. A later result replaces an earlier one in JSON.
-func (u *UI) Result(document any, text string) {
+func (u *UI) Result(document any, text Text) {
 	if u.document = document; !u.JSON {
-		if _, err := io.WriteString(u.Stdout, text); err != nil {
+		if _, err := io.WriteString(u.Stdout, text.render(screenOf(u.Stdout))); err != nil {
 			u.writeErr = err
 		}
 	}
 }
 
 // Aside shows text that is not the command's result.
-func (u *UI) Aside(text string) { _, _ = io.WriteString(u.Stderr, text) }
+func (u *UI) Aside(text Text) { u.write(text.render(screenOf(u.Stderr))) }
 
-// Path is a path as a result. A script gets it byte for byte.
-func (u *UI) Path(path string) string {
-	if isTerminal(u.Stdout) {
-		path = clean(path)
-	}
-	return path + "\n"
-}
+func (u *UI) write(text string) { _, _ = io.WriteString(u.Stderr, text) }
 
 type failure struct {
 	Message  string       `json:"message"`
@@ -76,19 +62,19 @@ func (u *UI) Finish(err error) outcome.Code {
 	if err != nil {
 		described := outcome.Of(err)
 		f = &failure{described.Error(), described.Code, append([]string{}, described.State...), append([]string{}, described.Hints...)}
-		var p page
+		var p Text
 		if errors.Is(err, outcome.ErrPaused) {
-			p.labelled("", f.Message)
+			p.labelled(plain, "", f.Message)
 		} else {
-			p.labelled("error: ", f.Message)
+			p.labelled(bad, "error: ", f.Message)
 		}
 		for _, state := range f.State {
-			p.labelled("state: ", state)
+			p.labelled(strong, "state: ", state)
 		}
 		for _, hint := range f.Hints {
-			p.labelled("hint:  ", hint)
+			p.labelled(strong, "hint:  ", hint)
 		}
-		u.Aside(p.String())
+		u.Aside(p)
 	}
 	if u.JSON && (u.document != nil || f != nil) {
 		u.writeErr = writeDocument(u.Stdout, u.document, f)
@@ -97,7 +83,9 @@ func (u *UI) Finish(err error) outcome.Code {
 	case f != nil:
 		return f.ExitCode
 	case u.writeErr != nil && !errors.Is(u.writeErr, syscall.EPIPE):
-		u.Aside(fmt.Sprintf("error: the command succeeded, and its result could not be printed: %v\n", u.writeErr))
+		var p Text
+		p.labelled(bad, "error: ", "the command succeeded, and its result could not be printed: "+u.writeErr.Error())
+		u.Aside(p)
 		return outcome.Failed
 	}
 	return outcome.Done

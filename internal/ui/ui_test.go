@@ -14,8 +14,11 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/doctor"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/putback"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -24,9 +27,11 @@ import (
 var foreignText = rapid.Custom(func(t *rapid.T) string {
 	return strings.Join(rapid.SliceOf(rapid.OneOf(
 		rapid.String(),
-		rapid.SampledFrom([]string{"\x1b[2J", "\r", "\n", "\t", "\a", "\x7f", "\u009b", "\x9b", "\xff", "\u202e", "\U000e0001", `"`, `\`}),
+		rapid.SampledFrom([]string{"\x1b[2J", "\x1b[32m", " ", "\r", "\n", "\t", "\a", "\x7f", "\u009b", "\x9b", "\xff", "\u202e", "\U000e0001", `"`, `\`}),
 	)).Draw(t, "pieces"), "")
 })
+
+var ourColours = regexp.MustCompile(`\x1b\[(0|1|1;31|32|33)m`)
 
 func checkInert(t *rapid.T, text string) {
 	steers := func(r rune) bool { return r != '\n' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) }
@@ -51,13 +56,16 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 		covered, uncovered := []backup.Covered{{Name: s}}, []backup.Uncovered{{Name: s, Reason: s}}
 		kept, cordoned := []restore.Kept{{Node: s, Path: s}}, []restore.Cordoned{{Node: s, Reason: s}}
 
-		var screen strings.Builder
-		u := &UI{Stdout: &screen, Stderr: &screen}
+		var log strings.Builder
+		u := &UI{Stdout: &log, Stderr: &log}
 		u.Warn("%s", s)
 		u.Begin(s, 0).End(nil)
 		u.Finish(&outcome.Error{Code: outcome.Failed, Err: errors.New(s), State: many, Hints: many})
-		for _, text := range []string{
-			screen.String(),
+		checkInert(t, log.String())
+		checkInert(t, Paths(many).render(screen{width: 80}))
+		for _, text := range []Text{
+			Diagnosis(doctor.Diagnosis{Findings: checks.Findings{{Severity: checks.Fault, Node: s, Message: s, Hint: s}}}),
+			PutBack{Backup: brief, Server: s, Command: s, Objects: putback.Results{{ID: objects.ID{Name: s}, Status: putback.Failed, Reason: s, Notes: many}}}.Text(now),
 			Verified(brief, now),
 			Backups([]backup.Entry{{Location: s, Manifest: &backup.Manifest{Cluster: brief.Cluster, Suspect: many}}}, now),
 			BackupPlan(&backup.Prepared{Store: s, Member: s, Masters: covered, Uncovered: uncovered, Suspect: many}),
@@ -75,7 +83,12 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 			Outcome("restore", restore.Result{Run: s, Uncordoned: many, Cordoned: cordoned, Warnings: many}),
 			Status(restore.Status{State: many, LockHolder: s, Kept: kept, Hints: many}, now),
 		} {
-			checkInert(t, text)
+			checkInert(t, text.String())
+			uncoloured := text.render(screen{width: 40})
+			checkInert(t, uncoloured)
+			if coloured := text.render(screen{width: 40, colour: true}); ourColours.ReplaceAllString(coloured, "") != uncoloured {
+				t.Fatalf("colour changed more than the colour: %q", coloured)
+			}
 		}
 	})
 }
@@ -85,8 +98,8 @@ func TestJSONKeepsForeignTextAndCannotSteerTheTerminal(t *testing.T) {
 		s := strings.ToValidUTF8(foreignText.Draw(t, "text"), "?")
 		var stdout, stderr strings.Builder
 		u := &UI{Stdout: &stdout, Stderr: &stderr, JSON: true}
-		u.Result(map[string]string{"name": "an earlier result"}, "text")
-		u.Result(map[string]string{"name": s}, "text")
+		u.Result(map[string]string{"name": "an earlier result"}, Paths([]string{"text"}))
+		u.Result(map[string]string{"name": s}, Paths([]string{"text"}))
 		u.Finish(errors.New(s))
 		checkInert(t, stdout.String())
 		var got struct {
@@ -125,7 +138,7 @@ func TestAResultThatCannotBePrintedIsAFailure(t *testing.T) {
 	for _, asJSON := range []bool{false, true} {
 		var stderr strings.Builder
 		u := &UI{Stdout: closedFile{}, Stderr: &stderr, JSON: asJSON}
-		u.Result(struct{}{}, "text")
+		u.Result(struct{}{}, Paths([]string{"text"}))
 		if code := u.Finish(nil); code != outcome.Failed || !strings.Contains(stderr.String(), "could not be printed") {
 			t.Errorf("got exit %d and %q", code, stderr.String())
 		}

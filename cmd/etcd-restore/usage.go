@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+)
+
+var errNoCommand = errors.New("no command was given")
+
+// usageError names an unknown command ahead of its flags, which are then unknown too.
+func usageError(root *cli.Command, args []string, err error) error {
+	switch {
+	case len(args) == 0 || strings.HasPrefix(args[0], "-") || args[0] == "help":
+		return outcome.New(outcome.Usage, "%w", reword(err)).Hint("see: etcd-restore --help")
+	case root.Command(args[0]) == nil:
+		return outcome.New(outcome.Usage, "%q is not a command", args[0]).
+			Hint("perhaps you meant %s; see them all with: etcd-restore --help", cli.SuggestCommand(root.Commands, args[0]))
+	}
+	return outcome.New(outcome.Usage, "%w", reword(err)).Hint("see: etcd-restore %s --help", args[0])
+}
+
+// passOn keeps the library from printing a page of help over the error.
+func passOn(_ context.Context, _ *cli.Command, err error, _ bool) error { return err }
+
+var (
+	repeatedFlag    = regexp.MustCompile(`for flag -(\S+): can't duplicate this flag$`)
+	toggleWithValue = regexp.MustCompile(`for flag -(\S+): parse error$`)
+)
+
+func reword(err error) error {
+	if match := repeatedFlag.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("%s is given more than once", dashed(match[1]))
+	}
+	if match := toggleWithValue.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("%s takes no value", dashed(match[1]))
+	}
+	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+		return errors.New("this command has no flag " + dashed(name))
+	}
+	return err
+}

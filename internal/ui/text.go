@@ -1,0 +1,125 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Text is output that is laid out only once its screen is known. Every value in it has been cleaned.
+type Text []block
+
+type block interface{ render(screen) string }
+
+// String is the text as a pipe gets it.
+func (p Text) String() string { return p.render(screen{}) }
+
+func (p Text) render(s screen) string {
+	var out strings.Builder
+	for _, b := range p {
+		out.WriteString(b.render(s))
+	}
+	return out.String()
+}
+
+// paragraph is one line in a pipe. On a terminal it wraps, with the later lines under the start of its text.
+type paragraph struct {
+	label, text string
+	// tone colours the label, or the text if there is none.
+	tone tone
+	// whole is never wrapped.
+	whole bool
+}
+
+// leastRoom keeps a very narrow window from getting a word to each line.
+const leastRoom = 20
+
+func (b paragraph) render(s screen) string {
+	lines, indent := []string{b.text}, strings.Repeat(" ", columns(b.label))
+	if s.width > 0 && !b.whole {
+		lines = Wrap(b.text, max(s.width-len(indent), leastRoom))
+	}
+	text := strings.Join(lines, "\n"+indent)
+	if word := strings.TrimSpace(b.label); word != "" {
+		return strings.Replace(b.label, word, s.paint(b.tone, word), 1) + text + "\n"
+	}
+	return b.label + s.paint(b.tone, text) + "\n"
+}
+
+func (p *Text) add(b paragraph) {
+	b.label, b.text = clean(b.label), clean(b.text)
+	*p = append(*p, b)
+}
+
+func (p *Text) line(format string, args ...any) { p.toned(plain, format, args...) }
+
+func (p *Text) toned(t tone, format string, args ...any) {
+	p.add(paragraph{text: fmt.Sprintf(format, args...), tone: t})
+}
+
+// exact is a line that is to be copied.
+func (p *Text) exact(format string, args ...any) {
+	p.add(paragraph{text: fmt.Sprintf(format, args...), whole: true})
+}
+
+// labelled indents a text's later lines under its first, so that none can pass for a line of ours.
+func (p *Text) labelled(t tone, label, text string) {
+	for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
+		p.add(paragraph{label: label, text: strings.ReplaceAll(line, "\t", " "), tone: t})
+		t, label = plain, strings.Repeat(" ", len(label))
+	}
+}
+
+// fieldWidth is what a field's value has of 80 columns.
+const fieldWidth = 64
+
+func fieldLabel(name string) string { return fmt.Sprintf("  %-14s", name) }
+
+// field is one row of a two-column list. An empty value gives no row.
+func (p *Text) field(name, value string) {
+	if value != "" {
+		p.labelled(plain, fieldLabel(name), value)
+	}
+}
+
+// alert is a field that the operator must not overlook.
+func (p *Text) alert(name, value string) {
+	if value != "" {
+		p.labelled(caution, fieldLabel(name), value)
+	}
+}
+
+// exactField is a field whose value is to be copied, such as a path.
+func (p *Text) exactField(name, value string) {
+	if value != "" {
+		p.add(paragraph{label: fieldLabel(name), text: value, whole: true})
+	}
+}
+
+// toDoIt ends a dry run with the command that carries it out, if there is one.
+func (p *Text) toDoIt(command string) {
+	if command != "" {
+		p.line("")
+		p.line("This was a dry run. To do it:")
+		p.exact("  %s", command)
+	}
+}
+
+// Paths is a result of one path to a line. A script gets them byte for byte.
+func Paths(paths []string) (p Text) {
+	for _, path := range paths {
+		p = append(p, rawLine(path))
+	}
+	return p
+}
+
+type rawLine string
+
+func (b rawLine) render(s screen) string {
+	if s.width > 0 {
+		return clean(string(b)) + "\n"
+	}
+	return string(b) + "\n"
+}
+
+// SetOff puts an empty line on either side of a text.
+func SetOff(text Text) Text { return append(append(Text{paragraph{}}, text...), paragraph{}) }

@@ -75,7 +75,7 @@ func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err 
 	}
 	prepared, err := backup.Prepare(ctx, o, in.out)
 	if err != nil {
-		return err
+		return withState(err, "no backup was stored")
 	}
 	defer prepared.Close()
 	taken, err := prepared.Take(ctx)

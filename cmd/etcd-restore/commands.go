@@ -73,7 +73,7 @@ func execute(ctx context.Context, out *ui.UI, args []string) error {
 			}
 			started = true
 			defer in.close()
-			return c.run(ctx, in)
+			return in.advise(c.run(ctx, in))
 		}))
 	}
 	args = helpAlone(commandFirst(detachValues(args)))

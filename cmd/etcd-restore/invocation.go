@@ -24,7 +24,9 @@ type invocation struct {
 	out      *ui.UI
 	values   map[string][]string
 	// typed names the options that were on the command line.
-	typed   map[string]bool
+	typed map[string]bool
+	// acting is set once the cluster may be changed.
+	acting  bool
 	closers []func() error
 }
 

@@ -58,7 +58,7 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 				return err
 			}
 		}
-		outliveTerminal()
+		in.beginActing()
 		result, err := job.Run(ctx)
 		var summary ui.Text
 		if err == nil {
@@ -82,7 +82,7 @@ func (in *invocation) confirmation(ctx context.Context) (confirm func(question s
 		if in.on("yes") || terminal.Confirm(ctx, question) {
 			return nil
 		}
-		return outcome.New(outcome.Failed, "the answer was not yes, so nothing was changed")
+		return outcome.New(outcome.Failed, "the answer was not yes").Hint("to go on, run it again and type the whole word yes")
 	}, nil
 }
 

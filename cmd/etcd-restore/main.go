@@ -45,5 +45,8 @@ func interruptible(out *ui.UI) context.Context {
 	return ctx
 }
 
-// outliveTerminal keeps a closed terminal from ending a run while the control plane is down.
-func outliveTerminal() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) }
+// beginActing also keeps a closed terminal from ending a run while the control plane is down.
+func (in *invocation) beginActing() {
+	in.acting = true
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+}

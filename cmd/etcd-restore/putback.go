@@ -126,7 +126,7 @@ func runPutBack(ctx context.Context, in *invocation) error {
 		if err := confirm("Put these objects back?"); err != nil {
 			return err
 		}
-		outliveTerminal()
+		in.beginActing()
 		report.Objects, err = job.Run(ctx, client)
 		report.DryRun = false
 		in.out.Result(report, report.Text(time.Now()))

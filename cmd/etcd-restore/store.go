@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 const keepGroup = "What to keep; a backup stays if any rule wants it"
@@ -85,6 +86,9 @@ func runList(ctx context.Context, in *invocation, path store.Path) error {
 	}
 	ranges := log.Ranges(backup.Bases(entries))
 	in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, append(ui.Backups(entries, time.Now()), ui.Ranges(ranges)...))
+	if len(entries) == 0 {
+		in.out.Note("The store holds no backup; take one with: etcd-restore backup --to %s --node MASTER", nodes.Quote(store.Label(in.argument)))
+	}
 	if in.has("max-age") {
 		return backup.CheckAge(entries, in.duration("max-age"), time.Now())
 	}

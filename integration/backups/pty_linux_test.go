@@ -32,17 +32,24 @@ type terminal struct {
 
 // onTerminal starts a command. If there is input, it arrives through a pipe.
 func onTerminal(t *testing.T, s *sandbox.Sandbox, input []byte, args ...string) *terminal {
+	return onTerminalWith(t, s, nil, input, args...)
+}
+
+const terminalWidth = 80
+
+func onTerminalWith(t *testing.T, s *sandbox.Sandbox, variables []string, input []byte, args ...string) *terminal {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	master := must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))
 	t.Cleanup(func() { _ = master.Close() })
 	fd := int(master.Fd())
 	check(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
-	check(t, unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 40, Col: 120}))
+	check(t, unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 40, Col: terminalWidth}))
 	device := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetUint32(fd, unix.TIOCGPTN))), os.O_RDWR|unix.O_NOCTTY, 0))
 	defer func() { _ = device.Close() }()
 
 	cmd := must(s.Command(ctx, args...))
+	cmd.Env = append(cmd.Env, variables...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = device, device, device
 	if input != nil {
 		cmd.Stdin = strings.NewReader(string(input))

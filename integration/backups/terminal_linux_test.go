@@ -54,12 +54,36 @@ func TestOnATerminal(t *testing.T) {
 		}
 	})
 
+	t.Run("a plan fits the width, and has colour only where it is wanted", func(t *testing.T) {
+		dryRun, colour := append(restore, "--dry-run"), regexp.MustCompile(`\x1b\[[\d;]+m`)
+		for variables, want := range map[string]bool{"TERM=xterm": true, "TERM=xterm NO_COLOR=1": false, "TERM=dumb": false} {
+			screen := onTerminalWith(t, s, strings.Fields(variables), nil, dryRun...).finish(0, "Checks: passed")
+			if colour.MatchString(screen) != want {
+				t.Errorf("%s: want colour to be %t in %q", variables, want, screen)
+			}
+			screen = colour.ReplaceAllString(screen, "")
+			for line := range strings.SplitSeq(screen, "\n") {
+				if len(line) > terminalWidth && !strings.Contains(line, store) {
+					t.Errorf("%s: too wide: %s", variables, line)
+				}
+			}
+			if !regexp.MustCompile(`\n  etcd-restore restore \S+ --node master-0\n$`).MatchString(screen) {
+				t.Errorf("%s: the command is not whole in:\n%s", variables, screen)
+			}
+		}
+		piped := must(s.Command(t.Context(), dryRun...))
+		piped.Env = append(piped.Env, "TERM=xterm")
+		if got := string(must(piped.Output())); colour.MatchString(got) || !regexp.MustCompile(`No undo .{70}`).MatchString(got) {
+			t.Errorf("want no colour and no wrapping in a pipe; got %q", got)
+		}
+	})
+
 	t.Run("anything but yes changes nothing", func(t *testing.T) {
 		files, containers := must(node.Digest()), node.Running()
 		for _, keys := range []string{"y\n", "\n", ctrlD, ctrlC} {
 			term := onTerminal(t, s, nil, restore...)
 			term.answer(question, keys)
-			screen := term.finish(1, "\nerror: the answer was not yes, so nothing was changed")
+			screen := term.finish(1, "\nerror: the answer was not yes\nstate: nothing was changed")
 			checkNoDebris(t, screen)
 		}
 		if must(node.Digest()) != files || !maps.Equal(node.Running(), containers) {

@@ -58,7 +58,7 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 		}
 	}
 	if len(c.chosen) == 0 {
-		return nil, outcome.New(outcome.Failed, "the backup holds no such objects").Hint("see what it holds with: etcd-restore get BACKUP TYPE -A; or try an earlier backup")
+		return nil, outcome.New(outcome.Failed, "the backup holds no such objects").Hint("try an earlier backup, or see what this one holds with: etcd-restore get BACKUP TYPE -A")
 	}
 	for _, it := range slices.Collect(maps.Values(c.chosen)) {
 		if err := c.addNeeds(ctx, it); err != nil {
@@ -126,7 +126,8 @@ func (c *chooser) wholeNamespace(ctx context.Context, name string) ([]objects.En
 	})
 	if err == nil && len(entries) == 0 {
 		err = outcome.New(outcome.Failed, "the backup holds no namespace named %q", name).
-			Hint("see them with: etcd-restore get BACKUP namespaces; name another backup, or a --revision that etcd-restore history finds")
+			Hint("see them with: etcd-restore get BACKUP namespaces").
+			Hint("name another backup, or a --revision that etcd-restore history finds")
 	}
 	return entries, err
 }

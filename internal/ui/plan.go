@@ -229,6 +229,10 @@ func subject(f checks.Finding, nodes []string) string {
 // Outcome is how a job that succeeded ended.
 func Outcome(action string, r restore.Result) Text {
 	var p Text
+	if action == "cleanup" && len(r.Deleted) == 0 {
+		p.line("There is no kept data to delete.")
+		return p
+	}
 	if action == "cleanup" {
 		p.line("Deleted %s of kept data.", count(int64(len(r.Deleted)), "folder"))
 		p.kept("Deleted", r.Deleted)

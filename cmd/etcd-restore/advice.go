@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+)
+
+// advise adds what only the command line knows to an error: the state it leaves, and the next step.
+func (in *invocation) advise(err error) error {
+	if err == nil {
+		return nil
+	}
+	if in.command.asks() && !in.acting {
+		err = withState(err, "nothing was changed")
+	}
+	e := outcome.Of(err)
+	if _, aboutPath := errors.AsType[*fs.PathError](err); aboutPath && len(e.Hints) == 0 {
+		if in.command.argument == "STORE" {
+			e.Hints = []string{"check the path; STORE is the folder or URL that was given to backup --to"}
+		} else {
+			e.Hints = []string{"check that path and its permissions, and run the command again"}
+		}
+	}
+	e.Hints = slices.Clone(e.Hints)
+	for i, hint := range e.Hints {
+		if strings.HasSuffix(hint, ": etcd-restore doctor") {
+			e.Hints[i] = strings.TrimSpace(hint + " " + in.doctorFlags())
+		}
+	}
+	return &e
+}
+
+// withState leaves alone an error that knows its state, and wrong usage, which never starts anything.
+func withState(err error, state string) error {
+	e := outcome.Of(err)
+	if len(e.State) == 0 && e.Code != outcome.Usage {
+		e.State = []string{state}
+	}
+	return &e
+}
+
+func (in *invocation) doctorFlags() string {
+	if in.namesMasters() {
+		return in.accessFlags()
+	}
+	return "--node MASTER"
+}
+
+// asks is true of the commands that change a cluster.
+func (c command) asks() bool {
+	return slices.ContainsFunc(c.options, func(o option) bool { return o.name == "yes" })
+}

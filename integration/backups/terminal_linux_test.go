@@ -73,7 +73,7 @@ func TestOnATerminal(t *testing.T) {
 		}
 		piped := must(s.Command(t.Context(), dryRun...))
 		piped.Env = append(piped.Env, "TERM=xterm")
-		if got := string(must(piped.Output())); colour.MatchString(got) || !regexp.MustCompile(`No undo .{70}`).MatchString(got) {
+		if got := string(must(piped.Output())); colour.MatchString(got) || !regexp.MustCompile(`Steps +stage > .* > verify\n`).MatchString(got) {
 			t.Errorf("want no colour and no wrapping in a pipe; got %q", got)
 		}
 	})

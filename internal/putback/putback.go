@@ -105,7 +105,7 @@ func (results Results) Err() error {
 	if failed == 0 {
 		return nil
 	}
-	return outcome.New(outcome.Refused, "%d of %d objects cannot be put back", failed, len(results)).Hint("the list above says why")
+	return outcome.New(outcome.Refused, "%d of %d objects cannot be put back", failed, len(results)).Hint("the list above says why; mend that, and run the command again")
 }
 
 // pass is one walk through the objects. A dry run and a real one differ in their client.

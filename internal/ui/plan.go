@@ -23,9 +23,7 @@ func Plan(plan restore.Preview, now time.Time) Text {
 		p.alert("You lose", lost(plan))
 		p.planObjects(plan.Objects)
 	}
-	for i, state := range plan.State {
-		p.field(map[bool]string{true: "Now"}[i == 0], state)
-	}
+	p.field("Now", strings.Join(plan.State, "\n"))
 	if from := plan.From; from != nil {
 		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
 	}

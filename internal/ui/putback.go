@@ -32,7 +32,14 @@ var statuses = []struct {
 // Text has a line for each object that is meant to come back. The skipped ones share lines.
 func (r PutBack) Text(now time.Time) Text {
 	var p Text
-	p.toned(strong, "%s", map[bool]string{true: "Plan: put-back", false: "Put back:"}[r.DryRun])
+	switch {
+	case r.DryRun:
+		p.toned(strong, "Plan: put-back")
+	case r.Objects.Count(putback.Status.Changes) == 0:
+		p.toned(strong, "Nothing was put back:")
+	default:
+		p.toned(strong, "Put back:")
+	}
 	p.exactField("Backup", r.Backup.Location)
 	p.field("Taken", taken(r.Backup, now))
 	p.exactField("API server", r.Server)

@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/restore"
@@ -23,14 +24,12 @@ func Status(s restore.Status, now time.Time) Text {
 		case run.Source.Survivor != nil:
 			p.field("From", "the data of "+run.Source.Master)
 		default:
-			p.field("From", cmp.Or(run.Source.Backup, "the data that run "+run.Source.KeptBy+" kept"))
+			p.exactField("From", cmp.Or(run.Source.Backup, "the data that run "+run.Source.KeptBy+" kept"))
 		}
 		p.field("Last step", run.Step)
 		p.alert("Stopped by", run.Failure)
 	}
-	for _, state := range s.State {
-		p.field("State", state)
-	}
+	p.field("State", strings.Join(s.State, "\n"))
 	if s.LockHolder != "" {
 		p.field("At work now", s.LockHolder)
 	}

@@ -153,7 +153,9 @@ linters:
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         leaves:
-          files: ["**/pkg/nodes/**", "**/internal/guard/**", "**/internal/kube/**", "**/internal/metrics/**", "**/internal/seal/**", "**/internal/store/**", "**/internal/outcome/**", "**/internal/progress/**", "**/internal/scratch/**", "**/internal/wait/**", "!**/integration/**", "!$test"]
+          files: ["**/pkg/nodes/**", "**/internal/guard/**", "**/internal/kube/**", "**/internal/metrics/**", "**/internal/seal/**", "**/internal/store/**", "**/internal/outcome/**", "**/internal/progress/**", "**/internal/scratch/**", "**/internal/shell/**", "**/internal/wait/**", "!**/integration/**", "!$test"]
           list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/shell
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}

@@ -11,8 +11,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 // invocation is a command with its settings checked.
@@ -163,10 +163,10 @@ func (in *invocation) retype(options []option, except ...string) string {
 		case !in.typed[o.name] || slices.Contains(except, o.name):
 		case o.kind == repeated:
 			for _, value := range in.values[o.name] {
-				words = append(words, dashed(o.name), nodes.Quote(value))
+				words = append(words, dashed(o.name), shell.Quote(value))
 			}
 		case o.kind != toggle:
-			words = append(words, dashed(o.name), nodes.Quote(strings.Join(in.values[o.name], ",")))
+			words = append(words, dashed(o.name), shell.Quote(strings.Join(in.values[o.name], ",")))
 		case in.on(o.name):
 			words = append(words, dashed(o.name))
 		default:

@@ -10,8 +10,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 type planner func(context.Context, restore.Options, progress.Reporter) (*restore.Job, error)
@@ -115,10 +115,10 @@ func (in *invocation) sameCommand(chosen *backup.Brief) string {
 		argument = "./" + argument
 	}
 	if argument != "" {
-		words = append(words, nodes.Quote(argument))
+		words = append(words, shell.Quote(argument))
 	}
 	for _, more := range in.more {
-		words = append(words, nodes.Quote(more))
+		words = append(words, shell.Quote(more))
 	}
 	if chosen != nil && chosen.Replayed != nil {
 		words = append(words, "--revision", strconv.FormatInt(chosen.Revision, 10))

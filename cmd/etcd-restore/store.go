@@ -11,9 +11,9 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 const keepGroup = "What to keep; a backup stays if any rule wants it"
@@ -87,7 +87,7 @@ func runList(ctx context.Context, in *invocation, path store.Path) error {
 	ranges := log.Ranges(backup.Bases(entries))
 	in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, append(ui.Backups(entries, time.Now()), ui.Ranges(ranges)...))
 	if len(entries) == 0 {
-		in.out.Note("The store holds no backup; take one with: etcd-restore backup --to %s --node MASTER", nodes.Quote(store.Label(in.argument)))
+		in.out.Note("The store holds no backup; take one with: etcd-restore backup --to %s --node MASTER", shell.Quote(store.Label(in.argument)))
 	}
 	if in.has("max-age") {
 		return backup.CheckAge(entries, in.duration("max-age"), time.Now())

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 // acceptance is the content of acceptedFile. Only the file's presence is read: the manifest may be under a lock, and is never rewritten.
@@ -26,7 +26,7 @@ func Accept(ctx context.Context, path store.Path, dryRun bool) (Entry, error) {
 	case errors.Is(err, store.ErrUnavailable):
 		return e, err
 	case errors.Is(err, fs.ErrNotExist):
-		return e, outcome.New(outcome.Refused, "%s is not one backup", path.Label()).Hint("name the backup itself; see them with: etcd-restore list %s", nodes.Quote(path.String()))
+		return e, outcome.New(outcome.Refused, "%s is not one backup", path.Label()).Hint("name the backup itself; see them with: etcd-restore list %s", shell.Quote(path.String()))
 	case err != nil:
 		return e, &outcome.Error{Code: outcome.Refused, Err: err}
 	case e.Damage != "":

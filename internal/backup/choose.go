@@ -10,8 +10,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -55,7 +55,7 @@ func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, er
 	if len(entries) == 0 {
 		return Entry{}, outcome.New(outcome.Refused, "%s holds no backup", in.Label()).Hint("for a snapshot that another tool made, name the file itself")
 	}
-	list := "see them all with: etcd-restore list " + nodes.Quote(in.String())
+	list := "see them all with: etcd-restore list " + shell.Quote(in.String())
 	skipped := slices.IndexFunc(entries, func(e Entry) bool { return len(e.Suspect) == 0 })
 	if skipped < 0 {
 		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect, so none is chosen unasked", in.Label()).Hint("name one yourself; %s", list)

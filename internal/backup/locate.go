@@ -8,8 +8,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 // locate finds the snapshot's file, and its manifest if it has one, in whatever was named as a BACKUP.
@@ -47,7 +47,7 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 	for _, name := range []string{snapshotFile, snapshotFile + seal.Suffix} {
 		if _, there := in.file(name); there {
 			return outcome.New(outcome.Refused, "%s has no manifest, so the backup never finished", in.path.Label()).
-				Hint("use another backup, or try its snapshot alone: %s", nodes.Quote(in.path.Join(name).String()))
+				Hint("use another backup, or try its snapshot alone: %s", shell.Quote(in.path.Join(name).String()))
 		}
 	}
 	b.Store = b.Location

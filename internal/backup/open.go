@@ -20,8 +20,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -139,7 +139,7 @@ func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress
 			err = b.readResources()
 		}
 		if err != nil && !errors.Is(err, store.ErrUnavailable) {
-			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is sound, and can be named alone: %s", nodes.Quote(b.stored.String()))
+			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is sound, and can be named alone: %s", shell.Quote(b.stored.String()))
 		}
 		return err
 	})

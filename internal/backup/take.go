@@ -21,7 +21,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -129,7 +129,7 @@ func (p *Prepared) prune(ctx context.Context, t *Taken) error {
 		return nil
 	}
 	if len(t.Suspect) > 0 {
-		p.report.Warn("nothing is pruned after a suspect backup; if it is right, run: etcd-restore accept %s", nodes.Quote(t.Location))
+		p.report.Warn("nothing is pruned after a suspect backup; if it is right, run: etcd-restore accept %s", shell.Quote(t.Location))
 		return nil
 	}
 	var errs []error

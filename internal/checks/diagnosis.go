@@ -11,7 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 // Examination is a survey, and what came of trying things from each master afterwards.
@@ -120,7 +120,7 @@ func Diagnose(e Examination, known Findings) Findings {
 }
 
 func (d *diagnosis) command(words ...string) string {
-	return "etcd-restore " + nodes.Quote(words...) + " " + cmp.Or(d.AccessFlags, "--node MASTER")
+	return "etcd-restore " + shell.Quote(words...) + " " + cmp.Or(d.AccessFlags, "--node MASTER")
 }
 
 // share runs a restore's checks, and gives each finding a next step.

@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -48,7 +48,7 @@ func (f *Findings) stoppedPods(m *cluster.Master) {
 		for _, file := range stopped {
 			names = append(names, path.Base(file))
 		}
-		f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+nodes.Quote(stopped...)+" "+openshift.ManifestDir,
+		f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+shell.Quote(stopped...)+" "+openshift.ManifestDir,
 			"%s were stopped and never returned; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
 	}
 }

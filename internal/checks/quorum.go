@@ -12,7 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -151,10 +151,10 @@ func (d *diagnosis) etcdctl(m *cluster.Master, verb string) string {
 	case m.OpenShift != nil:
 		return fmt.Sprintf("on %s: sudo crictl exec $(sudo crictl ps -q --name '^etcdctl$') env -u ETCDCTL_ENDPOINTS etcdctl --command-timeout 5m %s", m.Name, verb)
 	case i >= 0:
-		return fmt.Sprintf("on %s: sudo crictl exec %.13s etcdctl %s %s", m.Name, m.Containers[i].ID, nodes.Quote(
+		return fmt.Sprintf("on %s: sudo crictl exec %.13s etcdctl %s %s", m.Name, m.Containers[i].ID, shell.Quote(
 			"--endpoints", m.ClientURL, "--cacert", flags["trusted-ca-file"], "--cert", flags["peer-cert-file"], "--key", flags["peer-key-file"], "--command-timeout", "5m"), verb)
 	}
-	return "etcdctl " + nodes.Quote("--endpoints", m.Etcd.URL) + " " + verb
+	return "etcdctl " + shell.Quote("--endpoints", m.Etcd.URL) + " " + verb
 }
 
 func (d *diagnosis) disk(m *cluster.Master) {

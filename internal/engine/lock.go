@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
@@ -208,7 +209,7 @@ func (l *Lock) Node(name string) *nodes.Node {
 	}
 	return held.node.Guarded(func() string {
 		ours := fmt.Sprintf("%d %s", held.epoch.Load(), l.token)
-		return fmt.Sprintf("lock_dir=%s lock_ours=%s%s%s", nodes.Quote(held.node.Path(lockDir)), nodes.Quote(ours), lookScript, guardScript)
+		return fmt.Sprintf("lock_dir=%s lock_ours=%s%s%s", shell.Quote(held.node.Path(lockDir)), shell.Quote(ours), lookScript, guardScript)
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 const (
@@ -37,7 +37,7 @@ type pastVolume struct {
 func (v pastVolume) wasFor(claim objects.ID) bool { return v.claim == claim || v.claim.Name == "" }
 
 func retainCommand(volume string) string {
-	return fmt.Sprintf(`kubectl patch pv %s -p '{"spec":{"%s":"%s"}}'`, nodes.Quote(volume), policyField, retain)
+	return fmt.Sprintf(`kubectl patch pv %s -p '{"spec":{"%s":"%s"}}'`, shell.Quote(volume), policyField, retain)
 }
 
 // reservation holds a volume for a claim by name alone. With the old claim's UID it would count as released, and a

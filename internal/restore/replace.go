@@ -17,7 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kubeadm"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -134,7 +134,7 @@ func (j *Job) findTarget() (target *cluster.Master, rest cluster.History) {
 
 // checkTarget reports whether the operator's name leads to something that can be done.
 func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest cluster.History, plan *Replacement) bool {
-	name, again := j.options.Member, j.options.command("replace-member "+nodes.Quote(j.options.Member))
+	name, again := j.options.Member, j.options.command("replace-member "+shell.Quote(j.options.Member))
 	isOwn := func(member snapshot.Member) bool {
 		return target != nil && target.HasQuorum() && target.Status.History() == rest[0].Status.History() && target.Status.ID == member.ID
 	}
@@ -181,7 +181,7 @@ func (j *Job) checkRest(ctx context.Context, target *cluster.Master, rest cluste
 	}
 	for _, member := range rest.Members() {
 		if label := cmp.Or(member.Name, member.ID); !slices.Contains(healthy, member.ID) && !slices.Contains(memberIDs(plan.Remove), member.ID) {
-			j.findings.Fault(checks.Quorum, cluster.Label(member), "mend it, or take it out for now with: "+j.options.command("replace-member "+nodes.Quote(label)+" --remove-only"),
+			j.findings.Fault(checks.Quorum, cluster.Label(member), "mend it, or take it out for now with: "+j.options.command("replace-member "+shell.Quote(label)+" --remove-only"),
 				"it is down, out of reach or still a learner, and etcd adds no member meanwhile")
 		}
 	}

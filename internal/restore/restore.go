@@ -18,8 +18,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -144,7 +144,7 @@ func (j *Job) previewObjects(ctx context.Context, b *backup.Backup) error {
 	// The checks have already said what is wrong with the members.
 	comparison, err := b.CompareLive(timed, nil, j.facts, backup.CompareOptions{}, progress.Silent{})
 	if j.Preview.Objects = comparison.Diff; err != nil && !errors.Is(err, backup.ErrNoMember) {
-		j.findings.Advise(checks.Diff, "", "try: "+j.options.command("diff "+nodes.Quote(b.Location)), "the live objects could not be compared with the backup's: %v", err)
+		j.findings.Advise(checks.Diff, "", "try: "+j.options.command("diff "+shell.Quote(b.Location)), "the live objects could not be compared with the backup's: %v", err)
 	}
 	return context.Cause(ctx)
 }

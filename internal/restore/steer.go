@@ -15,8 +15,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -261,7 +261,7 @@ func (j *Job) steerReplacement(ctx context.Context, current *journal, towards st
 	}
 	j.checkWithout(current)
 	if j.checkMastersOf(current); !plan.RemoveOnly && len(r.target()) == 0 {
-		j.findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.options.command("replace-member "+nodes.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
+		j.findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.options.command("replace-member "+shell.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
 			"it is the master that is being replaced")
 	}
 	for _, m := range r.target() {

@@ -7,17 +7,17 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// Check what a user typed before connecting, and print a command that is safe to paste.
+// Check what a user typed before connecting.
 func Example() {
 	for _, address := range []string{"core@[fd00::1]:2222", "master-0:ssh"} {
 		if err := nodes.CheckAddress(address); err != nil {
 			fmt.Println(err)
 			continue
 		}
-		fmt.Println(nodes.Quote("etcd-restore", "backup", "--node", address, "--to", "my backups"))
+		fmt.Println(address, "is well formed")
 	}
 	// Output:
-	// etcd-restore backup --node 'core@[fd00::1]:2222' --to 'my backups'
+	// core@[fd00::1]:2222 is well formed
 	// "master-0:ssh" is not [USER@]HOST[:PORT]: the port must be a number from 1 to 65535
 }
 

@@ -1,6 +1,10 @@
 package nodes
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+)
 
 func TestProxyJump(t *testing.T) {
 	t.Parallel()
@@ -47,7 +51,7 @@ func TestProxyCommand(t *testing.T) {
 	o := newOperator(t)
 	master, bastion, unused := o.known(), o.known(), o.known()
 	o.configure(
-		master.entry("master"), "ProxyCommand "+Quote(openSSH(t, "ssh"), "-F", o.ConfigFile)+" -W %h:%p bastion",
+		master.entry("master"), "ProxyCommand "+shell.Quote(openSSH(t, "ssh"), "-F", o.ConfigFile)+" -W %h:%p bastion",
 		bastion.entry("bastion"), "IdentityFile "+o.key, "UserKnownHostsFile "+o.knownHosts, "BatchMode yes",
 		// Of ProxyCommand and ProxyJump, the one that comes first wins.
 		"Host master", "ProxyJump "+unused.address(),

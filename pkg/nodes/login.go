@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 var errUnreachable = errors.New("cannot connect")
@@ -100,7 +102,7 @@ func (d *Dialer) reach(ctx context.Context, t target) (conn net.Conn, err error)
 			conn = closeWith{conn, jump.Close}
 		}
 	case t.proxyCommand != "":
-		conn, err = startProxy(strings.NewReplacer("%%", "%", "%h", t.host, "%p", t.port, "%r", Quote(t.user)).Replace(t.proxyCommand))
+		conn, err = startProxy(strings.NewReplacer("%%", "%", "%h", t.host, "%p", t.port, "%r", shell.Quote(t.user)).Replace(t.proxyCommand))
 	default:
 		conn, err = new(net.Dialer).DialContext(timed, "tcp", t.hostPort())
 	}

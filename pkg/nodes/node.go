@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 var (
@@ -177,7 +179,7 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	stdout := &afterMarker{marker: []byte(marker + "\n"), before: &greeting, next: io.MultiWriter(broken.writer(c.Stdout), moved)}
 	stderr := &afterMarker{marker: stdout.marker, before: &login, next: &failure}
 	script := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
-	line := n.sudo + Quote(append([]string{"sh", "-c", script, "etcd-restore"}, c.Args...)...)
+	line := n.sudo + shell.Quote(append([]string{"sh", "-c", script, "etcd-restore"}, c.Args...)...)
 
 	status, err := n.transport.run(ctx, line, io.MultiReader(inputs...), stdout, stderr)
 	switch {
@@ -193,17 +195,4 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 		return nil, &ExitError{Status: status, Stderr: failure.String()}
 	}
 	return result.Bytes(), nil
-}
-
-// Quote joins words into a line that a POSIX shell splits into the same words.
-func Quote(words ...string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@,+"
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if word == "" || strings.Trim(word, plain) != "" {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		quoted[i] = word
-	}
-	return strings.Join(quoted, " ")
 }

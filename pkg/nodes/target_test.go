@@ -4,6 +4,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 func TestSplitAddress(t *testing.T) {
@@ -34,7 +36,7 @@ func FuzzSplitAddress(f *testing.F) {
 			return
 		}
 		// Both go into a ProxyCommand unquoted.
-		if bare := strings.ReplaceAll(host+port, "%", ""); Quote(bare) != bare || host[0] == '-' {
+		if bare := strings.ReplaceAll(host+port, "%", ""); shell.Quote(bare) != bare || host[0] == '-' {
 			t.Fatalf("accepted the host %q and the port %q", host, port)
 		}
 		again := host

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -88,7 +89,7 @@ func TestParkAndReturnSurviveBeingCutOff(t *testing.T) {
 	for _, name := range []string{"mkdir", "cp", "mv", "rm", "cat"} {
 		program, err := exec.LookPath(name)
 		must(t, err)
-		programs[name] = "exec " + nodes.Quote(program)
+		programs[name] = "exec " + shell.Quote(program)
 	}
 	m := newMachine(t)
 	for name, program := range programs {

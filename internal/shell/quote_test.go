@@ -1,4 +1,4 @@
-package nodes
+package shell
 
 import (
 	"math/rand"
@@ -26,5 +26,7 @@ func TestShellSplitsAQuotedLineIntoTheSameWords(t *testing.T) {
 		out, err := sh.Output()
 		return err == nil && string(out) == strings.Join(words, "\x00")+"\x00"
 	}
-	must(t, quick.Check(property, &quick.Config{MaxCount: 100, Rand: rand.New(rand.NewSource(1))}))
+	if err := quick.Check(property, &quick.Config{MaxCount: 100, Rand: rand.New(rand.NewSource(1))}); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -56,15 +56,21 @@ func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Pro
 	// What has come by the deadline counts, and the rest does not resolve in time.
 	answers := new(lockedText)
 	_, _ = m.Kubelet.Node.Run(ctx, nodes.Command{Script: resolveScript, Args: names, ReadOnly: true, Stdout: answers})
-	p.Resolved = map[string][]string{}
-	for line := range strings.Lines(answers.String()) {
+	p.Resolved = parseResolved(answers.String())
+}
+
+// parseResolved reads resolveScript's output. A name that was asked for and not found has no addresses.
+func parseResolved(answers string) map[string][]string {
+	resolved := map[string][]string{}
+	for line := range strings.Lines(answers) {
 		switch words := strings.Fields(line); {
 		case len(words) == 2 && words[0] == "asked":
-			p.Resolved[words[1]] = nil
+			resolved[words[1]] = nil
 		case len(words) == 3 && words[0] == "found":
-			p.Resolved[words[1]] = append(p.Resolved[words[1]], words[2])
+			resolved[words[1]] = append(resolved[words[1]], words[2])
 		}
 	}
+	return resolved
 }
 
 // lookupSRV asks the master's own name servers, from there. A tunnel carries only TCP.

@@ -83,7 +83,7 @@ func read(ctx context.Context, in store.Path, report progress.Reporter, wanted f
 			return nil, fmt.Errorf("read the change log: %w", err)
 		}
 		if err := cmp.Or(err, json.Unmarshal(text, l)); l.Format > format {
-			return nil, fmt.Errorf("%s: %w", l.path.Label(), ErrNewerFormat)
+			return nil, fmt.Errorf("%s: %w", l.path.Label(), errNewerFormat)
 		} else if err != nil || l.ID != folder.Name {
 			l = &Lineage{ID: folder.Name, path: l.path, fault: fmt.Sprintf("the %s of %s is missing or damaged", lineageFile, l.path.Label())}
 		}

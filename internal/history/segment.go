@@ -104,8 +104,8 @@ type Damage struct {
 
 func (d *Damage) Error() string { return fmt.Sprintf("%s is damaged: %v", d.path.Label(), d.Err) }
 
-// ErrNewerFormat marks a file that is no damage, and that this version must not go past.
-var ErrNewerFormat = errors.New("it is from a newer etcd-restore; use that version")
+// errNewerFormat marks a file that is no damage, and that this version must not go past.
+var errNewerFormat = errors.New("it is from a newer etcd-restore; use that version")
 
 // contents is a segment that has been read.
 type contents struct {
@@ -125,7 +125,7 @@ func (s Segment) read(ctx context.Context, identities seal.Identities) (contents
 		return contents{}, err
 	}
 	c, err := s.unpack(file, identities)
-	if errors.Is(err, seal.ErrWrongKey) || errors.Is(err, ErrNewerFormat) {
+	if errors.Is(err, seal.ErrWrongKey) || errors.Is(err, errNewerFormat) {
 		return c, fmt.Errorf("%s: %w", s.path.Label(), err)
 	} else if err != nil {
 		return c, &Damage{s, err}
@@ -142,7 +142,7 @@ func (s Segment) unpack(file []byte, identities seal.Identities) (c contents, er
 	h := &c.header
 	switch err := json.Unmarshal(line, h); {
 	case h.Format > format:
-		return c, ErrNewerFormat
+		return c, errNewerFormat
 	case err != nil || h.Format < format:
 		return c, errors.New("it has no header")
 	case h.Lineage != s.lineage || h.After != s.After || h.Last != s.Last || !h.Until.Equal(s.Until):

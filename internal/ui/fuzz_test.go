@@ -1,0 +1,17 @@
+package ui
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func FuzzWrapKeepsEveryWord(f *testing.F) {
+	f.Add(`the file "/a b/c" is gone; go on with: etcd-restore resume --node a`, uint8(20))
+	f.Add("宽 字 (default: 5m)  'x", uint8(3))
+	f.Fuzz(func(t *testing.T, text string, room uint8) {
+		if lines := Wrap(text, int(room)); !slices.Equal(strings.Fields(strings.Join(lines, " ")), strings.Fields(text)) {
+			t.Errorf("%q became %q", text, lines)
+		}
+	})
+}

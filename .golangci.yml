@@ -41,8 +41,8 @@ linters:
         - name: indent-error-flow
         - name: receiver-naming
 
-    # Imports point down: each package is denied those listed before it. pkg/ and the small packages
-    # that are not listed name what they may import. Tests are free, since they may need the sandbox.
+    # Imports point down the list in docs/design.md. The upper packages name what they may not import, and the
+    # lower ones what they may. A "$" keeps kube from matching kubeadm. Tests are free, since they may need the sandbox.
     depguard:
       rules:
         product:
@@ -57,83 +57,108 @@ linters:
           files: ["**/internal/restore/**", "!$test"]
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
-        backup:
-          files: ["**/internal/backup/**", "!$test"]
-          deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-        history:
-          files: ["**/internal/history/**", "!$test"]
-          deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/doctor, desc: imports point down}
         putback:
           files: ["**/internal/putback/**", "!$test"]
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/doctor, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-        objects:
-          files: ["**/internal/objects/**", "!$test"]
+        backup:
+          files: ["**/internal/backup/**", "!$test"]
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/doctor, desc: imports point down}
             - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-        checks:
-          files: ["**/internal/checks/**", "!$test"]
+            - {pkg: github.com/etcd-restore/etcd-restore/internal/putback, desc: imports point down}
+        history:
+          files: ["**/internal/history/**", "!**/integration/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/etcd
+            - github.com/etcd-restore/etcd-restore/internal/outcome
+            - github.com/etcd-restore/etcd-restore/internal/progress
+            - github.com/etcd-restore/etcd-restore/internal/seal
+            - github.com/etcd-restore/etcd-restore/internal/store
           deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/objects, desc: imports point down}
-        cluster:
-          files: ["**/internal/cluster/**", "!$test"]
-          deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/objects, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/checks, desc: imports point down}
-        engine:
-          files: ["**/internal/engine/**", "!$test"]
-          deny:
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/ui, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/restore, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/backup, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/objects, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/checks, desc: imports point down}
-            - {pkg: github.com/etcd-restore/etcd-restore/internal/cluster, desc: imports point down}
-        etcd:
-          files: ["**/internal/etcd/**", "**/internal/memberdata/**", "!**/integration/**", "!$test"]
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        drill:
+          files: ["**/internal/drill/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/internal/guard
-            - github.com/etcd-restore/etcd-restore/internal/kube
+            - github.com/etcd-restore/etcd-restore/internal/progress
+            - github.com/etcd-restore/etcd-restore/internal/scratch
             - github.com/etcd-restore/etcd-restore/pkg/snapshot
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        objects:
+          files: ["**/internal/objects/**", "!**/integration/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/etcd
+            - github.com/etcd-restore/etcd-restore/internal/kube$
+            - github.com/etcd-restore/etcd-restore/internal/openshift
+            - github.com/etcd-restore/etcd-restore/internal/outcome
+            - github.com/etcd-restore/etcd-restore/internal/progress
+            - github.com/etcd-restore/etcd-restore/pkg/
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        checks:
+          files: ["**/internal/checks/**", "!**/integration/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/cluster
+            - github.com/etcd-restore/etcd-restore/internal/etcd
+            - github.com/etcd-restore/etcd-restore/internal/kube$
+            - github.com/etcd-restore/etcd-restore/internal/openshift
+            - github.com/etcd-restore/etcd-restore/internal/shell
+            - github.com/etcd-restore/etcd-restore/pkg/
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        cluster:
+          files: ["**/internal/cluster/**", "!**/integration/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/engine
+            - github.com/etcd-restore/etcd-restore/internal/etcd
+            - github.com/etcd-restore/etcd-restore/internal/kube$
+            - github.com/etcd-restore/etcd-restore/internal/openshift
+            - github.com/etcd-restore/etcd-restore/internal/wait
+            - github.com/etcd-restore/etcd-restore/pkg/
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         openshift:
           files: ["**/internal/openshift/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/etcd-restore/etcd-restore/internal/kube$
             - github.com/etcd-restore/etcd-restore/pkg/staticpods
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         kubeadm:
-          files: ["**/internal/kubeadm/**", "!$test"]
+          files: ["**/internal/kubeadm/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/pkg/
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
-        drill:
-          files: ["**/internal/drill/**", "!$test"]
+        engine:
+          files: ["**/internal/engine/**", "!**/integration/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/etcd-restore/etcd-restore/internal/progress
+            - github.com/etcd-restore/etcd-restore/internal/shell
+            - github.com/etcd-restore/etcd-restore/internal/wait
+            - github.com/etcd-restore/etcd-restore/pkg/nodes
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        etcd:
+          files: ["**/internal/etcd/**", "**/internal/memberdata/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/internal/guard
-            - github.com/etcd-restore/etcd-restore/internal/progress
-            - github.com/etcd-restore/etcd-restore/internal/scratch
+            - github.com/etcd-restore/etcd-restore/internal/kube$
             - github.com/etcd-restore/etcd-restore/pkg/snapshot
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
@@ -152,10 +177,21 @@ linters:
             - github.com/etcd-restore/etcd-restore/pkg/nodes
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
-        leaves:
-          files: ["**/pkg/nodes/**", "**/internal/guard/**", "**/internal/kube/**", "**/internal/metrics/**", "**/internal/seal/**", "**/internal/store/**", "**/internal/outcome/**", "**/internal/progress/**", "**/internal/scratch/**", "**/internal/shell/**", "**/internal/wait/**", "!**/integration/**", "!$test"]
+        nodes:
+          files: ["**/pkg/nodes/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/internal/shell
+          deny:
+            - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
+        # Any other package imports nothing of ours, so a new one cannot go without a rule.
+        leaves:
+          files:
+            - "**/internal/**"
+            - "**/pkg/**"
+            - "!**/internal/{ui,doctor,restore,putback,backup,history,drill,objects,checks,cluster,openshift,kubeadm,engine,etcd,memberdata}/**"
+            - "!**/pkg/{snapshot,staticpods,nodes}/**"
+            - "!**/integration/**"
+            - "!$test"
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -119,7 +118,7 @@ func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 }
 
 func (f *Findings) etcdVersion(m *cluster.Master, b Backup) {
-	switch order, known := compareMinor(b.EtcdVersion, m.EtcdVersion()); {
+	switch order, known := kube.CompareMinor(b.EtcdVersion, m.EtcdVersion()); {
 	case !known:
 		f.Warn(EtcdVersion, m.Name, "etcd's versions cannot be compared (data: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
 	case order > 0:
@@ -131,21 +130,11 @@ func (f *Findings) etcdVersion(m *cluster.Master, b Backup) {
 
 func (f *Findings) kubernetesVersion(m *cluster.Master, b Backup) {
 	running := kube.ImageVersion(m.Pods[staticpods.APIServer].Image())
-	switch order, known := compareMinor(b.KubernetesVersion, running); {
+	switch order, known := kube.CompareMinor(b.KubernetesVersion, running); {
 	case !known:
 		f.Warn(KubernetesVersion, m.Name, "Kubernetes' versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
 	case order != 0:
 		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the manifests that extract writes out",
 			"the data is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
 	}
-}
-
-func compareMinor(a, b string) (order int, known bool) {
-	var parts [2][2]int
-	for i, version := range []string{a, b} {
-		if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &parts[i][0], &parts[i][1]); err != nil {
-			return 0, false
-		}
-	}
-	return slices.Compare(parts[0][:], parts[1][:]), true
 }

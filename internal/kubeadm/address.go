@@ -44,8 +44,8 @@ func (m Move) In(text string) string {
 	return out.String()
 }
 
-// ErrOtherAuthority means that a certificate was not signed by the authority that is offered.
-var ErrOtherAuthority = errors.New("another authority signed it")
+// errOtherAuthority means that a certificate was not signed by the authority that is offered.
+var errOtherAuthority = errors.New("another authority signed it")
 
 // Reissue returns a certificate for the same key and names, with the new address in place of the old. Whatever follows it in the file stays.
 func (m Move) Reissue(file []byte, authority tls.Certificate, now time.Time) ([]byte, error) {
@@ -58,7 +58,7 @@ func (m Move) Reissue(file []byte, authority tls.Certificate, now time.Time) ([]
 		return nil, err
 	}
 	if old.CheckSignatureFrom(authority.Leaf) != nil {
-		return nil, ErrOtherAuthority
+		return nil, errOtherAuthority
 	}
 	from, to := net.ParseIP(m.From), net.ParseIP(m.To)
 	template := &x509.Certificate{

@@ -23,8 +23,8 @@ type Snapshot struct {
 
 // Open takes a file with its summary, and the keys to decrypt with.
 func Open(ctx context.Context, file *snapshot.File, summary Summary, keys kube.Keyring, report progress.Reporter) (s *Snapshot, err error) {
-	if release := summary.KubernetesVersion; release != "" && later(release, knownRelease+".999") == release {
-		report.Warn("the backup is from Kubernetes %s; fields that built-in types gained after %s are left out", release, knownRelease)
+	if order, _ := kube.CompareMinor(summary.KubernetesVersion, knownRelease); order > 0 {
+		report.Warn("the backup is from Kubernetes %s; fields that built-in types gained after %s are left out", summary.KubernetesVersion, knownRelease)
 	}
 	s = &Snapshot{file: file, keys: keys, uid: summary.Identity.UID}
 	if summary.sealedByOpenShift {

@@ -117,7 +117,7 @@ func (s *summarizer) add(key string, value []byte) {
 		var pod corev1.Pod
 		if kube.Decode(value, &pod) == nil && len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Name == "kube-apiserver" {
 			s.APIServerImages = append(s.APIServerImages, pod.Spec.Containers[0].Image)
-			s.KubernetesVersion = later(s.KubernetesVersion, kube.ImageVersion(pod.Spec.Containers[0].Image))
+			s.KubernetesVersion = kube.LaterVersion(s.KubernetesVersion, kube.ImageVersion(pod.Spec.Containers[0].Image))
 		}
 	case kind == "leases" && strings.HasPrefix(name, "kube-"):
 		var lease coordinationv1.Lease
@@ -140,15 +140,6 @@ func (s *summarizer) addNode(value []byte) {
 		Deleting: node.DeletionTimestamp != nil, Updating: openshift.Updating(node.Annotations),
 	})
 	if controlPlane || master {
-		s.kubeletVersion = later(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
+		s.kubeletVersion = kube.LaterVersion(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
 	}
-}
-
-// later compares versions by number: 1.34.10 comes after 1.34.9. Either may be "".
-func later(a, b string) string {
-	byNumber := func(x, y string) int { return cmp.Or(len(x)-len(y), strings.Compare(x, y)) }
-	if slices.CompareFunc(strings.Split(a, "."), strings.Split(b, "."), byNumber) < 0 {
-		return b
-	}
-	return a
 }

@@ -1,14 +1,14 @@
 package openshift
 
-import "fmt"
+import "github.com/etcd-restore/etcd-restore/internal/kube"
 
 // minor returns N of a version 4.N, a larger number for any later major version, and 0 if it is unknown.
 func minor(version string) int {
-	var major, n int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &n); err != nil || major < 4 {
+	v, _ := kube.ParseVersion(version)
+	if v[0] < 4 {
 		return 0
 	}
-	return 100*(major-4) + n
+	return 100*(v[0]-4) + v[1]
 }
 
 // AllMembersDocumented reports whether the vendor's manual for a version has a restore of all members at once.

@@ -56,7 +56,7 @@ var errPassphrase = errors.New("does not open with that passphrase")
 func parseIdentities(text []byte, passphrase func() (string, error)) (Identities, error) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	switch start := string(bytes.TrimSpace(text)); {
-	case strings.HasPrefix(start, Header) || strings.HasPrefix(start, armor.Header):
+	case strings.HasPrefix(start, header) || strings.HasPrefix(start, armor.Header):
 		return parseLockedIdentities(text, passphrase)
 	case strings.HasPrefix(start, "-----BEGIN"):
 		return parseSSHIdentity(text, passphrase)
@@ -81,7 +81,7 @@ func parseLockedIdentities(text []byte, passphrase func() (string, error)) (Iden
 		return nil, err
 	}
 	var locked io.Reader = bytes.NewReader(text)
-	if !bytes.HasPrefix(text, []byte(Header)) {
+	if !bytes.HasPrefix(text, []byte(header)) {
 		locked = armor.NewReader(locked)
 	}
 	key, err := age.NewScryptIdentity(typed)
@@ -140,10 +140,10 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func (ids Identities) open(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
-	switch start, err := buffered.Peek(len(Header)); {
+	switch start, err := buffered.Peek(len(header)); {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
-	case string(start) != Header:
+	case string(start) != header:
 		return buffered, nil
 	case len(ids) == 0:
 		return nil, ErrNoKey

@@ -16,8 +16,8 @@ import (
 // Suffix ends the name of an encrypted file.
 const Suffix = ".age"
 
-// Header is how one starts.
-const Header = "age-encryption.org/"
+// header is how one starts.
+const header = "age-encryption.org/"
 
 // Recipients are the public keys that a backup is encrypted to.
 type Recipients struct {

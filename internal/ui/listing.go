@@ -63,13 +63,13 @@ func (l *Listing) Add(t objects.Type, o *objects.Object) (err error) {
 	return err
 }
 
-// ErrReaderGone ends a listing that nobody reads any more, as after head. It is no failure.
-var ErrReaderGone = errors.New("the output is closed")
+// errReaderGone ends a listing that nobody reads any more, as after head. It is no failure.
+var errReaderGone = errors.New("the output is closed")
 
 func (l *Listing) write(text string) error {
 	_, err := io.WriteString(l.out, text)
 	if errors.Is(err, syscall.EPIPE) {
-		return ErrReaderGone
+		return errReaderGone
 	}
 	return err
 }

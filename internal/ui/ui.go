@@ -56,7 +56,7 @@ type failure struct {
 // Finish reports how the command ended, and returns its exit code.
 func (u *UI) Finish(err error) outcome.Code {
 	var f *failure
-	if errors.Is(err, ErrReaderGone) {
+	if errors.Is(err, errReaderGone) {
 		err = nil
 	}
 	if err != nil {

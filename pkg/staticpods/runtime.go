@@ -178,12 +178,12 @@ func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Man
 			}
 			return wait.GiveUp(fmt.Errorf("stop containers: %w", err))
 		}
-		return k.ProveStopped(ctx, manifests...)
+		return k.proveStopped(ctx, manifests...)
 	})
 }
 
-// ProveStopped returns nil only if the runtime answers, and reports no live container for any of the pods.
-func (k Kubelet) ProveStopped(ctx context.Context, manifests ...Manifest) error {
+// proveStopped returns nil only if the runtime answers, and reports no live container for any of the pods.
+func (k Kubelet) proveStopped(ctx context.Context, manifests ...Manifest) error {
 	alive, err := k.alive(ctx, manifests)
 	if len(alive) > 0 {
 		return stillRunning(alive[0])

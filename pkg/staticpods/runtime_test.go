@@ -99,12 +99,12 @@ func TestStopKillsOnlyTheGivenPods(t *testing.T) {
 		must(t, err)
 		want := []Container{{ID: id("1"), File: "etcd.yaml", Exited: true}, {ID: id("2"), File: "etcd.yaml", Running: true}, {ID: id("3"), File: "api.yaml"}}
 		equal(t, fmt.Sprint(got), fmt.Sprint(want))
-		wantError(t, m.ProveStopped(t.Context(), etcd), "222222222222 of etcd.yaml")
-		wantError(t, m.ProveStopped(t.Context(), api), "333333333333 of api.yaml")
+		wantError(t, m.proveStopped(t.Context(), etcd), "222222222222 of etcd.yaml")
+		wantError(t, m.proveStopped(t.Context(), api), "333333333333 of api.yaml")
 
 		for range 2 {
 			must(t, m.Stop(t.Context(), time.Minute, etcd, api))
-			must(t, m.ProveStopped(t.Context(), etcd, api))
+			must(t, m.proveStopped(t.Context(), etcd, api))
 		}
 		// The container stays, and so does its log.
 		equal(t, read(t, m.bin+"/containers/"+id("2")), "kube-system etcd-master-0 EXITED\n")
@@ -119,7 +119,7 @@ func TestStopDoesNotTakeTheClientsWord(t *testing.T) {
 		m.container("1", "kube-system etcd-master-0 RUNNING")
 		write(t, m.bin+"/unkillable", "")
 		wantError(t, m.Stop(t.Context(), 300*time.Millisecond, etcd), "gave up")
-		wantError(t, m.ProveStopped(t.Context(), etcd), "still running")
+		wantError(t, m.proveStopped(t.Context(), etcd), "still running")
 	})
 }
 
@@ -127,7 +127,7 @@ func TestUnknownStateIsNotStopped(t *testing.T) {
 	withEachClient(t, func(t *testing.T, m *machine, etcd Manifest) {
 		for _, state := range []string{"UNKNOWN", "PAUSED"} {
 			m.container("1", "kube-system etcd-master-0 "+state)
-			wantError(t, m.ProveStopped(t.Context(), etcd), "still running")
+			wantError(t, m.proveStopped(t.Context(), etcd), "still running")
 		}
 	})
 }
@@ -136,7 +136,7 @@ func TestWithoutANodeNameNothingIsProven(t *testing.T) {
 	withEachClient(t, func(t *testing.T, m *machine, etcd Manifest) {
 		m.container("1", "kube-system etcd-master-0 RUNNING")
 		m.NodeName = ""
-		wantError(t, m.ProveStopped(t.Context(), etcd), "node's name")
+		wantError(t, m.proveStopped(t.Context(), etcd), "node's name")
 	})
 }
 
@@ -164,7 +164,7 @@ func TestBrokenClientProvesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, etcd := withClient(t, c.client, c.script)
-			wantError(t, m.ProveStopped(t.Context(), etcd), "list containers")
+			wantError(t, m.proveStopped(t.Context(), etcd), "list containers")
 			wantError(t, m.Stop(t.Context(), 50*time.Millisecond, etcd), "gave up")
 		})
 	}
@@ -172,11 +172,11 @@ func TestBrokenClientProvesNothing(t *testing.T) {
 
 func TestMissingClientProvesNothing(t *testing.T) {
 	m, etcd := withClient(t, "crictl", `echo '{"containers": []}'`)
-	must(t, m.ProveStopped(t.Context(), etcd))
+	must(t, m.proveStopped(t.Context(), etcd))
 	must(t, os.Remove(m.bin+"/crictl"))
 	m.without("crictl")
 	m.without("ctr")
-	wantError(t, m.ProveStopped(t.Context(), etcd), "neither crictl nor ctr")
+	wantError(t, m.proveStopped(t.Context(), etcd), "neither crictl nor ctr")
 	wantError(t, m.Stop(t.Context(), 50*time.Millisecond, etcd), "gave up")
 }
 

@@ -125,6 +125,23 @@ func TestLastLookBeforeTheStop(t *testing.T) {
 	}
 }
 
+func TestKubeletWithVolumesIsRestartedOnlyIfStuck(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 3})
+	for _, n := range s.Nodes[:2] {
+		s.write(n, "/var/lib/kubelet/pods/1/volumes/kubernetes.io~projected/kube-api-access/token", "")
+	}
+	s.wantText(s.restore(0, "--dry-run").Stdout, "restarted only if a pod does not come back")
+	w := s.watch(s.pointAt(before, "start-etcd", s.restoreArgs()...), false, s.Nodes[0].StopKubelet)
+	s.restore(0)
+	w.end()
+	s.wantData(s.backedUp)
+	for i, want := range []int{1, 0, 1} {
+		if restarts := s.Nodes[i].KubeletRestarts(); restarts != want {
+			t.Errorf("master %d's kubelet was restarted %d times, not %d", i, restarts, want)
+		}
+	}
+}
+
 // A kubelet can miss a manifest that comes back. A stopped one stands in for it.
 func TestPodThatDoesNotComeBack(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})

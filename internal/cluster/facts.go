@@ -102,6 +102,8 @@ type Master struct {
 	Containers []staticpods.Container
 	RuntimeErr error
 	KubeletErr error
+	// HasVolumes is true if some pod there has a volume that the kubelet manages.
+	HasVolumes bool
 	// PortsErr says why the control plane's ports cannot be probed, without which nothing can be proven stopped.
 	PortsErr error
 	// Listening lists the control plane's addresses that accept connections.

@@ -74,8 +74,10 @@ type MasterPlan struct {
 	Stops          []string `json:"stops"`
 	KeepsRunning   []string `json:"keepsRunning"`
 	RestartKubelet bool     `json:"restartKubelet"`
-	DataDir        string   `json:"dataDir"`
-	WALDir         string   `json:"walDir,omitempty"`
+	// OnlyIfStuck puts the restart off until a pod fails to come back.
+	OnlyIfStuck bool   `json:"onlyIfStuck,omitempty"`
+	DataDir     string `json:"dataDir"`
+	WALDir      string `json:"walDir,omitempty"`
 	// KeptIn is empty if the master has no data to keep.
 	KeptIn string `json:"keptIn,omitempty"`
 	// Joins is true if it is emptied and left to OpenShift's operators. PutBack lists the revisions that start in place of its own.
@@ -155,7 +157,8 @@ func (r *run) previewMasters() {
 	for _, m := range r.changed() {
 		plan := MasterPlan{
 			Name: m.Name, Address: m.Address, Stops: []string{}, KeepsRunning: []string{},
-			RestartKubelet: m.spec.RestartKubelet, DataDir: m.spec.DataDir, WALDir: m.spec.WALDir, Joins: m.spec.Joins, PutBack: m.spec.PutBack,
+			RestartKubelet: m.spec.RestartKubelet, OnlyIfStuck: m.spec.OnlyIfStuck,
+			DataDir: m.spec.DataDir, WALDir: m.spec.WALDir, Joins: m.spec.Joins, PutBack: m.spec.PutBack,
 		}
 		for _, pod := range m.ControlPlane() {
 			plan.Stops = append(plan.Stops, string(pod.Component))

@@ -81,6 +81,8 @@ type masterSpec struct {
 	// Parked lists the manifests that were parked already, and that an undo leaves so.
 	Parked         []string `json:"parked,omitempty"`
 	RestartKubelet bool     `json:"restartKubelet"`
+	// OnlyIfStuck puts the restart off until a pod fails to come back.
+	OnlyIfStuck bool `json:"onlyIfStuck,omitempty"`
 	// Others has the running containers of the other static pods, by manifest.
 	Others map[string][]string `json:"others,omitempty"`
 
@@ -218,6 +220,8 @@ func newMasterSpec(m *cluster.Master, restartKubelet bool) masterSpec {
 		Name: m.Name, PeerURLs: m.PeerURLs, DataDir: m.DataDir, WALDir: m.WALDir, HadData: m.Disk.HasData,
 		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired, Others: map[string][]string{},
 	}
+	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10 seconds.
+	spec.OnlyIfStuck = spec.RestartKubelet && m.HasVolumes
 	if m.Role == cluster.APIOnly {
 		spec.APIURL, spec.Served = m.APIURL, len(m.Listening) > 0
 	}

@@ -77,7 +77,7 @@ func (r *run) stop(ctx context.Context, m master) error {
 	if err := r.park(ctx, m); err != nil {
 		return err
 	}
-	if err := k.Stop(ctx, r.stopPatience(), m.ControlPlane()...); err != nil || !m.spec.RestartKubelet {
+	if err := k.Stop(ctx, r.stopPatience(), m.ControlPlane()...); err != nil || !m.spec.RestartKubelet || m.spec.OnlyIfStuck {
 		return err
 	}
 	return k.Restart(ctx)

@@ -97,6 +97,16 @@ func lost(plan restore.Preview) string {
 	return "every write since then; the live data cannot say how many"
 }
 
+func kubeletPlan(m restore.MasterPlan) string {
+	switch {
+	case !m.RestartKubelet:
+		return "not restarted"
+	case m.OnlyIfStuck:
+		return "restarted only if a pod does not come back"
+	}
+	return "restarted; containers keep running"
+}
+
 func (p *Text) masters(masters []restore.MasterPlan) {
 	texts := map[string]Text{}
 	layouts, names := group(masters, func(m restore.MasterPlan) (string, string) {
@@ -104,7 +114,7 @@ func (p *Text) masters(masters []restore.MasterPlan) {
 		stops := strings.Join(m.Stops, ", ")
 		rows.field("Stop", stops)
 		rows.field("Keep running", cmp.Or(strings.Join(m.KeepsRunning, ", "), "(there are no other static pods)"))
-		rows.field("Kubelet", map[bool]string{true: "restarted; containers keep running", false: "not restarted"}[m.RestartKubelet])
+		rows.field("Kubelet", kubeletPlan(m))
 		if m.DataDir != "" {
 			rows.exactField("Data", path.Join(m.DataDir, "member"))
 			rows.exactField("Log", m.WALDir)

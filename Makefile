@@ -5,10 +5,15 @@ IMAGE_ARCHIVE ?= bin/etcd-restore-image.tar
 ARCH ?= $(shell go env GOARCH)
 FAULTS ?= 300
 SEED ?= 1
+ROUNDS ?= 3
+FUZZTIME ?= 20s
 LAB_SCRIPT := integration/lab/lab
 # -count=1: Go cannot see that the lab changed, and tracking the files that a sandbox opens is slow.
 LAB_TEST := go test -vet=off -tags $(TAGS),lab -count=1 -v ./integration/lab
-RACE_TEST := CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel 3 -timeout 20m
+LAB_BENCH = GOGC= $(LAB_TEST) -timeout 120m -run '^$$' -benchtime 1x -bench
+# Without a C compiler the tests still run, with no race detector. CI never goes without it.
+RACE := $(if $(CI)$(shell command -v $$(go env CC)),1,0)
+RACE_TEST := CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -count=1 -parallel 3 -timeout 20m
 CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/scenarios -run '^TestCrash'
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
@@ -17,7 +22,7 @@ export CGO_ENABLED := 0
 TAGS := disable_grpc_modules
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-memory bench-objects bench-replay soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults lint
+.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-size bench-doctor bench-memory bench-objects bench-replay soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults fuzz lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -57,8 +62,14 @@ lab-up:
 lab-down:
 	$(LAB_SCRIPT) down
 
-bench: bench-replay
-	$(LAB_TEST) -timeout 30m -run '^$$' -bench 'Outage|Doctor' -benchtime 1x
+bench:
+	$(LAB_BENCH) 'Targets/$(ROWS)' -rounds $(ROUNDS)
+
+bench-size:
+	$(LAB_BENCH) Size
+
+bench-doctor:
+	$(LAB_BENCH) Doctor
 
 bench-memory:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 60m -run '^$$' -bench BackupMemory -benchtime 1x ./integration/stores
@@ -88,6 +99,9 @@ soak-shapes:
 
 soak-faults:
 	$(LAB_TEST) -timeout 0 -run TestRandomFaults -faults $(FAULTS) -seed $(SEED)
+
+fuzz:
+	scripts/fuzz $(FUZZTIME)
 
 lint:
 	scripts/lint

@@ -28,6 +28,7 @@ type etcdReply struct {
 		ClusterID uint64 `json:"cluster_id"`
 		Revision  int64
 	}
+	Count   int
 	Kvs     []struct{ Key, Value []byte }
 	Members []struct {
 		ID        uint64

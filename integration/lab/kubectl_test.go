@@ -106,6 +106,15 @@ func (l *lab) assertDeploys(t testing.TB) {
 	l.awaitRunning(t, name, false)
 }
 
+// runAgents gives every master a pod with a volume, as kube-proxy and a network plugin do in a real cluster.
+func (l *lab) runAgents(t testing.TB) {
+	t.Helper()
+	spec := strings.TrimSuffix(podSpec("agent"), "}]}") + ", volumeMounts: [{name: state, mountPath: /state}]}], volumes: [{name: state, emptyDir: {}}]}"
+	l.apply(t, `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent},
+  spec: {selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: `+spec+`}}}`)
+	l.kubectl(t, "rollout", "status", "daemonset/agent", "--request-timeout=0", "--timeout="+patience.String())
+}
+
 func uniqueName(prefix string) string { return fmt.Sprintf("%s-%d", prefix, time.Now().UnixMilli()) }
 
 func (l *lab) assertCordoned(t testing.TB, want ...string) {

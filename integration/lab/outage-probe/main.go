@@ -1,7 +1,7 @@
 // Command outage-probe runs a command and reports for how long the Kubernetes
 // API refused writes meanwhile.
 //
-//	lab run outage-probe COMMAND...
+//	lab run outage-probe [-down] [-server URL] [-deploy FILE] COMMAND...
 //
 // It tries a write through $KUBECONFIG's address every 50 ms, each on a new
 // connection. The outage lasts from the first failed write to the first success
@@ -10,129 +10,108 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
-	"strings"
 	"time"
-
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 const (
 	interval = 50 * time.Millisecond
-	// How long the API may stay down after the command has ended.
-	grace    = time.Minute
-	leaseURL = "/apis/coordination.k8s.io/v1/namespaces/default/leases/outage-probe?fieldManager=probe&force=true"
+	// How long the API, or the Deployment, may stay down after the command has ended.
+	grace = 2 * time.Minute
 )
 
+var (
+	down   = flag.Bool("down", false, "the API is down already, and the command starts it")
+	server = flag.String("server", "", "write to this `URL`, not to $KUBECONFIG's")
+	deploy = flag.String("deploy", "", "once the API is back, make the Deployment in this `FILE` and wait for its pod")
+)
+
+// result has times in seconds.
+type result struct {
+	// Before runs from the command's start to the outage's, and Pod from there to the Deployment's running pod.
+	Before, Outage, Pod, Total float64
+}
+
 func main() {
-	if len(os.Args) < 2 {
-		fmt.Fprintln(os.Stderr, "usage: outage-probe COMMAND...")
+	if flag.Parse(); flag.NArg() == 0 {
+		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(os.Args[1], os.Args[2:]); err != nil {
+	if err := run(flag.Arg(0), flag.Args()[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "outage-probe:", err)
 		os.Exit(1)
 	}
 }
 
 func run(program string, args []string) error {
-	api, err := connect(os.Getenv("KUBECONFIG"))
+	api, err := connect(os.Getenv("KUBECONFIG"), *server, *deploy)
 	if err != nil {
 		return err
 	}
-	if err := api.write(); err != nil {
-		return fmt.Errorf("the API refuses writes already: %w", err)
+	if err := api.write(); (err != nil) != *down {
+		return errors.Join(errors.New("the API is not in the state that -down says"), err)
 	}
 
 	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	var total time.Duration
-	ended := make(chan struct{})
+	began, ended := time.Now(), make(chan struct{})
 	go func() {
 		defer close(ended)
-		began := time.Now()
 		err = cmd.Run()
 		total = time.Since(began)
 	}()
-	outage, probeErr := measure(api.write, ended)
+	seen, probeErr := watch(api, ended)
 	if err := errors.Join(err, probeErr); err != nil {
 		return err
 	}
-	fmt.Printf(`{"outage_s": %.2f, "total_s": %.2f}`+"\n", outage.Seconds(), total.Seconds())
-	return nil
+	if seen.down.IsZero() {
+		return errors.New("no write failed")
+	}
+	return json.NewEncoder(os.Stdout).Encode(result{
+		Before: seen.down.Sub(began).Seconds(), Outage: seen.up.Sub(seen.down).Seconds(),
+		Pod: max(0, seen.running.Sub(seen.down).Seconds()), Total: total.Seconds(),
+	})
 }
 
-// measure writes until one succeeds after ended has closed.
-func measure(write func() error, ended <-chan struct{}) (time.Duration, error) {
-	var down, up, deadline time.Time
+type moments struct{ down, up, running time.Time }
+
+// watch writes until all is well after ended has closed.
+func watch(api *api, ended <-chan struct{}) (moments, error) {
+	var seen moments
+	var deadline time.Time
 	for ; ; time.Sleep(interval) {
 		select {
 		case <-ended:
 			ended, deadline = nil, time.Now().Add(grace)
 		default:
 		}
-		tried := time.Now()
-		if err := write(); err != nil {
-			if ended == nil && tried.After(deadline) {
-				return 0, fmt.Errorf("the API did not come back: %w", err)
+		tried, err := time.Now(), api.write()
+		switch {
+		case err != nil && seen.down.IsZero():
+			seen.down = tried
+		case err != nil:
+			seen.up = time.Time{}
+		case !seen.down.IsZero() && seen.up.IsZero():
+			// A pod that ran before a later failure may have belonged to the old data.
+			seen.up, seen.running = time.Now(), time.Time{}
+		case !seen.up.IsZero() && seen.running.IsZero() && api.deployment != nil:
+			if err = api.deploys(); err == nil {
+				seen.running = time.Now()
 			}
-			if down.IsZero() {
-				down = tried
-			}
-			up = time.Time{}
-			continue
 		}
-		if !down.IsZero() && up.IsZero() {
-			up = time.Now()
-		}
-		if ended == nil {
-			return up.Sub(down), nil
+		waiting := !seen.up.IsZero() && seen.running.IsZero() && api.deployment != nil
+		switch {
+		case ended != nil:
+		case err == nil && !waiting:
+			return seen, nil
+		case err != nil && tried.After(deadline):
+			return seen, fmt.Errorf("the cluster did not come back: %w", err)
 		}
 	}
-}
-
-type api struct {
-	host   string
-	client *http.Client
-}
-
-func connect(kubeconfig string) (*api, error) {
-	if kubeconfig == "" {
-		return nil, errors.New("KUBECONFIG is not set")
-	}
-	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	tls, err := rest.TLSConfigFor(config)
-	if err != nil {
-		return nil, err
-	}
-	transport := &http.Transport{TLSClientConfig: tls, DisableKeepAlives: true}
-	return &api{config.Host, &http.Client{Transport: transport, Timeout: time.Second}}, nil
-}
-
-// write changes the Lease each time, since the API server does not pass on a write that changes nothing.
-func (a *api) write() error {
-	lease := fmt.Sprintf(`{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
-		"metadata": {"name": "outage-probe"}, "spec": {"holderIdentity": "%d"}}`, time.Now().UnixNano())
-	request, err := http.NewRequest(http.MethodPatch, a.host+leaseURL, strings.NewReader(lease))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/apply-patch+yaml")
-	response, err := a.client.Do(request)
-	if err != nil {
-		return err
-	}
-	_ = response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return errors.New(response.Status)
-	}
-	return nil
 }

@@ -1,0 +1,64 @@
+//go:build lab
+
+package lab
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const maxHeap = 300e6
+
+var sizeMasters = flag.Int("masters", 1, "BenchmarkSize's masters; each takes 16 GB of disk, and 10 GB of memory to run at full speed")
+
+// heapAtCollection is the middle figure of a line of the collector's trace, which counts garbage too.
+var heapAtCollection = regexp.MustCompile(`gc \d+ @.* \d+->(\d+)->\d+ MB.*\n`)
+
+// BenchmarkSize runs the same commands at 1 GB and at 8 GB, once each and with their default timeouts.
+func BenchmarkSize(b *testing.B) {
+	l, s := &benchLab{lab: startLab(b, kubeadm, *sizeMasters, "3.6")}, samples{}
+	l.onAll(b, `sed -i 's/^    - etcd$/&\n    - --quota-backend-bytes=10000000000/' "$1/etcd.yaml"
+		until pgrep -f '^etcd --quota' >/dev/null; do sleep 1; done`, manifestDir)
+	for _, gigabytes := range []int64{1, 8} {
+		timed := func(args ...string) string {
+			var out output
+			var err error
+			name := fmt.Sprintf("%s of %d GB", args[0], gigabytes)
+			l.must(b, "run", "sync")
+			s.time(name, func() { out, err = l.try(slices.Concat([]string{"run", "env", "GODEBUG=gctrace=1", l.product}, args)...) })
+			check(b, err)
+			var heap int
+			for _, match := range heapAtCollection.FindAllStringSubmatch(out.stderr, -1) {
+				mebibytes, _ := strconv.Atoi(match[1])
+				heap = max(heap, mebibytes<<20)
+			}
+			said := heapAtCollection.ReplaceAllString(out.stderr, "")
+			fmt.Printf("%s%s: %.1f s, %d MB of heap\n", said, name, s.median(name), heap/1e6)
+			if heap == 0 || heap > maxHeap || strings.Contains(said+out.stdout, "could not be compared") {
+				b.Errorf("%s needs too much memory, or gave up on a part of its work", name)
+			}
+			return out.stdout
+		}
+		l.settle(b)
+		l.grow(b, gigabytes*1e9)
+		l.rest(b)
+		d := l.seed(b)
+		backup := timed("backup", "--node", "master-0", "--to", b.TempDir())
+		timed("verify", backup)
+		l.diverge(b, d)
+		timed("restore", backup, "--node", "master-0", "--yes")
+		l.assertDataRestored(b, d)
+		l.assertBallast(b)
+		check(b, os.RemoveAll(backup))
+		l.cleanup(b)
+	}
+	for _, command := range []string{"backup", "verify", "restore"} {
+		s.compare(b, command+" of 8 GB", command+" of 1 GB", 8)
+	}
+}

@@ -38,7 +38,8 @@ func pack(path string, recipients seal.Recipients, write func(io.Writer) error) 
 	if err != nil {
 		return Digest{}, cmp.Or(err, file.Close())
 	}
-	compressor, err := zstd.NewWriter(sealed)
+	// The default level takes longer than etcd needs to send the data, and gains little on Kubernetes' objects.
+	compressor, err := zstd.NewWriter(sealed, zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err == nil {
 		err = cmp.Or(write(compressor), compressor.Close(), sealed.Close())
 	}

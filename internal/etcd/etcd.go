@@ -40,27 +40,45 @@ func (e Endpoint) timeout() time.Duration {
 }
 
 // Connect returns a client once the member has answered. The client library would hide a refused
-// connection or a wrong certificate behind a deadline, so a probe goes first.
-func (e Endpoint) Connect(ctx context.Context) (*clientv3.Client, error) {
-	if err := e.probe(ctx); err != nil {
+// connection or a wrong certificate behind a deadline, so a probe has the say.
+func (e Endpoint) Connect(ctx context.Context) (client *clientv3.Client, err error) {
+	if e.User != "" {
+		// With a login, making the client waits for the member.
+		if err = e.probe(ctx); err == nil {
+			client, err = e.newClient()
+		}
+	} else if client, err = e.newClient(); err == nil {
+		// Both handshakes share their round trips.
+		client.ActiveConnection().Connect()
+		if err = e.probe(ctx); err != nil {
+			_ = client.Close()
+		} else {
+			client.ActiveConnection().ResetConnectBackoff()
+		}
+	}
+	if err != nil {
 		return nil, fmt.Errorf("etcd at %s: %w", e.URL, err)
 	}
+	return client, nil
+}
+
+func (e Endpoint) newClient() (*clientv3.Client, error) {
 	config := clientv3.Config{
 		Endpoints:   []string{e.URL},
 		Username:    e.User,
 		Password:    e.Password,
 		DialTimeout: e.timeout(),
 		Logger:      zap.NewNop(),
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(e.Dial)},
+		DialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(e.Dial),
+			// A snapshot comes in small messages, and gRPC's own estimate of the window costs a ping for every few.
+			grpc.WithStaticStreamWindowSize(8 << 20), grpc.WithStaticConnWindowSize(8 << 20), grpc.WithReadBufferSize(256 << 10),
+		},
 	}
 	if strings.HasPrefix(e.URL, "https:") {
 		config.TLS = e.TLS
 	}
-	client, err := clientv3.New(config)
-	if err != nil {
-		return nil, fmt.Errorf("etcd at %s: %w", e.URL, err)
-	}
-	return client, nil
+	return clientv3.New(config)
 }
 
 // An HTTP/2 client's opening: the preface and an empty SETTINGS frame.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -100,8 +101,16 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 	if s.Learner {
 		return s, nil // A learner answers little else.
 	}
+	var asks sync.WaitGroup
+	asks.Go(func() { s.ClusterUID = readClusterUID(ctx, client) })
+	if answer.Leader != 0 {
+		asks.Go(func() {
+			_, err := client.Get(ctx, systemNamespace, clientv3.WithCountOnly())
+			s.Quorum = err == nil || errors.Is(err, rpctypes.ErrPermissionDenied)
+		})
+	}
 	list, err := client.MemberList(ctx, clientv3.WithSerializable())
-	if err != nil {
+	if asks.Wait(); err != nil {
 		return Status{}, err
 	}
 	for _, m := range list.Members {
@@ -110,18 +119,18 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 			s.Name = m.Name
 		}
 	}
-	const namespace = "/registry/namespaces/kube-system"
-	for _, key := range []string{namespace, "/kubernetes.io/namespaces/kube-system"} {
+	return s, nil
+}
+
+const systemNamespace = "/registry/namespaces/kube-system"
+
+func readClusterUID(ctx context.Context, client *clientv3.Client) string {
+	for _, key := range []string{systemNamespace, "/kubernetes.io/namespaces/kube-system"} {
 		if found, err := client.Get(ctx, key, clientv3.WithSerializable()); err == nil && len(found.Kvs) == 1 {
-			s.ClusterUID = kube.NamespaceUID(found.Kvs[0].Value)
-			break
+			return kube.NamespaceUID(found.Kvs[0].Value)
 		}
 	}
-	if answer.Leader != 0 {
-		_, err := client.Get(ctx, namespace, clientv3.WithCountOnly())
-		s.Quorum = err == nil || errors.Is(err, rpctypes.ErrPermissionDenied)
-	}
-	return s, nil
+	return ""
 }
 
 // Read visits those of the keys that the member holds. It needs no quorum.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -14,9 +15,19 @@ import (
 
 // agree proves that the members are the one cluster that was built, and hold the same data.
 func (r *run) agree(ctx context.Context) error {
+	var alarmed atomic.Bool
 	err := wait.All(r.members(), func(_ int, m master) error {
 		err := r.lock.Persist(ctx, m.Name, func() error {
-			return r.await(ctx, m, m.Pods[staticpods.Etcd], func(ctx context.Context) error { return r.belongs(ctx, m) })
+			return r.await(ctx, m, m.Pods[staticpods.Etcd], func(ctx context.Context) error {
+				status, err := m.Etcd.Status(ctx)
+				if err != nil {
+					return err
+				}
+				if len(status.Alarms) > 0 {
+					alarmed.Store(true)
+				}
+				return r.belongs(m, status)
+			})
 		})
 		if err = r.tolerate(ctx, m, err); err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
@@ -27,7 +38,7 @@ func (r *run) agree(ctx context.Context) error {
 		return err
 	}
 	return wait.Until(ctx, "the members' hashes", r.patience(), func(ctx context.Context) error {
-		if err := sameHashes(ctx, r.members()); err != nil {
+		if err := sameHashes(ctx, r.members()); err != nil || !alarmed.Load() {
 			return err
 		}
 		return r.members()[0].Etcd.DisarmAll(ctx) // An alarm comes back with the snapshot, and would refuse every write.
@@ -35,11 +46,8 @@ func (r *run) agree(ctx context.Context) error {
 }
 
 // belongs returns nil once a member has a quorum in the new cluster.
-func (r *run) belongs(ctx context.Context, m master) error {
-	status, err := m.Etcd.Status(ctx)
+func (r *run) belongs(m master, status etcd.Status) error {
 	switch {
-	case err != nil:
-		return err
 	case status.ClusterID != r.spec.ClusterID || status.ID != m.spec.ID:
 		return wait.GiveUp(fmt.Errorf("it is member %s of cluster %s, not %s of %s, so it does not run on the staged data", status.ID, status.ClusterID, m.spec.ID, r.spec.ClusterID))
 	case !slices.Equal(memberIDs(status.Members), memberIDs(r.spec.founders())):

@@ -70,9 +70,13 @@ func (c *comparison) buildIndex(ctx context.Context) error {
 	return err
 }
 
+func (c *comparison) position(key []byte) (i int, found bool) {
+	return slices.BinarySearchFunc(c.index, maphash.Bytes(c.seed, key), func(e indexed, hash uint64) int { return cmp.Compare(e.hash, hash) })
+}
+
 // look finds a present key in the backup.
 func (c *comparison) look(key []byte) (at snapshot.Revision, found bool) {
-	i, found := slices.BinarySearchFunc(c.index, maphash.Bytes(c.seed, key), func(e indexed, hash uint64) int { return cmp.Compare(e.hash, hash) })
+	i, found := c.position(key)
 	if !found {
 		return at, false
 	}
@@ -138,14 +142,27 @@ func (c *comparison) compare(ctx context.Context, key, now []byte) error {
 }
 
 func (c *comparison) addReturning(ctx context.Context) error {
+	var unseen []snapshot.Revision
 	for i, e := range c.index {
-		if !c.seen[i] {
-			key, _, err := c.backup.file.At(ctx, e.at)
-			if err != nil {
-				return err
-			}
-			c.addOneSided(string(key), Return)
+		if c.seen[i] {
+			continue
 		}
+		// Looking a key up costs ten times as much as passing it in a walk.
+		if unseen = append(unseen, e.at); len(unseen) > len(c.index)/10 {
+			return c.backup.file.Each(ctx, func(key, _ []byte) error {
+				if i, found := c.position(key); found && !c.seen[i] {
+					c.addOneSided(string(key), Return)
+				}
+				return nil
+			})
+		}
+	}
+	for _, at := range unseen {
+		key, _, err := c.backup.file.At(ctx, at)
+		if err != nil {
+			return err
+		}
+		c.addOneSided(string(key), Return)
 	}
 	return nil
 }

@@ -50,6 +50,7 @@ type BuiltMember struct {
 // Build makes the files of the members' data directories in a new folder under
 // dir, and removes that folder on failure. It needs room for one database and
 // 64 MB for each member, plus 64 MB. It looks up no names and logs nothing.
+// The files are for copying to the members, so it does not sync the database.
 //
 // A write that fails inside etcd's libraries is returned as an error, but leaves
 // a few goroutines and open files behind until the program ends.

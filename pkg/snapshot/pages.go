@@ -86,7 +86,9 @@ func (w *walker) claim(id uint64) error {
 	if w.used.has(id) {
 		return damaged("page %d is used twice", id)
 	}
-	w.used.set(id)
+	if w.used != nil {
+		w.used.set(id)
+	}
 	return nil
 }
 

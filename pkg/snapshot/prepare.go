@@ -12,7 +12,8 @@ import (
 // withDatabase uses bbolt directly: unlike etcd's backend it returns its errors,
 // and does not load the whole file into memory first.
 func withDatabase(path string, use func(*bolt.DB) error) error {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
+	// The list of free pages is written, or each member would walk the whole tree for it while the API is down.
+	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true, FreelistType: bolt.FreelistMapType})
 	if err != nil {
 		return err
 	}

@@ -56,18 +56,25 @@ func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 }
 
 func TestUploadIsChecked(t *testing.T) {
-	for name, tee := range map[string]string{
-		"arrived damaged":            `cat >"$1"; cat "$1"; echo noise`,
-		"could not be written whole": `: >"$1"; cat`,
+	for name, zstd := range map[string]string{
+		"arrived damaged":            `cat >/dev/null; echo noise`,
+		"could not be written whole": `echo "No space left on device" >&2; exit 1`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 1})
 			containers := s.containers()
-			s.program(s.Nodes[0], "tee", tee)
+			s.program(s.Nodes[0], "zstd", zstd)
 			s.wantText(s.restore(1).Stderr, name)
 			s.wantSameContainers(containers)
 		})
 	}
+}
+
+func TestUploadNeedsNoWorkingOpenSSL(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	s.program(s.Nodes[0], "openssl", `echo "unsupported algorithm" >&2; exit 1`)
+	s.restore(0)
+	s.wantData(s.backedUp)
 }
 
 func TestContainerThatIgnoresItsStop(t *testing.T) {

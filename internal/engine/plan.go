@@ -23,8 +23,18 @@ type Phase struct {
 	Before func(context.Context) error
 	// Stagger starts each step when the one before has ended, or has run for this long.
 	Stagger time.Duration
+	// HeadStart starts the other steps together when the first has ended, or has run for this long.
+	HeadStart time.Duration
 	// Whole phases are not interrupted half-way.
 	Whole bool
+}
+
+// turnOf returns the step that the i-th waits for, and the longest that it waits.
+func (p Phase) turnOf(i int) (after int, limit time.Duration) {
+	if p.HeadStart > 0 {
+		return 0, p.HeadStart
+	}
+	return i - 1, time.Duration(i) * p.Stagger
 }
 
 // Step is a phase's work on one node, or on the cluster if Node is empty.

@@ -92,10 +92,10 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 	err := progress.Do(r.Report, phase.Title, phase.Size*int64(len(steps)), func(moved io.Writer) error {
 		return wait.All(steps, func(i int, step Step) error {
 			defer close(returned[i])
-			if i > 0 && phase.Stagger > 0 {
+			if after, limit := phase.turnOf(i); i > 0 {
 				select {
-				case <-returned[i-1]:
-				case <-time.After(time.Duration(i) * phase.Stagger):
+				case <-returned[after]:
+				case <-time.After(limit):
 				}
 			}
 			if err := r.Lock.Persist(ctx, step.Node, func() error { return step.Do(ctx, moved) }); err != nil {

@@ -66,7 +66,10 @@ func (j *Job) build(ctx context.Context, file *snapshot.File, s spec) (*payload,
 				}
 			}
 		}
-		return nil
+		if _, plain := p.database[""]; plain {
+			return nil
+		}
+		return os.Remove(p.built.Database) // With --local, the member that is being staged may need its room.
 	})
 }
 

@@ -67,12 +67,6 @@ func (r *run) plan() engine.Plan {
 		return r.replacementPlan()
 	}
 	all, restored := r.masters(), r.restored()
-	// Members that start together stall each other's initial corruption check for 7 seconds.
-	// On OpenShift it is worse to be late: such a member discards its data and fetches it again.
-	etcdStagger := 3 * time.Second
-	if r.spec.OpenShift != nil {
-		etcdStagger = 0
-	}
 	return slices.Concat(engine.Plan{
 		{Name: phaseStage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: r.spec.Source.Size,
 			Steps: onMastersMoving(withEtcd(all), r.stage, r.unstage)},
@@ -81,11 +75,11 @@ func (r *run) plan() engine.Plan {
 	}, r.confirmation(), engine.Plan{
 		{Name: phaseSwap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Whole: true,
 			Steps: onMasters(all, r.swap, r.unswap)},
-		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger,
+		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: r.etcdStagger(),
 			Steps: onMasters(withEtcd(restored), r.startEtcd, r.halt)},
 		{Name: phaseAgree, Title: "Checking that the members agree", Steps: onCluster(r.agree)},
 		// One API server ends the outage, and it starts soonest with etcd to itself.
-		{Name: phaseAPI, Title: "Starting the API servers", Stagger: 6 * time.Second, Steps: onMasters(r.apiServers(), r.startAPI, nil)},
+		{Name: phaseAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second, Steps: onMasters(r.apiServers(), r.startAPI, nil)},
 		{Name: phaseLeases, Title: "Releasing the leader leases", Steps: onCluster(r.prepareForControllers)},
 		{Name: phaseControllers, Title: "Starting the controllers and schedulers", Steps: onMasters(restored, r.startControllers, nil)},
 		// This comes before the redeployments, since the operators are pods and may need a node to run on.
@@ -93,6 +87,16 @@ func (r *run) plan() engine.Plan {
 	}, r.redeployments(), engine.Plan{
 		{Name: phaseVerify, Title: "Verifying the cluster", Steps: onCluster(r.verify)},
 	})
+}
+
+// etcdStagger keeps the members' starts apart: each waits 7 seconds in its initial corruption check for every peer that is still loading.
+// A large database takes longer than that to load. On OpenShift it is worse to be late: such a member discards its data and fetches it again.
+func (r *run) etcdStagger() time.Duration {
+	const large, slowLoad = 2e9, 100e6 // bytes, and bytes a second
+	if r.spec.OpenShift != nil || r.spec.Source.Size > large {
+		return 0
+	}
+	return time.Duration(3+r.spec.Source.Size/slowLoad) * time.Second
 }
 
 // masters leaves out those of the run that the operator has given up.

@@ -1,15 +1,18 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
@@ -43,6 +46,9 @@ func (j *Job) planRestore(ctx context.Context) error {
 			return err
 		}
 	}
+	if b != nil {
+		defer b.Close() // The members' data is built by then, and the unpacked copy only takes room.
+	}
 	return j.planRestoreOf(ctx, b)
 }
 
@@ -66,9 +72,8 @@ func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	}
 	j.checkOpenShiftBackup(s.OpenShift)
 	j.checkFit(b)
-	if err := j.previewObjects(ctx, b); err != nil {
-		return err
-	}
+	finishComparing := j.previewObjects(ctx, b)
+	defer func() { err = finishComparing(err) }()
 
 	cordons := planCordons(j.options, b.Summary, j.liveCordons(ctx))
 	j.findings = append(j.findings, cordons.findings...)
@@ -135,18 +140,31 @@ func (j *Job) checkFit(b *backup.Backup) {
 	})
 }
 
-// compareTimeout keeps a slow link or a sick member from holding up a restore for the sake of its plan.
-const compareTimeout = 30 * time.Second
-
-func (j *Job) previewObjects(ctx context.Context, b *backup.Backup) error {
-	timed, cancel := context.WithTimeoutCause(ctx, compareTimeout, fmt.Errorf("that took over %s", compareTimeout))
-	defer cancel()
-	// The checks have already said what is wrong with the members.
-	comparison, err := b.CompareLive(timed, nil, j.facts, backup.CompareOptions{}, progress.Silent{})
-	if j.Preview.Objects = comparison.Diff; err != nil && !errors.Is(err, backup.ErrNoMember) {
-		j.findings.Advise(checks.Diff, "", "try: "+j.options.command("diff "+shell.Quote(b.Location)), "the live objects could not be compared with the backup's: %v", err)
+// previewObjects compares the live objects with the backup's while the planning goes on, since that mostly waits for etcd.
+// finish takes the planning's error, and adds the result to the preview.
+func (j *Job) previewObjects(ctx context.Context, b *backup.Backup) (finish func(error) error) {
+	// A slow link or a sick member must not hold up a restore for the sake of its plan.
+	const bytesASecond = 50e6
+	limit := time.Duration(30+b.File.Info().Size/bytesASecond) * time.Second
+	timed, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("that took over %s", limit))
+	var comparing sync.WaitGroup
+	var comparison backup.Comparison
+	var err error
+	comparing.Go(func() {
+		// The checks have already said what is wrong with the members.
+		comparison, err = b.CompareLive(timed, nil, j.facts, backup.CompareOptions{}, progress.Silent{})
+	})
+	return func(planErr error) error {
+		defer cancel()
+		if planErr != nil {
+			cancel()
+		}
+		_ = progress.Do(j.report, "Comparing with the live objects", 0, func(io.Writer) error { comparing.Wait(); return nil })
+		if j.Preview.Objects = comparison.Diff; err != nil && !errors.Is(err, backup.ErrNoMember) {
+			j.findings.Advise(checks.Diff, "", "try: "+j.options.command("diff "+shell.Quote(b.Location)), "the live objects could not be compared with the backup's: %v", err)
+		}
+		return cmp.Or(planErr, context.Cause(ctx))
 	}
-	return context.Cause(ctx)
 }
 
 // revisionsLost is nil unless the live data is known to descend from the backup: other histories' revisions do not compare.

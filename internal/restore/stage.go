@@ -56,18 +56,24 @@ if [ -z "$wal" ]; then mkdir "$work/$incoming/member/wal"
 else rm -rf "$walwork"/incoming-* "$walwork/new"; mkdir -p "$walwork/$incoming" "$walwork/old"
 fi`
 
+// OpenSSL uses the processor's SHA instructions, and is four times as fast as a sha256sum that does not.
 const digestFunction = `
-digest() { if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi; }`
+digest() {
+  case $(openssl dgst -sha256 -r </dev/null 2>/dev/null) in
+    e3b0c44298fc1c14*) openssl dgst -sha256 -r ;;
+    *) if command -v sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi ;;
+  esac
+}`
 
-// sh has no pipefail, so the digest shows a failure of the decompressor, and the size one of tee.
+// The digest is of the file as it was written. Taking it on the way, with tee, would cost twice the time.
 const uploadScript = digestFunction + `
 incoming=$1 part=$2 name=$3 decompressor=$4 want=$5 size=$6 length=$7
 file=$work/$incoming/member/$part/$name
 [ -z "$wal" ] || [ "$part" != wal ] || file=$walwork/$incoming/$name
 unpack() { if [ "$decompressor" = cat ]; then cat; else "$decompressor" -dc; fi; }
-got=$(unpack | tee "$file" | digest)
+unpack >"$file" || fail "$name arrived damaged, or could not be written whole"
+got=$(digest <"$file")
 [ "${got%% *}" = "$want" ] || fail "$name arrived damaged"
-[ $(wc -c <"$file") -eq "$size" ] || fail "$name could not be written whole"
 [ "$length" = "$size" ] || dd if=/dev/null of="$file" bs=1 seek="$length"
 sync "$file"`
 

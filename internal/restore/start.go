@@ -71,7 +71,11 @@ func (r *run) await(ctx context.Context, m master, pod staticpods.Manifest, prob
 	w := watcher{kubelet: r.kubelet(m), master: m, pod: pod, looked: time.Now(), seenRunning: time.Now(), exits: map[string]bool{}}
 	err := wait.Until(ctx, pod.Name+" to start", r.patience(), func(ctx context.Context) error {
 		if probe == nil {
-			return w.look(ctx)
+			err := w.look(ctx)
+			if err != nil {
+				time.Sleep(300 * time.Millisecond) // Asking without a pause would slow the start that it waits for.
+			}
+			return err
 		}
 		notReady := probe(ctx)
 		// Asking the runtime costs a busy node more than a probe does.

@@ -48,7 +48,7 @@ spec:
               allowPrivilegeEscalation: false
               readOnlyRootFilesystem: true
               capabilities: {drop: [ALL]}
-            # docs/testing.md has the measurements. A drill needs more.
+            # docs/figures.md has the measurements. A drill needs more.
             resources:
               requests: {cpu: 500m, memory: 192Mi}
             volumeMounts:

@@ -142,6 +142,19 @@ func TestKubeletWithVolumesIsRestartedOnlyIfStuck(t *testing.T) {
 	}
 }
 
+func TestUndoRestartsAKubeletThatLeavesAControllerAway(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
+	s.write(n, "/var/lib/kubelet/pods/1/volumes/kubernetes.io~projected/kube-api-access/token", "")
+	s.takeDown(n) // So the undo has no port to wait for.
+	s.crashRestore(after, "stop")
+	n.StopKubelet()
+	s.run(0, append(steerArgs("rollback", n.Name), "--waive", "kubelet")...)
+	if restarts := n.KubeletRestarts(); restarts != 1 {
+		t.Errorf("the kubelet was restarted %d times", restarts)
+	}
+}
+
 // A kubelet can miss a manifest that comes back. A stopped one stands in for it.
 func TestPodThatDoesNotComeBack(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})

@@ -221,7 +221,8 @@ func newMasterSpec(m *cluster.Master, restartKubelet bool) masterSpec {
 		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired, Others: map[string][]string{},
 	}
 	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10 seconds.
-	spec.OnlyIfStuck = spec.RestartKubelet && m.HasVolumes
+	// On OpenShift the members must start together, which matters more.
+	spec.OnlyIfStuck = spec.RestartKubelet && m.HasVolumes && m.OpenShift == nil
 	if m.Role == cluster.APIOnly {
 		spec.APIURL, spec.Served = m.APIURL, len(m.Listening) > 0
 	}

@@ -86,10 +86,15 @@ func (r *run) await(ctx context.Context, m master, pod staticpods.Manifest, prob
 		}
 		return notReady
 	})
-	if err == nil || ctx.Err() != nil || engine.LostLock(err) || errors.Is(err, nodes.ErrConnectionLost) {
+	if err == nil || interrupts(ctx, err) {
 		return err
 	}
 	return withLogTail(ctx, m, pod, err)
+}
+
+// interrupts is true of an error that says nothing of the pod, and that the engine knows what to do about.
+func interrupts(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || engine.LostLock(err) || errors.Is(err, nodes.ErrConnectionLost)
 }
 
 func withLogTail(ctx context.Context, m master, pod staticpods.Manifest, err error) error {

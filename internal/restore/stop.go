@@ -150,16 +150,27 @@ func (r *run) unstop(ctx context.Context, m master) error {
 			return err
 		}
 	}
-	if !withEtcd || !m.spec.Served {
-		return nil
-	}
 	for _, pod := range pods {
-		ports := map[staticpods.Component]string{staticpods.Etcd: m.ClientURL, staticpods.APIServer: m.APIURL}
-		if address := cluster.HostPort(ports[pod.Component]); slices.Contains(m.spec.Listening, address) {
-			if err := r.await(ctx, m, pod, func(ctx context.Context) error { return expectPorts(ctx, m, []string{address}, true) }); err != nil {
-				return err
-			}
+		if err := r.awaitReturned(ctx, m, pod, withEtcd && m.spec.Served); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// awaitReturned waits for the ports that were open before. A kubelet whose restart was put off gets it here, if a pod stays away.
+func (r *run) awaitReturned(ctx context.Context, m master, pod staticpods.Manifest, served bool) error {
+	url, hasPort := map[staticpods.Component]string{staticpods.Etcd: m.ClientURL, staticpods.APIServer: m.APIURL}[pod.Component]
+	switch address := cluster.HostPort(url); {
+	case hasPort && served && slices.Contains(m.spec.Listening, address):
+		return r.await(ctx, m, pod, func(ctx context.Context) error { return expectPorts(ctx, m, []string{address}, true) })
+	case hasPort || !m.spec.OnlyIfStuck:
+		return nil
+	}
+	err := r.await(ctx, m, pod, nil)
+	if err == nil || interrupts(ctx, err) {
+		return err
+	}
+	r.warn("%s: %v", m.Name, err) // It may have failed before the run too.
 	return nil
 }

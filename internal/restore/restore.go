@@ -72,10 +72,10 @@ func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	}
 	j.checkOpenShiftBackup(s.OpenShift)
 	j.checkFit(b)
+	cordons := planCordons(j.options, b.Summary, j.liveCordons(ctx))
 	finishComparing := j.previewObjects(ctx, b)
 	defer func() { err = finishComparing(err) }()
 
-	cordons := planCordons(j.options, b.Summary, j.liveCordons(ctx))
 	j.findings = append(j.findings, cordons.findings...)
 	j.Preview.Cordoned = append(j.Preview.Cordoned, cordons.stay...)
 	j.result.Cordoned = append(j.result.Cordoned, cordons.stay...)
@@ -211,6 +211,7 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 		for i, m := range s.Masters {
 			s.Masters[i].Served = m.Served || keeper.spec.master(m.Name).Served
 			s.Masters[i].RestartKubelet = m.RestartKubelet && keeper.spec.master(m.Name).RestartKubelet
+			s.Masters[i].OnlyIfStuck = m.OnlyIfStuck && s.Masters[i].RestartKubelet
 		}
 	}
 	for _, excluded := range j.facts.Excluded {

@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -79,9 +82,14 @@ func TestACommandUsesTheDefaultThatItsHelpShows(t *testing.T) {
 }
 
 func TestExtractDoesNotTakeTheStoreFromASharedSetting(t *testing.T) {
-	isolate(t)
-	t.Setenv("ETCD_RESTORE_TO", "./backups")
-	for line, refused := range map[string]bool{"extract backups": true, "extract backups/one": true, "extract other": false, "extract backups --to backups": false} {
+	t.Setenv("ETCD_RESTORE_TO", filepath.Join(isolate(t), "backups"))
+	if err := os.CopyFS(".", fstest.MapFS{"backups/one/file": {}, "other/file": {}}); err != nil {
+		t.Fatal(err)
+	}
+	for line, refused := range map[string]bool{
+		"extract backups": true, "extract backups/one": true,
+		"extract other": false, "extract backups/one/file": false, "extract backups --to backups": false,
+	} {
 		if got := run(t, line); (got.code == outcome.Usage) != refused {
 			t.Errorf("%s: got %+v", line, got)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -115,12 +116,21 @@ func extractCommand() command {
 				return in.misuse("say where the files go with --to DIR")
 			}
 			// A variable or a file that is shared with backup must not put plain keys into the store.
-			if inside, err := filepath.Rel(in.text("to"), in.argument); !in.typed["to"] && err == nil && filepath.IsLocal(inside) {
+			if !in.typed["to"] && holdsFolder(in.text("to"), in.argument) {
 				return in.misuse("the setting for --to names the store that the backup is in; say where the files go with --to DIR")
 			}
 			return extract(ctx, in)
 		},
 	}
+}
+
+// holdsFolder reports whether inner is a folder in outer, or outer itself.
+func holdsFolder(outer, inner string) bool {
+	info, statErr := os.Stat(inner)
+	outer, outerErr := filepath.Abs(outer)
+	inner, innerErr := filepath.Abs(inner)
+	path, relErr := filepath.Rel(outer, inner)
+	return errors.Join(statErr, outerErr, innerErr, relErr) == nil && info.IsDir() && filepath.IsLocal(path)
 }
 
 func isFolder(value string) error {

@@ -31,7 +31,9 @@ func BenchmarkSize(b *testing.B) {
 			var err error
 			name := fmt.Sprintf("%s of %d GB", args[0], gigabytes)
 			l.must(b, "run", "sync")
-			s.time(name, func() { out, err = l.try(slices.Concat([]string{"run", "env", "GODEBUG=gctrace=1", l.product}, args)...) })
+			s.time(name, func() {
+				out, err = l.try(slices.Concat([]string{"run", "env", "GODEBUG=gctrace=1", l.product}, args)...)
+			})
 			check(b, err)
 			var heap int
 			for _, match := range heapAtCollection.FindAllStringSubmatch(out.stderr, -1) {

@@ -61,7 +61,7 @@ func (r PutBack) Text(now time.Time) Text {
 			skipped = append(skipped, result)
 			continue
 		}
-		p.add(paragraph{label: fmt.Sprintf("%-12s", words[result.Status]), text: result.ID.String(), tone: map[putback.Status]tone{putback.Failed: bad}[result.Status], whole: true})
+		p.add(paragraph{label: fmt.Sprintf("%-12s", words[result.Status]), text: result.String(), tone: map[putback.Status]tone{putback.Failed: bad}[result.Status], whole: true})
 		if result.Status == putback.Unchecked {
 			unchecked = append(unchecked, result)
 		} else if result.Reason != "" {

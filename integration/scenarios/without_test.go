@@ -82,9 +82,9 @@ func TestMasterLostInMidRun(t *testing.T) {
 	})
 	t.Run("rollback after etcd started", func(t *testing.T) {
 		s := lose(t, "agree")
-		s.program(s.Nodes[1], "ln", "exit 1")
-		s.steer(4, "rollback", "--without", "master-2") // It fails in staging, and undoes itself.
-		s.check(os.Remove(s.Nodes[1].Path("/usr/local/bin/ln")))
+		s.write(s.Nodes[1], "/usr/local/bin/chown", "#!/bin/sh\nexit 1\n")
+		s.wantText(s.steer(4, "rollback", "--without", "master-2").Stderr, "Staging the data: failed")
+		s.check(os.Remove(s.Nodes[1].Path("/usr/local/bin/chown")))
 		s.steer(0, "rollback", "--without", "master-2")
 		s.wantSmallerCluster(s.original, s.Nodes[:2]...)
 	})

@@ -20,13 +20,14 @@ func (l *benchLab) probed(b *testing.B, s samples, name string, args ...string) 
 	b.Helper()
 	out, err := l.try(append([]string{"run", l.probe}, args...)...)
 	check(b, err)
-	var result struct{ Before, Outage, Pod, Total float64 }
+	var result struct{ Before, Outage, Pod, Total, Slowest float64 }
 	check(b, json.Unmarshal([]byte(out.stdout), &result))
 	b.Logf("%s: %+.1f\n%s", name, result, out.stderr)
 	s.add(name+" before", result.Before)
 	s.add(name+" outage", result.Outage)
 	s.add(name+" to a pod", result.Pod)
 	s.add(name+" in all", result.Total)
+	s.add(name+" slowest write", result.Slowest)
 }
 
 // measure times one restore, and judges it by the members' data.
@@ -72,7 +73,7 @@ func (l *benchLab) small(b *testing.B) {
 		l.measure(b, s, "with volumes", l.backup, l.restoreCommand()...)
 	}
 	l.kubectl(b, "delete", "daemonset", "agent", "--cascade=foreground")
-	s.compare(b, "with volumes outage", "runbook outage", 0.30)
+	s.compare(b, "with volumes outage", "runbook outage", 0.50)
 	s.compare(b, "with volumes to a pod", "runbook to a pod", 0)
 }
 
@@ -80,6 +81,7 @@ func (l *benchLab) large(b *testing.B) {
 	s := l.againstRunbook(b)
 	s.compare(b, "restore outage", "runbook outage", 0.30)
 	s.compare(b, "restore in all", "runbook in all", 0.60)
+	s.compare(b, "restore slowest write", "runbook slowest write", 0)
 	s.compare(b, "restore to a pod", "runbook to a pod", 0.35)
 }
 

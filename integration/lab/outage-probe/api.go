@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func connect(kubeconfig, server, deployment string) (*api, error) {
 		return nil, err
 	}
 	transport := &http.Transport{TLSClientConfig: tls, DisableKeepAlives: true}
-	a := &api{host: cmp.Or(server, config.Host), client: &http.Client{Transport: transport, Timeout: time.Second}}
+	a := &api{host: cmp.Or(server, config.Host), client: &http.Client{Transport: transport}}
 	if deployment != "" {
 		a.deployment, err = os.ReadFile(deployment)
 	}
@@ -51,15 +52,15 @@ func connect(kubeconfig, server, deployment string) (*api, error) {
 }
 
 // write changes the Lease each time, since the API server does not pass on a write that changes nothing.
-func (a *api) write() error {
-	_, err := a.call(http.MethodPatch, leaseURL, fmt.Appendf(nil, `{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+func (a *api) write(limit time.Duration) error {
+	_, err := a.call(limit, http.MethodPatch, leaseURL, fmt.Appendf(nil, `{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
 		"metadata": {"name": "outage-probe"}, "spec": {"holderIdentity": "%d"}}`, time.Now().UnixNano()))
 	return err
 }
 
 // deploys makes the Deployment if it has no pod, and returns nil once a kubelet reports one as running.
 func (a *api) deploys() error {
-	body, err := a.call(http.MethodGet, podsURL, nil)
+	body, err := a.call(timeout, http.MethodGet, podsURL, nil)
 	if err != nil {
 		return err
 	}
@@ -73,13 +74,15 @@ func (a *api) deploys() error {
 		}
 	}
 	if len(pods.Items) == 0 {
-		_, err = a.call(http.MethodPatch, deploymentURL, a.deployment)
+		_, err = a.call(timeout, http.MethodPatch, deploymentURL, a.deployment)
 	}
 	return cmp.Or(err, errors.New("the Deployment has no running pod"))
 }
 
-func (a *api) call(method, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequest(method, a.host+path, bytes.NewReader(body))
+func (a *api) call(limit time.Duration, method, path string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, a.host+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -5,8 +5,8 @@
 //
 // It tries a write through $KUBECONFIG's address every 50 ms, each on a new
 // connection. The outage lasts from the first failed write to the first success
-// after the last one. The result is JSON on stdout; the command's output goes
-// to stderr.
+// after the last one. Until it begins a write may take 5 s, and from then on 1 s.
+// The result is JSON on stdout; the command's output goes to stderr.
 package main
 
 import (
@@ -21,6 +21,10 @@ import (
 
 const (
 	interval = 50 * time.Millisecond
+	// A slow write is no outage, and the command shares its disk and cores with the cluster.
+	patience = 5 * time.Second
+	// In the outage, a write that hangs must not hide that the API is back.
+	timeout = time.Second
 	// How long the API, or the Deployment, may stay down after the command has ended.
 	grace = 2 * time.Minute
 )
@@ -35,6 +39,8 @@ var (
 type result struct {
 	// Before runs from the command's start to the outage's, and Pod from there to the Deployment's running pod.
 	Before, Outage, Pod, Total float64
+	// Slowest is the longest that a write took before the outage.
+	Slowest float64
 }
 
 func main() {
@@ -53,7 +59,7 @@ func run(program string, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := api.write(); (err != nil) != *down {
+	if err := api.write(timeout); (err != nil) != *down {
 		return errors.Join(errors.New("the API is not in the state that -down says"), err)
 	}
 
@@ -75,32 +81,42 @@ func run(program string, args []string) error {
 	}
 	return json.NewEncoder(os.Stdout).Encode(result{
 		Before: seen.down.Sub(began).Seconds(), Outage: seen.up.Sub(seen.down).Seconds(),
-		Pod: max(0, seen.running.Sub(seen.down).Seconds()), Total: total.Seconds(),
+		Pod: max(0, seen.running.Sub(seen.down).Seconds()), Total: total.Seconds(), Slowest: seen.slowest.Seconds(),
 	})
 }
 
-type moments struct{ down, up, running time.Time }
+type moments struct {
+	down, up, running time.Time
+	slowest           time.Duration
+}
 
 // watch writes until all is well after ended has closed.
 func watch(api *api, ended <-chan struct{}) (moments, error) {
 	var seen moments
 	var deadline time.Time
+	limit := patience
+	if *down {
+		limit = timeout
+	}
 	for ; ; time.Sleep(interval) {
 		select {
 		case <-ended:
 			ended, deadline = nil, time.Now().Add(grace)
 		default:
 		}
-		tried, err := time.Now(), api.write()
+		tried, err := time.Now(), api.write(limit)
 		switch {
 		case err != nil && seen.down.IsZero():
-			seen.down = tried
+			seen.down, limit = tried, timeout
+			fmt.Fprintln(os.Stderr, "outage-probe: the first write to fail:", err)
+		case seen.down.IsZero():
+			seen.slowest = max(seen.slowest, time.Since(tried))
 		case err != nil:
 			seen.up = time.Time{}
-		case !seen.down.IsZero() && seen.up.IsZero():
+		case seen.up.IsZero():
 			// A pod that ran before a later failure may have belonged to the old data.
 			seen.up, seen.running = time.Now(), time.Time{}
-		case !seen.up.IsZero() && seen.running.IsZero() && api.deployment != nil:
+		case seen.running.IsZero() && api.deployment != nil:
 			if err = api.deploys(); err == nil {
 				seen.running = time.Now()
 			}

@@ -67,9 +67,10 @@ func (f *Follower) nextBase(ctx context.Context, was baseState) (time.Time, erro
 	if err != nil {
 		return time.Time{}, err
 	}
+	// For a moment a new lineage has no watch, and a backup from before its start is of another history.
+	known := later(was.created, later(was.unbroken, was.lineage.Started))
 	for _, b := range stored {
-		if b.EtcdClusterID == was.lineage.EtcdClusterID && !b.Suspect && b.Created.After(later(was.created, was.unbroken)) &&
-			time.Since(b.Created).Abs() < f.options.BaseEvery {
+		if b.EtcdClusterID == was.lineage.EtcdClusterID && !b.Suspect && b.Created.After(known) && time.Since(b.Created).Abs() < f.options.BaseEvery {
 			return b.Created, nil
 		}
 	}

@@ -7,6 +7,8 @@ FAULTS ?= 300
 SEED ?= 1
 ROUNDS ?= 3
 FUZZTIME ?= 20s
+# This leaves out a part of Google's client that only its gRPC transport uses, a sixth of all the code.
+TAGS := disable_grpc_modules
 LAB_SCRIPT := integration/lab/lab
 # -count=1: Go cannot see that the lab changed, and tracking the files that a sandbox opens is slow.
 LAB_TEST := go test -vet=off -tags $(TAGS),lab -count=1 -v ./integration/lab
@@ -18,8 +20,6 @@ CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/s
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
-# This leaves out a part of Google's client that only its gRPC transport uses, a sixth of all the code.
-TAGS := disable_grpc_modules
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
 .PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-size bench-doctor bench-memory bench-objects bench-replay soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults fuzz lint

@@ -49,7 +49,7 @@ func (l *lab) etcdctl(t testing.TB, master string, args ...string) etcdReply {
 func (l *lab) plainSnapshot(t testing.TB) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "plain.db")
-	_, err := l.tryEtcdctl("master-0", "snapshot", "save", path)
+	_, err := l.tryEtcdctl("master-0", "snapshot", "save", path, "--command-timeout=5m")
 	check(t, err)
 	return path
 }

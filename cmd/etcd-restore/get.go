@@ -68,5 +68,5 @@ func elsewhere(chosen objects.Selection) string {
 	if len(chosen.Entries) > 0 || len(chosen.Elsewhere) == 0 {
 		return ""
 	}
-	return " in that namespace; try -A, or -n with one of: " + strings.Join(chosen.Elsewhere, ", ")
+	return " in that namespace; try -A, or -n with another, such as " + strings.Join(chosen.Elsewhere, ", ")
 }

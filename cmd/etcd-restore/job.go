@@ -94,7 +94,7 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 	access, err := in.access(ctx)
 	return restore.Options{
 		Access: access, AccessFlags: in.accessFlags(),
-		Backup: source, Waive: in.list("waive"),
+		Backup: source, BackupFlags: in.retype(readOptions), Waive: in.list("waive"),
 		Strategy: in.text("strategy"), ApproveCSRs: in.on("approve-csrs"),
 		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
 		NoKubeletRestart: in.on("no-kubelet-restart"), PauseBeforeControllers: in.has("pause-before"),

@@ -38,7 +38,7 @@ func (in *invocation) query() (q objects.Query, err error) {
 	words := in.more
 	if len(words) > 0 && strings.Contains(words[0], "/") {
 		if words = slices.Concat(strings.Split(words[0], "/"), words[1:]); len(words) != 2 || slices.Contains(words, "") {
-			return q, in.misuse("%s comes first, and then TYPE NAME or TYPE/NAME", strings.Fields(in.command.argument)[0])
+			return q, in.misuse("%s comes first, and then a single TYPE NAME or TYPE/NAME", strings.Fields(in.command.argument)[0])
 		}
 	}
 	words = append(words, "", "")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -166,15 +167,35 @@ func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 
 func TestInterrupt(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
-	r, _ := s.signalAt(s.pointAt(before, "stop", s.restoreArgs()...), syscall.SIGINT, s.restoreArgs()...)
+	r, _ := s.signalAt(s.pointAt(before, "stop", s.restoreArgs()...), syscall.SIGINT, s.restoreArgs("--store-timeout", "1m")...)
 	if r.ExitCode != 4 {
 		t.Fatal(r)
 	}
 	s.wantText(r.Stderr, "Stopping the control plane: done", "state: the control plane is stopped on every master",
 		"etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
+	// Only resume opens the backup again.
+	if !regexp.MustCompile(`resume .* --store-timeout 1m`).MatchString(r.Stderr) || regexp.MustCompile(`rollback .*--store-timeout`).MatchString(r.Stderr) {
+		t.Errorf("the hints have the wrong flags: %s", r.Stderr)
+	}
+	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum"), "see to that first")
 	s.wantText(s.restore(3).Stderr, "unfinished-run", "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
 	s.wantText(s.steer(3, "cleanup").Stderr, "unfinished")
 	s.recoverBy("resume", "master-0")
+}
+
+func TestResumeWarnsOfWritesSinceThePlan(t *testing.T) {
+	const warning = "may have taken writes since"
+	s := newScene(t, sandbox.Options{Masters: 1})
+	s.crashRestore(after, "stage")
+	s.put("late", "after the plan")
+	s.original["late"] = "after the plan"
+	s.wantText(s.steer(0, "resume", "--dry-run").Stdout, warning)
+	s.crash(s.pointAt(after, "swap", steerArgs("resume", "master-0")...), steerArgs("resume", "master-0")...)
+	if plan := s.steer(0, "resume", "--dry-run").Stdout; strings.Contains(plan, warning) {
+		t.Errorf("nothing can have been written since: %s", plan)
+	}
+	s.recoverBy("resume", "master-0")
+	s.recoverBy("rollback", "master-0")
 }
 
 func TestClosedTerminalDoesNotStopTheRun(t *testing.T) {

@@ -75,6 +75,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	})
 	t.Run("rollback, and again when it is back", func(t *testing.T) {
 		s := lose(t, "swap")
+		s.wantText(s.steer(3, "rollback").Stderr, "start it", "--without master-2")
 		s.steer(0, "rollback", "--without", "master-2")
 		s.wantDataOn(s.original, s.Nodes[:2]...)
 		s.check(s.Nodes[2].Boot())

@@ -37,7 +37,11 @@ func (d *diagnosis) quorum() {
 	case len(main) > 0:
 		voters := slices.DeleteFunc(slices.Clone(main.Members()), func(m snapshot.Member) bool { return m.Learner })
 		running := slices.DeleteFunc(slices.Clone(main), func(m *cluster.Master) bool { return !m.Serves() })
-		d.Fault(Quorum, "", "if the faults below can be mended, nothing is lost; otherwise: "+d.lastResort(),
+		first := "if the faults below can be mended, nothing is lost; otherwise: "
+		if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Check == UnfinishedRun }) {
+			first = "the unfinished run may have stopped etcd, so see to that first; only if it can be neither resumed nor rolled back: "
+		}
+		d.Fault(Quorum, "", first+d.lastResort(),
 			"there is no leader: it takes %d of %d members; etcd answers on %s, and the cluster's data is on %s",
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
 	case len(d.Histories) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.

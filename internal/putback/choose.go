@@ -127,7 +127,7 @@ func (c *chooser) wholeNamespace(ctx context.Context, name string) ([]objects.En
 	if err == nil && len(entries) == 0 {
 		err = outcome.New(outcome.Failed, "the backup holds no namespace named %q", name).
 			Hint("see them with: etcd-restore get BACKUP namespaces").
-			Hint("name another backup, or a --revision that etcd-restore history finds")
+			Hint("name an earlier backup, which etcd-restore list shows; or, with a change log, a --revision that etcd-restore history finds")
 	}
 	return entries, err
 }

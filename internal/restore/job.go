@@ -51,6 +51,8 @@ type Options struct {
 	RolloutTimeout time.Duration
 	// AccessFlags is Access as the operator gave it, for the commands that hints name.
 	AccessFlags string
+	// BackupFlags is the same for opening the backup, which resume may have to do again.
+	BackupFlags string
 }
 
 // standing returns the run that resume and rollback act on, or nil.
@@ -62,7 +64,11 @@ func (o Options) standing(journals []journal) *journal {
 }
 
 func (o Options) command(verb string) string {
-	return strings.TrimSpace("etcd-restore " + verb + " " + o.AccessFlags)
+	line := strings.TrimSpace("etcd-restore " + verb + " " + o.AccessFlags)
+	if strings.HasPrefix(verb, "resume") {
+		return strings.TrimSpace(line + " " + o.BackupFlags)
+	}
+	return line
 }
 
 // Job is work that has been surveyed, checked and planned. Nothing changes until Run.

@@ -155,7 +155,7 @@ func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest clus
 	case plan.RemoveOnly || target != nil:
 		return true
 	case absent >= 0:
-		j.findings.Fault(checks.AllMasters, name, "give its SSH address with another --node; if it is gone for good: "+again+" --remove-only",
+		j.findings.Fault(checks.AllMasters, name, "start it, or give its SSH address with another --node; if it is gone for good: "+again+" --remove-only",
 			"%v", slices.Concat(j.facts.Missing, j.facts.Former)[absent].Err)
 	default:
 		j.findings.Fault(checks.Member, "", "doctor lists the members; name a master that is in no list with another --node", "%s is neither a member nor a master that was found", name)

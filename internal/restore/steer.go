@@ -112,6 +112,10 @@ func (j *Job) planRest(ctx context.Context, from *journal) error {
 			j.findings.Warn(checks.AllMasters, gone.Member.Name, "it stays in etcd's member list; afterwards, bring it back or take it out with replace-member")
 		}
 	}
+	// A recovery compares its copy with the stopped member instead.
+	if r.Kind != kindRecover && (r.State != engine.Unfinished || !r.Began(phaseSwap)) {
+		j.findings.Warn(checks.KeptData, "", "the cluster may have taken writes since run %s showed its plan; they are set aside too, in the data that it keeps", r.ID)
+	}
 	if !r.Done(phaseAgree) {
 		j.findings = append(j.findings, j.stillAnswering(ctx, r.spec.Excluded)...)
 	}
@@ -156,7 +160,7 @@ func (r *run) rebuild(ctx context.Context) error {
 			r.findings.Fault(checks.BackupSound, "", "", "the kept data now ends at revision %d, and the run began with %d", file.Info().Revision, source.Revision)
 		}
 	case location == "-" && r.options.Backup.Location == "":
-		r.findings.Fault(checks.BackupSound, "", "name it: etcd-restore resume BACKUP; "+giveUp, "staging did not finish, and the backup came from standard input")
+		r.findings.Fault(checks.BackupSound, "", "name it: "+r.options.command("resume BACKUP")+"; "+giveUp, "staging did not finish, and the backup came from standard input")
 	default:
 		if source.Replayed != nil {
 			r.options.Backup.At = history.Target{Revision: source.Revision, Lineage: source.Replayed.Lineage}
@@ -164,7 +168,8 @@ func (r *run) rebuild(ctx context.Context) error {
 		b, err := r.openBackup(ctx, location, true)
 		if b == nil {
 			if err == nil {
-				r.findings[len(r.findings)-1].Hint = "staging did not finish, so say where the backup is, with --identity if it is encrypted: etcd-restore resume BACKUP; " + giveUp
+				r.findings[len(r.findings)-1].Hint = "staging did not finish, so the backup is read again: add --identity if it is encrypted, and name it if it has moved: " +
+					r.options.command("resume BACKUP") + "; " + giveUp
 			}
 			return err
 		}

@@ -96,6 +96,9 @@ func (n *Node) write(secrets clusterSecrets) error {
 	if _, err := exec.LookPath("sha256sum"); err != nil {
 		shims = append(shims, "sha256sum")
 	}
+	if os.Getuid() != 0 {
+		shims = append(shims, "chown")
+	}
 	for _, name := range shims {
 		if err := os.Symlink(filepath.Join(n.sandbox.tools, "shim"), n.Path(binDir+"/"+name)); err != nil {
 			return err

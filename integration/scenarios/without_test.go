@@ -83,6 +83,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	})
 	t.Run("rollback after etcd started", func(t *testing.T) {
 		s := lose(t, "agree")
+		s.check(os.RemoveAll(s.Nodes[1].Path("/usr/local/bin/chown"))) // Without root it is a link to the sandbox's own.
 		s.write(s.Nodes[1], "/usr/local/bin/chown", "#!/bin/sh\nexit 1\n")
 		s.wantText(s.steer(4, "rollback", "--without", "master-2").Stderr, "Staging the data: failed")
 		s.check(os.Remove(s.Nodes[1].Path("/usr/local/bin/chown")))

@@ -1,4 +1,4 @@
-// Command shim stands in for a node's crictl, systemctl, sudo, id and
+// Command shim stands in for a node's crictl, systemctl, sudo, id, chown and
 // sha256sum, chosen by the name that it is run under. The sandbox's SSH server
 // sets the SANDBOX_ variables that it reads.
 package main
@@ -27,6 +27,8 @@ func main() {
 		err = sudo(args)
 	case "id":
 		err = id(args)
+	case "chown":
+		err = chown(args)
 	case "sha256sum":
 		err = sha256sum(args)
 	default:
@@ -130,6 +132,25 @@ func id(args []string) error {
 		return nil
 	}
 	return syscall.Exec("/usr/bin/id", append([]string{"id"}, args...), os.Environ())
+}
+
+// chown takes root, whom id has named, to be whoever runs the sandbox.
+func chown(args []string) error {
+	for i, arg := range args {
+		if group, isRoot := strings.CutPrefix(arg, "0:"); isRoot {
+			args[i] = fmt.Sprintf("%d:%s", os.Getuid(), group)
+		}
+	}
+	// The shims' folder is the first in PATH.
+	_, rest, _ := strings.Cut(os.Getenv("PATH"), ":")
+	if err := os.Setenv("PATH", rest); err != nil {
+		return err
+	}
+	program, err := exec.LookPath("chown")
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, append([]string{"chown"}, args...), os.Environ())
 }
 
 func sha256sum(names []string) error {

@@ -26,12 +26,14 @@ func TestConnectNamesAServerWithoutTLS(t *testing.T) {
 
 func TestConnectNamesASilentServer(t *testing.T) {
 	for _, scheme := range []string{"http", "https"} {
-		ours, theirs := net.Pipe()
-		dial := func(context.Context, string) (net.Conn, error) { return ours, nil }
+		// The client and the probe each dial, and each closes its own connection.
+		dial := func(context.Context, string) (net.Conn, error) {
+			ours, _ := net.Pipe()
+			return ours, nil
+		}
 		_, err := Endpoint{URL: scheme + "://silent:2379", TLS: &tls.Config{}, Dial: dial, Timeout: 10 * time.Millisecond}.Connect(t.Context())
 		if err == nil || !strings.Contains(err.Error(), "accepts connections and does not answer") {
 			t.Errorf("%s: got %v", scheme, err)
 		}
-		_ = theirs.Close()
 	}
 }

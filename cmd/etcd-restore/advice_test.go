@@ -27,6 +27,18 @@ func TestTheUsualMistakesGetAStateAndANextStep(t *testing.T) {
 	}
 }
 
+func TestEveryCommandRefusesAPathThatIsNotThere(t *testing.T) {
+	isolate(t)
+	for _, line := range []string{
+		"list absent", "list ./absent/", "prune absent --keep-last 1", "accept absent", "history absent cm a", "inspect absent", "verify absent",
+		"verify absent --at latest", "drill absent", "extract absent --to a", "get absent cm", "diff absent absent",
+	} {
+		if got := run(t, line); got.code != outcome.Refused || !strings.Contains(got.stderr, "hint:") {
+			t.Errorf("%s: got %+v; want exit 3 and a hint", line, got)
+		}
+	}
+}
+
 func TestAdviceNeverCallsAStartedRunHarmless(t *testing.T) {
 	isolate(t)
 	in := mustParse(t, "restore a --node b")

@@ -24,7 +24,7 @@ func diffCommand() command {
 			"diff monday.db tuesday.db --type deploy,cm --objects",
 		},
 		options: slices.Concat([]option{
-			namespaceOption,
+			namespaceOption, allNamespacesOption,
 			{name: "type", kind: list, usage: "only objects of `TYPE`, as get takes it"},
 			{name: "objects", kind: toggle, usage: "list each object"},
 			{name: "fields", kind: toggle, usage: "list each object, and the fields that would be reverted"},
@@ -40,6 +40,10 @@ func runDiff(ctx context.Context, in *invocation) error {
 	if err != nil {
 		return err
 	}
+	namespace, err := in.namespace()
+	if err != nil {
+		return err
+	}
 	compare := in.compareLive
 	if len(in.more) > 0 {
 		compare = in.compareTwo
@@ -47,7 +51,7 @@ func runDiff(ctx context.Context, in *invocation) error {
 	comparison, err := compare(ctx, backup.CompareOptions{
 		Keys: keys, TypeNames: strings.Join(in.list("type"), ","),
 		DiffOptions: objects.DiffOptions{
-			Namespace: in.text("namespace"), Objects: in.on("objects"), Fields: in.on("fields"),
+			Namespace: namespace, Objects: in.on("objects"), Fields: in.on("fields"),
 			ShowChurn: in.on("show-churn"), ShowSecrets: in.on("show-secrets"),
 		},
 	})

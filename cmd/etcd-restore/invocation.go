@@ -104,6 +104,9 @@ func (in *invocation) readConfig() error {
 
 func (c command) checkArguments(args []string) error {
 	names := strings.Fields(c.argument)
+	if len(args) > len(names) && c.needs != "" {
+		return fmt.Errorf("unexpected argument %q; the form is: %s", args[len(names)], c.synopsis())
+	}
 	if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %q", args[len(names)])
 	}

@@ -42,19 +42,26 @@ func (in *invocation) query() (q objects.Query, err error) {
 		}
 	}
 	words = append(words, "", "")
-	q = objects.Query{Types: words[0], Name: words[1], Namespace: in.text("namespace")}
+	q = objects.Query{Types: words[0], Name: words[1]}
 	if in.has("selector") {
 		q.Selector, _ = labels.Parse(in.text("selector")) // It was checked when it was set.
 	}
-	switch everywhere := in.on("all-namespaces"); {
-	case everywhere && in.typed["namespace"]:
-		return q, in.misuse("give -n or -A, not both")
-	case q.Name != "" && q.Selector != nil:
+	if q.Name != "" && q.Selector != nil {
 		return q, in.misuse("give a name or -l, not both")
-	case everywhere:
-		q.Namespace = ""
 	}
-	return q, nil
+	q.Namespace, err = in.namespace()
+	return q, err
+}
+
+// namespace is "" for all of them. -A outranks a namespace from a variable or a file.
+func (in *invocation) namespace() (string, error) {
+	switch {
+	case !in.on("all-namespaces"):
+		return in.text("namespace"), nil
+	case in.typed["namespace"]:
+		return "", in.misuse("give -n or -A, not both")
+	}
+	return "", nil
 }
 
 func (in *invocation) keyring() (kube.Keyring, error) {

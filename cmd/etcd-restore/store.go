@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
@@ -51,7 +52,14 @@ func withPath(use func(context.Context, *invocation, store.Path) error) func(con
 		if err != nil {
 			return err
 		}
-		return use(ctx, in, path)
+		err = use(ctx, in, path)
+		// A path that is not there is refused, as by the commands that open a backup.
+		if failure, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) && failure.Path == path.OnDisk() {
+			refusal := outcome.Of(err)
+			refusal.Code = outcome.Refused
+			return &refusal
+		}
+		return err
 	}
 }
 

@@ -23,7 +23,23 @@ func usageError(root *cli.Command, args []string, err error) error {
 		return outcome.New(outcome.Usage, "%q is not a command", args[0]).
 			Hint("perhaps you meant %s; see them all with: etcd-restore --help", cli.SuggestCommand(root.Commands, args[0]))
 	}
-	return outcome.New(outcome.Usage, "%w", reword(err)).Hint("see: etcd-restore %s --help", args[0])
+	failure := outcome.New(outcome.Usage, "%w", reword(err))
+	if near := nearFlag(root.Command(args[0]), err); near != "" {
+		return failure.Hint("perhaps you meant %s; see: etcd-restore %s --help", near, args[0])
+	}
+	return failure.Hint("see: etcd-restore %s --help", args[0])
+}
+
+const unknownFlag = "flag provided but not defined: -"
+
+// nearFlag returns the flag that an unknown one may be a slip for. The library always finds one, however unlike.
+func nearFlag(command *cli.Command, err error) string {
+	const alike = 3 // letters at the start
+	name, unknown := strings.CutPrefix(err.Error(), unknownFlag)
+	if near := cli.SuggestFlag(command.Flags, name, true); unknown && len(name) >= alike && strings.HasPrefix(near, "--"+name[:alike]) {
+		return near
+	}
+	return ""
 }
 
 // passOn keeps the library from printing a page of help over the error.
@@ -41,7 +57,7 @@ func reword(err error) error {
 	if match := toggleWithValue.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("%s takes no value", dashed(match[1]))
 	}
-	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+	if name, ok := strings.CutPrefix(err.Error(), unknownFlag); ok {
 		return errors.New("this command has no flag " + dashed(name))
 	}
 	return err

@@ -38,8 +38,10 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"restor x.db --node HOST":           "perhaps you meant restore",
 		"--node HOST nope":                  `"nope" is not a command`,
 		"restore --node HOST --yes":         "restore needs a BACKUP",
-		"restore x.db --node HOST --dryrun": "no flag --dryrun",
-		"restore x.db --node HOST --force":  "no flag --force",
+		"restore x.db --node HOST --dryrun": "no flag --dryrun\nhint:  perhaps you meant --dry-run;",
+		"restore x.db --nod HOST":           "perhaps you meant --node;",
+		"restore x.db --node HOST --force":  "no flag --force\nhint:  see: ",
+		"backup ./backups --node HOST":      "etcd-restore backup --to STORE",
 
 		"restore x.db --node HOST --yes true --dry-run":      `unexpected argument "true"`,
 		"restore x.db --node HOST --yes --ssh-key --dry-run": "--dry-run looks like a flag",
@@ -85,6 +87,7 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"get x.db pods -owide":       "not one of: text, yaml, json, name",
 		"diff x.db":                  "say what to compare with",
 		"diff x.db y.db --node HOST": "not both",
+		"diff x.db y.db -n a -A":     "give -n or -A",
 		"diff - -":                   "only one BACKUP",
 
 		"put-back x.db -n a --dry-run=server":                     "--dry-run takes no value",
@@ -146,7 +149,7 @@ func TestJSONIsOneDocumentWhateverHappens(t *testing.T) {
 	}
 	check("list . -o json", outcome.Done)
 	check("-w json list .", outcome.Done)
-	check("list absent --output=json", outcome.Failed)
+	check("list absent --output=json", outcome.Refused)
 	check("backup -o json --to a --endpoints "+address, outcome.Failed)
 	check("list . --nope -o json", outcome.Usage)
 	check("-o json nope", outcome.Usage)

@@ -189,13 +189,23 @@ func TestResumeWarnsOfWritesSinceThePlan(t *testing.T) {
 	s.crashRestore(after, "stage")
 	s.put("late", "after the plan")
 	s.original["late"] = "after the plan"
-	s.wantText(s.steer(0, "resume", "--dry-run").Stdout, warning)
+	s.wantText(s.steer(0, "resume", "--dry-run").Stdout, warning, s.backup)
 	s.crash(s.pointAt(after, "swap", steerArgs("resume", "master-0")...), steerArgs("resume", "master-0")...)
 	if plan := s.steer(0, "resume", "--dry-run").Stdout; strings.Contains(plan, warning) {
 		t.Errorf("nothing can have been written since: %s", plan)
 	}
 	s.recoverBy("resume", "master-0")
 	s.recoverBy("rollback", "master-0")
+}
+
+func TestAnOutageThatNobodySawEndHasNoFigure(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	for step, seen := range map[string]bool{"swap": true, "start-api": false} {
+		s.crashRestore(during, step)
+		if got := s.json(0, steerArgs("resume", "master-0")...).Result.OutageSeconds; got > 0 != seen {
+			t.Errorf("killed in %s: the outage is %v s", step, got)
+		}
+	}
 }
 
 func TestClosedTerminalDoesNotStopTheRun(t *testing.T) {

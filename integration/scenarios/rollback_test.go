@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -94,7 +95,10 @@ func TestNothingToActOn(t *testing.T) {
 	s.restore(0)
 	before = s.state()
 	s.wantText(s.steer(0, "resume").Stdout, "runs on the backup's data")
-	s.steer(0, "rollback", "--dry-run")
+	s.wantText(s.steer(0, "resume", "--dry-run").Stdout, "there is nothing to do")
+	if plan := s.steer(0, "rollback", "--dry-run").Stdout; strings.Contains(plan, "nothing to do") {
+		t.Errorf("there is a restore to undo: %s", plan)
+	}
 	s.wantText(s.steer(0, "cleanup", "--dry-run").Stdout, "/var/lib/etcd/etcd-restore/1-")
 	if s.state() != before {
 		t.Error("the node has changed")

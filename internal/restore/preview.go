@@ -22,6 +22,8 @@ type Preview struct {
 	State  []string      `json:"state,omitempty"`
 	Backup *backup.Brief `json:"backup,omitempty"`
 	From   *KeptSource   `json:"from,omitempty"`
+	// Source is set when a run is continued, and is where its data came from.
+	Source *Source `json:"source,omitempty"`
 	// Survivor is set for a recovery, and Member for a replacement.
 	Survivor *SurvivorPlan `json:"survivor,omitempty"`
 	Member   *Replacement  `json:"member,omitempty"`

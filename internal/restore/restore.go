@@ -62,7 +62,8 @@ func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 		return err
 	}
 	s := spec{Supersedes: j.checkMasters(len(past.Members))}
-	if b == nil {
+	// With no master in sight, a plan would have nothing to say.
+	if b == nil || len(j.facts.Masters) == 0 {
 		return nil
 	}
 	brief := b.Brief()

@@ -15,7 +15,7 @@ type Result struct {
 	// ClusterID and Revision are those that the new data started with.
 	ClusterID string `json:"clusterID,omitempty"`
 	Revision  int64  `json:"revision,omitempty"`
-	// OutageSeconds runs from the first stop until an API server was ready.
+	// OutageSeconds runs from the first stop until an API server was ready. It is missing where that was not seen.
 	OutageSeconds float64    `json:"outageSeconds,omitempty"`
 	Kept          []Kept     `json:"kept"`
 	Deleted       []Kept     `json:"deleted"`
@@ -42,7 +42,7 @@ type Kept struct {
 func (r *Result) describe(j journal) {
 	r.Run, r.State, r.Kept = j.ID, j.describe(), r.Kept[:0]
 	if j.Kind != kindReplace && j.Done(phaseAgree) && j.State != engine.Undone {
-		r.ClusterID, r.Revision, r.OutageSeconds = j.spec.ClusterID, j.spec.Revision, j.outage().Round(time.Millisecond).Seconds()
+		r.ClusterID, r.Revision = j.spec.ClusterID, j.spec.Revision
 	} else if !j.Began(phaseAdd) {
 		return
 	}

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 func (j *Job) newRun(from journal) *run {
@@ -36,8 +38,12 @@ func (r *run) askForPause() {
 // forward carries a run to its end. A failure before the API servers start rolls it back.
 func (r *run) forward(ctx context.Context) error {
 	runner := r.runner()
+	// After an undo, or with nobody watching its start, the API may have served for longer than the journal shows.
+	timed := r.State == engine.Unfinished && r.Turn == 0 && (!r.Began(phaseAPI) || r.outage() > 0)
 	err := runner.Apply(ctx, r.plan())
-	r.result.describe(r.journal)
+	if r.result.describe(r.journal); timed {
+		r.result.OutageSeconds = r.outage().Round(time.Millisecond).Seconds()
+	}
 	switch {
 	case err == nil && r.Open():
 		return r.partWay(&r.journal, fmt.Errorf("%w before the controllers, as asked", outcome.ErrPaused))
@@ -135,6 +141,9 @@ func (j *Job) partWay(open *journal, err error) error {
 	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: open.describe(), Hints: j.options.nextSteps(open)}
 	if open.forwards() && open.State == engine.Unfinished && open.Began(phaseAPI) {
 		failure.Code = outcome.Unfinished
+	}
+	if errors.Is(err, nodes.ErrConnectionLost) {
+		failure.Hint("if a master stays out of reach, add --without and its name")
 	}
 	return failure
 }

@@ -119,6 +119,7 @@ func (j *Job) planRest(ctx context.Context, from *journal) error {
 	if !r.Done(phaseAgree) {
 		j.findings = append(j.findings, j.stillAnswering(ctx, r.spec.Excluded)...)
 	}
+	j.Preview.Source = &r.spec.Source
 	r.askForPause()
 	states := make([]dataState, len(masters))
 	err := wait.All(masters, func(i int, m master) (err error) {

@@ -29,20 +29,20 @@ func Diagnosis(d doctor.Diagnosis) Text {
 			break
 		}
 	}
+	distinct, nodes := groupFindings(d.Findings)
 	faults := 0
-	for _, f := range d.Findings {
+	for _, f := range distinct {
 		if f.Severity == checks.Fault {
 			faults++
 		}
 	}
 	p.line("")
-	summary := fmt.Sprintf("%s and %s.", count(int64(faults), "fault"), count(int64(len(d.Findings)-faults), "warning"))
+	summary := fmt.Sprintf("%s and %s.", count(int64(faults), "fault"), count(int64(len(distinct)-faults), "warning"))
 	if d.Healthy {
 		p.labelled(good, "Healthy: ", summary)
 	} else {
 		p.labelled(bad, "NOT HEALTHY: ", summary)
 	}
-	distinct, nodes := groupFindings(d.Findings)
 	// A symptom gives its cause's advice, which is shown once.
 	shown := map[string]string{}
 	for _, f := range distinct {

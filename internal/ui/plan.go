@@ -23,6 +23,9 @@ func Plan(plan restore.Preview, now time.Time) Text {
 		p.alert("You lose", lost(plan))
 		p.planObjects(plan.Objects)
 	}
+	if plan.Source != nil {
+		p.source(*plan.Source)
+	}
 	p.field("Now", strings.Join(plan.State, "\n"))
 	if from := plan.From; from != nil {
 		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
@@ -50,6 +53,8 @@ func Plan(plan restore.Preview, now time.Time) Text {
 	if len(plan.Steps) > 0 {
 		p.line("")
 		p.steps(plan)
+	} else if !plan.Refused && len(plan.FreshHosts) == 0 {
+		p.field("Steps", "none; there is nothing to do")
 	}
 	p.line("")
 	p.findings(plan.Findings)

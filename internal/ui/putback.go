@@ -51,7 +51,7 @@ func (r PutBack) Text(now time.Time) Text {
 			words[s.Status] = s.planned
 		}
 		if n := r.Objects.Count(func(other putback.Status) bool { return other == s.Status }); n > 0 {
-			totals = append(totals, fmt.Sprint(n, " ", strings.ToLower(words[s.Status])))
+			totals = append(totals, fmt.Sprint(n, " ", strings.Replace(strings.ToLower(words[s.Status]), "exists", "there already", 1)))
 		}
 	}
 	words[putback.Failed] = strings.ToUpper(words[putback.Failed])
@@ -73,7 +73,7 @@ func (r PutBack) Text(now time.Time) Text {
 		}
 	}
 	type alike struct{ Type, Reason string }
-	kinds, names := group(skipped, func(r putback.Result) (alike, string) { return alike{r.Type, r.Reason}, r.Name })
+	kinds, names := group(skipped, func(r putback.Result) (alike, string) { return alike{r.Type, r.Reason}, r.Path() })
 	for _, kind := range kinds {
 		which := names[kind][0]
 		if n := len(names[kind]); n > 1 {

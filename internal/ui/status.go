@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -16,15 +17,12 @@ func Status(s restore.Status, now time.Time) Text {
 	if run := s.Current; run == nil {
 		p.line("No run is on record.")
 	} else {
-		p.toned(strong, "The %s %s is %s.", run.Kind, run.ID, run.State)
+		p.toned(strong, "The %s %s is %s.", run.Kind, run.ID, strings.Replace(string(run.State), string(engine.Undoing), "partly undone", 1))
 		p.field("Began", fmt.Sprintf("%s (%s), by %s", moment(run.Created), age(run.Created, now), run.Operator))
-		switch {
-		case run.Member != nil:
+		if run.Member != nil {
 			p.field("Member", run.Member.Name)
-		case run.Source.Survivor != nil:
-			p.field("From", "the data of "+run.Source.Master)
-		default:
-			p.exactField("From", cmp.Or(run.Source.Backup, "the data that run "+run.Source.KeptBy+" kept"))
+		} else {
+			p.source(run.Source)
 		}
 		p.field("Last step", run.Step)
 		p.alert("Stopped by", run.Failure)
@@ -53,4 +51,12 @@ func Status(s restore.Status, now time.Time) Text {
 		p.labelled(strong, "hint: ", hint)
 	}
 	return p
+}
+
+func (p *Text) source(s restore.Source) {
+	if s.Survivor != nil {
+		p.field("From", "the data of "+s.Master)
+	} else {
+		p.exactField("From", cmp.Or(s.Backup, "the data that run "+s.KeptBy+" kept"))
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/cipher"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"golang.org/x/crypto/nacl/secretbox"
@@ -40,6 +41,8 @@ type Keyring struct {
 	secrets map[string][][]byte
 }
 
+var yamlLine = regexp.MustCompile(`^error converting YAML to JSON: yaml: line (\d{1,7}):`)
+
 // ParseKeyring reads an EncryptionConfiguration.
 func ParseKeyring(text []byte) (Keyring, error) {
 	var config struct {
@@ -53,8 +56,12 @@ func ParseKeyring(text []byte) (Keyring, error) {
 			}
 		}
 	}
-	if yaml.Unmarshal(text, &config) != nil {
-		return Keyring{}, errors.New("it is not a valid EncryptionConfiguration, whose keys are in base64") // The parser's error could quote a key.
+	// The parser's error could quote a key, so only its line is passed on.
+	if err := yaml.Unmarshal(text, &config); err != nil {
+		if line := yamlLine.FindStringSubmatch(err.Error()); line != nil {
+			return Keyring{}, fmt.Errorf("line %s is not valid YAML", line[1])
+		}
+		return Keyring{}, errors.New("it is not a valid EncryptionConfiguration, whose keys are in base64")
 	}
 	ring := Keyring{secrets: map[string][][]byte{}}
 	for _, resource := range config.Resources {

@@ -60,6 +60,12 @@ func checkOpens(t *testing.T, config, value []byte, want string) {
 	}
 }
 
+func TestKeyringNamesTheLineThatIsNotYAML(t *testing.T) {
+	if _, err := ParseKeyring([]byte("resources:\n\t- secret: c2VjcmV0\n")); err == nil || err.Error() != "line 2 is not valid YAML" {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestKeyringOpens(t *testing.T) {
 	for _, provider := range []string{"aescbc", "aesgcm", "secretbox"} {
 		for _, name := range []string{"key1", "key-2024-05-01T10:00:00Z"} {

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -188,7 +189,9 @@ func (p *Prepared) stream(ctx context.Context, from source, plain string, also i
 	if err != nil {
 		return err
 	}
-	return cmp.Or(snapshot.Save(ctx, etcd.Maintenance(client), io.MultiWriter(file, also), p.options.Stall), file.Close())
+	// Large writes cost the kernel much less than etcd's small messages would.
+	blocks := bufio.NewWriterSize(file, 1<<20)
+	return cmp.Or(snapshot.Save(ctx, etcd.Maintenance(client), io.MultiWriter(blocks, also), p.options.Stall), blocks.Flush(), file.Close())
 }
 
 func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from source, m *Manifest) error {

@@ -73,6 +73,7 @@ func (e Endpoint) newClient() (*clientv3.Client, error) {
 			grpc.WithContextDialer(e.Dial),
 			// A snapshot comes in small messages, and gRPC's own estimate of the window costs a ping for every few.
 			grpc.WithStaticStreamWindowSize(8 << 20), grpc.WithStaticConnWindowSize(8 << 20), grpc.WithReadBufferSize(256 << 10),
+			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newSnugCodec())),
 		},
 	}
 	if strings.HasPrefix(e.URL, "https:") {

@@ -19,7 +19,7 @@ type contents struct {
 }
 
 func readContents(ctx context.Context, r io.ReaderAt, h header) (contents, error) {
-	w := newWalker(ctx, r, h)
+	w := newWalker(ctx, &window{file: r}, h)
 	buckets, err := w.etcdBuckets()
 	if err != nil {
 		return contents{}, err

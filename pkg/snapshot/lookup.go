@@ -12,7 +12,7 @@ type Revision struct{ Main, Sub int64 }
 
 // EachAt is Each, and also says which write set the value.
 func (f *File) EachAt(ctx context.Context, fn func(key, value []byte, at Revision) error) error {
-	if err := f.contents.eachLive(newWalker(ctx, f.file, f.header), fn); err != nil {
+	if err := f.contents.eachLive(newWalker(ctx, &window{file: f.file}, f.header), fn); err != nil {
 		return err
 	}
 	return f.checkUnchanged()

@@ -323,7 +323,7 @@ func (u *unwrapper) spool(r io.Reader, use func(file *os.File, size int64) error
 		}
 		_ = os.Remove(file.Name())
 	}()
-	size, err := io.Copy(file, r)
+	size, err := writeInBlocks(file, r)
 	if writeErr := (*os.PathError)(nil); errors.As(err, &writeErr) {
 		return u.fail(err)
 	}
@@ -331,4 +331,15 @@ func (u *unwrapper) spool(r io.Reader, use func(file *os.File, size int64) error
 		return err
 	}
 	return use(file, size)
+}
+
+// writeInBlocks is io.Copy with large writes, which cost the kernel much less for each byte.
+func writeInBlocks(file io.Writer, r io.Reader) (int64, error) {
+	// The bare interface hides the file's ReadFrom, which would go round the buffer.
+	blocks := bufio.NewWriterSize(struct{ io.Writer }{file}, 1<<20)
+	size, err := blocks.ReadFrom(r)
+	if err != nil {
+		return size, err
+	}
+	return size, blocks.Flush()
 }

@@ -6,6 +6,8 @@ ARCH ?= $(shell go env GOARCH)
 FAULTS ?= 300
 SEED ?= 1
 ROUNDS ?= 3
+MASTERS ?= 1
+GIGABYTES ?= 8
 FUZZTIME ?= 20s
 # This leaves out a part of Google's client that only its gRPC transport uses, a sixth of all the code.
 TAGS := disable_grpc_modules
@@ -66,7 +68,7 @@ bench:
 	$(LAB_BENCH) 'Targets/$(ROWS)' -rounds $(ROUNDS)
 
 bench-size:
-	$(LAB_BENCH) Size
+	$(LAB_BENCH) Size -masters $(MASTERS) -gigabytes $(GIGABYTES)
 
 bench-doctor:
 	$(LAB_BENCH) Doctor

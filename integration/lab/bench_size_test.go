@@ -15,17 +15,20 @@ import (
 
 const maxHeap = 300e6
 
-var sizeMasters = flag.Int("masters", 1, "BenchmarkSize's masters; each takes 16 GB of disk, and 10 GB of memory to run at full speed")
+var (
+	sizeMasters = flag.Int("masters", 1, "BenchmarkSize's masters; at 8 GB each takes 16 GB of disk, and 10 GB of memory to run at full speed")
+	largerSize  = flag.Int64("gigabytes", 8, "BenchmarkSize's larger database")
+)
 
 // heapAtCollection is the middle figure of a line of the collector's trace, which counts garbage too.
 var heapAtCollection = regexp.MustCompile(`gc \d+ @.* \d+->(\d+)->\d+ MB.*\n`)
 
-// BenchmarkSize runs the same commands at 1 GB and at 8 GB, once each and with their default timeouts.
+// BenchmarkSize runs the same commands at 1 GB and at a larger size, once each and with their default timeouts.
 func BenchmarkSize(b *testing.B) {
 	l, s := &benchLab{lab: startLab(b, kubeadm, *sizeMasters, "3.6")}, samples{}
 	l.onAll(b, `sed -i 's/^    - etcd$/&\n    - --quota-backend-bytes=10000000000/' "$1/etcd.yaml"
 		until pgrep -f '^etcd --quota' >/dev/null; do sleep 1; done`, manifestDir)
-	for _, gigabytes := range []int64{1, 8} {
+	for _, gigabytes := range []int64{1, *largerSize} {
 		timed := func(args ...string) string {
 			var out output
 			var err error
@@ -61,6 +64,6 @@ func BenchmarkSize(b *testing.B) {
 		l.cleanup(b)
 	}
 	for _, command := range []string{"backup", "verify", "restore"} {
-		s.compare(b, command+" of 8 GB", command+" of 1 GB", 8)
+		s.compare(b, fmt.Sprintf("%s of %d GB", command, *largerSize), command+" of 1 GB", float64(*largerSize))
 	}
 }

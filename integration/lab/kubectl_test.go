@@ -34,9 +34,14 @@ func writeTemp(t testing.TB, text string) string {
 // apply retries, since a new cluster refuses pods until their service account exists.
 func (l *lab) apply(t testing.TB, objects string) {
 	t.Helper()
-	file := writeTemp(t, objects)
-	eventually(t, "objects to be accepted", func() error {
-		_, err := l.tryKubectl("apply", "--server-side", "--validate=false", "-f", file)
+	l.insist(t, "apply", "--server-side", "--validate=false", "-f", writeTemp(t, objects))
+}
+
+// insist repeats kubectl until it succeeds.
+func (l *lab) insist(t testing.TB, args ...string) {
+	t.Helper()
+	eventually(t, "kubectl "+args[0], func() error {
+		_, err := l.tryKubectl(args...)
 		return err
 	})
 }

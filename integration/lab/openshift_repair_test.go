@@ -89,19 +89,26 @@ func drainBlocked(t *testing.T, l *lab) {
 
 	t.Run("blocked", func(t *testing.T) {
 		l.freeze(t, "master-2", "etcd")
-		l.kubectl(t, "-n", "openshift-etcd", "wait", "--for=jsonpath={.status.disruptionsAllowed}=0", "pdb/etcd-quorum-guard", "--timeout=90s")
-		if _, err := l.tryKubectl("drain", "master-0", "--force", "--pod-selector=name=etcd-quorum-guard", "--timeout=3s"); err == nil || !strings.Contains(err.Error(), "disruption budget") {
-			t.Fatalf("the drain is not blocked: %v", err)
-		}
-		l.kubectl(t, "annotate", "node", "master-2", "--overwrite", "machineconfiguration.openshift.io/state=Degraded", "machineconfiguration.openshift.io/reason=unexpected on-disk state")
-		l.kubectl(t, "patch", "clusteroperator", "machine-config", "--subresource=status", "--type=merge", `-p={"status":{"conditions":[{"type":"Degraded","status":"True",
+		// An API server fails some requests until it has given the frozen member up.
+		l.insist(t, "-n", "openshift-etcd", "wait", "--for=jsonpath={.status.disruptionsAllowed}=0", "pdb/etcd-quorum-guard", "--timeout=90s")
+		eventually(t, "the budget's refusal", func() error {
+			_, err := l.tryKubectl("drain", "master-0", "--force", "--pod-selector=name=etcd-quorum-guard", "--timeout=3s")
+			if err == nil {
+				t.Fatal("the drain is not blocked")
+			} else if strings.Contains(err.Error(), "disruption budget") {
+				return nil
+			}
+			return err
+		})
+		l.insist(t, "annotate", "node", "master-2", "--overwrite", "machineconfiguration.openshift.io/state=Degraded", "machineconfiguration.openshift.io/reason=unexpected on-disk state")
+		l.insist(t, "patch", "clusteroperator", "machine-config", "--subresource=status", "--type=merge", `-p={"status":{"conditions":[{"type":"Degraded","status":"True",
 			"message":"failed to drain node: error when evicting pod \"etcd-quorum-guard-7f8b6-x2v9k\": global timeout reached","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
 		const blocker = "fault drain-blocked master-2: "
 		l.diagnosed(t, nil, blocker+"blocks the drain of master-0", blocker+"its member does not serve", blocker+"reports: Degraded: unexpected on-disk state",
 			blocker+"clusteroperator/machine-config is stale: it blames the pod etcd-quorum-guard-7f8b6-x2v9k")
 	})
-	l.kubectl(t, "uncordon", "master-0")
-	l.kubectl(t, "annotate", "node", "master-2", "--overwrite", "machineconfiguration.openshift.io/state=Done", "machineconfiguration.openshift.io/reason-")
+	l.insist(t, "uncordon", "master-0")
+	l.insist(t, "annotate", "node", "master-2", "--overwrite", "machineconfiguration.openshift.io/state=Done", "machineconfiguration.openshift.io/reason-")
 	l.kubectl(t, "delete", "-f", writeTemp(t, objects))
 	l.awaitHealthy(t)
 }

@@ -143,7 +143,7 @@ func (j *Job) partWay(open *journal, err error) error {
 		failure.Code = outcome.Unfinished
 	}
 	if errors.Is(err, nodes.ErrConnectionLost) {
-		failure.Hint("if a master stays out of reach, add --without and its name")
+		return failure.Hint("if a master stays out of reach, add --without and its name")
 	}
 	return failure
 }

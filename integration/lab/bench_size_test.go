@@ -53,6 +53,10 @@ func BenchmarkSize(b *testing.B) {
 		l.settle(b)
 		l.grow(b, gigabytes*1e9)
 		l.rest(b)
+		// Stock etcdctl shows how much of the growth is the machine's.
+		var plain string
+		s.time(fmt.Sprintf("etcdctl of %d GB", gigabytes), func() { plain = l.plainSnapshot(b) })
+		check(b, os.Remove(plain))
 		d := l.seed(b)
 		backup := timed("backup", "--node", "master-0", "--to", b.TempDir())
 		timed("verify", backup)
@@ -63,6 +67,7 @@ func BenchmarkSize(b *testing.B) {
 		check(b, os.RemoveAll(backup))
 		l.cleanup(b)
 	}
+	s.compare(b, fmt.Sprintf("etcdctl of %d GB", *largerSize), "etcdctl of 1 GB", 0)
 	for _, command := range []string{"backup", "verify", "restore"} {
 		s.compare(b, fmt.Sprintf("%s of %d GB", command, *largerSize), command+" of 1 GB", float64(*largerSize))
 	}

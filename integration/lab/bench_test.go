@@ -91,6 +91,9 @@ func (l *benchLab) assertBallast(b *testing.B) {
 	}
 }
 
+// backupFloorScript hashes and compresses an earlier copy while etcdctl downloads. That is less than a backup does, and no part waits for another.
+const backupFloorScript = `openssl sha256 "$0" & hashing=$!; zstd -1 -c "$0" >/dev/null & packing=$!; "$@"; wait $hashing; wait $packing`
+
 func (l *benchLab) backups(b *testing.B) {
 	l.rest(b)
 	s, dir := samples{}, b.TempDir()
@@ -101,9 +104,12 @@ func (l *benchLab) backups(b *testing.B) {
 	identity, err := age.GenerateX25519Identity()
 	check(b, err)
 	ours := []string{l.product, "backup", "--to", dir, "--recipient", identity.Recipient().String()}
+	download := slices.Concat([]string{"etcdctl", "snapshot", "save", filepath.Join(dir, "plain.db")}, l.etcdFlags("master-0"))
+	earlier := l.plainSnapshot(b)
+	plain := sizeOf(b, earlier)
 	for range *rounds {
-		save("etcdctl", slices.Concat([]string{"etcdctl", "snapshot", "save", filepath.Join(dir, "plain.db")}, l.etcdFlags("master-0"))...)
-		plain := sizeOf(b, filepath.Join(dir, "plain.db"))
+		save("etcdctl", download...)
+		save("floor", append([]string{"sh", "-ec", backupFloorScript, earlier}, download...)...)
 		save("backup by endpoints", slices.Concat(ours, l.etcdFlags("master-0"))...)
 		save("backup over SSH", append(ours, "--node", "master-0")...)
 		if ratio := float64(plain) / float64(sizeOf(b, dir)); ratio < 5 || ratio > 8 {
@@ -112,6 +118,8 @@ func (l *benchLab) backups(b *testing.B) {
 			fmt.Printf("%d keys of ballast, %d MB, compressed %.1f times\n", l.ballast, plain/1e6, ratio)
 		}
 	}
+	check(b, os.Remove(earlier))
+	s.compare(b, "floor", "etcdctl", 0)
 	s.compare(b, "backup by endpoints", "etcdctl", 1.2)
 	s.compare(b, "backup over SSH", "backup by endpoints", 1.5)
 }

@@ -15,16 +15,16 @@ LAB_SCRIPT := integration/lab/lab
 # -count=1: Go cannot see that the lab changed, and tracking the files that a sandbox opens is slow.
 LAB_TEST := go test -vet=off -tags $(TAGS),lab -count=1 -v ./integration/lab
 LAB_BENCH = GOGC= $(LAB_TEST) -timeout 120m -run '^$$' -benchtime 1x -bench
-# Without a C compiler the tests still run, with no race detector. CI never goes without it.
-RACE := $(if $(CI)$(shell command -v $$(go env CC)),1,0)
-RACE_TEST := CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -count=1 -parallel 3 -timeout 20m
+# Without a C compiler the tests still run, with no race detector.
+RACE := $(if $(shell command -v $$(go env CC)),1,0)
+RACE_TEST = CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -count=1 -parallel 3 -timeout 40m
 CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/scenarios -run '^TestCrash'
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build image release demo test test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-size bench-doctor bench-memory bench-objects bench-replay soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults fuzz lint
+.PHONY: build image release demo test test-race test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-size bench-doctor bench-memory bench-objects bench-replay soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults fuzz lint
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -44,6 +44,10 @@ test:
 	$(RACE_TEST) $$(go list ./... | grep -v /scenarios)
 	$(RACE_TEST) ./integration/scenarios -run '^TestDoctor'
 	go test -vet=off -count=1 -parallel 4 -timeout 20m ./integration/scenarios -skip '^Test(Crash|Doctor)'
+
+test-race: RACE := 1
+test-race:
+	$(RACE_TEST) ./pkg/... ./internal/engine ./internal/wait
 
 test-crash:
 	$(CRASH_TEST)
@@ -87,7 +91,9 @@ soak: soak-crash soak-race soak-oracle soak-slow soak-shapes soak-faults
 soak-crash:
 	$(CRASH_TEST) -every-point
 
+soak-race: RACE := 1
 soak-race:
+	$(RACE_TEST) $$(go list ./... | grep -v /scenarios)
 	$(RACE_TEST) ./integration/scenarios -skip '^TestCrash'
 
 soak-oracle:

@@ -55,8 +55,11 @@ func TestCrashMatrix(t *testing.T) {
 			s := newScene(t, o)
 			s.crashAndRecover(point, asRoot(s.restoreArgs()...), "rollback")
 			s.crashAndRecover(point, asRoot(s.restoreArgs()...), "resume")
-			s.crashAndRecover(point, rollbackArgs, "resume")
-			s.crashAndRecover(point, rollbackArgs, "rollback")
+			// A rollback runs the same steps on other data, so CI kills it only where it moves that data.
+			if *everyPoint || point.moment == during && slices.Contains([]string{"stage", "swap"}, point.step.Name) {
+				s.crashAndRecover(point, rollbackArgs, "resume")
+				s.crashAndRecover(point, rollbackArgs, "rollback")
+			}
 		})
 	}
 	for _, point := range crashPoints(renaming) {

@@ -73,6 +73,20 @@ func TestMasterLostInMidRun(t *testing.T) {
 		s.wantText(s.steer(0, "resume", "--without", "master-2").Stderr, "with replace-member")
 		s.wantDataOn(s.backedUp, s.Nodes[:2]...)
 	})
+	t.Run("while the command runs", func(t *testing.T) {
+		s := newScene(t, sandbox.Options{})
+		s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
+			if e.Node == s.Nodes[2] && strings.Contains(e.Command, "clear_the_way") {
+				go e.Node.PowerOff()
+				return sandbox.Drop
+			}
+			return sandbox.Proceed
+		})
+		s.wantText(s.restore(4).Stderr, "if a master stays out of reach, add --without")
+		delete(s.network, "master-2")
+		s.steer(0, "rollback", "--without", "master-2")
+		s.wantDataOn(s.original, s.Nodes[:2]...)
+	})
 	t.Run("rollback, and again when it is back", func(t *testing.T) {
 		s := lose(t, "swap")
 		s.wantText(s.steer(3, "rollback").Stderr, "start it", "--without master-2")

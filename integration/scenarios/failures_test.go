@@ -122,6 +122,18 @@ func TestManifestPutBackInMidRun(t *testing.T) {
 	s.wantData(s.original)
 }
 
+// Over data without a log, etcd would found a cluster of its own.
+func TestEtcdStaysParkedOverIncompleteData(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
+	w := s.watch(s.pointAt(before, "start-etcd", s.restoreArgs()...), false, func() {
+		_ = os.RemoveAll(n.Path("/var/lib/etcd/member/wal"))
+	})
+	s.wantText(s.restore(1).Stderr, "error: start-etcd/master-0", "the new data is not whole in")
+	w.end()
+	s.wantData(s.original)
+}
+
 // The rollback gets the other two serving, and stays open until the third does.
 func TestEtcdThatWillNotStart(t *testing.T) {
 	s := newScene(t, sandbox.Options{})

@@ -234,7 +234,7 @@ func (r *run) join(ctx context.Context, m master) error {
 	if err != nil {
 		return err
 	}
-	return r.start(ctx, m, m.Peer.ServesPeers, staticpods.Etcd)
+	return r.start(ctx, m, r.kubelet(m), m.Peer.ServesPeers, staticpods.Etcd)
 }
 
 var errNotListed = errors.New("the new member is not in the list; if it was removed, run replace-member again with --waive unfinished-run")

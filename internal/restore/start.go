@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -18,29 +19,32 @@ import (
 // revisionAnnotation forces a redeployment: the kubelet makes a new pod of a manifest that differs.
 const revisionAnnotation = "etcd-restore/revision"
 
-// startEtcd accepts a member that is between two copies of its data: OpenShift's pod archives that of a late one, and never founds a cluster.
+// wholeScript accepts a member that is between two copies of its data: OpenShift's pod archives that of a late one, and never founds a cluster.
+const wholeScript = stateTests + `
+archived=$1
+swapped && { complete_member || [ "$archived" = true ]; } || fail "the new data is not whole in $data, so etcd stays parked"`
+
+// startEtcd looks at the data in the very command that returns the manifest (invariant 5).
 func (r *run) startEtcd(ctx context.Context, m master) error {
-	if state, err := r.dataState(ctx, m); err != nil {
-		return err
-	} else if archived := m.OpenShift != nil && len(m.Disk.Archives) > len(m.spec.Archives); !state.swapped || !state.complete && !archived {
-		return fmt.Errorf("the new data is not whole in %s, so etcd stays parked", m.spec.DataDir) // invariant 5
-	}
+	k, archived := r.kubelet(m), m.OpenShift != nil && len(m.Disk.Archives) > len(m.spec.Archives)
+	args := shell.Quote(folderArgs(k.Node, m.spec, r.ID, strconv.FormatBool(archived))...)
+	k.Node = k.Node.Guarded(func() string { return "(set -- " + args + folders + wholeScript + ")" })
 	// Waiting for health would never end: the first member has no quorum.
-	return r.start(ctx, m, m.Peer.ServesPeers, staticpods.Etcd)
+	return r.start(ctx, m, k, m.Peer.ServesPeers, staticpods.Etcd)
 }
 
 func (r *run) startAPI(ctx context.Context, m master) error {
-	return r.start(ctx, m, func(ctx context.Context) error { return r.callAPI(ctx, m.Master, ready) }, staticpods.APIServer)
+	return r.start(ctx, m, r.kubelet(m), func(ctx context.Context) error { return r.callAPI(ctx, m.Master, ready) }, staticpods.APIServer)
 }
 
 func (r *run) startControllers(ctx context.Context, m master) error {
 	if err := r.moveArchives(ctx, m); err != nil || m.APIURL == "" {
 		return err // An arbiter runs only etcd.
 	}
-	return r.start(ctx, m, nil, staticpods.ControllerManager, staticpods.Scheduler)
+	return r.start(ctx, m, r.kubelet(m), nil, staticpods.ControllerManager, staticpods.Scheduler)
 }
 
-func (r *run) start(ctx context.Context, m master, probe func(context.Context) error, components ...staticpods.Component) error {
+func (r *run) start(ctx context.Context, m master, k staticpods.Kubelet, probe func(context.Context) error, components ...staticpods.Component) error {
 	for _, component := range components {
 		pod, err := r.manifestToStart(ctx, m, component)
 		if err != nil {
@@ -51,7 +55,7 @@ func (r *run) start(ctx context.Context, m master, probe func(context.Context) e
 		if err != nil {
 			return err
 		}
-		if err := r.kubelet(m).Return(ctx, pod); err != nil {
+		if err := k.Return(ctx, pod); err != nil {
 			return err
 		}
 	}

@@ -108,12 +108,15 @@ type dataState struct {
 	kept     bool // old/ holds the data from before
 }
 
-const stateScript = `
+const stateTests = `
 any() { [ -e "$1" ]; }
-is() { if "$@"; then printf 'true '; else printf 'false '; fi; }
 swapped() { [ -d "$work/new" ] && [ ! -e "$work/new/member" ]; }
 moved() { swapped || any "$work/old"/* || { [ -n "$wal" ] && { [ -e "$walwork/cleared" ] || any "$walwork/old"/*; }; }; }
 complete_member() { [ -s "$data/member/snap/db" ] && any "${wal:-$data/member/wal}"/*.wal; }
+`
+
+const stateScript = stateTests + `
+is() { if "$@"; then printf 'true '; else printf 'false '; fi; }
 is [ -d "$work/$1" ]; is moved; is swapped; is complete_member; is [ -d "$work/old/member" ]`
 
 func (r *run) dataState(ctx context.Context, m master) (dataState, error) {

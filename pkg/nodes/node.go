@@ -87,7 +87,7 @@ type Node struct {
 	password  string
 	readOnly  bool
 	noShell   bool
-	guard     func() string
+	guards    []func() string
 }
 
 // Address is the address that the node was reached at, or "local".
@@ -114,9 +114,10 @@ func (n *Node) ReadOnly() *Node {
 
 // Guarded returns a view of the node that runs the script from guard, in the same shell, ahead of
 // every command that is not marked ReadOnly. The guard prevents the command by exiting.
+// The guards that n has already run first.
 func (n *Node) Guarded(guard func() string) *Node {
 	view := *n
-	view.guard = guard
+	view.guards = append(slices.Clip(n.guards), guard)
 	return &view
 }
 
@@ -137,8 +138,8 @@ func (n *Node) Run(ctx context.Context, c Command) ([]byte, error) {
 		if n.readOnly {
 			return nil, ErrReadOnly
 		}
-		if n.guard != nil {
-			c.Script = n.guard() + "\n" + c.Script
+		for _, guard := range slices.Backward(n.guards) {
+			c.Script = guard() + "\n" + c.Script
 		}
 	}
 	out, err := n.runOnce(ctx, c)

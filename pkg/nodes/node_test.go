@@ -118,6 +118,11 @@ func TestViews(t *testing.T) {
 
 		_, err := guarded.Run(t.Context(), change)
 		wantError(t, err, "status 75")
+		second := func() string { return "exit 76" }
+		_, err = guarded.Guarded(second).Run(t.Context(), change)
+		wantError(t, err, "status 75")
+		_, err = node.Guarded(func() string { return ":" }).Guarded(second).Run(t.Context(), change)
+		wantError(t, err, "status 76")
 		for _, view := range []*Node{node.ReadOnly(), guarded.ReadOnly(), node.ReadOnly().Guarded(func() string { return "" })} {
 			_, err = view.Run(t.Context(), change)
 			wantIs(t, err, ErrReadOnly)

@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -23,6 +24,9 @@ var (
 // heapAtCollection is the middle figure of a line of the collector's trace, which counts garbage too.
 var heapAtCollection = regexp.MustCompile(`gc \d+ @.* \d+->(\d+)->\d+ MB.*\n`)
 
+// tracedScript adds the processor time, which tells the program's own work from the kernel's and the disk's.
+const tracedScript = `TIMEFORMAT='%1U s in the program, %1S s in the kernel'; time GODEBUG=gctrace=1 "$0" "$@"`
+
 // BenchmarkSize runs the same commands at 1 GB and at a larger size, once each and with their default timeouts.
 func BenchmarkSize(b *testing.B) {
 	l, s := &benchLab{lab: startLab(b, kubeadm, *sizeMasters, "3.6")}, samples{}
@@ -35,7 +39,7 @@ func BenchmarkSize(b *testing.B) {
 			name := fmt.Sprintf("%s of %d GB", args[0], gigabytes)
 			l.must(b, "run", "sync")
 			s.time(name, func() {
-				out, err = l.try(slices.Concat([]string{"run", "env", "GODEBUG=gctrace=1", l.product}, args)...)
+				out, err = l.try(slices.Concat([]string{"run", "bash", "-c", tracedScript, l.product}, args)...)
 			})
 			check(b, err)
 			var heap int
@@ -53,10 +57,13 @@ func BenchmarkSize(b *testing.B) {
 		l.settle(b)
 		l.grow(b, gigabytes*1e9)
 		l.rest(b)
-		// Stock etcdctl shows how much of the growth is the machine's.
+		// The stock tools show how much of the growth is the machine's.
 		var plain string
 		s.time(fmt.Sprintf("etcdctl of %d GB", gigabytes), func() { plain = l.plainSnapshot(b) })
-		check(b, os.Remove(plain))
+		restored := b.TempDir()
+		l.must(b, "run", "sync")
+		s.time(fmt.Sprintf("etcdutl of %d GB", gigabytes), func() { l.must(b, "run", "etcdutl", "snapshot", "restore", plain, "--data-dir", restored) })
+		check(b, errors.Join(os.Remove(plain), os.RemoveAll(restored)))
 		d := l.seed(b)
 		backup := timed("backup", "--node", "master-0", "--to", b.TempDir())
 		timed("verify", backup)
@@ -67,7 +74,9 @@ func BenchmarkSize(b *testing.B) {
 		check(b, os.RemoveAll(backup))
 		l.cleanup(b)
 	}
-	s.compare(b, fmt.Sprintf("etcdctl of %d GB", *largerSize), "etcdctl of 1 GB", 0)
+	for _, tool := range []string{"etcdctl", "etcdutl"} {
+		s.compare(b, fmt.Sprintf("%s of %d GB", tool, *largerSize), tool+" of 1 GB", 0)
+	}
 	for _, command := range []string{"backup", "verify", "restore"} {
 		s.compare(b, fmt.Sprintf("%s of %d GB", command, *largerSize), command+" of 1 GB", float64(*largerSize))
 	}

@@ -28,7 +28,7 @@ swapped && { complete_member || [ "$archived" = true ]; } || fail "the new data 
 func (r *run) startEtcd(ctx context.Context, m master) error {
 	k, archived := r.kubelet(m), m.OpenShift != nil && len(m.Disk.Archives) > len(m.spec.Archives)
 	args := shell.Quote(folderArgs(k.Node, m.spec, r.ID, strconv.FormatBool(archived))...)
-	k.Node = k.Node.Guarded(func() string { return "(set -- " + args + folders + wholeScript + ")" })
+	k.Node = k.Node.Guarded(func() string { return "(set -- " + args + folders + wholeScript + ") || exit" })
 	// Waiting for health would never end: the first member has no quorum.
 	return r.start(ctx, m, k, m.Peer.ServesPeers, staticpods.Etcd)
 }

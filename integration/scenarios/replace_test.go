@@ -106,7 +106,9 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 		t.Error("a dry run changed a node")
 	}
 	stop := s.keepWriting(s.Nodes[1])
-	s.run(0, args...)
+	if outage := s.json(0, args...).Result.OutageSeconds; outage != 0 {
+		t.Errorf("the others served throughout, and it reports an outage of %v s", outage)
+	}
 	stop(s.Nodes...)
 	s.wantData(s.original)
 	s.wantHealthy()

@@ -39,7 +39,8 @@ func (r *run) askForPause() {
 func (r *run) forward(ctx context.Context) error {
 	runner := r.runner()
 	// After an undo, or with nobody watching its start, the API may have served for longer than the journal shows.
-	timed := r.State == engine.Unfinished && r.Turn == 0 && (!r.Began(phaseAPI) || r.outage() > 0)
+	// A replacement has no outage.
+	timed := r.Kind != kindReplace && r.State == engine.Unfinished && r.Turn == 0 && (!r.Began(phaseAPI) || r.outage() > 0)
 	err := runner.Apply(ctx, r.plan())
 	if r.result.describe(r.journal); timed {
 		r.result.OutageSeconds = r.outage().Round(time.Millisecond).Seconds()
@@ -142,7 +143,8 @@ func (j *Job) partWay(open *journal, err error) error {
 	if open.forwards() && open.State == engine.Unfinished && open.Began(phaseAPI) {
 		failure.Code = outcome.Unfinished
 	}
-	if errors.Is(err, nodes.ErrConnectionLost) {
+	// With fewer than three masters, those that are left are no majority.
+	if errors.Is(err, nodes.ErrConnectionLost) && open.Kind != kindReplace && len(open.spec.Masters) > 2 {
 		return failure.Hint("if a master stays out of reach, add --without and its name")
 	}
 	return failure

@@ -35,6 +35,17 @@ func TestAFlagCanTurnOffAToggle(t *testing.T) {
 	}
 }
 
+func TestATypedNamespaceOutranksASetting(t *testing.T) {
+	isolate(t)
+	t.Setenv("ETCD_RESTORE_ALL_NAMESPACES", "true")
+	t.Setenv("ETCD_RESTORE_NAMESPACE", "set")
+	for line, want := range map[string]string{"diff x -n typed": "typed", "diff x -A": "", "diff x": ""} {
+		if got, err := mustParse(t, line).namespace(); got != want || err != nil {
+			t.Errorf("%s: got %q, %v; want %q", line, got, err, want)
+		}
+	}
+}
+
 func TestEtcdctlsEndpointsDoNotRedirectNamedMasters(t *testing.T) {
 	isolate(t)
 	t.Setenv("ETCDCTL_ENDPOINTS", "elsewhere")

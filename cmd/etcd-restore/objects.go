@@ -53,10 +53,10 @@ func (in *invocation) query() (q objects.Query, err error) {
 	return q, err
 }
 
-// namespace is "" for all of them. -A outranks a namespace from a variable or a file.
+// namespace is "" for all of them. Of -n and -A, one that was typed outranks the other; if neither was, -A wins.
 func (in *invocation) namespace() (string, error) {
 	switch {
-	case !in.on("all-namespaces"):
+	case !in.on("all-namespaces"), in.typed["namespace"] && !in.typed["all-namespaces"]:
 		return in.text("namespace"), nil
 	case in.typed["namespace"]:
 		return "", in.misuse("give -n or -A, not both")

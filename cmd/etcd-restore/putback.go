@@ -46,7 +46,7 @@ func putBackCommand() command {
 
 func (in *invocation) putBackOptions() (putback.Options, error) {
 	q, err := in.query()
-	o := putback.Options{Query: q, AllNamespaces: in.on("all-namespaces"), ToNamespace: in.text("to-namespace"), Overwrite: in.on("overwrite")}
+	o := putback.Options{Query: q, AllNamespaces: in.on("all-namespaces") && q.Namespace == "", ToNamespace: in.text("to-namespace"), Overwrite: in.on("overwrite")}
 	switch {
 	case err != nil:
 	case q.Types == "" && q.Namespace == "":

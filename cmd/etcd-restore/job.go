@@ -40,20 +40,20 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		}
 		defer job.Close()
 		if in.on("dry-run") {
-			if !job.Preview.Refused && !job.Idle() {
+			if !job.Preview.Refused && !job.Preview.Idle {
 				job.Preview.Command = in.sameCommand(job.Preview.Backup)
 			}
 			in.out.Result(jobDocument{Preview: job.Preview, DryRun: true}, ui.Plan(job.Preview, time.Now()))
 			return job.Refusal()
 		}
 		in.out.Result(jobDocument{Preview: job.Preview}, nil)
-		if job.Preview.Refused || !job.Idle() {
+		if job.Preview.Refused || !job.Preview.Idle {
 			in.out.Aside(ui.SetOff(ui.Plan(job.Preview, time.Now())))
 		}
 		if job.Preview.Refused {
 			return job.Refusal()
 		}
-		if !job.Idle() {
+		if !job.Preview.Idle {
 			if err := confirm(question); err != nil {
 				return err
 			}

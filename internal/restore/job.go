@@ -125,7 +125,7 @@ func (j *Job) ready(err error) (*Job, error) {
 		return nil, err
 	}
 	j.Preview.Findings = j.findings.Settle(j.options.Waive)
-	j.Preview.Refused = j.refused()
+	j.Preview.Refused, j.Preview.Idle = j.refused(), len(j.work) == 0 && j.instead == nil
 	return j, nil
 }
 
@@ -155,9 +155,6 @@ func (j *Job) unasked() error {
 	return errors.Join(faults...)
 }
 
-// Idle reports whether there is nothing to do.
-func (j *Job) Idle() bool { return len(j.work) == 0 && j.instead == nil }
-
 // Close ends the connections and removes this machine's temporary files.
 func (j *Job) Close() {
 	for _, closer := range slices.Backward(j.closers) {
@@ -182,7 +179,7 @@ func (j *Job) warn(format string, args ...any) {
 
 // Run does the work. The result says how far it got, even beside an error.
 func (j *Job) Run(ctx context.Context) (Result, error) {
-	if err := j.Refusal(); err != nil || j.Idle() {
+	if err := j.Refusal(); err != nil || j.Preview.Idle {
 		return j.result, err
 	}
 	if j.instead != nil {

@@ -49,6 +49,8 @@ type Preview struct {
 	Advice []string `json:"advice,omitempty"`
 	// Command carries out this very plan. A dry run fills it in.
 	Command string `json:"command,omitempty"`
+	// Idle is true if there is nothing to do. A run with no step left may still need closing.
+	Idle bool `json:"-"`
 }
 
 // KeptSource is the kept data that a run starts from.

@@ -10,7 +10,12 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 )
+
+func (p *Text) replayedTo(r history.Replayed) {
+	p.field("Replayed to", fmt.Sprintf("revision %d, of %s", r.Revision, moment(r.Time)))
+}
 
 func taken(b backup.Brief, now time.Time) string {
 	if b.Time.IsZero() {
@@ -155,8 +160,8 @@ func BackupPlan(b *backup.Prepared) Text {
 func Extraction(e backup.Extraction) Text {
 	var p Text
 	p.toned(strong, "%s from %s:", map[bool]string{true: "Plan: extract", false: "Extracted"}[e.DryRun], e.Backup)
-	if r := e.Replayed; r != nil {
-		p.field("Replayed to", fmt.Sprintf("revision %d, of %s", r.Revision, moment(r.Time)))
+	if e.Replayed != nil {
+		p.replayedTo(*e.Replayed)
 	}
 	p.exactField("Snapshot", e.Snapshot)
 	if e.Resources != "" {

@@ -50,11 +50,15 @@ func Plan(plan restore.Preview, now time.Time) Text {
 			p.field("kubeadm makes", "its certificates, kubeconfigs and manifests")
 		}
 	}
-	if len(plan.Steps) > 0 {
+	switch {
+	case len(plan.Steps) > 0:
 		p.line("")
 		p.steps(plan)
-	} else if !plan.Refused && len(plan.FreshHosts) == 0 {
+	case plan.Refused || len(plan.FreshHosts) > 0:
+	case plan.Idle:
 		p.field("Steps", "none; there is nothing to do")
+	default:
+		p.field("Steps", "none; the run only has to be closed")
 	}
 	p.line("")
 	p.findings(plan.Findings)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
 )
 
@@ -83,6 +84,20 @@ func TestAPlanFitsOneScreen(t *testing.T) {
 		}
 		if used > rows {
 			t.Errorf("it takes %d rows:\n%s", used, text)
+		}
+	}
+}
+
+func TestPlanOfARunThatIsContinued(t *testing.T) {
+	replayed := &history.Replayed{}
+	replayed.Revision = 4711
+	for want, plan := range map[string]restore.Preview{
+		"there is nothing to do": {Idle: true},
+		"only has to be closed":  {},
+		"revision 4711":          {Source: &restore.Source{Backup: "base", Replayed: replayed}},
+	} {
+		if got := Plan(plan, now).render(screen{width: 80}); !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
 		}
 	}
 }

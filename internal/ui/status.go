@@ -59,4 +59,7 @@ func (p *Text) source(s restore.Source) {
 	} else {
 		p.exactField("From", cmp.Or(s.Backup, "the data that run "+s.KeptBy+" kept"))
 	}
+	if s.Replayed != nil {
+		p.replayedTo(*s.Replayed)
+	}
 }

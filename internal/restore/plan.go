@@ -78,8 +78,8 @@ func (r *run) plan() engine.Plan {
 		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: r.etcdStagger(),
 			Steps: onMasters(withEtcd(restored), r.startEtcd, r.halt)},
 		{Name: phaseAgree, Title: "Checking that the members agree", Steps: onCluster(r.agree)},
-		// One API server ends the outage, and it starts soonest with etcd to itself. After two seconds it mostly waits.
-		{Name: phaseAPI, Title: "Starting the API servers", HeadStart: 2 * time.Second, Steps: onMasters(r.apiServers(), r.startAPI, nil)},
+		// One API server ends the outage, and it starts soonest with etcd to itself.
+		{Name: phaseAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second, Steps: onMasters(r.apiServers(), r.startAPI, nil)},
 		{Name: phaseLeases, Title: "Releasing the leader leases", Steps: onCluster(r.prepareForControllers)},
 		{Name: phaseControllers, Title: "Starting the controllers and schedulers", Steps: onMasters(restored, r.startControllers, nil)},
 		// This comes before the redeployments, since the operators are pods and may need a node to run on.

@@ -20,7 +20,7 @@ func (l *benchLab) probed(b *testing.B, s samples, name string, args ...string) 
 	b.Helper()
 	out, err := l.try(append([]string{"run", l.probe}, args...)...)
 	check(b, err)
-	var result struct{ Before, Outage, Pod, Total, Slowest float64 }
+	var result struct{ Before, Outage, Pod, Total, Slowest, Busy, Own float64 }
 	check(b, json.Unmarshal([]byte(out.stdout), &result))
 	b.Logf("%s: %+.1f\n%s", name, result, out.stderr)
 	s.add(name+" before", result.Before)
@@ -28,6 +28,8 @@ func (l *benchLab) probed(b *testing.B, s samples, name string, args ...string) 
 	s.add(name+" to a pod", result.Pod)
 	s.add(name+" in all", result.Total)
 	s.add(name+" slowest write", result.Slowest)
+	s.add(name+" busy", result.Busy)
+	s.add(name+" busy without it", result.Busy-result.Own)
 }
 
 // measure times one restore, and judges it by the members' data.
@@ -81,6 +83,9 @@ func (l *benchLab) large(b *testing.B) {
 	s := l.againstRunbook(b)
 	s.compare(b, "restore outage", "runbook outage", 0.30)
 	s.compare(b, "restore in all", "runbook in all", 0.60)
+	// How far the cores bound it, and what they would need if the command itself cost nothing.
+	s.compare(b, "restore busy", "restore in all", 0)
+	s.compare(b, "restore busy without it", "runbook in all", 0)
 	s.compare(b, "restore slowest write", "runbook slowest write", 0)
 	s.compare(b, "restore to a pod", "runbook to a pod", 0.35)
 }

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"time"
 )
 
@@ -41,6 +42,8 @@ type result struct {
 	Before, Outage, Pod, Total float64
 	// Slowest is the longest that a write took before the outage.
 	Slowest float64
+	// Busy is the machine's processor time while the command ran, divided among its cores. Own is the command's part of that.
+	Busy, Own float64
 }
 
 func main() {
@@ -65,12 +68,19 @@ func run(program string, args []string) error {
 
 	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	busyBefore, err := machineBusy()
+	if err != nil {
+		return err
+	}
 	var total time.Duration
+	var busyAfter float64
 	began, ended := time.Now(), make(chan struct{})
 	go func() {
 		defer close(ended)
-		err = cmd.Run()
-		total = time.Since(began)
+		if err = cmd.Run(); err == nil {
+			total = time.Since(began)
+			busyAfter, err = machineBusy()
+		}
 	}()
 	seen, probeErr := watch(api, ended)
 	if err := errors.Join(err, probeErr); err != nil {
@@ -79,9 +89,11 @@ func run(program string, args []string) error {
 	if seen.down.IsZero() {
 		return errors.New("no write failed")
 	}
+	cores, own := float64(runtime.NumCPU()), cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()
 	return json.NewEncoder(os.Stdout).Encode(result{
 		Before: seen.down.Sub(began).Seconds(), Outage: seen.up.Sub(seen.down).Seconds(),
 		Pod: max(0, seen.running.Sub(seen.down).Seconds()), Total: total.Seconds(), Slowest: seen.slowest.Seconds(),
+		Busy: (busyAfter - busyBefore) / cores, Own: own.Seconds() / cores,
 	})
 }
 

@@ -39,6 +39,8 @@ type OpenOptions struct {
 	DigestsSuffice bool
 	// ReadOnly is for a caller that only reads objects, and can do so past damage that would harm a restore.
 	ReadOnly bool
+	// BuildsOnce is for a caller that builds from File at most once, which may then use up the unpacked copy.
+	BuildsOnce bool
 	// At, if it is set, is a point in the store's change log.
 	At history.Target
 }
@@ -109,6 +111,9 @@ func (b *Backup) Close() {
 
 func (b *Backup) isPart() bool { return strings.HasSuffix(b.stored.Base(), ".part") }
 
+// isDisposable is never true of the input itself (invariant 3).
+func (b *Backup) isDisposable() bool { return b.options.BuildsOnce && b.scratch != nil }
+
 // verify also replays a plan, if there is one.
 func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress.Reporter) error {
 	if b.Manifest != nil && len(b.Manifest.Recipients) > 0 && len(b.options.Identities) == 0 {
@@ -124,7 +129,8 @@ func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress
 	err := progress.Do(report, "Verifying the backup", 0, func(io.Writer) (err error) {
 		// A download that stopped on a page boundary looks like a raw database.
 		allowRaw := b.options.AllowNoChecksum && b.Manifest == nil && !b.isPart()
-		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{AllowNoChecksum: allowRaw, ReadOnly: b.options.ReadOnly && plan == nil}); err != nil {
+		o := snapshot.Options{AllowNoChecksum: allowRaw, ReadOnly: b.options.ReadOnly && plan == nil, Disposable: b.isDisposable()}
+		if b.File, err = snapshot.Open(ctx, b.plain, o); err != nil {
 			return inFile(label, err)
 		}
 		if plan == nil {

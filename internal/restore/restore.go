@@ -115,7 +115,7 @@ func (j *Job) checkNoOpenRun() (open string) {
 // openBackup returns nil for a backup that is at fault, and makes the fault a finding.
 func (j *Job) openBackup(ctx context.Context, location string, allowNoChecksum bool) (*backup.Backup, error) {
 	o := j.options.Backup
-	o.Location, o.AllowNoChecksum = location, allowNoChecksum
+	o.Location, o.AllowNoChecksum, o.BuildsOnce = location, allowNoChecksum, true
 	b, err := backup.Open(ctx, o, j.report)
 	if err == nil {
 		j.closers = append(j.closers, b.Close)

@@ -99,7 +99,7 @@ func (s *salvage) replay(ctx context.Context, c dataCopy) (err error) {
 	if s.uncommitted, err = memberdata.Replay(ctx, c.dir, replayed); err != nil {
 		return err
 	}
-	file, err := snapshot.Open(ctx, replayed, snapshot.Options{})
+	file, err := snapshot.Open(ctx, replayed, snapshot.Options{Disposable: true})
 	if err == nil {
 		s.file, s.closers = file, append(s.closers, func() { _ = file.Close() })
 	}

@@ -150,7 +150,7 @@ func (f *File) build(ctx context.Context, lg *zap.Logger, dir string, c Cluster,
 		}
 		built.Members = append(built.Members, member)
 	}
-	if err := f.copyDatabase(ctx, built.Database); err != nil {
+	if err := f.placeDatabase(ctx, built.Database); err != nil {
 		return Built{}, err
 	}
 	if err := prepareDatabase(built.Database, restored, c.Revision); err != nil {

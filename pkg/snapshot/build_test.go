@@ -86,6 +86,38 @@ func TestBuiltMembersStartAndAgree(t *testing.T) {
 	}
 }
 
+func TestBuildUsesUpADisposableFileAndLeavesItReadable(t *testing.T) {
+	ctx := t.Context()
+	old := startEtcd(t, t.TempDir(), "old", freeURL(t))
+	for i := range 600 {
+		must(old.Put(ctx, strconv.Itoa(i%200), strings.Repeat("v", i*5)))
+	}
+	// Compaction leaves free pages all over the file, for the build to write to.
+	must(old.Compact(ctx, must(old.Delete(ctx, "7")).Header.Revision, clientv3.WithCompactPhysical()))
+	want, _ := servedKeys(old)
+	// etcd stores no list of free pages, and a built database does. bbolt opens the two differently.
+	live := saved(t, old)
+	built := must(openBytes(t, live).Build(ctx, t.TempDir(), Cluster{Revision: 1000, Members: []Member{{Name: "a", PeerURLs: []string{freeURL(t)}}}}))
+	for _, data := range [][]byte{live, sealed(must(os.ReadFile(built.Database)))} {
+		path := writeFile(t, data)
+		f := must(Open(ctx, path, Options{Disposable: true}))
+		if got, at := servedKeys(startBuilt(t, f, 2000, "a")[0]); at != 2000 || !maps.Equal(got, want) {
+			t.Errorf("the member has %d keys at revision %d", len(got), at)
+		}
+		if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("the file was copied, not moved: %v", err)
+		}
+		if got := liveKeys(t, f); !maps.Equal(got, want) {
+			t.Errorf("after the build the file has %d keys", len(got))
+		}
+		_, err := f.Build(ctx, t.TempDir(), Cluster{Revision: 3000, Members: []Member{{Name: "a", PeerURLs: []string{freeURL(t)}}}})
+		if err == nil || !strings.Contains(err.Error(), "already") {
+			t.Errorf("a second build gave %v", err)
+		}
+		check(t, f.Close())
+	}
+}
+
 func TestBuildTakesOddNamesAndIPv6(t *testing.T) {
 	built, err := openBytes(t, sealed(database(t))).Build(t.Context(), t.TempDir(), Cluster{Revision: 42, Members: []Member{
 		{Name: "../a b", PeerURLs: []string{"https://[::1]:2380", "https://127.0.0.1:2380"}},

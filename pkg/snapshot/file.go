@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -20,6 +21,9 @@ type Options struct {
 	AllowNoChecksum bool
 	// ReadOnly accepts a fault in the list of free pages, which only a writer uses. Build then fails.
 	ReadOnly bool
+	// Disposable says that the file is the caller's own copy, which nothing else uses. Build may
+	// then move and change it instead of copying it, and works only once. The File stays readable.
+	Disposable bool
 }
 
 // File is a verified snapshot. Its methods may be called concurrently.
@@ -28,6 +32,10 @@ type File struct {
 	opened   os.FileInfo
 	header   header
 	contents contents
+
+	disposable bool
+	// spent is set once Build has taken a disposable file.
+	spent atomic.Bool
 }
 
 // Plain reports whether the file starts as a bare database, so that Open can read
@@ -67,7 +75,7 @@ func Open(ctx context.Context, path string, o Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{file: file, opened: stat}
+	f := &File{file: file, opened: stat, disposable: o.Disposable}
 	if err := f.verify(ctx, o); err != nil {
 		_ = file.Close()
 		return nil, err
@@ -166,7 +174,7 @@ func (f *File) copyTo(ctx context.Context, w io.Writer, size int64) error {
 // member's database. What Open proved of it no longer holds.
 func (f *File) checkUnchanged() error {
 	now, err := f.file.Stat()
-	if err == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
+	if err == nil && !f.spent.Load() && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
 		return fmt.Errorf("%w: it changed after it was verified", ErrChecksum)
 	}
 	return err

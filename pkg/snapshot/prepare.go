@@ -35,7 +35,26 @@ func writeEmptyDatabase(path string) error {
 	})
 }
 
-// copyDatabase leaves out the checksum and any spare pages.
+// placeDatabase puts the database at path, without the checksum and any spare pages.
+//
+// Readers of a disposable file are not disturbed: they have its header in memory, and
+// the one transaction that changes the tree writes only to pages that were free.
+func (f *File) placeDatabase(ctx context.Context, path string) error {
+	if !f.disposable {
+		return f.copyDatabase(ctx, path)
+	}
+	if err := f.checkUnchanged(); err != nil {
+		return err
+	}
+	if f.spent.Swap(true) {
+		return errors.New("the disposable snapshot has been built from already")
+	}
+	if os.Rename(f.file.Name(), path) != nil {
+		return f.copyDatabase(ctx, path) // It is on another filesystem.
+	}
+	return os.Truncate(path, f.header.size())
+}
+
 func (f *File) copyDatabase(ctx context.Context, path string) error {
 	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

@@ -46,9 +46,6 @@ func (j *Job) planRestore(ctx context.Context) error {
 			return err
 		}
 	}
-	if b != nil {
-		defer b.Close() // The members' data is built by then, and the unpacked copy only takes room.
-	}
 	return j.planRestoreOf(ctx, b)
 }
 
@@ -56,6 +53,7 @@ func (j *Job) planRestore(ctx context.Context) error {
 func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	var past cluster.Past
 	if b != nil {
+		defer b.Close() // The members' data is built by then, and the unpacked copy only takes room.
 		past = cluster.Past{Members: b.File.Info().Members, Revision: b.File.Info().Revision, UID: b.Summary.Identity.UID, APIServers: b.Summary.APIServers.List()}
 	}
 	if err := j.survey(ctx, cluster.ForRestore, past); err != nil {

@@ -174,6 +174,7 @@ func (r *run) rebuild(ctx context.Context) error {
 			}
 			return err
 		}
+		defer b.Close() // Once the members' data is built, the unpacked copy only takes room.
 		if file, resources = b.File, b.Resources; !source.is(b) {
 			r.findings.Fault(checks.BackupSound, "", "name that one, "+giveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
 		}

@@ -48,8 +48,9 @@ type BuiltMember struct {
 }
 
 // Build makes the files of the members' data directories in a new folder under
-// dir, and removes that folder on failure. It needs room for one database and
-// 64 MB for each member, plus 64 MB. It looks up no names and logs nothing.
+// dir, and removes that folder on failure, with a disposable file that it has moved
+// there. It needs room for one database, unless it moves the file, and 64 MB for each
+// member, plus 64 MB. It looks up no names and logs nothing.
 // The files are for copying to the members, so it does not sync the database.
 //
 // A write that fails inside etcd's libraries is returned as an error, but leaves

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -116,6 +117,35 @@ func TestBuildUsesUpADisposableFileAndLeavesItReadable(t *testing.T) {
 		}
 		check(t, f.Close())
 	}
+}
+
+func TestBuildMovesOnlyTheFileThatWasVerified(t *testing.T) {
+	data, other := sealed(database(t)), []byte("another file")
+	build := func(f *File) {
+		t.Helper()
+		built := must(f.Build(t.Context(), t.TempDir(), Cluster{Revision: 42, Members: []Member{{Name: "a", PeerURLs: []string{"https://127.0.0.1:2380"}}}}))
+		if mode := must(os.Lstat(built.Database)).Mode(); mode != 0o600 {
+			t.Errorf("the database has the mode %v", mode)
+		}
+		check(t, f.Close())
+	}
+	path, link := writeFile(t, data), filepath.Join(t.TempDir(), "link")
+	check(t, os.Symlink(path, link))
+	build(must(Open(t.Context(), link, Options{Disposable: true})))
+	if !bytes.Equal(must(os.ReadFile(path)), data) {
+		t.Error("the link's target changed")
+	}
+
+	replaced := must(Open(t.Context(), path, Options{Disposable: true}))
+	check(t, os.Rename(writeFile(t, other), path))
+	build(replaced)
+	if !bytes.Equal(must(os.ReadFile(path)), other) {
+		t.Error("the file that took its name changed")
+	}
+
+	path = writeFile(t, data)
+	check(t, os.Chmod(path, 0o644))
+	build(must(Open(t.Context(), path, Options{Disposable: true})))
 }
 
 func TestBuildTakesOddNamesAndIPv6(t *testing.T) {

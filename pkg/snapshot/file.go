@@ -34,8 +34,8 @@ type File struct {
 	contents contents
 
 	disposable bool
-	// spent is set once Build has taken a disposable file.
-	spent atomic.Bool
+	// spent is set once Build has taken a disposable file, and moved if it did not copy it.
+	spent, moved atomic.Bool
 }
 
 // Plain reports whether the file starts as a bare database, so that Open can read
@@ -174,7 +174,7 @@ func (f *File) copyTo(ctx context.Context, w io.Writer, size int64) error {
 // member's database. What Open proved of it no longer holds.
 func (f *File) checkUnchanged() error {
 	now, err := f.file.Stat()
-	if err == nil && !f.spent.Load() && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
+	if err == nil && !f.moved.Load() && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
 		return fmt.Errorf("%w: it changed after it was verified", ErrChecksum)
 	}
 	return err

@@ -49,10 +49,12 @@ func (f *File) placeDatabase(ctx context.Context, path string) error {
 	if f.spent.Swap(true) {
 		return errors.New("the disposable snapshot has been built from already")
 	}
-	if os.Rename(f.file.Name(), path) != nil {
-		return f.copyDatabase(ctx, path) // It is on another filesystem.
+	// The name may be a link's, or another file's by now, and the file may be on another filesystem.
+	if named, err := os.Lstat(f.file.Name()); err != nil || !os.SameFile(named, f.opened) || os.Rename(f.file.Name(), path) != nil {
+		return f.copyDatabase(ctx, path)
 	}
-	return os.Truncate(path, f.header.size())
+	f.moved.Store(true)
+	return errors.Join(os.Chmod(path, 0o600), os.Truncate(path, f.header.size()))
 }
 
 func (f *File) copyDatabase(ctx context.Context, path string) error {

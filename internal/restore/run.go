@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -143,8 +144,9 @@ func (j *Job) partWay(open *journal, err error) error {
 	if open.forwards() && open.State == engine.Unfinished && open.Began(phaseAPI) {
 		failure.Code = outcome.Unfinished
 	}
-	// With fewer than three masters, those that are left are no majority.
-	if errors.Is(err, nodes.ErrConnectionLost) && open.Kind != kindReplace && len(open.spec.Masters) > 2 {
+	// With fewer than three members, those that are left are no majority.
+	members := slices.DeleteFunc(slices.Clone(open.spec.Masters), func(m masterSpec) bool { return !m.hasEtcd() })
+	if errors.Is(err, nodes.ErrConnectionLost) && open.Kind != kindReplace && len(members) > 2 {
 		return failure.Hint("if a master stays out of reach, add --without and its name")
 	}
 	return failure

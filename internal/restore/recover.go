@@ -62,6 +62,7 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 		j.findings.Fault(checks.Survivor, "", "name a master that has data with another --node, or: "+j.options.command("restore BACKUP"), "no master has a member's data that can be used")
 		return nil
 	}
+	defer release(found.file)
 	best, info := found.usable[0], found.file.Info()
 	if from != "" && best.name != from && j.refused() {
 		return nil // A plan from another master's data would read as the one that was asked for.

@@ -100,11 +100,15 @@ func (s *salvage) replay(ctx context.Context, c dataCopy) (err error) {
 		return err
 	}
 	file, err := snapshot.Open(ctx, replayed, snapshot.Options{Disposable: true})
-	if err == nil {
-		s.file, s.closers = file, append(s.closers, func() { _ = file.Close() })
+	if err != nil {
+		return err
 	}
-	return err
+	s.file, s.closers = file, append(s.closers, func() { release(file) })
+	return os.RemoveAll(filepath.Join(c.dir, "snap")) // The replayed database is a copy of it.
 }
+
+// release is for a file that has been built from. While it is open, it takes room that staging may need.
+func release(file *snapshot.File) { _ = file.Close() }
 
 // isOurFailure tells the troubles of this machine and its links from damage in the data, which alone may pass a member over.
 func isOurFailure(ctx context.Context, err error) bool {

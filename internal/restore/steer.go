@@ -182,6 +182,7 @@ func (r *run) rebuild(ctx context.Context) error {
 	if r.refused() {
 		return nil
 	}
+	defer release(file)
 	err := r.choosePutBackAgain(ctx, resources)
 	if err != nil || r.refused() {
 		return err
@@ -208,6 +209,7 @@ func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) erro
 	case err != nil:
 		return err
 	}
+	defer release(file)
 	summary, err := objects.Summarize(ctx, file)
 	if err != nil {
 		return fmt.Errorf("read the kept data: %w", err)

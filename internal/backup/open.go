@@ -111,8 +111,8 @@ func (b *Backup) Close() {
 
 func (b *Backup) isPart() bool { return strings.HasSuffix(b.stored.Base(), ".part") }
 
-// isDisposable is never true of the input itself (invariant 3).
-func (b *Backup) isDisposable() bool { return b.options.BuildsOnce && b.scratch != nil }
+// Disposable reports whether a build uses File up. It is never true of the input itself (invariant 3).
+func (b *Backup) Disposable() bool { return b.options.BuildsOnce && b.scratch != nil }
 
 // verify also replays a plan, if there is one.
 func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress.Reporter) error {
@@ -129,7 +129,7 @@ func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress
 	err := progress.Do(report, "Verifying the backup", 0, func(io.Writer) (err error) {
 		// A download that stopped on a page boundary looks like a raw database.
 		allowRaw := b.options.AllowNoChecksum && b.Manifest == nil && !b.isPart()
-		o := snapshot.Options{AllowNoChecksum: allowRaw, ReadOnly: b.options.ReadOnly && plan == nil, Disposable: b.isDisposable()}
+		o := snapshot.Options{AllowNoChecksum: allowRaw, ReadOnly: b.options.ReadOnly && plan == nil, Disposable: b.Disposable()}
 		if b.File, err = snapshot.Open(ctx, b.plain, o); err != nil {
 			return inFile(label, err)
 		}

@@ -118,7 +118,7 @@ func (b *Backup) replay(ctx context.Context, plan history.Plan, report progress.
 		} else if err != nil {
 			return err
 		}
-		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{Disposable: b.isDisposable()}); err != nil {
+		if b.File, err = snapshot.Open(ctx, b.plain, snapshot.Options{Disposable: b.Disposable()}); err != nil {
 			return err
 		}
 		return b.summarize(ctx)

@@ -24,18 +24,21 @@ func TestProofOfStopAndChecksumsCannotBeWaived(t *testing.T) {
 func TestSpace(t *testing.T) {
 	const gib = 1 << 30
 	for _, c := range []struct {
-		node, wal, here int64
-		short           []string
+		node, wal int64
+		here      Scratch
+		short     []string
 	}{
-		{3 * gib, gib, 3 * gib, nil},
-		{2 * gib, gib, 3 * gib, []string{"warning a"}},
-		{gib, gib, 3 * gib, []string{"fault a"}},
-		{3 * gib, 1 << 20, 3 * gib, []string{"fault a"}},
-		{3 * gib, gib, 2 * gib, []string{"fault "}},
+		{3 * gib, gib, Scratch{Free: 3 * gib}, nil},
+		{2 * gib, gib, Scratch{Free: 3 * gib}, []string{"warning a"}},
+		{gib, gib, Scratch{Free: 3 * gib}, []string{"fault a"}},
+		{3 * gib, 1 << 20, Scratch{Free: 3 * gib}, []string{"fault a"}},
+		{3 * gib, gib, Scratch{Free: 2 * gib}, []string{"fault "}},
+		{3 * gib, gib, Scratch{Free: 2 * gib, HasDatabase: true}, nil},
+		{3 * gib, gib, Scratch{Free: gib, HasDatabase: true}, []string{"fault "}},
 	} {
 		var f Findings
 		master := &cluster.Master{Name: "a", Layout: cluster.Layout{WALDir: "/wal"}, Disk: cluster.Disk{HasData: true, DatabaseSize: gib, Free: c.node, WALFree: c.wal}}
-		f.Space(&cluster.Facts{Masters: []*cluster.Master{master}}, gib, true, "/tmp", c.here)
+		f.Space(&cluster.Facts{Masters: []*cluster.Master{master}}, gib, true, c.here)
 		var short []string
 		for _, finding := range f {
 			short = append(short, string(finding.Severity)+" "+finding.Node)

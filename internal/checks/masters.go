@@ -271,10 +271,22 @@ const (
 	headroom = 64 << 20
 )
 
-// Space checks for room to stage a database of the given size: beside the old data on each master, and twice on this machine.
-func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scratchDir string, scratchFree int64) {
+// Scratch is the folder on this machine in which the members' data is built.
+type Scratch struct {
+	Dir  string
+	Free int64
+	// HasDatabase is false if the database is still to be copied there.
+	HasDatabase bool
+}
+
+// Space checks for room to stage a database of the given size: beside the old data on each master, and twice on this machine, plain and packed.
+func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scratch Scratch) {
 	f.room(facts, size, mayRollBack)
-	f.short("", scratchDir+" on this machine", scratchFree, 2*size+int64(len(facts.Masters))*logRoom/2+headroom, "set TMPDIR to a folder with more room")
+	needed := size + int64(len(facts.Masters))*logRoom/2 + headroom
+	if !scratch.HasDatabase {
+		needed += size
+	}
+	f.short("", scratch.Dir+" on this machine", scratch.Free, needed, "set TMPDIR to a folder with more room")
 }
 
 func (f *Findings) short(node, dir string, free, needed int64, hint string) {

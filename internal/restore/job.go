@@ -82,6 +82,8 @@ type Job struct {
 	findings checks.Findings
 	// putBack has, by master, OpenShift's revisions that are still to be staged.
 	putBack map[string]openshift.Resources
+	// copiesInput is true of a bare snapshot file. Any other source has a copy of ours to build in.
+	copiesInput bool
 	// sessions has a session for each master's name.
 	sessions sync.Map
 	// work is done in order, under the lock.

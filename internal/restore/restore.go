@@ -65,7 +65,7 @@ func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 		return nil
 	}
 	brief := b.Brief()
-	j.Preview.Backup, j.Preview.RevisionsLost = &brief, j.revisionsLost(b)
+	j.Preview.Backup, j.Preview.RevisionsLost, j.copiesInput = &brief, j.revisionsLost(b), !b.Disposable()
 	if s.OpenShift, err = j.planOpenShift(ctx, b.Summary.OpenShift, b.Resources, nil, nil); err != nil {
 		return err
 	}
@@ -246,7 +246,7 @@ func (j *Job) checkSpace(size int64) error {
 	}
 	free, err := dir.Free()
 	if err == nil {
-		j.findings.Space(j.facts, size, j.Preview.Backup != nil, os.TempDir(), free)
+		j.findings.Space(j.facts, size, j.Preview.Backup != nil, checks.Scratch{Dir: os.TempDir(), Free: free, HasDatabase: !j.copiesInput})
 	}
 	return err
 }

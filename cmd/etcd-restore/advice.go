@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 // advise adds what only the command line knows to an error: the state it leaves, and the next step.
@@ -18,6 +19,9 @@ func (in *invocation) advise(err error) error {
 		err = withState(err, "nothing was changed")
 	}
 	e := outcome.Of(err)
+	if advice := store.Advice(err); advice != "" {
+		e.Hints = append([]string{advice}, e.Hints...)
+	}
 	if _, aboutPath := errors.AsType[*fs.PathError](err); aboutPath && len(e.Hints) == 0 {
 		if in.command.argument == "STORE" {
 			e.Hints = []string{"check the path; STORE is the folder or URL that was given to backup --to"}

@@ -79,7 +79,7 @@ func listCommand() command {
 func runList(ctx context.Context, in *invocation, path store.Path) error {
 	entries, err := backup.List(ctx, path, in.out)
 	// A schedule that has never run has made no folder either.
-	if errors.Is(err, fs.ErrNotExist) && in.has("max-age") {
+	if (errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrNoBucket)) && in.has("max-age") {
 		return errors.Join(backup.CheckAge(nil, 0, time.Now()), err)
 	}
 	if err == nil {
@@ -95,12 +95,20 @@ func runList(ctx context.Context, in *invocation, path store.Path) error {
 	ranges := log.Ranges(backup.Bases(entries))
 	in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, append(ui.Backups(entries, time.Now()), ui.Ranges(ranges)...))
 	if len(entries) == 0 {
-		in.out.Note("The store holds no backup; take one with: etcd-restore backup --to %s --node MASTER", shell.Quote(store.Label(in.argument)))
+		in.out.Note("The store holds no backup; take one with: %s", backupInto(path))
 	}
 	if in.has("max-age") {
 		return backup.CheckAge(entries, in.duration("max-age"), time.Now())
 	}
 	return nil
+}
+
+func backupInto(path store.Path) string {
+	command := "etcd-restore backup --to " + shell.Quote(path.String()) + " --node MASTER"
+	if path.OnDisk() == "" {
+		command += " --recipient KEY"
+	}
+	return command
 }
 
 func pruneCommand() command {

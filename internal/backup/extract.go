@@ -103,7 +103,10 @@ func (b *Backup) planPlain(_ context.Context, o ExtractOptions, e *Extraction) (
 // planPair plans what cluster-backup.sh would have written on one master.
 func (b *Backup) planPair(ctx context.Context, o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
 	whole := slices.DeleteFunc(slices.Sorted(maps.Keys(b.Resources)), func(name string) bool { return !b.Resources[name].Complete() })
+	present, err := findPairs(ctx, store.Local(o.Dir), 0)
 	switch {
+	case err != nil:
+		return nil, err
 	case len(whole) == 0:
 		return nil, outcome.New(outcome.Refused, "the backup holds no OpenShift master's static pod resources").
 			Hint("use one that was taken with --node or --local; without --format, extract writes the snapshot alone")
@@ -111,7 +114,7 @@ func (b *Backup) planPair(ctx context.Context, o ExtractOptions, e *Extraction) 
 		return nil, outcome.New(outcome.Refused, "the backup has no static pod resources under the name %s", o.Master).
 			Hint("leave --master off%s", strings.TrimSuffix(", or name one of: "+strings.Join(whole, ", "), ", or name one of: "))
 	// The vendor's script would take the newest file of each kind, whichever backup it is from.
-	case len(findPairs(ctx, store.Local(o.Dir), 0)) > 0:
+	case len(present) > 0:
 		return nil, outcome.New(outcome.Refused, "%s holds a backup already", o.Dir).Hint("give --to a new or empty folder")
 	}
 	p := pair{dir: store.Local(o.Dir), stamp: b.Time.UTC().Format(pairTime)}

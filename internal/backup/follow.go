@@ -58,11 +58,12 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 
 // Bases implements history.Cluster.
 func (f *Followed) Bases(ctx context.Context) ([]history.Base, error) {
-	entries, _, err := scan(ctx, f.store, progress.Silent{})
+	// A backup that cannot be read is no base, and must not keep the follower from taking one.
+	found, err := readStore(ctx, f.store)
 	if errors.Is(err, fs.ErrNotExist) && f.store.OnDisk() != "" {
 		return nil, nil
 	}
-	return Bases(entries), err
+	return Bases(found.entries), err
 }
 
 // TakeBase implements history.Cluster. A backup that is stored counts, even if its drill or its prune then fails.

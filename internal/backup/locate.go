@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -51,24 +53,57 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 		}
 	}
 	b.Store = b.Location
-	entries, _, err := scan(ctx, in.path, report)
-	if err == nil && len(entries) == 0 {
-		if pairs := findPairs(ctx, in.path, 1); len(pairs) > 0 {
+	found, err := readStore(ctx, in.path)
+	if err != nil {
+		return err
+	}
+	if len(found.entries) == 0 {
+		if err := found.checkNewerThan(time.Time{}, report); err != nil {
+			return err
+		}
+		pairs, err := findPairs(ctx, in.path, 1)
+		if err != nil {
+			return err
+		}
+		if len(pairs) > 0 {
 			return b.locate(ctx, choosePair(pairs, report).snapshot(), report)
 		}
 	}
-	if err == nil {
-		entries, err = OfCluster(entries, b.options.Cluster)
-	}
+	entries, err := OfCluster(found.entries, b.options.Cluster)
 	if err != nil {
 		return err
 	}
 	entry, err := newest(entries, in.path, report)
-	if err == nil {
-		b.use(entry)
-		report.Note("Using %s, the newest backup in %s that is not suspect", entry.ID, in.path.Label())
+	if err != nil {
+		return err
 	}
-	return err
+	if entry.OutOfReach() {
+		return refuseArchived(entry, entries)
+	}
+	if err := found.checkNewerThan(entry.Created, report); err != nil {
+		return offerOlder(err, entry)
+	}
+	b.use(entry)
+	report.Note("Using %s, the newest backup in %s that is not suspect", entry.ID, in.path.Label())
+	return nil
+}
+
+// refuseArchived does not take an older backup in its place: the operator may prefer to wait for the newer data.
+func refuseArchived(archived Entry, entries []Entry) error {
+	refusal := outcome.New(outcome.Refused, "%s is the newest backup, and is in the archive tier %s", archived.path.Label(), archived.Archived).
+		Hint("%s", archived.path.Retrieval())
+	if i := slices.IndexFunc(entries, Entry.Good); i >= 0 {
+		return offerOlder(refusal, entries[i])
+	}
+	return refusal
+}
+
+func offerOlder(err error, older Entry) error {
+	failure := outcome.Of(err)
+	if errors.Is(err, errBadManifest) {
+		failure.Code = outcome.Refused
+	}
+	return failure.Hint("to go on with an older backup, name it: %s", shell.Quote(older.Location))
 }
 
 func (b *Backup) use(e Entry) {

@@ -234,15 +234,19 @@ func (b *Backup) advise(err error) error {
 	switch {
 	case errors.As(err, new(*outcome.Error)):
 		return err
+	case is(store.ErrNoBucket, store.ErrArchived):
+		return refused
 	case is(store.ErrUnavailable):
-		return failed.Hint("this says nothing about the backup; check the way to the store and the credentials, or use another copy")
+		return failed.Hint("this says nothing about the backup; if the store stays out of reach, use another copy")
 	case is(syscall.ENOSPC, syscall.EDQUOT):
 		return failed.Hint("this machine is short of room to unpack the backup; set TMPDIR to a folder with more")
 	case is(seal.ErrNoKey, seal.ErrWrongKey) && b.Manifest != nil:
 		return refused.Hint("give --identity FILE, with the private key for one of: %s", strings.Join(b.Manifest.Recipients, ", "))
 	case is(seal.ErrNoKey, seal.ErrWrongKey):
 		return refused.Hint("give --identity FILE with its private key, or decrypt it first")
-	case is(fs.ErrNotExist, fs.ErrPermission):
+	case is(fs.ErrPermission):
+		return refused.Hint("run the command as root, or as the user who took the backup")
+	case is(fs.ErrNotExist):
 		return refused.Hint("check the path; BACKUP is a backup's folder, a store or a snapshot file")
 	case b.isPart():
 		refused.Err = fmt.Errorf("this is a .part file, left by a snapshot that never finished: %w", err)

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -114,7 +115,7 @@ func (p *Prepared) Unreachable() error {
 		errs = append(errs, t.err)
 	}
 	if err := errors.Join(errs...); err != nil {
-		return (&outcome.Error{Code: outcome.Failed, Err: err}).Hint("check the store's location, that its bucket exists, and the credentials")
+		return &outcome.Error{Code: outcome.Failed, Err: err}
 	}
 	return nil
 }
@@ -129,27 +130,26 @@ func (p *Prepared) readStores(ctx context.Context) error {
 			return outcome.New(outcome.Usage, "%s is named twice", path.Label()).Hint("a second copy needs a second store")
 		}
 		p.targets = append(p.targets, target{location, path, err})
-		if err == nil && path.OnDisk() == "" && len(p.Recipients) == 0 {
-			p.report.Warn("the backup holds every Secret and the cluster's CA keys, and goes to %s unencrypted; use --recipient", path.Label())
-		}
 	}
-	found := make([][]Entry, len(p.targets))
+	found := make([]listing, len(p.targets))
 	for i, err := range wait.Each(p.targets, func(i int, t target) (err error) {
 		if t.err == nil {
-			found[i], _, err = scan(ctx, t.path, progress.Silent{})
+			found[i], err = readStore(ctx, t.path)
 		}
 		return err
 	}) {
 		switch t := &p.targets[i]; {
-		case err == nil || errors.Is(err, fs.ErrNotExist) && t.path.OnDisk() != "":
-		// A login that can only write is a sound defence against an intruder.
-		case errors.Is(err, fs.ErrPermission):
-			p.report.Warn("a drop in the number of keys may go unnoticed, since earlier backups cannot be read: %v", err)
+		case errors.Is(err, fs.ErrNotExist) && t.path.OnDisk() != "":
+		// Credentials that can only write are a good defence against an intruder.
+		case err == nil || errors.Is(err, fs.ErrPermission):
+			if err = cmp.Or(err, found[i].judgeUnread(progress.Silent{})); err != nil {
+				p.report.Warn("a loss of objects may go unnoticed, since earlier backups cannot be read: %v", err)
+			}
 		default:
 			t.err = err
 		}
+		p.earlier = append(p.earlier, found[i].entries...)
 	}
-	p.earlier = slices.Concat(found...)
 	sortNewestFirst(p.earlier)
 	if !slices.ContainsFunc(p.targets, func(t target) bool { return t.err == nil }) {
 		return p.Unreachable()

@@ -100,11 +100,11 @@ func upload(ctx context.Context, from string, size int64, to store.Path, moved i
 	return to.Write(ctx, io.NewSectionReader(file, 0, size), moved)
 }
 
-// confirm reads a stored file back for a drill. Otherwise it looks at its size, if the login may do more than write.
+// confirm reads a stored file back for a drill. Otherwise it looks at its size, if the credentials may do more than write.
 func (p *Prepared) confirm(ctx context.Context, file store.Path, want Digest) error {
 	if p.options.Drill {
 		err := inFile(file.Label(), checkStored(ctx, file, want, io.Discard))
-		if errors.Is(err, fs.ErrPermission) {
+		if isAny(err, fs.ErrPermission, store.ErrArchived) {
 			p.unread.Store(&err) // The drill fails, and the backup is worth having all the same.
 			return nil
 		}

@@ -8,9 +8,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -25,12 +22,18 @@ type Entry struct {
 	Accepted []string `json:"accepted,omitempty"`
 	// Damage names a file that is missing or has the wrong size.
 	Damage string `json:"damage,omitempty"`
+	// Archived names the archive tier that one of its files is in. Retrieved is true while all of them can be read nonetheless.
+	Archived  string `json:"archived,omitempty"`
+	Retrieved bool   `json:"retrieved,omitempty"`
 
 	folder
 }
 
 // Good reports whether a backup can be relied on, as far as a listing can tell.
-func (e Entry) Good() bool { return len(e.Suspect) == 0 && e.Damage == "" }
+func (e Entry) Good() bool { return len(e.Suspect) == 0 && e.Damage == "" && e.Archived == "" }
+
+// OutOfReach reports whether a backup must be retrieved from an archive tier before it can be read.
+func (e Entry) OutOfReach() bool { return e.Archived != "" && !e.Retrieved }
 
 // folder is a store's subfolder, which may or may not be a backup.
 type folder struct {
@@ -59,78 +62,35 @@ func Locate(ctx context.Context, location string, o store.Options) (store.Path, 
 func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
 	entries, _, err := scan(ctx, in, report)
 	if err == nil && len(entries) == 0 {
-		if pairs := findPairs(ctx, in, 1); len(pairs) > 0 {
+		// The scan has warned of the folders that cannot be read.
+		if pairs, _ := findPairs(ctx, in, 1); len(pairs) > 0 {
 			report.Note("%s holds %d backup(s) from cluster-backup.sh, which inspect and restore read; the newest is %s", in.Label(), len(pairs), pairs[0].snapshot().Label())
 		}
 	}
 	return entries, err
 }
 
-// scan also returns the folders that have no manifest. It fails rather than leave out what may be the newest backup, but
-// then still returns the others. An older one that the store will not hand over, as from an archive tier, is skipped.
-func scan(ctx context.Context, in store.Path, report progress.Reporter) (entries []Entry, unfinished []folder, err error) {
-	children, err := in.List(ctx)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the store: %w", err)
-	}
-	children = slices.DeleteFunc(children, func(child store.Info) bool { return !child.IsDir || child.Name == "lost+found" })
-	read, problems := make([]Entry, len(children)), make([]error, len(children))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for i, child := range children {
-		group.Go(func() error {
-			read[i], problems[i] = readEntry(ctx, in.Join(child.Name))
-			read[i].link = child.Link
-			if errors.Is(problems[i], store.ErrUnavailable) && !errors.Is(problems[i], fs.ErrPermission) {
-				return problems[i]
-			}
-			return context.Cause(ctx)
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, nil, fmt.Errorf("read the store: %w", err)
-	}
-	entries = []Entry{}
-	for i, entry := range read {
-		switch {
-		case problems[i] == nil:
-			entries = append(entries, entry)
-		case errors.Is(problems[i], fs.ErrNotExist):
-			unfinished = append(unfinished, entry.folder)
-		case errors.Is(problems[i], store.ErrUnavailable) && mayBeNewest(entry.folder, read):
-			err = fmt.Errorf("read the store: %w", problems[i])
-		default:
-			report.Warn("skipping %v", problems[i])
-		}
-	}
-	sortNewestFirst(entries)
-	return entries, unfinished, err
-}
-
-func mayBeNewest(unread folder, entries []Entry) bool {
-	began, isBackup := timeOfID(unread.path.Base())
-	return isBackup && !slices.ContainsFunc(entries, func(e Entry) bool { return e.Manifest != nil && e.Good() && e.Created.Sub(began) >= time.Second })
-}
-
 func sortNewestFirst(entries []Entry) {
 	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Or(b.Created.Compare(a.Created), strings.Compare(b.ID, a.ID)) })
 }
 
-// readEntry returns the folder's files even if it has no manifest.
+// errBadManifest marks a manifest that was read, and cannot be used.
+var errBadManifest = errors.New("the manifest cannot be used")
+
+// badManifest is an errBadManifest that says only its cause.
+type badManifest struct{ error }
+
+func (badManifest) Is(target error) bool { return target == errBadManifest }
+
+// readEntry returns the folder's files even if it has no manifest. Only then does the error wrap fs.ErrNotExist.
 func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
 	e.Location, e.path = path.String(), path
-	if e.files, err = path.List(ctx); err != nil {
-		return e, err
-	}
-	if _, finished := e.file(manifestFile); !finished {
-		return e, &fs.PathError{Op: "open", Path: path.Join(manifestFile).Label(), Err: fs.ErrNotExist}
-	}
-	text, err := path.Join(manifestFile).ReadAll(ctx, 16<<20)
+	text, err := e.readManifest(ctx)
 	if err != nil {
 		return e, err
 	}
 	if e.Manifest, err = parseManifest(text); err != nil {
-		return e, fmt.Errorf("%s: %w", path.Join(manifestFile).Label(), err)
+		return e, fmt.Errorf("%s: %w", path.Join(manifestFile).Label(), badManifest{err})
 	}
 	if _, accepted := e.file(acceptedFile); accepted {
 		e.Accepted, e.Suspect = e.Suspect, []string{}
@@ -142,5 +102,49 @@ func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
 			e.Damage = fmt.Sprintf("%s has %d bytes, not %d", payload.name, file.Size, payload.Stored.Size)
 		}
 	}
+	e.Archived, e.Retrieved = e.archiveTier()
 	return e, nil
+}
+
+// readManifest lists the folder too. A folder with no manifest gets deleted, so the listing and the reading must agree on that.
+// They can differ once with no fault, if a backup or a prune is at work.
+func (f *folder) readManifest(ctx context.Context) (text []byte, err error) {
+	manifest := f.path.Join(manifestFile)
+	_, isBackup := timeOfID(f.path.Base())
+	for range 2 {
+		if f.files, err = f.path.List(ctx); err != nil {
+			return nil, err
+		}
+		_, listed := f.file(manifestFile)
+		if !listed && !isBackup {
+			return nil, &fs.PathError{Op: "open", Path: manifest.Label(), Err: fs.ErrNotExist}
+		}
+		text, err = manifest.ReadAll(ctx, 16<<20)
+		absent := errors.Is(err, fs.ErrNotExist)
+		switch {
+		case err != nil && !absent:
+			return nil, err
+		case listed && !absent:
+			return text, nil
+		case !listed && absent:
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("%s: the folder's listing and an attempt to read the file disagree on whether it exists", manifest.Label())
+}
+
+// archiveTier looks at the files that a restore reads.
+func (e Entry) archiveTier() (tier string, retrieved bool) {
+	names := []string{manifestFile}
+	for _, payload := range e.payloads() {
+		names = append(names, payload.name)
+	}
+	for _, name := range names {
+		file, _ := e.file(name)
+		if file.Archived != "" && !file.Retrieved {
+			return file.Archived, false
+		}
+		tier = cmp.Or(tier, file.Archived)
+	}
+	return tier, tier != ""
 }

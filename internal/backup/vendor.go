@@ -51,20 +51,25 @@ func (p pair) snapshot() store.Path { return p.dir.Join("snapshot_" + p.stamp + 
 func (p pair) archive() store.Path  { return p.dir.Join("static_kuberesources_" + p.stamp + ".tar.gz") }
 func (p pair) dirty() bool          { return strings.HasSuffix(p.stamp, dirtyMark) }
 
-// findPairs looks in a folder, and one level down, where the vendor's scheduled backups are. The newest comes first.
-func findPairs(ctx context.Context, dir store.Path, depth int) []pair {
+// findPairs looks in a folder, and one level down, where Red Hat's scheduled backups are. The newest comes first.
+// With an error, a newer one may have been missed.
+func findPairs(ctx context.Context, dir store.Path, depth int) ([]pair, error) {
 	var pairs []pair
-	children, _ := dir.List(ctx) // What cannot be read holds none.
+	children, err := dir.List(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	for _, child := range children {
 		if p, ok := pairOf(dir.Join(child.Name)); ok && child.Name == p.snapshot().Base() {
 			_, p.whole = folder{files: children}.file(p.archive().Base())
 			pairs = append(pairs, p)
-		} else if child.IsDir && depth > 0 {
-			pairs = append(pairs, findPairs(ctx, dir.Join(child.Name), depth-1)...)
+		} else if mayHoldBackup(child) && depth > 0 {
+			below, belowErr := findPairs(ctx, dir.Join(child.Name), depth-1)
+			pairs, err = append(pairs, below...), cmp.Or(err, belowErr)
 		}
 	}
 	slices.SortStableFunc(pairs, func(a, b pair) int { return strings.Compare(b.stamp, a.stamp) })
-	return pairs
+	return pairs, err
 }
 
 // choosePair takes the newest that is whole and clean, or else the best that there is. The vendor's

@@ -7,21 +7,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"net/url"
-	"path"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 )
 
 // bucket is one of any cloud.
 type bucket struct {
 	*blob.Bucket
-	name    string
-	timeout time.Duration
+	// location is as the operator gave it.
+	location *url.URL
+	timeout  time.Duration
 	// s3 is nil on other clouds.
 	s3 *s3.Client
 	// createOnly makes an upload conditional, without which Google's client does not repeat a failed part.
@@ -29,7 +28,7 @@ type bucket struct {
 }
 
 func openBucket(ctx context.Context, u *url.URL, o Options) (b *bucket, err error) {
-	b = &bucket{name: u.Host, timeout: cmp.Or(o.Timeout, 2*time.Minute), createOnly: u.Scheme == "gs"}
+	b = &bucket{location: u, timeout: cmp.Or(o.Timeout, 2*time.Minute), createOnly: u.Scheme == "gs"}
 	// The clients keep this context for renewing their credentials, also while a failed backup clears up.
 	switch ctx = context.WithoutCancel(ctx); u.Scheme {
 	case "s3":
@@ -39,53 +38,18 @@ func openBucket(ctx context.Context, u *url.URL, o Options) (b *bucket, err erro
 	default:
 		b.Bucket, err = openAzure(ctx, u)
 	}
+	if err != nil && !errors.Is(err, ErrLocation) {
+		err = cloudError{errSettings, err, b}
+	}
 	return b, err
 }
 
-func folderKey(name string) string { return strings.TrimPrefix(name+"/", "/") }
-
-// stat lists first, since some servers answer for a folder as if it were an empty file.
-func (b *bucket) stat(ctx context.Context, name string) (info Info, err error) {
-	var children []*blob.ListObject
-	err = b.persist(ctx, func(ctx context.Context, _ func()) (err error) {
-		children, _, err = b.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: folderKey(name), Delimiter: "/"})
-		return err
-	})
-	// A login that may only read can still open a file.
-	if len(children) > 0 || name == "" || err != nil && !errors.Is(err, fs.ErrPermission) {
-		return Info{Name: path.Base(name), IsDir: true}, err
-	}
-	attributes, err := b.attributes(ctx, name)
-	if err != nil {
-		return Info{}, err
-	}
-	return Info{Name: path.Base(name), Size: attributes.Size, Modified: attributes.ModTime}, nil
-}
-
 func (b *bucket) attributes(ctx context.Context, name string) (attributes *blob.Attributes, err error) {
-	return attributes, b.persist(ctx, func(ctx context.Context, _ func()) (err error) {
+	err = b.retry(ctx, func(ctx context.Context, _ func()) (err error) {
 		attributes, err = b.Attributes(ctx, name)
 		return err
 	})
-}
-
-func (b *bucket) list(ctx context.Context, name string) (entries []Info, err error) {
-	err = b.persist(ctx, func(ctx context.Context, alive func()) error {
-		entries = nil
-		for objects := b.List(&blob.ListOptions{Prefix: folderKey(name), Delimiter: "/"}); ; alive() {
-			object, err := objects.Next(ctx)
-			if errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			// A key may be any text, and an entry must be one step down.
-			if child := strings.TrimSuffix(strings.TrimPrefix(object.Key, folderKey(name)), "/"); strings.Trim(child, ".") != "" && !strings.Contains(child, "/") {
-				entries = append(entries, Info{Name: child, IsDir: object.IsDir, Size: object.Size, Modified: object.ModTime})
-			}
-		}
-	})
-	return entries, err
+	return attributes, err
 }
 
 const (
@@ -100,7 +64,7 @@ func (b *bucket) write(ctx context.Context, name string, content *io.SectionRead
 		ContentType: "application/octet-stream", IfNotExist: b.createOnly,
 		BufferSize: int(max(smallestPart, content.Size()/mostParts)), MaxConcurrency: partsInFlight,
 	}
-	return b.persist(ctx, func(ctx context.Context, alive func()) error {
+	return b.retry(ctx, func(ctx context.Context, alive func()) error {
 		// Ending the context is what abandons an upload.
 		ctx, abandon := context.WithCancel(ctx)
 		defer abandon()
@@ -115,14 +79,18 @@ func (b *bucket) write(ctx context.Context, name string, content *io.SectionRead
 		if err == nil || errors.Is(err, io.ErrClosedPipe) {
 			err = cmp.Or(closeErr, err)
 		}
-		// An earlier attempt arrived, and only its answer was lost.
-		if gcerrors.Code(err) == gcerrors.FailedPrecondition {
-			if there, _ := b.Attributes(context.WithoutCancel(ctx), name); there != nil && there.Size == content.Size() {
-				return nil
-			}
+		if answerIn(err).status == http.StatusPreconditionFailed && b.hasArrived(context.WithoutCancel(ctx), name, content.Size()) {
+			return nil
 		}
 		return err
 	})
+}
+
+// hasArrived reports whether a file that is in an upload's way is from an earlier attempt, whose answer was lost.
+// Credentials that may only create cannot check that. A name is random and an upload is atomic, so the file can be no other.
+func (b *bucket) hasArrived(ctx context.Context, name string, size int64) bool {
+	there, err := b.attributes(ctx, name)
+	return errors.Is(err, fs.ErrPermission) || err == nil && there.Size == size
 }
 
 type pulse func()
@@ -133,13 +101,13 @@ func (p pulse) Write(data []byte) (int, error) {
 }
 
 func (b *bucket) remove(ctx context.Context, name string) error {
-	return b.persist(ctx, func(ctx context.Context, _ func()) error { return b.Delete(ctx, name) })
+	return b.retry(ctx, func(ctx context.Context, _ func()) error { return b.Delete(ctx, name) })
 }
 
 func (b *bucket) open(ctx context.Context, name string) (io.ReadCloser, error) {
 	d := &download{bucket: b, key: name}
 	d.ctx, d.stop = context.WithCancel(ctx)
-	if err := b.persist(ctx, d.connect); err != nil {
+	if err := b.retry(ctx, d.connect); err != nil {
 		d.stop()
 		return nil, err
 	}
@@ -169,7 +137,7 @@ func (d *download) connect(attempt context.Context, _ func()) (err error) {
 
 func (d *download) Read(p []byte) (n int, err error) {
 	ended := false
-	err = d.persist(d.ctx, func(attempt context.Context, alive func()) (err error) {
+	err = d.retry(d.ctx, func(attempt context.Context, alive func()) (err error) {
 		if d.body == nil {
 			if err := d.connect(attempt, alive); err != nil {
 				return err
@@ -186,7 +154,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 	})
 	switch {
 	case err != nil:
-		return 0, &fs.PathError{Op: "download", Path: d.key, Err: err}
+		return 0, &fs.PathError{Op: "download", Path: Path{name: d.key, bucket: d.location}.Label(), Err: err}
 	case ended && n == 0:
 		return 0, io.EOF
 	}

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 
+	"cloud.google.com/go/storage"
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/azureblob" // It registers azblob://.
 	"gocloud.dev/blob/gcsblob"
@@ -22,11 +23,17 @@ func openGoogle(ctx context.Context, u *url.URL) (*blob.Bucket, error) {
 	if os.Getenv("STORAGE_EMULATOR_HOST") == "" {
 		credentials, err := gcp.DefaultCredentials(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("no Google credentials; set GOOGLE_APPLICATION_CREDENTIALS: %w", err)
+			return nil, fmt.Errorf("no Google credentials: %w", err)
 		}
 		if client, err = gcp.NewHTTPClient(gcp.DefaultTransport(), gcp.CredentialsTokenSource(credentials)); err != nil {
 			return nil, err
 		}
 	}
-	return gcsblob.OpenBucket(ctx, client, u.Host, nil)
+	b, err := gcsblob.OpenBucket(ctx, client, u.Host, nil)
+	// Left to itself, the client repeats a request until the timeout, and a server's error would pass for a slow link.
+	var google *storage.Client
+	if err == nil && b.As(&google) {
+		google.SetRetry(storage.WithMaxAttempts(3))
+	}
+	return b, err
 }

@@ -26,14 +26,26 @@ func (disk) stat(_ context.Context, name string) (Info, error) {
 
 func (d disk) list(ctx context.Context, name string) ([]Info, error) {
 	children, err := os.ReadDir(name)
+	if err != nil {
+		return nil, err
+	}
 	var entries []Info
 	for _, child := range children {
+		link := child.Type()&os.ModeSymlink != 0
+		info, err := d.stat(ctx, filepath.Join(name, child.Name()))
+		switch {
 		// What has gone meanwhile, or is a link to nowhere, still has a name.
-		info, _ := d.stat(ctx, filepath.Join(name, child.Name()))
-		info.Name, info.Link = child.Name(), child.Type()&os.ModeSymlink != 0
+		case err == nil || errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ELOOP):
+		// A link that cannot be followed may lead to a backup. Whoever lists it gets the cause.
+		case link:
+			info.IsDir = true
+		default:
+			return nil, err
+		}
+		info.Name, info.Link = child.Name(), link
 		entries = append(entries, info)
 	}
-	return entries, err
+	return entries, nil
 }
 
 func (disk) open(_ context.Context, name string) (io.ReadCloser, error) { return os.Open(name) }

@@ -19,7 +19,8 @@ import (
 	"time"
 )
 
-// Path is a file or a folder, on this machine or in a bucket. An error about one that does not exist wraps fs.ErrNotExist.
+// Path is a file or a folder, on this machine or in a bucket.
+// An error wraps fs.ErrNotExist only if the store itself said that there is no such file.
 type Path struct {
 	driver driver
 	// name is a path on this machine, or a key.
@@ -36,9 +37,12 @@ type Info struct {
 	Modified time.Time
 	// Link is true of a symbolic link. The other fields describe what it leads to.
 	Link bool
+	// Archived names the archive tier that a file is in. It can then be read only while it is Retrieved.
+	Archived  string
+	Retrieved bool
 }
 
-// Upload is a file that a bucket has received parts of. It takes room, and no listing shows it.
+// Upload is a file that a bucket has received parts of. It takes space, and no listing shows it.
 type Upload struct {
 	// Name is relative to the folder that was asked about.
 	Name  string
@@ -63,8 +67,14 @@ type Options struct {
 // ErrLocation marks a location that is spelled wrongly.
 var ErrLocation = errors.New("it is not a store")
 
-// IsURL tells a bucket's location from a folder's.
+// IsURL tells a URL from a path.
 func IsURL(location string) bool { return strings.Contains(location, "://") }
+
+// IsBucket reports whether a location is a valid URL of a bucket.
+func IsBucket(location string) bool {
+	u, err := parseURL(location)
+	return err == nil && IsURL(location) && u.Scheme != "file"
+}
 
 // Local returns a path on this machine.
 func Local(name string) Path { return Path{driver: disk{}, name: name} }
@@ -113,7 +123,7 @@ func parseURL(location string) (*url.URL, error) {
 		return nil, errors.New("a URL starts with s3://, gs://, azblob:// or file://")
 	case secondURL.MatchString(location) || secondURL.MatchString(u.Host+u.Path+"/"):
 		return nil, errors.New("it looks like a list; repeat the flag for each store, or give each a line of the variable")
-	case u.User != nil || strings.Contains(query.Get("endpoint"), "@"):
+	case u.User != nil || strings.ContainsAny(query.Get("endpoint")+query.Get("domain"), "@?"):
 		return nil, errors.New("credentials go in the cloud's usual variables or files, not in the URL")
 	case (u.Host == "") != (u.Scheme == "file") || u.Port() != "":
 		return nil, errors.New("the bucket's name comes after the two slashes, and a server's address goes in ?endpoint=; a folder is file:///PATH")
@@ -131,8 +141,12 @@ func parseURL(location string) (*url.URL, error) {
 	return u, nil
 }
 
-// Label is a location without its parameters, and without anything that might be a password.
+// Label names a location in messages, in a form that can be pasted into a shell. It keeps the parameters, without which
+// the location would lead to another server. Only a URL that is not valid can hold a password, and loses whatever might be one.
 func Label(location string) string {
+	if _, err := parseURL(location); err == nil {
+		return quoted(location)
+	}
 	scheme, rest, isURL := strings.Cut(location, "://")
 	if !isURL {
 		return location
@@ -142,6 +156,22 @@ func Label(location string) string {
 		rest = rest[strings.LastIndex(rest, "@")+1:]
 	}
 	return scheme + "://" + rest
+}
+
+// quoted keeps a shell from cutting a URL short at its first &.
+func quoted(location string) string {
+	if !IsURL(location) || !strings.Contains(location, "?") {
+		return location
+	}
+	return "'" + strings.ReplaceAll(location, "'", "%27") + "'"
+}
+
+// Base returns the last element of a location's path.
+func Base(location string) string {
+	if u, err := parseURL(location); err == nil {
+		return path.Base(u.Path)
+	}
+	return path.Base(location)
 }
 
 // String is the location, which Parse takes again.
@@ -154,8 +184,8 @@ func (p Path) String() string {
 	return u.String()
 }
 
-// Label names the path in messages.
-func (p Path) Label() string { return Label(p.String()) }
+// Label names the path in messages. A URL with parameters is in quotes.
+func (p Path) Label() string { return quoted(p.String()) }
 
 // OnDisk returns the path on this machine, or "" if it is in a bucket.
 func (p Path) OnDisk() string {
@@ -212,7 +242,7 @@ func (p Path) Stat(ctx context.Context) (Info, error) {
 	return info, p.failed("look at", err)
 }
 
-// List returns a folder's entries, in order of name.
+// List returns all of a folder's entries in order of name, or an error.
 func (p Path) List(ctx context.Context) ([]Info, error) {
 	entries, err := p.driver.list(ctx, p.name)
 	slices.SortFunc(entries, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })

@@ -19,11 +19,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/s3blob"
 )
 
-// openS3 takes gocloud's parameters and one more, ca: two stores of one backup may each have an authority of their own.
+// openS3 takes gocloud's parameters and one more, ca: two stores of one backup may each have a CA of their own.
 func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
 	query := u.Query()
 	wrong := func(name, want string) error {
@@ -64,6 +65,7 @@ func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
 	// Object Lock takes no upload without a checksum. The default sends one, and AWS_REQUEST_CHECKSUM_CALCULATION can turn that off.
 	options.RequestChecksumCalculation = settings.RequestChecksumCalculation
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
+		o.APIOptions = append(o.APIOptions, requireWholeListing)
 		if o.UsePathStyle = pathStyle; query.Has("endpoint") {
 			o.BaseEndpoint = aws.String(query.Get("endpoint"))
 		}
@@ -72,39 +74,36 @@ func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
 	return b, client, err
 }
 
-// held looks for Object Lock. Deleting a locked object would succeed, and only hide it behind a marker.
-func (b *bucket) held(ctx context.Context, name string) (string, error) {
-	if b.s3 == nil {
-		return "", nil
+// requireWholeListing is there because the client takes an answer with no body for the listing of an empty folder.
+func requireWholeListing(stack *middleware.Stack) error {
+	check := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleInitialize(ctx, in)
+		if page, ok := out.Result.(*s3.ListObjectsV2Output); ok && err == nil {
+			blank := page.Name == nil && page.IsTruncated == nil && len(page.Contents)+len(page.CommonPrefixes) == 0
+			if blank || aws.ToBool(page.IsTruncated) && aws.ToString(page.NextContinuationToken) == "" {
+				err = errBrokenOff
+			}
+		}
+		return out, metadata, err
 	}
-	attributes, err := b.attributes(ctx, name)
-	var head s3.HeadObjectOutput
-	switch {
-	case err != nil || !attributes.As(&head):
-		return "", err
-	case head.ObjectLockLegalHoldStatus == types.ObjectLockLegalHoldStatusOn:
-		return "it is under a legal hold", nil
-	case aws.ToTime(head.ObjectLockRetainUntilDate).After(time.Now()):
-		return "Object Lock holds it until " + head.ObjectLockRetainUntilDate.UTC().Format(time.RFC3339), nil
-	}
-	return "", nil
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("RequireWholeListing", check), middleware.After)
 }
 
 func (b *bucket) uploads(ctx context.Context, name string) (uploads []Upload, err error) {
-	err = b.persist(ctx, func(ctx context.Context, alive func()) error {
+	err = b.retry(ctx, func(ctx context.Context, alive func()) error {
 		uploads = nil
-		for pages := s3.NewListMultipartUploadsPaginator(b.s3, &s3.ListMultipartUploadsInput{Bucket: &b.name, Prefix: aws.String(folderKey(name))}); pages.HasMorePages(); alive() {
+		for pages := s3.NewListMultipartUploadsPaginator(b.s3, &s3.ListMultipartUploadsInput{Bucket: &b.location.Host, Prefix: aws.String(folderKey(name))}); pages.HasMorePages(); alive() {
 			page, err := pages.NextPage(ctx)
 			if err != nil {
 				return err
 			}
 			for _, upload := range page.Uploads {
 				abort := func(ctx context.Context, _ func()) error {
-					_, err := b.s3.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: upload.Key, UploadId: upload.UploadId})
+					_, err := b.s3.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &b.location.Host, Key: upload.Key, UploadId: upload.UploadId})
 					return err
 				}
 				if relative, under := strings.CutPrefix(aws.ToString(upload.Key), folderKey(name)); under {
-					uploads = append(uploads, Upload{Name: relative, Began: aws.ToTime(upload.Initiated), Abort: func(ctx context.Context) error { return b.persist(ctx, abort) }})
+					uploads = append(uploads, Upload{Name: relative, Began: aws.ToTime(upload.Initiated), Abort: func(ctx context.Context) error { return b.retry(ctx, abort) }})
 				}
 			}
 		}

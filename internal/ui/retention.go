@@ -2,7 +2,6 @@ package ui
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -21,7 +20,7 @@ func Pruning(pruning backup.Pruning) Text {
 		if cluster == "" {
 			cluster = "(unfinished)"
 		}
-		rows = append(rows, []string{path.Base(store.Label(v.Location)), cluster, action, strings.Join(v.Reasons, ", ")})
+		rows = append(rows, []string{store.Base(v.Location), cluster, action, strings.Join(v.Reasons, ", ")})
 	}
 	p.table(table{rows: rows, remarks: true})
 	p.pruned(pruning)

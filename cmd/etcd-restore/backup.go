@@ -7,12 +7,15 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/metrics"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
 var takeOptions = []option{
 	{name: "recipient", kind: repeated, usage: "encrypt to an age or SSH public `KEY`, or to those in a file; it can be repeated"},
+	{name: "unencrypted", kind: toggle, usage: "allow an upload to a bucket with no --recipient, although it holds every Secret and the CA keys"},
 	{name: "drill", kind: toggle, usage: "start etcd on the backup, and read the stored files back, before pruning"},
 	{name: "stall-timeout", usage: "give up on a snapshot if etcd sends nothing for `DURATION`", standard: "30s", check: isDuration},
 	storeTimeoutOption, waiveOption, dryRunOption,
@@ -23,7 +26,7 @@ func backupCommand() command {
 		name: "backup", summary: "take a backup, and print where it is", needs: "--to STORE",
 		help: "Stores a verified snapshot from a healthy member, with each master's manifests, certificates and " +
 			"configuration. With --endpoints alone it stores the snapshot only. A backup holds every Secret and " +
-			"the cluster's CA keys, so encrypt it with --recipient. If any copy fails, the exit code is not 0.",
+			"the cluster's CA keys, so a bucket needs --recipient, or else --unencrypted. If any copy fails, the exit code is not 0.",
 		examples: []string{
 			"backup --node master-0 --to ./backups",
 			"backup --local --to s3://backups/prod --to /mnt/second --recipient key.pub --drill --keep-last 24 --keep-daily 14",
@@ -47,8 +50,17 @@ func (in *invocation) takeOptions(ctx context.Context) (o backup.TakeOptions, er
 	if o.Recipients, err = seal.ParseRecipients(in.list("recipient")); err != nil {
 		return o, in.misuse("--recipient: %w", err)
 	}
+	if i := slices.IndexFunc(o.Stores, store.IsBucket); i >= 0 && len(o.Recipients.Names) == 0 && !in.on("unencrypted") {
+		return o, refuseUnencrypted(o.Stores[i])
+	}
 	o.Access, o.Endpoints, err = in.mastersOrEndpoints(ctx, "")
 	return o, err
+}
+
+func refuseUnencrypted(bucket string) error {
+	return outcome.New(outcome.Usage, "a backup holds every Secret and the cluster's CA keys, and would go to %s unencrypted; nothing was uploaded", store.Label(bucket)).
+		Hint("add --recipient with an age or SSH public key; to make a key pair, run: age-keygen -o key.txt").
+		Hint("or add --unencrypted, if everyone who can read the bucket may take over the cluster")
 }
 
 func planBackup(ctx context.Context, in *invocation, o backup.TakeOptions) error {

@@ -28,6 +28,7 @@ func Bases(entries []Entry) (bases []history.Base) {
 func (e Entry) base() history.Base {
 	return history.Base{
 		Location: e.Location, Created: e.Created, EtcdClusterID: e.Etcd.ClusterID, Revision: e.Etcd.Revision, Mark: e.Etcd.Mark, Suspect: len(e.Suspect) > 0,
+		Archived: e.OutOfReach(),
 	}
 }
 

@@ -70,7 +70,7 @@ func (f *Follower) nextBase(ctx context.Context, was baseState) (time.Time, erro
 	// For a moment a new lineage has no watch, and a backup from before its start is of another history.
 	known := later(was.created, later(was.unbroken, was.lineage.Started))
 	for _, b := range stored {
-		if b.EtcdClusterID == was.lineage.EtcdClusterID && !b.Suspect && b.Created.After(known) && time.Since(b.Created).Abs() < f.options.BaseEvery {
+		if b.EtcdClusterID == was.lineage.EtcdClusterID && !b.Suspect && !b.Archived && b.Created.After(known) && time.Since(b.Created).Abs() < f.options.BaseEvery {
 			return b.Created, nil
 		}
 	}

@@ -87,7 +87,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	if first, found := f.outbox.next(); found {
 		if err := first.path.WriteBytes(ctx, first.content); err != nil {
 			w.close()
-			return outcome.New(outcome.Failed, "write the change log: %w", err).Hint("check the store's location, and that the login may write there")
+			return fmt.Errorf("write the change log: %w", err)
 		}
 		f.outbox.stored(first)
 	}
@@ -204,7 +204,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 	for len(l.segments) > 0 {
 		last := l.end()
 		c, err := last.read(ctx, nil)
-		if errors.As(err, new(*Damage)) {
+		if errors.As(err, new(*Damage)) || errors.Is(err, store.ErrArchived) {
 			f.report.Warn("%v; its revisions are recorded again, if etcd still has them", err)
 			log.Forget(last)
 			continue

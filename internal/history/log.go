@@ -79,11 +79,15 @@ func read(ctx context.Context, in store.Path, report progress.Reporter, wanted f
 		}
 		l := &Lineage{path: in.Join(logFolder).Join(folder.Name)}
 		text, err := l.path.Join(lineageFile).ReadAll(ctx, 1<<20)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// A lifecycle rule that goes by age archives this file while its lineage is still being written.
+		archived := errors.Is(err, store.ErrArchived)
+		if err != nil && !archived && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("read the change log: %w", err)
 		}
 		if err := cmp.Or(err, json.Unmarshal(text, l)); l.Format > format {
 			return nil, fmt.Errorf("%s: %w", l.path.Label(), errNewerFormat)
+		} else if archived {
+			l = &Lineage{ID: folder.Name, path: l.path, fault: fmt.Sprintf("%s is in an archive tier; %s", l.path.Join(lineageFile).Label(), l.path.Retrieval())}
 		} else if err != nil || l.ID != folder.Name {
 			l = &Lineage{ID: folder.Name, path: l.path, fault: fmt.Sprintf("the %s of %s is missing or damaged", lineageFile, l.path.Label())}
 		}
@@ -139,6 +143,7 @@ func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
 		for _, file := range files[i] {
 			name, isDraft := strings.CutSuffix(file.Name, store.PartSuffix)
 			s, isSegment := parseSegmentName(name)
+			s.Archived = file.Archived != "" && !file.Retrieved
 			if s.Size, s.lineage, s.path = file.Size, l.ID, l.path.Join(hour.Name).Join(file.Name); isSegment && isDraft {
 				l.drafts = append(l.drafts, s)
 			} else if isSegment {

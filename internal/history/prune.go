@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -83,28 +84,33 @@ func (r Range) owns(ctx context.Context, b Base) bool {
 	return c.Segment.Until.Sub(c.Since) < time.Minute && c.Since.Sub(b.Created) < 10*time.Second
 }
 
-// Delete leaves alone what the bucket holds under a lock, and counts that.
-func (t Trim) Delete(ctx context.Context) (held int, err error) {
-	isHeld := make([]bool, len(t.Segments))
+// Delete leaves alone what the bucket holds under a lock. It counts the segments that stay, for that reason or after a failure.
+func (t Trim) Delete(ctx context.Context) (left int, err error) {
+	var deleted atomic.Int64
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
-	for i, s := range t.Segments {
+	for _, s := range t.Segments {
 		group.Go(func() error {
 			reason, err := s.path.Held(groupCtx)
-			if isHeld[i] = reason != ""; isHeld[i] || errors.Is(err, fs.ErrNotExist) {
+			if reason != "" {
 				return nil
-			} else if err != nil {
+			}
+			if err == nil {
+				err = s.path.Remove(groupCtx)
+			}
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
-			return s.path.Remove(groupCtx)
+			deleted.Add(1)
+			return nil
 		})
 	}
 	err = group.Wait()
-	held = len(slices.DeleteFunc(isHeld, func(held bool) bool { return !held }))
+	left = len(t.Segments) - int(deleted.Load())
 	for _, l := range t.lineages {
-		if err == nil && held == 0 {
+		if err == nil && left == 0 {
 			err = l.path.Join(lineageFile).Remove(ctx)
 		}
 	}
-	return held, err
+	return left, err
 }

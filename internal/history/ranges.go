@@ -16,6 +16,8 @@ type Base struct {
 	// Mark is "" if the backup has none.
 	Mark    string
 	Suspect bool
+	// Archived is true while the backup must be retrieved from an archive tier before it can be read.
+	Archived bool
 }
 
 // Point is a moment of a lineage.
@@ -35,6 +37,8 @@ type Range struct {
 	Suspect  bool  `json:"suspect,omitempty"`
 	Segments int   `json:"segments"`
 	Size     int64 `json:"size"`
+	// Archived counts the bases and segments that are in an archive tier. The points that need one must wait for its retrieval.
+	Archived int `json:"archived,omitempty"`
 
 	of  *Lineage
 	run run
@@ -84,16 +88,24 @@ func (l *Lineage) rangeOf(segments run, bases []Base) (r Range, recoverable bool
 	for _, s := range segments {
 		if s.Last >= r.From.Revision {
 			r.Segments, r.Size = r.Segments+1, r.Size+s.Size
+			if s.Archived {
+				r.Archived++
+			}
+		}
+	}
+	for _, b := range r.bases {
+		if b.Archived {
+			r.Archived++
 		}
 	}
 	return r, true
 }
 
-// baseFor returns the newest base at or before a revision. A suspect one serves only if there is no other.
+// baseFor returns the newest base at or before a revision. A suspect or archived one serves only if there is no other.
 func (r Range) baseFor(revision int64) Base {
 	chosen := r.bases[0]
 	for _, b := range r.bases {
-		if b.Revision <= revision && (!b.Suspect || chosen.Suspect) {
+		if b.Revision <= revision && (!b.Suspect || chosen.Suspect) && (!b.Archived || chosen.Archived) {
 			chosen = b
 		}
 	}

@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
-// Scan visits each revision that was seen since a time, once for each history, and each damaged or missing segment.
+// Scan visits each revision that was seen since a time, once for each history, and each damaged, archived or missing segment.
 func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identities, visit func(lineage string, r Revision) error, damaged func(error)) error {
 	visited := map[*Lineage]int64{}
 	for _, l := range log {
@@ -27,7 +28,7 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 		}
 		recent := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.Until.Before(since) || s.After == s.Last })
 		err := readEach(ctx, recent, identities, func(c contents, err error) error {
-			if errors.As(err, new(*Damage)) {
+			if errors.As(err, new(*Damage)) || errors.Is(err, store.ErrArchived) {
 				damaged(err)
 				return nil
 			} else if c.sealed {
@@ -51,8 +52,10 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 type Check struct {
 	Segments int `json:"segments"`
 	// Sealed counts the encrypted ones whose records were not read, for want of a key.
-	Sealed int      `json:"sealed"`
-	Faults []string `json:"faults"`
+	Sealed int `json:"sealed"`
+	// Archived counts those that were not read, since they are in an archive tier. Segments leaves them out.
+	Archived int      `json:"archived,omitempty"`
+	Faults   []string `json:"faults"`
 	// Ranges leave out what is damaged.
 	Ranges []Range `json:"ranges"`
 }
@@ -75,7 +78,9 @@ func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identit
 		}
 		var reached int64
 		var mark string
-		err := readEach(ctx, l.segments, identities, func(c contents, err error) error {
+		readable := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.Archived })
+		check.Archived += len(l.segments) - len(readable)
+		err := readEach(ctx, readable, identities, func(c contents, err error) error {
 			differs := func(revision int64, want string) bool {
 				return c.Segment.After <= revision && revision <= c.Segment.Last && want != "" && c.markAt(revision) != "" && c.markAt(revision) != want
 			}

@@ -31,6 +31,8 @@ type Segment struct {
 	// Until is when the next revision had not been seen yet.
 	Until time.Time
 	Size  int64
+	// Archived is true while the file must be retrieved from an archive tier before it can be read.
+	Archived bool
 
 	lineage string
 	path    store.Path

@@ -24,6 +24,9 @@ func Ranges(ranges []history.Range) Text {
 		if r.Suspect {
 			p.alert("Suspect", "so are all its backups")
 		}
+		if r.Archived > 0 {
+			p.alert("Archived", fmt.Sprintf("%d of its backups and segments; a point that needs one must wait until that is retrieved", r.Archived))
+		}
 	}
 	return p
 }
@@ -38,6 +41,8 @@ func LogCheck(c *history.Check) Text {
 	switch segments := count(int64(c.Segments), "segment"); {
 	case len(c.Faults) > 0:
 		p.toned(bad, "The change log has %s, and %s:", segments, count(int64(len(c.Faults)), "fault"))
+	case c.Archived > 0:
+		p.line("The change log is only partly checked: %s had no fault, and an archive tier holds %d more.", segments, c.Archived)
 	case c.Sealed > 0:
 		p.line("The change log's %s have their checksums, and form a chain. --identity reads them too.", segments)
 	default:

@@ -148,7 +148,7 @@ func Acquire(ctx context.Context, on map[string]*nodes.Node) (*Lock, error) {
 			if exitStatus(last) == statusLocked {
 				return nil, fmt.Errorf("%w on %s: %w", ErrLocked, name, last)
 			}
-			return nil, fmt.Errorf("lock %s: %w", name, last)
+			return nil, OnNode(name, fmt.Errorf("lock %s: %w", name, last))
 		}
 		l.held[name] = held
 		l.beats.Go(func() { l.keep(beating, held.node) })

@@ -99,7 +99,7 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 				}
 			}
 			if err := r.Lock.Persist(ctx, step.Node, func() error { return step.Do(ctx, moved) }); err != nil {
-				return fmt.Errorf("%s: %w", phase.ID(step), err)
+				return OnNode(step.Node, fmt.Errorf("%s: %w", phase.ID(step), err))
 			}
 			ended[i] = time.Now().UTC()
 			return nil
@@ -153,7 +153,7 @@ func (r *Runner) onEach(on []Node, work func(name string) error) {
 func (r *Runner) losses() error {
 	var errs []error
 	for _, node := range r.Run.Nodes {
-		errs = append(errs, r.lost[node.Name])
+		errs = append(errs, OnNode(node.Name, r.lost[node.Name]))
 	}
 	return errors.Join(errs...)
 }

@@ -47,7 +47,7 @@ func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 				s.wantSameContainers(containers)
 			}
 			// Once a new member has started, a client may have seen its revision.
-			if started := name == "start-etcd"; started != (s.revision > 1e15) {
+			if started := name == "start-etcd"; started != (s.revision > 1e7) {
 				t.Errorf("the revision is %d", s.revision)
 			} else if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore"); !started && (len(left) > 0 || s.read(s.Nodes[0], manifestDir+"/etcd.yaml") != manifest) {
 				t.Errorf("the manifest has changed, or this is left: %v", left)

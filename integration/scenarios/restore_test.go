@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -132,8 +131,6 @@ func TestSameBackupTwice(t *testing.T) {
 		}
 		seen := s.revision
 		if round == 2 {
-			// Two restores within ten seconds put the revision ahead of the clock, which no real cluster is quick enough for.
-			time.Sleep(time.Until(time.UnixMicro(seen + 1e6)))
 			s.takeDown(s.Nodes...)
 			for _, n := range s.Nodes {
 				s.check(errors.Join(os.RemoveAll(n.Path(stateDir)), os.RemoveAll(n.Path("/var/lib/etcd/etcd-restore"))))

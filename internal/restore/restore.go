@@ -194,7 +194,7 @@ func (j *Job) revisionsLost(b *backup.Backup) *int64 {
 func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.File) error {
 	info, now := file.Info(), time.Now()
 	s.Source.SHA256, s.Source.Revision, s.Source.Size = info.SHA256, info.Revision, info.Size
-	s.Token, s.Revision = "etcd-restore-"+rand.Text(), nextRevision(now, j.facts, j.journals, info.Revision)
+	s.Token, s.Revision = "etcd-restore-"+rand.Text(), j.chooseRevision(info.Revision)
 	var on []engine.Node
 	for _, m := range j.facts.Masters {
 		if m.LayoutErr == nil {
@@ -237,6 +237,21 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 	r.Spec, err = json.Marshal(r.spec)
 	j.work = append(j.work, r.forward)
 	return err
+}
+
+// chooseRevision returns the revision that the new data starts with, and warns if that rests on a clock that looks wrong.
+func (j *Job) chooseRevision(source int64) int64 {
+	evidence := revisionEvidence{facts: j.facts, journals: j.journals, source: source}
+	if j.Preview.Backup != nil {
+		evidence.backup = &j.Preview.Backup.Cluster
+	}
+	revision, clock := evidence.next(time.Now())
+	if !clock.IsZero() && time.Since(clock).Abs() > time.Hour {
+		j.findings.Advise(checks.ClockSkew, "", "if the masters' time is wrong, set it first",
+			"the new revision is taken from the masters' clocks, which say %s UTC; this machine's says %s UTC",
+			clock.UTC().Format(time.DateTime), time.Now().UTC().Format(time.DateTime))
+	}
+	return revision
 }
 
 func (j *Job) checkSpace(size int64) error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -197,22 +196,6 @@ func (s spec) members() []snapshot.Member {
 // founders are the members that the run's data is built for.
 func (s spec) founders() []snapshot.Member {
 	return slices.DeleteFunc(s.members(), func(m snapshot.Member) bool { return s.master(m.Name).Joins || !s.master(m.Name).hasEtcd() })
-}
-
-// revisionMargin covers the writes that the cluster takes between the survey and the stop.
-const revisionMargin = 10_000_000
-
-// nextRevision is above any that the cluster has served (invariant 6). With the data and the journals
-// gone only the clock can tell, since no cluster makes a million revisions a second.
-func nextRevision(now time.Time, facts *cluster.Facts, journals []journal, source int64) int64 {
-	highest, clock := source, now.UnixMicro()
-	for _, m := range facts.Masters {
-		highest, clock = max(highest, m.Revision()), max(clock, m.Disk.Clock.UnixMicro())
-	}
-	for _, j := range journals {
-		highest = max(highest, j.spec.Revision)
-	}
-	return max(clock, highest+revisionMargin)
 }
 
 func newMasterSpec(m *cluster.Master, restartKubelet bool) masterSpec {

@@ -8,9 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -86,20 +83,6 @@ func TestStanding(t *testing.T) {
 			t.Errorf("run %s stands, want %s", got, want)
 		}
 	}
-}
-
-func TestNextRevisionIsAboveAllThatIsKnown(t *testing.T) {
-	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	revision := rapid.Int64Range(0, 2*now.UnixMicro())
-	rapid.Check(t, func(t *rapid.T) {
-		stored, journalled, source := revision.Draw(t, "stored"), revision.Draw(t, "journalled"), revision.Draw(t, "source")
-		clock := time.UnixMicro(revision.Draw(t, "clock"))
-		facts := &cluster.Facts{Masters: []*cluster.Master{{}, {Stored: &cluster.Stored{Revision: stored}, Disk: cluster.Disk{Clock: clock}}}}
-		got := nextRevision(now, facts, []journal{{spec: spec{Revision: journalled}}}, source)
-		if got < max(stored, journalled, source)+revisionMargin || got < now.UnixMicro() || got < clock.UnixMicro() {
-			t.Fatalf("the revision is %d", got)
-		}
-	})
 }
 
 func TestChooseHistory(t *testing.T) {

@@ -93,7 +93,7 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 	}
 	access, err := in.access(ctx)
 	return restore.Options{
-		Access: access, AccessFlags: in.accessFlags(),
+		Access: access, AccessFlags: in.accessFlags(), SameCommand: in.commandAsTyped(),
 		Backup: source, BackupFlags: in.retype(readOptions), Waive: in.list("waive"),
 		Strategy: in.text("strategy"), ApproveCSRs: in.on("approve-csrs"),
 		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
@@ -107,10 +107,27 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 
 // sameCommand names the backup and the revision that a dry run chose, if any, since a store and the clock move on.
 func (in *invocation) sameCommand(chosen *backup.Brief) string {
-	words, argument := []string{"etcd-restore", in.command.name}, in.argument
+	argument := in.argument
 	if chosen != nil {
 		argument = chosen.Location
 	}
+	words := in.commandWords(argument)
+	if chosen != nil && chosen.Replayed != nil {
+		words = append(words, "--revision", strconv.FormatInt(chosen.Revision, 10))
+	}
+	words = append(words, in.retype(in.command.allOptions(), "dry-run", "yes", "output", "at", "revision"))
+	return strings.TrimSpace(strings.Join(words, " "))
+}
+
+// commandAsTyped is for hints. It has no --yes, so that whoever follows one sees the new plan and is asked.
+func (in *invocation) commandAsTyped() string {
+	words := append(in.commandWords(in.argument), in.retype(in.command.allOptions(), "dry-run", "yes", "output"))
+	return strings.TrimSpace(strings.Join(words, " "))
+}
+
+// commandWords is the start of a command line, up to its flags.
+func (in *invocation) commandWords(argument string) []string {
+	words := []string{"etcd-restore", in.command.name}
 	if strings.HasPrefix(argument, "-") && argument != "-" {
 		argument = "./" + argument
 	}
@@ -120,9 +137,5 @@ func (in *invocation) sameCommand(chosen *backup.Brief) string {
 	for _, more := range in.more {
 		words = append(words, shell.Quote(more))
 	}
-	if chosen != nil && chosen.Replayed != nil {
-		words = append(words, "--revision", strconv.FormatInt(chosen.Revision, 10))
-	}
-	words = append(words, in.retype(in.command.allOptions(), "dry-run", "yes", "output", "at", "revision"))
-	return strings.TrimSpace(strings.Join(words, " "))
+	return words
 }

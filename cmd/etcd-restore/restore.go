@@ -68,9 +68,9 @@ func rollbackCommand() command {
 		name: "rollback", summary: "undo the latest restore or repair, finished or not",
 		help: "Brings back every write that was acknowledged before the restore. Writes made since then are set aside. " +
 			"It needs no backup, and works from any machine with SSH access. A member that has been removed cannot be brought back.",
-		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0"},
+		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0", "rollback --node master-0 --run 1-20260301T020000Z"},
 		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{
-			noRestartOption, dataFromOption, {name: "run", usage: "undo the run `ID`, although members have been replaced since"},
+			noRestartOption, dataFromOption, {name: "run", usage: "go back to the data from before the run `ID`; status lists the runs that keep some"},
 		}),
 		run: runJob(restore.Rollback, "Go back to how things were before the run?"),
 	}
@@ -89,7 +89,7 @@ func cleanupCommand() command {
 func statusCommand() command {
 	return command{
 		name: "status", summary: "show where the latest run stands",
-		help:     "Reads the journals on the masters and looks at their pods. It changes nothing, and works with the API down.",
+		help:     "Reads the journals on the masters, looks at their pods, and lists the runs whose data is kept. It changes nothing, and works with the API down.",
 		examples: []string{"status --node master-0"},
 		options:  accessOptions,
 		run: func(ctx context.Context, in *invocation) error {

@@ -82,7 +82,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 			}
 			return sandbox.Proceed
 		})
-		s.wantText(s.restore(4).Stderr, "if a master stays out of reach, add --without")
+		s.wantText(s.restore(4).Stderr, "etcd-restore rollback --without master-2")
 		delete(s.network, "master-2")
 		s.steer(0, "rollback", "--without", "master-2")
 		s.wantDataOn(s.original, s.Nodes[:2]...)

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -28,20 +29,62 @@ func (j *Job) planCleanup(ctx context.Context) error {
 	}
 	j.findings.Idle(j.facts)
 	if current := standing(j.journals); current != nil && current.Open() {
-		j.findings.Fault(checks.Journal, "", strings.Join(j.options.nextSteps(current), "; or "), "the %s %s is unfinished, and needs its data", noun(current.Kind), current.ID)
+		j.findings.Fault(checks.Journal, "", strings.Join(j.nextSteps(current, j.unusableMasters()), "\n"), "the %s %s is unfinished, and needs its data", noun(current.Kind), current.ID)
 	}
 	kept, err := j.listKept(ctx)
 	if j.Preview.Deletes = kept; err != nil || len(kept) == 0 {
 		return err
 	}
+	j.checkKeptDataIsSpare()
+	j.Preview.Steps = []Step{{Name: "delete", Title: "Deleting the kept data", Nodes: []string{}, Irreversible: "no run so far can be rolled back afterwards"}}
+	j.work = append(j.work, j.recheckMembers, j.deleteKept)
+	return nil
+}
+
+// checkKeptDataIsSpare wants positive evidence that the cluster's own data is alive. A quorum is none: a master that has
+// lost its data founds an empty cluster, and that is healthy.
+func (j *Job) checkKeptDataIsSpare() {
+	const risk = "so the kept data may be the last good copy"
+	started := lastStartedRevision(j.facts, j.journals)
+	histories := cluster.Histories(j.facts.EtcdHosts())
+	doctor := "see what is wrong: " + j.options.command("doctor")
+	if len(j.facts.EtcdHosts()) == 0 {
+		j.findings.Fault(checks.KeptData, "", doctor, "no etcd member was found, %s", risk)
+	}
 	for _, m := range j.facts.EtcdHosts() {
-		if !m.HasQuorum() {
-			j.findings.Fault(checks.KeptData, m.Name, "mend the cluster first", "its etcd is not healthy, so the kept data may be the last good copy")
+		switch {
+		case !m.HasQuorum():
+			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd is not healthy there, %s", risk)
+		case m.Status.Corrupt:
+			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd has a CORRUPT alarm, %s", risk)
+		case !slices.Contains(histories[0], m):
+			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd serves other data there than on %s, %s", histories[0][0].Name, risk)
+		case m.Afresh || m.Revision() < started:
+			hints := []string{"restore a backup: " + j.options.command("restore BACKUP")}
+			hints = append(hints, "or see which runs have kept data to go back to: "+j.options.command("status"))
+			j.findings.Fault(checks.KeptData, m.Name, strings.Join(hints, "\n"),
+				"etcd has been emptied or set back there since the last run, and is at revision %d, %s", m.Revision(), risk)
 		}
 	}
-	j.Preview.Steps = []Step{{Name: "delete", Title: "Deleting the kept data", Nodes: []string{}, Irreversible: "no run so far can be rolled back afterwards"}}
-	j.work = append(j.work, j.deleteKept)
-	return nil
+}
+
+// recheckMembers is the last look before the deletion, since the plan may have waited long for an answer.
+func (j *Job) recheckMembers(ctx context.Context) error {
+	err := wait.All(j.facts.EtcdHosts(), func(_ int, m *cluster.Master) error {
+		now, err := m.Etcd.Status(ctx)
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		if !now.Quorum || now.Corrupt || now.History() != m.Status.History() || now.Revision < m.Status.Revision {
+			return fmt.Errorf("etcd on %s is no longer as it was when the plan was made", m.Name)
+		}
+		return nil
+	})
+	if err == nil {
+		return nil
+	}
+	failure := &outcome.Error{Code: outcome.Refused, Err: err, State: []string{"nothing was deleted"}}
+	return failure.Hint("see what is wrong: %s", j.options.command("doctor"))
 }
 
 const listKeptScript = `

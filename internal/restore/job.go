@@ -38,7 +38,7 @@ type Options struct {
 	PauseBeforeControllers, PauseAgain bool
 	// DataFrom names the master whose data a rollback or a recovery takes.
 	DataFrom string
-	// Run names the run that a rollback undoes, if members have been replaced since.
+	// Run names the run whose kept data a rollback goes back to, if that is not the latest.
 	Run string
 	// Member is the one to replace, and Address its new one.
 	Member, Address string
@@ -51,16 +51,10 @@ type Options struct {
 	RolloutTimeout time.Duration
 	// AccessFlags is Access as the operator gave it, for the commands that hints name.
 	AccessFlags string
-	// BackupFlags is the same for opening the backup, which resume may have to do again.
+	// SameCommand is the whole command as the operator gave it, without --yes and --dry-run.
+	SameCommand string
+	// BackupFlags are those for opening the backup, which resume may have to do again.
 	BackupFlags string
-}
-
-// standing returns the run that resume and rollback act on, or nil.
-func (o Options) standing(journals []journal) *journal {
-	if earlier := standing(withoutLastReplacements(journals)); earlier != nil && earlier.ID == o.Run {
-		return earlier
-	}
-	return standing(journals)
 }
 
 func (o Options) command(verb string) string {
@@ -116,7 +110,23 @@ func (j *Job) survey(ctx context.Context, purpose cluster.Purpose, past cluster.
 		if j.journals, err = readJournals(j.facts.Runs); err != nil {
 			j.findings.Fault(checks.Journal, "", "", "%v", err)
 		}
+		j.awaitRestartedKubelets(ctx)
 		return context.Cause(ctx)
+	})
+}
+
+// awaitRestartedKubelets allows for a restart that a killed run began. The service manager finishes it by itself.
+func (j *Job) awaitRestartedKubelets(ctx context.Context) {
+	const timeout = 20 * time.Second // kubeadm's unit waits 10 s between two attempts.
+	current := standing(j.journals)
+	if current == nil || !current.Open() || !current.Began(phaseStop) || j.Preview.Action == "status" {
+		return
+	}
+	wait.Each(j.facts.Masters, func(_ int, m *cluster.Master) error {
+		if m.KubeletErr != nil && wait.Until(ctx, "the kubelet", timeout, m.Kubelet.Active) == nil {
+			m.KubeletErr = nil
+		}
+		return nil
 	})
 }
 
@@ -128,6 +138,7 @@ func (j *Job) ready(err error) (*Job, error) {
 	}
 	j.Preview.Findings = j.findings.Settle(j.options.Waive)
 	j.Preview.Refused, j.Preview.Idle = j.refused(), len(j.work) == 0 && j.instead == nil
+	j.result.NothingToDo = j.Preview.Idle
 	return j, nil
 }
 
@@ -222,6 +233,9 @@ func (j *Job) acquire(ctx context.Context) error {
 		failure.Code = outcome.Refused
 	} else if current := standing(j.journals); current != nil && current.Open() {
 		return j.partWay(current, err)
+	}
+	if failed := engine.FailedNodes(err); failure.Code == outcome.Failed && len(failed) > 0 {
+		return failure.Hint("%s", j.withoutHint(failed[0]))
 	}
 	return failure.Hint("see what is going on with: %s", j.options.command("status"))
 }

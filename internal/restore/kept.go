@@ -29,7 +29,7 @@ func (j *Job) keptSnapshot(ctx context.Context, keeper *journal, from string) (f
 // unfinished run sets aside that run's staged data; the cluster's own is in what that run kept.
 func (r *run) keepers() []string {
 	ids := []string{r.ID}
-	for later := &r.journal; later.spec.Source.KeptBy == ""; {
+	for later := &r.journal; later.spec.Source.KeptBy != later.spec.Supersedes; {
 		earlier := find(r.journals, later.spec.Supersedes)
 		if earlier == nil || earlier.Number >= later.Number || earlier.Began(phaseAPI) || earlier.Kind == kindReplace {
 			break

@@ -19,12 +19,12 @@ func (j *Job) surveyRun(ctx context.Context) error {
 // membersInPlay are those of the standing run, of the run that undoing it would return to, and those that joined its cluster later.
 func (j *Job) membersInPlay(facts *cluster.Facts) []snapshot.Member {
 	journals, _ := readJournals(facts.Runs) // The survey's caller reports a failure.
-	current := j.options.standing(journals)
+	current := standing(journals)
 	if current == nil {
 		return nil
 	}
 	members := current.spec.members()
-	if earlier := find(journals, current.spec.Source.KeptBy); earlier != nil && earlier.Open() && !current.Began(phaseEtcd) {
+	if earlier := turnedBackFrom(journals, current); earlier != nil && earlier.Open() && !current.Began(phaseEtcd) {
 		members = append(members, earlier.spec.members()...)
 	}
 	for _, m := range facts.Masters {

@@ -47,6 +47,8 @@ type Preview struct {
 	Deletes     []Kept     `json:"deletes,omitempty"`
 	// Advice is what will be left for a person to do.
 	Advice []string `json:"advice,omitempty"`
+	// Hints say what else may have been meant, if there is nothing to do.
+	Hints []string `json:"hints,omitempty"`
 	// Command carries out this very plan. A dry run fills it in.
 	Command string `json:"command,omitempty"`
 	// Idle is true if there is nothing to do. A run with no step left may still need closing.

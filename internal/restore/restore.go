@@ -102,10 +102,7 @@ func (j *Job) checkNoOpenRun() (open string) {
 	if current == nil || !current.Open() {
 		return ""
 	}
-	hint := "finish it with: " + j.options.command("resume")
-	if !current.Began(phaseSetAside) {
-		hint += "; or undo it with: " + j.options.command("rollback")
-	}
+	hint := strings.Join(j.nextSteps(current, j.unusableMasters()), "\n")
 	j.findings.Fault(checks.UnfinishedRun, "", hint, "the %s %s, by %s, is unfinished", noun(current.Kind), current.ID, current.Operator)
 	return current.ID
 }
@@ -206,7 +203,7 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 			on = append(on, engine.Node{Name: m.Name, URLs: m.Member().PeerURLs})
 		}
 	}
-	if keeper := find(j.journals, s.Source.KeptBy); keeper != nil {
+	if keeper := turnedBackFrom(j.journals, &journal{spec: s}); keeper != nil && keeper.Kind != kindReplace {
 		for i, m := range s.Masters {
 			s.Masters[i].Served = m.Served || keeper.spec.master(m.Name).Served
 			s.Masters[i].RestartKubelet = m.RestartKubelet && keeper.spec.master(m.Name).RestartKubelet

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 func (j *Job) newRun(from journal) *run {
@@ -106,13 +104,16 @@ func (r *run) rollBack(ctx context.Context) error {
 	r.lock.Release()
 	o := r.options
 	o.Backup.Location, o.PauseBeforeControllers, o.Strategy = "", false, StrategyAll
+	o.SameCommand = o.command(kindRollback)
 	job, err := Rollback(ctx, o, r.report)
 	if err != nil {
 		return r.partWay(&r.journal, err)
 	}
 	defer job.Close()
 	if err := job.unasked(); err != nil {
-		return r.partWay(&r.journal, err)
+		failure := outcome.Of(r.partWay(&r.journal, err))
+		failure.Hints = r.nextSteps(&r.journal, job.unusableMasters())
+		return &failure
 	}
 	r.result, err = job.Run(ctx)
 	if err != nil && outcome.Of(err).Code != outcome.PartWay {
@@ -135,19 +136,14 @@ func (r *run) afterRollback(cause, rollbackErr error) error {
 	if errors.Is(cause, errQuorumIsBack) {
 		return failure.Hint("check that the members agree, and see what is left to mend: %s", r.options.command("doctor"))
 	}
-	return failure.Hint("mend the cause, and run the %s again", noun(r.Kind))
+	return failure.Hint("fix what the error names, and then start the %s again: %s", noun(r.Kind), r.startAgain(&r.journal))
 }
 
 // partWay is the error of a run that stays open.
 func (j *Job) partWay(open *journal, err error) error {
-	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: open.describe(), Hints: j.options.nextSteps(open)}
+	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: open.describe(), Hints: j.nextSteps(open, engine.FailedNodes(err))}
 	if open.forwards() && open.State == engine.Unfinished && open.Began(phaseAPI) {
 		failure.Code = outcome.Unfinished
-	}
-	// With fewer than three members, those that are left are no majority.
-	members := slices.DeleteFunc(slices.Clone(open.spec.Masters), func(m masterSpec) bool { return !m.hasEtcd() })
-	if errors.Is(err, nodes.ErrConnectionLost) && open.Kind != kindReplace && len(members) > 2 {
-		return failure.Hint("if a master stays out of reach, add --without and its name")
 	}
 	return failure
 }

@@ -6,24 +6,39 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 func TestWithoutIsOfferedOnlyWhereItCanHelp(t *testing.T) {
-	lost := fmt.Errorf("master-1: %w", nodes.ErrConnectionLost)
+	const goOn, anew = "resume --without ", "restore /backup --waive unfinished-run --without "
 	for _, c := range []struct {
 		members, apiHosts int
-		err               error
-		want              bool
-	}{{3, 0, lost, true}, {2, 0, lost, false}, {2, 2, lost, false}, {3, 0, errors.New("the disk is full"), false}} {
-		var open journal
-		open.Kind, open.spec.Masters = kindRestore, make([]masterSpec, c.members)
-		for range c.apiHosts {
-			open.spec.Masters = append(open.spec.Masters, masterSpec{APIURL: "https://127.0.0.1:6443"})
+		failed, want      string
+	}{
+		{3, 0, "master-1", goOn + "master-1"},
+		{5, 0, "master-1 master-4", goOn + "master-1,master-4"},
+		{3, 2, "api-0", goOn + "api-0"},
+		{3, 0, "master-1 master-2", anew + "master-1,master-2"},
+		{2, 2, "master-1", anew + "master-1"},
+		{1, 0, "master-0", ""},
+		{3, 1, "api-0", ""},
+		{3, 0, "", ""},
+	} {
+		open := journal{Run: engine.Run{Kind: kindRestore}, spec: spec{Source: Source{Backup: "/backup"}}}
+		for i := range c.members {
+			open.spec.Masters = append(open.spec.Masters, masterSpec{Name: fmt.Sprint("master-", i)})
 		}
-		hints := strings.Join(outcome.Of(new(Job).partWay(&open, c.err)).Hints, "\n")
-		if strings.Contains(hints, "--without") != c.want {
+		for i := range c.apiHosts {
+			open.spec.Masters = append(open.spec.Masters, masterSpec{Name: fmt.Sprint("api-", i), APIURL: "https://127.0.0.1:6443"})
+		}
+		err := errors.New("the run failed")
+		for name := range strings.FieldsSeq(c.failed) {
+			err = errors.Join(err, fmt.Errorf("a step: %w", engine.OnNode(name, errors.New("read-only file system"))))
+		}
+		hints := strings.Join(outcome.Of((&Job{facts: &cluster.Facts{}}).partWay(&open, err)).Hints, "\n")
+		if !strings.Contains(hints, c.want) || c.want == "" && strings.Contains(hints, "--without") {
 			t.Errorf("%+v gives:\n%s", c, hints)
 		}
 	}

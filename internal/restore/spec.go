@@ -55,6 +55,8 @@ type Source struct {
 	Revision int64  `json:"revision"`
 	Size     int64  `json:"size"`
 
+	// ByRunID is true of a rollback that named the run to go back to, and of the runs that turn back from such a one.
+	ByRunID bool `json:"byRunID,omitempty"`
 	// Replayed is set if the backup was taken on to a point in its store's change log.
 	Replayed *history.Replayed `json:"replayed,omitempty"`
 	Survivor *Survivor         `json:"survivor,omitempty"`
@@ -163,12 +165,19 @@ func standing(journals []journal) *journal {
 	return current
 }
 
-// withoutLastReplacements uncovers the run that came before members were replaced. They leave its kept data as it was.
-func withoutLastReplacements(journals []journal) []journal {
-	for last := len(journals) - 1; last >= 0 && journals[last].Kind == kindReplace && !journals[last].Open(); last-- {
-		journals = journals[:last]
+// turnedBackFrom returns the run that stood when this one began to go back from it, or nil.
+// A run that goes back further leaves the earlier one alone, even if that was never finished.
+func turnedBackFrom(journals []journal, run *journal) *journal {
+	if run.spec.Source.KeptBy != run.spec.Supersedes {
+		return nil
 	}
-	return journals
+	return find(journals, run.spec.Source.KeptBy)
+}
+
+// keepsData reports whether the run has set data aside that is still there, as far as the journal can tell.
+func (j journal) keepsData() bool {
+	hadData := slices.ContainsFunc(j.spec.Masters, func(m masterSpec) bool { return m.HadData })
+	return hadData && (j.Began(phaseSwap) || j.Began(phaseSetAside)) && j.State != engine.Undone && !j.Cleaned
 }
 
 func find(journals []journal, id string) *journal {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
@@ -12,7 +11,12 @@ import (
 
 // goal names the data that resume heads for.
 func (j journal) goal() string {
-	if j.origin() == kindRecover {
+	switch byRunID := j.spec.Source.ByRunID; {
+	case byRunID && j.Kind == kindRollback:
+		return "the data from before this rollback"
+	case byRunID:
+		return "the data from before run " + j.spec.Source.KeptBy
+	case j.origin() == kindRecover:
 		return "the surviving member's data"
 	}
 	return "the backup's data"
@@ -29,8 +33,10 @@ func (j journal) describe() []string {
 		return j.describeReplacement()
 	}
 	data := j.goal()
-	if j.Kind == kindRollback {
-		data = "the data from before the " + noun(j.origin())
+	if j.Kind == kindRollback && j.spec.Source.ByRunID {
+		data = "the data from before run " + j.spec.Source.KeptBy
+	} else if j.Kind == kindRollback {
+		data = "the data from before the " + noun(j.origin()) + " " + j.spec.Source.KeptBy
 	}
 	inPlace, kept := j.where(func(m masterSpec) string { return path.Join(m.DataDir, "member") }), j.where(func(m masterSpec) string { return m.keptIn(j.ID) })
 	cluster, old := "", "is kept in "+kept
@@ -38,7 +44,7 @@ func (j journal) describe() []string {
 	case j.State == engine.Finished:
 		cluster = "the cluster runs on " + data
 	case j.State == engine.Undone:
-		cluster, old = fmt.Sprintf("the %s is undone", noun(j.Kind)), "is in place, in "+inPlace
+		cluster, old = fmt.Sprintf("the %s %s is undone", noun(j.Kind), j.ID), "is in place, in "+inPlace
 	case !j.Began(phaseStop):
 		cluster, old = fmt.Sprintf("the %s has stopped nothing so far", noun(j.Kind)), "is in place, in "+inPlace
 	case j.State == engine.Undoing:
@@ -59,7 +65,7 @@ func (j journal) describe() []string {
 	cluster = strings.Replace(cluster, fmt.Sprintf("%d of %[1]d masters, and may be on the rest", len(j.spec.Masters)), "every master", 1)
 	which := "the old data "
 	if j.Kind == kindRollback {
-		which = "the restored data "
+		which = "the data that the rollback replaced "
 	}
 	switch {
 	case kept == "":
@@ -105,22 +111,6 @@ func (j journal) describeReplacement() []string {
 		state = append(state, "its old data is in place, in "+path.Join(m.DataDir, "member"))
 	}
 	return state
-}
-
-func (o Options) nextSteps(open *journal) []string {
-	resume, rollback := "go on to "+open.goal()+" with: "+o.command("resume"), "go back to the data from before with: "+o.command("rollback")
-	if open.Kind == kindReplace {
-		resume, rollback = "finish the replacement with: "+o.command("resume"), "or, while the old member is still listed, undo it with: "+o.command("rollback")
-		if open.Began(phaseSetAside) {
-			return []string{resume}
-		}
-		return []string{resume, rollback}
-	}
-	steps := []string{resume, rollback}
-	if open.Kind == kindRollback == (open.State == engine.Unfinished) {
-		slices.Reverse(steps)
-	}
-	return steps
 }
 
 func (j journal) count(phase string) string {

@@ -40,7 +40,11 @@ type RunStatus struct {
 	// Step is the last one that began.
 	Step    string `json:"step,omitempty"`
 	Failure string `json:"failure,omitempty"`
+	// KeepsData is true if the data from before the run is still on the masters, for rollback --run.
+	KeepsData bool `json:"keepsData"`
 }
+
+func (r *RunStatus) isOpen() bool { return engine.Run{State: r.State}.Open() }
 
 // MasterStatus is what was just seen on a master.
 type MasterStatus struct {
@@ -75,19 +79,26 @@ func ReadStatus(ctx context.Context, o Options, report progress.Reporter) (Statu
 	if _, err := readJournals(j.facts.Runs); err != nil {
 		return s, err
 	}
-	for _, run := range j.journals {
-		s.Runs = append(s.Runs, j.runStatus(run))
-	}
-	if current := standing(j.journals); current != nil {
-		status := j.runStatus(*current)
-		s.Current, s.State = &status, current.describe()
-		if current.Open() && s.LockHolder == "" {
-			s.Hints = o.nextSteps(current)
-		}
-	}
 	var err error
 	if s.Kept, err = j.listKept(ctx); err != nil {
 		report.Warn("%v", err)
+	}
+	for _, run := range j.journals {
+		s.Runs = append(s.Runs, j.runStatus(run, s.Kept))
+	}
+	if current := standing(j.journals); current != nil {
+		status := j.runStatus(*current, s.Kept)
+		s.Current, s.State = &status, j.observedState(current)
+		switch {
+		case s.LockHolder != "":
+		case current.Open():
+			s.Hints = j.nextSteps(current, j.unusableMasters())
+		case j.isOutdated(current):
+			s.Hints = []string{"see what is wrong: " + o.command("doctor")}
+		}
+	}
+	if slices.ContainsFunc(s.Runs, func(run RunStatus) bool { return run.KeepsData }) && !s.Current.isOpen() {
+		s.Hints = append(s.Hints, "to go back to the data from before one of those runs: "+o.command("rollback --run RUN"))
 	}
 	return s, nil
 }
@@ -107,10 +118,11 @@ func OpenRun(facts *cluster.Facts, accessFlags string) checks.Findings {
 	return j.findings
 }
 
-func (j *Job) runStatus(run journal) RunStatus {
+func (j *Job) runStatus(run journal, onDisk []Kept) RunStatus {
 	status := RunStatus{
 		ID: run.ID, Kind: run.Kind, State: run.State, Created: run.Created, Operator: run.Operator,
 		Source: run.spec.Source, Revision: run.spec.Revision, Failure: run.Failure, Member: run.spec.Replace,
+		KeepsData: run.keepsData() && slices.ContainsFunc(onDisk, func(kept Kept) bool { return kept.Run == run.ID }),
 	}
 	for _, phase := range j.newRun(run).plan() {
 		if run.Began(phase.Name) {

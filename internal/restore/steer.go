@@ -3,16 +3,14 @@ package restore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/history"
-	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
@@ -36,18 +34,17 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 	if err := j.surveyRun(ctx); err != nil {
 		return err
 	}
-	current := j.options.standing(j.journals)
-	if j.options.Run != "" && (current == nil || current.ID != j.options.Run) {
-		j.findings.Fault(checks.Journal, "", "status shows the latest run", "%s is neither the latest run nor the one before the latest replacements of members", j.options.Run)
-		return nil
-	}
+	current := standing(j.journals)
 	if current == nil {
 		if !j.refused() {
 			j.findings.Fault(checks.Journal, "", "a restore that was stopped before its first record changed nothing; run it again", "no run is on record on these masters")
 		}
 		return nil
 	}
-	j.Preview.State = current.describe()
+	j.Preview.State = j.observedState(current)
+	if j.options.Run != "" && !current.isUndoneBy(j.options.Run) {
+		return j.planEarlier(ctx, current)
+	}
 	j.result.describe(*current)
 	if current.Kind == kindReplace {
 		j.steerReplacement(ctx, current, towards)
@@ -57,6 +54,7 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 	switch {
 	case current.Open():
 	case atRestoredData == (towards == kindRestore) && !current.undoIncomplete(j.facts):
+		j.nothingToDo(current, towards)
 		return nil
 	case towards == kindRestore:
 		j.findings.Fault(checks.Journal, "", "start a new "+noun(current.origin()), "the latest %s was rolled back, so there is nothing to resume", noun(current.origin()))
@@ -73,15 +71,43 @@ func (j *Job) steer(ctx context.Context, towards string) error {
 	// Renaming is enough only while no new etcd has started: some clients reach etcd directly.
 	case !current.Began(phaseEtcd) || current.State == engine.Undoing || current.State == engine.Undone:
 		j.planUndo(current)
-		if earlier := find(j.journals, current.spec.Source.KeptBy); earlier != nil && earlier.Open() {
+		if earlier := turnedBackFrom(j.journals, current); earlier != nil && earlier.Open() {
 			j.checkMastersOf(earlier)
 			return j.planRest(ctx, earlier)
 		}
 		return nil
 	case towards == kindRestore:
-		return j.planReturn(ctx, current, current.origin())
+		return j.planReturn(ctx, current, current, current.origin())
 	}
-	return j.planReturn(ctx, current, kindRollback)
+	return j.planReturn(ctx, current, current, kindRollback)
+}
+
+// nothingToDo is for a run that is already where the command leads. That is a success only while the cluster still shows it.
+func (j *Job) nothingToDo(current *journal, towards string) {
+	if j.isOutdated(current) {
+		j.findings.Fault(checks.Quorum, "", "see what is wrong: "+j.options.command("doctor"),
+			"the %s %s has no step left, but no master serves its data with a quorum", noun(current.Kind), current.ID)
+	}
+	if towards == kindRollback {
+		j.result.Hints = j.earlierRunHints(current)
+		j.Preview.Hints = j.result.Hints
+	}
+}
+
+// isOutdated is true of a finished run whose cluster no longer serves.
+func (j *Job) isOutdated(run *journal) bool {
+	return run.State == engine.Finished && !slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool {
+		return m.HasQuorum() && m.Status.ClusterID == run.spec.ClusterID && !m.Afresh
+	})
+}
+
+// observedState is the run's own description, unless the masters show that it no longer holds.
+func (j *Job) observedState(run *journal) []string {
+	state := run.describe()
+	if j.isOutdated(run) {
+		state[0] = fmt.Sprintf("the %s finished, but no master serves its data with a quorum now", noun(run.Kind))
+	}
+	return state
 }
 
 // undoIncomplete is true of a run that was undone without a master that is back now.
@@ -191,75 +217,12 @@ func (r *run) rebuild(ctx context.Context) error {
 	return err
 }
 
-// planReturn queues a new run that brings back the data that an earlier one set aside, above the revisions that clients have seen.
-func (j *Job) planReturn(ctx context.Context, keeper *journal, kind string) error {
-	if keeper.Cleaned {
-		j.findings.Fault(checks.KeptData, "", "restore a backup instead", "cleanup has deleted the data from before run %s", keeper.ID)
-		return nil
-	}
-	file, from, err := j.keptSnapshot(ctx, keeper, j.options.DataFrom)
-	switch {
-	case errors.Is(err, errNothingKept) && !keeper.Began(phaseAPI):
-		j.findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked", err)
-		j.planUndo(keeper)
-		return nil
-	case errors.Is(err, errNothingKept):
-		j.findings.Fault(checks.KeptData, "", "restore another backup instead", "%v, so there is nothing to go back to", err)
-		return nil
-	case err != nil:
-		return err
-	}
-	defer release(file)
-	summary, err := objects.Summarize(ctx, file)
-	if err != nil {
-		return fmt.Errorf("read the kept data: %w", err)
-	}
-	info := file.Info()
-	j.Preview.From = &KeptSource{Run: keeper.ID, Master: from, Revision: info.Revision, Keys: info.Keys}
-	j.findings.Membership(j.facts, 0)
-	j.findings.Startable(j.facts, time.Now())
-	s := spec{Source: Source{KeptBy: keeper.ID, Master: from}, Supersedes: keeper.ID, Secrets: summary.Secrets}
-	if kind == kindRollback && keeper.origin() != kindRestore {
-		s.Undoes = keeper.origin()
-	}
-	s.Excluded = slices.DeleteFunc(slices.Clone(keeper.spec.Excluded), func(member snapshot.Member) bool {
-		return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
-	})
-	resources, err := j.keptResources(ctx, keeper)
-	if err == nil && keeper.spec.OpenShift != nil {
-		s.OpenShift, err = j.planOpenShift(ctx, summary.OpenShift, resources, keeper.spec.OpenShift.Changes, s.Excluded)
-	}
-	if err != nil {
-		return err
-	}
-	// Only a cluster that has been in use can have been upgraded, or have dropped a key, since it last ran on this data.
-	if keeper.Began(phaseAPI) {
-		j.findings.Runnable(j.facts, checks.Backup{
-			Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion, Sealed: summary.Sealed,
-			APIServerImages: summary.APIServerImages, PutBack: j.putBack, HasResources: len(resources) > 0,
-		})
-		j.findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
-	}
-	j.findings = append(j.findings, j.stillAnswering(ctx, s.Excluded)...)
-	if first := find(j.journals, keeper.spec.Source.KeptBy); kind != kindRollback && first != nil && first.Open() {
-		s.Uncordon, s.Cordon, s.Settled = first.spec.Uncordon, first.spec.Cordon, first.spec.Settled
-		// That run's data has the guard as the run left it.
-		if s.OpenShift != nil && first.Began(phaseGuardOff) && !first.Done(phaseGuardBack) {
-			s.OpenShift.Guard = first.spec.OpenShift.Guard
-		}
-		j.options.PauseBeforeControllers = j.options.PauseBeforeControllers || first.PauseBefore != "" && !first.Paused
-	}
-	return j.planRun(ctx, kind, s, file)
-}
-
 // steerReplacement is resume and rollback for a run of replace-member.
 func (j *Job) steerReplacement(ctx context.Context, current *journal, towards string) {
 	r, plan := j.newRun(*current), current.spec.Replace
 	switch forwards := towards == kindRestore; {
 	case !current.Open() && forwards == (current.State == engine.Finished):
-		if hint := j.earlierRunHint(); !forwards && hint != "" {
-			j.result.Advice = append(j.result.Advice, "Nothing, unless you meant "+hint)
-		}
+		j.nothingToDo(current, towards)
 		return
 	case current.State == engine.Undone:
 		j.findings.Fault(checks.Journal, "", "run replace-member again", "the replacement of %s was rolled back, so there is nothing to resume", plan.Name)
@@ -300,12 +263,5 @@ func (j *Job) pastRemovalHint(current *journal) string {
 	if current.Open() {
 		return "finish it with: " + j.options.command("resume")
 	}
-	return cmp.Or(j.earlierRunHint(), "there is no need: the new member has the cluster's data")
-}
-
-func (j *Job) earlierRunHint() string {
-	if earlier := standing(withoutLastReplacements(j.journals)); earlier != nil && earlier.forwards() && earlier.State == engine.Finished && !earlier.Cleaned {
-		return fmt.Sprintf("to undo the %s that came before it: %s", noun(earlier.Kind), j.options.command("rollback --run "+earlier.ID))
-	}
-	return ""
+	return cmp.Or(strings.Join(j.earlierRunHints(current), "\n"), "there is no need: the new member has the cluster's data")
 }

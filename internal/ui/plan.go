@@ -63,6 +63,7 @@ func Plan(plan restore.Preview, now time.Time) Text {
 	p.line("")
 	p.findings(plan.Findings)
 	p.toDoIt(plan.Command)
+	p.hints(plan.Hints)
 	return p
 }
 
@@ -256,10 +257,13 @@ func Outcome(action string, r restore.Result) Text {
 		return p
 	}
 	for i, state := range r.State {
-		if i == 0 {
-			p.labelled(good, "Done: ", state+".")
-		} else {
+		switch {
+		case i > 0:
 			p.line("%s%s.", strings.ToUpper(state[:1]), state[1:])
+		case r.NothingToDo:
+			p.labelled(caution, "Nothing was changed: ", state+".")
+		default:
+			p.labelled(good, "Done: ", state+".")
 		}
 	}
 	p.field("Run", r.Run)
@@ -282,5 +286,12 @@ func Outcome(action string, r restore.Result) Text {
 	for _, warning := range r.Warnings {
 		p.alert("Warning", warning)
 	}
+	p.hints(r.Hints)
 	return p
+}
+
+func (p *Text) hints(hints []string) {
+	for _, hint := range hints {
+		p.labelled(strong, "hint: ", hint)
+	}
 }

@@ -47,10 +47,25 @@ func Status(s restore.Status, now time.Time) Text {
 			p.labelled(caution, "warning: ", m.Name+": "+m.Error)
 		}
 	}
-	for _, hint := range s.Hints {
-		p.labelled(strong, "hint: ", hint)
-	}
+	p.runsWithData(s.Runs)
+	p.hints(s.Hints)
 	return p
+}
+
+// runsWithData lists the runs that rollback --run can go back to.
+func (p *Text) runsWithData(runs []restore.RunStatus) {
+	rows := [][]string{{"RUN", "KIND", "KEEPS THE DATA OF"}}
+	for _, run := range runs {
+		if run.KeepsData && run.Member != nil {
+			rows = append(rows, []string{run.ID, run.Kind, moment(run.Created) + ", " + run.Member.Name + " only"})
+		} else if run.KeepsData {
+			rows = append(rows, []string{run.ID, run.Kind, moment(run.Created)})
+		}
+	}
+	if len(rows) > 1 {
+		p.line("")
+		p.table(table{rows: rows})
+	}
 }
 
 func (p *Text) source(s restore.Source) {

@@ -112,6 +112,8 @@ func (h header) hasChecksum(size int64) (bool, error) {
 	switch extra := size - h.size(); {
 	case extra < 0:
 		return false, cutShort(size, h.size())
+	case extra > maxSpare:
+		return false, h.longTail(maxSpare)
 	case extra%512 == 0:
 		return false, nil
 	case extra%512 == sha256.Size:
@@ -121,6 +123,10 @@ func (h header) hasChecksum(size int64) (bool, error) {
 	default:
 		return false, damaged("the %d bytes after its last page are neither a checksum nor spare pages", extra)
 	}
+}
+
+func (h header) longTail(limit int64) error {
+	return damaged("more than %d MiB follow its last page; a snapshot of this database ends after %d bytes", limit>>20, h.size()+sha256.Size)
 }
 
 func cutShort(size, want int64) error {

@@ -34,6 +34,14 @@ var (
 // maxSize is twice the largest database that people are known to run.
 const maxSize = 64 << 30
 
+// A snapshot has no spare pages after its last, and bbolt keeps 16 MiB of them in a member's database.
+const (
+	// maxSpare also allows for a member that died in a very large commit, after the file had grown.
+	maxSpare = 1 << 30
+	// maxUnpackedSpare is lower, because these bytes are written to disk before they can be judged.
+	maxUnpackedSpare = 64 << 20
+)
+
 var errOverMaxSize = fmt.Errorf("%w: the limit is %d GiB", ErrTooLarge, maxSize>>30)
 
 // Info describes a snapshot.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
@@ -28,7 +27,7 @@ const (
 //
 // dst must not exist. It gets mode 0600 and is removed on failure. Temporary files
 // go beside it, and no entry's name is ever used as a path. The limits are 8
-// layers, and 64 GiB out of each.
+// layers, 64 GiB out of each, and 64 MiB after the end of a database or an archive.
 func Unwrap(ctx context.Context, r io.Reader, name, dst string) error {
 	placeholder, err := os.OpenFile(dst, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -111,7 +110,7 @@ func (u *unwrapper) unwrap(source io.Reader, at place) error {
 	if at.depth > maxLayers {
 		return u.fail(fmt.Errorf("%w: it is wrapped in more than %d layers", ErrTooLarge, maxLayers))
 	}
-	r := bufio.NewReaderSize(u.meter(source, at.depth), 64<<10)
+	r := bufio.NewReaderSize(u.meter(source, at.depth), headSize)
 	head, err := r.Peek(sniffSize)
 	if err != nil && err != io.EOF {
 		return err
@@ -175,6 +174,7 @@ func (u *unwrapper) unwrapChecked(r io.Reader, at place) error {
 		// Corruption would explain the error, but is not worth a long wait.
 		rest = io.LimitReader(rest, 16<<20)
 	}
+	rest = atMost(rest, maxUnpackedSpare, damaged("more than %d MiB follow the end of an archive or of compressed data", maxUnpackedSpare>>20))
 	if _, err := io.Copy(io.Discard, rest); err != nil {
 		return err
 	}
@@ -293,11 +293,15 @@ func (u *unwrapper) zip(r io.Reader, at place) error {
 
 func (u *unwrapper) database(r *bufio.Reader, at place) error {
 	u.met++
-	head, _ := r.Peek(headerSize) // already buffered
-	if _, err := parseHeader(head); errors.Is(err, ErrTooLarge) {
-		return u.fail(err)
+	head, _ := r.Peek(headSize) // A failure comes again below.
+	h, tooLong := parseHeader(head)
+	if errors.Is(tooLong, ErrTooLarge) {
+		return u.fail(tooLong)
 	}
-	return u.spool(r, func(file *os.File, size int64) error {
+	if tooLong == nil {
+		tooLong = h.longTail(maxUnpackedSpare)
+	}
+	return u.spool(atMost(r, h.size()+maxUnpackedSpare, tooLong), func(file *os.File, size int64) error {
 		// Other programs use bbolt too. Any other fault is for Open to report.
 		if _, _, err := Peek(file, size); errors.Is(err, ErrNotSnapshot) {
 			u.met--
@@ -309,37 +313,4 @@ func (u *unwrapper) database(r *bufio.Reader, at place) error {
 		}
 		return nil
 	})
-}
-
-// spool copies r to a temporary file, which is removed unless use renames it.
-func (u *unwrapper) spool(r io.Reader, use func(file *os.File, size int64) error) (err error) {
-	file, err := os.CreateTemp(filepath.Dir(u.dst), ".unwrap-*")
-	if err != nil {
-		return u.fail(err)
-	}
-	defer func() {
-		if closeErr := file.Close(); closeErr != nil {
-			err = u.fail(closeErr)
-		}
-		_ = os.Remove(file.Name())
-	}()
-	size, err := writeInBlocks(file, r)
-	if writeErr := (*os.PathError)(nil); errors.As(err, &writeErr) {
-		return u.fail(err)
-	}
-	if err != nil {
-		return err
-	}
-	return use(file, size)
-}
-
-// writeInBlocks is io.Copy with large writes, which cost the kernel much less for each byte.
-func writeInBlocks(file io.Writer, r io.Reader) (int64, error) {
-	// The bare interface hides the file's ReadFrom, which would go round the buffer.
-	blocks := bufio.NewWriterSize(struct{ io.Writer }{file}, 1<<20)
-	size, err := blocks.ReadFrom(r)
-	if err != nil {
-		return size, err
-	}
-	return size, blocks.Flush()
 }

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -56,6 +57,7 @@ func decode(key string, value []byte, keys kube.Keyring) *Object {
 	if _, hasMetadata := o.Object["metadata"].(map[string]any); err == nil && (o.GetKind() == "" || o.GetAPIVersion() == "" || !hasMetadata) {
 		o.Object, err = nil, errNoObject
 	}
+	err = cmp.Or(o.limitNesting(), err)
 	if o.Unread = err; err != nil {
 		if o.Object == nil {
 			o.Object = map[string]any{} // The key may hold no name either.

@@ -66,7 +66,7 @@ func Run(ctx context.Context, file *snapshot.File, want Expected, report progres
 	err = guard.Run(func(logger *zap.Logger) error {
 		var server *embed.Etcd
 		err := timed("Starting etcd", &r.StartSeconds, func() (err error) {
-			server, err = start(ctx, dataDir, logger)
+			server, err = start(ctx, dataDir, info.Size, logger)
 			return err
 		})
 		if err != nil {
@@ -120,12 +120,14 @@ func restore(ctx context.Context, file *snapshot.File, dataDir string) error {
 	return nil
 }
 
-func start(ctx context.Context, dataDir string, logger *zap.Logger) (*embed.Etcd, error) {
+func start(ctx context.Context, dataDir string, size int64, logger *zap.Logger) (*embed.Etcd, error) {
 	config := embed.NewConfig()
 	config.Name, config.Dir, config.ZapLoggerBuilder = memberName, dataDir, embed.NewZapLoggerBuilder(logger)
 	config.ListenPeerUrls, config.ListenClientUrls, config.AdvertiseClientUrls = nil, nil, nil
 	config.InitialCluster = config.InitialClusterFromName(memberName)
-	config.UnsafeNoFsync, config.QuotaBackendBytes = true, -1
+	config.UnsafeNoFsync = true
+	// etcd maps a little more than its quota into memory. With no quota it maps 10 GiB, which ulimit -v may not allow.
+	config.QuotaBackendBytes = size + 64<<20
 	config.TickMs, config.ElectionMs = 20, 100
 	server, err := embed.StartEtcd(config)
 	if err != nil {

@@ -35,6 +35,8 @@ func applyEntries(ctx context.Context, lg *zap.Logger, path string, entries []*r
 	config := backend.DefaultBackendConfig(lg)
 	config.Path = path
 	config.UnsafeNoFsync = true // the caller syncs once, at the end
+	// The map grows with the file. The default of 10 GiB only spares a server's readers a wait, and ulimit -v may not allow it.
+	config.MmapSize = 0
 	be := backend.New(config)
 	alarms, err := v3alarm.NewAlarmStore(lg, schema.NewAlarmBackend(lg, be))
 	if err != nil {

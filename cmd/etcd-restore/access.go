@@ -78,5 +78,8 @@ func (in *invocation) access(ctx context.Context) (cluster.Access, error) {
 		return cluster.Access{}, in.misuse("%w", err)
 	}
 	in.closers = append(in.closers, dialer.Close)
-	return cluster.Access{Dialer: dialer, Addresses: in.list("node"), Local: in.on("local"), Without: in.list("without")}, nil
+	return cluster.Access{
+		Dialer: dialer, Addresses: in.list("node"), Local: in.on("local"), Without: in.list("without"),
+		Flags: in.retype(slices.Concat(accessOptions, commonOptions), "output"),
+	}, nil
 }

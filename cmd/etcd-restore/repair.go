@@ -45,10 +45,11 @@ func recoverQuorumCommand() command {
 	return command{
 		name: "recover-quorum", summary: "rebuild every master from the most advanced surviving member",
 		help: "Copies the members' logs, takes the one that goes furthest, applies all of it, and restores the masters from that. " +
-			"The survivor's etcd need not be running. The old data is kept. It refuses while the cluster has a quorum.",
+			"The survivor's etcd need not be running. The old data is kept. It refuses while the cluster has a quorum. " +
+			"Before you leave masters out with --without, power them off and keep them off: a majority of them would form a second cluster.",
 		examples: []string{
 			"recover-quorum --node master-0 --dry-run",
-			"recover-quorum --node master-0 --without master-1,master-2 --waive fenced",
+			"recover-quorum --node master-0 --without master-1,master-2",
 		},
 		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{dataFromOption, strategyOption, pauseOption, noRestartOption}),
 		run:     runJob(restore.RecoverQuorum, "Stop the control plane and rebuild it from that member?"),

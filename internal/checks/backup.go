@@ -134,7 +134,7 @@ func (f *Findings) kubernetesVersion(m *cluster.Master, b Backup) {
 	case !known:
 		f.Warn(KubernetesVersion, m.Name, "Kubernetes' versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
 	case order != 0:
-		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the manifests that extract writes out",
+		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the backup's manifests of the API server, controller manager and scheduler, which extract writes out; leave etcd's as it is",
 			"the data is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
 	}
 }

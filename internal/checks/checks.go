@@ -51,6 +51,7 @@ const (
 	Manifests         = "manifests"
 	MasterCount       = "master-count"
 	NoChecksum        = "no-checksum"
+	OtherEtcd         = "other-etcd"
 	Ports             = "ports"
 	Quota             = "quota"
 	Resources         = "static-pod-resources"
@@ -89,8 +90,8 @@ const (
 // that the proof of stop rests on are not among them.
 var waivable = map[string]bool{
 	Alarm: true, Certificates: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
-	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, Quota: true,
-	Rollout: true, SameCluster: true, StoppedPods: true, UnfinishedRun: true,
+	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, OtherEtcd: true,
+	Quota: true, Rollout: true, SameCluster: true, StoppedPods: true, UnfinishedRun: true,
 }
 
 // Waivable returns the names that --waive accepts.

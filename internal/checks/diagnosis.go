@@ -11,19 +11,22 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
-	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // Examination is a survey, and what came of trying things from each master afterwards.
 type Examination struct {
 	*cluster.Facts
 	Now time.Time
-	// AccessFlags end the commands that hints give.
-	AccessFlags string
 	// Given are the endpoints that the operator named, with only a name and a status. With no masters, they stand in for those.
 	Given []*cluster.Master
 	// Histories has the real cluster first.
 	Histories []cluster.History
+	// OwnWrites says, by master, why it may hold writes that the real cluster lacks.
+	OwnWrites map[string]string
+	// LeftOut are the members that earlier runs did without. Strays names those that could not be examined, and whose etcd answers.
+	LeftOut []snapshot.Member
+	Strays  []string
 	// Hashes are those of its voting members, by master.
 	Hashes  map[string]uint32
 	HashErr error
@@ -111,6 +114,9 @@ func Diagnose(e Examination, known Findings) Findings {
 	d.sharedAddress()
 	d.serviceNetwork()
 	d.drain()
+	d.twoMembers()
+	d.otherEtcd()
+	d.parkFirst(d.Facts)
 	rank := func(f Finding) int { return cmp.Or(slices.Index(worstFirst, f.Check)+1, len(worstFirst)+1) }
 	slices.SortStableFunc(d.Findings, func(a, b Finding) int { return rank(a) - rank(b) })
 	for i := range d.Findings {
@@ -119,16 +125,12 @@ func Diagnose(e Examination, known Findings) Findings {
 	return d.Settle(nil)
 }
 
-func (d *diagnosis) command(words ...string) string {
-	return "etcd-restore " + shell.Quote(words...) + " " + cmp.Or(d.AccessFlags, "--node MASTER")
-}
-
 // share runs a restore's checks, and gives each finding a next step.
 func (d *diagnosis) share(judge func(*Findings)) {
 	var found Findings
 	judge(&found)
 	for _, f := range found {
-		f.Hint = cmp.Or(f.Hint, "mend that on "+f.Node+", then run: "+d.command("doctor"))
+		f.Hint = cmp.Or(f.Hint, "mend that on "+f.Node+", then run: "+d.Command("doctor"))
 		d.Findings = append(d.Findings, f)
 	}
 }
@@ -151,13 +153,13 @@ func (d *diagnosis) rebuild(name string, flags ...string) string {
 	if len(others) == 0 {
 		return d.lastResort()
 	}
-	return d.command(append([]string{"replace-member", name}, flags...)...)
+	return d.Command(append([]string{"replace-member", name}, flags...)...)
 }
 
 // lastResort is the way out when the cluster has no quorum.
 func (d *diagnosis) lastResort() string {
 	if answering := d.answering(); len(answering) > 0 {
-		return "mend SSH to " + strings.Join(answering, ", ") + ", where etcd answers, and run: " + d.command("doctor")
+		return "mend SSH to " + strings.Join(answering, ", ") + ", where etcd answers, and run: " + d.Command("doctor")
 	}
 	words := []string{"recover-quorum"}
 	if len(d.Main()) == 0 && len(d.Masters) > 0 && len(d.unread()) == 0 || d.Main().HasQuorum() {
@@ -173,14 +175,14 @@ func (d *diagnosis) lastResort() string {
 		words = append(words, "--without", strings.Join(gone, ","))
 	}
 	if len(gone) > len(d.Masters) {
-		words = append(words, "--waive", Fenced)
+		return "first " + powerOff(gone) + "; then: " + d.Command(append(words, "--waive", Fenced)...)
 	}
-	return d.command(words...)
+	return d.Command(words...)
 }
 
 // rebuildAll is advice, and not a verdict: nothing that doctor sees shows that every master is gone for good.
 func (d *diagnosis) rebuildAll() string {
-	return "if every kubeadm master is lost, then on new hosts with the old names and addresses: " + d.command("restore", "BACKUP", "--fresh-hosts")
+	return "if every kubeadm master is lost, then on new hosts with the old names and addresses: " + d.Command("restore", "BACKUP", "--fresh-hosts")
 }
 
 // answering names the machines that could not be logged in to, and whose etcd answers.

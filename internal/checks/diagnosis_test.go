@@ -93,6 +93,15 @@ func TestDiagnose(t *testing.T) {
 		{"a clock that is behind", func(e *Examination) {
 			e.Masters[0].Machine.LeastAhead, e.Masters[0].Machine.MostAhead = -9*time.Second, -8*time.Second
 		}, "fault clock-skew m0: chronyc"},
+		{"two members", func(e *Examination) {
+			e.Masters, e.API.Masters = e.Masters[:2], e.API.Masters[:2]
+			for _, m := range e.Masters {
+				m.Status.Members = m.Status.Members[:2]
+			}
+		}, "warning quorum : add a third master"},
+		{"a member that --force-new-cluster has split off", func(e *Examination) {
+			e.Masters[0].Status.Members, e.Masters[1].Status.Revision = e.Masters[0].Status.Members[:1], 9
+		}, "fault split-brain m0: choose whose data to keep"},
 		{"one restored master against two that were not", func(e *Examination) {
 			e.Masters[0].Status = &etcd.Status{ID: "9", ClusterID: "new", Quorum: true, Revision: 9, Members: e.Masters[0].Status.Members}
 		}, "fault split-brain m1: first: etcd-restore replace-member m1; fault split-brain m2: replace-member m0 --waive lost-writes"},

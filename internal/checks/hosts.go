@@ -2,6 +2,7 @@ package checks
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -84,6 +85,7 @@ func (d *diagnosis) kubelets() {
 		// It dates its lease by its own clock.
 		age := silent[name] + d.Now.Add(m.Machine.Ahead()).Sub(d.Clock()).Round(time.Second)
 		switch _, hasLease := silent[name]; {
+		case errors.Is(m.LayoutErr, cluster.ErrBlank): // Its kubelet cannot run until it has a configuration.
 		case m.KubeletErr != nil:
 			d.Fault(Kubelet, m.Name, "start it on "+m.Name+": sudo systemctl restart kubelet", "the kubelet is not running: %v", m.KubeletErr)
 		case m.KubeletExpired:
@@ -127,7 +129,7 @@ func holdsTheNetwork(pod staticpods.Manifest) bool {
 func (d *diagnosis) staticPods(m *cluster.Master) {
 	d.share(func(f *Findings) {
 		if !d.etcdIsAService() {
-			f.manifests(m, remedies(d.Facts))
+			f.manifests(m, d.Facts)
 		}
 		f.duplicates(m, m.OtherDuplicates)
 		if m.OpenShift != nil {

@@ -24,8 +24,12 @@ func (f *Findings) Reach(facts *cluster.Facts) {
 		switch {
 		case errors.Is(absent.Err, nodes.ErrSudo):
 			f.Fault(Sudo, absent.Name, "log in as root or as a user with sudo; if sudo wants a password, use a terminal or --sudo-password-file", "%v", absent.Err)
-		case errors.Is(absent.Err, cluster.ErrNoEtcd) || len(facts.Masters) > 0 && len(facts.EtcdHosts()) == 0:
-			f.Fault(AllMasters, absent.Name, "name an etcd host with --node, and put its manifest back if it was moved; "+notAStaticPod, "%v", absent.Err)
+		case len(facts.Masters) > 0 && len(facts.EtcdHosts()) == 0:
+			f.Fault(AllMasters, absent.Name, "name an etcd host with --node; "+notAStaticPod+"\nif it has lost its etcd manifest, "+parkManifests(facts), "%v", absent.Err)
+		case isBlank(absent):
+			f.Fault(AllMasters, absent.Name, blankHost(facts, absent), "%v", absent.Err)
+		case errors.Is(absent.Err, cluster.ErrNoEtcd):
+			f.Fault(AllMasters, absent.Name, parkManifests(facts)+"\n"+notAStaticPod, "%v", absent.Err)
 		case len(facts.Masters) == 0:
 			f.Fault(AllMasters, absent.Name, "check the address and the SSH settings, or name another master with --node", "%v", absent.Err)
 		default:
@@ -50,14 +54,16 @@ func (f *Findings) Exclusions(facts *cluster.Facts, without []string) {
 			f.Fault(AllMasters, "", "use the name that the plan shows when --without is left off", "--without %s names no known member", name)
 		}
 	}
+	var names []string
 	for _, excluded := range facts.Excluded {
+		names = append(names, cluster.Label(excluded.Member))
 		if len(excluded.Answers) > 0 {
 			f.Fault(ExcludedStopped, cluster.Label(excluded.Member), "power it off, or restore it with the others",
 				"it is left out, yet answers on %s", strings.Join(excluded.Answers, ", "))
 		}
 	}
 	if out, all := countMembers(facts); out > all/2 {
-		f.Fault(Fenced, "", "make sure that they stay powered off", "%d of %d members are left out, enough to form a quorum of their own", out, all)
+		f.Fault(Fenced, "", powerOff(names), "%d of %d members are left out, enough to form a quorum of their own", out, all)
 	}
 }
 
@@ -121,7 +127,7 @@ func (f *Findings) bothHalves(facts *cluster.Facts) {
 		f.Fault(AllMasters, "", "name an etcd host with --node", "etcd is external, and none of its hosts is left")
 	}
 	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.APIURL != "" }) {
-		f.Fault(AllMasters, "", "name every API server's host with --node; if these masters have lost their manifests, put those back", "only etcd runs on these hosts, and no API server was found")
+		f.Fault(AllMasters, "", "name every API server's host with --node; if these masters have lost the manifests of their API server, controller manager and scheduler, put those back", "only etcd runs on these hosts, and no API server was found")
 	}
 }
 
@@ -138,7 +144,7 @@ func (f *Findings) oneHistory(facts *cluster.Facts) {
 // Stoppable checks that each master's four pods can be found, stopped and proven stopped.
 func (f *Findings) Stoppable(facts *cluster.Facts) {
 	for _, m := range facts.Masters {
-		if f.manifests(m, remedies(facts)); m.LayoutErr == nil {
+		if f.manifests(m, facts); m.LayoutErr == nil {
 			f.runtime(m)
 		}
 	}
@@ -177,6 +183,7 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 	case admin == nil && slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil && m.Role != cluster.EtcdOnly }):
 		f.Fault(Certificates, "", remedy.login, "no master has a usable %s, so the restore could not be finished or verified", remedy.loginFile)
 	}
+	f.parkFirst(facts)
 }
 
 // remedy is the advice that differs between platforms.
@@ -202,7 +209,7 @@ func remedies(facts *cluster.Facts) remedy {
 	}
 }
 
-func (f *Findings) manifests(m *cluster.Master, remedy remedy) {
+func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 	for _, problem := range m.Unparsed {
 		f.Warn(Manifests, m.Name, "%v", problem)
 	}
@@ -210,8 +217,12 @@ func (f *Findings) manifests(m *cluster.Master, remedy remedy) {
 		f.Topology(m.Name, unsupported.Topology)
 		return
 	}
+	if errors.Is(m.LayoutErr, cluster.ErrBlank) {
+		f.Fault(Manifests, m.Name, neverPutBack+"\nif another master is left, name that one with --node; if every host is new, add --fresh-hosts to restore\n"+notAStaticPod, "%v", m.LayoutErr)
+		return
+	}
 	if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
-		f.Fault(Manifests, m.Name, "name a master, and put its manifests back if they were moved; if the host is new, add --fresh-hosts to restore\n"+notAStaticPod, "%v", m.LayoutErr)
+		f.Fault(Manifests, m.Name, "if it is a master, "+parkManifests(facts)+"\n"+notAStaticPod, "%v", m.LayoutErr)
 		return
 	}
 	if m.LayoutErr != nil {
@@ -221,7 +232,7 @@ func (f *Findings) manifests(m *cluster.Master, remedy remedy) {
 		if pod, ok := m.Pods[component]; !ok && (!m.Role.Wants(component) || m.OpenShift != nil && (len(m.Pods) == 1 || m.LayoutErr != nil)) {
 			continue // On OpenShift, an arbiter runs only etcd.
 		} else if !ok {
-			f.Fault(Manifests, m.Name, remedy.manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
+			f.Fault(Manifests, m.Name, remedies(facts).manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
 		} else if _, err := pod.WithAnnotation("etcd-restore/probe", "1"); err != nil {
 			f.Fault(Manifests, m.Name, "", "%v", err)
 		}

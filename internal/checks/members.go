@@ -44,10 +44,30 @@ func (d *diagnosis) members() {
 	for _, node := range d.API.Masters {
 		reached := slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return m.Kubelet.NodeName == node.Name })
 		if !reached && !slices.ContainsFunc(listed, func(member snapshot.Member) bool { return isNodeOf(node, member) }) {
-			d.Advise(NotAMember, node.Name, "if it is gone for good, delete its Node; otherwise: "+d.command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)),
-				"it has a control-plane Node, but is no member and was not reached")
+			d.nodeWithoutMember(node)
 		}
 	}
+}
+
+func (d *diagnosis) nodeWithoutMember(node corev1.Node) {
+	const message = "it has a control-plane Node, but is no member and was not reached"
+	isItsHost := func(host cluster.Absent) bool { return isNodeOf(node, host.Member) }
+	if i := slices.IndexFunc(d.Former, isItsHost); i >= 0 && isBlank(d.Former[i]) {
+		d.Fault(NotAMember, node.Name, d.blankHost(d.Former[i]), "it has a control-plane Node, but is no member: %v", d.Former[i].Err)
+		return
+	}
+	if stillOut := d.stillLeftOut(); slices.ContainsFunc(stillOut, func(member snapshot.Member) bool { return isNodeOf(node, member) }) {
+		d.Advise(NotAMember, node.Name, "if it is gone for good, delete its Node\n"+KeepOff(d.Facts, stillOut), message)
+		return
+	}
+	d.Advise(NotAMember, node.Name, "if it is gone for good, delete its Node; otherwise: "+d.Command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)), message)
+}
+
+// stillLeftOut are the members that a run did without, and that have not joined since.
+func (d *diagnosis) stillLeftOut() []snapshot.Member {
+	return slices.DeleteFunc(slices.Clone(d.LeftOut), func(out snapshot.Member) bool {
+		return slices.ContainsFunc(d.Main().Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, out) })
+	})
 }
 
 func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
@@ -62,7 +82,7 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	switch lost := m.LostAddress(); {
 	case lost != "":
 		d.Fault(AddressChanged, m.Name, moveHint, "its etcd manifest has %s, and the machine now has only %s", lost, strings.Join(m.Machine.Reachable(), ", "))
-	case len(listed) == 0 || m.Afresh:
+	case len(listed) == 0 || m.Afresh || d.mustChoose(m):
 	case byURL < 0 && byName >= 0:
 		d.Fault(AddressChanged, m.Name, moveHint, "the member list has it at %s, and its etcd manifest at %s", strings.Join(listed[byName].PeerURLs, ", "), m.PeerURLs[0])
 	case byURL < 0:
@@ -182,7 +202,7 @@ func internalIPs(node corev1.Node) (addresses []string) {
 func (d *diagnosis) reach() {
 	for _, absent := range d.Missing {
 		label := cmp.Or(cluster.Label(absent.Member), absent.Name)
-		explained := slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Node == label && f.Check != ClockSkew })
+		explained := slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Node == label && f.Check != ClockSkew && f.Severity == Fault })
 		_, tried := d.Unreached[label]
 		listed := slices.IndexFunc(d.Main().Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, absent.Member) })
 		switch {
@@ -192,10 +212,12 @@ func (d *diagnosis) reach() {
 			if last := &d.Findings[len(d.Findings)-1]; last.Check == AllMasters {
 				last.Hint += "\n" + d.rebuildAll()
 			}
+		case isBlank(absent):
+			d.Fault(StaticPods, label, d.blankHost(absent), "%v", absent.Err)
 		case errors.Is(absent.Err, cluster.ErrNoEtcd):
-			d.Fault(StaticPods, label, "put its manifests back; extract writes out a backup's copies", "%v", absent.Err)
+			d.Fault(StaticPods, label, parkManifests(d.Facts), "%v", absent.Err)
 		case listed < 0 || tried && d.Unreached[label] == nil:
-			d.Fault(AllMasters, absent.Name, "mend that, or give its SSH address: "+d.command("doctor", "--node", "ADDRESS"), "it cannot be examined: %v", absent.Err)
+			d.Fault(AllMasters, absent.Name, "mend that, or give its SSH address: "+d.Command("doctor", "--node", "ADDRESS"), "it cannot be examined: %v", absent.Err)
 		default:
 			d.Fault(AllMasters, label, "start it, or if its address has changed name it with --node; if it is gone for good: "+d.removal(d.Main().Members()[listed]),
 				"it cannot be reached: %v", absent.Err)
@@ -203,7 +225,7 @@ func (d *diagnosis) reach() {
 	}
 	for _, m := range d.Masters {
 		if err := cmp.Or(m.JournalErr, m.MachineErr); err != nil {
-			d.Fault(AllMasters, m.Name, "mend that, or give it longer: "+d.command("doctor", "--ssh-timeout", "20s"), "it was examined only in part: %v", err)
+			d.Fault(AllMasters, m.Name, "mend that, or give it longer: "+d.Command("doctor", "--ssh-timeout", "20s"), "it was examined only in part: %v", err)
 		}
 		if d.probes(m).Blind {
 			d.Advise(Ports, m.Name, "allow TCP forwarding in its sshd", "nothing can be tried from there, so its ways to etcd, the API and the Service network are not checked")

@@ -46,7 +46,7 @@ func (d *diagnosis) quorum() {
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
 	case len(d.Histories) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.Masters, hasControlPlane):
-		d.Fault(Quorum, "", "if manifests were moved, put them back; if etcd is no static pod, give --endpoints\n"+d.rebuildAll(),
+		d.Fault(Quorum, "", "if another master is left, name that one with --node; if etcd is no static pod, give --endpoints\n"+d.rebuildAll(),
 			"no machine that was reached has any of the control plane's manifests")
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
 		d.Advise(Quorum, "", "give its members with --endpoints", "no etcd static pod was found, so the members and their quorum are not checked")
@@ -55,31 +55,49 @@ func (d *diagnosis) quorum() {
 	}
 }
 
+// twoMembers warns of the one size at which either member's failure stops the cluster, and neither can be replaced.
+func (d *diagnosis) twoMembers() {
+	voters := slices.DeleteFunc(slices.Clone(d.Main().Members()), func(m snapshot.Member) bool { return m.Learner })
+	if len(voters) != 2 || !d.Main().HasQuorum() {
+		return
+	}
+	hint := "add a third master, as you added the second"
+	if i := slices.IndexFunc(d.Former, isBlank); i >= 0 {
+		hint = "add a third master; for " + d.Former[i].Name + ", " + d.blankHost(d.Former[i])
+	} else if keepOff := KeepOff(d.Facts, d.stillLeftOut()); keepOff != "" {
+		hint = "add a third master\n" + keepOff
+	}
+	d.Advise(Quorum, "", hint, "the cluster has only two voting members, so it stops if either fails, and neither can be replaced")
+}
+
 func hasControlPlane(m *cluster.Master) bool {
 	return len(m.ControlPlane()) > 0 || !errors.Is(m.LayoutErr, cluster.ErrNoEtcd)
 }
 
 func (d *diagnosis) splitBrain() {
-	main, contested := d.Main(), cluster.Contested(d.Histories)
+	main := d.Main()
 	for _, other := range d.Histories {
 		for _, m := range other {
 			switch {
 			case m.Afresh && len(main) == 0 && len(d.Masters) == 1:
-				d.Fault(SplitBrain, m.Name, "the real data may be on the other masters; name one: "+d.command("doctor", "--node", "OTHER-MASTER"),
+				d.Fault(SplitBrain, m.Name, "the real data may be on the other masters; name one: "+d.Command("doctor", "--node", "OTHER-MASTER"),
 					"it has founded an empty cluster of its own, as kubeadm's first master does when its data is gone")
 			case m.Afresh:
 				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it has founded an empty cluster of its own, and its API server serves that")
-			case other[0] == main[0] || m.Status == nil && !contested && d.cause(m.Name) != "":
-			case contested:
-				d.Fault(SplitBrain, m.Name, "choose whose data to keep\n"+d.keep(main, other)+"\n"+d.keep(other, main, "--waive", LostWrites),
-					"it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
+			case d.mustChoose(m):
+				d.twoClusters(m, other)
+			case other[0] == main[0] || m.Status == nil && d.cause(m.Name) != "":
 			default:
 				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
 			}
 		}
 	}
+	for _, name := range d.Strays {
+		d.Fault(SplitBrain, name, "power it off and keep it off; or fix SSH to it, and run: "+d.Command("doctor"),
+			"a run left it out, yet its etcd answers, so a second cluster may be taking writes")
+	}
 	if d.HashErr != nil {
-		d.Advise(SplitBrain, "", "a large database needs longer: "+d.command("doctor", "--ssh-timeout", "60s"), "the members' hashes could not be compared: %v", d.HashErr)
+		d.Advise(SplitBrain, "", "a large database needs longer: "+d.Command("doctor", "--ssh-timeout", "60s"), "the members' hashes could not be compared: %v", d.HashErr)
 	}
 	votes := map[uint32]int{}
 	for _, hash := range d.Hashes {
@@ -91,7 +109,7 @@ func (d *diagnosis) splitBrain() {
 	}
 	majority := slices.ContainsFunc(slices.Collect(maps.Values(votes)), func(n int) bool { return 2*n > len(d.Hashes) })
 	if len(votes) > 1 && !majority {
-		d.Fault(SplitBrain, "", "no majority tells which is right, so: "+d.command("restore", "BACKUP"), "the members' data differs at one revision; of its hashes, %s", strings.Join(all, ", "))
+		d.Fault(SplitBrain, "", "no majority tells which is right, so: "+d.Command("restore", "BACKUP"), "the members' data differs at one revision; of its hashes, %s", strings.Join(all, ", "))
 	}
 	for _, m := range main {
 		if hash, asked := d.Hashes[m.Name]; asked && majority && 2*votes[hash] <= len(d.Hashes) {
@@ -100,13 +118,36 @@ func (d *diagnosis) splitBrain() {
 	}
 }
 
+// mustChoose is true of a master of a second cluster, unless its data is known to be of no use.
+func (d *diagnosis) mustChoose(m *cluster.Master) bool {
+	main := d.Main()
+	isOutside := slices.ContainsFunc(d.Histories, func(h cluster.History) bool { return slices.Contains(h, m) }) && !slices.Contains(main, m)
+	return len(main) > 0 && isOutside && !m.Afresh && (cluster.Contested(d.Histories) || d.OwnWrites[m.Name] != "")
+}
+
+func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.History) {
+	main := d.Main()
+	message := fmt.Sprintf("it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
+	if main.HasQuorum() && other.HasQuorum() {
+		message = "two clusters take writes: " + message
+	} else if why := d.OwnWrites[m.Name]; why != "" {
+		message += "; " + why
+	}
+	var waiver []string
+	if d.OwnWrites[other.Names()[0]] != "" {
+		waiver = []string{"--waive", LostWrites}
+	}
+	hint := "choose whose data to keep; the writes of the other side are lost to the cluster\n" + d.keep(main, other, waiver...) + "\n" + d.keep(other, main, "--waive", LostWrites)
+	d.Fault(SplitBrain, m.Name, hint, "%s", message)
+}
+
 // keep is the way to make one of two clusters the only one.
 func (d *diagnosis) keep(winner, loser cluster.History, flags ...string) string {
 	advice := "for that of " + strings.Join(winner.Names(), ", ")
 	if !winner.HasQuorum() {
-		return advice + ": " + d.command("recover-quorum", "--data-from", winner[0].Name)
+		return advice + ": " + d.Command("recover-quorum", "--data-from", winner[0].Name)
 	}
-	return advice + ", replace each other master, first: " + d.command(append([]string{"replace-member", loser.Names()[0]}, flags...)...)
+	return advice + ", replace each other master, first: " + d.Command(append([]string{"replace-member", loser.Names()[0]}, flags...)...)
 }
 
 // memberName is for an endpoint, which is named by its URL.
@@ -181,7 +222,7 @@ func (d *diagnosis) disk(m *cluster.Master) {
 	}
 	hint := "make room there"
 	if len(d.Runs) > 0 {
-		hint += "; the data that earlier runs kept goes with: " + d.command("cleanup")
+		hint += "; the data that earlier runs kept goes with: " + d.Command("cleanup")
 	}
 	for dir, free := range map[string]int64{m.DataDir: m.Disk.Free, m.WALDir: m.Disk.WALFree} {
 		if dir != "" && free < logRoom {
@@ -196,13 +237,14 @@ func (d *diagnosis) disk(m *cluster.Master) {
 func (d *diagnosis) endpoints() {
 	for _, m := range d.Given {
 		if m.StatusErr != nil {
-			d.Fault(Endpoint, m.Name, "mend that, or see the cause on its master: "+d.command("doctor"), "%v", m.StatusErr)
+			d.Fault(Endpoint, m.Name, "mend that, or see the cause on its master: "+d.Command("doctor"), "%v", m.StatusErr)
 		} else if main := d.Main(); len(d.Masters) > 0 && len(main) > 0 && main[0].Serves() && m.Serves() && m.Status.History() != main[0].Status.History() {
 			d.Fault(Endpoint, m.Name, "take it out of the client's list", "it serves %s, and the masters %s", describeData(m), describeData(main[0]))
 		}
 	}
 	for _, label := range slices.Sorted(maps.Keys(d.Unreached)) {
-		if i := slices.IndexFunc(d.Findings, func(f Finding) bool { return f.Node == label }); i >= 0 && d.Unreached[label] != nil && d.Findings[i].Check == AllMasters {
+		i := slices.IndexFunc(d.Findings, func(f Finding) bool { return f.Node == label && f.Severity == Fault })
+		if i >= 0 && d.Unreached[label] != nil && d.Findings[i].Check == AllMasters {
 			d.Fault(Endpoint, label, d.Findings[i].Hint, "%v", d.Unreached[label])
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -34,6 +35,7 @@ type Facts struct {
 	Runs []engine.Run
 
 	connections []*nodes.Node
+	accessFlags string
 }
 
 // Absent is a machine that is not among the masters.
@@ -325,6 +327,11 @@ func (f *Facts) Admin() *Admin {
 		best = betterAdmin(best, m.Admin, time.Now())
 	}
 	return best
+}
+
+// Command spells a command that reaches these masters, for a hint.
+func (f *Facts) Command(words ...string) string {
+	return "etcd-restore " + shell.Quote(words...) + " " + cmp.Or(f.accessFlags, "--node MASTER")
 }
 
 // Latest returns the newest run, or nil.

@@ -46,13 +46,21 @@ func order(a, b bool) int {
 }
 
 func (h History) admits(m *Master) bool {
+	// --force-new-cluster keeps both IDs. But two members that each have a quorum are of one cluster only if they list each other.
+	if m.HasQuorum() && h[0].HasQuorum() && (!m.lists(h[0]) || !h[0].lists(m)) {
+		return false
+	}
 	if m.Serves() && h[0].Serves() {
 		return m.Status.History() == h[0].Status.History()
 	}
 	if h[0].Afresh && m.Revision() > h.Revision() {
 		return false // Its ID proves nothing: the same manifests give the same IDs.
 	}
-	return slices.ContainsFunc(h.Members(), func(member snapshot.Member) bool { return member.ID == m.MemberID() })
+	return h[0].lists(m)
+}
+
+func (m *Master) lists(other *Master) bool {
+	return slices.ContainsFunc(m.Members(), func(member snapshot.Member) bool { return member.ID == other.MemberID() })
 }
 
 // Members is the cluster's member list.
@@ -84,9 +92,14 @@ func (h History) Names() []string {
 	return names
 }
 
-// Contested reports whether the cluster that is furthest ahead has fewer masters than another, so that a person must choose.
+// Contested reports whether a person must choose between clusters: one that does not come first has a quorum, or more masters.
 func Contested(histories []History) bool {
-	return slices.ContainsFunc(histories, func(h History) bool { return len(h) > len(histories[0]) && !h[0].Afresh })
+	for i, h := range histories {
+		if i > 0 && !h[0].Afresh && (h.HasQuorum() || len(h) > len(histories[0])) {
+			return true
+		}
+	}
+	return false
 }
 
 // Serves reports whether the master's etcd answers as a voting member.

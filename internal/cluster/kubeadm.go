@@ -89,6 +89,23 @@ func (m *Master) ConfigPaths() []string {
 	return slices.Compact(paths)
 }
 
+// madeByKubeadm matches the files that kubeadm join brings or makes.
+var madeByKubeadm = regexp.MustCompile(`^/etc/kubernetes/([^/]*\.conf|(pki|ssl)/(ca|front-proxy-(ca|client)|sa|apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer))\.(crt|key|pub))$`)
+
+// AddedFiles are those that the control plane's flags name and that kubeadm join does not bring, such as the keys for encryption at rest.
+func (m *Master) AddedFiles() (files []string) {
+	for _, pod := range m.ControlPlane() {
+		for name, value := range pod.Flags() {
+			isInput := name != "log-file" && (strings.Contains(name, "file") || strings.Contains(name, "config"))
+			if file := pod.HostPath(value); isInput && path.IsAbs(value) && file != "" && !madeByKubeadm.MatchString(file) {
+				files = append(files, file)
+			}
+		}
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
+}
+
 // AddressFiles are the files, other than manifests and certificates, that may have the master's own address.
 func (m *Master) AddressFiles() []string {
 	files := []string{kubeletFlags, kubeletConfig, kubeletLogin, adminLogin, superAdminLogin, "/etc/default/kubelet", "/etc/sysconfig/kubelet"}

@@ -20,6 +20,9 @@ const defaultQuota = 2 << 30
 // ErrNoEtcd means that a machine has no etcd static pod.
 var ErrNoEtcd = errors.New("there is no etcd manifest")
 
+// ErrBlank goes with ErrNoEtcd for a machine that has none of a master's files.
+var ErrBlank = errors.New("the host has no kubeconfig either, as after a reinstall")
+
 // readLayout takes a master's name, addresses and paths from its own manifests. It fills in
 // what it can even when it fails, since a backup needs less than a restore.
 func readLayout(pods map[staticpods.Component]staticpods.Manifest) (name string, l Layout, err error) {

@@ -99,6 +99,9 @@ func (m *Master) readPlatform(ctx context.Context, files fileSet) error {
 		m.APIURL, m.LayoutErr = apiURL(m.Pods[staticpods.APIServer].Flags(), "localhost"), nil
 	} else if errors.Is(m.LayoutErr, ErrNoEtcd) {
 		m.LayoutErr = fmt.Errorf("%w in %s", ErrNoEtcd, m.Kubelet.ManifestDir)
+		if len(m.Pods) == 0 && files[kubeletLogin] == nil && files[adminLogin] == nil {
+			m.LayoutErr = fmt.Errorf("%w, and %w", m.LayoutErr, ErrBlank)
+		}
 	}
 	if err := m.readCredentials(ctx, files); err != nil {
 		return err

@@ -44,6 +44,8 @@ type Access struct {
 	Local     bool
 	// Without names the members to leave out.
 	Without []string
+	// Flags is how the operator named the masters, without --without, which most commands do not take.
+	Flags string
 	// Patience, for ForDiagnosis, is how long any one thing has to answer.
 	Patience time.Duration
 }
@@ -81,7 +83,7 @@ type surveyor struct {
 // Survey reads the named machines, and then the ones that they lead to. What it cannot reach is among
 // the facts, so that the checks can report everything at once. The caller closes the facts.
 func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Facts {
-	s := &surveyor{Access: access, purpose: purpose, past: past}
+	s := &surveyor{Access: access, purpose: purpose, past: past, facts: Facts{accessFlags: access.Flags}}
 	s.visitNamed(ctx)
 	// A scheduled --local backup has no SSH key.
 	var spent time.Duration
@@ -168,7 +170,7 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 		switch {
 		case err != nil:
 			return err
-		case errors.Is(m.LayoutErr, ErrNoEtcd) && (!s.purpose.repairs() || !m.Is(member)):
+		case errors.Is(m.LayoutErr, ErrBlank), errors.Is(m.LayoutErr, ErrNoEtcd) && (!s.purpose.repairs() || !m.Is(member)):
 			return m.LayoutErr
 		case !m.Is(member):
 			return fmt.Errorf("%s leads to %s, which is not this member", m.Address, m.Name)
@@ -196,6 +198,7 @@ func (s *surveyor) excluded(member snapshot.Member) bool {
 func (s *surveyor) conclude(ctx context.Context) {
 	f := &s.facts
 	f.findAfresh()
+	f.setBlankHostsApart()
 	current, confirmed := s.current()
 	for _, member := range s.candidates() {
 		i := slices.IndexFunc(s.tried, func(t snapshot.Member) bool { return SharePeerURL(member, t) })
@@ -210,6 +213,9 @@ func (s *surveyor) conclude(ctx context.Context) {
 		case s.excluded(member):
 			f.Excluded = append(f.Excluded, Excluded{Member: member})
 		case s.found(member):
+		case confirmed && !isCurrent && named >= 0 && errors.Is(f.Missing[named].Err, ErrBlank):
+			f.Former = append(f.Former, Absent{Label(member), f.Missing[named].Err, member})
+			f.Missing = slices.Delete(f.Missing, named, named+1)
 		case confirmed && !isCurrent:
 			f.Former = append(f.Former, Absent{Label(member), err, member})
 		case named < 0 || f.Missing[named].Member.PeerURLs != nil:
@@ -224,6 +230,22 @@ func (s *surveyor) conclude(ctx context.Context) {
 	for i := range f.Excluded {
 		f.Excluded[i].Answers = f.Answers(ctx, f.Excluded[i].Member)
 	}
+}
+
+// setBlankHostsApart makes a blank host that the operator named as missing as one that a list led to. With no real master beside it, it stays.
+func (f *Facts) setBlankHostsApart() {
+	if !slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.Role == Stacked && m.LayoutErr == nil }) {
+		return
+	}
+	var masters []*Master
+	for _, m := range f.Masters {
+		if errors.Is(m.LayoutErr, ErrBlank) {
+			f.Missing = append(f.Missing, Absent{Name: m.Name, Err: m.LayoutErr})
+		} else {
+			masters = append(masters, m)
+		}
+	}
+	f.Masters = masters
 }
 
 // Answers lists a member's etcd and API ports that some master can connect to.

@@ -61,13 +61,16 @@ func (d Diagnosis) Verdict() error {
 
 // Diagnose surveys the masters, tries things from each, and judges it all.
 func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnosis, error) {
-	x := &examiner{patience: o.Access.Patience, Examination: checks.Examination{AccessFlags: o.AccessFlags}}
+	x := &examiner{patience: o.Access.Patience}
 	err := progress.Do(report, "Examining the masters", 0, func(io.Writer) error {
-		together(func() { x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{}) }, func() { x.askGiven(ctx, o.Endpoints) })
-		if x.Histories = cluster.Histories(x.Masters); len(x.Masters) == 0 {
+		together(func() {
+			x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{Wanted: restore.LeftOut})
+		}, func() { x.askGiven(ctx, o.Endpoints) })
+		if x.Histories = restore.Histories(x.Masters, x.Runs); len(x.Masters) == 0 {
 			x.Histories = cluster.Histories(x.Given)
 		}
 		x.Now = time.Now()
+		x.readJournals()
 		x.examine(ctx)
 		return context.Cause(ctx)
 	})
@@ -75,8 +78,30 @@ func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnos
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	findings := checks.Diagnose(x.Examination, restore.OpenRun(x.Facts, o.AccessFlags))
-	return Diagnosis{Healthy: len(findings.Faults()) == 0, Masters: x.table(), Findings: findings}, nil
+	return conclude(x.Facts, x.table(), checks.Diagnose(x.Examination, restore.OpenRun(x.Facts, o.AccessFlags))), nil
+}
+
+// conclude never calls a cluster healthy beside an etcd that the table shows as down, even if no check has found the cause.
+func conclude(facts *cluster.Facts, table []Master, findings checks.Findings) Diagnosis {
+	if len(findings.Faults()) == 0 {
+		for _, row := range table {
+			if row.Etcd == "down" {
+				findings.Fault(checks.Endpoint, row.Name, "see why its etcd is down, start it, and run: "+facts.Command("doctor"), "its etcd does not answer")
+			}
+		}
+	}
+	return Diagnosis{Healthy: len(findings.Faults()) == 0, Masters: table, Findings: findings.Settle(nil)}
+}
+
+// readJournals adds what only the earlier runs can tell about masters outside the real cluster.
+func (x *examiner) readJournals() {
+	x.LeftOut, x.OwnWrites = restore.LeftOut(x.Facts), map[string]string{}
+	main := x.Main()
+	for _, m := range x.Masters {
+		if len(main) > 0 && !slices.Contains(main, m) {
+			x.OwnWrites[m.Name] = restore.OwnWrites(m, main, x.Runs)
+		}
+	}
 }
 
 func together(jobs ...func()) {
@@ -136,11 +161,13 @@ func (x *examiner) etcdState(m *cluster.Master) string {
 	switch {
 	case m.Role == cluster.APIOnly:
 		return ""
+	case m.Status == nil && m.ClientURL == "" && len(m.EtcdServers) > 0:
+		return "unknown" // It has an API server and no etcd manifest, so its etcd may be a service, and was not asked.
 	case m.Status == nil:
 		return "down"
 	case m.Status.Learner:
 		return "learner"
-	case len(x.Main()) == 0 || x.Main()[0].Serves() && m.Status.History() != x.Main()[0].Status.History() || m.Afresh:
+	case len(x.Main()) == 0 || x.Main()[0].Serves() && m.Status.History() != x.Main()[0].Status.History() || m.Afresh || x.OwnWrites[m.Name] != "":
 		return "other cluster"
 	case !m.HasQuorum():
 		return "no leader"

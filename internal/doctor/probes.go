@@ -17,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // examiner fills in an examination. Everything is tried at once, so that it all takes as long as the slowest.
@@ -61,9 +62,27 @@ func (x *examiner) examine(outer context.Context) {
 		}
 	}
 	for _, absent := range x.Missing {
-		jobs = append(jobs, func() { x.askUnreached(ctx, absent) })
+		jobs = append(jobs, func() {
+			if asked, err := x.askUnreached(ctx, absent); asked {
+				x.mu.Lock()
+				defer x.mu.Unlock()
+				x.Unreached[cluster.Label(absent.Member)] = err
+			}
+		})
+	}
+	for _, former := range x.Former {
+		if slices.ContainsFunc(x.LeftOut, func(out snapshot.Member) bool { return cluster.SameMember(out, former.Member) }) {
+			jobs = append(jobs, func() {
+				if asked, err := x.askUnreached(ctx, former); asked && err == nil {
+					x.mu.Lock()
+					defer x.mu.Unlock()
+					x.Strays = append(x.Strays, former.Name)
+				}
+			})
+		}
 	}
 	together(jobs...)
+	slices.Sort(x.Strays)
 }
 
 func (x *examiner) networkProbes(ctx context.Context, m *cluster.Master, p *checks.Probes) (jobs []func()) {
@@ -128,23 +147,20 @@ func (x *examiner) compareHashes(ctx context.Context) {
 }
 
 // askUnreached tries a missing machine's etcd from a master. Its client port is not on record, so it is taken to be like that master's.
-func (x *examiner) askUnreached(ctx context.Context, absent cluster.Absent) {
+func (x *examiner) askUnreached(ctx context.Context, absent cluster.Absent) (asked bool, err error) {
 	i := slices.IndexFunc(x.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" && !x.Probes[m.Name].Blind })
 	if i < 0 || len(absent.Member.PeerURLs) == 0 || x.IsAPIHost(absent.Member) {
-		return
+		return false, nil
 	}
 	endpoint, host := x.Masters[i].Etcd, cluster.Host(absent.Member.PeerURLs[0])
 	scheme, _, _ := strings.Cut(endpoint.URL, ":")
-	var err error
 	if host == cluster.Host(endpoint.URL) {
 		err = reach(ctx, x.Masters[i], cluster.HostPort(absent.Member.PeerURLs[0])) // Members that share a host differ in their ports.
 	} else {
 		endpoint.URL = scheme + "://" + net.JoinHostPort(host, cluster.Port(endpoint.URL))
 		_, err = endpoint.Status(ctx)
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.Unreached[cluster.Label(absent.Member)] = err
+	return true, err
 }
 
 func (x *examiner) readLastWords(ctx context.Context, m *cluster.Master, p *checks.Probes) {

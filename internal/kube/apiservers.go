@@ -20,6 +20,8 @@ type APIServer struct{ Name, Address string }
 type APIServers struct {
 	pods   []APIServer
 	leases []string
+	// OtherEtcd is what their mirror pods say.
+	OtherEtcd OtherEtcd
 }
 
 // Add takes any key, and passes over those that name no API server.
@@ -31,6 +33,7 @@ func (a *APIServers) Add(key string, value []byte) {
 	if !strings.HasPrefix(key, APIServerPods) || Decode(value, &pod) != nil || key != APIServerPods+pod.Spec.NodeName {
 		return
 	}
+	a.OtherEtcd = a.OtherEtcd.With(OtherEtcdOf(pod))
 	if address := pod.Annotations["kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"]; address != "" {
 		a.pods = append(a.pods, APIServer{pod.Spec.NodeName, address})
 	} else if pod.Status.HostIP != "" {

@@ -45,7 +45,7 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 		return err
 	}
 	from := j.options.DataFrom
-	if histories := cluster.Histories(j.facts.Masters); from == "" && len(histories) > 0 && !histories[0][0].Afresh && !cluster.Contested(histories) && histories[0].HasQuorum() {
+	if histories := Histories(j.facts.Masters, j.facts.Runs); from == "" && len(histories) > 0 && !histories[0][0].Afresh && !cluster.Contested(histories) && histories[0].HasQuorum() {
 		j.findings = nil // The other faults' advice would lead towards a recovery that is not needed.
 		j.refuseWithQuorum(histories[0][0].Name)
 		return nil
@@ -96,7 +96,7 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 var errQuorumIsBack = errors.New("the cluster has a quorum again")
 
 func (j *Job) refuseWithQuorum(node string) {
-	j.findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.options.command("doctor"), "the cluster has a quorum, so there is nothing to recover")
+	j.findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.facts.Command("doctor"), "the cluster has a quorum, so there is nothing to recover")
 }
 
 // liveData leaves out a master that has founded an empty cluster, unless the operator asks for it.

@@ -40,19 +40,10 @@ func ReplaceMember(ctx context.Context, o Options, report progress.Reporter) (*J
 	return j.ready(j.planReplacement(ctx))
 }
 
-// leftOut lists the members that earlier runs did without. No other list may have them.
-func leftOut(facts *cluster.Facts) (members []snapshot.Member) {
-	journals, _ := readJournals(facts.Runs) // The survey's caller reports a failure.
-	for _, run := range journals {
-		members = append(members, run.spec.Excluded...)
-	}
-	return members
-}
-
 func (j *Job) planReplacement(ctx context.Context) error {
 	name := j.options.Member
 	wanted := func(facts *cluster.Facts) []snapshot.Member {
-		return slices.DeleteFunc(leftOut(facts), func(m snapshot.Member) bool { return !cluster.Names(name, m) })
+		return slices.DeleteFunc(LeftOut(facts), func(m snapshot.Member) bool { return !cluster.Names(name, m) })
 	}
 	if err := j.survey(ctx, cluster.ForRepair, cluster.Past{Wanted: wanted}); err != nil || len(j.facts.Masters) == 0 {
 		return err
@@ -117,7 +108,13 @@ func (j *Job) findTarget() (target *cluster.Master, rest cluster.History) {
 	if len(named) == 1 {
 		target = named[0]
 	}
-	histories := cluster.Histories(slices.DeleteFunc(j.facts.EtcdHosts(), func(m *cluster.Master) bool { return m == target }))
+	// With two clusters, the target joins the one that it is not in. What that costs is for checkLostWrites to say.
+	all := Histories(j.facts.EtcdHosts(), j.facts.Runs)
+	serving := slices.DeleteFunc(slices.Clone(all), func(h cluster.History) bool { return h[0].Afresh || !h.HasQuorum() || slices.Contains(h, target) })
+	if len(serving) == 1 && slices.ContainsFunc(all, func(h cluster.History) bool { return !h[0].Afresh && slices.Contains(h, target) }) {
+		return target, serving[0]
+	}
+	histories := Histories(slices.DeleteFunc(j.facts.EtcdHosts(), func(m *cluster.Master) bool { return m == target }), j.facts.Runs)
 	histories = slices.DeleteFunc(histories, func(h cluster.History) bool { return h[0].Afresh })
 	switch {
 	case cluster.Contested(histories):
@@ -138,7 +135,8 @@ func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest clus
 	isOwn := func(member snapshot.Member) bool {
 		return target != nil && target.HasQuorum() && target.Status.History() == rest[0].Status.History() && target.Status.ID == member.ID
 	}
-	absent := slices.IndexFunc(slices.Concat(j.facts.Missing, j.facts.Former), func(a cluster.Absent) bool {
+	unreached := slices.Concat(j.facts.Missing, j.facts.Former)
+	absent := slices.IndexFunc(unreached, func(a cluster.Absent) bool {
 		return a.Name == name || cluster.Names(name, a.Member) || len(plan.Remove) > 0 && cluster.SameMember(a.Member, plan.Remove[0])
 	})
 	switch {
@@ -150,13 +148,15 @@ func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest clus
 		j.findings.Fault(checks.Member, target.Name, "to retire the master, shut it down first", "it is a working member, not a stale one")
 	case plan.RemoveOnly && target == nil && plan.Name != openshift.BootstrapMember && len(plan.Remove[0].PeerURLs) > 0 &&
 		slices.Contains(j.facts.Answers(ctx, plan.Remove[0]), cluster.HostPort(plan.Remove[0].PeerURLs[0])):
-		j.findings.Fault(checks.Fenced, plan.Name, "stop its etcd first", "it could not be logged in to, but its etcd answers, so it may be a working member")
+		j.findings.Fault(checks.Fenced, plan.Name, "power it off and keep it off, since its API server would go on serving old data", "it could not be logged in to, but its etcd answers, so it may be a working member")
 		return true
 	case plan.RemoveOnly || target != nil:
 		return true
+	case absent >= 0 && errors.Is(unreached[absent].Err, cluster.ErrBlank):
+		j.findings.Fault(checks.AllMasters, name, checks.JoinSteps(j.facts, unreached[absent]), "%v", unreached[absent].Err)
 	case absent >= 0:
 		j.findings.Fault(checks.AllMasters, name, "start it, or give its SSH address with another --node; if it is gone for good: "+again+" --remove-only",
-			"%v", slices.Concat(j.facts.Missing, j.facts.Former)[absent].Err)
+			"%v", unreached[absent].Err)
 	default:
 		j.findings.Fault(checks.Member, "", "doctor lists the members; name a master that is in no list with another --node", "%s is neither a member nor a master that was found", name)
 	}
@@ -197,10 +197,24 @@ func (j *Job) checkRest(ctx context.Context, target *cluster.Master, rest cluste
 	} else if err != nil {
 		j.findings.Warn(checks.SplitBrain, "", "the other members' hashes could not be compared: %v", err)
 	}
-	// The others are asked again, since they were surveyed at another moment than it was.
-	if now, err := stay[0].Etcd.Status(ctx); err == nil && !target.Afresh && target.Revision() > now.Revision {
-		j.findings.Fault(checks.LostWrites, target.Name, "to keep its data instead, see: "+j.options.command("doctor"),
-			"its data is at revision %d, and the others' only at %d, so it may hold writes that they lack", target.Revision(), now.Revision)
+	j.checkLostWrites(ctx, target, rest)
+}
+
+// checkLostWrites refuses to set aside data that may hold writes which the members that stay lack.
+func (j *Job) checkLostWrites(ctx context.Context, target *cluster.Master, rest cluster.History) {
+	hint := "to keep its data instead, see: " + j.facts.Command("doctor")
+	switch why := OwnWrites(target, rest, j.facts.Runs); {
+	case target.Afresh:
+		j.findings.Advise(checks.LostWrites, target.Name, "write again whatever went through its API server meanwhile",
+			"it has founded an empty cluster of its own, and what was written to that is set aside with its data")
+	case why != "":
+		j.findings.Fault(checks.LostWrites, target.Name, hint, "%s; it would get the data of %s in place of its own", why, strings.Join(rest.Names(), ", "))
+	case !holdsOtherCluster(target, rest):
+		// The others are asked again, since they were surveyed at another moment than it was.
+		if now, err := rest[0].Etcd.Status(ctx); err == nil && target.Revision() > now.Revision {
+			j.findings.Fault(checks.LostWrites, target.Name, hint,
+				"its data is at revision %d, and the others' only at %d, so it may hold writes that they lack", target.Revision(), now.Revision)
+		}
 	}
 }
 

@@ -1,0 +1,136 @@
+package checks
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/kubeadm"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// This file has the advice for bringing a master back. None of it may lead to a second cluster (invariants 4 and 5).
+
+const neverPutBack = "do not put its manifests back: with no data, its etcd could found an empty cluster behind the API's address"
+
+// parkManifests is for a master that has lost its etcd manifest. Every command takes a parked one, and starts it only over the right data.
+func parkManifests(facts *cluster.Facts) string {
+	return "copy its missing manifests into " + cluster.ParkingDir + " there; extract writes out a backup's copies. " +
+		"Never put etcd's into the manifests folder, where it could found an empty cluster. Then run: " + facts.Command("doctor")
+}
+
+// JoinSteps is the safe way to make a blank host a master again. It returns "" unless the other masters have a quorum.
+func JoinSteps(facts *cluster.Facts, host cluster.Absent) string {
+	i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.HasQuorum() && !m.Afresh })
+	if i < 0 {
+		return ""
+	}
+	through, name := facts.Masters[i], cmp.Or(cluster.Label(host.Member), host.Name)
+	var steps []string
+	if slices.ContainsFunc(through.Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, host.Member) }) {
+		steps = append(steps, "remove its old member: "+facts.Command("replace-member", name, "--remove-only"))
+	}
+	switch {
+	case through.OpenShift != nil:
+		steps = append(steps, "replace the machine as OpenShift's manual describes")
+	case through.Role == cluster.EtcdOnly:
+		steps = append(steps, "set up its kubelet and certificates as you first did, but write its etcd manifest into "+cluster.ParkingDir)
+	default:
+		steps = append(steps, kubeadmJoin(through, name, host.Member)...)
+	}
+	steps = append(steps, "see what is still missing, such as keepalived: "+facts.Command("doctor"))
+	hint := neverPutBack + "; join it as a new master, in this order"
+	for n, step := range steps {
+		hint += fmt.Sprintf("\n%d. %s", n+1, step)
+	}
+	return hint
+}
+
+// kubeadmJoin is safe because the etcd manifest that kubeadm join writes can only join.
+func kubeadmJoin(through *cluster.Master, name string, member snapshot.Member) (steps []string) {
+	if files := through.AddedFiles(); len(files) > 0 {
+		steps = append(steps, fmt.Sprintf("copy these files from %s to the same paths on %s: %s", through.Name, name, shell.Quote(files...)))
+	}
+	join := "run the printed command as root on " + name
+	if address, err := netip.ParseAddr(cluster.Host(cmp.Or(member.PeerURLs...))); err == nil {
+		join += ", and add --apiserver-advertise-address " + address.String()
+	}
+	const printJoin = `sudo kubeadm token create --print-join-command --certificate-key "$(sudo kubeadm init phase upload-certs --upload-certs | tail -n 1)"`
+	return append(steps, "print a join command, on "+through.Name+": "+printJoin, join)
+}
+
+// blankHost is the advice of a command that would change every master.
+func blankHost(facts *cluster.Facts, host cluster.Absent) string {
+	const orFromBackup = "to restore a backup onto every master, this one included, add --fresh-hosts to restore"
+	latest := facts.Latest()
+	midRun := latest != nil && (latest.State == engine.Unfinished || latest.State == engine.Undoing)
+	if steps := JoinSteps(facts, host); steps != "" && !midRun {
+		return steps + "\nthat loses nothing; " + orFromBackup
+	}
+	hint := neverPutBack + "\nto go on without it, add --without " + shell.Quote(host.Name) + "; afterwards, doctor says how to join it again"
+	if midRun || facts.OpenShift() {
+		return hint
+	}
+	return hint + "\n" + orFromBackup
+}
+
+func isBlank(host cluster.Absent) bool { return errors.Is(host.Err, cluster.ErrBlank) }
+
+// blankHost is doctor's advice.
+func (d *diagnosis) blankHost(host cluster.Absent) string {
+	if steps := JoinSteps(d.Facts, host); steps != "" {
+		return cmp.Or(d.cause(""), steps)
+	}
+	return neverPutBack + "\nthe other masters need a quorum before it can join; if they cannot be fixed: " + d.lastResort()
+}
+
+// parkFirst goes ahead of any advice that would let an etcd start that has no data, and whose manifest founds a cluster.
+func (f Findings) parkFirst(facts *cluster.Facts) {
+	for _, m := range facts.EtcdHosts() {
+		pod := m.Pods[staticpods.Etcd]
+		hasNoData := m.Status == nil && m.DataDir != "" && m.DiskErr == nil && !m.Disk.HasData
+		if !hasNoData || m.LayoutErr != nil || m.OpenShift != nil || pod.File == "" || pod.Parked || kubeadm.Joins(pod) {
+			continue
+		}
+		park := fmt.Sprintf("its data is gone, so first keep its etcd from founding an empty cluster, on %s: sudo mkdir -p %s && sudo mv %s %[2]s",
+			m.Name, cluster.ParkingDir, shell.Quote(path.Join(m.Kubelet.ManifestDir, pod.File)))
+		for i, finding := range f {
+			// Our own commands stop etcd before they touch anything.
+			if finding.Node == m.Name && finding.Severity == Fault && finding.Hint != "" && !strings.HasPrefix(finding.Hint, "etcd-restore ") {
+				f[i].Hint = park + "\nthen " + finding.Hint
+			}
+		}
+	}
+}
+
+// powerOff comes before every mention of the waiver for fenced.
+func powerOff(names []string) string {
+	return "power off " + strings.Join(names, ", ") + " and keep them off, since together they would form a second cluster that takes writes"
+}
+
+// KeepOff says how to treat the masters that a run leaves out, and how to bring them back. It returns "" if there is none.
+func KeepOff(facts *cluster.Facts, leftOut []snapshot.Member) string {
+	var names []string
+	for _, member := range leftOut {
+		if name := cluster.Label(member); !facts.IsAPIHost(member) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	replace := facts.Command("replace-member", names[0])
+	if len(names) == 1 {
+		return "Keep " + names[0] + " powered off, since it has the old data. To bring it back, boot it and run: " + replace
+	}
+	return "Keep " + strings.Join(names, ", ") + " powered off: booted together, they can form a second cluster on the old data, and take writes. " +
+		"To bring them back, boot one, replace its member, and only then boot the next. For the first: " + replace
+}

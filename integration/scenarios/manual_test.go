@@ -46,6 +46,7 @@ func TestManual(t *testing.T) {
 	}{
 		{"restore", 3, (*reader).restores},
 		{"repair", 3, (*reader).repairs},
+		{"a reinstalled master", 3, (*reader).reinstallsTheFirstMaster},
 		{"fresh hosts", 2, (*reader).losesEveryMaster},
 		{"stores", 1, func(r *reader) { r.readsObjects(); r.parsesTheRest(); r.schedules(); r.followsTheLog() }},
 	}
@@ -198,6 +199,19 @@ func (r *reader) repairs() {
 	last.PowerOff()
 	r.types(0, "docs/symptoms.md#which-command-do-i-run", `--remove-only`)
 	r.wantSmallerCluster(r.backedUp, r.Nodes[:2]...)
+}
+
+// Only the lab has kubeadm, for the steps that follow.
+func (r *reader) reinstallsTheFirstMaster() {
+	r.reinstall(r.Nodes[0])
+	r.types(0, "docs/repair.md#a-reinstalled-master", ` replace-member `)
+	r.eventually(func(ctx context.Context) error {
+		list, err := r.Nodes[1].Etcd().MemberList(ctx)
+		if err == nil && len(list.Members) != 2 {
+			return fmt.Errorf("the members are %v", list.Members)
+		}
+		return err
+	})
 }
 
 func (r *reader) losesEveryMaster() {

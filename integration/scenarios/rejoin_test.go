@@ -1,0 +1,93 @@
+package scenarios
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+)
+
+// lineWith returns the first line of a hint that has the part.
+func (s *scene) lineWith(hint, part string) string {
+	s.t.Helper()
+	for line := range strings.SplitSeq(hint, "\n") {
+		if strings.Contains(line, part) {
+			return line
+		}
+	}
+	s.t.Fatalf("no line has %q:\n%s", part, hint)
+	return ""
+}
+
+// wantInOrder wants each part to come after the one before.
+func (s *scene) wantInOrder(text string, parts ...string) {
+	s.t.Helper()
+	rest := text
+	for _, part := range parts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			s.t.Fatalf("%q is missing, or out of order, in:\n%s", part, text)
+		}
+	}
+}
+
+func (s *scene) reinstall(n *sandbox.Node) {
+	s.t.Helper()
+	n.PowerOff()
+	delete(s.network, n.Name)
+	s.check(errors.Join(os.RemoveAll(n.Path("/etc")), os.RemoveAll(n.Path("/var/lib")), n.Boot()))
+}
+
+// The sandbox has no kubeadm, so only the lab follows the order to its end.
+func TestAdviceForAReinstalledFirstMaster(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.reinstall(s.Nodes[0])
+	join := []string{"/etc/kubernetes/enc/encryption.yaml", "kubeadm token create --print-join-command", "run the printed command as root on master-0"}
+	order := append([]string{"do not put its manifests back", "replace-member master-0 --remove-only"}, join...)
+	var hint string
+	for _, named := range []string{"master-1", "master-0,master-1"} {
+		access := []string{"--node", named, "--ssh-timeout", "20s"}
+		for _, command := range [][]string{{"replace-member", "master-0", "--yes"}, {"restore", s.backup, "--yes"}} {
+			s.wantInOrder(s.wantFinding(s.json(3, append(command, access...)...), "fault all-masters master-0", "reinstall"), order...)
+		}
+		hint = s.wantFinding(s.json(3, append([]string{"doctor"}, access...)...), "fault static-pods master-0", "reinstall")
+		s.wantInOrder(hint, order...)
+	}
+	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault manifests master-0"), "do not put its manifests back", "name that one with --node")
+
+	s.follow(s.lineWith(hint, "--remove-only"))
+	for _, named := range []string{"master-1", "master-0,master-1"} {
+		d := s.json(3, "doctor", "--node", named, "--ssh-timeout", "20s")
+		s.wantFinding(d, "warning quorum", "only two voting members")
+		if hint = s.wantFinding(d, "fault not-a-member master-0", "reinstall"); strings.Contains(hint, "--remove-only") {
+			t.Errorf("the step that is done is given again:\n%s", hint)
+		}
+		s.wantInOrder(hint, join...)
+	}
+	for _, n := range s.Nodes[1:] {
+		if got, err := n.Data(t.Context()); err != nil || got["added"] != "late" {
+			t.Errorf("%s holds %v: %v", n.Name, got, err)
+		}
+	}
+}
+
+// With no data, the first master's etcd founds a cluster as soon as anything lets it start.
+func TestAdviceNeverStartsAnEmptyFirstMaster(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	first, doctor := s.Nodes[0], []string{"doctor", "--node", "master-1", "--ssh-timeout", "20s"}
+	manifest := s.read(first, manifestDir+"/etcd.yaml")
+	first.StopKubelet()
+	s.check(first.DestroyData())
+	park := "sudo mv " + manifestDir + "/etcd.yaml " + stateDir + "/parked"
+	s.wantInOrder(s.wantFinding(s.json(3, doctor...), "fault kubelet master-0"), park, "systemctl restart kubelet")
+	s.wantInOrder(s.wantFinding(s.json(3, "replace-member", "master-0", "--node", "master-1", "--yes"), "fault kubelet master-0"), park, "start it")
+
+	s.check(os.Remove(first.Path(manifestDir + "/etcd.yaml")))
+	first.StartKubelet()
+	s.wantText(s.wantFinding(s.json(3, doctor...), "fault manifests master-0", "no etcd manifest"), "into "+stateDir+"/parked")
+	s.write(first, stateDir+"/parked/etcd.yaml", manifest)
+	s.follow(s.wantFinding(s.json(3, doctor...), "fault static-pods master-0", "etcd is parked"))
+	s.wantData(s.original)
+}

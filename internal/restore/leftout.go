@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -21,6 +22,18 @@ func LeftOut(facts *cluster.Facts) (members []snapshot.Member) {
 		}
 	}
 	return members
+}
+
+// keepOff is the advice about the masters that the run, or this command, leaves out.
+func (r *run) keepOff() []string {
+	leftOut := slices.Clone(r.spec.Excluded)
+	for _, excluded := range r.facts.Excluded {
+		leftOut = append(leftOut, excluded.Member)
+	}
+	if advice := checks.KeepOff(r.facts, leftOut); advice != "" {
+		return []string{advice}
+	}
+	return nil
 }
 
 // Histories is cluster.Histories, with the cluster that the latest run made ahead of any other.
@@ -49,6 +62,19 @@ func (j journal) made(members []snapshot.Member) bool {
 	return slices.ContainsFunc(j.spec.Masters, func(m masterSpec) bool { return m.ID != "" && slices.Contains(memberIDs(members), m.ID) })
 }
 
+// leftOutAt is the highest revision that the cluster of the left-out masters is known to have reached, or 0.
+func leftOutAt(facts *cluster.Facts) (revision int64) {
+	isLeftOut := func(member snapshot.Member) bool {
+		return slices.ContainsFunc(facts.Excluded, func(e cluster.Excluded) bool { return cluster.SameMember(e.Member, member) })
+	}
+	for _, m := range facts.Masters {
+		if !m.Afresh && slices.ContainsFunc(m.Members(), isLeftOut) {
+			revision = max(revision, m.Revision())
+		}
+	}
+	return revision
+}
+
 // OwnWrites says why a master of another cluster than rest may hold writes that nobody has agreed to lose. It returns "" if it holds none.
 func OwnWrites(m *cluster.Master, rest cluster.History, runs []engine.Run) string {
 	if m.Afresh || !holdsOtherCluster(m, rest) {
@@ -62,7 +88,7 @@ func OwnWrites(m *cluster.Master, rest cluster.History, runs []engine.Run) strin
 	if split == nil {
 		return "it holds a second cluster's data, and no run on record shows that those writes can go"
 	}
-	var known int64
+	known := split.spec.LeftOutAt
 	if split.Kind == kindRecover {
 		known = max(known, split.spec.Source.Revision)
 	}

@@ -50,7 +50,7 @@ func (j *Job) checkMastersOf(run *journal) {
 		case m == nil && !excluded && len(j.facts.Missing) == 0:
 			j.findings.Fault(checks.AllMasters, was.Name, "name it with --node", "it is part of run %s, and was not found", run.ID)
 		case m != nil && (m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(peerURLs, was.PeerURLs)):
-			j.findings.Fault(checks.Manifests, m.Name, "put its etcd manifest back as it was", "its data directory or peer URL has changed since run %s began", run.ID)
+			j.findings.Fault(checks.Manifests, m.Name, "edit its etcd manifest, in the folder where it is now, so that both are as they were; do not move it", "its data directory or peer URL has changed since run %s began", run.ID)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -34,8 +35,12 @@ type spec struct {
 	Masters    []masterSpec `json:"masters"`
 	// Excluded are the members that are left out.
 	Excluded []snapshot.Member `json:"excluded,omitempty"`
-	Uncordon []string          `json:"uncordon,omitempty"`
-	Cordon   []string          `json:"cordon,omitempty"`
+	// LeftOutAt is the highest revision that their cluster was seen at. It is 0 if no master had that cluster's data.
+	LeftOutAt int64 `json:"leftOutAt,omitempty"`
+	// OtherEtcd are the types that the run leaves as they are, since the API servers keep them in another etcd.
+	OtherEtcd kube.OtherEtcd `json:"otherEtcd,omitempty"`
+	Uncordon  []string       `json:"uncordon,omitempty"`
+	Cordon    []string       `json:"cordon,omitempty"`
 	// Settled lists the nodes of Uncordon that have been dealt with. It is the one field that changes during a run.
 	Settled []string `json:"settled,omitempty"`
 	// Secrets are read back at the end, as NAMESPACE/NAME.

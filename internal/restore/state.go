@@ -43,6 +43,9 @@ func (j journal) describe() []string {
 	switch {
 	case j.State == engine.Finished:
 		cluster = "the cluster runs on " + data
+		if len(j.spec.OtherEtcd) > 0 {
+			cluster += ", except for " + j.spec.OtherEtcd.String() + ", which are in another etcd and were left as they are"
+		}
 	case j.State == engine.Undone:
 		cluster, old = fmt.Sprintf("the %s %s is undone", noun(j.Kind), j.ID), "is in place, in "+inPlace
 	case !j.Began(phaseStop):

@@ -78,7 +78,9 @@ linters:
             - github.com/etcd-restore/etcd-restore/internal/etcd
             - github.com/etcd-restore/etcd-restore/internal/outcome
             - github.com/etcd-restore/etcd-restore/internal/progress
+            - github.com/etcd-restore/etcd-restore/internal/memory
             - github.com/etcd-restore/etcd-restore/internal/seal
+            - github.com/etcd-restore/etcd-restore/internal/shell
             - github.com/etcd-restore/etcd-restore/internal/store
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}

@@ -93,17 +93,21 @@ func runFollow(ctx context.Context, in *invocation) error {
 func observe(s history.Status, allowed time.Duration) (metrics.Values, error) {
 	lag := time.Since(s.Complete)
 	values := metrics.Values{
-		metrics.FollowLag: lag.Seconds(), metrics.FollowRevision: float64(s.Revision), metrics.FollowWaiting: float64(s.Waiting),
-		metrics.FollowBreaks: float64(s.Breaks), metrics.FollowBase: float64(max(s.Base.Unix(), 0)),
+		metrics.FollowLag: max(lag, 0).Seconds(), metrics.FollowRevision: float64(s.Revision), metrics.FollowWaiting: float64(s.Waiting),
+		metrics.FollowBreaks: float64(s.Breaks), metrics.FollowBase: float64(max(s.Base.Unix(), 0)), metrics.FollowSuspect: metrics.Bool(s.BaseSuspect),
 	}
 	switch {
 	case s.Complete.IsZero():
 		delete(values, metrics.FollowLag)
 		return values, errors.New("it is starting")
+	case lag < -time.Second:
+		return values, errors.New("the log is dated in the future, so its lag is not known")
 	case lag > 3*allowed+time.Second:
 		return values, fmt.Errorf("the store is %s behind", lag.Round(time.Second))
 	case s.Base.IsZero():
 		return values, errors.New("the log has no base backup yet")
+	case s.BaseSuspect:
+		return values, errors.New("the log's newest base backup is suspect; etcd-restore list says why, and etcd-restore accept clears that if the backup is right")
 	}
 	return values, nil
 }

@@ -55,3 +55,8 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The change log has no base backup from the last day.
+  - alert: EtcdChangeLogBaseSuspect
+    expr: etcd_restore_follow_base_suspect == 1
+    labels: {severity: warning}
+    annotations:
+      summary: The change log's newest base backup is suspect. etcd-restore list says why.

@@ -59,3 +59,13 @@ tests:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 40m
     exp_samples: [{labels: '{alertname="EtcdChangeLogStopped"}', value: 1}]
+
+- name: a follower takes a suspect base
+  interval: 1m
+  input_series:
+  - {series: etcd_restore_follow_base_suspect, values: 0+0x4 1+0x4}
+  promql_expr_test:
+  - {expr: 'ALERTS{alertstate="firing"}', eval_time: 3m, exp_samples: []}
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 8m
+    exp_samples: [{labels: '{alertname="EtcdChangeLogBaseSuspect"}', value: 1}]

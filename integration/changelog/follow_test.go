@@ -58,7 +58,7 @@ func TestTimes(t *testing.T) {
 	time.Sleep(time.Until(meanwhile))
 	o.follow("--endpoints", s.url)
 	o.await(1, unseen)
-	o.says(0, o.extraction("--at", meanwhile.Format("2006-01-02 15:04:05.000")), "has no times for the writes", fmt.Sprint("Using revision ", after))
+	o.says(3, o.extraction("--at", meanwhile.Format("2006-01-02 15:04:05.000")), "has no times for the writes", fmt.Sprint("--revision ", after))
 }
 
 func TestLeasedKeysExpireAfterARestore(t *testing.T) {
@@ -136,7 +136,7 @@ func TestABackupOfALostHistoryIsNoBase(t *testing.T) {
 	f.stop()
 	revision := s.put("lost", "1")
 	o.run(0, "backup", "--endpoints", s.url, "--to", o.store)
-	s.restore(o.extract("--at", "latest"))
+	s.restore(o.extract("--revision", revision-1))
 	s.put("kept", "1")
 	o.follow("--endpoints", s.url)
 	last, _ := step(s, o, 1)
@@ -263,10 +263,7 @@ func (o *operator) breakStore(f *follower) (mend func()) {
 func TestAnOutageOfTheStore(t *testing.T) {
 	address := freeAddress()
 	s, o, f := followed(t, "--listen", address)
-	awaitHealth := func(want int) {
-		eventually(t, "its health to change", func() bool { status, _ := get("http://" + address + "/healthz"); return status == want })
-	}
-	awaitHealth(http.StatusOK)
+	awaitHealth(t, address, http.StatusOK, "ok")
 	_, metrics := get("http://" + address + "/metrics")
 	for _, name := range regexp.MustCompile(`etcd_restore_follow_\w+`).FindAllString(string(must(os.ReadFile("../../deploy/prometheus/rules.yaml"))), -1) {
 		if !strings.Contains(metrics, "\n"+name+" ") {
@@ -278,11 +275,11 @@ func TestAnOutageOfTheStore(t *testing.T) {
 	during := s.put("a", "1")
 	want := s.all(during)
 	f.await("the store is out")
-	awaitHealth(http.StatusServiceUnavailable)
+	awaitHealth(t, address, http.StatusServiceUnavailable, "behind")
 	// What it holds in memory, it needs etcd for no longer.
 	must(s.Compact(t.Context(), s.put("a", "2")))
 	mend()
-	awaitHealth(http.StatusOK)
+	awaitHealth(t, address, http.StatusOK, "ok")
 	step(s, o, 1)
 	o.wantReaches(want, during, "--revision", during)
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ type baseState struct {
 	// created is the newest one's time, or zero. since counts the bytes of log after it.
 	created time.Time
 	since   int64
+	suspect bool
 	// unbroken is when the present watch began. Any later backup is of this history.
 	unbroken time.Time
 }
@@ -40,13 +42,18 @@ func (b *bases) newest() (created time.Time) {
 
 // keepBases takes backups beside the watch, which never waits for one.
 func (f *Follower) keepBases(ctx context.Context) {
+	var reviewed time.Time
 	for pause := time.Duration(0); ctx.Err() == nil; sleep(ctx, max(pause, f.options.MaxLag/50)) {
 		var was baseState
 		f.bases.with(func() { was = f.bases.baseState })
-		if time.Since(was.created) < f.options.BaseEvery && was.since < f.options.BaseAfter {
+		if f.isRecent(was.created) && was.since < f.options.BaseAfter {
+			if was.suspect && time.Since(reviewed) > min(idleLags*f.options.MaxLag, time.Minute) {
+				reviewed = time.Now()
+				f.reviewSuspect(ctx, was)
+			}
 			continue
 		}
-		created, err := f.nextBase(ctx, was)
+		next, err := f.nextBase(ctx, was)
 		if err != nil && ctx.Err() == nil {
 			pause = min(2*pause+time.Second, time.Minute)
 			f.report.Warn("the base backup failed, and is tried again in %s: %v", pause, err)
@@ -55,28 +62,49 @@ func (f *Follower) keepBases(ctx context.Context) {
 		pause = 0
 		f.bases.with(func() {
 			if f.bases.lineage == was.lineage && err == nil {
-				f.bases.created, f.bases.since = created, f.bases.since-was.since
+				f.bases.created, f.bases.suspect = next.Created, next.Suspect
+				f.bases.since -= was.since
 			}
 		})
 	}
 }
 
+// isRecent does not hold for a date in the future, which would put the next base off.
+func (f *Follower) isRecent(created time.Time) bool {
+	return time.Since(created) < f.options.BaseEvery && !inFuture(created)
+}
+
+// reviewSuspect notices that a suspect base has been accepted, or that a good backup has followed it.
+func (f *Follower) reviewSuspect(ctx context.Context, was baseState) {
+	stored, _ := f.cluster.Bases(ctx) // The base stays suspect until the store answers.
+	i := slices.IndexFunc(stored, func(b Base) bool { return f.canUse(b, was.lineage) && !b.Created.Before(was.created) })
+	f.bases.with(func() {
+		if i >= 0 && f.bases.lineage == was.lineage {
+			f.bases.created, f.bases.suspect = stored[i].Created, false
+		}
+	})
+}
+
+func (f *Follower) canUse(b Base, l *Lineage) bool {
+	return b.EtcdClusterID == l.EtcdClusterID && !b.Suspect && !b.Archived && f.isRecent(b.Created)
+}
+
 // nextBase takes none if a schedule or another follower just has.
-func (f *Follower) nextBase(ctx context.Context, was baseState) (time.Time, error) {
+func (f *Follower) nextBase(ctx context.Context, was baseState) (Base, error) {
 	stored, err := f.cluster.Bases(ctx)
 	if err != nil {
-		return time.Time{}, err
+		return Base{}, err
 	}
 	// For a moment a new lineage has no watch, and a backup from before its start is of another history.
 	known := later(was.created, later(was.unbroken, was.lineage.Started))
 	for _, b := range stored {
-		if b.EtcdClusterID == was.lineage.EtcdClusterID && !b.Suspect && !b.Archived && b.Created.After(known) && time.Since(b.Created).Abs() < f.options.BaseEvery {
-			return b.Created, nil
+		if f.canUse(b, was.lineage) && b.Created.After(known) {
+			return b, nil
 		}
 	}
 	taken, err := f.cluster.TakeBase(ctx, was.member)
 	if err == nil {
 		f.report.Note("Took the base %s, at revision %d", store.Label(taken.Location), taken.Revision)
 	}
-	return taken.Created, err
+	return taken, err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -42,7 +43,7 @@ type Follower struct {
 	options Options
 	cluster Cluster
 	report  progress.Reporter
-	// name keeps two followers' files apart.
+	// name keeps the files of two followers apart, and those of two clocks.
 	name     string
 	members  []etcd.Endpoint
 	recorder *recorder
@@ -62,14 +63,17 @@ type Status struct {
 	Revision int64     `json:"revision"`
 	Complete time.Time `json:"complete"`
 	// Base is the newest one's time. It is zero until the lineage has one.
-	Base    time.Time `json:"base,omitzero"`
-	Waiting int64     `json:"waitingBytes"`
-	Breaks  int64     `json:"breaks"`
+	Base time.Time `json:"base,omitzero"`
+	// BaseSuspect is true while that base is suspect.
+	BaseSuspect bool  `json:"baseSuspect,omitempty"`
+	Waiting     int64 `json:"waitingBytes"`
+	Breaks      int64 `json:"breaks"`
 }
 
 // Status may be called at any time.
 func (f *Follower) Status() Status {
-	s := Status{Base: f.bases.newest(), Breaks: f.breaks.Load()}
+	s := Status{Breaks: f.breaks.Load()}
+	f.bases.with(func() { s.Base, s.BaseSuspect = f.bases.created, f.bases.suspect })
 	s.Revision, s.Complete, s.Waiting = f.outbox.state()
 	return s
 }
@@ -153,7 +157,8 @@ func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 			}
 			return w, err
 		}
-		next.Previous, next.Break = r.lineage.ID, reason.reason
+		next.Previous, next.PreviousRevision = r.lineage.ID, r.revision
+		next.Break = reason.reason
 	}
 	if w, err = f.begin(ctx, members[0], next); err == nil {
 		f.report.Note("Following %s: the lineage %s starts after revision %d", best.Name, next.ID, next.Revision)
@@ -200,7 +205,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 	if err != nil {
 		return err
 	}
-	l := slices.MaxFunc(log, func(a, b *Lineage) int { return a.until().Compare(b.until()) })
+	l := slices.MaxFunc(log, compareEnds)
 	for len(l.segments) > 0 {
 		last := l.end()
 		c, err := last.read(ctx, nil)
@@ -208,7 +213,9 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 			f.report.Warn("%v; its revisions are recorded again, if etcd still has them", err)
 			log.Forget(last)
 			continue
-		} else if err != nil {
+		}
+		// The header is all that is needed of a segment whose records do not fit in memory.
+		if hasHeader := c.Format == format; err != nil && (!hasHeader || !errors.Is(err, memory.ErrShort)) {
 			return err
 		}
 		f.recorder = f.newRecorder(l, position{l.EtcdClusterID, last.Last, c.LastMark}, c.Complete, last.Until)
@@ -217,6 +224,9 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 			if ranges := (Log{l}).Ranges(stored); len(ranges) > 0 && ranges[len(ranges)-1].To.Revision == last.Last {
 				r := ranges[len(ranges)-1]
 				f.bases.created, f.bases.since = r.NewestBase().Created, Plan{segments: r.run.between(r.NewestBase().Revision, last.Last)}.Size()
+				if newest := r.bases[len(r.bases)-1]; newest.Suspect {
+					f.bases.created, f.bases.suspect = newest.Created, true
+				}
 			}
 		})
 		l.segments = nil // A follower runs for months.

@@ -76,11 +76,19 @@ func FuzzParseRevisions(f *testing.F) {
 	})
 }
 
+func unpack(s Segment, file []byte) (contents, error) {
+	c, err := s.open(file, nil)
+	if err == nil {
+		err = c.decode()
+	}
+	return c, err
+}
+
 // FuzzSegment gives each file the right checksum, so that what is behind it gets tried.
 func FuzzSegment(f *testing.F) {
 	segment := Segment{After: 7, Last: 8, Until: now.UTC(), lineage: "one"}
 	file, err := pack(header{Lineage: "one", After: 7, Last: 8, Until: now}, sample.appendTo(nil), seal.Recipients{})
-	if c, unread := segment.unpack(file, nil); err != nil || unread != nil || !reflect.DeepEqual(c.revisions, []Revision{sample}) {
+	if c, unread := unpack(segment, file); err != nil || unread != nil || !reflect.DeepEqual(c.revisions, []Revision{sample}) {
 		f.Fatalf("got %+v, %v, %v", c.revisions, err, unread)
 	}
 	f.Add(segment.name("abcd"), file[:len(file)-sha256.Size])
@@ -90,7 +98,7 @@ func FuzzSegment(f *testing.F) {
 			t.Errorf("%q runs backwards", name)
 		}
 		sum := sha256.Sum256(body)
-		if c, err := segment.unpack(append(body, sum[:]...), nil); err == nil && !c.sealed && (c.Format != format || len(c.revisions) != 1) {
+		if c, err := unpack(segment, append(body, sum[:]...)); err == nil && !c.sealed && (c.Format != format || len(c.revisions) != 1) {
 			t.Errorf("got %+v", c)
 		}
 	})

@@ -38,6 +38,8 @@ type Lineage struct {
 	// Break says why the Previous lineage could not go on.
 	Previous string `json:"previous,omitempty"`
 	Break    string `json:"break,omitempty"`
+	// PreviousRevision is how far the follower had taken that one. It orders the two without a clock.
+	PreviousRevision int64 `json:"previousRevision,omitempty"`
 
 	path store.Path
 	// fault is set if nothing is known of it but its ID and its segments.
@@ -46,6 +48,8 @@ type Lineage struct {
 	segments []Segment
 	// drafts are what a killed follower was writing.
 	drafts []Segment
+	// predecessor is the previous lineage, if that ends where this one's follower left it.
+	predecessor *Lineage
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:4]) }
@@ -54,13 +58,15 @@ func randomName() string { return strings.ToLower(rand.Text()[:4]) }
 func (l *Lineage) until() time.Time { return run(l.segments).until() }
 
 // end is the segment that goes furthest. There must be one.
-func (l *Lineage) end() Segment {
-	return slices.MaxFunc(l.segments, func(a, b Segment) int { return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until)) })
+func (l *Lineage) end() Segment { return slices.MaxFunc(l.segments, compareProgress) }
+
+func compareProgress(a, b Segment) int {
+	return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until))
 }
 
 // sharesHistory holds for the lineages of two followers that began at once. The later one is the argument.
 func (l *Lineage) sharesHistory(later *Lineage) bool {
-	return l == later || l.EtcdClusterID == later.EtcdClusterID && !later.Started.After(l.until())
+	return l == later || l.EtcdClusterID == later.EtcdClusterID && !later.start().After(l.until())
 }
 
 // Log is a store's lineages, oldest first. Reading it lists the segments, and opens none.
@@ -107,7 +113,8 @@ func read(ctx context.Context, in store.Path, report progress.Reporter, wanted f
 	if err != nil {
 		return nil, fmt.Errorf("read the change log: %w", err)
 	}
-	slices.SortStableFunc(log, func(a, b *Lineage) int { return a.Started.Compare(b.Started) })
+	log.compareClocks()
+	slices.SortStableFunc(log, func(a, b *Lineage) int { return a.start().Compare(b.start()) })
 	return log, nil
 }
 
@@ -143,6 +150,7 @@ func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
 		for _, file := range files[i] {
 			name, isDraft := strings.CutSuffix(file.Name, store.PartSuffix)
 			s, isSegment := parseSegmentName(name)
+			s.stored = file.Modified
 			s.Archived = file.Archived != "" && !file.Retrieved
 			if s.Size, s.lineage, s.path = file.Size, l.ID, l.path.Join(hour.Name).Join(file.Name); isSegment && isDraft {
 				l.drafts = append(l.drafts, s)
@@ -189,13 +197,6 @@ func (r run) last() (revision int64) {
 	return revision
 }
 
-func (r run) until() (t time.Time) {
-	for _, s := range r {
-		t = later(t, s.Until)
-	}
-	return t
-}
-
 // holding returns a segment that has a revision's mark.
 func (r run) holding(revision int64) Segment {
 	return r[slices.IndexFunc(r, func(s Segment) bool { return s.After <= revision && revision <= s.Last })]
@@ -212,11 +213,4 @@ func (r run) between(from, to int64) (path []Segment) {
 		}
 	}
 	return path
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -14,10 +14,10 @@ import (
 // No follower is writing to a lineage that has been still for this long.
 const abandonedAfter = 24 * time.Hour
 
-// Until is when the log ends.
+// Until is when the log ends, by the fastest clock that wrote to it.
 func (log Log) Until() (t time.Time) {
 	for _, l := range log {
-		t = later(t, l.until())
+		t = later(t, run(l.segments).claimedUntil())
 	}
 	return t
 }
@@ -36,8 +36,8 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 		var doomed []Segment
 		for _, segments := range l.runs() {
 			stays := func(s Segment) bool { return !s.Until.Before(horizon) }
-			if r, recoverable := l.rangeOf(segments, bases); recoverable && !r.To.Time.Before(horizon) {
-				needed := r.basesFor(ctx, horizon)
+			if r, recoverable := l.rangeOf(segments, bases); recoverable && !segments.claimedUntil().Before(horizon) {
+				needed := r.basesFor(ctx, horizon, now)
 				trim.Needed = append(trim.Needed, needed...)
 				stays = func(s Segment) bool {
 					return s.Last >= needed[0].Revision && (s.After < s.Last || !s.Until.Before(needed[0].Created))
@@ -46,7 +46,7 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 			doomed = append(doomed, slices.DeleteFunc(slices.Clone(segments), stays)...)
 		}
 		// A follower goes on from its last segment.
-		abandoned := now.Sub(later(l.Started, l.until())) > abandonedAfter
+		abandoned := now.Sub(later(l.Started, run(l.segments).claimedUntil())) > abandonedAfter
 		if whole := len(doomed) == len(l.segments); whole && abandoned {
 			trim.lineages = append(trim.lineages, l)
 		} else if whole && len(doomed) > 0 {
@@ -63,9 +63,17 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 }
 
 // basesFor returns the newest base from before a time, or else the oldest. If it is not sure to be of this history, the later ones are needed too.
-func (r Range) basesFor(ctx context.Context, horizon time.Time) []Base {
+func (r Range) basesFor(ctx context.Context, horizon, now time.Time) []Base {
+	// A slow clock makes a base look old. The log before it shows that it is not.
+	limit := r.To.Revision
+	for _, s := range r.run {
+		if s.Until.Sub(horizon) > clockSlack && !s.Until.After(now) {
+			limit = min(limit, s.Last)
+		}
+	}
 	for _, b := range slices.Backward(r.bases) {
-		if (b == r.bases[0] || !b.Suspect && !b.Created.After(horizon)) && r.owns(ctx, b) {
+		isOld := !b.Created.After(horizon) && b.Revision <= limit
+		if (b == r.bases[0] || !b.Suspect && isOld) && r.owns(ctx, b) {
 			return []Base{b}
 		}
 	}

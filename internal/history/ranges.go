@@ -71,8 +71,10 @@ func missing(before, after run) string {
 // rangeOf takes any backup of this etcd that was made while the lineage was followed. A replay checks that by its mark.
 func (l *Lineage) rangeOf(segments run, bases []Base) (r Range, recoverable bool) {
 	r = Range{Lineage: l.ID, To: Point{segments.until(), segments.last()}, Suspect: true, of: l, run: segments}
+	// A follower dates its bases by the same clock as its segments, right or wrong.
+	first, last := l.start(), segments.claimedUntil()
 	for _, b := range bases {
-		if b.EtcdClusterID == l.EtcdClusterID && !b.Created.Before(l.Started) && !b.Created.After(r.To.Time) && segments[0].After <= b.Revision && b.Revision <= r.To.Revision {
+		if b.EtcdClusterID == l.EtcdClusterID && !b.Created.Before(first) && !b.Created.After(last) && segments[0].After <= b.Revision && b.Revision <= r.To.Revision {
 			r.bases, r.Suspect = append(r.bases, b), r.Suspect && b.Suspect
 		}
 	}
@@ -84,6 +86,9 @@ func (l *Lineage) rangeOf(segments run, bases []Base) (r Range, recoverable bool
 	// A backup is dated by its start, and may hold writes from a moment later.
 	if i := slices.IndexFunc(segments, func(s Segment) bool { return s.After < r.From.Revision && r.From.Revision <= s.Last }); i >= 0 {
 		r.From.Time = later(r.From.Time, segments[i].Until)
+	}
+	if start := segments.holding(r.From.Revision); !start.closedBy.IsZero() {
+		r.From.Time = earlier(r.From.Time, start.closedBy)
 	}
 	for _, s := range segments {
 		if s.Last >= r.From.Revision {

@@ -13,6 +13,8 @@ const (
 	segmentBytes = 4 << 20
 	// An idle log gets a segment after this many times the allowed lag.
 	idleLags = 12
+	// clockJitter is more than the microseconds that are added to keep revisions apart.
+	clockJitter = 10 * time.Millisecond
 )
 
 // recorder turns a lineage's revisions into segments. It outlives each watch.
@@ -22,8 +24,10 @@ type recorder struct {
 	position
 	// complete is a time before which nothing was written beyond the position.
 	complete time.Time
-	// clock never goes back, and is later for each revision than for the segment before.
+	// clock is later for each revision than for the segment before. It goes back only with a new name.
 	clock time.Time
+	// resumed is when the watch began, or the clock went back. began is the clock at the open segment's start.
+	resumed, began time.Time
 
 	// The rest is the open segment.
 	open     header
@@ -35,12 +39,48 @@ type recorder struct {
 }
 
 func (f *Follower) newRecorder(l *Lineage, at position, complete, clock time.Time) *recorder {
-	r := &recorder{Follower: f, lineage: l, position: at, complete: complete, clock: clock}
+	// A stored time gets a monotonic reading, so that the lag stays right whatever the clock does later.
+	now := time.Now()
+	r := &recorder{Follower: f, lineage: l, position: at, complete: now.Add(complete.Sub(now)), clock: clock, resumed: now}
+	if r.ahead() > clockJitter {
+		r.setClockBack()
+	}
 	r.reopen()
 	return r
 }
 
+// ahead is how far the log's times are beyond this machine's clock.
+func (r *recorder) ahead() time.Duration { return time.Until(later(r.clock, r.complete.Round(0))) }
+
+// setClockBack goes on with this machine's time, and under a new name, by which a reader keeps the two clocks apart.
+func (r *recorder) setClockBack() {
+	now, step := time.Now(), r.ahead()
+	if step > MuchDoubt {
+		r.report.Warn("the log is dated %s ahead of this machine's clock, so one of the two clocks was wrong; new writes get this machine's time", step.Round(time.Second))
+	}
+	r.name = randomName()
+	r.clock = now.Truncate(time.Microsecond)
+	r.complete = now.Add(-step)
+	r.resumed = now
+}
+
+// followClock notices a clock that is set back while the follower runs.
+func (r *recorder) followClock() error {
+	if r.ahead() <= clockJitter {
+		return nil
+	}
+	if len(r.records) > 0 {
+		if err := r.seal(); err != nil {
+			return err
+		}
+	}
+	r.setClockBack()
+	r.reopen()
+	return r.seal()
+}
+
 func (r *recorder) reopen() {
+	r.began = r.clock
 	r.open = header{Lineage: r.lineage.ID, After: r.revision, AfterMark: r.mark, Since: r.complete.UTC(), Leases: map[int64]int64{}}
 	r.records, r.lookups = nil, new(errgroup.Group)
 	r.lookups.SetLimit(32)
@@ -49,6 +89,7 @@ func (r *recorder) reopen() {
 // record runs until the watch ends, and then seals what it has.
 func (r *recorder) record(ctx context.Context, w *watch) error {
 	defer w.close()
+	r.resumed = time.Now()
 	err := r.receive(ctx, w)
 	if len(r.records) > 0 || r.complete.After(r.sealedAt) {
 		if err := r.seal(); err != nil {
@@ -89,6 +130,13 @@ func (r *recorder) receive(ctx context.Context, w *watch) error {
 		case <-w.ctx.Done():
 			return context.Cause(w.ctx)
 		}
+		if err := r.followClock(); err != nil {
+			return err
+		}
+		// A probe from before the clock went back has the old clock's time.
+		if awaited != nil && awaited.time.Before(r.resumed) {
+			awaited = nil
+		}
 		if awaited != nil && awaited.revision <= r.revision {
 			if r.complete, awaited = later(r.complete, awaited.time), nil; len(r.records) == 0 {
 				r.outbox.confirm(r.complete)
@@ -107,16 +155,19 @@ func (r *recorder) receive(ctx context.Context, w *watch) error {
 // due leaves two fifths of the allowed lag for the upload.
 func (r *recorder) due() bool {
 	if len(r.records) > 0 {
-		return len(r.records) >= segmentBytes || time.Since(r.opened) >= r.options.MaxLag*3/5
+		return len(r.records) >= segmentBytes || time.Since(r.opened) >= min(r.options.MaxLag*3/5, longestSilence/2)
 	}
 	// A backup counts as a base once the log has gone past its time.
 	newBase := r.bases.newest()
-	return r.complete.Sub(r.sealedAt) >= idleLags*r.options.MaxLag || r.complete.After(newBase) && !r.sealedAt.After(newBase)
+	return r.complete.Sub(r.sealedAt) >= min(idleLags*r.options.MaxLag, longestSilence/2) || r.complete.After(newBase) && !r.sealedAt.After(newBase)
 }
 
 func (r *recorder) add(w *watch, o observed) error {
 	if o.Number != r.revision+1 {
 		return broken{fmt.Sprintf("the cluster went from revision %d to %d, as after a restore", r.revision, o.Number)}
+	}
+	if err := r.followClock(); err != nil {
+		return err
 	}
 	now := time.Now()
 	if len(r.records) == 0 {
@@ -155,6 +206,9 @@ func (r *recorder) seal() error {
 	_ = r.lookups.Wait() // They cannot fail.
 	r.clock = later(r.clock, r.complete).Truncate(time.Microsecond)
 	r.open.Last, r.open.LastMark, r.open.Until, r.open.Complete = r.revision, r.mark, r.clock.UTC(), r.complete.UTC()
+	if !r.resumed.Before(r.began) {
+		r.open.Resumed = r.resumed.UTC()
+	}
 	content, err := pack(r.open, r.records, r.options.Recipients)
 	if err != nil {
 		return err

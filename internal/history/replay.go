@@ -81,7 +81,7 @@ const commitBytes = 8 << 20
 // Replay takes the plan's base, verified and in a file of its own, and makes of it the snapshot that etcd would have saved at the
 // plan's revision. Records go straight into the database, with their own revisions, versions and leases.
 func (p Plan) Replay(ctx context.Context, path string, identities seal.Identities, moved io.Writer) (Replayed, error) {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bolt.FreelistMapType, InitialMmapSize: 16 << 30})
+	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
 	if err != nil {
 		return Replayed{}, err
 	}
@@ -140,7 +140,7 @@ func (r *replayer) add(c contents, target int64) error {
 		return nil
 	}
 	last := revisions[len(revisions)-1]
-	r.Point, r.Mark = Point{last.Seen, last.Number}, last.mark()
+	r.Point, r.Mark = Point{earlier(last.Seen, c.closed()), last.Number}, last.mark()
 	r.waiting = append(r.waiting, revisions...)
 	for _, revision := range c.revisions {
 		for _, w := range revision.Writes {

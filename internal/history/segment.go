@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
@@ -34,8 +36,13 @@ type Segment struct {
 	// Archived is true while the file must be retrieved from an archive tier before it can be read.
 	Archived bool
 
-	lineage string
-	path    store.Path
+	lineage, writer string
+	path            store.Path
+	// stored is the store's date for the file.
+	stored time.Time
+	// disputed is true if another clock contradicts Until. closedBy is then that clock's time, if it is known.
+	disputed bool
+	closedBy time.Time
 }
 
 const segmentName = "%d-%d-%d-%s"
@@ -49,7 +56,8 @@ func parseSegmentName(name string) (s Segment, ok bool) {
 	var writer string
 	_, err := fmt.Sscanf(name, segmentName, &s.After, &s.Last, &until, &writer)
 	s.Until = time.UnixMicro(until).UTC()
-	return s, err == nil && len(writer) > 4 && s.name(writer[:len(writer)-4]) == name && 0 < s.After && s.After <= s.Last
+	s.writer = strings.TrimSuffix(writer, ".seg")
+	return s, err == nil && s.writer != "" && s.name(s.writer) == name && 0 < s.After && s.After <= s.Last
 }
 
 // header is a segment's first line. docs/formats.md documents each field.
@@ -65,14 +73,13 @@ type header struct {
 	Since     time.Time `json:"since"`
 	Complete  time.Time `json:"complete"`
 	Encrypted bool      `json:"encrypted,omitempty"`
+	// Resumed is when the follower began to watch again, if it was not watching all the time since its segment before.
+	Resumed time.Time `json:"resumed,omitzero"`
 	// Leases has the TTL in seconds of each lease that a write names.
 	Leases map[int64]int64 `json:"leases,omitempty"`
 }
 
-var (
-	compressor   = sync.OnceValues(func() (*zstd.Encoder, error) { return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) })
-	decompressor = sync.OnceValues(func() (*zstd.Decoder, error) { return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSegment)) })
-)
+var compressor = sync.OnceValues(func() (*zstd.Encoder, error) { return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) })
 
 // pack returns the header's line, the compressed and encrypted records, and the SHA-256 of both.
 func pack(h header, records []byte, recipients seal.Recipients) ([]byte, error) {
@@ -113,29 +120,52 @@ var errNewerFormat = errors.New("it is from a newer etcd-restore; use that versi
 type contents struct {
 	Segment
 	header
-	revisions []Revision
+	// The records go from packed to records, and then to revisions, which point into those.
+	packed, records []byte
+	revisions       []Revision
 	// sealed is true if the records were not read, for want of a key.
 	sealed bool
 }
 
 // read returns a *Damage for a fault in the file itself.
 func (s Segment) read(ctx context.Context, identities seal.Identities) (contents, error) {
+	c, err := s.fetch(ctx, identities)
+	if err == nil {
+		err = s.blame(c.decode())
+	}
+	return c, err
+}
+
+// fetch is the part of reading that takes memory in proportion to the file. The result has no revisions yet.
+func (s Segment) fetch(ctx context.Context, identities seal.Identities) (contents, error) {
+	if s.Size > maxSegment {
+		return contents{}, &Damage{s, errors.New("it is larger than any segment")}
+	}
+	if err := memory.Check(s.Size * memoryPerByte); err != nil {
+		return contents{}, s.blame(err)
+	}
 	file, err := s.path.ReadAll(ctx, maxSegment)
 	if errors.Is(err, fs.ErrNotExist) {
 		return contents{}, &Damage{s, errors.New("it is gone")}
 	} else if err != nil {
 		return contents{}, err
 	}
-	c, err := s.unpack(file, identities)
-	if errors.Is(err, seal.ErrWrongKey) || errors.Is(err, errNewerFormat) {
-		return c, fmt.Errorf("%s: %w", s.path.Label(), err)
-	} else if err != nil {
-		return c, &Damage{s, err}
-	}
-	return c, nil
+	c, err := s.open(file, identities)
+	return c, s.blame(err)
 }
 
-func (s Segment) unpack(file []byte, identities seal.Identities) (c contents, err error) {
+// blame tells a fault in the file from one in the reader.
+func (s Segment) blame(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, seal.ErrWrongKey), errors.Is(err, errNewerFormat), errors.Is(err, memory.ErrShort):
+		return fmt.Errorf("%s: %w", s.path.Label(), err)
+	}
+	return &Damage{s, err}
+}
+
+func (s Segment) open(file []byte, identities seal.Identities) (c contents, err error) {
 	body := file[:max(0, len(file)-sha256.Size)]
 	if sum := sha256.Sum256(body); !bytes.Equal(sum[:], file[len(body):]) {
 		return c, errors.New("its checksum is wrong")
@@ -158,24 +188,8 @@ func (s Segment) unpack(file []byte, identities seal.Identities) (c contents, er
 			return c, err
 		}
 	}
-	decoder, err := decompressor()
-	if err == nil {
-		payload, err = decoder.DecodeAll(payload, nil)
-	}
-	if err == nil {
-		c.revisions, err = parseRevisions(payload)
-	}
-	if err != nil {
-		return c, err
-	}
-	for i, r := range c.revisions {
-		if r.Number != s.After+1+int64(i) {
-			return c, errRecords
-		}
-	}
-	if int64(len(c.revisions)) != s.Last-s.After {
-		return c, errRecords
-	}
+	c.packed = payload
+	c.unpackOrdinary()
 	return c, nil
 }
 
@@ -200,12 +214,15 @@ func readEach(ctx context.Context, segments []Segment, identities seal.Identitie
 			done := make(chan result, 1)
 			ahead, size = append(ahead, done), size+max(segments[next].Size, segments[next].plainGuess())
 			go func() {
-				c, err := segments[next].read(ctx, identities)
+				c, err := segments[next].fetch(ctx, identities)
 				done <- result{c, err}
 			}()
 		}
 		r := <-ahead[0]
 		ahead, size = ahead[1:], size-max(s.Size, s.plainGuess())
+		if r.err == nil {
+			r.err = s.blame(r.decode())
+		}
 		if err := cmp.Or(context.Cause(ctx), visit(r.contents, r.err)); err != nil {
 			return err
 		}

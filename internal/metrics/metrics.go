@@ -39,6 +39,7 @@ const (
 	FollowWaiting   = "etcd_restore_follow_waiting_bytes"
 	FollowBreaks    = "etcd_restore_follow_breaks"
 	FollowBase      = "etcd_restore_follow_base_timestamp_seconds"
+	FollowSuspect   = "etcd_restore_follow_base_suspect"
 )
 
 var help = map[string]string{
@@ -58,6 +59,7 @@ var help = map[string]string{
 	FollowWaiting:   "The segments that wait in memory for the store.",
 	FollowBreaks:    "How often this process has had to start a new lineage.",
 	FollowBase:      "When the lineage's newest base backup was taken, or 0.",
+	FollowSuspect:   "1 if that backup is suspect.",
 }
 
 // Values are what one command has learnt. A metric that is left out keeps its earlier value, so a failure never erases the last success.

@@ -1,0 +1,160 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+)
+
+// MuchDoubt is more than a running follower has about the time of a write.
+const MuchDoubt = 2500 * time.Millisecond
+
+// sighting is what one follower says of a time. The point is the last that it had seen by then.
+type sighting struct {
+	Point
+	in Range
+	// by is the segment that says so.
+	by Segment
+	// watched is false if there may have been writes between the point and the time.
+	watched bool
+}
+
+// atTime returns the last revision that had been seen by a time, so the result never holds a later write.
+// It takes a follower that was watching then, and whose clock no other disputes.
+func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Target, identities seal.Identities) (Range, int64, error) {
+	var believed, disputed, unwatched []sighting
+	for _, r := range ranges {
+		sightings, err := r.sightings(ctx, t.Time, identities)
+		if err != nil {
+			return Range{}, 0, err
+		}
+		for _, s := range sightings {
+			switch {
+			case s.Revision < r.From.Revision:
+			case !s.watched:
+				unwatched = append(unwatched, s)
+			case s.by.disputed:
+				disputed = append(disputed, s)
+			default:
+				believed = append(believed, s)
+			}
+		}
+	}
+	// Of two followers' clocks either may be the wrong one, unless the store's clock sides with one.
+	undecided := slices.ContainsFunc(disputed, func(s sighting) bool { return !s.by.aheadOfStore() })
+	switch {
+	case len(believed) > 0 && !undecided:
+		var holding []Range
+		for _, s := range believed {
+			holding = append(holding, s.in)
+		}
+		newest := slices.MaxFunc(believed, func(a, b sighting) int { return cmp.Compare(a.Revision, b.Revision) })
+		return newest.in, newest.Revision, oneHistory(holding, t)
+	case len(disputed) > 0:
+		return Range{}, 0, refuseDisputed(t, slices.Concat(believed, disputed))
+	case len(unwatched) > 0:
+		return Range{}, 0, refuseUnwatched(t, unwatched, bases)
+	}
+	return Range{}, 0, log.refusal(ranges, bases, t)
+}
+
+const historyHint = "etcd-restore history finds the revision of a write, and --revision reaches it without a time"
+
+func refuseDisputed(t Target, sightings []sighting) error {
+	refusal := outcome.New(outcome.Refused, "%s cannot be reached: a follower's clock was wrong, since the log dates writes after later writes, or after they were stored", t)
+	for _, s := range sightings {
+		refusal = refusal.Hint("by a clock that may be wrong, that time is: --revision %d --lineage %s", s.Revision, s.in.Lineage)
+	}
+	refusal.Hints = slices.Compact(refusal.Hints)
+	return refusal.Hint(historyHint)
+}
+
+func refuseUnwatched(t Target, sightings []sighting, bases []Base) error {
+	before := slices.MaxFunc(sightings, func(a, b sighting) int { return a.Time.Compare(b.Time) }).Point
+	refusal := outcome.New(outcome.Refused, "%s cannot be reached: the log has no times for the writes around then, since no follower was watching or its clock was wrong", t)
+	return hintNearest(refusal, t, &before, nil, bases).Hint(historyHint)
+}
+
+// sightings reads the segment that was open at a time, for each follower that had one. A follower takes a new
+// name when its clock goes back, so one name's times only ever rise.
+func (r Range) sightings(ctx context.Context, t time.Time, identities seal.Identities) (sightings []sighting, err error) {
+	if t.After(r.run.claimedUntil()) || !slices.ContainsFunc(r.bases, func(b Base) bool { return !b.Created.After(t) }) {
+		return nil, nil
+	}
+	byWriter := map[string]run{}
+	for _, s := range r.run {
+		byWriter[s.writer] = append(byWriter[s.writer], s)
+	}
+	// The whole run is tried too, since a follower's earlier segments may be pruned or damaged.
+	views := []run{r.run}
+	for _, writer := range slices.Sorted(maps.Keys(byWriter)) {
+		if _, found := byWriter[writer].lastClosed(t); found {
+			views = append(views, byWriter[writer])
+		}
+	}
+	tried := map[string]bool{}
+	for _, view := range views {
+		known := Point{t, view[0].After}
+		if last, found := view.lastClosed(t); found {
+			known = Point{last.Until, last.Last}
+			if last.Until.Equal(t) {
+				sightings = append(sightings, sighting{known, r, last, true})
+				continue
+			}
+		}
+		open, found := view.openAt(t, known.Revision)
+		if !found || tried[open.path.String()] {
+			continue
+		}
+		tried[open.path.String()] = true
+		c, err := open.read(ctx, identities)
+		if err != nil {
+			return nil, err
+		}
+		if c.sealed {
+			return nil, seal.ErrNoKey
+		}
+		known, watched := c.advance(known, t)
+		sightings = append(sightings, sighting{known, r, open, watched})
+	}
+	return sightings, nil
+}
+
+// lastClosed returns the segment that goes furthest of those that were closed by a time.
+func (r run) lastClosed(t time.Time) (last Segment, found bool) {
+	for _, s := range r {
+		if !s.Until.After(t) && (!found || compareProgress(s, last) > 0) {
+			last, found = s, true
+		}
+	}
+	return last, found
+}
+
+// openAt returns the first segment to be closed after a time, of those that go on from a revision.
+func (r run) openAt(t time.Time, revision int64) (open Segment, found bool) {
+	for _, s := range r {
+		if s.Until.After(t) && s.After <= revision && revision <= s.Last && (!found || s.Until.Before(open.Until)) {
+			open, found = s, true
+		}
+	}
+	return open, found
+}
+
+// advance goes on from a known point to the last write that was seen by a time, and reports whether the follower was watching then.
+func (c contents) advance(known Point, t time.Time) (last Point, watched bool) {
+	nextTrace, watched := c.Segment.Until, !t.Before(c.Resumed)
+	for _, r := range c.revisions[known.Revision-c.Segment.After:] {
+		if r.Seen.After(t) {
+			mayBeEarlier := r.Doubt > MuchDoubt && t.After(r.Seen.Add(-r.Doubt))
+			nextTrace, watched = r.Seen, watched && !mayBeEarlier
+			break
+		}
+		known = Point{r.Seen, r.Number}
+	}
+	return known, watched && nextTrace.Sub(known.Time) <= longestSilence
+}

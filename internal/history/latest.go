@@ -1,0 +1,165 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+)
+
+// End is the newest data in a store.
+type End struct {
+	// Target is the log's last revision, so that damage that is found later cannot move it back unnoticed.
+	// It is still Latest if no part of the log can be used.
+	Target Target
+	// Newer are the backups that go beyond it.
+	Newer []Base
+}
+
+// Latest resolves a target that is Latest. bases are the backups that a replay can start from. rivals are those that
+// may be newer than the log, damaged ones included, so that none is passed over in silence.
+func (log Log) Latest(ctx context.Context, bases, rivals []Base, t Target, identities seal.Identities, report progress.Reporter) (End, error) {
+	if t.Lineage != "" {
+		log = slices.DeleteFunc(slices.Clone(log), func(l *Lineage) bool { return l.ID != t.Lineage })
+		rivals = nil
+	}
+	end := End{Target: t, Newer: rivals}
+	newest := log.newestUsable(bases, slices.ContainsFunc(rivals, isTrusted), report)
+	if newest != nil {
+		end.Target = Target{Revision: run(newest.segments).last(), Lineage: newest.ID}
+		var err error
+		if end.Newer, err = newest.newerBackups(ctx, rivals, identities); err != nil {
+			return end, err
+		}
+	}
+	for _, l := range log {
+		overtaken := slices.ContainsFunc(end.Newer, func(b Base) bool { return isTrusted(b) && b.Created.After(l.until()) })
+		switch {
+		case t.Lineage != "" || len(l.segments) == 0 || overtaken || newest != nil && compareEnds(l, newest) <= 0:
+		case l.fault != "":
+			refusal := outcome.New(outcome.Refused, "%s cannot be reached: %s", t, l.fault)
+			if newest != nil {
+				refusal = refusal.Hint("the log before that ends with: --at latest --lineage %s", newest.ID)
+			}
+			return end, refusal.Hint("without --at, the store stands for its newest backup")
+		case len(Log{l}.Ranges(bases)) == 0:
+			report.Warn("the newer lineage %s has no backup to start from, so its writes are left out", l.ID)
+		}
+	}
+	return end, nil
+}
+
+func isTrusted(b Base) bool { return !b.Suspect }
+
+// newestUsable returns nil if no lineage has a base. One whose bases are all suspect may be that of a cluster
+// which was emptied, and is passed over if there is anything else.
+func (log Log) newestUsable(bases []Base, hasTrustedBackup bool, report progress.Reporter) *Lineage {
+	var newest, newestTrusted *Lineage
+	for _, r := range log.Ranges(bases) {
+		if newest == nil || compareEnds(r.of, newest) > 0 {
+			newest = r.of
+		}
+		if !r.Suspect && (newestTrusted == nil || compareEnds(r.of, newestTrusted) > 0) {
+			newestTrusted = r.of
+		}
+	}
+	if newest == newestTrusted || newestTrusted == nil && !hasTrustedBackup {
+		return newest
+	}
+	report.Warn("passing over the lineage %s, whose backups are suspect; --lineage chooses it", newest.ID)
+	return newestTrusted
+}
+
+var errUnordered = errors.New("their revisions and their clocks do not tell")
+
+// newerBackups refuses if it finds none, and cannot tell of one.
+func (l *Lineage) newerBackups(ctx context.Context, backups []Base, identities seal.Identities) (newer []Base, err error) {
+	var refusal error
+	end := l.ending()
+	for _, b := range backups {
+		switch isNewer, err := end.isBefore(ctx, b, identities); {
+		case errors.Is(err, errUnordered):
+			if refusal == nil && isTrusted(b) {
+				refusal = outcome.New(outcome.Refused, "either the change log or the backup of %s may hold the newest data: %w", Time(b.Created), err).
+					Hint("for the end of the log, at revision %d, use: --at latest --lineage %s", end.Revision, l.ID).
+					Hint("for the backup, at revision %d, name it without --at: %s", b.Revision, shell.Quote(b.Location))
+			}
+		case err != nil:
+			return nil, err
+		case isNewer:
+			newer = append(newer, b)
+		}
+	}
+	if slices.ContainsFunc(newer, isTrusted) {
+		return newer, nil
+	}
+	return newer, refusal
+}
+
+// ending is where a lineage ends.
+type ending struct {
+	Point
+	of      *Lineage
+	started time.Time
+	// lastPast is its last time that is not in the future.
+	lastPast time.Time
+}
+
+func (l *Lineage) ending() ending {
+	e := ending{Point: Point{l.until(), run(l.segments).last()}, of: l, started: l.start()}
+	for _, s := range l.segments {
+		if !inFuture(s.closed()) {
+			e.lastPast = later(e.lastPast, s.closed())
+		}
+	}
+	return e
+}
+
+// isBefore goes by revisions within one history, since the backup and the log may have their times from different clocks.
+func (e ending) isBefore(ctx context.Context, b Base, identities seal.Identities) (bool, error) {
+	sameEtcd := b.EtcdClusterID == e.of.EtcdClusterID
+	datedLater := b.Created.After(e.Time) && !inFuture(b.Created)
+	switch {
+	case sameEtcd && b.Revision < e.Revision:
+		if !datedLater {
+			return false, nil
+		}
+		// A restore with stock tools keeps the cluster ID, and goes back to a lower revision.
+		inLog, err := e.of.hasWrite(ctx, b, identities)
+		return !inLog, err
+	case sameEtcd && b.Revision == e.Revision:
+		return datedLater, nil
+	case sameEtcd && !b.Created.Before(e.started):
+		// The log went on without the backup's writes. Either such a restore undid them, or a clock was wrong.
+		if !inFuture(e.Time) && e.Time.Sub(b.Created) > clockSlack {
+			return false, errUnordered
+		}
+		return true, nil
+	case inFuture(e.Time) && b.Created.After(e.lastPast):
+		return false, errUnordered
+	}
+	return datedLater, nil
+}
+
+// hasWrite reports whether the backup's last write is in the lineage.
+func (l *Lineage) hasWrite(ctx context.Context, b Base, identities seal.Identities) (bool, error) {
+	i := slices.IndexFunc(l.segments, func(s Segment) bool { return s.After <= b.Revision && b.Revision <= s.Last })
+	if i < 0 {
+		return false, nil
+	}
+	c, err := l.segments[i].read(ctx, identities)
+	switch {
+	case errors.As(err, new(*Damage)):
+		return false, errUnordered
+	case err != nil:
+		return false, err
+	case c.sealed:
+		return false, seal.ErrNoKey
+	}
+	return c.markAt(b.Revision) == b.Mark, nil
+}

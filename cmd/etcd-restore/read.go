@@ -12,8 +12,8 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -59,8 +59,29 @@ func (in *invocation) openOptions(ctx context.Context) (backup.OpenOptions, erro
 	at, err := in.target()
 	return backup.OpenOptions{
 		At: at, Location: in.argument, Stdin: in.out.Stdin, Store: in.storeOptions(), Cluster: in.text("cluster"), Identities: identities,
+		CommandFor:      in.commandFor,
 		AllowNoChecksum: slices.Contains(in.list("waive"), checks.NoChecksum), DigestsSuffice: in.command.name == "verify", ReadOnly: readsObjects(in.command.name),
 	}, err
+}
+
+// commandFor is the command as it was typed, with one backup in place of a store. It has no --yes,
+// so that whoever follows it sees the plan for that backup and is asked.
+func (in *invocation) commandFor(named, location string) string {
+	arguments := append([]string{in.argument}, in.more...)
+	arguments[max(slices.Index(arguments, named), 0)] = location
+	words := []string{"etcd-restore", in.command.name}
+	for _, argument := range arguments {
+		if strings.HasPrefix(argument, "-") && argument != "-" {
+			argument = "./" + argument
+		}
+		words = append(words, shell.Quote(argument))
+	}
+	if in.typed["user"] {
+		name, _, _ := strings.Cut(in.text("user"), ":") // A password is never printed.
+		words = append(words, "--user", shell.Quote(name))
+	}
+	words = append(words, in.retype(in.command.allOptions(), "yes", "user"))
+	return strings.TrimSpace(strings.Join(words, " "))
 }
 
 func inspectCommand() command {
@@ -71,23 +92,6 @@ func inspectCommand() command {
 		run: withBackup(func(_ context.Context, in *invocation, b *backup.Backup) error {
 			in.out.Result(b.Describe(), ui.Description(b.Describe(), time.Now()))
 			return nil
-		}),
-	}
-}
-
-func verifyCommand() command {
-	return command{
-		name: "verify", summary: "check a backup's checksums and database structure", argument: "BACKUP", options: openOptions,
-		help: "Reads every page of the database. Of a STORE it also reads the whole change log. It exits 3 at a fault. " +
-			"Without --identity, an encrypted backup's files are only checked against the digests in its manifest.",
-		examples: []string{"verify ./backups", "verify snapshot.db.gz"},
-		run: withBackup(func(ctx context.Context, in *invocation, b *backup.Backup) error {
-			log, err := b.VerifyLog(ctx, in.out)
-			in.out.Result(struct {
-				backup.Brief
-				Log *history.Check `json:"log,omitempty"`
-			}{b.Brief(), log}, append(ui.Verified(b.Brief(), time.Now()), ui.LogCheck(log)...))
-			return err
 		}),
 	}
 }

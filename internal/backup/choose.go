@@ -12,13 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
-	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
-
-// ClusterID is what retention and --cluster go by. A restore changes etcd's own ID, so that serves only for an etcd without Kubernetes.
-func (m *Manifest) ClusterID() string {
-	return cmp.Or(m.Cluster.UID, m.Cluster.CAFingerprint, m.Etcd.ClusterID)
-}
 
 // OfCluster keeps the backups of the one cluster whose ID starts with prefix, or all of them if that is "".
 func OfCluster(entries []Entry, prefix string) ([]Entry, error) {
@@ -42,12 +36,39 @@ func byCluster(entries []Entry) [][]Entry {
 	return groups
 }
 
+// describeClusters gives a member's address too, since the masters of a copy often have the original's names.
 func describeClusters(entries []Entry) string {
 	var described []string
 	for _, group := range byCluster(entries) {
-		described = append(described, fmt.Sprintf("%s (taken from %s)", group[0].ClusterID(), group[0].Etcd.Member))
+		e := group[0]
+		source := "taken from " + e.Etcd.Member
+		for _, member := range e.Etcd.Members {
+			if member.Name == e.Etcd.Member && len(member.PeerURLs) > 0 {
+				source += " at " + cluster.HostPort(member.PeerURLs[0])
+			}
+		}
+		if e.IsCopy() {
+			source = fmt.Sprintf("a copy of %.8s, %s", e.Cluster.UID, source)
+		}
+		described = append(described, fmt.Sprintf("%s (%s)", e.ClusterID(), source))
 	}
 	return cmp.Or(strings.Join(described, ", "), "none")
+}
+
+// choices returns the backups that may be chosen automatically, the best first. One that is dated in the future may be
+// of any age, and so comes after all others.
+func choices(entries []Entry) []Entry {
+	var dated, future []Entry
+	for _, e := range entries {
+		switch {
+		case len(e.Suspect) > 0:
+		case e.Future:
+			future = append(future, e)
+		default:
+			dated = append(dated, e)
+		}
+	}
+	return append(dated, future...)
 }
 
 // newest picks the backup that a store stands for.
@@ -56,55 +77,40 @@ func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, er
 		return Entry{}, outcome.New(outcome.Refused, "%s holds no backup", in.Label()).Hint("for a snapshot that another tool made, name the file itself")
 	}
 	list := "see them all with: etcd-restore list " + shell.Quote(in.String())
-	skipped := slices.IndexFunc(entries, func(e Entry) bool { return len(e.Suspect) == 0 })
-	if skipped < 0 {
-		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect, so none is chosen unasked", in.Label()).Hint("name one yourself; %s", list)
+	candidates := choices(entries)
+	if len(candidates) == 0 {
+		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect, so none is chosen automatically", in.Label()).Hint("name one yourself; %s", list)
 	}
-	chosen := entries[skipped]
+	chosen := candidates[0]
 	if slices.ContainsFunc(entries, func(e Entry) bool { return !e.goesWith(chosen) }) {
 		return Entry{}, outcome.New(outcome.Refused, "%s holds backups of more than one cluster: %s", in.Label(), describeClusters(entries)).
 			Hint("choose one with --cluster ID, or name a backup; %s", list)
 	}
-	if skipped > 0 {
-		report.Warn("passing over %d newer suspect backup(s); the newest is suspect because %s", skipped, entries[0].Suspect[0])
+	newer := entries[:slices.IndexFunc(entries, func(e Entry) bool { return e.Manifest == chosen.Manifest })]
+	if suspect := slices.DeleteFunc(slices.Clone(newer), func(e Entry) bool { return len(e.Suspect) == 0 }); len(suspect) > 0 {
+		report.Warn("passing over %d newer suspect backup(s); the newest is suspect because %s", len(suspect), suspect[0].Suspect[0])
 	}
-	if chosen.Created.After(time.Now().Add(clockSlack)) {
+	if future := choices(newer); len(future) > 0 {
+		report.Warn("passing over %d backup(s) dated in the future; if this machine's clock is slow, the newest is %s", len(future), future[0].path.Label())
+	}
+	if chosen.Future {
 		report.Warn("%s is dated in the future, so it may not be the newest; check the clocks, or name a backup yourself", chosen.ID)
 	}
 	return chosen, nil
 }
 
-// goesWith is more lenient to a suspect backup, which may be of the same cluster emptied, and must not hide the good ones.
-func (e Entry) goesWith(good Entry) bool {
-	return sameCluster(e.Manifest, good.Manifest) || len(e.Suspect) > 0 && sameMachines(e.Manifest, good.Manifest)
-}
-
-// sameCluster also holds across a loss of all data, after which the same machines have a new UID.
-func sameCluster(a, b *Manifest) bool {
-	return a.Cluster.Same(b.Cluster) || a.Etcd.ClusterID == b.Etcd.ClusterID && a.Cluster == b.Cluster || a.Cluster.SameCA(b.Cluster) && sameMachines(a, b)
-}
-
-func sameMachines(a, b *Manifest) bool {
-	return slices.ContainsFunc(a.Etcd.Members, func(ours snapshot.Member) bool {
-		return slices.ContainsFunc(b.Etcd.Members, func(theirs snapshot.Member) bool { return cluster.SharePeerURL(ours, theirs) })
-	})
-}
-
-// clockSlack is how far ahead of this machine's clock a backup's time may be and still be believed.
-const clockSlack = time.Hour
-
 // CheckAge refuses unless every cluster among the entries has a good backup that is young enough.
 func CheckAge(entries []Entry, limit time.Duration, now time.Time) error {
-	counts := func(e Entry) bool { return e.Good() && e.Created.Before(now.Add(clockSlack)) }
+	dependable := func(e Entry) bool { return e.Good() && !e.Future }
 	var stale []string
 	for _, group := range byCluster(entries) {
 		if slices.ContainsFunc(entries, func(e Entry) bool {
-			return counts(e) && now.Sub(e.Created) <= limit && (e.ClusterID() == group[0].ClusterID() || group[0].goesWith(e))
+			return dependable(e) && now.Sub(e.Created) <= limit && (e.ClusterID() == group[0].ClusterID() || group[0].goesWith(e))
 		}) {
 			continue
 		}
 		problem := "has no good backup"
-		if i := slices.IndexFunc(group, counts); i >= 0 {
+		if i := slices.IndexFunc(group, dependable); i >= 0 {
 			problem = fmt.Sprintf("had its newest good backup %s ago, which is over %s", now.Sub(group[i].Created).Round(time.Second), limit)
 		}
 		stale = append(stale, fmt.Sprintf("the cluster %.8s %s", group[0].ClusterID(), problem))

@@ -76,7 +76,7 @@ func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (history.Ba
 	}
 	defer prepared.Close()
 	taken, err := prepared.Take(ctx)
-	if taken.Manifest == nil {
+	if taken.Manifest == nil || taken.Damage != "" {
 		return history.Base{}, err
 	}
 	if err != nil && ctx.Err() == nil {

@@ -73,6 +73,7 @@ func readStore(ctx context.Context, in store.Path) (listing, error) {
 		}
 	}
 	sortNewestFirst(found.entries)
+	assess(found.entries, time.Now())
 	return found, nil
 }
 
@@ -99,7 +100,7 @@ func (l listing) judgeUnread(report progress.Reporter) error {
 			refused.unread = append(refused.unread, u)
 		}
 	}
-	usable := func(e Entry) bool { return len(e.Suspect) == 0 && e.Damage == "" && !e.Created.After(time.Now()) }
+	usable := func(e Entry) bool { return len(e.Suspect) == 0 && e.Damage == "" && !e.Future }
 	var newest time.Time
 	if i := slices.IndexFunc(l.entries, usable); i >= 0 {
 		newest = l.entries[i].Created

@@ -39,10 +39,25 @@ func (b *Backup) locate(ctx context.Context, path store.Path, report progress.Re
 		return b.locateIn(ctx, entry.folder, report)
 	}
 	if err == nil {
-		_, err = OfCluster([]Entry{entry}, b.options.Cluster)
+		err = entry.checkCluster(ctx, b.options.Cluster)
 		b.use(entry)
 	}
 	return err
+}
+
+// checkCluster refuses a named backup that is not of the cluster whose ID starts with prefix.
+func (e Entry) checkCluster(ctx context.Context, prefix string) error {
+	_, refusal := OfCluster([]Entry{e}, prefix)
+	if refusal == nil {
+		return nil
+	}
+	// A backup that does not record that its cluster is a copy shows it only beside the original's.
+	if found, err := readStore(ctx, e.path.Join("..")); err == nil {
+		if ours, _ := OfCluster(found.entries, prefix); slices.ContainsFunc(ours, func(other Entry) bool { return other.ID == e.ID }) {
+			return nil
+		}
+	}
+	return refusal
 }
 
 func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Reporter) error {
@@ -65,6 +80,11 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 		if err != nil {
 			return err
 		}
+		for _, p := range pairs {
+			if p.whole && !p.dirty() {
+				b.fallbacks = append(b.fallbacks, p.snapshot())
+			}
+		}
 		if len(pairs) > 0 {
 			return b.locate(ctx, choosePair(pairs, report).snapshot(), report)
 		}
@@ -77,33 +97,20 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 	if err != nil {
 		return err
 	}
+	b.fallbacks = fallbacksAmong(entries)
+	// An older backup is not taken in its place: the operator may prefer to wait for the newer data.
 	if entry.OutOfReach() {
-		return refuseArchived(entry, entries)
+		refusal := outcome.New(outcome.Refused, "%s is the newest backup, and is in the archive tier %s", entry.path.Label(), entry.Archived)
+		return b.offerNextValid(ctx, refusal.Hint("%s", entry.path.Retrieval()), report)
 	}
-	if err := found.checkNewerThan(entry.Created, report); err != nil {
-		return offerOlder(err, entry)
+	if err := found.checkNewerThan(entry.Created, report); errors.Is(err, errBadManifest) {
+		return &outcome.Error{Code: outcome.Refused, Err: err}
+	} else if err != nil {
+		return b.offerNextValid(ctx, err, report)
 	}
 	b.use(entry)
 	report.Note("Using %s, the newest backup in %s that is not suspect", entry.ID, in.path.Label())
 	return nil
-}
-
-// refuseArchived does not take an older backup in its place: the operator may prefer to wait for the newer data.
-func refuseArchived(archived Entry, entries []Entry) error {
-	refusal := outcome.New(outcome.Refused, "%s is the newest backup, and is in the archive tier %s", archived.path.Label(), archived.Archived).
-		Hint("%s", archived.path.Retrieval())
-	if i := slices.IndexFunc(entries, Entry.Good); i >= 0 {
-		return offerOlder(refusal, entries[i])
-	}
-	return refusal
-}
-
-func offerOlder(err error, older Entry) error {
-	failure := outcome.Of(err)
-	if errors.Is(err, errBadManifest) {
-		failure.Code = outcome.Refused
-	}
-	return failure.Hint("to go on with an older backup, name it: %s", shell.Quote(older.Location))
 }
 
 func (b *Backup) use(e Entry) {

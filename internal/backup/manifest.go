@@ -24,6 +24,7 @@ const (
 	snapshotFile = "snapshot.db.zst"
 	filesFile    = "files.tar.zst"
 	acceptedFile = "accepted.json"
+	keptFile     = "kept.json"
 )
 
 // Only an encrypted backup has the later format, so that earlier releases go on reading the others.
@@ -56,17 +57,22 @@ type Manifest struct {
 	Created           time.Time     `json:"created"`
 	Tool              string        `json:"tool"`
 	Cluster           kube.Identity `json:"cluster"`
+	ControlPlane      ControlPlane  `json:"controlPlane,omitzero"`
 	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
 	OpenShiftVersion  string        `json:"openShiftVersion,omitempty"`
 	Etcd              Etcd          `json:"etcd"`
 	Snapshot          Payload       `json:"snapshot"`
 	Files             *Payload      `json:"files,omitempty"`
+	// Lasting is nil in a manifest from before lasting objects were counted.
+	Lasting *Lasting `json:"lasting,omitempty"`
+	// TakenAfter lists the IDs of the cluster's backups that have a later date, and yet were in the store before this one.
+	TakenAfter []string `json:"takenAfter,omitempty"`
 	// Recipients are the public keys that the two files are encrypted to, if they are.
 	Recipients []string `json:"recipients,omitempty"`
 	// Masters are those whose files the backup holds, and Uncovered the other members.
 	Masters   []Covered   `json:"masters"`
 	Uncovered []Uncovered `json:"uncovered"`
-	// Suspect lists reasons not to choose this backup unasked.
+	// Suspect lists reasons not to choose this backup automatically.
 	Suspect []string `json:"suspect"`
 }
 
@@ -137,12 +143,14 @@ type Uncovered struct {
 	Reason string `json:"reason"`
 }
 
+var errNewerFormat = errors.New("from a newer etcd-restore; use that version")
+
 func parseManifest(text []byte) (*Manifest, error) {
 	var m Manifest
 	err := json.Unmarshal(text, &m)
 	switch {
 	case m.Format > encryptedFormat:
-		return nil, fmt.Errorf("it has format %d, from a newer etcd-restore; use that version", m.Format)
+		return nil, fmt.Errorf("it has format %d, %w", m.Format, errNewerFormat)
 	case err != nil:
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	case m.Format < plainFormat || m.Created.IsZero() || m.Snapshot.Stored.SHA256 == "":

@@ -43,6 +43,8 @@ type OpenOptions struct {
 	BuildsOnce bool
 	// At, if it is set, is a point in the store's change log.
 	At history.Target
+	// CommandFor returns the operator's command with one backup in place of the store that was named.
+	CommandFor func(named, backup string) string
 }
 
 // Backup is a verified backup or snapshot.
@@ -70,16 +72,22 @@ type Backup struct {
 	archive []byte
 	suspect []string
 	scratch *scratch.Dir
+	// fallbacks are the backups of Store that could be chosen, the best first.
+	fallbacks []store.Path
 }
 
 // Open finds a backup and verifies all of it. The input is only read (invariant 3).
 // A fault in the backup is an error with the code outcome.Refused.
 func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup, error) {
-	b := &Backup{Location: o.Location, options: o}
 	path, err := Locate(ctx, o.Location, o.Store)
 	if err != nil {
 		return nil, err
 	}
+	return openPath(ctx, path, o, report)
+}
+
+func openPath(ctx context.Context, path store.Path, o OpenOptions, report progress.Reporter) (_ *Backup, err error) {
+	b := &Backup{Location: o.Location, options: o}
 	if o.At.IsSet() {
 		err = b.openAt(ctx, path, report)
 	} else if err = b.locate(ctx, path, report); err == nil {
@@ -90,6 +98,11 @@ func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup
 	}
 	if err != nil {
 		b.Close()
+		if b.Store != "" && !o.At.IsSet() && isDamage(err) {
+			// The general advice on a damaged file would only be in the way of the command that works.
+			refusal := &outcome.Error{Code: outcome.Refused, Err: err, Hints: outcome.Of(err).Hints}
+			err = b.offerNextValid(ctx, refusal, report)
+		}
 		// An interrupt says nothing about the backup.
 		return nil, cmp.Or(context.Cause(ctx), b.advise(err))
 	}

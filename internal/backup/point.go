@@ -44,12 +44,11 @@ func readLog(ctx context.Context, path store.Path, cluster string, report progre
 	}
 	one, err := readEntry(ctx, path)
 	if entries = []Entry{one}; errors.Is(err, fs.ErrNotExist) {
-		entries, _, err = scan(ctx, path, report)
-	} else {
-		path = path.Join("..")
-	}
-	if err == nil {
-		entries, err = OfCluster(entries, cluster)
+		if entries, _, err = scan(ctx, path, report); err == nil {
+			entries, err = OfCluster(entries, cluster)
+		}
+	} else if err == nil {
+		path, err = path.Join(".."), one.checkCluster(ctx, cluster)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -126,41 +125,9 @@ func (b *Backup) replay(ctx context.Context, plan history.Plan, report progress.
 	})
 }
 
-// VerifyLog reads the whole change log of the store that the backup was chosen from. It returns nil if there is none.
-func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*history.Check, error) {
-	if b.Store == "" || b.Manifest == nil {
-		return nil, nil
-	}
-	in := b.stored.Dir().Join("..")
-	log, entries, err := readLog(ctx, in, b.options.Cluster, progress.WithoutTasks{Reporter: report})
-	if err != nil {
-		return nil, err
-	}
-	if b.options.Cluster != "" {
-		log = logOf(log, entries)
-	}
-	if len(log) == 0 {
-		return nil, nil
-	}
-	var check history.Check
-	err = progress.Do(report, "Verifying the change log", 0, func(io.Writer) (err error) {
-		check, err = log.Verify(ctx, Bases(entries), b.options.Identities)
-		return err
-	})
-	if err != nil {
-		return nil, b.advise(err)
-	}
-	if len(check.Faults) > 0 {
-		return &check, outcome.New(outcome.Refused, "the change log is damaged").Hint("only the ranges above can be restored; if none reaches the present, take a backup now")
-	}
-	return &check, nil
-}
-
 // logOf keeps the lineages of the cluster that some backups are of.
 func logOf(log history.Log, entries []Entry) history.Log {
 	return slices.DeleteFunc(slices.Clone(log), func(l *history.Lineage) bool {
-		return !slices.ContainsFunc(entries, func(e Entry) bool {
-			return l.Cluster != "" && l.Cluster == e.Cluster.UID || l.Cluster == "" && l.EtcdClusterID == e.Etcd.ClusterID
-		})
+		return !slices.ContainsFunc(entries, func(e Entry) bool { return e.owns(l) })
 	})
 }

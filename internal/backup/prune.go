@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +26,9 @@ type PruneOptions struct {
 	// Cluster, if set, is the start of the ID of the only cluster to prune.
 	Cluster string
 	DryRun  bool
+
+	// taken is the ID of a backup that has just been stored. It stays, and only its cluster is pruned.
+	taken string
 }
 
 // Pruning is what a prune did to a store, or would do.
@@ -43,79 +45,102 @@ type Pruning struct {
 // An upload that has been still for this long is abandoned. One that goes on after all finds its files gone, and fails.
 const abandonedAfter = 24 * time.Hour
 
-// Prune deletes the backups that the policy does not keep, and abandoned uploads. A failure to delete one does not spare the rest.
+// Prune deletes the backups that the policy does not keep, and abandoned uploads. It deletes nothing until it has read back
+// the backups that must stay. After that, a failure to delete one does not spare the rest.
 func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.Reporter) (Pruning, error) {
 	p := Pruning{Store: in.String(), DryRun: o.DryRun, Backups: []Verdict{}}
 	if o.Policy.Empty() {
 		return p, outcome.New(outcome.Usage, "there is no rule for what to keep").Hint("give one or more, such as --keep-last 24 --keep-daily 14")
 	}
-	entries, unfinished, err := scan(ctx, in, report)
-	if err == nil {
-		entries, err = OfCluster(entries, o.Cluster)
-	}
+	plans, unfinished, err := planPrune(ctx, in, o, report)
 	if err != nil {
 		return p, err
 	}
-	log, err := history.Read(ctx, in, report)
-	if err != nil {
+	p.Unfinished = unfinished
+	for _, c := range plans {
+		if !o.DryRun {
+			c.recordLosses(ctx, report)
+		}
+		p.Backups = append(p.Backups, c.verdicts...)
+		p.Segments += len(c.trim.Segments)
+	}
+	if err := p.each(ctx, (*Verdict).respectLock); err != nil {
+		p.keepAll()
 		return p, err
 	}
-	now := time.Now()
-	var trims []history.Trim
-	for _, group := range byCluster(entries) {
-		verdicts := o.Policy.judge(group, now)
-		trim := o.Policy.judgeLog(ctx, logOf(log, group), group, verdicts, now)
-		p.Backups, trims, p.Segments = append(p.Backups, verdicts...), append(trims, trim), p.Segments+len(trim.Segments)
-	}
-	uploads, err := in.Uploads(ctx)
-	if err != nil {
-		report.Warn("unfinished uploads are not cleared: %v", err)
-	}
-	p.Unfinished = judgeUnfinished(in, unfinished, uploads, now)
-	if err := p.each(ctx, (*Verdict).respectLock); err != nil || o.DryRun {
-		return p, err
+	if o.DryRun {
+		return p, nil
 	}
 	err = progress.Do(report, "Pruning "+in.Label(), 0, func(io.Writer) error {
 		errs := []error{p.each(ctx, (*Verdict).delete)}
-		for _, trim := range trims {
-			held, err := trim.Delete(ctx)
-			p.Segments, errs = p.Segments-held, append(errs, err)
+		for _, c := range plans {
+			left, err := c.trim.Delete(ctx)
+			p.Segments, errs = p.Segments-left, append(errs, err)
 		}
 		return errors.Join(errs...)
 	})
 	return p, err
 }
 
-// mostLog bounds the log unless a rule says otherwise: a day of it is up to 29,000 files, which every reader lists.
-const mostLog = 7 * 24 * time.Hour
-
-// judgeLog also keeps the backups that the remaining log starts from.
-func (p Policy) judgeLog(ctx context.Context, log history.Log, entries []Entry, verdicts []Verdict, now time.Time) history.Trim {
-	end := log.Until()
-	if end.After(now) {
-		end = now
+// planPrune returns a plan for each cluster, and the verdicts on unfinished uploads.
+func planPrune(ctx context.Context, in store.Path, o PruneOptions, report progress.Reporter) (plans []clusterPlan, unfinished []Verdict, err error) {
+	p := planner{PruneOptions: o, store: in, report: report, valid: map[string]bool{}}
+	if p.found, err = readStore(ctx, in); err != nil {
+		return nil, nil, err
 	}
-	horizon := end.Add(-cmp.Or(p.Log, mostLog))
-	if p.Log == 0 {
-		oldest := now
-		for _, v := range verdicts {
-			if v.Keep && v.Created.Before(oldest) {
-				oldest = v.Created
+	if err := p.found.judgeUnread(report); err != nil {
+		return nil, nil, err
+	}
+	entries, err := o.selectFrom(p.found.entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	if p.log, err = history.Read(ctx, in, report); err != nil {
+		return nil, nil, err
+	}
+	uploads, err := in.Uploads(ctx)
+	if err != nil {
+		report.Warn("unfinished uploads are not cleared: %v", err)
+	}
+	p.now = time.Now()
+	unfinished = judgeUnfinished(in, p.found.unfinished, uploads, p.now)
+	for _, group := range byCluster(entries) {
+		plan, err := p.plan(ctx, group, slices.ContainsFunc(unfinished, goes))
+		if err != nil {
+			return nil, nil, err
+		}
+		plans = append(plans, plan)
+	}
+	return plans, unfinished, nil
+}
+
+func (o PruneOptions) selectFrom(entries []Entry) ([]Entry, error) {
+	if o.taken == "" {
+		return OfCluster(entries, o.Cluster)
+	}
+	for _, group := range byCluster(entries) {
+		if slices.ContainsFunc(group, func(e Entry) bool { return e.ID == o.taken }) {
+			return group, nil
+		}
+	}
+	return nil, outcome.New(outcome.Failed, "the store does not list the backup %s, which has just been taken", o.taken).
+		Hint("check that nothing else deletes from the store, and run the backup again")
+}
+
+// keepAll makes the result true of a prune that stopped before it deleted anything.
+func (p *Pruning) keepAll() {
+	p.Segments = 0
+	for _, verdicts := range [][]Verdict{p.Backups, p.Unfinished} {
+		for i, v := range verdicts {
+			if !v.Keep {
+				verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the prune stopped before it deleted anything"}
 			}
 		}
-		horizon = later(horizon, oldest)
 	}
-	trim := log.TrimBefore(ctx, horizon, Bases(entries), now)
-	for i, v := range verdicts {
-		if !v.Keep && slices.ContainsFunc(trim.Needed, func(b history.Base) bool { return b.Location == v.Location }) {
-			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from it"}
-		}
-	}
-	return trim
 }
 
 // each works on all that is to go. What it fails on is kept.
-func (p Pruning) each(ctx context.Context, work func(*Verdict, context.Context) error) error {
+func (p *Pruning) each(ctx context.Context, work func(*Verdict, context.Context) error) error {
 	var doomed []*Verdict
 	for _, verdicts := range [][]Verdict{p.Backups, p.Unfinished} {
 		for i := range verdicts {
@@ -144,7 +169,7 @@ func (p Pruning) each(ctx context.Context, work func(*Verdict, context.Context) 
 // ours lists the files in a folder that a backup writes, the manifest first: without it, what is left is no backup.
 func (f folder) ours() []string {
 	var names []string
-	for _, name := range []string{manifestFile, acceptedFile, snapshotFile, snapshotFile + seal.Suffix, filesFile, filesFile + seal.Suffix} {
+	for _, name := range []string{manifestFile, acceptedFile, keptFile, snapshotFile, snapshotFile + seal.Suffix, filesFile, filesFile + seal.Suffix} {
 		for _, name := range []string{name, name + store.PartSuffix} {
 			if _, there := f.file(name); there {
 				names = append(names, name)

@@ -68,51 +68,77 @@ type Verdict struct {
 	uploads []func(context.Context) error
 }
 
-// judge applies the policy to one cluster's backups, newest first. The good and the doubtful are counted apart, so that neither pushes the other out.
-func (p Policy) judge(entries []Entry, now time.Time) []Verdict {
+// exemption says why a backup stays and counts for no rule, or is "".
+func (e Entry) exemption() string {
+	switch {
+	case e.link || e.path.Base() != e.ID:
+		return "someone has renamed, copied or linked it"
+	case e.Archived != "":
+		return "it is in the archive tier " + e.Archived
+	case e.Future:
+		return "its time is in the future"
+	}
+	return ""
+}
+
+// judge applies the policy to one cluster's backups, newest first.
+// The good, the suspect and the damaged are counted apart, so that none pushes a better one out.
+func (p Policy) judge(entries []Entry) []Verdict {
 	verdicts := make([]Verdict, len(entries))
-	var good, doubtful []int
+	var good, suspect, damaged []int
 	for i, e := range entries {
-		verdicts[i] = Verdict{Location: e.Location, Cluster: e.ClusterID(), Created: e.Created, Keep: true, folder: e.folder}
+		verdicts[i] = Verdict{Location: e.Location, Cluster: e.ClusterID(), Created: e.Created, folder: e.folder}
 		switch {
-		case e.link || e.path.Base() != e.ID:
-			verdicts[i].Reasons = []string{"someone has renamed, copied or linked it"}
-		case e.Created.After(now.Add(clockSlack)):
-			verdicts[i].Reasons = []string{"its time is in the future"}
-		case e.Good():
-			good = append(good, i)
+		case e.exemption() != "":
+			verdicts[i].Reasons = []string{e.exemption()}
+		case e.Damage != "":
+			damaged = append(damaged, i)
+		case len(e.Suspect) > 0:
+			suspect = append(suspect, i)
 		default:
-			doubtful = append(doubtful, i)
+			good = append(good, i)
 		}
 	}
-	apply := func(indexes []int) {
+	for _, indexes := range [][]int{good, suspect, damaged} {
 		var times []time.Time
 		for _, i := range indexes {
 			times = append(times, entries[i].Created)
 		}
 		for n, reasons := range p.reasons(times) {
-			if verdicts[indexes[n]].Reasons = reasons; len(reasons) == 0 {
-				verdicts[indexes[n]].Keep, verdicts[indexes[n]].Reasons = false, []string{"no rule keeps it"}
-			}
+			verdicts[indexes[n]].Reasons = reasons
 		}
 	}
-	apply(good)
-	apply(doubtful)
 	var oldestKept time.Time
 	for n, i := range good {
 		if n == 0 {
-			verdicts[i].Keep, verdicts[i].Reasons = true, slices.Insert(verdicts[i].Reasons, 0, "the newest good backup")
+			verdicts[i].Reasons = slices.Insert(verdicts[i].Reasons, 0, "the newest good backup")
 		}
-		if verdicts[i].Keep {
+		if len(verdicts[i].Reasons) > 0 || entries[i].Kept != nil {
 			oldestKept = entries[i].Created
 		}
 	}
-	for _, i := range doubtful {
-		v := &verdicts[i]
-		if v.Keep && v.Created.Before(oldestKept) {
-			v.Keep, v.Reasons = false, []string{"older than every good backup that stays"}
-		}
-		v.Reasons = slices.Insert(v.Reasons, 0, map[bool]string{true: "suspect", false: "damaged"}[entries[i].Damage == ""])
+	for i, e := range entries {
+		verdicts[i].conclude(e, oldestKept)
 	}
 	return verdicts
+}
+
+// conclude turns the rules' reasons into a verdict. oldestKept is the time of the oldest good backup that stays.
+func (v *Verdict) conclude(e Entry, oldestKept time.Time) {
+	doubtful := !e.Good() && e.exemption() == ""
+	switch {
+	case e.Kept != nil:
+		v.Keep, v.Reasons = true, append(v.Reasons, e.Kept.String())
+	case len(v.Reasons) == 0:
+		v.Reasons = []string{"no rule keeps it"}
+	case doubtful && e.Created.Before(oldestKept):
+		v.Reasons = []string{"older than every good backup that stays"}
+	default:
+		v.Keep = true
+	}
+	if doubtful && e.Damage != "" {
+		v.Reasons = slices.Insert(v.Reasons, 0, "damaged")
+	} else if doubtful {
+		v.Reasons = slices.Insert(v.Reasons, 0, "suspect")
+	}
 }

@@ -30,6 +30,14 @@ func entryAt(created time.Time, cluster string, suspect bool) Entry {
 	return e
 }
 
+// assessed returns the entries as a store would list them.
+func assessed(now time.Time, entries ...Entry) []Entry {
+	entries = slices.Clone(entries)
+	sortNewestFirst(entries)
+	assess(entries, now)
+	return entries
+}
+
 func keptTimes(verdicts []Verdict) (times []time.Time) {
 	for _, v := range verdicts {
 		if v.Keep {
@@ -53,8 +61,7 @@ func TestEachRule(t *testing.T) {
 		{Monthly: 9, Last: 2}:      "03-01 12:30, 03-01 12:10, 02-28 23:50, 01-31 23:50, 12-31 23:50",
 	} {
 		var got []string
-		// A year on, nothing more has gone.
-		for _, kept := range keptTimes(policy.judge(entries, sunday.AddDate(1, 0, 0))) {
+		for _, kept := range keptTimes(policy.judge(entries)) {
 			got = append(got, kept.Format("01-02 15:04"))
 		}
 		if strings.Join(got, ", ") != want {
@@ -82,7 +89,7 @@ func TestRetentionProperties(t *testing.T) {
 				good = append(good, e)
 			}
 		}
-		kept, keptOfGood := keptTimes(policy.judge(all, sunday)), keptTimes(policy.judge(good, sunday))
+		kept, keptOfGood := keptTimes(policy.judge(assessed(sunday, all...))), keptTimes(policy.judge(assessed(sunday, good...)))
 		if len(good) > 0 && !slices.Contains(kept, good[0].Created) {
 			t.Fatal("the newest good backup went")
 		}
@@ -92,7 +99,7 @@ func TestRetentionProperties(t *testing.T) {
 			}
 		}
 		left := slices.DeleteFunc(all, func(e Entry) bool { return !slices.Contains(kept, e.Created) })
-		if again := keptTimes(policy.judge(left, sunday)); !slices.Equal(again, kept) {
+		if again := keptTimes(policy.judge(assessed(sunday, left...))); !slices.Equal(again, kept) {
 			t.Fatalf("a second prune leaves %v of %v", again, kept)
 		}
 	})
@@ -100,14 +107,16 @@ func TestRetentionProperties(t *testing.T) {
 
 func TestPruneDeletesOnlyItsOwn(t *testing.T) {
 	dir, outside, old := t.TempDir(), t.TempDir(), time.Now().Add(-48*time.Hour)
+	const sealed = snapshotFile + ".age"
 	write := func(path string, content []byte) {
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600), os.Chtimes(path, old, old)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	backup := func(folder string, e Entry) string {
+		e.Recipients, e.Snapshot.Stored = []string{"age1"}, digestOf([]byte("x"))
 		write(filepath.Join(folder, manifestFile), must(json.Marshal(e.Manifest)))
-		write(filepath.Join(folder, snapshotFile), []byte("x"))
+		write(filepath.Join(folder, sealed), []byte("x"))
 		return folder
 	}
 	at := func(hours int, cluster string) Entry {
@@ -115,18 +124,18 @@ func TestPruneDeletesOnlyItsOwn(t *testing.T) {
 	}
 	cut, newest, doomed, other, linked := at(0, "a"), at(1, "a"), at(2, "a"), at(3, "b"), at(4, "a")
 	stays := []string{
-		backup(dir+"/"+newest.ID, newest) + "/" + snapshotFile,
-		backup(dir+"/"+other.ID, other) + "/" + snapshotFile,
-		backup(dir+"/before-upgrade", at(5, "a")) + "/" + snapshotFile,
-		backup(outside+"/linked", linked) + "/" + snapshotFile,
+		backup(dir+"/"+newest.ID, newest) + "/" + sealed,
+		backup(dir+"/"+other.ID, other) + "/" + sealed,
+		backup(dir+"/before-upgrade", at(5, "a")) + "/" + sealed,
+		backup(outside+"/linked", linked) + "/" + sealed,
 		dir + "/" + doomed.ID + "/notes.txt", dir + "/snapshot.db.zst", dir + "/theirs/snapshot.db.zst",
 		dir + "/20200101T000000Z-aaaa/theirs", dir + "/20200101T000000Z-bbbb/manifest.json", dir + "/20200101T000000Z-bbbb/snapshot.db.zst",
 	}
-	goes := []string{backup(dir+"/"+doomed.ID, doomed) + "/" + snapshotFile, dir + "/20200101T000000Z-aaaa/snapshot.db.zst.age.part"}
+	goes := []string{backup(dir+"/"+doomed.ID, doomed) + "/" + sealed, dir + "/20200101T000000Z-aaaa/snapshot.db.zst.age.part"}
 	for _, file := range slices.Concat(stays, goes) {
 		write(file, []byte("x"))
 	}
-	write(backup(dir+"/"+cut.ID, cut)+"/"+snapshotFile, nil)
+	write(backup(dir+"/"+cut.ID, cut)+"/"+sealed, nil)
 	if err := os.Symlink(outside+"/linked", dir+"/"+linked.ID); err != nil {
 		t.Fatal(err)
 	}
@@ -147,7 +156,7 @@ func TestOnlyOurAbandonedPartsAreAborted(t *testing.T) {
 	} {
 		uploads = append(uploads, store.Upload{Name: name, Began: sunday.Add(-age), Abort: func(context.Context) error { aborted = append(aborted, name); return nil }})
 	}
-	if err := (Pruning{Unfinished: judgeUnfinished(store.Local(t.TempDir()), nil, uploads, sunday)}).each(t.Context(), (*Verdict).delete); err != nil ||
+	if err := (&Pruning{Unfinished: judgeUnfinished(store.Local(t.TempDir()), nil, uploads, sunday)}).each(t.Context(), (*Verdict).delete); err != nil ||
 		!slices.Equal(aborted, []string{"20200101T000000Z-aaaa/snapshot.db.zst"}) {
 		t.Errorf("it aborted %v: %v", aborted, err)
 	}
@@ -163,7 +172,7 @@ func TestEveryClusterMustBeFresh(t *testing.T) {
 		"cluster a had its newest good b": {ago(-48, "a", false), ago(0, "a", true), ago(3, "a", false)},
 		"cluster a has no good backup":    {ago(0, "a", true)},
 	} {
-		if got := fmt.Sprint(CheckAge(entries, 2*time.Hour, sunday)); !strings.Contains(got, want) {
+		if got := fmt.Sprint(CheckAge(assessed(sunday, entries...), 2*time.Hour, sunday)); !strings.Contains(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

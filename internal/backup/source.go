@@ -9,7 +9,6 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -118,22 +117,4 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	return slices.DeleteFunc(ranked, func(s source) bool {
 		return s.History() != best.History() || s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
 	}), suspect, nil
-}
-
-// compareWithEarlier says why a backup is suspect beside the cluster's last good one. Schedules keep running after a disaster.
-func compareWithEarlier(m *Manifest, earlier []Entry) []string {
-	for _, before := range earlier {
-		// Emptied, and with no master's files, a cluster shows nothing of who it was but its machines.
-		emptied := m.Cluster == (kube.Identity{}) && before.Cluster.UID != "" && sameMachines(m, before.Manifest)
-		switch {
-		case len(before.Suspect) > 0 || !sameCluster(m, before.Manifest) && !emptied:
-			continue
-		case m.Etcd.Keys*2 < before.Etcd.Keys:
-			return []string{fmt.Sprintf("it has %d keys, and the last good backup had %d", m.Etcd.Keys, before.Etcd.Keys)}
-		case before.Cluster.UID != "" && m.Cluster.UID != before.Cluster.UID:
-			return []string{"the cluster's data was started afresh since the last good backup"}
-		}
-		break
-	}
-	return nil
 }

@@ -67,12 +67,13 @@ func TestCompareWithEarlier(t *testing.T) {
 		"the first":           {nil, ""},
 		"half as many keys":   {[]Entry{of("u", "ca", 200)}, ""},
 		"far fewer keys":      {[]Entry{of("u", "ca", 201)}, "it has 100 keys, and the last good backup had 201"},
-		"only the last good":  {[]Entry{of("u", "ca", 150), of("u", "ca", 900)}, ""},
+		"an accepted loss":    {[]Entry{of("u", "ca", 150), of("u", "ca", 900)}, ""},
+		"a loss in steps":     {[]Entry{of("u", "ca", 150), of("u", "ca", 250)}, "had 250"},
 		"after a suspect one": {[]Entry{of("u", "ca", 100, "few keys"), of("u", "ca", 900)}, "had 900"},
 		"another cluster's":   {[]Entry{of("v", "other", 900)}, ""},
-		"the same machines":   {[]Entry{of("v", "ca", 100)}, "started afresh"},
+		"the same machines":   {[]Entry{of("v", "ca", 100)}, "emptied"},
 	} {
-		checkSuspect(t, name, compareWithEarlier(of("u", "ca", 100).Manifest, c.earlier), c.suspect)
+		checkSuspect(t, name, of("u", "ca", 100).placeAmong(c.earlier), c.suspect)
 	}
 }
 
@@ -80,7 +81,7 @@ func TestAnEmptiedClusterIsKnownByItsMachines(t *testing.T) {
 	good, emptied := entryAt(sunday.Add(-time.Hour), "a", false), entryAt(sunday, "", false)
 	good.Etcd = Etcd{Keys: 500, Members: []snapshot.Member{{PeerURLs: []string{"https://192.0.2.1:2380"}}}}
 	emptied.Etcd = Etcd{ClusterID: "1", Members: good.Etcd.Members}
-	emptied.Suspect = compareWithEarlier(emptied.Manifest, []Entry{good})
+	emptied.Suspect = emptied.placeAmong([]Entry{good})
 	checkSuspect(t, "emptied", emptied.Suspect, "it has 0 keys")
 	chosen, err := newest([]Entry{emptied, good}, good.path, progress.Silent{})
 	if err = errors.Join(err, CheckAge([]Entry{emptied, good}, 2*time.Hour, sunday)); err != nil || chosen.Manifest != good.Manifest {

@@ -25,6 +25,7 @@ type Entry struct {
 	// Archived names the archive tier that one of its files is in. Retrieved is true while all of them can be read nonetheless.
 	Archived  string `json:"archived,omitempty"`
 	Retrieved bool   `json:"retrieved,omitempty"`
+	Assessment
 
 	folder
 }
@@ -81,6 +82,7 @@ var errBadManifest = errors.New("the manifest cannot be used")
 type badManifest struct{ error }
 
 func (badManifest) Is(target error) bool { return target == errBadManifest }
+func (b badManifest) Unwrap() error      { return b.error }
 
 // readEntry returns the folder's files even if it has no manifest. Only then does the error wrap fs.ErrNotExist.
 func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
@@ -103,6 +105,7 @@ func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
 		}
 	}
 	e.Archived, e.Retrieved = e.archiveTier()
+	e.recorded = e.readLoss(ctx)
 	return e, nil
 }
 

@@ -58,7 +58,7 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 			return t, adviseOnScratch(fmt.Errorf("pack the masters' files: %w", err))
 		}
 	}
-	m.Suspect = list(slices.Concat(p.doubts, m.Suspect, compareWithEarlier(m, p.earlier)))
+	m.Suspect = list(slices.Concat(p.doubts, m.Suspect, m.placeAmong(p.earlier)))
 	drillErr := p.drill(ctx, file, m, &t)
 
 	var errs []error
@@ -70,7 +70,7 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 	if stored := slices.Index(errs, nil); stored >= 0 {
 		t.Entry = Entry{Location: t.Copies[stored].Location, Manifest: m}
 		for _, reason := range m.Suspect {
-			p.report.Warn("the backup is marked suspect, and will not be chosen unasked: %s", reason)
+			p.report.Warn("the backup is marked suspect, and will not be chosen automatically: %s", reason)
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -134,21 +134,37 @@ func (p *Prepared) prune(ctx context.Context, t *Taken) error {
 		return nil
 	}
 	var errs []error
-	for _, target := range p.targets {
-		pruning, err := Prune(ctx, target.path, PruneOptions{Policy: p.options.Policy, Cluster: t.ClusterID()}, p.report)
-		if t.Pruned = append(t.Pruned, pruning); err != nil {
-			errs = append(errs, fmt.Errorf("the backup is stored, and pruning %s failed: %v", target.path.Label(), err)) //nolint:errorlint // Its exit code must not carry over.
+	var hints []string
+	for i, target := range p.targets {
+		pruning, err := Prune(ctx, target.path, PruneOptions{Policy: p.options.Policy, taken: t.ID}, p.report)
+		t.Pruned = append(t.Pruned, pruning)
+		if damaged, found := errors.AsType[damagedError](err); found && damaged.id == t.ID {
+			t.Copies[i].Error = damaged.err.Error()
+			if t.Copies[i].Location == t.Location {
+				t.Damage = damaged.err.Error()
+			}
+			errs = append(errs, fmt.Errorf("the copy in %s was damaged when it was read back, so nothing was pruned there: %w", target.path.Label(), damaged.err))
+			hints = append(hints, "check the disks or the server of that store, and run the backup again")
+		} else if err != nil {
+			errs = append(errs, fmt.Errorf("the backup is stored, and pruning %s failed: %w", target.path.Label(), err))
+			hints = append(hints, outcome.Of(err).Hints...)
 		}
 	}
-	return errors.Join(errs...)
+	if len(errs) == 0 {
+		return nil
+	}
+	// A prune's own exit code must not carry over, since a backup was stored.
+	return &outcome.Error{Code: outcome.Failed, Err: errors.Join(errs...), Hints: hints}
 }
 
 // saveSnapshot keeps a plain copy beside the packed one, checks that, and learns its exact revision from it.
 func (p *Prepared) saveSnapshot(ctx context.Context, dir *scratch.Dir, m *Manifest) (file *snapshot.File, err error) {
 	plain := dir.Join("snapshot.db")
 	var from source
+	var etcdCA func() string
 	for i := range p.sources {
 		from = p.sources[i]
+		from.Endpoint, etcdCA = from.NotingCA()
 		err = progress.Do(p.report, "Saving a snapshot from "+from.Name, from.Size, func(moved io.Writer) (err error) {
 			m.Snapshot.Stored, err = pack(dir.Join(m.named(snapshotFile)), p.options.Recipients, func(packed io.Writer) error {
 				return p.stream(ctx, from, plain, io.MultiWriter(packed, moved))
@@ -164,6 +180,7 @@ func (p *Prepared) saveSnapshot(ctx context.Context, dir *scratch.Dir, m *Manife
 	if err != nil {
 		return nil, fmt.Errorf("save a snapshot from %s: %w", from.Name, err)
 	}
+	m.ControlPlane.EtcdCA = etcdCA()
 	err = progress.Do(p.report, "Checking the snapshot", 0, func(io.Writer) (err error) {
 		if file, err = snapshot.Open(ctx, plain, snapshot.Options{}); err != nil {
 			return fmt.Errorf("the snapshot from %s: %w", from.Name, err)
@@ -203,6 +220,12 @@ func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from sourc
 	m.Snapshot.Plain = Digest{Size: info.Size, SHA256: info.SHA256}
 	m.Cluster, m.KubernetesVersion, m.OpenShiftVersion = summary.Identity, summary.KubernetesVersion, summary.OpenShift.Version
 	m.Cluster.CAFingerprint = cmp.Or(m.Cluster.CAFingerprint, p.facts.Identity().CAFingerprint)
+	for _, master := range p.facts.Masters {
+		if len(m.ControlPlane.CAs) == 0 {
+			m.ControlPlane.CAs = master.CAs
+		}
+	}
+	m.Lasting = &Lasting{Count: summary.Lasting}
 	m.Etcd = Etcd{Version: from.Version, ClusterID: from.ClusterID, Member: from.Name, Revision: info.Revision, Keys: info.Keys, Members: info.Members}
 	if len(m.Etcd.Members) == 0 {
 		m.Etcd.Members = slices.Clone(from.Members)

@@ -38,8 +38,7 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 	if t.Ranges = log.Ranges(Bases(entries)); len(t.Ranges) == 0 {
 		return t, outcome.New(outcome.Refused, "%s has no change log with a backup to start from", path.Label()).Hint("etcd-restore follow records one")
 	}
-	o.Location = slices.MaxFunc(t.Ranges, func(a, b history.Range) int { return a.To.Time.Compare(b.To.Time) }).NewestBase().Location
-	b, err := Open(ctx, o, report)
+	b, err := openNewestBase(ctx, log, Bases(entries), o, report)
 	if err != nil {
 		return t, err
 	}
@@ -76,4 +75,18 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 	t.Since = since
 	t.Events, t.Elsewhere, err = timeline.Events()
 	return t, err
+}
+
+// openNewestBase passes over a damaged one, since any base has the types and the keys. The log must have a range.
+func openNewestBase(ctx context.Context, log history.Log, bases []history.Base, o OpenOptions, report progress.Reporter) (*Backup, error) {
+	for {
+		base := slices.MaxFunc(log.Ranges(bases), func(a, b history.Range) int { return a.To.Time.Compare(b.To.Time) }).NewestBase()
+		o.Location = base.Location
+		b, err := Open(ctx, o, report)
+		bases = slices.DeleteFunc(bases, func(other history.Base) bool { return other.Location == base.Location })
+		if !isDamage(err) || len(log.Ranges(bases)) == 0 {
+			return b, err
+		}
+		report.Warn("%v; an earlier backup is read in its place", err)
+	}
 }

@@ -92,6 +92,8 @@ func choosePair(pairs []pair, report progress.Reporter) pair {
 	return best
 }
 
+var errBadResources = errors.New("the static pod resources cannot be read")
+
 // readPair adds what the vendor's backup has beside its snapshot.
 func (b *Backup) readPair(ctx context.Context, p pair, report progress.Reporter) error {
 	if p.dirty() {
@@ -106,7 +108,7 @@ func (b *Backup) readPair(ctx context.Context, p pair, report progress.Reporter)
 	case errors.Is(err, store.ErrUnavailable):
 		return err
 	case err != nil:
-		return outcome.New(outcome.Refused, "%s: %w", p.archive().Label(), err).Hint("copy it again; or move it away to use the snapshot alone, which is sound")
+		return outcome.New(outcome.Refused, "%s: %w: %w", p.archive().Label(), errBadResources, err).Hint("copy it again; or move it away to use the snapshot alone, which is sound")
 	}
 	b.Resources = map[string]openshift.Resources{"": resources}
 	// With encryption on, the snapshot does not show its CA.

@@ -45,6 +45,8 @@ type Summary struct {
 	UnreadNodes int
 	// Counts is the number of objects of each type.
 	Counts map[string]int
+	// Lasting counts the keys that stay until someone deletes them, unlike Events and leases.
+	Lasting int64
 	// Sealed has one value for each encryption key in use.
 	Sealed []kube.Sealed
 	// Secrets names, as NAMESPACE/NAME, one Secret for each encryption key, and one that is not encrypted.
@@ -78,6 +80,9 @@ type summarizer struct {
 
 func (s *summarizer) add(key string, value []byte) {
 	s.APIServers.Add(key, value)
+	if isLasting(key, value) {
+		s.Lasting++
+	}
 	kind, name := split(key)
 	if kind == "" {
 		return

@@ -46,20 +46,9 @@ func Backups(entries []backup.Entry, now time.Time) Text {
 	var p Text
 	rows := [][]string{{"BACKUP", "TAKEN", "AGE", "REVISION", "KEYS", "SIZE", "CLUSTER", "FILES OF", "NOTE"}}
 	for _, e := range entries {
-		note := ""
-		switch {
-		case e.Damage != "":
-			note = "damaged: " + e.Damage
-		case len(e.Suspect) > 0:
-			note = "suspect: " + e.Suspect[0]
-		case len(e.Accepted) > 0:
-			note = "accepted, although " + e.Accepted[0]
-		case len(e.Recipients) > 0:
-			note = "encrypted"
-		}
 		rows = append(rows, []string{
 			e.Location, moment(e.Created), strings.TrimSuffix(age(e.Created, now), " ago"), fmt.Sprint(e.Etcd.Revision), fmt.Sprint(e.Etcd.Keys),
-			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.ClusterID()), count(int64(len(e.Masters)), "master"), note,
+			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.ClusterID()), count(int64(len(e.Masters)), "master"), strings.Join(notesOn(e), "; "),
 		})
 	}
 	// A backup's name has its time too.
@@ -69,6 +58,32 @@ func Backups(entries []backup.Entry, now time.Time) Text {
 	}
 	p.table(table{rows: rows, spare: spare, remarks: true})
 	return p
+}
+
+func notesOn(e backup.Entry) (notes []string) {
+	switch {
+	case e.Damage != "":
+		notes = append(notes, "damaged: "+e.Damage)
+	case len(e.Suspect) > 0:
+		notes = append(notes, "suspect: "+e.Suspect[0])
+	case len(e.Accepted) > 0:
+		notes = append(notes, "accepted, although "+e.Accepted[0])
+	case len(e.Recipients) > 0:
+		notes = append(notes, "encrypted")
+	}
+	if e.Archived != "" {
+		notes = append(notes, "archived: it is in the tier "+e.Archived)
+	}
+	if e.Future {
+		notes = append(notes, "dated in the future")
+	}
+	if e.Kept != nil {
+		notes = append(notes, e.Kept.String())
+	}
+	if e.IsCopy() {
+		notes = append(notes, fmt.Sprintf("of a copy of the cluster %.8s", e.Cluster.UID))
+	}
+	return notes
 }
 
 // Verified says that a backup is sound.

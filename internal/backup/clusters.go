@@ -1,0 +1,274 @@
+package backup
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// ControlPlane is what a backup knows of its cluster apart from the data. All that is in the data, the UID included,
+// goes along when a backup is restored onto a spare cluster.
+type ControlPlane struct {
+	// ID is handed on from each backup of a cluster to the next. It still joins them when those between are pruned.
+	ID string `json:"id,omitempty"`
+	// Copy is true if the store already held another cluster with the same UID.
+	Copy bool `json:"copy,omitempty"`
+	// CAs are the fingerprints in the masters' CA file, if that was read.
+	CAs []string `json:"cas,omitempty"`
+	// EtcdCA names the CA that signed the member's certificate, if the connection had TLS.
+	EtcdCA string `json:"etcdCA,omitempty"`
+}
+
+// ClusterID is what retention and --cluster go by. A restore changes etcd's own ID, so that serves only for an etcd without Kubernetes.
+func (e Entry) ClusterID() string {
+	if e.AssignedID == "" && e.ControlPlane.Copy {
+		return e.controlPlaneID()
+	}
+	return cmp.Or(e.AssignedID, e.Cluster.UID, e.Cluster.CAFingerprint, e.Etcd.ClusterID)
+}
+
+// IsCopy reports whether the backup's cluster was made from the data of another.
+func (e Entry) IsCopy() bool { return e.Cluster.UID != "" && e.ClusterID() != e.Cluster.UID }
+
+// controlPlaneID is derived from the CAs and the members for a backup that was handed none.
+func (m *Manifest) controlPlaneID() string {
+	if m.ControlPlane.ID != "" {
+		return m.ControlPlane.ID
+	}
+	traits := []string{m.Cluster.UID, cmp.Or(m.cas()...), m.ControlPlane.EtcdCA}
+	for _, member := range m.Etcd.Members {
+		traits = append(append(traits, member.Name), member.PeerURLs...)
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", traits))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+// cas prefers the masters' word to the data's, which is another cluster's until a controller has corrected it.
+func (m *Manifest) cas() []string {
+	if len(m.ControlPlane.CAs) > 0 || m.Cluster.CAFingerprint == "" {
+		return m.ControlPlane.CAs
+	}
+	return []string{m.Cluster.CAFingerprint}
+}
+
+// oneCluster is the backups that are known to be of one cluster.
+type oneCluster struct {
+	// backups are oldest first. samples has one of each that differ in what tells clusters apart.
+	backups []*Entry
+	samples []*Manifest
+	// namesakes are all the clusters with this UID, this one included. The first is the original, unless all are copies.
+	namesakes []*oneCluster
+}
+
+// identify tells apart the clusters among backups that are newest first. Of those with one UID, the original has that for its ID.
+func identify(entries []Entry) {
+	byUID := map[string][]*Entry{}
+	for i := range slices.Backward(entries) {
+		e := &entries[i]
+		e.AssignedID = ""
+		if e.Cluster.UID == "" {
+			e.AssignedID = e.ClusterID()
+		} else {
+			byUID[e.Cluster.UID] = append(byUID[e.Cluster.UID], e)
+		}
+	}
+	for uid, backups := range byUID {
+		// Machines come first, so that a CA is then judged by the best evidence that any of their backups has.
+		clusters := merge(merge(alike(backups), shareMachines), isRebuild)
+		if i := slices.IndexFunc(clusters, func(c *oneCluster) bool { return !c.recordedAsCopy() }); i > 0 {
+			clusters[0], clusters[i] = clusters[i], clusters[0]
+		}
+		for i, c := range clusters {
+			c.namesakes = clusters
+			id := uid
+			if i > 0 || c.recordedAsCopy() {
+				id = c.backups[0].controlPlaneID()
+			}
+			for _, e := range c.backups {
+				e.AssignedID, e.cluster = id, c
+			}
+		}
+	}
+}
+
+func (c *oneCluster) recordedAsCopy() bool {
+	return slices.ContainsFunc(c.samples, func(m *Manifest) bool { return m.ControlPlane.Copy })
+}
+
+// alike gathers the backups that do not differ, since a store may hold thousands and each pair of the rest is compared.
+func alike(backups []*Entry) (clusters []*oneCluster) {
+	known := map[string]*oneCluster{}
+	for _, e := range backups {
+		traits := fmt.Sprint(e.Cluster, e.ControlPlane, e.Etcd.ClusterID, e.Etcd.Members)
+		if known[traits] == nil {
+			known[traits] = &oneCluster{samples: []*Manifest{e.Manifest}}
+			clusters = append(clusters, known[traits])
+		}
+		known[traits].backups = append(known[traits].backups, e)
+	}
+	return clusters
+}
+
+// merge joins clusters until no two are the same. They stay in the order of their oldest backups.
+func merge(clusters []*oneCluster, same func(a, b *oneCluster) bool) []*oneCluster {
+	for i := 0; i < len(clusters); i++ {
+		for j := i + 1; j < len(clusters); j++ {
+			if a, b := clusters[i], clusters[j]; same(a, b) {
+				a.backups = append(a.backups, b.backups...)
+				a.samples = append(a.samples, b.samples...)
+				slices.SortStableFunc(a.backups, func(x, y *Entry) int { return x.Created.Compare(y.Created) })
+				clusters = slices.Delete(clusters, j, j+1)
+				j = i // What was joined may lead to one that was passed over.
+			}
+		}
+	}
+	return clusters
+}
+
+func shareMachines(a, b *oneCluster) bool {
+	return slices.ContainsFunc(a.samples, func(ours *Manifest) bool {
+		return slices.ContainsFunc(b.samples, func(theirs *Manifest) bool { return sameControlPlane(ours, theirs) })
+	})
+}
+
+// sameControlPlane holds across a restore, a replaced member and a CA rotation.
+func sameControlPlane(a, b *Manifest) bool {
+	if a.controlPlaneID() == b.controlPlaneID() {
+		return true
+	}
+	shared := 0
+	for _, ours := range a.Etcd.Members {
+		if slices.ContainsFunc(b.Etcd.Members, func(theirs snapshot.Member) bool {
+			return ours.Name == theirs.Name && cluster.SharePeerURL(ours, theirs)
+		}) {
+			shared++
+		}
+	}
+	sameEtcd := a.Etcd.ClusterID == b.Etcd.ClusterID
+	if verdict, _ := compareCAs(a, b); verdict != otherCA {
+		return shared > 0 || sameEtcd
+	}
+	// One retired master may have become the spare cluster, and a cloned disk keeps etcd's cluster ID.
+	return 2*shared > max(len(a.Etcd.Members), len(b.Etcd.Members)) || shared > 0 && sameEtcd
+}
+
+// isRebuild holds for other machines with the same CA, unless both ran at once.
+func isRebuild(a, b *oneCluster) bool {
+	var same bool
+	var best caEvidence
+	for _, ours := range a.samples {
+		for _, theirs := range b.samples {
+			verdict, evidence := compareCAs(ours, theirs)
+			if evidence > best {
+				best, same = evidence, false
+			}
+			same = same || evidence == best && verdict == sameCA
+		}
+	}
+	return same && !a.outlived(b) && !b.outlived(a)
+}
+
+// outlived reports whether one etcd cluster was backed up both before and after a backup of the other cluster.
+func (c *oneCluster) outlived(other *oneCluster) bool {
+	for i, before := range c.backups[:len(c.backups)-1] {
+		after := c.backups[i+1]
+		between := func(e *Entry) bool { return e.Created.After(before.Created) && e.Created.Before(after.Created) }
+		if before.Etcd.ClusterID == after.Etcd.ClusterID && slices.ContainsFunc(other.backups, between) {
+			return true
+		}
+	}
+	return false
+}
+
+type caVerdict int
+
+const (
+	unknownCA caVerdict = iota
+	sameCA
+	otherCA
+)
+
+// caEvidence is where both backups' CAs are known from. A later one is better.
+type caEvidence int
+
+const (
+	fromData caEvidence = iota
+	fromEtcd
+	fromMasters
+)
+
+func compareCAs(a, b *Manifest) (caVerdict, caEvidence) {
+	verdict := unknownCA
+	if ours, theirs := a.cas(), b.cas(); len(ours) > 0 && len(theirs) > 0 {
+		verdict = otherCA
+		// The first in a bundle is the cluster's own. The rest may be public ones, which prove nothing.
+		if slices.Contains(ours, theirs[0]) || slices.Contains(theirs, ours[0]) {
+			verdict = sameCA
+		}
+	}
+	ours, theirs := a.ControlPlane, b.ControlPlane
+	onlyEtcdCA := func(c ControlPlane) bool { return c.EtcdCA != "" && len(c.CAs) == 0 }
+	switch {
+	case len(ours.CAs) > 0 && len(theirs.CAs) > 0:
+		return verdict, fromMasters
+	case ours.EtcdCA != "" && theirs.EtcdCA != "":
+		if ours.EtcdCA != theirs.EtcdCA || verdict == otherCA {
+			return otherCA, fromEtcd
+		}
+		return sameCA, fromEtcd
+	case verdict == sameCA && (onlyEtcdCA(ours) || onlyEtcdCA(theirs)):
+		// A spare etcd may run with no controller to correct the CA in its data.
+		return unknownCA, fromData
+	}
+	return verdict, fromData
+}
+
+// owns reports whether a lineage of the change log is of this backup's cluster. Among clusters with one UID, it belongs
+// to the one that has a backup of its etcd, and otherwise to the original.
+func (e Entry) owns(l *history.Lineage) bool {
+	switch {
+	case l.Cluster == "":
+		return l.EtcdClusterID == e.Etcd.ClusterID
+	case l.Cluster != e.Cluster.UID:
+		return false
+	case e.cluster == nil:
+		return true
+	}
+	owner := slices.IndexFunc(e.cluster.namesakes, func(c *oneCluster) bool {
+		return slices.ContainsFunc(c.samples, func(m *Manifest) bool { return m.Etcd.ClusterID == l.EtcdClusterID })
+	})
+	return e.cluster == e.cluster.namesakes[max(owner, 0)]
+}
+
+// goesWith is more lenient to a suspect backup, which may be of the same cluster emptied, and must not hide the good ones.
+func (e Entry) goesWith(good Entry) bool {
+	emptied := len(e.Suspect) > 0 && e.Cluster.UID != good.Cluster.UID && sameMachines(e.Manifest, good.Manifest)
+	return emptied || sameCluster(e, good)
+}
+
+// sameCluster also holds across a loss of all data, after which the same machines have a new UID.
+func sameCluster(a, b Entry) bool {
+	if a.Cluster.UID != "" && a.Cluster.UID == b.Cluster.UID {
+		return a.ClusterID() == b.ClusterID()
+	}
+	sameEtcd := a.Etcd.ClusterID == b.Etcd.ClusterID && a.Cluster == b.Cluster
+	return sameEtcd || a.Cluster.Same(b.Cluster) || a.Cluster.SameCA(b.Cluster) && sameMachines(a.Manifest, b.Manifest)
+}
+
+func sameMachines(a, b *Manifest) bool {
+	return slices.ContainsFunc(a.Etcd.Members, func(ours snapshot.Member) bool {
+		return slices.ContainsFunc(b.Etcd.Members, func(theirs snapshot.Member) bool { return cluster.SharePeerURL(ours, theirs) })
+	})
+}
+
+// withNewest identifies a manifest that is in no store yet, among earlier backups. It returns its entry, and theirs.
+func withNewest(m *Manifest, earlier []Entry) (Entry, []Entry) {
+	all := append([]Entry{{Manifest: m}}, earlier...)
+	identify(all)
+	return all[0], all[1:]
+}

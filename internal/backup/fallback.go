@@ -1,0 +1,49 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// fallbacksAmong returns the backups that could be chosen and read, the best first.
+func fallbacksAmong(entries []Entry) (paths []store.Path) {
+	for _, e := range choices(entries) {
+		if e.Damage == "" && !e.OutOfReach() {
+			paths = append(paths, e.path)
+		}
+	}
+	return paths
+}
+
+// offerNextValid adds to a refusal of a store's choice the command that uses the next backup which opens.
+// It never takes that one itself: older data is for the operator to accept.
+func (b *Backup) offerNextValid(ctx context.Context, err error, report progress.Reporter) error {
+	failure := outcome.Of(err)
+	o := b.options
+	o.Cluster = ""
+	for _, path := range b.fallbacks {
+		if b.stored.Same(path) || b.Location == path.String() {
+			continue
+		}
+		next, err := check(ctx, path, o, report)
+		if isDamage(err) || errors.Is(err, seal.ErrWrongKey) {
+			continue
+		}
+		if err != nil {
+			return failure.Hint("the next backup could not be checked: %v", err)
+		}
+		taken := next.Time.UTC().Format(time.DateTime)
+		if o.CommandFor == nil {
+			return failure.Hint("the next valid backup is from %s UTC: %s", taken, shell.Quote(next.Location))
+		}
+		return failure.Hint("the next valid backup is from %s UTC; use it with: %s", taken, o.CommandFor(o.Location, next.Location))
+	}
+	return failure.Hint("the store has no other valid backup that can be chosen automatically; check them all with: etcd-restore verify %s --all", shell.Quote(b.Store))
+}

@@ -1,0 +1,196 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// After a fall by largeLoss percent, the backup from before it stays for keptAfterLoss.
+	largeLoss     = 25
+	keptAfterLoss = 7 * 24 * time.Hour
+	// A fall by more than slightLoss percent may be the start of a large one. By the time that is known, the rules would
+	// have deleted the backup from before it. So that backup stays while the count is down, for up to lossWindow.
+	slightLoss = 5
+	lossWindow = 30 * 24 * time.Hour
+)
+
+// Lasting counts the objects that stay until someone deletes them, unlike Events and leases.
+type Lasting struct {
+	Count int64 `json:"count"`
+	// Peak is a higher count of an earlier backup. It shows a slow fall after that backup is pruned.
+	Peak *Peak `json:"peak,omitempty"`
+}
+
+// Peak is the highest count within lossWindow, and since the last large loss.
+type Peak struct {
+	Count int64     `json:"count"`
+	Time  time.Time `json:"time"`
+}
+
+// Loss is why a backup stays whatever the rules say.
+type Loss struct {
+	Reason string `json:"reason"`
+	// Seen is the time of the backup that showed the loss.
+	Seen  time.Time `json:"seen"`
+	Until time.Time `json:"until"`
+	// Large is false for a fall that may still become large. That backup is let go if the count recovers.
+	Large bool `json:"large"`
+}
+
+func (l Loss) String() string {
+	until := l.Until.UTC().Format("2006-01-02 15:04 UTC")
+	if l.Large {
+		return fmt.Sprintf("kept until %s, as it is from before a large loss: %s", until, l.Reason)
+	}
+	return fmt.Sprintf("kept until %s or until the count recovers, as a loss may have begun: %s", until, l.Reason)
+}
+
+// objects takes all keys where lasting objects were not counted. That is too many, which errs towards keeping the backup.
+func (m *Manifest) objects() int64 {
+	if m.Lasting == nil {
+		return m.Etcd.Keys
+	}
+	return m.Lasting.Count
+}
+
+func fellMuch(from, to int64) bool     { return from > 0 && 100*(from-to) >= largeLoss*from }
+func fellSlightly(from, to int64) bool { return 100*(from-to) > slightLoss*from }
+
+// markLosses sets Kept on one cluster's backups, which are newest first. It returns the peak that the newest is measured against.
+func markLosses(backups []*Entry, now time.Time) (peak Peak) {
+	var series []*Entry
+	for _, e := range slices.Backward(backups) {
+		e.Kept = e.recorded
+		if !e.Future {
+			series = append(series, e)
+		}
+	}
+	start := 0 // Earlier backups are from before a loss that is accounted for.
+	for i := 1; i < len(series); i++ {
+		e := series[i]
+		for e.Created.Sub(series[start].Created) > lossWindow {
+			start++
+		}
+		peak = peakOf(series[start:i], e.Created)
+		sudden := fellMuch(series[i-1].objects(), e.objects())
+		if sudden {
+			keepLastOf(series[:i], e, true)
+		}
+		large := fellMuch(peak.Count, e.objects())
+		if large || i == len(series)-1 && fellSlightly(peak.Count, e.objects()) {
+			for _, top := range topsOf(series[start:i], peak) {
+				keepLastOf(series[:start+top+1], e, large)
+			}
+		}
+		// The backup that showed a recorded loss may be pruned by now.
+		accounted := slices.ContainsFunc(series[start:i], func(before *Entry) bool {
+			return before.recorded != nil && !e.Created.Before(before.recorded.Seen)
+		})
+		if sudden || large || accounted {
+			start, peak = i, Peak{}
+		}
+	}
+	for _, e := range backups {
+		if e.Kept != nil && (now.After(e.Kept.Until) || e.Damage != "") {
+			e.Kept = nil
+		}
+	}
+	return peak
+}
+
+func peakOf(backups []*Entry, at time.Time) (peak Peak) {
+	for _, e := range backups {
+		if e.Lasting != nil && e.Lasting.Peak != nil {
+			if handed := *e.Lasting.Peak; handed.Count > peak.Count && at.Sub(handed.Time) <= lossWindow {
+				peak = handed
+			}
+		}
+		if e.objects() >= peak.Count {
+			peak = Peak{e.objects(), e.Created}
+		}
+	}
+	return peak
+}
+
+// topsOf returns the indexes of the fullest backup, and of the last one that was still close to the peak.
+// The first has the most of what was lost, and the second the latest of everything else.
+func topsOf(backups []*Entry, peak Peak) []int {
+	var fullest, lastClose int
+	for i, e := range backups {
+		if e.objects() >= backups[fullest].objects() {
+			fullest = i
+		}
+		if !fellSlightly(peak.Count, e.objects()) {
+			lastClose = i
+		}
+	}
+	return []int{fullest, max(fullest, lastClose)}
+}
+
+// keepLastOf keeps the last of some backups that is not damaged, and the last good one if that is another.
+func keepLastOf(backups []*Entry, after *Entry, large bool) {
+	foundSuspect := false
+	for _, e := range slices.Backward(backups) {
+		suspect := len(e.Suspect) > 0
+		if e.Damage != "" || suspect && foundSuspect {
+			continue
+		}
+		if e.Kept == nil && e.objects() > after.objects() {
+			e.Kept = newLoss(e, after, large)
+		}
+		if !suspect {
+			return
+		}
+		foundSuspect = true
+	}
+}
+
+func newLoss(before, after *Entry, large bool) *Loss {
+	describe := func(e *Entry) string {
+		if e.Lasting == nil {
+			return fmt.Sprintf("%d keys", e.objects())
+		}
+		return fmt.Sprintf("%d lasting objects", e.objects())
+	}
+	loss := &Loss{
+		Reason: fmt.Sprintf("it has %s, and a later backup had %s", describe(before), describe(after)),
+		Seen:   after.Created, Until: before.Created.Add(lossWindow), Large: large,
+	}
+	if large {
+		loss.Until = after.Created.Add(keptAfterLoss)
+	}
+	return loss
+}
+
+// lossRecord is the content of keptFile. It outlasts the backups that showed the loss, which the rules may delete.
+type lossRecord struct {
+	Format int `json:"format"`
+	Loss
+}
+
+// readLoss returns nil if the folder has no record. One that cannot be read counts from when it was written.
+func (f folder) readLoss(ctx context.Context) *Loss {
+	file, there := f.file(keptFile)
+	if !there {
+		return nil
+	}
+	var record lossRecord
+	text, err := f.path.Join(keptFile).ReadAll(ctx, 1<<16)
+	if cmp.Or(err, json.Unmarshal(text, &record)) != nil || record.Until.IsZero() {
+		return &Loss{Reason: "its " + keptFile + " says so", Seen: file.Modified, Until: file.Modified.Add(keptAfterLoss), Large: true}
+	}
+	return &record.Loss
+}
+
+func (e Entry) recordLoss(ctx context.Context) error {
+	text, err := json.MarshalIndent(lossRecord{Format: 1, Loss: *e.Kept}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return e.path.Join(keptFile).WriteBytes(ctx, append(text, '\n'))
+}

@@ -1,0 +1,190 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// planner decides what goes from a store, and reads back the backups that the decision relies on. It changes nothing.
+type planner struct {
+	PruneOptions
+	store  store.Path
+	found  listing
+	log    history.Log
+	now    time.Time
+	report progress.Reporter
+	// valid has the locations of the backups that have been read back.
+	valid map[string]bool
+}
+
+// clusterPlan has a verdict for each of one cluster's backups, in the same order.
+type clusterPlan struct {
+	entries  []Entry
+	verdicts []Verdict
+	trim     history.Trim
+}
+
+func goes(v Verdict) bool { return !v.Keep }
+
+// plan judges one cluster's backups. alsoDeleting says that something else goes from the store, which may be of this cluster.
+func (p *planner) plan(ctx context.Context, entries []Entry, alsoDeleting bool) (clusterPlan, error) {
+	c := clusterPlan{entries: entries, verdicts: p.Policy.judge(entries)}
+	for i, e := range entries {
+		if e.ID == p.taken && !c.verdicts[i].Keep {
+			c.verdicts[i].Keep, c.verdicts[i].Reasons = true, []string{"it has just been taken"}
+		}
+	}
+	c.trim = p.judgeLog(ctx, entries, c.verdicts)
+	if !alsoDeleting && !slices.ContainsFunc(c.verdicts, goes) && len(c.trim.Segments) == 0 {
+		return c, nil
+	}
+	for _, e := range c.newestThatStay() {
+		if err := p.readBack(ctx, e); err != nil {
+			return c, p.refuse(e, err)
+		}
+	}
+	for _, i := range c.irreplaceable() {
+		switch err := p.readBack(ctx, entries[i]); {
+		case isDamage(err):
+			p.report.Warn("an earlier backup stays in place of a damaged one: %v", err)
+			entries[i].Damage = err.Error()
+			_, elapsed := readClocks(p.found.entries, p.now)
+			markLosses(pointersTo(entries), elapsed)
+			return p.plan(ctx, entries, alsoDeleting)
+		case err != nil:
+			return c, p.refuse(entries[i], err)
+		}
+	}
+	return c, nil
+}
+
+func pointersTo(entries []Entry) []*Entry {
+	pointers := make([]*Entry, len(entries))
+	for i := range entries {
+		pointers[i] = &entries[i]
+	}
+	return pointers
+}
+
+func (p *planner) readBack(ctx context.Context, e Entry) error {
+	if p.valid[e.Location] {
+		return nil
+	}
+	err := e.readBack(ctx, p.report)
+	p.valid[e.Location] = err == nil
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// damagedError is a backup that a prune has found damaged.
+type damagedError struct {
+	id  string
+	err error
+}
+
+func (d damagedError) Error() string {
+	return fmt.Sprintf("the backup %s, which was to stay, is damaged: %v", d.id, d.err)
+}
+
+func (p *planner) refuse(e Entry, err error) error {
+	refusal := outcome.New(outcome.Failed, "read back %s, which is to stay: %w", e.ID, err)
+	if isDamage(err) {
+		refusal = &outcome.Error{Code: outcome.Refused, Err: damagedError{e.ID, err}}
+		refusal = refusal.Hint("take a new backup of that cluster, and then prune again").
+			Hint("see which backups are valid with: etcd-restore verify %s --all", shell.Quote(p.store.String()))
+	}
+	refusal.State = []string{"nothing was deleted"}
+	return refusal
+}
+
+// newestThatStay returns the newest good backup, after a newer suspect one if that stays too.
+func (c clusterPlan) newestThatStay() (newest []Entry) {
+	for i, e := range c.entries {
+		switch {
+		case !c.verdicts[i].Keep || e.Damage != "" || e.exemption() != "":
+		case e.Good():
+			return append(newest, e)
+		case len(newest) == 0:
+			newest = append(newest, e)
+		}
+	}
+	return newest
+}
+
+// irreplaceable returns the indexes of the backups that no newer one can stand in for, while an older one that could is about to go.
+func (c clusterPlan) irreplaceable() (indexes []int) {
+	olderGoes := false
+	for i, e := range slices.Backward(c.entries) {
+		needed := e.Kept != nil || startsLog(c.trim, e.Location)
+		if needed && olderGoes && e.Damage == "" && !e.OutOfReach() {
+			indexes = append(indexes, i)
+		}
+		olderGoes = olderGoes || goes(c.verdicts[i]) && e.Damage == ""
+	}
+	return indexes
+}
+
+func startsLog(trim history.Trim, location string) bool {
+	return slices.ContainsFunc(trim.Needed, func(b history.Base) bool { return b.Location == location })
+}
+
+// recordLosses comes before any deletion, which may take the backup that shows a loss. If a record cannot be written, that backup stays.
+func (c clusterPlan) recordLosses(ctx context.Context, report progress.Reporter) {
+	for _, e := range c.entries {
+		if e.Kept == nil || !e.Kept.Large || e.recorded != nil || e.exemption() != "" || !slices.ContainsFunc(c.verdicts, goes) {
+			continue
+		}
+		err := e.recordLoss(ctx)
+		if err == nil {
+			continue
+		}
+		report.Warn("the loss after %s cannot be recorded, so the backup that shows it stays too: %v", e.ID, err)
+		for i, v := range c.verdicts {
+			if !v.Keep && v.Created.Equal(e.Kept.Seen) {
+				c.verdicts[i].Keep, c.verdicts[i].Reasons = true, []string{"it shows the loss after " + e.ID}
+			}
+		}
+	}
+}
+
+// mostLog bounds the log unless a rule says otherwise: a day of it is up to 29,000 files, which every reader lists.
+const mostLog = 7 * 24 * time.Hour
+
+// judgeLog also keeps the backups that the remaining log starts from.
+func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verdict) history.Trim {
+	log := logOf(p.log, entries)
+	end := log.Until()
+	if end.After(p.now) {
+		end = p.now
+	}
+	horizon := end.Add(-cmp.Or(p.Policy.Log, mostLog))
+	if p.Policy.Log == 0 {
+		oldest := p.now
+		for _, v := range verdicts {
+			if v.Keep && v.Created.Before(oldest) {
+				oldest = v.Created
+			}
+		}
+		horizon = later(horizon, oldest)
+	}
+	trim := log.TrimBefore(ctx, horizon, Bases(entries), p.now)
+	for i, v := range verdicts {
+		if !v.Keep && startsLog(trim, v.Location) {
+			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from it"}
+		}
+	}
+	// Unless a known base reaches back to the horizon, a backup that cannot be read may be what the log starts from.
+	reached := slices.ContainsFunc(trim.Needed, func(b history.Base) bool { return !b.Created.After(horizon) })
+	if !reached && len(log) > 0 && slices.ContainsFunc(p.found.unread, func(u unread) bool { return u.mayBeAfter(log[0].Started) }) {
+		return history.Trim{Needed: trim.Needed}
+	}
+	return trim
+}

@@ -1,0 +1,54 @@
+package backup
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+)
+
+// suspectWindow is how far before the last good backup a fuller one still counts, so that a loss in steps is seen.
+const suspectWindow = 7 * 24 * time.Hour
+
+// compareWithEarlier says why a backup is suspect beside its cluster's good ones. Schedules keep running after a disaster.
+func compareWithEarlier(taken Entry, earlier []Entry) []string {
+	good := slices.DeleteFunc(slices.Clone(earlier), func(before Entry) bool {
+		// Emptied, and with no master's files, a cluster shows nothing of who it was but its machines.
+		emptied := taken.Cluster == (kube.Identity{}) && before.Cluster.UID != "" && sameMachines(taken.Manifest, before.Manifest)
+		return len(before.Suspect) > 0 || before.Future || !sameCluster(taken, before) && !emptied
+	})
+	if len(good) == 0 {
+		return nil
+	}
+	last := good[0]
+	if now, then, unit := counts(taken.Manifest, last.Manifest); 2*now < then {
+		return []string{fmt.Sprintf("it has %d %s, and the last good backup had %d", now, unit, then)}
+	}
+	if last.Cluster.UID != "" && taken.Cluster.UID != last.Cluster.UID {
+		return []string{"the cluster's data was emptied since the last good backup"}
+	}
+	smallest := last
+	for i, before := range good[1:] {
+		// A loss that the operator has accepted stays so, even once the accepted backup is pruned.
+		least, then, _ := counts(smallest.Manifest, before.Manifest)
+		if len(good[i].Accepted) > 0 || 2*least < then || last.Created.Sub(before.Created) > suspectWindow {
+			break
+		}
+		if then < least {
+			smallest = before
+		}
+		if now, then, unit := counts(taken.Manifest, before.Manifest); 2*now < then {
+			return []string{fmt.Sprintf("it has %d %s, and the good backup %s had %d", now, unit, before.ID, then)}
+		}
+	}
+	return nil
+}
+
+// counts compares like with like: lasting objects if both manifests have that count, and otherwise keys.
+func counts(a, b *Manifest) (ours, theirs int64, unit string) {
+	if a.Lasting == nil || b.Lasting == nil {
+		return a.Etcd.Keys, b.Etcd.Keys, "keys"
+	}
+	return a.Lasting.Count, b.Lasting.Count, "lasting objects"
+}

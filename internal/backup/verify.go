@@ -1,0 +1,232 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// The results of checking one backup.
+const (
+	Valid      = "valid"
+	Damaged    = "damaged"
+	Unreadable = "unreadable"
+	Archived   = "archived"
+)
+
+// Checked is one backup of a store that was verified.
+type Checked struct {
+	Location string    `json:"location"`
+	Time     time.Time `json:"time,omitzero"`
+	Result   string    `json:"result"`
+	// Problem says why the result is not Valid.
+	Problem     string   `json:"problem,omitempty"`
+	Suspect     []string `json:"suspect,omitempty"`
+	DigestsOnly bool     `json:"digestsOnly,omitempty"`
+
+	err error
+}
+
+// StoreCheck is every backup of a store, and its change log.
+type StoreCheck struct {
+	Store   string         `json:"store"`
+	Backups []Checked      `json:"backups"`
+	Log     *history.Check `json:"log,omitempty"`
+}
+
+// Count returns how many backups have a result.
+func (s StoreCheck) Count(result string) (n int) {
+	for _, c := range s.Backups {
+		if c.Result == result {
+			n++
+		}
+	}
+	return n
+}
+
+// VerifyAll goes on past a fault, and returns what it found beside the error.
+func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (StoreCheck, error) {
+	in, err := Locate(ctx, o.Location, o.Store)
+	if err != nil {
+		return StoreCheck{}, err
+	}
+	found, pairs, err := readEverything(ctx, in)
+	if err != nil {
+		return StoreCheck{}, new(Backup).advise(err)
+	}
+	entries, err := OfCluster(found.entries, o.Cluster)
+	if err != nil {
+		return StoreCheck{}, err
+	}
+	s := StoreCheck{Store: in.String()}
+	each := o
+	each.Cluster, each.DigestsSuffice = "", true
+	for _, e := range entries {
+		s.Backups = append(s.Backups, e.verify(ctx, each, report))
+	}
+	for _, p := range pairs {
+		brief, err := check(ctx, p.snapshot(), each, report)
+		s.Backups = append(s.Backups, Checked{Location: p.snapshot().String(), Time: brief.Time, Suspect: brief.Suspect}.with(err))
+	}
+	// There is no telling which cluster these are of.
+	for _, u := range found.unread {
+		s.Backups = append(s.Backups, Checked{Location: u.path.String(), Time: u.began}.with(u.err))
+	}
+	if err := context.Cause(ctx); err != nil {
+		return StoreCheck{}, err
+	}
+	if len(s.Backups) == 0 {
+		return s, outcome.New(outcome.Refused, "%s holds no backup", in.Label()).Hint("name the folder or URL that was given to backup --to")
+	}
+	slices.SortStableFunc(s.Backups, func(a, b Checked) int { return b.Time.Compare(a.Time) })
+	log, logErr := history.Read(ctx, in, report)
+	if logErr == nil {
+		// The change log is only as good as the backups that it starts from.
+		for i, e := range entries {
+			if slices.ContainsFunc(s.Backups, func(c Checked) bool { return c.Location == e.Location && c.Result == Damaged }) {
+				entries[i].Damage = Damaged
+			}
+		}
+		s.Log, logErr = verifyLog(ctx, log, entries, o, report)
+	}
+	return s, cmp.Or(s.damage(), logErr, s.unread())
+}
+
+// readEverything also finds what cluster-backup.sh wrote.
+func readEverything(ctx context.Context, in store.Path) (found listing, pairs []pair, err error) {
+	info, err := in.Stat(ctx)
+	if err != nil {
+		return found, nil, err
+	}
+	if info.IsDir {
+		_, err = readEntry(ctx, in)
+	}
+	if err == nil || errors.Is(err, errBadManifest) {
+		return found, nil, outcome.New(outcome.Usage, "--all goes with a store, and %s is one backup", in.Label()).
+			Hint("check it with: etcd-restore verify %s", shell.Quote(in.String()))
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return found, nil, err
+	}
+	if found, err = readStore(ctx, in); err != nil {
+		return found, nil, err
+	}
+	// A folder that cannot be listed is among the unread ones.
+	if pairs, err = findPairs(ctx, in, 1); len(found.unread) > 0 {
+		err = nil
+	}
+	return found, pairs, err
+}
+
+func (e Entry) verify(ctx context.Context, o OpenOptions, report progress.Reporter) Checked {
+	c := Checked{Location: e.Location, Time: e.Created, Suspect: e.Suspect}
+	switch {
+	case e.Damage != "":
+		c.Result, c.Problem = Damaged, e.Damage
+		return c
+	case e.OutOfReach():
+		c.Result, c.Problem = Archived, "it is in the archive tier "+e.Archived
+		return c
+	}
+	brief, err := check(ctx, e.path, o, report)
+	// A store outlives a change of keys. The wrong key is only found out once the snapshot's digest has matched.
+	if errors.Is(err, seal.ErrWrongKey) {
+		report.Warn("none of the --identity keys decrypts %s, so only its digests are checked", e.ID)
+		o.Identities = nil
+		brief, err = check(ctx, e.path, o, report)
+	}
+	c.DigestsOnly = brief.DigestsOnly
+	return c.with(err)
+}
+
+func (c Checked) with(err error) Checked {
+	switch {
+	case err == nil:
+		c.Result = Valid
+		return c
+	case errors.Is(err, store.ErrArchived):
+		c.Result = Archived
+	case isDamage(err) && !errors.Is(err, errNewerFormat):
+		c.Result = Damaged
+	default:
+		c.Result = Unreadable
+	}
+	c.Problem, c.err = err.Error(), err
+	return c
+}
+
+func (s StoreCheck) damage() error {
+	if s.Count(Damaged) == 0 {
+		return nil
+	}
+	return outcome.New(outcome.Refused, "%d of %d backups are damaged", s.Count(Damaged), len(s.Backups)).
+		Hint("use only those that are listed as valid; if the newest is damaged, take a backup now")
+}
+
+func (s StoreCheck) unread() error {
+	i := slices.IndexFunc(s.Backups, func(c Checked) bool { return c.Result == Unreadable })
+	if i < 0 {
+		return nil
+	}
+	failure := outcome.New(outcome.Failed, "%d of %d backups could not be checked; the first is: %w", s.Count(Unreadable), len(s.Backups), s.Backups[i].err)
+	failure.Hints = outcome.Of(s.Backups[i].err).Hints
+	return failure
+}
+
+// check opens one backup as any command would, and closes it again.
+func check(ctx context.Context, path store.Path, o OpenOptions, report progress.Reporter) (brief Brief, err error) {
+	o.Location = path.String()
+	err = progress.Do(report, "Verifying "+path.Base(), 0, func(io.Writer) error {
+		b, err := openPath(ctx, path, o, progress.Silent{})
+		if err == nil {
+			brief = b.Brief()
+			b.Close()
+		}
+		return err
+	})
+	return brief, err
+}
+
+// VerifyLog reads the whole change log of the store that the backup was chosen from. It returns nil if there is none.
+func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*history.Check, error) {
+	if b.Store == "" || b.Manifest == nil {
+		return nil, nil
+	}
+	log, entries, err := readLog(ctx, b.stored.Dir().Join(".."), b.options.Cluster, progress.WithoutTasks{Reporter: report})
+	if err != nil {
+		return nil, err
+	}
+	return verifyLog(ctx, log, entries, b.options, report)
+}
+
+func verifyLog(ctx context.Context, log history.Log, entries []Entry, o OpenOptions, report progress.Reporter) (*history.Check, error) {
+	if o.Cluster != "" {
+		log = logOf(log, entries)
+	}
+	if len(log) == 0 {
+		return nil, nil
+	}
+	var result history.Check
+	err := progress.Do(report, "Verifying the change log", 0, func(io.Writer) (err error) {
+		result, err = log.Verify(ctx, Bases(entries), o.Identities)
+		return err
+	})
+	if err != nil {
+		return nil, new(Backup).advise(err)
+	}
+	if len(result.Faults) > 0 {
+		return &result, outcome.New(outcome.Refused, "the change log is damaged").Hint("only the ranges above can be restored; if none reaches the present, take a backup now")
+	}
+	return &result, nil
+}

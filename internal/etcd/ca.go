@@ -1,0 +1,30 @@
+package etcd
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"fmt"
+	"sync/atomic"
+)
+
+// NotingCA returns the same endpoint, and a function that names the CA which signed the member's certificate once
+// a connection has been made. The name is the SHA-256 of the CA's public key, which outlasts a renewal. It is "" without TLS.
+func (e Endpoint) NotingCA() (noting Endpoint, ca func() string) {
+	var seen atomic.Value
+	if e.TLS != nil {
+		e.TLS = e.TLS.Clone()
+		e.TLS.VerifyConnection = func(state tls.ConnectionState) error {
+			if len(state.VerifiedChains) > 0 {
+				chain := state.VerifiedChains[0]
+				// A company's root may be above many clusters, so the nearest signer counts.
+				signer := chain[min(1, len(chain)-1)]
+				seen.Store(fmt.Sprintf("%x", sha256.Sum256(signer.RawSubjectPublicKeyInfo)))
+			}
+			return nil
+		}
+	}
+	return e, func() string {
+		name, _ := seen.Load().(string)
+		return name
+	}
+}

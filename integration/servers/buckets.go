@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -16,10 +17,12 @@ import (
 
 // Bucket is an empty bucket on a server of the test's own.
 type Bucket struct {
-	// Link is nil for a folder.
+	// Link is nil for a folder, and behind a gate.
 	Link *Link
 	// Env has the credentials, as NAME=VALUE. It also keeps every cloud's client from looking for others.
 	Env []string
+	// Archive moves a file to the archive tier. It is nil if the server has none.
+	Archive func(key string)
 
 	format string
 }
@@ -34,11 +37,12 @@ const (
 )
 
 func isolated(env ...string) []string {
-	return slices.Concat([]string{
+	// Tests that run side by side each append to the result.
+	return slices.Clip(slices.Concat([]string{
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 		"AWS_PROFILE=", "AWS_SESSION_TOKEN=", "AWS_ENDPOINT_URL=", "AWS_CA_BUNDLE=", "GCE_METADATA_HOST=127.0.0.1:1",
 		"AZURE_STORAGE_CONNECTION_STRING=", "AZURE_STORAGE_SAS_TOKEN=",
-	}, env)
+	}, env))
 }
 
 // Folder is a store on this machine.
@@ -101,6 +105,11 @@ func Azure(t testing.TB) Bucket {
 	return Bucket{
 		Link: link, Env: isolated("AZURE_STORAGE_ACCOUNT="+AccessKey, "AZURE_STORAGE_KEY="+key),
 		format: "azblob://backups/FOLDER?protocol=http&localemu=true&domain=" + link.Address,
+		Archive: func(key string) {
+			if _, err := client.ServiceClient().NewContainerClient("backups").NewBlobClient(key).SetTier(t.Context(), blob.AccessTierArchive, nil); err != nil {
+				t.Error(err)
+			}
+		},
 	}
 }
 

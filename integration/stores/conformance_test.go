@@ -5,10 +5,12 @@ package stores
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,27 +22,63 @@ import (
 func TestConformance(t *testing.T) {
 	s3, _ := servers.S3(t)
 	buckets := map[string]servers.Bucket{"folder": servers.Folder(t), "s3": s3, "azure": servers.Azure(t), "gcs": servers.Google(t)}
+	unknown := map[string]store.Path{}
 	for _, bucket := range buckets {
-		for _, variable := range bucket.Env {
-			name, value, _ := strings.Cut(variable, "=")
-			t.Setenv(name, value)
+		setenv(t, bucket.Env)
+		if bucket.Link != nil {
+			unknown[bucket.Scheme()] = atUnknownHost(t, bucket)
 		}
 	}
 	// The clients spend most of a fault waiting, so the stores take theirs side by side.
-	done := make(chan struct{})
-	for kind, bucket := range buckets {
-		go func() {
-			defer func() { done <- struct{}{} }()
-			for _, c := range []struct {
-				name string
-				run  func(*testing.T, servers.Bucket)
-			}{{"files", files}, {"a schedule", schedule}, {"a change log", changeLog}, {"a broken connection", brokenConnection}, {"lost in mid-upload", lostInMidUpload}} {
-				t.Run(kind+"/"+c.name, func(t *testing.T) { c.run(t, bucket) })
-			}
-		}()
+	sideBySide(t, buckets, func(t *testing.T, b servers.Bucket) {
+		inUse := []part{{"files", files}, {"a schedule", schedule}, {"a change log", changeLog}}
+		if b.Link == nil {
+			inOrder(t, b, inUse)
+			return
+		}
+		var lanes sync.WaitGroup
+		for _, lane := range [][]part{
+			inUse,
+			{{"unreadable", unreadable}},
+			{{"a failed look-up", func(t *testing.T, b servers.Bucket) { failedLookUp(t, unknown[b.Scheme()]) }}},
+			{{"deleting", deleting}, {"archived", archived}, {"a wrong secret", wrongSecret}, {"in the clear", inTheClear}, {"create-only", createOnly}, {"hints", hints}},
+		} {
+			lanes.Go(func() { inOrder(t, b, lane) })
+		}
+		lanes.Wait()
+		// These break the link, which all the others share.
+		inOrder(t, b, []part{{"a broken connection", brokenConnection}, {"lost in mid-upload", lostInMidUpload}})
+	})
+	t.Run("a listing of several pages", func(t *testing.T) { severalPages(t, buckets["gcs"]) })
+}
+
+type part struct {
+	name string
+	run  func(*testing.T, servers.Bucket)
+}
+
+func inOrder(t *testing.T, b servers.Bucket, parts []part) {
+	for _, p := range parts {
+		t.Run(p.name, func(t *testing.T) { p.run(t, b) })
 	}
-	for range buckets {
-		<-done
+}
+
+func setenv(t *testing.T, env []string) {
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+}
+
+// severalPages runs on the quickest server, since every cloud's pages go through the same code.
+func severalPages(t *testing.T, b servers.Bucket) {
+	const many = 1001
+	dir := open(t, b.URL("pages"))
+	for i := range many {
+		check(t, dir.Join(fmt.Sprint(i)).WriteBytes(t.Context(), []byte("x")))
+	}
+	if got := len(must(dir.List(t.Context()))); got != many {
+		t.Errorf("the listing has %d of %d files", got, many)
 	}
 }
 
@@ -82,10 +120,7 @@ func schedule(t *testing.T, b servers.Bucket) {
 	o, at := newOperator(t, b.Env...), b.URL("schedule")
 	identity, recipient := newKey(t)
 	o.run(3, "list", at, "--max-age", "2h").says("holds no backup")
-	first := o.backup(0, "--to", at)
-	if warned := strings.Contains(first.Stderr, "every Secret and the cluster's CA keys"); warned != (b.Link != nil) {
-		t.Errorf("the warning about encryption: %s", first.Result)
-	}
+	first := o.backup(0, "--to", at, "--unencrypted")
 	theirs := open(t, first.location()).Join("notes.txt")
 	check(t, theirs.WriteBytes(t.Context(), []byte("not ours")))
 	o.run(0, "verify", first.location()).says("is sound")
@@ -118,9 +153,6 @@ func schedule(t *testing.T, b servers.Bucket) {
 }
 
 func brokenConnection(t *testing.T, b servers.Bucket) {
-	if b.Link == nil {
-		return
-	}
 	file, content := open(t, b.URL("broken/file")), random(ballast)
 	struck := b.Link.Break(servers.Blip, 7<<20)
 	check(t, file.Write(t.Context(), io.NewSectionReader(bytes.NewReader(content), 0, ballast), io.Discard))
@@ -134,10 +166,7 @@ func brokenConnection(t *testing.T, b servers.Bucket) {
 
 // lostInMidUpload has a second store, which must get its copy whatever becomes of the first.
 func lostInMidUpload(t *testing.T, b servers.Bucket) {
-	if b.Link == nil {
-		return
-	}
-	o, at, second := newOperator(t, b.Env...), b.URL("lost"), t.TempDir()
+	o, at, second := newOperator(t, append(b.Env, inTheClearAllowed)...), b.URL("lost"), t.TempDir()
 	earlier := o.backup(0, "--to", at).location()
 	for _, fault := range []servers.Fault{servers.Gone, servers.Frozen} {
 		b.Link.Break(fault, 7<<20)

@@ -15,7 +15,7 @@ import (
 
 func changeLog(t *testing.T, b servers.Bucket) {
 	o, at := newOperator(t, b.Env...), b.URL("followed")
-	follower := o.command("follow", "--node", "master-0", "--to", at, "--max-lag", "500ms")
+	follower := o.command("follow", "--node", "master-0", "--to", at, "--max-lag", "500ms", "--unencrypted")
 	check(t, follower.Start())
 	defer func() { _ = follower.Process.Kill() }()
 	reach := func(revision int64) {
@@ -39,5 +39,9 @@ func changeLog(t *testing.T, b servers.Bucket) {
 
 	o.run(0, "get", at, "cm", name, "--at", "latest", "-o", "yaml").says("value: recorded")
 	o.run(0, "verify", at).says("form a chain")
-	o.backup(0, "--to", at, "--keep-last", "1").says("Deleted 1 of 2", "of the change log")
+	o.backup(0, "--to", at, "--unencrypted")
+	if b.Link != nil {
+		unreadableLog(t, b, "followed")
+	}
+	o.run(0, "prune", at, "--keep-last", "1").says("Deleted 1 of 2", "of the change log")
 }

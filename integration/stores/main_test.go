@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +24,12 @@ var cluster *sandbox.Sandbox
 
 const ballast = 18 << 20
 
+const inTheClearAllowed = "ETCD_RESTORE_UNENCRYPTED=true"
+
 func TestMain(m *testing.M) {
+	net.DefaultResolver = knowsNoHost
+	// A proxy would look the name up by itself.
+	_ = os.Setenv("NO_PROXY", os.Getenv("NO_PROXY")+","+os.Getenv("no_proxy")+","+unknownHost)
 	must(sandbox.Binary())
 	cluster = must(sandbox.Start(context.Background(), sandbox.Options{Masters: 1}))
 	defer func() { _ = cluster.Close() }()
@@ -120,6 +126,16 @@ func (r result) says(texts ...string) result {
 	for _, text := range texts {
 		if !strings.Contains(r.Stdout+r.Stderr, text) {
 			r.t.Errorf("want %q; got %s", text, r.Result)
+		}
+	}
+	return r
+}
+
+func (r result) never(texts ...string) result {
+	r.t.Helper()
+	for _, text := range texts {
+		if strings.Contains(r.Stdout+r.Stderr, text) {
+			r.t.Errorf("want no %q; got %s", text, r.Result)
 		}
 	}
 	return r

@@ -4,15 +4,12 @@ package stores
 
 import (
 	"encoding/pem"
-	"fmt"
-	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"path"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,7 +24,7 @@ import (
 func TestS3(t *testing.T) {
 	t.Parallel()
 	b, client := servers.S3(t)
-	id := func(r result) string { return path.Base(store.Label(r.location())) }
+	b.Env = slices.Clip(append(b.Env, inTheClearAllowed))
 
 	t.Run("a private CA and server-side encryption", func(t *testing.T) {
 		front := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: b.Link.Address}))
@@ -35,33 +32,16 @@ func TestS3(t *testing.T) {
 		o, ca := newOperator(t, b.Env...), t.TempDir()+"/ca.crt"
 		check(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
 		at := "s3://backups/tls?use_path_style=true&ssetype=AES256&endpoint=" + front.URL
-		o.backup(1, "--to", at).says("certificate signed by unknown authority")
+		o.backup(1, "--to", at).says("certificate signed by unknown authority", "ca=FILE")
 		taken := o.backup(0, "--to", at+"&ca="+ca, "--drill")
-		head := must(client.HeadObject(t.Context(), &s3.HeadObjectInput{Bucket: aws.String("backups"), Key: aws.String("tls/" + id(taken) + "/snapshot.db.zst")}))
+		head := must(client.HeadObject(t.Context(), &s3.HeadObjectInput{Bucket: aws.String("backups"), Key: aws.String("tls/" + store.Base(taken.location()) + "/snapshot.db.zst")}))
 		if head.ServerSideEncryption != types.ServerSideEncryptionAes256 {
 			t.Errorf("the server has it with the encryption %q", head.ServerSideEncryption)
 		}
 	})
 
-	t.Run("an archived manifest", func(t *testing.T) {
-		var archived atomic.Value
-		archived.Store("nothing")
-		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: b.Link.Address})
-		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if strings.HasSuffix(r.URL.Path, fmt.Sprint(archived.Load(), "/manifest.json")) {
-				http.Error(w, "<Error><Code>InvalidObjectState</Code></Error>", http.StatusForbidden)
-			} else {
-				proxy.ServeHTTP(w, r)
-			}
-		}))
-		defer front.Close()
-		o, at := newOperator(t, b.Env...), "s3://backups/archive?use_path_style=true&endpoint="+front.URL
-		archived.Store(id(o.backup(0, "--to", at)))
-		o.run(1, "verify", at).says("InvalidObjectState")
-		time.Sleep(time.Second) // A folder's name tells its time only to the second.
-		later := o.backup(0, "--to", at, "--keep-last", "1").says("Deleted 0 of 1")
-		o.run(0, "verify", at).says("skipping", later.location()+" is sound")
-	})
+	t.Run("archive tiers", func(t *testing.T) { s3Tiers(t, b) })
+	t.Run("a wrong region", func(t *testing.T) { wrongRegion(t, b) })
 
 	t.Run("Object Lock", func(t *testing.T) {
 		must(client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: aws.String("locked"), ObjectLockEnabledForBucket: aws.Bool(true)}))
@@ -77,7 +57,7 @@ func TestS3(t *testing.T) {
 		o.run(0, "verify", locked)
 	})
 
-	t.Run("logins", func(t *testing.T) {
+	t.Run("credentials", func(t *testing.T) {
 		at := b.URL("logins")
 		newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(0, "--to", at).says("earlier backups cannot be read")
 		drilled := newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(1, "--to", at, "--drill").says("the drill cannot read it back")

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 )
 
 // cloud has the words in which the advice differs from one cloud to the next.
@@ -74,9 +76,10 @@ func (b *bucket) adviseOnRegion(region string) string {
 		return "give the bucket's region in the location's parameters, as region=NAME"
 	}
 	corrected := *b.location
-	query := corrected.Query()
-	query.Set("region", region)
-	corrected.RawQuery = query.Encode()
+	// The other parameters stay as they were typed, so that the operator knows them again.
+	others := strings.FieldsFunc(corrected.RawQuery, func(r rune) bool { return r == '&' })
+	others = slices.DeleteFunc(others, func(parameter string) bool { return strings.HasPrefix(parameter, "region=") })
+	corrected.RawQuery = strings.Join(append(others, "region="+region), "&")
 	return fmt.Sprintf("the bucket is in the region %s, so run the command again with this location: %s", region, quoted(corrected.String()))
 }
 

@@ -53,8 +53,9 @@ var (
 type answer struct {
 	status int
 	code   string
-	// noFile is true only if the server said, in its own protocol, that it has no such file. A proxy can send a bare 404 too.
-	noFile bool
+	// noFile and noBucket are true only if the server said so in its own protocol. A proxy can send a bare 404 too.
+	noFile   bool
+	noBucket bool
 	// region is where S3 says that the bucket is.
 	region string
 }
@@ -70,11 +71,17 @@ func answerIn(err error) answer {
 	if azure, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		return answer{status: azure.StatusCode, code: azure.ErrorCode, noFile: azure.ErrorCode == "BlobNotFound"}
 	}
+	// Google's client takes any 404 for one of its two errors. Only an answer in the service's own form has a message.
+	if google, ok := errors.AsType[*googleapi.Error](err); ok {
+		genuine := google.Message != ""
+		return answer{
+			status: google.Code, noFile: genuine && errors.Is(err, storage.ErrObjectNotExist),
+			noBucket: genuine && errors.Is(err, storage.ErrBucketNotExist),
+		}
+	}
+	// Of a download's 404 the client keeps nothing more.
 	if errors.Is(err, storage.ErrObjectNotExist) {
 		return answer{status: http.StatusNotFound, noFile: true}
-	}
-	if google, ok := errors.AsType[*googleapi.Error](err); ok {
-		return answer{status: google.Code}
 	}
 	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	if !ok || response.Response == nil || response.Response.Response == nil {
@@ -134,7 +141,7 @@ func kindOf(err error) error {
 		return errLookUp
 	case a.noFile:
 		return fs.ErrNotExist
-	case errors.Is(err, storage.ErrBucketNotExist):
+	case a.noBucket:
 		return ErrNoBucket
 	case kindOfCode[a.code] != nil:
 		return kindOfCode[a.code]

@@ -41,6 +41,7 @@ spec:
             imagePullPolicy: IfNotPresent
             args: [backup, --local]
             # ETCD_RESTORE_TO, ETCD_RESTORE_RECIPIENT, any other flag's variable, and the bucket's credentials.
+            # A bucket is refused unless there is a recipient, or ETCD_RESTORE_UNENCRYPTED=true.
             envFrom:
             - secretRef: {name: etcd-restore}
             terminationMessagePolicy: FallbackToLogsOnError

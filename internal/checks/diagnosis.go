@@ -86,7 +86,7 @@ type diagnosis struct {
 
 // worstFirst puts what stops the cluster ahead of causes, and causes ahead of their symptoms.
 var worstFirst = []string{
-	UnfinishedRun, SplitBrain, Quorum, Alarm, Quota, DiskSpace, ClockSkew, AddressChanged, Certificates, DNS, UnstartedMember, NotAMember, StaleMember,
+	UnfinishedRun, SplitBrain, Quorum, Alarm, Quota, DataDir, DiskSpace, ClockSkew, AddressChanged, Certificates, DNS, UnstartedMember, NotAMember, StaleMember,
 	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Kubelet, Endpoint, Runtime, Manifests, DuplicateManifest, StoppedPods, StaticPods,
 }
 
@@ -137,7 +137,7 @@ func (d *diagnosis) share(judge func(*Findings)) {
 
 // cause returns the advice of a fault that is known on a master and would keep its pods down, or "".
 func (d *diagnosis) cause(node string) string {
-	for _, check := range []string{UnfinishedRun, AddressChanged, Certificates, DNS, Quota, DiskSpace, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
+	for _, check := range []string{UnfinishedRun, AddressChanged, Certificates, DNS, Quota, DataDir, DiskSpace, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
 		if i := slices.IndexFunc(d.Findings, func(f Finding) bool {
 			return f.Severity == Fault && f.Check == check && (f.Node == node || check == UnfinishedRun)
 		}); i >= 0 {

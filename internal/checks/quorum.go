@@ -203,6 +203,14 @@ func (d *diagnosis) etcdctl(m *cluster.Master, verb string) string {
 }
 
 func (d *diagnosis) disk(m *cluster.Master) {
+	if len(m.ReadOnly) > 0 {
+		// Where etcd still serves, only our view may be read-only, as in a container.
+		report := d.Advise
+		if !m.HasQuorum() {
+			report = d.Fault
+		}
+		report(DataDir, m.Name, "fix the disk and mount it for writing; dmesg there says what happened to it", "%s", ReadOnlyMessage(m))
+	}
 	if m.LayoutErr != nil || m.Role == cluster.APIOnly {
 		return
 	}
@@ -231,6 +239,11 @@ func (d *diagnosis) disk(m *cluster.Master) {
 			d.Advise(DiskSpace, m.Name, hint, "%s has %s free, too little to defragment or restore a database of %s", dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
 		}
 	}
+}
+
+// ReadOnlyMessage says which of a master's folders take no writes.
+func ReadOnlyMessage(m *cluster.Master) string {
+	return "nothing can be written to " + strings.Join(m.ReadOnly, ", ") + ", as on a filesystem that has become read-only"
 }
 
 // endpoints gives each one's own cause, where a client would say only that a deadline passed.

@@ -58,6 +58,8 @@ type Master struct {
 	// Name is the etcd member's, or the address if the machine has no etcd manifest.
 	Name    string
 	Address string
+	// Expected is true of a host that is still to be made a master. See Expect.
+	Expected bool
 	// Kubelet holds a read-only view of the node (invariant 8).
 	Kubelet staticpods.Kubelet
 
@@ -106,6 +108,8 @@ type Master struct {
 	KubeletErr error
 	// HasVolumes is true if some pod there has a volume that the kubelet manages.
 	HasVolumes bool
+	// ReadOnly lists the folders that a run must write to, and cannot.
+	ReadOnly []string
 	// PortsErr says why the control plane's ports cannot be probed, without which nothing can be proven stopped.
 	PortsErr error
 	// Listening lists the control plane's addresses that accept connections.

@@ -42,7 +42,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 	var group, runtime sync.WaitGroup
 	defer runtime.Wait()
 	group.Go(func() {
-		if m.readStatus(ctx); m.Serves() && m.OpenShift == nil && (m.Role == EtcdOnly || s.purpose.repairs()) {
+		if m.readStatus(ctx); m.Serves() && m.OpenShift == nil && (m.Role == EtcdOnly || s.purpose.repairs() || s.purpose == ForRun) {
 			m.readLandmarks(ctx)
 		}
 	})
@@ -58,9 +58,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 			m.Machine, m.MachineErr = ReadMachine(ctx, node)
 		}
 		m.KubeletErr = m.Kubelet.Active(ctx)
-		if s.purpose != ForDiagnosis {
-			m.HasVolumes = hasVolumes(ctx, node)
-		}
+		m.readFolders(ctx)
 		if hasData {
 			m.Disk, m.DiskErr = m.readDisk(ctx)
 		}
@@ -146,12 +144,6 @@ func (m *Master) readStatus(ctx context.Context) {
 	if m.StatusErr = err; err == nil {
 		m.Status = &status
 	}
-}
-
-// hasVolumes says no if it cannot tell, since only the length of the outage depends on it.
-func hasVolumes(ctx context.Context, node *nodes.Node) bool {
-	_, err := node.Run(ctx, nodes.Command{Script: `set -- "$1"/*/volumes/*/*; [ -e "$1" ]`, Args: []string{node.Path("/var/lib/kubelet/pods")}, ReadOnly: true})
-	return err == nil
 }
 
 func (m *Master) probePorts(ctx context.Context) error {

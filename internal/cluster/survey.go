@@ -42,6 +42,9 @@ type Access struct {
 	// Addresses are the machines that the operator named, and Local adds this one.
 	Addresses []string
 	Local     bool
+	// Connected are machines that have been logged in to already, and Expected those that are still to be made masters.
+	Connected []*nodes.Node
+	Expected  []*Master
 	// Without names the members to leave out.
 	Without []string
 	// Flags is how the operator named the masters, without --without, which most commands do not take.
@@ -85,6 +88,7 @@ type surveyor struct {
 func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Facts {
 	s := &surveyor{Access: access, purpose: purpose, past: past, facts: Facts{accessFlags: access.Flags}}
 	s.visitNamed(ctx)
+	s.visitConnected(ctx)
 	// A scheduled --local backup has no SSH key.
 	var spent time.Duration
 	for len(s.facts.Masters) > 0 && (purpose != ForBackup || len(access.Addresses) > 0) {
@@ -125,6 +129,24 @@ func (s *surveyor) visitNamed(ctx context.Context) {
 			s.add(m)
 			s.facts.Named = append(s.facts.Named, m.Name)
 		}
+	}
+}
+
+func (s *surveyor) visitConnected(ctx context.Context) {
+	masters := make([]*Master, len(s.Connected))
+	errs := wait.Each(s.Connected, func(i int, node *nodes.Node) (err error) {
+		masters[i], err = s.surveyMaster(ctx, node)
+		return err
+	})
+	for i, m := range masters {
+		if errs[i] != nil {
+			s.facts.Missing = append(s.facts.Missing, Absent{Name: s.Connected[i].Address(), Err: errs[i]})
+		} else {
+			s.add(m)
+		}
+	}
+	for _, m := range s.Expected {
+		s.add(m)
 	}
 }
 

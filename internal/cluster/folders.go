@@ -1,0 +1,43 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+// For root too, test -w fails on a filesystem that is mounted read-only. It writes nothing (invariant 8).
+const foldersScript = `
+pods=$1; shift
+for wanted; do
+  dir=$wanted
+  while [ ! -d "$dir" ]; do dir=$(dirname "$dir"); done
+  [ -w "$dir" ] || printf 'read-only %s\n' "$wanted"
+done
+set -- "$pods"/*/volumes/*/*
+[ ! -e "$1" ] || echo volumes`
+
+// readFolders fills in ReadOnly and HasVolumes. If it cannot tell, both stay empty: taking the lock then finds a disk that
+// takes no writes, and only the length of the outage depends on the volumes.
+func (m *Master) readFolders(ctx context.Context) {
+	node := m.Kubelet.Node
+	folders := slices.DeleteFunc([]string{engine.StateDir, m.Kubelet.ManifestDir, m.DataDir, m.WALDir}, func(dir string) bool { return dir == "" })
+	args := []string{node.Path("/var/lib/kubelet/pods")}
+	for _, dir := range folders {
+		args = append(args, node.Path(dir))
+	}
+	out, err := node.Run(ctx, nodes.Command{Script: foldersScript, Args: args, ReadOnly: true})
+	if err != nil {
+		return
+	}
+	lines := strings.Split(string(out), "\n")
+	m.HasVolumes = slices.Contains(lines, "volumes")
+	for _, dir := range folders {
+		if slices.Contains(lines, "read-only "+node.Path(dir)) {
+			m.ReadOnly = append(m.ReadOnly, dir)
+		}
+	}
+}

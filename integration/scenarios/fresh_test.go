@@ -63,3 +63,33 @@ func TestFreshHosts(t *testing.T) {
 		t.Errorf("the key is %v: %v", info, err)
 	}
 }
+
+// The operator names only the blank host, and the restore replaces the data of all three.
+func TestFreshHostsPlanShowsEveryMaster(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.reinstall(s.Nodes[0])
+	s.program(s.Nodes[0], "uname", "echo master-0")
+	before := s.state()
+	text := s.restore(0, "--fresh-hosts", "--dry-run").Stdout
+	s.wantText(text, "On the fresh host master-0", "On master-1", "master-2", "1 revert", "prepare-hosts > stage > stop > swap", "this restore replaces the data there too")
+	plan := s.json(0, s.restoreArgs("--fresh-hosts", "--dry-run")...)
+	if len(plan.Masters) != 3 || plan.Masters[0].KeptIn != "" || plan.Masters[1].KeptIn == "" || plan.Masters[2].KeptIn == "" {
+		t.Errorf("the plan covers %+v", plan.Masters)
+	}
+	if s.state() != before {
+		t.Error("a node has changed before any plan was agreed to")
+	}
+	t.Run("the masters that exist are checked first", func(t *testing.T) {
+		s := s.in(t)
+		s.change(s.Nodes[2], manifestDir+"/etcd.yaml.bak", s.read(s.Nodes[2], manifestDir+"/etcd.yaml"))
+		s.wantFault("duplicate-manifest", "master-2", "--fresh-hosts")
+	})
+
+	// The stand-in kubelet reads its login only when it starts, so it must be one that the restore starts.
+	s.Nodes[0].StopKubelet()
+	done := s.json(0, s.restoreArgs("--fresh-hosts")...)
+	s.wantData(s.backedUp)
+	if kept := s.glob(s.Nodes[1], done.Masters[1].KeptIn+"/member/snap/db"); len(kept) != 1 {
+		t.Errorf("the old data is not in %s, where the plan put it", done.Masters[1].KeptIn)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -18,6 +19,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kubeadm"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -43,51 +45,89 @@ type freshHost struct {
 	files         []nodes.File
 	manifestDir   string
 	kubeadmConfig []byte
-	findings      checks.Findings
+	// pods and others are the manifests that it will have, or the like of them.
+	pods     map[staticpods.Component]staticpods.Manifest
+	others   []staticpods.Manifest
+	isFresh  bool
+	findings checks.Findings
 }
 
 // preparingMark is on a host from the first file until the last.
 const preparingMark = engine.StateDir + "/preparing"
 
-// planFreshHosts reports whether it has taken the plan over. It has not if every host is a master already.
-func (j *Job) planFreshHosts(ctx context.Context, b *backup.Backup) (bool, error) {
-	covered, err := b.MasterFiles()
-	if err != nil {
-		return true, err
-	}
+// planOnFreshHosts plans the making of masters together with the restore that follows, on those and on any that exist.
+func (j *Job) planOnFreshHosts(ctx context.Context, b *backup.Backup) error {
 	brief := b.Brief()
 	j.Preview.Backup = &brief
-	if len(covered) == 0 || len(b.Resources) > 0 {
-		j.findings.Fault(checks.FreshHosts, "", "use a kubeadm cluster's backup that was taken with --node or --local", "the backup holds no kubeadm master's files, so there is nothing to make the hosts from")
-		return true, nil
+	if len(b.Resources) > 0 {
+		j.findings.Fault(checks.FreshHosts, "", "leave --fresh-hosts off, and leave the lost masters out with --without", "the backup is OpenShift's, and only kubeadm's masters can be made from a backup")
+		return nil
 	}
-	var hosts []*freshHost
+	hosts, access, err := j.lookAtHosts(ctx, b)
+	if err != nil || j.refused() {
+		return err
+	}
+	var fresh []*freshHost
+	prepare := Step{Name: "prepare-hosts", Title: "Making the hosts masters", Irreversible: "the files stay on the fresh hosts, whatever becomes of the restore"}
+	for _, h := range hosts {
+		if h.isFresh {
+			fresh = append(fresh, h)
+			access.Expected = append(access.Expected, cluster.Expect(ctx, h.node, h.entry, h.pods, h.others))
+			j.Preview.FreshHosts = append(j.Preview.FreshHosts, h.FreshHost)
+			prepare.Nodes = append(prepare.Nodes, h.Name)
+		} else {
+			access.Connected = append(access.Connected, h.node)
+		}
+	}
+	j.options.Access = access
+	if err := j.planRestoreOf(ctx, b); err != nil || len(fresh) == 0 {
+		return err
+	}
+	for _, m := range access.Expected {
+		if err := cmp.Or(m.LayoutErr, m.DiskErr); err != nil {
+			j.findings.Fault(checks.FreshHosts, m.Name, j.leaveOutHint(m.Name, hosts), "%v", err)
+		}
+	}
+	if histories := cluster.Histories(j.facts.Masters); len(histories) > 0 && histories[0].HasQuorum() && !histories[0][0].Afresh {
+		j.findings.Advise(checks.Quorum, "", "to bring back only the fresh hosts, and lose nothing, see: "+j.options.command("doctor"),
+			"the cluster still has a quorum on %s, and this restore replaces the data there too", strings.Join(histories[0].Names(), ", "))
+	}
+	j.Preview.Steps = slices.Insert(j.Preview.Steps, 0, prepare)
+	j.instead = func(ctx context.Context) error { return j.prepareAndRestore(ctx, fresh, b) }
+	return nil
+}
+
+// lookAtHosts finds the backup's machines, and decides what each fresh one gets.
+// The access that it returns leads to the machines that the operator named and the backup does not know.
+func (j *Job) lookAtHosts(ctx context.Context, b *backup.Backup) (hosts []*freshHost, rest cluster.Access, err error) {
+	covered, err := b.MasterFiles()
+	if err != nil {
+		return nil, rest, err
+	}
 	err = progress.Do(j.report, "Looking at the fresh hosts", 0, func(io.Writer) error {
-		hosts = j.connectFresh(ctx, machinesIn(b))
-		isFresh := make([]bool, len(hosts))
-		wait.Each(hosts, func(i int, h *freshHost) (err error) {
-			if isFresh[i], err = h.plan(ctx, covered, b.Summary.KubeadmConfig); err != nil {
-				h.findings.Fault(checks.FreshHosts, h.Name, "", "%v", err)
-			}
-			return nil
+		hosts, rest = j.connectFresh(ctx, machinesIn(b))
+		errs := wait.Each(hosts, func(_ int, h *freshHost) (err error) {
+			h.isFresh, err = h.plan(ctx, covered, b.Summary.KubeadmConfig)
+			return err
 		})
-		for i, h := range slices.Backward(hosts) {
-			if j.findings = append(h.findings, j.findings...); !isFresh[i] {
-				hosts = slices.Delete(hosts, i, i+1)
+		for i, h := range hosts {
+			j.findings = append(j.findings, h.findings...)
+			if errs[i] != nil {
+				j.findings.Fault(checks.FreshHosts, h.Name, j.leaveOutHint(h.Name, hosts), "%v", errs[i])
 			}
 		}
 		return context.Cause(ctx)
 	})
-	if err != nil || len(hosts) == 0 {
-		return err != nil || j.refused(), err
+	return hosts, rest, err
+}
+
+// leaveOutHint is for a host that cannot be made a master. The command keeps --fresh-hosts, which is what finds the others from a blank host.
+func (j *Job) leaveOutHint(name string, hosts []*freshHost) string {
+	const otherBackup = "use a backup that was taken with --node"
+	if !slices.ContainsFunc(hosts, func(h *freshHost) bool { return h.Name != name && (!h.isFresh || h.pods != nil) }) {
+		return otherBackup
 	}
-	prepare := Step{Name: "prepare-hosts", Title: "Making the hosts masters", Irreversible: "the files stay on the hosts, whatever becomes of the restore"}
-	for _, h := range hosts {
-		j.Preview.FreshHosts, prepare.Nodes = append(j.Preview.FreshHosts, h.FreshHost), append(prepare.Nodes, h.Name)
-	}
-	j.Preview.Steps = []Step{prepare, {Name: "restore", Title: "Checking the masters, and restoring them", Nodes: []string{}}}
-	j.instead = func(ctx context.Context) error { return j.prepareAndRestore(ctx, hosts, b) }
-	return true, nil
+	return otherBackup + "\nor restore without " + name + ", and join it afterwards: " + j.options.SameCommand + " --without " + shell.Quote(name)
 }
 
 // machinesIn lists the members, and with external etcd the API servers too.
@@ -105,8 +145,8 @@ func machinesIn(b *backup.Backup) []snapshot.Member {
 	return append(machines, servers...)
 }
 
-// connectFresh finds each machine among those that the operator named, or else at its old address.
-func (j *Job) connectFresh(ctx context.Context, machines []snapshot.Member) []*freshHost {
+// connectFresh finds each machine among those that the operator named, or else at its old address. rest names the other machines.
+func (j *Job) connectFresh(ctx context.Context, machines []snapshot.Member) (reached []*freshHost, rest cluster.Access) {
 	access := j.options.Access
 	reach := func(h *freshHost, node *nodes.Node, err error) error {
 		if h.node = node; err == nil {
@@ -133,25 +173,34 @@ func (j *Job) connectFresh(ctx context.Context, machines []snapshot.Member) []*f
 		node, err := access.Connect(ctx, address)
 		if err = reach(h, node, err); err != nil {
 			j.findings.Reach(&cluster.Facts{Missing: []cluster.Absent{{Name: cmp.Or(address, "this machine"), Err: err}}})
-			return nil
+			return nil, access
 		}
 	}
 	for _, entry := range machines {
-		if !slices.ContainsFunc(access.Without, func(name string) bool { return cluster.Names(name, entry) }) {
-			hosts = append(hosts, &freshHost{FreshHost: FreshHost{Name: cluster.Label(entry), Address: cluster.Host(entry.PeerURLs[0])}, entry: entry})
+		hosts = append(hosts, &freshHost{FreshHost: FreshHost{Name: cluster.Label(entry), Address: cluster.Host(entry.PeerURLs[0])}, entry: entry})
+	}
+	rest = access
+	rest.Addresses, rest.Local = nil, false
+	for i, address := range addresses {
+		switch {
+		case slices.ContainsFunc(hosts, func(h *freshHost) bool { return h.is(named[i].machine) }):
+		case address == "":
+			rest.Local = true
+		default:
+			rest.Addresses = append(rest.Addresses, address)
 		}
 	}
+	hosts = slices.DeleteFunc(hosts, func(h *freshHost) bool {
+		return slices.ContainsFunc(access.Without, func(name string) bool { return cluster.Names(name, h.entry) })
+	})
 	errs := wait.Each(hosts, func(_ int, h *freshHost) error {
-		if i := slices.IndexFunc(named, func(n *freshHost) bool {
-			return h.isNamed(n.machine) || slices.Contains(n.machine.Reachable(), h.Address)
-		}); i >= 0 {
+		if i := slices.IndexFunc(named, func(n *freshHost) bool { return h.is(n.machine) }); i >= 0 {
 			h.node, h.machine = named[i].node, named[i].machine
 			return nil
 		}
 		node, err := access.Dialer.ConnectPeer(ctx, named[0].node, h.entry.Name, h.Address)
 		return reach(h, node, err)
 	})
-	var reached []*freshHost
 	for i, h := range hosts {
 		if errs[i] == nil {
 			reached, facts.Masters = append(reached, h), append(facts.Masters, &cluster.Master{})
@@ -160,7 +209,12 @@ func (j *Job) connectFresh(ctx context.Context, machines []snapshot.Member) []*f
 		}
 	}
 	j.findings.Reach(&facts)
-	return reached
+	return reached, rest
+}
+
+// is reports whether a machine has the host's name or its address.
+func (h *freshHost) is(machine cluster.Machine) bool {
+	return h.isNamed(machine) || slices.Contains(machine.Reachable(), h.Address)
 }
 
 // isNamed allows for a domain on either side.
@@ -189,6 +243,9 @@ func (h *freshHost) plan(ctx context.Context, covered map[string][]nodes.File, c
 		}
 	}
 	h.arrange(files)
+	if isCovered {
+		h.pods = kubeadm.ControlPlane(files)
+	}
 	// A kubelet names its pods and its Node after the machine, and a member has its own name.
 	pods := kubeadm.ControlPlane(files)
 	ownName := slices.ContainsFunc(files, func(f nodes.File) bool { return bytes.Contains(f.Data, []byte("--hostname-override")) })
@@ -200,8 +257,11 @@ func (h *freshHost) plan(ctx context.Context, covered map[string][]nodes.File, c
 }
 
 func (h *freshHost) makeAfter(ctx context.Context, covered map[string][]nodes.File, clusterConfig string) ([]nodes.File, error) {
+	if len(covered) == 0 {
+		return nil, errors.New("the backup holds no master's files, so there is nothing to make the host from")
+	}
 	if _, err := netip.ParseAddr(h.Address); err != nil {
-		return nil, fmt.Errorf("the backup does not cover it, and kubeadm needs an IP address in place of %s; leave it out with --without, and join it afterwards", h.Address)
+		return nil, fmt.Errorf("%s's files are not in this backup, and kubeadm needs an IP address in place of %s", h.Name, h.Address)
 	}
 	var reasons []string
 	for _, name := range slices.Sorted(maps.Keys(covered)) {
@@ -214,10 +274,11 @@ func (h *freshHost) makeAfter(ctx context.Context, covered map[string][]nodes.Fi
 			h.findings.Fault(checks.FreshHosts, h.Name, "install the cluster's version of kubeadm there", "the backup does not cover it, and it has no kubeadm to make its files with")
 		}
 		h.MadeAfter, h.kubeadmConfig = name, sibling.Config
+		h.pods = kubeadm.ControlPlane(covered[name])
 		h.findings.Warn(checks.FreshHosts, h.Name, "the backup does not cover it, so it gets no other static pods, such as keepalived, and none of the changes that were made to its manifests by hand")
 		return sibling.Files, nil
 	}
-	return nil, fmt.Errorf("the backup does not cover it, and it cannot be made after another master (%s); leave it out with --without, and join it afterwards", strings.Join(reasons, "; "))
+	return nil, fmt.Errorf("%s's files are not in this backup, and no other master's can serve as a template (%s)", h.Name, strings.Join(reasons, "; "))
 }
 
 // arrange parks the four manifests, so that no etcd starts before it has data (invariant 5). The kubelet's configuration comes last, since that starts it.
@@ -233,6 +294,8 @@ func (h *freshHost) arrange(files []nodes.File) {
 				h.manifestDir = path.Dir(file.Path)
 			}
 			file.Path = path.Join(cluster.ParkingDir, pod.File)
+		} else if err == nil && path.Base(path.Dir(file.Path)) == path.Base(kubeadm.ManifestDir) && pod.File[0] != '.' {
+			h.others = append(h.others, pod)
 		}
 		h.files = append(h.files, file)
 	}

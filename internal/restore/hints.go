@@ -10,6 +10,18 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
+// command spells a command that reaches the same masters. verb may have arguments and flags after it.
+func (o Options) command(verb string) string {
+	flags := o.AccessFlags
+	switch name, _, _ := strings.Cut(verb, " "); name {
+	case "doctor", "status", kindReplace: // These take no --without.
+		flags = o.Access.Flags
+	case "resume":
+		flags += " " + o.BackupFlags
+	}
+	return strings.TrimSpace("etcd-restore " + verb + " " + flags)
+}
+
 // nextSteps lists the ways on from an open run. failed names the masters that stand in its way, if any do.
 func (j *Job) nextSteps(open *journal, failed []string) []string {
 	if len(failed) == 0 {
@@ -122,20 +134,21 @@ func (j *Job) restoreCommand(run *journal) string {
 	return j.options.command(words)
 }
 
-// withoutHint is the advice for a master on which nothing can be written.
-func (j *Job) withoutHint(name string) string {
+// withoutHint is the advice for masters on which nothing can be written.
+func (j *Job) withoutHint(failed []string) string {
 	if current := standing(j.journals); current != nil && current.Open() {
-		return strings.Join(j.nextSteps(current, []string{name}), "\n")
+		return strings.Join(j.nextSteps(current, failed), "\n")
 	}
-	hint := "once " + name + " is fixed, run the command again: " + j.options.SameCommand
-	leaveOut := "\nif " + name + " cannot be fixed now, power it off, keep it off, and "
+	names := strings.Join(failed, ", ")
+	hint := "once " + names + " is fixed, run the command again: " + j.options.SameCommand
+	leaveOut := "\nif " + names + " cannot be fixed now, power it off, keep it off, and "
 	switch {
-	case len(j.facts.Masters) == 1 || j.Preview.Action == "cleanup":
+	case len(failed) >= len(j.facts.Masters)+len(j.facts.Missing) || j.Preview.Action == "cleanup":
 		return hint
 	case j.Preview.Action == kindReplace:
-		return hint + leaveOut + "take its member out with: " + j.options.command("replace-member "+shell.Quote(name)+" --remove-only")
+		return hint + leaveOut + "take its member out with: " + j.options.command("replace-member "+shell.Quote(failed[0])+" --remove-only")
 	}
-	return hint + leaveOut + "leave it out: " + j.options.SameCommand + " --without " + shell.Quote(name)
+	return hint + leaveOut + "leave it out: " + j.options.SameCommand + " --without " + shell.Quote(strings.Join(failed, ","))
 }
 
 // unusableMasters names the masters that cannot be reached or written to.
@@ -144,6 +157,11 @@ func (j *Job) unusableMasters() []string {
 	for _, absent := range j.facts.Missing {
 		if absent.Member.PeerURLs != nil {
 			names = append(names, cluster.Label(absent.Member))
+		}
+	}
+	for _, m := range j.facts.Masters {
+		if len(m.ReadOnly) > 0 {
+			names = append(names, m.Name)
 		}
 	}
 	return names

@@ -57,14 +57,6 @@ type Options struct {
 	BackupFlags string
 }
 
-func (o Options) command(verb string) string {
-	line := strings.TrimSpace("etcd-restore " + verb + " " + o.AccessFlags)
-	if strings.HasPrefix(verb, "resume") {
-		return strings.TrimSpace(line + " " + o.BackupFlags)
-	}
-	return line
-}
-
 // Job is work that has been surveyed, checked and planned. Nothing changes until Run.
 type Job struct {
 	Preview Preview
@@ -82,6 +74,8 @@ type Job struct {
 	sessions sync.Map
 	// work is done in order, under the lock.
 	work []func(context.Context) error
+	// planned is when the plan was made, which goes into the run's ID.
+	planned time.Time
 	// instead is the work of a job that has no masters to lock yet.
 	instead func(context.Context) error
 	lock    *engine.Lock
@@ -93,7 +87,7 @@ type Job struct {
 
 func newJob(action string, o Options, report progress.Reporter) *Job {
 	return &Job{
-		options: o, report: report, facts: &cluster.Facts{}, Preview: newPreview(action),
+		options: o, report: report, facts: &cluster.Facts{}, Preview: newPreview(action), planned: time.Now(),
 		result: Result{
 			Uncordoned: []string{}, Cordoned: []Cordoned{}, Kept: []Kept{}, Deleted: []Kept{}, Unreported: []string{}, Warnings: []string{},
 			PendingCSRs: []CSR{}, ApprovedCSRs: []CSR{},
@@ -110,9 +104,19 @@ func (j *Job) survey(ctx context.Context, purpose cluster.Purpose, past cluster.
 		if j.journals, err = readJournals(j.facts.Runs); err != nil {
 			j.findings.Fault(checks.Journal, "", "", "%v", err)
 		}
+		j.checkWritable()
 		j.awaitRestartedKubelets(ctx)
 		return context.Cause(ctx)
 	})
+}
+
+// checkWritable refuses a master that takes no writes. Every command locks each master, and writes its journal there.
+func (j *Job) checkWritable() {
+	for _, m := range j.facts.Masters {
+		if len(m.ReadOnly) > 0 {
+			j.findings.Fault(checks.DataDir, m.Name, j.withoutHint(j.unusableMasters()), "%s", checks.ReadOnlyMessage(m))
+		}
+	}
 }
 
 // awaitRestartedKubelets allows for a restart that a killed run began. The service manager finishes it by itself.
@@ -235,7 +239,7 @@ func (j *Job) acquire(ctx context.Context) error {
 		return j.partWay(current, err)
 	}
 	if failed := engine.FailedNodes(err); failure.Code == outcome.Failed && len(failed) > 0 {
-		return failure.Hint("%s", j.withoutHint(failed[0]))
+		return failure.Hint("%s", j.withoutHint(failed))
 	}
 	return failure.Hint("see what is going on with: %s", j.options.command("status"))
 }

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ import (
 func (j *Job) prepareAndRestore(ctx context.Context, hosts []*freshHost, b *backup.Backup) error {
 	again := func(err error, state string) error {
 		failure := &outcome.Error{Code: outcome.Failed, Err: err, State: []string{state}}
-		return failure.Hint("mend the cause, and run the same command again")
+		return failure.Hint("fix what the error names, and run the same command again: %s", j.options.SameCommand)
 	}
 	err := progress.Do(j.report, j.Preview.Steps[0].Title, 0, func(io.Writer) error {
 		on := map[string]*nodes.Node{}
@@ -48,16 +49,35 @@ func (j *Job) prepareAndRestore(ctx context.Context, hosts []*freshHost, b *back
 	if err != nil {
 		return again(err, "the hosts may have some of their files, and none runs etcd")
 	}
-	inner := newJob(kindRestore, j.options, j.report)
+	o := j.options
+	o.Access.Expected = nil
+	for _, h := range hosts {
+		o.Access.Connected = append(o.Access.Connected, h.node)
+	}
+	inner := newJob(kindRestore, o, j.report)
+	inner.planned = j.planned
 	if inner, err = inner.ready(inner.planRestoreOf(ctx, b)); err == nil {
 		defer inner.Close()
-		err = inner.unasked()
+		err = cmp.Or(inner.unasked(), sameScope(j.Preview, inner.Preview))
 	}
 	if err != nil {
 		return again(err, "the hosts have their files, and the restore has not begun")
 	}
 	j.result, err = inner.Run(ctx)
 	return err
+}
+
+// sameScope makes sure that the restore touches no master and no folder that the operator has not agreed to.
+func sameScope(agreed, now Preview) error {
+	if now.Run != agreed.Run {
+		return errOvertaken
+	}
+	for _, m := range now.Masters {
+		if !slices.ContainsFunc(agreed.Masters, func(a MasterPlan) bool { return a.Name == m.Name && a.KeptIn == m.KeptIn }) {
+			return fmt.Errorf("the restore would do more on %s than the plan showed", m.Name)
+		}
+	}
+	return nil
 }
 
 // A file that exists stays as it is, unless it is to be replaced. The kubelet renews its certificate only if that is a link.

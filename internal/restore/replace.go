@@ -49,7 +49,7 @@ func (j *Job) planReplacement(ctx context.Context) error {
 		return err
 	}
 	// A master that cannot be reached matters only if the quorum needs it.
-	j.findings = slices.DeleteFunc(j.findings, func(f checks.Finding) bool { return f.Check != checks.Journal })
+	j.findings = slices.DeleteFunc(j.findings, func(f checks.Finding) bool { return f.Check != checks.Journal && f.Check != checks.DataDir })
 	j.findings.Idle(j.facts)
 	s := spec{Supersedes: j.checkNoOpenRun()}
 	target, rest := j.findTarget()

@@ -38,13 +38,11 @@ func (j *Job) planRestore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if j.options.FreshHosts && b != nil {
+		return j.planOnFreshHosts(ctx, b)
+	}
 	if j.options.FreshHosts {
-		if b == nil {
-			return nil
-		}
-		if planned, err := j.planFreshHosts(ctx, b); planned {
-			return err
-		}
+		return nil // Without the backup, nothing says which hosts to look for.
 	}
 	return j.planRestoreOf(ctx, b)
 }
@@ -53,7 +51,9 @@ func (j *Job) planRestore(ctx context.Context) error {
 func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	var past cluster.Past
 	if b != nil {
-		defer b.Close() // The members' data is built by then, and the unpacked copy only takes room.
+		if len(j.options.Access.Expected) == 0 {
+			defer b.Close() // The members' data is built by then, and the unpacked copy only takes disk space.
+		}
 		past = cluster.Past{Members: b.File.Info().Members, Revision: b.File.Info().Revision, UID: b.Summary.Identity.UID, APIServers: b.Summary.APIServers.List()}
 	}
 	if err := j.survey(ctx, cluster.ForRestore, past); err != nil {
@@ -92,8 +92,8 @@ func (j *Job) checkMasters(inBackup int) string {
 	j.findings.Exclusions(j.facts, j.options.Access.Without)
 	j.findings.Idle(j.facts)
 	j.findings.Membership(j.facts, inBackup)
-	j.findings.Stoppable(j.facts)
-	j.findings.Startable(j.facts, time.Now())
+	j.findings.Stoppable(j.facts.Existing())
+	j.findings.Startable(j.facts.Existing(), time.Now())
 	return j.checkNoOpenRun()
 }
 
@@ -129,7 +129,7 @@ func (j *Job) checkFit(b *backup.Backup) {
 	if info.EtcdVersion == "" {
 		info.EtcdVersion = brief.EtcdVersion
 	}
-	j.findings.Fit(j.facts, checks.Backup{
+	j.findings.Fit(j.facts.Existing(), checks.Backup{
 		Info: info, Identity: brief.Cluster, HasKubernetes: b.Summary.Counts["namespaces"] > 0,
 		KubernetesVersion: brief.KubernetesVersion, Sealed: b.Summary.Sealed, Suspect: brief.Suspect,
 		APIServerImages: b.Summary.APIServerImages, PutBack: j.putBack, HasResources: len(b.Resources) > 0,
@@ -148,7 +148,7 @@ func (j *Job) previewObjects(ctx context.Context, b *backup.Backup) (finish func
 	var err error
 	comparing.Go(func() {
 		// The checks have already said what is wrong with the members.
-		comparison, err = b.CompareLive(timed, nil, j.facts, backup.CompareOptions{}, progress.Silent{})
+		comparison, err = b.CompareLive(timed, nil, j.facts.Existing(), backup.CompareOptions{}, progress.Silent{})
 	})
 	return func(planErr error) error {
 		defer cancel()
@@ -189,7 +189,7 @@ func (j *Job) revisionsLost(b *backup.Backup) *int64 {
 
 // planRun completes a spec from the facts, and unless a check refuses, builds the members' data and queues the run.
 func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.File) error {
-	info, now := file.Info(), time.Now()
+	info := file.Info()
 	s.Source.SHA256, s.Source.Revision, s.Source.Size = info.SHA256, info.Revision, info.Size
 	s.Token, s.Revision = "etcd-restore-"+rand.Text(), j.chooseRevision(info.Revision)
 	var on []engine.Node
@@ -216,10 +216,11 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 	if err := j.checkSpace(info.Size); err != nil {
 		return err
 	}
-	r := j.newRun(journal{Run: engine.NewRun(kind, j.facts.Runs, now, on), spec: s})
+	r := j.newRun(journal{Run: engine.NewRun(kind, j.facts.Runs, j.planned, on), spec: s})
 	r.askForPause()
 	r.previewForward()
-	if j.refused() {
+	// The data can be built only once, so with fresh hosts that waits until they are masters.
+	if j.refused() || len(j.options.Access.Expected) > 0 {
 		return nil
 	}
 	p, err := j.build(ctx, file, s)

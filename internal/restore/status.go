@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
@@ -105,7 +106,7 @@ func ReadStatus(ctx context.Context, o Options, report progress.Reporter) (Statu
 
 // OpenRun reports a run that is at work or unfinished. That explains much of what else is wrong.
 func OpenRun(facts *cluster.Facts, accessFlags string) checks.Findings {
-	j := &Job{options: Options{AccessFlags: accessFlags}}
+	j := &Job{options: Options{AccessFlags: accessFlags, Access: cluster.Access{Flags: accessFlags}}, facts: facts}
 	var err error
 	if j.journals, err = readJournals(facts.Runs); err != nil {
 		j.findings.Advise(checks.Journal, "", "see: "+j.options.command("status"), "%v", err)
@@ -136,6 +137,9 @@ func masterStatus(m *cluster.Master) MasterStatus {
 	status := MasterStatus{Name: m.Name, Pods: map[string]string{}, Revision: m.Revision(), Quorum: m.HasQuorum()}
 	if err := errors.Join(m.LayoutErr, m.JournalErr, m.RuntimeErr); err != nil {
 		status.Error = err.Error()
+	}
+	if len(m.ReadOnly) > 0 {
+		status.Error = strings.TrimSpace(checks.ReadOnlyMessage(m) + "\n" + status.Error)
 	}
 	for _, pod := range m.ControlPlane() {
 		switch running := cluster.Runs(m.Containers, pod.File); {

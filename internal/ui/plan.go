@@ -41,7 +41,6 @@ func Plan(plan restore.Preview, now time.Time) Text {
 	} else if changes != "" {
 		p.field("Across", changes+", so the data's static pod resources are put back")
 	}
-	p.masters(plan.Masters)
 	for _, host := range plan.FreshHosts {
 		p.line("")
 		p.toned(strong, "On the fresh host %s (%s):", host.Name, host.Address)
@@ -50,6 +49,7 @@ func Plan(plan restore.Preview, now time.Time) Text {
 			p.field("kubeadm makes", "its certificates, kubeconfigs and manifests")
 		}
 	}
+	p.masters(plan.Masters)
 	switch {
 	case len(plan.Steps) > 0:
 		p.line("")

@@ -28,7 +28,7 @@ func Bases(entries []Entry) (bases []history.Base) {
 func (e Entry) base() history.Base {
 	return history.Base{
 		Location: e.Location, Created: e.Created, EtcdClusterID: e.Etcd.ClusterID, Revision: e.Etcd.Revision, Mark: e.Etcd.Mark, Suspect: len(e.Suspect) > 0,
-		Archived: e.OutOfReach(),
+		Archived: e.OutOfReach(), Future: e.Future,
 	}
 }
 
@@ -69,17 +69,20 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		return err
 	}
 	bases := Bases(entries)
-	// With one backup to go by, other lineages are out of the question.
-	aboutOthers := report
-	if len(entries) == 1 && entries[0].path.Same(path) {
-		aboutOthers = progress.Silent{}
-	}
-	target, err := log.End(bases, b.options.At, aboutOthers)
-	if err != nil {
-		return err
+	target := b.options.At
+	if target.Latest {
+		var newer *Entry
+		if newer, target, err = b.chooseLatest(ctx, path, log, entries, report); err != nil {
+			return err
+		}
+		if newer != nil {
+			b.use(*newer)
+			report.Note("Using the backup %s, of %s: the change log has nothing newer", newer.ID, history.Time(newer.Created))
+			return b.verify(ctx, nil, report)
+		}
 	}
 	for {
-		plan, err := log.Plan(ctx, bases, target, b.options.Identities, report)
+		plan, err := log.Plan(ctx, bases, target, b.options.Identities)
 		if err == nil {
 			target = history.Target{Revision: plan.Revision, Lineage: plan.Lineage} // Damage must not move the point.
 			b.use(entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Location == plan.Base.Location })])

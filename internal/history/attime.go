@@ -38,7 +38,7 @@ func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Targe
 			case s.Revision < r.From.Revision:
 			case !s.watched:
 				unwatched = append(unwatched, s)
-			case s.by.disputed:
+			case s.by.disputed || r.overtakenBefore(t.Time, bases):
 				disputed = append(disputed, s)
 			default:
 				believed = append(believed, s)
@@ -61,6 +61,15 @@ func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Targe
 		return Range{}, 0, refuseUnwatched(t, unwatched, bases)
 	}
 	return Range{}, 0, log.refusal(ranges, bases, t)
+}
+
+// overtakenBefore reports whether a backup had gone beyond the range's end well before a time. That is the only
+// sign of a fast clock if no follower has run since.
+func (r Range) overtakenBefore(t time.Time, bases []Base) bool {
+	started := r.of.start()
+	return slices.ContainsFunc(bases, func(b Base) bool {
+		return b.EtcdClusterID == r.of.EtcdClusterID && b.Revision > r.To.Revision && b.Created.After(started) && t.Sub(b.Created) > clockSlack
+	})
 }
 
 const historyHint = "etcd-restore history finds the revision of a write, and --revision reaches it without a time"

@@ -83,6 +83,16 @@ func TestALogThatStillEndsWithAStuckClock(t *testing.T) {
 	}
 }
 
+func TestABackupShowsThatTheLastFollowerWasFast(t *testing.T) {
+	s := newScribe(t)
+	s.write(1*minute, 3*minute)
+	s.storeFast = fast
+	s.restart(4*minute, fast)
+	s.write(5*minute, 7*minute)
+	s.bases = append(s.bases, s.backup(time.Hour, 100))
+	s.want(t, map[time.Duration]int64{2*minute + halfPast: 12, fast + 6*minute + halfPast: refused})
+}
+
 func TestTheStoresClockDecidesBetweenTwoFollowers(t *testing.T) {
 	for storeFast, want := range map[time.Duration]int64{0: 17, 5 * minute: refused} {
 		s := newScribe(t)

@@ -56,7 +56,8 @@ func (s *scribe) begin(id string, at time.Duration) {
 }
 
 func (s *scribe) backup(at time.Duration, revision int64) Base {
-	return Base{Location: fmt.Sprint("backup-", at), Created: s.time(at), EtcdClusterID: "etcd", Revision: revision, Mark: numbered(revision).mark()}
+	created := s.time(at)
+	return Base{Location: fmt.Sprint("backup-", at), Created: created, Future: inFuture(created), EtcdClusterID: "etcd", Revision: revision, Mark: numbered(revision).mark()}
 }
 
 func numbered(revision int64) Revision {

@@ -123,7 +123,7 @@ func (l *Lineage) ending() ending {
 // isBefore goes by revisions within one history, since the backup and the log may have their times from different clocks.
 func (e ending) isBefore(ctx context.Context, b Base, identities seal.Identities) (bool, error) {
 	sameEtcd := b.EtcdClusterID == e.of.EtcdClusterID
-	datedLater := b.Created.After(e.Time) && !inFuture(b.Created)
+	datedLater := b.Created.After(e.Time) && !b.Future && !inFuture(b.Created)
 	switch {
 	case sameEtcd && b.Revision < e.Revision:
 		if !datedLater {

@@ -16,6 +16,8 @@ type Base struct {
 	// Mark is "" if the backup has none.
 	Mark    string
 	Suspect bool
+	// Future is true if Created is known to be too late.
+	Future bool
 	// Archived is true while the backup must be retrieved from an archive tier before it can be read.
 	Archived bool
 }

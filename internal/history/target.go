@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
-	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 )
 
@@ -41,17 +40,8 @@ type Plan struct {
 	segments []Segment
 }
 
-// End turns Latest into the log's last revision.
-func (log Log) End(bases []Base, t Target, report progress.Reporter) (Target, error) {
-	if !t.Latest {
-		return t, nil
-	}
-	end, err := log.Latest(context.Background(), bases, nil, t, nil, report)
-	return end.Target, err
-}
-
 // Plan finds the way to a point, or refuses it and names the nearest good ones. For a time it reads a segment of each follower.
-func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal.Identities, _ ...progress.Reporter) (Plan, error) {
+func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal.Identities) (Plan, error) {
 	ranges := slices.DeleteFunc(log.Ranges(bases), func(r Range) bool { return t.Lineage != "" && r.Lineage != t.Lineage })
 	if !t.Time.IsZero() {
 		r, revision, err := log.atTime(ctx, ranges, bases, t, identities)

@@ -1,0 +1,29 @@
+package changelog
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+)
+
+func TestLatestIsABackupThatIsNewerThanTheLog(t *testing.T) {
+	s, o, f := followed(t)
+	logEnd, _ := step(s, o, 1)
+	f.stop()
+	newer := s.put("step", "after the log")
+	o.run(0, "backup", "--endpoints", s.url, "--to", o.store)
+	l := o.list()
+	o.wantReaches(s.all(newer), newer, "--at", "latest")
+	o.says(0, o.extraction("--at", "latest", "--lineage", l.Ranges[0].Lineage), fmt.Sprint("Using revision ", logEnd))
+	o.says(3, o.extraction("--at", time.Now().Format(time.RFC3339Nano)), "the nearest point before it is the backup", l.Backups[0].Location)
+
+	// A damaged backup must not send the operator back to older data in silence.
+	snapshot := l.Backups[0].Location + "/snapshot.db.zst"
+	must(0, os.Rename(snapshot, snapshot+".aside"))
+	o.run(3, o.extraction("--at", "latest")...)
+	must(0, os.Rename(snapshot+".aside", snapshot))
+
+	must(0, os.RemoveAll(o.store+"/log"))
+	o.wantReaches(s.all(newer), newer, "--at", "latest")
+}

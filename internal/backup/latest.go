@@ -1,0 +1,40 @@
+package backup
+
+import (
+	"context"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// chooseLatest finds the newest data among a store's backups and its change log. It returns a backup
+// if that is where the data is, and otherwise a point in the log.
+func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log history.Log, entries []Entry, report progress.Reporter) (*Entry, history.Target, error) {
+	var rivals []history.Base
+	for _, e := range entries {
+		rivals = append(rivals, e.base())
+	}
+	// A backup that is named is only where the replay starts, so other lineages are out of the question.
+	if len(entries) == 1 && entries[0].path.Same(path) {
+		report = progress.Silent{}
+		if log.Until().After(entries[0].Created) {
+			rivals = nil
+		}
+	}
+	if b.options.Cluster != "" {
+		log = logOf(log, entries)
+	}
+	end, err := log.Latest(ctx, Bases(entries), rivals, b.options.At, b.options.Identities, report)
+	if err != nil || len(end.Newer) == 0 {
+		return nil, end.Target, err
+	}
+	newer := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !slices.Contains(end.Newer, e.base()) })
+	if !end.Target.Latest && !slices.ContainsFunc(end.Newer, func(base history.Base) bool { return !base.Suspect }) {
+		report.Warn("passing over %d suspect backup(s) that are newer than the change log, such as %s", len(newer), newer[0].ID)
+		return nil, end.Target, nil
+	}
+	chosen, err := newest(newer, path, report)
+	return &chosen, end.Target, err
+}

@@ -89,6 +89,7 @@ func (s *scene) run(want int, args ...string) sandbox.Result {
 	if r.ExitCode != want {
 		s.t.Fatalf("etcd-restore %s: want exit %d, got %s", strings.Join(args, " "), want, r)
 	}
+	s.wantFollowedHints(r)
 	if all := r.Stdout + r.Stderr; strings.Contains(all, sandbox.SecretValue) || strings.Contains(all, "PRIVATE KEY") {
 		s.t.Errorf("a secret is in the output: %s", r)
 	}

@@ -19,7 +19,7 @@ func (in *invocation) advise(err error) error {
 		err = withState(err, "nothing was changed")
 	}
 	e := outcome.Of(err)
-	if advice := store.Advice(err); advice != "" {
+	if advice := store.Advice(err); advice != "" && !slices.Contains(e.Hints, advice) {
 		e.Hints = append([]string{advice}, e.Hints...)
 	}
 	if _, aboutPath := errors.AsType[*fs.PathError](err); aboutPath && len(e.Hints) == 0 {

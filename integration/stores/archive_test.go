@@ -92,8 +92,12 @@ func archivedBackups(t *testing.T, b servers.Bucket, archive func(key string)) {
 	o.run(0, "verify", at).says(newestID)
 
 	archive("archived/" + newestID + "/snapshot.db.zst")
-	older := o.run(3, "verify", at).says("archive tier", "retrieve").hinted("name it: ")
-	o.run(0, append([]string{"verify"}, older...)...).says(middleID)
+	older := o.run(3, "verify", at).says("archive tier", "retrieve").hinted("use it with: etcd-restore ")
+	if !slices.Contains(older, open(t, at).Join(middleID).String()) {
+		t.Fatalf("the hint is %q", older)
+	}
+	o.run(0, older...).says(middleID)
+	o.run(3, "restore", open(t, at).Join(newestID).String(), "--node", "master-0", "--dry-run").says("retrieve the archived files")
 	o.run(0, "prune", at, "--keep-last", "1").says("Deleted 0 of 3", "archive tier")
 
 	archive("archived/" + middleID + "/snapshot.db.zst")

@@ -248,7 +248,7 @@ func (b *Backup) advise(err error) error {
 	case errors.As(err, new(*outcome.Error)):
 		return err
 	case is(store.ErrNoBucket, store.ErrArchived):
-		return refused
+		return refused.Hint("%s", store.Advice(err))
 	case is(store.ErrUnavailable):
 		return failed.Hint("this says nothing about the backup; if the store stays out of reach, use another copy")
 	case is(syscall.ENOSPC, syscall.EDQUOT):

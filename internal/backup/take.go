@@ -65,7 +65,7 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 	t.Copies, errs = p.publish(ctx, m, dir)
 	if unread := p.unread.Load(); unread != nil && drillErr == nil {
 		t.Drill, t.DrillFailed = nil, true
-		drillErr = outcome.New(outcome.Failed, "the backup is stored, and the drill cannot read it back: %w", *unread).Hint("let the login read, or leave --drill off")
+		drillErr = outcome.New(outcome.Failed, "the backup is stored, and the drill cannot read it back: %w", *unread).Hint("allow the credentials to read, or leave --drill off")
 	}
 	if stored := slices.Index(errs, nil); stored >= 0 {
 		t.Entry = Entry{Location: t.Copies[stored].Location, Manifest: m}
@@ -75,7 +75,7 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 	}
 	if err := errors.Join(errs...); err != nil {
 		failure := &outcome.Error{Code: outcome.Failed, Err: cmp.Or(context.Cause(ctx), errors.Join(err, drillErr))}
-		return t, failure.Hint("earlier backups are as they were, and nothing was pruned; mend the store, and run the backup again")
+		return t, failure.Hint("earlier backups are as they were, and nothing was pruned; run the backup again once the store takes it")
 	}
 	if drillErr != nil {
 		return t, drillErr

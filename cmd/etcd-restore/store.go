@@ -66,7 +66,7 @@ func withPath(use func(context.Context, *invocation, store.Path) error) func(con
 func listCommand() command {
 	return command{
 		name: "list", summary: "list a store's backups, and the ranges of its change log", argument: "STORE",
-		help:     "Reads only manifests and names, and needs no key. A suspect backup is never chosen unasked.",
+		help:     "Reads only manifests and names, and needs no key. A suspect backup is never chosen automatically. It says which backups stay because of a loss.",
 		examples: []string{"list ./backups", "list s3://backups/prod --max-age 2h"},
 		options: []option{
 			{name: "max-age", usage: "exit 3 if a cluster's newest good backup is older than `DURATION`", check: isDuration},
@@ -115,7 +115,8 @@ func pruneCommand() command {
 	return command{
 		name: "prune", summary: "delete the backups that no rule keeps", argument: "STORE",
 		help: "Applies the rules to each cluster in the store, and clears uploads that were abandoned over a day ago. " +
-			"A cluster's newest good backup always stays, and so does every file that a backup did not write. It needs no key.",
+			"A cluster's newest good backup always stays, and is read back before anything is deleted. " +
+			"The last backup before a large loss stays for seven days. It needs no key, and deletes no file that a backup did not write.",
 		examples: []string{"prune ./backups --keep-last 24 --keep-daily 14 --dry-run", "prune s3://backups/prod --keep-within 30d"},
 		options:  slices.Concat([]option{dryRunOption, clusterOption, storeTimeoutOption}, keepOptions),
 		run: withPath(func(ctx context.Context, in *invocation, path store.Path) error {
@@ -131,7 +132,7 @@ func pruneCommand() command {
 func acceptCommand() command {
 	return command{
 		name: "accept", summary: "let a suspect backup count as good", argument: "BACKUP",
-		help:     "Use it when a cluster really has shrunk, or was started afresh on purpose. Later backups are compared with this one.",
+		help:     "Use it when a cluster really has shrunk, or was emptied on purpose. Later backups are compared with this one.",
 		examples: []string{"accept ./backups/20260301T020000Z-k7ib"},
 		options:  []option{dryRunOption, storeTimeoutOption},
 		run: withPath(func(ctx context.Context, in *invocation, path store.Path) error {

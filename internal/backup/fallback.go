@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -39,11 +40,14 @@ func (b *Backup) offerNextValid(ctx context.Context, err error, report progress.
 		if err != nil {
 			return failure.Hint("the next backup could not be checked: %v", err)
 		}
-		taken := next.Time.UTC().Format(time.DateTime)
-		if o.CommandFor == nil {
-			return failure.Hint("the next valid backup is from %s UTC: %s", taken, shell.Quote(next.Location))
+		found := fmt.Sprintf("the next valid backup is from %s UTC", next.Time.UTC().Format(time.DateTime))
+		if next.Replayed != nil {
+			found = fmt.Sprintf("the next valid backup and the change log reach %s UTC", next.Time.UTC().Format(time.DateTime))
 		}
-		return failure.Hint("the next valid backup is from %s UTC; use it with: %s", taken, o.CommandFor(o.Location, next.Location))
+		if o.CommandFor == nil {
+			return failure.Hint("%s: %s", found, shell.Quote(next.Location))
+		}
+		return failure.Hint("%s; use it with: %s", found, o.CommandFor(o.Location, next.Location))
 	}
 	return failure.Hint("the store has no other valid backup that can be chosen automatically; check them all with: etcd-restore verify %s --all", shell.Quote(b.Store))
 }

@@ -78,7 +78,12 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		if newer != nil {
 			b.use(*newer)
 			report.Note("Using the backup %s, of %s: the change log has nothing newer", newer.ID, history.Time(newer.Created))
-			return b.verify(ctx, nil, report)
+			err := b.verify(ctx, nil, report)
+			if isDamage(err) && !newer.path.Same(path) {
+				b.Store, b.fallbacks = path.String(), fallbacksAmong(entries)
+				return b.offerNextValid(ctx, &outcome.Error{Code: outcome.Refused, Err: err, Hints: outcome.Of(err).Hints}, report)
+			}
+			return err
 		}
 	}
 	for {

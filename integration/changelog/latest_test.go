@@ -3,6 +3,7 @@ package changelog
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 )
@@ -21,7 +22,9 @@ func TestLatestIsABackupThatIsNewerThanTheLog(t *testing.T) {
 	// A damaged backup must not send the operator back to older data in silence.
 	snapshot := l.Backups[0].Location + "/snapshot.db.zst"
 	must(0, os.Rename(snapshot, snapshot+".aside"))
-	o.run(3, o.extraction("--at", "latest")...)
+	_, refusal := o.run(3, o.extraction("--at", "latest")...)
+	_, offered, _ := strings.Cut(refusal, "use it with: etcd-restore ")
+	o.says(0, strings.Fields(offered), fmt.Sprint("Using revision ", logEnd))
 	must(0, os.Rename(snapshot+".aside", snapshot))
 
 	must(0, os.RemoveAll(o.store+"/log"))

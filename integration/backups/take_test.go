@@ -185,6 +185,6 @@ func TestBackupsOfAFailingCluster(t *testing.T) {
 		run(t, s, 0, "verify", store).prints(good.Location + " is sound").logs("passing over 1 newer suspect")
 		alone := t.TempDir()
 		check(t, os.Rename(m.Location, filepath.Join(alone, "suspect")))
-		run(t, s, 3, "verify", alone).logs("is suspect, so none is chosen unasked")
+		run(t, s, 3, "verify", alone).logs("is suspect, so none is chosen automatically")
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -70,7 +71,7 @@ func planBackup(ctx context.Context, in *invocation, o backup.TakeOptions) error
 	}
 	defer prepared.Close()
 	in.out.Result(prepared, ui.BackupPlan(prepared))
-	return prepared.Unreachable()
+	return cmp.Or(prepared.Unreachable(), prepared.Failure())
 }
 
 func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err error) {
@@ -107,7 +108,7 @@ func runBackup(ctx context.Context, in *invocation, values metrics.Values) (err 
 	}
 	in.out.Aside(ui.Aftermath(taken))
 	in.out.Result(taken, ui.Paths(locations))
-	if values[metrics.BackupSuspect] = metrics.Bool(!taken.Good()); whole && taken.Good() {
+	if values[metrics.BackupSuspect] = metrics.Bool(!taken.Good()); whole && taken.Dependable() {
 		values[metrics.BackupSuccess], values[metrics.BackupDuration] = metrics.Now(), time.Since(began).Seconds()
 		values[metrics.BackupSize], values[metrics.BackupRevision] = float64(taken.Size()), float64(taken.Etcd.Revision)
 	}

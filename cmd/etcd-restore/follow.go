@@ -76,7 +76,14 @@ func runFollow(ctx context.Context, in *invocation) error {
 		Store: path, Recipients: take.Recipients, MaxLag: lag, BaseEvery: in.duration("base-every"), BaseAfter: int64(baseAfter),
 	}, in.out)
 	if in.has("listen") {
-		stop, err := metrics.Serve(in.text("listen"), func() (metrics.Values, error) { return observe(follower.Status(), lag) })
+		stop, err := metrics.Serve(in.text("listen"), func() (metrics.Values, error) {
+			values, err := observe(follower.Status(), lag)
+			if incomplete := followed.Incomplete(); incomplete != nil {
+				values[metrics.FollowSuspect] = metrics.Bool(true)
+				return values, errors.Join(err, incomplete)
+			}
+			return values, err
+		})
 		if err != nil {
 			return in.misuse("--listen: %w", err)
 		}

@@ -201,7 +201,7 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.Nodes[1].PowerOff()
 		s.Nodes[2].PowerOff()
 		s.awaitNoLeader(s.Nodes[0])
-		s.follow(s.wantFinding(s.json(3, append(doctorArgs[:3:3], "--ssh-timeout", "5s")...), "fault quorum", "takes 2 of 3"))
+		s.follow(s.wantFinding(s.json(3, append(doctorArgs[:3:3], "--ssh-timeout", "5s")...), "fault quorum", "takes 2 of 3") + " --waive fenced")
 		s.wantSmallerCluster(s.original, s.Nodes[0])
 		s.takeDown(s.Nodes[0])
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum", "no master that was reached has"), "restore BACKUP")

@@ -101,7 +101,7 @@ func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, er
 
 // CheckAge refuses unless every cluster among the entries has a good backup that is young enough.
 func CheckAge(entries []Entry, limit time.Duration, now time.Time) error {
-	dependable := func(e Entry) bool { return e.Good() && !e.Future }
+	dependable := func(e Entry) bool { return e.Dependable() && !e.Future }
 	var stale []string
 	for _, group := range byCluster(entries) {
 		if slices.ContainsFunc(entries, func(e Entry) bool {

@@ -29,6 +29,8 @@ type Brief struct {
 	Cluster           kube.Identity `json:"cluster"`
 	Suspect           []string      `json:"suspect"`
 	Recipients        []string      `json:"recipients,omitempty"`
+	// OtherEtcd are the types that the backup lacks, since the API servers kept them in another etcd.
+	OtherEtcd kube.OtherEtcd `json:"otherEtcd,omitempty"`
 	// Replayed is set for a point in the change log. Location is then the backup that it was replayed onto.
 	Replayed *history.Replayed `json:"replayed,omitempty"`
 	// DigestsOnly is true of an encrypted backup that was checked without its key. The other fields are then the manifest's word.
@@ -59,7 +61,7 @@ func (b *Backup) Brief() Brief {
 			Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom, Revision: manifest.Etcd.Revision, Keys: manifest.Etcd.Keys,
 			Size: manifest.Snapshot.Plain.Size, SHA256: manifest.Snapshot.Plain.SHA256, HasChecksum: true, EtcdVersion: manifest.Etcd.Version,
 			KubernetesVersion: manifest.KubernetesVersion, OpenShiftVersion: manifest.OpenShiftVersion, Cluster: manifest.Cluster,
-			Suspect: list(b.suspect), Recipients: manifest.Recipients, DigestsOnly: true,
+			Suspect: list(b.suspect), Recipients: manifest.Recipients, OtherEtcd: b.otherEtcd(), DigestsOnly: true,
 		}
 	}
 	info := b.File.Info()
@@ -68,6 +70,7 @@ func (b *Backup) Brief() Brief {
 		Revision: info.Revision, Keys: info.Keys, Size: info.Size, SHA256: info.SHA256, HasChecksum: info.HasChecksum,
 		EtcdVersion: cmp.Or(manifest.Etcd.Version, info.EtcdVersion), KubernetesVersion: b.Summary.KubernetesVersion,
 		OpenShiftVersion: b.Summary.OpenShift.Version, Cluster: b.Summary.Identity, Suspect: list(b.suspect), Recipients: manifest.Recipients,
+		OtherEtcd: b.otherEtcd(),
 	}
 }
 

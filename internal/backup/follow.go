@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
@@ -21,6 +22,8 @@ type Followed struct {
 	facts   *cluster.Facts
 	// past leads to the other masters when the named one is gone.
 	past cluster.Past
+	// omission is as it was last seen. The health check reads it from another goroutine.
+	omission atomic.Pointer[Omission]
 }
 
 // NewFollowed takes the options of the base backups, which go to one store.
@@ -30,6 +33,14 @@ func NewFollowed(o TakeOptions, in store.Path, report progress.Reporter) *Follow
 
 // Close ends the connections.
 func (f *Followed) Close() { f.facts.Close() }
+
+// Incomplete says why the change log and its bases lack some of the cluster's objects. It returns nil if they lack none that last.
+func (f *Followed) Incomplete() error {
+	if omission := f.omission.Load(); omission != nil {
+		return omission.Failure()
+	}
+	return nil
+}
 
 // Members implements history.Cluster.
 func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best etcd.Status, err error) {
@@ -41,6 +52,10 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	}
 	f.facts.Close()
 	f.facts, f.past.Members, best = facts, sources[0].Members, sources[0].Status
+	// A look-up that fails is repeated, and reported, with the next base.
+	if omission, err := findOmission(ctx, facts, sources[0].Endpoint, f.options.Waive); err == nil {
+		f.omission.Store(&omission)
+	}
 	for _, s := range sources {
 		members = append(members, s.Endpoint)
 	}
@@ -75,6 +90,8 @@ func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (history.Ba
 		return history.Base{}, err
 	}
 	defer prepared.Close()
+	omission := prepared.Omission
+	f.omission.Store(&omission)
 	taken, err := prepared.Take(ctx)
 	if taken.Manifest == nil || taken.Damage != "" {
 		return history.Base{}, err

@@ -74,6 +74,7 @@ type Manifest struct {
 	Uncovered []Uncovered `json:"uncovered"`
 	// Suspect lists reasons not to choose this backup automatically.
 	Suspect []string `json:"suspect"`
+	Omission
 }
 
 // named returns a file's name in this backup.

@@ -49,6 +49,7 @@ type Prepared struct {
 	Masters    []Covered   `json:"masters"`
 	Uncovered  []Uncovered `json:"uncovered"`
 	Suspect    []string    `json:"suspect"`
+	Omission
 
 	options TakeOptions
 	report  progress.Reporter
@@ -95,6 +96,7 @@ func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Pre
 			return err
 		}
 		p.Suspect = list(slices.Concat(p.doubts, rollouts))
+		p.noteOmission(ctx)
 		p.readFiles(ctx)
 		return context.Cause(ctx)
 	})

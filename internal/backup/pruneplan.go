@@ -110,7 +110,7 @@ func (c clusterPlan) newestThatStay() (newest []Entry) {
 	for i, e := range c.entries {
 		switch {
 		case !c.verdicts[i].Keep || e.Damage != "" || e.exemption() != "":
-		case e.Good():
+		case e.Dependable():
 			return append(newest, e)
 		case len(newest) == 0:
 			newest = append(newest, e)

@@ -82,10 +82,10 @@ func (e Entry) exemption() string {
 }
 
 // judge applies the policy to one cluster's backups, newest first.
-// The good, the suspect and the damaged are counted apart, so that none pushes a better one out.
+// The good, the incomplete, the suspect and the damaged are counted apart, so that none pushes a better one out.
 func (p Policy) judge(entries []Entry) []Verdict {
 	verdicts := make([]Verdict, len(entries))
-	var good, suspect, damaged []int
+	var good, incomplete, suspect, damaged []int
 	for i, e := range entries {
 		verdicts[i] = Verdict{Location: e.Location, Cluster: e.ClusterID(), Created: e.Created, folder: e.folder}
 		switch {
@@ -95,11 +95,13 @@ func (p Policy) judge(entries []Entry) []Verdict {
 			damaged = append(damaged, i)
 		case len(e.Suspect) > 0:
 			suspect = append(suspect, i)
+		case e.Incomplete:
+			incomplete = append(incomplete, i)
 		default:
 			good = append(good, i)
 		}
 	}
-	for _, indexes := range [][]int{good, suspect, damaged} {
+	for _, indexes := range [][]int{good, incomplete, suspect, damaged} {
 		var times []time.Time
 		for _, i := range indexes {
 			times = append(times, entries[i].Created)

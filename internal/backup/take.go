@@ -77,8 +77,8 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 		failure := &outcome.Error{Code: outcome.Failed, Err: cmp.Or(context.Cause(ctx), errors.Join(err, drillErr))}
 		return t, failure.Hint("earlier backups are as they were, and nothing was pruned; run the backup again once the store takes it")
 	}
-	if drillErr != nil {
-		return t, drillErr
+	if err := cmp.Or(drillErr, p.Failure()); err != nil {
+		return t, err
 	}
 	return t, p.prune(ctx, &t)
 }
@@ -104,6 +104,7 @@ func adviseOnScratch(err error) error {
 
 func (p *Prepared) newManifest(now time.Time) *Manifest {
 	m := &Manifest{Format: plainFormat, ID: newID(now), Created: now.UTC().Truncate(time.Millisecond), Tool: p.options.Tool, Masters: p.Masters, Uncovered: p.Uncovered}
+	m.Omission = p.Omission
 	if len(p.Recipients) > 0 {
 		m.Format, m.Recipients = encryptedFormat, p.Recipients
 	}

@@ -175,7 +175,8 @@ func (d *diagnosis) lastResort() string {
 		words = append(words, "--without", strings.Join(gone, ","))
 	}
 	if len(gone) > len(d.Masters) {
-		return "first " + powerOff(gone) + "; then: " + d.Command(append(words, "--waive", Fenced)...)
+		// The waiver is left for that command's refusal to name, so that nobody pastes it unread.
+		return "first " + powerOff(gone) + "; then: " + d.Command(words...)
 	}
 	return d.Command(words...)
 }

@@ -70,6 +70,8 @@ type Job struct {
 	putBack map[string]openshift.Resources
 	// copiesInput is true of a bare snapshot file. Any other source has a copy of ours to build in.
 	copiesInput bool
+	// keepOff is the advice about masters that are left out, which the plan and the result both give.
+	keepOff []string
 	// sessions has a session for each master's name.
 	sessions sync.Map
 	// work is done in order, under the lock.
@@ -212,6 +214,7 @@ func (j *Job) Run(ctx context.Context) (Result, error) {
 			return j.result, err
 		}
 	}
+	j.result.Advice = append(j.result.Advice, j.keepOff...)
 	return j.result, nil
 }
 

@@ -24,8 +24,8 @@ func LeftOut(facts *cluster.Facts) (members []snapshot.Member) {
 	return members
 }
 
-// keepOff is the advice about the masters that the run, or this command, leaves out.
-func (r *run) keepOff() []string {
+// adviseOnLeftOut covers the masters that the run, or this command, leaves out.
+func (r *run) adviseOnLeftOut() []string {
 	leftOut := slices.Clone(r.spec.Excluded)
 	for _, excluded := range r.facts.Excluded {
 		leftOut = append(leftOut, excluded.Member)

@@ -115,7 +115,8 @@ func (r *run) previewForward() {
 	} else {
 		p.Advice = r.advice()
 	}
-	p.Advice = append(p.Advice, r.keepOff()...)
+	r.keepOff = r.adviseOnLeftOut()
+	p.Advice = append(p.Advice, r.keepOff...)
 	r.previewMasters()
 	for _, phase := range r.plan() {
 		step, pending := previewPhase(phase, func(id string) bool { return r.State != engine.Unfinished || !r.Done(id) })

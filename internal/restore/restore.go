@@ -129,6 +129,7 @@ func (j *Job) checkFit(b *backup.Backup) {
 	if info.EtcdVersion == "" {
 		info.EtcdVersion = brief.EtcdVersion
 	}
+	j.findings.OtherEtcd(j.facts, brief.OtherEtcd)
 	j.findings.Fit(j.facts.Existing(), checks.Backup{
 		Info: info, Identity: brief.Cluster, HasKubernetes: b.Summary.Counts["namespaces"] > 0,
 		KubernetesVersion: brief.KubernetesVersion, Sealed: b.Summary.Sealed, Suspect: brief.Suspect,
@@ -213,6 +214,8 @@ func (j *Job) planRun(ctx context.Context, kind string, s spec, file *snapshot.F
 	for _, excluded := range j.facts.Excluded {
 		s.Excluded = append(s.Excluded, excluded.Member)
 	}
+	s.LeftOutAt = leftOutAt(j.facts)
+	s.OtherEtcd, _ = j.facts.OtherEtcd()
 	if err := j.checkSpace(info.Size); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 )
 
 func (p *Text) replayedTo(r history.Replayed) {
@@ -71,6 +72,9 @@ func notesOn(e backup.Entry) (notes []string) {
 	case len(e.Recipients) > 0:
 		notes = append(notes, "encrypted")
 	}
+	if types := e.OtherEtcd.Lasting(); len(types) > 0 {
+		notes = append(notes, "incomplete: it lacks "+types.String())
+	}
 	if e.Archived != "" {
 		notes = append(notes, "archived: it is in the tier "+e.Archived)
 	}
@@ -104,6 +108,7 @@ func Verified(b backup.Brief, now time.Time) Text {
 func (p *Text) brief(b backup.Brief, now time.Time) {
 	p.field("Taken", taken(b, now))
 	p.field("Holds", holds(b))
+	p.lacks(b.OtherEtcd)
 	p.field("Cluster", b.Cluster.String())
 	p.exactField("SHA-256", b.SHA256)
 	for _, recipient := range b.Recipients {
@@ -111,6 +116,12 @@ func (p *Text) brief(b backup.Brief, now time.Time) {
 	}
 	for _, reason := range b.Suspect {
 		p.alert("Suspect", reason)
+	}
+}
+
+func (p *Text) lacks(types kube.OtherEtcd) {
+	if len(types) > 0 {
+		p.alert("Lacks", types.String()+", which are in another etcd")
 	}
 }
 
@@ -164,6 +175,7 @@ func BackupPlan(b *backup.Prepared) Text {
 	p.toned(strong, "Plan: back up to %s", strings.Join(b.Stores, " and "))
 	p.field("Encrypt to", strings.Join(b.Recipients, ", "))
 	p.field("Snapshot", fmt.Sprintf("from %s, %s at revision %d", b.Member, size(b.Size), b.Revision))
+	p.lacks(b.OtherEtcd)
 	p.coverage(b.Masters, b.Uncovered)
 	for _, reason := range b.Suspect {
 		p.alert("Suspect", reason)

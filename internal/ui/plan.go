@@ -205,7 +205,8 @@ func (p *Text) findings(findings checks.Findings) {
 	distinct, nodes := groupFindings(findings)
 	for _, f := range distinct {
 		p.labelled(toneOf(f), fmt.Sprintf("  %-9s", f.Severity), subject(f, nodes[f])+": "+f.Message)
-		if f.Severity == checks.Waived {
+		// Waiving fenced is a promise, which must be on the screen that it is made on.
+		if f.Severity == checks.Waived && f.Check != checks.Fenced {
 			continue
 		}
 		// A hint may end in a command, which must be safe to copy up to the end of its line.
@@ -215,7 +216,11 @@ func (p *Text) findings(findings checks.Findings) {
 			p.labelled(plain, arrow, f.Hint)
 			or = "or "
 		}
-		if f.Waivable {
+		switch {
+		case f.Severity == checks.Waived:
+		case f.Check == checks.Fenced:
+			p.labelled(plain, arrow, "only then, go on with --waive "+f.Check)
+		case f.Waivable:
 			p.labelled(plain, arrow, or+"accept the risk with --waive "+f.Check)
 		}
 	}

@@ -1,0 +1,64 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+)
+
+// Omission is what a backup lacks because the API servers keep it in another etcd.
+type Omission struct {
+	OtherEtcd kube.OtherEtcd `json:"otherEtcd,omitempty"`
+	// Incomplete is true if more than Events are missing, and the operator has not said that those are backed up separately.
+	Incomplete bool `json:"incomplete,omitempty"`
+}
+
+// findOmission goes by the API servers' manifests, or where none was read, by their mirror pods.
+func findOmission(ctx context.Context, facts *cluster.Facts, member etcd.Endpoint, waive []string) (Omission, error) {
+	types, known := facts.OtherEtcd()
+	var err error
+	if !known {
+		var servers kube.APIServers
+		if err = member.ReadPrefixes(ctx, []string{kube.APIServerPods}, servers.Add); err != nil {
+			err = fmt.Errorf("it cannot be told whether the API servers keep some types in another etcd: %w", err)
+		}
+		types = servers.OtherEtcd
+	}
+	return Omission{OtherEtcd: types, Incomplete: len(types.Lasting()) > 0 && !slices.Contains(waive, checks.OtherEtcd)}, err
+}
+
+func (p *Prepared) noteOmission(ctx context.Context) {
+	var err error
+	if p.Omission, err = findOmission(ctx, p.facts, p.sources[0].Endpoint, p.options.Waive); err != nil {
+		p.report.Warn("%v", err)
+	}
+	if p.OtherEtcd.HasEvents() {
+		p.report.Note("Events are in another etcd (--etcd-servers-overrides), so they are not backed up, and a restore leaves them as they are")
+	}
+	if types := p.OtherEtcd.Lasting(); len(types) > 0 && !p.Incomplete {
+		p.report.Warn("%s are in another etcd (--etcd-servers-overrides), and are not in this backup", types)
+	}
+}
+
+// Failure is the error of an incomplete backup, or nil.
+func (o Omission) Failure() error {
+	if !o.Incomplete {
+		return nil
+	}
+	return outcome.New(outcome.Failed, "the backup is incomplete: it lacks %s, which are in another etcd (--etcd-servers-overrides)", o.OtherEtcd.Lasting()).
+		Hint("back that etcd up too, by giving its members with --endpoints and another store with --to; then add --waive %s here", checks.OtherEtcd)
+}
+
+// Dependable is true of a good backup that is also complete. Only those count as a success, or push others out of a store.
+func (e Entry) Dependable() bool { return e.Good() && !e.Incomplete }
+
+// otherEtcd also knows of a backup whose manifest does not say, and of a change since the base of a replay.
+func (b *Backup) otherEtcd() kube.OtherEtcd {
+	return b.manifestOrEmpty().OtherEtcd.With(b.Summary.APIServers.OtherEtcd)
+}

@@ -49,7 +49,7 @@ func TestASharedStoreThroughAShrinkAndARestore(t *testing.T) {
 	ours.run(0, "verify", at, "--cluster", id).says(good + " is sound")
 	ours.run(0, "accept", shrunk).says("counts as good")
 	latest := ours.backup(0, "--to", at, "--keep-last", "1").location()
-	if got := ours.list(at); !slices.Equal(got, []string{latest, other}) || len(must(os.ReadDir(at))) != 2 {
+	if got := ours.list(at); !slices.Equal(got, []string{latest, good, other}) || len(must(os.ReadDir(at))) != 3 {
 		t.Errorf("the store holds %v, in %v", got, must(os.ReadDir(at)))
 	}
 }

@@ -24,6 +24,15 @@ type ControlPlane struct {
 	EtcdCA string `json:"etcdCA,omitempty"`
 }
 
+func mastersCAs(facts *cluster.Facts) []string {
+	for _, master := range facts.Masters {
+		if len(master.CAs) > 0 {
+			return master.CAs
+		}
+	}
+	return nil
+}
+
 // ClusterID is what retention and --cluster go by. A restore changes etcd's own ID, so that serves only for an etcd without Kubernetes.
 func (e Entry) ClusterID() string {
 	if e.AssignedID == "" && e.ControlPlane.Copy {

@@ -1,15 +1,18 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
@@ -22,6 +25,8 @@ type Followed struct {
 	facts   *cluster.Facts
 	// past leads to the other masters when the named one is gone.
 	past cluster.Past
+	// live stands for a backup taken now, to tell the store's backups of this cluster from those of a copy.
+	live atomic.Pointer[Manifest]
 	// omission is as it was last seen. The health check reads it from another goroutine.
 	omission atomic.Pointer[Omission]
 }
@@ -56,6 +61,10 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	if omission, err := findOmission(ctx, facts, sources[0].Endpoint, f.options.Waive); err == nil {
 		f.omission.Store(&omission)
 	}
+	f.live.Store(&Manifest{
+		Created: time.Now(), Cluster: kube.Identity{UID: best.ClusterUID}, ControlPlane: ControlPlane{CAs: mastersCAs(facts)},
+		Etcd: Etcd{ClusterID: best.ClusterID, Members: best.Members},
+	})
 	for _, s := range sources {
 		members = append(members, s.Endpoint)
 	}
@@ -78,10 +87,19 @@ func (f *Followed) Bases(ctx context.Context) ([]history.Base, error) {
 	if errors.Is(err, fs.ErrNotExist) && f.store.OnDisk() != "" {
 		return nil, nil
 	}
-	return Bases(found.entries), err
+	live, entries := withNewest(cmp.Or(f.live.Load(), &Manifest{}), found.entries)
+	var bases []history.Base
+	for _, e := range entries {
+		for _, base := range Bases([]Entry{e}) {
+			base.Foreign = e.Cluster.UID != "" && e.Cluster.UID == live.Cluster.UID && !sameCluster(e, live)
+			bases = append(bases, base)
+		}
+	}
+	return bases, err
 }
 
-// TakeBase implements history.Cluster. A backup that is stored counts, even if its drill or its prune then fails.
+// TakeBase implements history.Cluster. A backup that is stored counts, even if its drill or its prune then fails,
+// unless the prune has found it damaged.
 func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (history.Base, error) {
 	o := f.options
 	o.Endpoints = []etcd.Endpoint{from}

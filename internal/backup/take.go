@@ -221,11 +221,7 @@ func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from sourc
 	m.Snapshot.Plain = Digest{Size: info.Size, SHA256: info.SHA256}
 	m.Cluster, m.KubernetesVersion, m.OpenShiftVersion = summary.Identity, summary.KubernetesVersion, summary.OpenShift.Version
 	m.Cluster.CAFingerprint = cmp.Or(m.Cluster.CAFingerprint, p.facts.Identity().CAFingerprint)
-	for _, master := range p.facts.Masters {
-		if len(m.ControlPlane.CAs) == 0 {
-			m.ControlPlane.CAs = master.CAs
-		}
-	}
+	m.ControlPlane.CAs = mastersCAs(p.facts)
 	m.Lasting = &Lasting{Count: summary.Lasting}
 	m.Etcd = Etcd{Version: from.Version, ClusterID: from.ClusterID, Member: from.Name, Revision: info.Revision, Keys: info.Keys, Members: info.Members}
 	if len(m.Etcd.Members) == 0 {

@@ -205,6 +205,12 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 	if err != nil {
 		return err
 	}
+	log = slices.DeleteFunc(log, func(l *Lineage) bool {
+		return l.EtcdClusterID != best.ClusterID && slices.ContainsFunc(stored, func(b Base) bool { return b.Foreign && b.EtcdClusterID == l.EtcdClusterID })
+	})
+	if len(log) == 0 {
+		return nil
+	}
 	l := slices.MaxFunc(log, compareEnds)
 	for len(l.segments) > 0 {
 		last := l.end()
@@ -244,6 +250,7 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 	if err != nil && f.recorder == nil {
 		return nil, err
 	}
+	stored = slices.DeleteFunc(stored, func(b Base) bool { return b.Foreign })
 	// An earlier backup would put two histories at one time.
 	var ended time.Time
 	if f.recorder != nil {

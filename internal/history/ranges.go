@@ -20,6 +20,8 @@ type Base struct {
 	Future bool
 	// Archived is true while the backup must be retrieved from an archive tier before it can be read.
 	Archived bool
+	// Foreign tells a follower that the backup is of another cluster with the same UID, such as a copy on spare machines.
+	Foreign bool
 }
 
 // Point is a moment of a lineage.

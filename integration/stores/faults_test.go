@@ -109,6 +109,17 @@ func unreadable(t *testing.T, b servers.Bucket) {
 	})
 }
 
+// underLegalHold marks a file in each cloud's way.
+func underLegalHold(x servers.Exchange) {
+	x.Writer.Header().Set("X-Amz-Object-Lock-Legal-Hold", "ON")
+	x.Writer.Header().Set("X-Ms-Legal-Hold", "true")
+	if x.URL.Query().Get("alt") != "json" {
+		x.Pass()
+		return
+	}
+	x.Edit(func(body string) string { return strings.Replace(body, "{", `{"temporaryHold": true,`, 1) })
+}
+
 // deleting also shows that the faults' gates do make a folder old enough to be taken for an abandoned upload.
 func deleting(t *testing.T, b servers.Bucket) {
 	at := open(t, b.URL("deleting"))
@@ -121,6 +132,7 @@ func deleting(t *testing.T, b servers.Bucket) {
 		return newOperator(t, gated.Env...).run(exit, "prune", gated.URL("deleting"), "--keep-last", "1")
 	}
 	prune(1, breaking(servers.Delete, "", servers.Exchange.Forbid)).says("Deleted 0 of 3", "could not be deleted", "the bucket's policy").never("1 abandoned upload")
+	prune(0, breaking(servers.Read, "snapshot.db.zst", underLegalHold)).says("Deleted 0 of 3", "under a legal hold").never("1 abandoned upload")
 	prune(0, breaking(servers.Read, oldestID, servers.Exchange.Forbid)).says("skipping", oldestID, "Deleted 1 of 2", "1 abandoned upload")
 
 	var left []string
@@ -170,4 +182,9 @@ func unreadableLog(t *testing.T, b servers.Bucket, folder string) {
 	run(forbid(servers.Read, "lineage.json"), "prune", "--keep-last", "1")
 	run(forbid(servers.List, "/log/"), "prune", "--keep-last", "1")
 	run(forbid(servers.Delete, ""), "prune", "--keep-last", "1").says("Deleted 0 of 2").never("of the change log")
+
+	// The log stays while the backup that it starts from cannot be read.
+	base := store.Base(newOperator(t, b.Env...).list(b.URL(folder))[1])
+	gated := b.Behind(t, forbid(servers.Read, base))
+	newOperator(t, gated.Env...).run(0, "prune", gated.URL(folder), "--keep-last", "1").says("skipping", "Deleted 0 of 1").never("of the change log")
 }

@@ -108,11 +108,11 @@ func (l listing) judgeUnread(report progress.Reporter) error {
 	return refused.checkNewerThan(newest, report)
 }
 
-// scan returns the backups, and the folders that have no manifest. If judgeUnread fails, it still returns the others.
-func scan(ctx context.Context, in store.Path, report progress.Reporter) (entries []Entry, unfinished []folder, err error) {
+// scan returns a store's backups, newest first, unless the newest may be missing from them.
+func scan(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
 	found, err := readStore(ctx, in)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return found.entries, found.unfinished, found.judgeUnread(report)
+	return found.entries, found.judgeUnread(report)
 }

@@ -44,7 +44,7 @@ func readLog(ctx context.Context, path store.Path, cluster string, report progre
 	}
 	one, err := readEntry(ctx, path)
 	if entries = []Entry{one}; errors.Is(err, fs.ErrNotExist) {
-		if entries, _, err = scan(ctx, path, report); err == nil {
+		if entries, err = scan(ctx, path, report); err == nil {
 			entries, err = OfCluster(entries, cluster)
 		}
 	} else if err == nil {

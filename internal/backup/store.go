@@ -61,7 +61,7 @@ func Locate(ctx context.Context, location string, o store.Options) (store.Path, 
 
 // List returns a store's backups, newest first. A folder with no manifest is no backup (invariant 12).
 func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
-	entries, _, err := scan(ctx, in, report)
+	entries, err := scan(ctx, in, report)
 	if err == nil && len(entries) == 0 {
 		// The scan has warned of the folders that cannot be read.
 		if pairs, _ := findPairs(ctx, in, 1); len(pairs) > 0 {

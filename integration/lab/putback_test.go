@@ -169,7 +169,7 @@ func TestPutBack(t *testing.T) {
 	if !*slowToo {
 		t.Skip("make soak runs this")
 	}
-	startLab(t, kubeadm, 3, "3.6").play(t, []scenario{
+	startLab(t, kubeadm, 1, "3.6").play(t, []scenario{
 		{name: "every type", run: everyTypeComesBack},
 		{name: "overwrite", run: overwrite},
 		{name: "copy", run: copyOfANamespace},
@@ -177,6 +177,13 @@ func TestPutBack(t *testing.T) {
 		{name: "volumes", run: volumesInOtherUse},
 		{name: "a claim on its way out", run: claimOnItsWayOut},
 		{name: "logins", run: logins},
+		{name: "an autoscaler's hint", run: autoscalersHint},
+		{name: "other scalers", run: otherScalers},
+		{name: "overwrite deletes nothing", run: overwriteDeletesNothing},
+		{name: "guards come with a workload", run: guardsComeWithAWorkload},
+		{name: "status in a second write", run: statusInASecondWrite},
+		{name: "killed among custom resources", run: killedAmongCustomResources},
+		{name: "what a custom resource owned", run: whatACustomResourceOwned},
 	})
 }
 
@@ -280,7 +287,7 @@ func volumesInOtherUse(t *testing.T, l *lab) {
 	backup := l.backup(t)
 	l.kubectl(t, "scale", "-n", "bank", "statefulset/db", "--replicas=2")
 	l.awaitField(t, "bank", "pod/db-1", phase, "Pending")
-	l.putBack(t, 3, backup, "sts", "db", "-n", "bank", "--overwrite").want(t, "statefulsets db", "would scale its pod db-1 away")
+	l.putBack(t, 3, backup, "sts", "db", "-n", "bank", "--overwrite").want(t, "statefulsets db", "delete the claims data-db-1")
 	l.kubectl(t, "delete", "-n", "bank", "statefulset/db")
 	l.awaitField(t, "", "pv/ledger", phase, "Released")
 	l.awaitField(t, "bank", "pvc", "{.items[*].metadata.name}", "")

@@ -44,6 +44,7 @@ func TestThreeMasters(t *testing.T) {
 		{name: "dry run", run: dryRun},
 		{name: "get agrees with kubectl", run: getAgreesWithKubectl},
 		{name: "deleted namespace", run: deletedNamespace},
+		{name: "put-back destroys nothing", run: putBackDestroysNothing},
 		{name: "first master wiped", run: firstMasterWiped},
 		{name: "two members destroyed", run: twoMembersDestroyed, slow: true},
 		{name: "CronJob", run: backupFromTheCronJob},

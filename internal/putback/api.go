@@ -20,8 +20,9 @@ import (
 type object = unstructured.Unstructured
 
 var (
-	namespaceKind = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
-	claimKind     = schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolumeClaim"}
+	namespaceKind  = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
+	claimKind      = schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolumeClaim"}
+	definitionKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
 )
 
 var (
@@ -43,6 +44,8 @@ type api struct {
 type resource struct {
 	metav1.APIResource
 	version schema.GroupVersion
+	// separateStatus is true if the status is a subresource.
+	separateStatus bool
 }
 
 func newAPI(client *kube.Client) *api {
@@ -101,7 +104,9 @@ func (a *api) find(ctx context.Context, kind schema.GroupVersionKind) (resource,
 			return resource{}, err
 		}
 		if at := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") }); at >= 0 {
-			a.served[kind] = resource{list.APIResources[at], version}
+			found := list.APIResources[at]
+			separate := slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == found.Name+"/status" })
+			a.served[kind] = resource{found, version, separate}
 			return a.served[kind], nil
 		}
 		if i == 0 && kind.Group != "" {
@@ -110,7 +115,9 @@ func (a *api) find(ctx context.Context, kind schema.GroupVersionKind) (resource,
 				return resource{}, err
 			}
 			for _, other := range group.Versions {
-				versions = append(versions, other.Version)
+				if other.Version != extraVersion {
+					versions = append(versions, other.Version)
+				}
 			}
 		}
 	}
@@ -137,6 +144,35 @@ func (a *api) get(ctx context.Context, kind schema.GroupVersionKind, id objects.
 	return live, nil
 }
 
+// getIfServed also returns nil if the cluster does not have the type.
+func (a *api) getIfServed(ctx context.Context, kind schema.GroupVersionKind, id objects.ID) (*object, error) {
+	live, err := a.get(ctx, kind, id)
+	if errors.Is(err, errNotServed) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// replicas reads an object's size as an autoscaler does. It is 0 for a type that cannot be scaled.
+func (a *api) replicas(ctx context.Context, live *object) (int64, error) {
+	r, err := a.find(ctx, live.GroupVersionKind())
+	if err != nil {
+		return 0, err
+	}
+	var scale object
+	_, err = a.read(ctx, &scale, append(r.segments(live.GetNamespace(), live.GetName()), "scale")...)
+	return number(scale.Object, "spec", "replicas"), err
+}
+
+// checkServed asks for the objects themselves, since discovery can be ahead of them.
+func (a *api) checkServed(ctx context.Context, r resource) error {
+	path, err := join(append(root(r.version), r.Name)...)
+	if err != nil {
+		return err
+	}
+	return answered(a.client.Get(ctx, path+"?limit=1", nil))
+}
+
 // list reads a collection in pages. The result is nil only beside an error.
 func (a *api) list(ctx context.Context, segments ...string) ([]object, error) {
 	path, err := join(segments...)
@@ -160,6 +196,10 @@ func (a *api) write(ctx context.Context, o *object) (*object, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.writeTo(ctx, r, o)
+}
+
+func (a *api) writeTo(ctx context.Context, r resource, o *object) (*object, error) {
 	send, name := a.client.Create, ""
 	if o.GetResourceVersion() != "" {
 		send, name = a.client.Replace, o.GetName()
@@ -195,6 +235,19 @@ func (a *api) patch(ctx context.Context, live *object, metadata, spec map[string
 		patch["spec"] = spec
 	}
 	return a.sent(a.client.Patch(ctx, path, patch))
+}
+
+// patchStatus writes the status subresource, provided that the object still has its UID.
+func (a *api) patchStatus(ctx context.Context, live *object, status map[string]any) error {
+	r, err := a.find(ctx, live.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	path, err := join(append(r.segments(live.GetNamespace(), live.GetName()), "status")...)
+	if err != nil {
+		return err
+	}
+	return a.sent(a.client.Patch(ctx, path, map[string]any{"metadata": map[string]any{"uid": live.GetUID()}, "status": status}))
 }
 
 func (a *api) sent(err error) error {

@@ -19,10 +19,20 @@ type item struct {
 	// stored is nil for a skipped object.
 	stored *objects.Object
 	skip   string
-	// implied is true if it comes only because another object needs it. It is then never overwritten.
+	// named is true if the command line has the object's own name.
+	named bool
+	// implied is true if it comes only because of another object. It is then never overwritten.
 	implied bool
+	// forWorkload is true of a guard that comes only because a workload does.
+	forWorkload bool
+	// parent is the owner, CRD or namespace that it comes with, if it is implied by one.
+	parent *item
+	// depth counts the chosen custom resources above it.
+	depth int
 	// needs must be in place first.
 	needs []*item
+	// after are the objects that a custom resource owned. None of those that come before it may have failed.
+	after []*item
 	// claim is the one that a volume comes for.
 	claim *item
 }
@@ -33,23 +43,27 @@ type chooser struct {
 	chosen   map[objects.ID]*item
 	// related are the objects that the chosen ones may need, or be judged by.
 	related map[objects.ID]objects.Entry
+	// byNamespace has every lasting object of the backup. The cluster-wide ones are under "".
+	byNamespace map[string][]objects.Entry
+	// owned has the objects of the namespaces that are indexed, by their owners' UIDs.
+	owned   map[types.UID][]objects.Entry
+	indexed map[string]bool
+	// unread are the objects of those namespaces whose owners cannot be read.
+	unread []*objects.Object
 }
 
 // Choose reads the objects, and those that they need. It does not look at the cluster.
 func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report progress.Reporter) (*Job, error) {
 	job := &Job{options: o, report: report, byUID: map[types.UID]*item{}, backedUp: map[string]pastVolume{}}
-	c := chooser{Job: job, snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{}}
+	c := chooser{
+		Job: job, snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{},
+		byNamespace: map[string][]objects.Entry{}, owned: map[types.UID][]objects.Entry{}, indexed: map[string]bool{},
+	}
 	entries, err := c.entries(ctx)
 	if err != nil {
 		return nil, err
 	}
-	related, err := snapshot.Find(ctx, func(id objects.ID) bool {
-		return slices.Contains([]string{objects.Namespaces, objects.Definitions, objects.Volumes, objects.Claims, "services"}, id.Type)
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := c.index(ctx, related); err != nil {
+	if err := c.index(ctx); err != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
@@ -60,23 +74,46 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 	if len(c.chosen) == 0 {
 		return nil, outcome.New(outcome.Failed, "the backup holds no such objects").Hint("try an earlier backup, or see what this one holds with: etcd-restore get BACKUP TYPE -A")
 	}
-	for _, it := range slices.Collect(maps.Values(c.chosen)) {
-		if err := c.addNeeds(ctx, it); err != nil {
-			return nil, err
-		}
+	if err := c.addImplied(ctx); err != nil {
+		return nil, err
 	}
-	c.items = slices.SortedFunc(maps.Values(c.chosen), inOrder)
-	for _, it := range c.items {
+	for _, it := range c.chosen {
 		if it.stored != nil && it.stored.GetUID() != "" {
 			c.byUID[it.stored.GetUID()] = it
 		}
 	}
+	c.orderOwned()
+	c.items = slices.SortedFunc(maps.Values(c.chosen), inOrder)
 	return c.Job, nil
 }
 
-func (c *chooser) index(ctx context.Context, related []objects.Entry) error {
-	for _, entry := range related {
-		if c.related[entry.ID] = entry; entry.Type == objects.Volumes {
+func (c *chooser) addImplied(ctx context.Context) error {
+	if err := c.addContents(ctx); err != nil {
+		return err
+	}
+	if err := c.addGuards(ctx); err != nil {
+		return err
+	}
+	for _, it := range slices.SortedFunc(maps.Values(c.chosen), inOrder) {
+		if err := c.addNeeds(ctx, it); err != nil {
+			return err
+		}
+	}
+	c.warnOfUnread()
+	return nil
+}
+
+func (c *chooser) index(ctx context.Context) error {
+	all, err := c.snapshot.Find(ctx, func(id objects.ID) bool { return !slices.Contains(fleeting, id.Type) })
+	if err != nil {
+		return err
+	}
+	for _, entry := range all {
+		c.byNamespace[entry.Namespace] = append(c.byNamespace[entry.Namespace], entry)
+		if slices.Contains([]string{objects.Namespaces, objects.Definitions, objects.Volumes, objects.Claims, "services"}, entry.Type) {
+			c.related[entry.ID] = entry
+		}
+		if entry.Type == objects.Volumes {
 			volume, err := c.snapshot.Read(ctx, entry)
 			if err != nil {
 				return err
@@ -137,12 +174,32 @@ func (c *chooser) choose(ctx context.Context, entry objects.Entry) error {
 	if err != nil || !stored.Matches(c.options.Query.Selector) {
 		return err
 	}
-	it := &item{ID: entry.ID}
-	if it.skip, err = c.whySkip(ctx, stored); it.skip == "" {
+	it := &item{ID: entry.ID, named: c.options.Query.Name != ""}
+	if it.skip, err = c.whySkip(ctx, stored, it.named); it.skip == "" {
 		it.stored = stored
 	}
 	c.chosen[it.ID] = it
 	return err
+}
+
+// bring chooses an object because of another. It returns nil if that is chosen already, or a controller makes it again.
+func (c *chooser) bring(ctx context.Context, entry objects.Entry) (*item, error) {
+	if c.chosen[entry.ID] != nil {
+		return nil, nil
+	}
+	stored, err := c.snapshot.Read(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+	it := &item{ID: entry.ID, implied: true}
+	if it.skip, err = c.whySkip(ctx, stored, false); err != nil || it.skip == remade {
+		return nil, err
+	}
+	if it.skip == "" {
+		it.stored = stored
+	}
+	c.chosen[it.ID] = it
+	return it, nil
 }
 
 // readRelated returns nil if the backup does not hold the object.
@@ -165,7 +222,7 @@ func (c *chooser) addNeeds(ctx context.Context, it *item) error {
 	if volume := volumeName(it.stored.Object); it.Type == objects.Claims && !c.copies() && c.backedUp[volume].wasFor(it.ID) {
 		wanted = append(wanted, objects.ID{Type: objects.Volumes, Name: volume})
 	}
-	if it.Type == "statefulsets" {
+	if it.Type == statefulSets {
 		wanted = append(wanted, c.claimsOf(it.stored)...)
 	}
 	for _, id := range wanted {
@@ -178,6 +235,9 @@ func (c *chooser) addNeeds(ctx context.Context, it *item) error {
 				continue
 			}
 			needed = &item{ID: id, stored: stored, implied: true}
+			if id.Type == objects.Claims || id.Type == objects.Volumes {
+				needed.parent = it.parent // They come only if the object that needs them does.
+			}
 			c.chosen[id] = needed
 			if err := c.addNeeds(ctx, needed); err != nil {
 				return err

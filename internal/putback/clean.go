@@ -13,37 +13,43 @@ import (
 var assignedAnnotations = []string{
 	"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
 	"kubernetes.io/service-account.uid", "openshift.io/internal-registry-pull-secret-ref",
-	bindCompleted, boundByController, ownersPending,
+	bindCompleted, boundByController, ownersPending, statusPending,
 }
 
 // fresh returns a stored object as a client would have sent it, at its place in the cluster.
-func (j *Job) fresh(it *item, result *Result) *object {
+func (j *Job) fresh(it *item) *object {
 	o, id := it.stored.DeepCopy(), j.target(it.ID)
+	o.SetNamespace(id.Namespace)
+	o.SetName(id.Name)
+	strip(it.Type, o)
+	return o
+}
+
+// strip removes what the server and its controllers assign.
+func strip(typeName string, o *object) {
 	metadata := objects.Map(o.Object, "metadata")
 	remove(metadata, "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink", "managedFields", "ownerReferences")
 	remove(objects.Map(metadata, "annotations"), assignedAnnotations...)
-	o.SetNamespace(id.Namespace)
-	o.SetName(id.Name)
 	if finalizers := o.GetFinalizers(); finalizers != nil {
 		o.SetFinalizers(slices.DeleteFunc(finalizers, func(name string) bool { return name == "orphan" || name == "foregroundDeletion" }))
 	}
-	// A custom resource may have no separate status. If it has, the server drops this one.
-	if !strings.Contains(it.Type, ".") || it.Type == objects.Definitions {
-		delete(o.Object, "status")
-	}
+	delete(o.Object, "status")
 	spec := objects.Map(o.Object, "spec")
-	switch it.Type {
+	switch typeName {
 	case "pods":
 		remove(spec, "nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers")
 	case "jobs":
-		freshJob(o, result)
+		freshJob(o)
 	case "serviceaccounts":
 		freshAccount(o)
+	case objects.Definitions:
+		if hasExtraVersion(o) {
+			spec["versions"] = ownVersions(o)
+		}
 	}
 	if isToken(o) {
 		delete(o.Object, "data")
 	}
-	return o
 }
 
 func isToken(o *object) bool {
@@ -56,10 +62,7 @@ func remove(fields map[string]any, names ...string) {
 	}
 }
 
-func freshJob(job *object, result *Result) {
-	if objects.Map(job.Object, "spec")["suspend"] != true {
-		result.note("it had not finished when the backup was taken, so it runs from the start")
-	}
+func freshJob(job *object) {
 	if objects.Map(job.Object, "spec")["manualSelector"] == true {
 		return
 	}
@@ -92,26 +95,6 @@ func isAutomaticAccount(live *object) bool {
 	bare := len(account.GetLabels())+len(account.GetAnnotations()) == 0
 	remove(account.Object, "apiVersion", "kind", "metadata")
 	return bare && len(account.Object) == 0 && slices.Contains([]string{"default", "builder", "deployer"}, live.GetName())
-}
-
-// inherit makes an object fit to replace the live one, whose server-assigned parts cannot change.
-func inherit(o, live *object) {
-	o.SetUID(live.GetUID())
-	o.SetResourceVersion(live.GetResourceVersion())
-	o.SetFinalizers(live.GetFinalizers())
-	for _, name := range assignedAnnotations {
-		if value, has := live.GetAnnotations()[name]; has && name != ownersPending {
-			annotate(o, name, value)
-		}
-	}
-	if o.GetKind() == "Service" && o.GetAPIVersion() == "v1" {
-		// The server fills in the live ones.
-		releaseAddresses(o)
-		delete(objects.Map(o.Object, "spec"), "healthCheckNodePort")
-	}
-	if isToken(o) {
-		o.Object["data"] = live.Object["data"]
-	}
 }
 
 func annotate(o *object, name, value string) {

@@ -23,11 +23,22 @@ var order = strings.Fields(objects.Namespaces + " " + objects.Definitions + `
 	mutatingwebhookconfigurations validatingwebhookconfigurations`)
 
 func inOrder(a, b *item) int {
-	place := func(it *item) int {
-		if at := slices.Index(order, it.Type); at >= 0 {
-			return at
-		}
-		return slices.Index(order, otherTypes)
+	// Within a place, what an operator made comes ahead of its owner, or the operator would make a new one.
+	return cmp.Or(place(a)-place(b), b.depth-a.depth, a.Compare(b.ID))
+}
+
+// place puts other projects' guards and autoscalers with the built-in ones.
+func place(it *item) int {
+	if at := slices.Index(order, it.Type); at >= 0 {
+		return at
 	}
-	return cmp.Or(place(a)-place(b), a.Compare(b.ID))
+	if isGuard(it.Type) {
+		return slices.Index(order, "networkpolicies")
+	}
+	if it.stored != nil {
+		if _, target := scaleTarget(it.stored.Object); target != "" {
+			return slices.Index(order, autoscalers)
+		}
+	}
+	return slices.Index(order, otherTypes)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,11 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
-	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
-
-// neverOverwritten types have next to nothing that can change, and replacing one would cost its disk or run it again.
-var neverOverwritten = []string{objects.Claims, "pods", "jobs", "builds"}
 
 var errGoing = errors.New("the one in the cluster is being deleted; run this again once it is gone")
 
@@ -71,60 +66,121 @@ func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
 		return err
 	}
 	live, err := p.api.get(ctx, it.stored.GroupVersionKind(), result.ID)
-	switch {
-	// A login for one namespace may not look outside it. If these are missing, what needs them will say so.
-	case kube.HasStatus(err, http.StatusForbidden) && (it.Type == objects.Namespaces || it.implied && it.Type == objects.Definitions):
-		result.Status, result.Reason = Skipped, "this login may not read it"
+	// Credentials for one namespace may not look outside it. If these are missing, what needs them will say so.
+	if kube.HasStatus(err, http.StatusForbidden) && (it.Type == objects.Namespaces || it.implied && it.Type == objects.Definitions || it.forWorkload) {
+		result.skip("these credentials may not read it")
 		return nil
-	case err != nil:
-		return err
-	case it.Type == objects.Volumes:
-		return p.putVolume(ctx, it, live, result)
-	case live != nil && live.GetDeletionTimestamp() != nil:
-		return errGoing
-	case live != nil && !p.overwrites(it, live):
-		p.leave(it, live, result)
-		return nil
-	}
-	if err := p.checkNeeds(it); err != nil {
+	} else if err != nil {
 		return err
 	}
-	o := p.fresh(it, result)
-	if p.copies() {
-		if err := p.makeCopy(ctx, it, o, result); err != nil {
-			return err
-		}
+	if live == nil || !isHalfDone(live) {
+		return p.converge(ctx, it, live, result)
 	}
-	if it.Type == "statefulsets" {
-		if err := p.refuseScaleDown(ctx, o); err != nil {
-			return err
-		}
-	}
-	owners, pending, err := p.owners(ctx, it, result)
-	if err != nil {
+	if live, err = p.complete(ctx, it, live, result); err != nil {
 		return err
 	}
-	if pending {
-		annotate(o, ownersPending, "true")
-	}
-	if live == nil {
-		o.SetOwnerReferences(owners)
-		err = p.create(ctx, it, o, result)
-	} else {
-		o.SetOwnerReferences(withOwners(owners, live.GetOwnerReferences()))
-		err = p.overwrite(ctx, o, live, result)
-	}
-	if err == nil && pending && !p.dryRun {
-		p.unowned = append(p.unowned, it)
+	err = p.converge(ctx, it, live, result)
+	if result.Status == Exists {
+		result.Status = Completed
 	}
 	return err
 }
 
-func (p *pass) overwrites(it *item, live *object) bool {
-	if it.Type == "serviceaccounts" && live.GetUID() != it.stored.GetUID() && isAutomaticAccount(live) {
-		return true
+// isHalfDone knows what a run leaves behind if it is killed.
+func isHalfDone(live *object) bool {
+	return live.GetAnnotations()[statusPending] != "" || live.GroupVersionKind() == definitionKind && hasExtraVersion(live)
+}
+
+// complete does what a killed run had left to do, and returns the object as it is then.
+func (p *pass) complete(ctx context.Context, it *item, live *object, result *Result) (_ *object, err error) {
+	if it.Type == objects.Definitions {
+		err = p.removeVersion(ctx, it.ID, it.stored.GetManagedFields(), result)
+	} else {
+		err = p.completeStatus(ctx, it, live, result)
 	}
-	return p.options.Overwrite && !it.implied && !slices.Contains(neverOverwritten, it.Type)
+	if err != nil {
+		return nil, err
+	}
+	return p.api.get(ctx, it.stored.GroupVersionKind(), result.ID)
+}
+
+// converge does what the object needs. live is nil if the cluster does not have it.
+func (p *pass) converge(ctx context.Context, it *item, live *object, result *Result) error {
+	if live == nil || it.Type == objects.Volumes {
+		reason, err := p.whySkipImplied(ctx, it)
+		if reason != "" || err != nil {
+			result.skip(reason)
+			return err
+		}
+	}
+	switch {
+	case it.Type == objects.Volumes:
+		return p.putVolume(ctx, it, live, result)
+	case live == nil:
+		if err := p.checkNeeds(it); err != nil {
+			return err
+		}
+	case live.GetDeletionTimestamp() != nil:
+		return errGoing
+	case !p.overwrites(it, live):
+		p.leave(it, live, result)
+		return nil
+	}
+	o, ownersToCome, err := p.prepare(ctx, it, result)
+	if err != nil {
+		return err
+	}
+	if live == nil {
+		err = p.create(ctx, it, o, result)
+	} else {
+		err = p.overwrite(ctx, it, o, live, result)
+	}
+	if err != nil || result.Status == Skipped {
+		return err
+	}
+	if p.dryRun && (it.Type == statefulSets || isCustom(it.Type)) {
+		p.planned = append(p.planned, o)
+	}
+	if !p.dryRun && ownersToCome {
+		p.unowned = append(p.unowned, it)
+	}
+	return nil
+}
+
+func (p *pass) whySkipImplied(ctx context.Context, it *item) (string, error) {
+	if it.forWorkload {
+		return p.whySkipGuard(ctx, it)
+	}
+	return p.whySkipOwned(ctx, it)
+}
+
+// prepare returns the object to send, and whether an owner of it is still to come.
+func (p *pass) prepare(ctx context.Context, it *item, result *Result) (o *object, ownersToCome bool, err error) {
+	o = p.fresh(it)
+	if p.copies() {
+		if err := p.makeCopy(ctx, it, o, result); err != nil {
+			return nil, false, err
+		}
+	}
+	owners, ownersToCome, err := p.owners(ctx, it, result)
+	o.SetOwnerReferences(owners)
+	if ownersToCome {
+		annotate(o, ownersPending, "true")
+	}
+	return o, ownersToCome, err
+}
+
+// checkScaling reports whether an object can be written with no live claim scaled away.
+func (p *pass) checkScaling(ctx context.Context, it *item, o, live *object, result *Result) (proceed bool, err error) {
+	if it.Type == statefulSets {
+		err := p.keepClaims(ctx, o, live, result)
+		return err == nil, err
+	}
+	reason, err := p.whySkipScaler(ctx, it, o)
+	if reason != "" {
+		result.skip(reason)
+	}
+	return reason == "" && err == nil, err
 }
 
 func (p *pass) leave(it *item, live *object, result *Result) {
@@ -134,6 +190,9 @@ func (p *pass) leave(it *item, live *object, result *Result) {
 	} else if p.options.Overwrite && !it.implied {
 		result.note("%s are never overwritten", it.Type)
 	}
+	if it.Type == "jobs" && live.GetUID() != it.stored.GetUID() && isSuspended(live.Object) && !isSuspended(it.stored.Object) {
+		noteSuspendedJob(result)
+	}
 	if live.GetAnnotations()[ownersPending] == "" {
 		return
 	}
@@ -142,88 +201,26 @@ func (p *pass) leave(it *item, live *object, result *Result) {
 	}
 }
 
-func (it *item) need(typeName string) *item {
-	if at := slices.IndexFunc(it.needs, func(needed *item) bool { return needed.Type == typeName }); at >= 0 {
-		return it.needs[at]
-	}
-	return nil
-}
-
-func (it *item) noun() string {
-	if it.Type == objects.Definitions {
-		return "CRD " + it.Name
-	}
-	if it.stored.GetKind() == "" {
-		return it.String()
-	}
-	return it.stored.GetKind() + " " + it.Name
-}
-
-func (p *pass) checkNeeds(it *item) error {
-	for _, needed := range it.needs {
-		if p.done[needed].Status == Failed {
-			return fmt.Errorf("it is held back, since its %s failed", needed.noun())
-		}
-	}
-	if it.Type != objects.Claims || p.copies() {
-		return nil
-	}
-	if name, volume := volumeName(it.stored.Object), it.need(objects.Volumes); name != "" && (volume == nil || volume.claim != it) {
-		return fmt.Errorf("in the backup, its volume %s is missing or is another claim's", name)
-	}
-	return nil
-}
-
-// awaitDefinition gives the server a moment to serve a type that was only just defined.
-func (p *pass) awaitDefinition(ctx context.Context, it *item) error {
-	definition := it.need(objects.Definitions)
-	if p.dryRun || definition == nil || p.done[definition].Status != Created || p.waitedFor[definition] {
-		return nil
-	}
-	p.waitedFor[definition] = true
-	return wait.Until(ctx, "its CRD to be served", 30*time.Second, func(ctx context.Context) error {
-		_, err := p.api.find(ctx, it.stored.GroupVersionKind())
-		return err
-	})
-}
-
-// awaited returns the object for want of which a dry run could not check another, or nil.
-func (p *pass) awaited(it *item, err error) *item {
-	if !p.dryRun || err == nil {
-		return nil
-	}
-	coming := func(other *item) bool {
-		return other != nil && p.done[other] != nil && (p.done[other].Status == Created || p.done[other].Status == Unchecked)
-	}
-	if definition := it.need(objects.Definitions); errors.Is(err, errNotServed) && coming(definition) {
-		return definition
-	}
-	refusal, refused := errors.AsType[*kube.StatusError](err)
-	if !refused {
-		return nil
-	}
-	for _, other := range p.items {
-		if !coming(other) {
-			continue
-		}
-		// The server writes `namespaces "shop" not found`, and `serviceaccount "web" not found`.
-		for _, noun := range []string{objects.Plural(other.Type), strings.ToLower(other.stored.GetKind()), other.Type + "." + other.stored.GroupVersionKind().Group} {
-			if strings.Contains(refusal.Message, noun+" "+strconv.Quote(p.target(other.ID).Name)+" not found") {
-				return other
-			}
-		}
-	}
-	return nil
-}
-
 func (p *pass) create(ctx context.Context, it *item, o *object, result *Result) error {
+	if proceed, err := p.checkScaling(ctx, it, o, nil, result); !proceed {
+		return err
+	}
 	result.Status = Created
+	if it.Type == "jobs" {
+		suspendJob(it, o, result)
+	}
 	if isToken(o) {
 		result.note("it gets a new token, since the old one named the old service account")
 	}
-	stored, err := p.write(ctx, o, result)
+	var stored *object
+	var err error
+	if status := p.statusToReturn(it); status != nil {
+		stored, err = p.createWithStatus(ctx, it, o, status, result)
+	} else {
+		stored, err = p.write(ctx, o, result)
+	}
 	if err == nil && !p.dryRun && !p.copies() {
-		p.returnFields(ctx, it, stored, result)
+		p.returnFields(ctx, it.stored.GetManagedFields(), stored, result)
 	}
 	return err
 }
@@ -245,8 +242,7 @@ func (p *pass) write(ctx context.Context, o *object, result *Result) (*object, e
 }
 
 // returnFields gives the fields back to their managers, or the next server-side apply would be in conflict with us.
-func (p *pass) returnFields(ctx context.Context, it *item, live *object, result *Result) {
-	managers := it.stored.GetManagedFields()
+func (p *pass) returnFields(ctx context.Context, managers []metav1.ManagedFieldsEntry, live *object, result *Result) {
 	if !slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Operation == metav1.ManagedFieldsOperationApply }) {
 		return
 	}
@@ -254,16 +250,4 @@ func (p *pass) returnFields(ctx context.Context, it *item, live *object, result 
 	if err := p.api.patch(ctx, live, map[string]any{"managedFields": managers}, nil); err != nil {
 		result.note("a server-side apply may need --force-conflicts once: %v", err)
 	}
-}
-
-func (p *pass) overwrite(ctx context.Context, o, live *object, result *Result) error {
-	inherit(o, live)
-	stored, err := p.write(ctx, o, result)
-	if err != nil {
-		return err
-	}
-	if result.Status = Overwritten; !slices.ContainsFunc(objects.Differences(live.Object, stored.Object), func(f objects.Field) bool { return !f.IsChurn() }) {
-		result.Status = Exists
-	}
-	return nil
 }

@@ -36,6 +36,7 @@ const (
 	Overwritten Status = "overwritten"
 	Reserved    Status = "reserved"  // a volume is set to Retain, and waits for its claim
 	Adopted     Status = "adopted"   // it came back earlier, and gets its owners now
+	Completed   Status = "completed" // an earlier run stopped before it was done with it
 	Exists      Status = "exists"    // it was left as it is
 	Skipped     Status = "skipped"   // it is not meant to come back
 	Unchecked   Status = "unchecked" // it would be created, and the server cannot try that yet
@@ -44,7 +45,7 @@ const (
 
 // Changes reports whether the status stands for a write.
 func (s Status) Changes() bool {
-	return s == Created || s == Overwritten || s == Reserved || s == Adopted || s == Unchecked
+	return s == Created || s == Overwritten || s == Reserved || s == Adopted || s == Completed || s == Unchecked
 }
 
 // Result is one object's. The ID is the one in the cluster, so a copy's has the new namespace.
@@ -96,7 +97,7 @@ func (j *Job) Run(ctx context.Context, client *kube.Client) (Results, error) {
 		return results, err
 	}
 	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: []string{"what was put back stays in the cluster"}}
-	return results, failure.Hint("mend the cause, and run the same command again; it goes on with what is missing")
+	return results, failure.Hint("fix the cause that is given above, and run the same command again; it goes on with what is missing")
 }
 
 // Err is nil unless an object failed.
@@ -105,25 +106,38 @@ func (results Results) Err() error {
 	if failed == 0 {
 		return nil
 	}
-	return outcome.New(outcome.Refused, "%d of %d objects cannot be put back", failed, len(results)).Hint("the list above says why; mend that, and run the command again")
+	return outcome.New(outcome.Refused, "%d of %d objects cannot be put back", failed, len(results)).Hint("the list above says why; fix that, and run the command again")
 }
 
 // pass is one walk through the objects. A dry run and a real one differ in their client.
 type pass struct {
 	*Job
-	api    *api
+	api *api
+	// trial stores nothing, even in a real run.
+	trial  *api
 	dryRun bool
 	done   map[*item]*Result
 	// waitedFor are the new definitions that have had their time to be served.
 	waitedFor map[*item]bool
 	// unowned are the objects that wait for an owner which comes later.
 	unowned []*item
+	// created has the objects that this pass made, by their places in the cluster.
+	created map[objects.ID]bool
+	// planned are the objects that a dry run would have written, and an autoscaler could scale.
+	planned []*object
+	// failedGuards hold back the workloads that they were to protect.
+	failedGuards []*item
+	// extended has the CRDs to which this pass has tried to add a version.
+	extended map[*item]extension
 	// volumes are the cluster's, once they have been listed.
 	volumes []object
 }
 
 func (j *Job) newPass(client *kube.Client, dryRun bool) *pass {
-	return &pass{Job: j, api: newAPI(client), dryRun: dryRun, done: map[*item]*Result{}, waitedFor: map[*item]bool{}}
+	return &pass{
+		Job: j, api: newAPI(client), trial: newAPI(client.DryRun()), dryRun: dryRun,
+		done: map[*item]*Result{}, waitedFor: map[*item]bool{}, created: map[objects.ID]bool{}, extended: map[*item]extension{},
+	}
 }
 
 func (p *pass) run(ctx context.Context, title string) error {
@@ -131,24 +145,38 @@ func (p *pass) run(ctx context.Context, title string) error {
 		if err := p.refuseClosingNamespaces(ctx); err != nil {
 			return err
 		}
-		for _, it := range p.items {
-			result, err := p.put(ctx, it)
-			if p.done[it] = &result; err != nil {
-				return p.lost(ctx, err)
-			}
-		}
-		for _, it := range p.unowned {
-			if err := p.attachLateOwners(ctx, it); err != nil {
-				return p.lost(ctx, err)
-			}
+		err := p.putAll(ctx)
+		p.removeVersions(ctx, err != nil)
+		if err != nil {
+			return p.lost(ctx, err)
 		}
 		return nil
 	})
 }
 
+func (p *pass) putAll(ctx context.Context) error {
+	for _, it := range p.items {
+		result, err := p.put(ctx, it)
+		p.done[it] = &result
+		if err != nil {
+			return err
+		}
+		p.created[result.ID] = result.Status == Created
+		if result.Status == Failed && isGuard(it.Type) {
+			p.failedGuards = append(p.failedGuards, it)
+		}
+	}
+	for _, it := range p.unowned {
+		if err := p.attachLateOwners(ctx, it); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (p *pass) lost(ctx context.Context, err error) error {
 	return cmp.Or(context.Cause(ctx), error(outcome.New(outcome.Failed, "the API server at %s: %w", p.api.client.Server(), err).
-		Hint("check the login and the way to the server; if the control plane is down, start with: etcd-restore doctor")))
+		Hint("check the credentials and the way to the server; if the control plane is down, start with: etcd-restore doctor")))
 }
 
 func (p *pass) results() Results {
@@ -200,6 +228,10 @@ func (j *Job) target(id objects.ID) objects.ID {
 }
 
 func (j *Job) copies() bool { return j.options.ToNamespace != "" }
+
+func (r *Result) skip(reason string) {
+	*r = Result{ID: r.ID, Status: Skipped, Reason: reason}
+}
 
 func (r *Result) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, note) {

@@ -1,10 +1,10 @@
 package putback
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -15,7 +15,12 @@ import (
 func parse(t *testing.T, typeName, text string) *objects.Object {
 	t.Helper()
 	o := &objects.Object{ID: objects.ID{Type: typeName, Namespace: "shop", Name: "a"}}
-	if err := yaml.Unmarshal([]byte(text), &o.Object); err != nil {
+	converted, err := yaml.YAMLToJSON([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Kubernetes' own parser keeps whole numbers whole, as in a backup.
+	if err := json.Unmarshal(converted, &o.Object); err != nil {
 		t.Fatal(err)
 	}
 	return o
@@ -42,7 +47,7 @@ func TestWhatIsSkipped(t *testing.T) {
 		{"secrets", "type: kubernetes.io/dockercfg", ""},
 		{"configmaps", "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}", "it was being deleted; name it to have it back"},
 	} {
-		if got, err := (&chooser{Job: &Job{}}).whySkip(t.Context(), parse(t, c.typeName, c.object)); got != c.want || err != nil {
+		if got, err := (&chooser{Job: &Job{}}).whySkip(t.Context(), parse(t, c.typeName, c.object), false); got != c.want || err != nil {
 			t.Errorf("%s %s: got %q, %v; want %q", c.typeName, c.object, got, err, c.want)
 		}
 	}
@@ -50,7 +55,7 @@ func TestWhatIsSkipped(t *testing.T) {
 
 func TestOpenShiftsLoginsAreNotReferredTo(t *testing.T) {
 	stored := parse(t, "serviceaccounts", "{metadata: {uid: old}, secrets: [{name: a-dockercfg-x}], imagePullSecrets: [{name: a-dockercfg-x}, {name: own}]}")
-	got, _ := json.Marshal(new(Job).fresh(&item{ID: stored.ID, stored: stored}, &Result{}).Object)
+	got, _ := json.Marshal(new(Job).fresh(&item{ID: stored.ID, stored: stored}).Object)
 	if want := `{"imagePullSecrets":[{"name":"own"}],"metadata":{"name":"a","namespace":"shop"}}`; string(got) != want {
 		t.Errorf("got %s", got)
 	}

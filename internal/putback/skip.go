@@ -3,6 +3,7 @@ package putback
 import (
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,7 +15,17 @@ const (
 	remade   = "a controller makes it again"
 	finished = "it had finished, and is not run again"
 	oneRun   = "its owner starts the next run; name it to have this one again"
+
+	finishedTask      = "it had finished, and its operator could run it again; it comes back only if you name it"
+	unfinishedRestore = "it may have finished after the backup, and would overwrite data again; it comes back only if you name it"
+	cannotSuspend     = "it may have finished after the backup, and cannot be kept suspended; it comes back only if you name it"
 )
+
+// AsksForName reports whether the reason for a skip offers to put the object back if it is named.
+func AsksForName(reason string) bool { return strings.Contains(reason, "name it") }
+
+// queueLabel hands a Job to Kueue, which resumes it.
+const queueLabel = "kueue.x-k8s.io/queue-name"
 
 // fleeting types describe what was running, and are wrong by now.
 var fleeting = []string{"events", "leases", "volumeattachments", "ipaddresses", "csistoragecapacities", "resourceslices", "podcertificaterequests"}
@@ -31,7 +42,7 @@ var makers = map[string][]string{
 }
 
 // whySkip returns "" for an object that is to come back.
-func (c *chooser) whySkip(ctx context.Context, o *objects.Object) (string, error) {
+func (c *chooser) whySkip(ctx context.Context, o *objects.Object, named bool) (string, error) {
 	var maker string
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
 		maker = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().String()
@@ -41,40 +52,48 @@ func (c *chooser) whySkip(ctx context.Context, o *objects.Object) (string, error
 		return "it is a record of what was running", nil
 	case hasFinished(o):
 		return finished, nil
-	case c.options.Query.Name == "" && (typeName == "jobs" && maker == "CronJob.batch" || typeName == "builds" && maker == "BuildConfig.build.openshift.io"):
+	case !named && (typeName == "jobs" && maker == "CronJob.batch" || typeName == "builds" && maker == "BuildConfig.build.openshift.io"):
 		return oneRun, nil
 	case maker != "" && (typeName == "pods" || slices.Contains(makers[typeName], maker)),
 		typeName == "pods" && o.GetAnnotations()["kubernetes.io/config.mirror"] != "",
 		typeName == "configmaps" && (o.ID.Name == "kube-root-ca.crt" || o.ID.Name == "openshift-service-ca.crt"),
 		typeName == "secrets" && isRegistryLogin(o):
 		return remade, nil
+	case !named && runsOnce(o):
+		return cannotSuspend, nil
+	case !named && isCustom(typeName):
+		if reason, err := c.whySkipCustom(ctx, o); reason != "" || err != nil {
+			return reason, err
+		}
 	case typeName == "endpoints":
 		service, err := c.readRelated(ctx, objects.ID{Type: "services", Namespace: o.ID.Namespace, Name: o.ID.Name})
 		if service != nil && len(objects.Map(service.Object, "spec", "selector")) > 0 || err != nil {
 			return remade, err
 		}
 	}
-	if o.GetDeletionTimestamp() == nil || c.options.Query.Name != "" || slices.Contains([]string{objects.Namespaces, objects.Volumes}, o.ID.Type) {
+	if o.GetDeletionTimestamp() == nil || named || slices.Contains([]string{objects.Namespaces, objects.Volumes}, o.ID.Type) {
 		return "", nil
 	}
-	// If its namespace was going too, that is the mistake to undo.
-	namespace, err := c.readRelated(ctx, objects.ID{Type: objects.Namespaces, Name: o.ID.Namespace})
-	if namespace != nil && namespace.GetDeletionTimestamp() != nil {
-		return "", nil
+	// If its namespace or its CRD was going too, that is the mistake to undo.
+	for _, id := range []objects.ID{{Type: objects.Namespaces, Name: o.ID.Namespace}, {Type: objects.Definitions, Name: o.ID.Type}} {
+		holder, err := c.readRelated(ctx, id)
+		if err != nil || holder != nil && holder.GetDeletionTimestamp() != nil {
+			return "", err
+		}
 	}
-	return "it was being deleted; name it to have it back", err
+	return "it was being deleted; name it to have it back", nil
 }
 
-func hasFinished(o *objects.Object) bool {
+// runsOnce knows the tasks that would start as soon as they are back.
+func runsOnce(o *objects.Object) bool {
 	switch o.ID.Type {
-	case "pods", "builds":
-		return slices.Contains([]string{"Succeeded", "Complete", "Failed", "Error", "Cancelled"}, objects.Text(o.Object, "status", "phase"))
+	case "pods":
+		policy := objects.Text(o.Object, "spec", "restartPolicy")
+		return policy == "Never" || policy == "OnFailure"
 	case "jobs":
-		return slices.ContainsFunc(objects.Maps(o.Object, "status", "conditions"), func(condition map[string]any) bool {
-			return condition["status"] == "True" && slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, objects.Text(condition, "type"))
-		})
+		return o.GetLabels()[queueLabel] != ""
 	}
-	return false
+	return o.ID.Type == "builds"
 }
 
 // isRegistryLogin knows the Secret that OpenShift makes for each service account.

@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
@@ -83,7 +79,7 @@ func (p *pass) putVolume(ctx context.Context, it *item, live *object, result *Re
 }
 
 func (p *pass) createVolume(ctx context.Context, it *item, liveClaim *object, result *Result) error {
-	volume := p.fresh(it, result)
+	volume := p.fresh(it)
 	spec := objects.Map(volume.Object, "spec")
 	if spec == nil {
 		return errors.New("it has no spec")
@@ -140,23 +136,6 @@ func (p *pass) refuseSecondName(ctx context.Context, volume *object) error {
 	for _, other := range others {
 		if own := disk(volume.Object); own != "" && own == disk(other.Object) && other.GetName() != volume.GetName() && p.backedUp[other.GetName()].disk != own {
 			return fmt.Errorf("its disk is in the cluster as the volume %s, and is not shared with it", other.GetName())
-		}
-	}
-	return err
-}
-
-// refuseScaleDown keeps a StatefulSet from deleting claims. Even a new one would, for the pods that it adopts.
-func (p *pass) refuseScaleDown(ctx context.Context, set *object) error {
-	if objects.Text(set.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") != "Delete" {
-		return nil
-	}
-	first, _, _ := unstructured.NestedInt64(set.Object, "spec", "ordinals", "start")
-	replicas, _, _ := unstructured.NestedInt64(set.Object, "spec", "replicas")
-	pods, err := p.api.list(ctx, "api", "v1", "namespaces", set.GetNamespace(), "pods")
-	for _, pod := range pods {
-		suffix, isOwn := strings.CutPrefix(pod.GetName(), set.GetName()+"-")
-		if n, err := strconv.ParseInt(suffix, 10, 64); isOwn && err == nil && (n < first || n >= first+replicas) {
-			return fmt.Errorf("that would scale its pod %s away, and its policy then deletes claims; remove the pod yourself first", pod.GetName())
 		}
 	}
 	return err

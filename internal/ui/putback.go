@@ -26,7 +26,7 @@ var statuses = []struct {
 	planned string
 }{
 	{putback.Created, "create"}, {putback.Unchecked, "unchecked"}, {putback.Overwritten, "overwrite"}, {putback.Reserved, "reserve"},
-	{putback.Adopted, "adopt"}, {putback.Exists, "exists"}, {putback.Skipped, "skip"}, {putback.Failed, "FAIL"},
+	{putback.Adopted, "adopt"}, {putback.Completed, "complete"}, {putback.Exists, "exists"}, {putback.Skipped, "skip"}, {putback.Failed, "FAIL"},
 }
 
 // Text has a line for each object that is meant to come back. The skipped ones share lines.
@@ -61,7 +61,11 @@ func (r PutBack) Text(now time.Time) Text {
 			skipped = append(skipped, result)
 			continue
 		}
-		p.add(paragraph{label: fmt.Sprintf("%-12s", words[result.Status]), text: result.String(), tone: map[putback.Status]tone{putback.Failed: bad}[result.Status], whole: true})
+		heading := paragraph{label: fmt.Sprintf("%-12s", words[result.Status]), text: result.String(), whole: true}
+		if result.Status == putback.Failed {
+			heading.tone = bad
+		}
+		p.add(heading)
 		if result.Status == putback.Unchecked {
 			unchecked = append(unchecked, result)
 		} else if result.Reason != "" {
@@ -75,8 +79,9 @@ func (r PutBack) Text(now time.Time) Text {
 	type alike struct{ Type, Reason string }
 	kinds, names := group(skipped, func(r putback.Result) (alike, string) { return alike{r.Type, r.Reason}, r.Path() })
 	for _, kind := range kinds {
-		which := names[kind][0]
-		if n := len(names[kind]); n > 1 {
+		which := strings.Join(names[kind], ", ")
+		// The operator needs the names of those that come back only if they are named.
+		if n := len(names[kind]); n > 1 && !putback.AsksForName(kind.Reason) {
 			which = fmt.Sprintf("(%d of them)", n)
 		}
 		p.labelled(plain, fmt.Sprintf("%-12s", words[putback.Skipped]), fmt.Sprintf("%s %s: %s", kind.Type, which, kind.Reason))

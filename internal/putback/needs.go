@@ -1,0 +1,96 @@
+package putback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+)
+
+func (it *item) need(typeName string) *item {
+	if at := slices.IndexFunc(it.needs, func(needed *item) bool { return needed.Type == typeName }); at >= 0 {
+		return it.needs[at]
+	}
+	return nil
+}
+
+func (it *item) noun() string {
+	if it.Type == objects.Definitions {
+		return "CRD " + it.Name
+	}
+	if it.stored.GetKind() == "" {
+		return it.String()
+	}
+	return it.stored.GetKind() + " " + it.Name
+}
+
+func (p *pass) checkNeeds(it *item) error {
+	for _, needed := range it.needs {
+		if result := p.done[needed]; result != nil && result.Status == Failed {
+			return fmt.Errorf("it is held back, since its %s failed", needed.noun())
+		}
+	}
+	for _, owned := range it.after {
+		if result := p.done[owned]; result != nil && result.Status == Failed {
+			return fmt.Errorf("it is held back, since its %s failed and its operator would make a new one", owned.noun())
+		}
+	}
+	if err := p.checkGuards(it); err != nil {
+		return err
+	}
+	if it.Type != objects.Claims || p.copies() {
+		return nil
+	}
+	if name, volume := volumeName(it.stored.Object), it.need(objects.Volumes); name != "" && (volume == nil || volume.claim != it) {
+		return fmt.Errorf("in the backup, its volume %s is missing or is another claim's", name)
+	}
+	return nil
+}
+
+// awaitDefinition gives the server a moment to serve a type that was only just defined.
+func (p *pass) awaitDefinition(ctx context.Context, it *item) error {
+	definition := it.need(objects.Definitions)
+	if p.dryRun || definition == nil || p.done[definition].Status != Created || p.waitedFor[definition] {
+		return nil
+	}
+	p.waitedFor[definition] = true
+	return wait.Until(ctx, "its CRD to be served", servingTimeout, func(ctx context.Context) error {
+		_, err := p.api.find(ctx, it.stored.GroupVersionKind())
+		return err
+	})
+}
+
+// awaited returns the object for want of which a dry run could not check another, or nil.
+func (p *pass) awaited(it *item, err error) *item {
+	if !p.dryRun || err == nil {
+		return nil
+	}
+	coming := func(other *item) bool {
+		return other != nil && p.done[other] != nil && (p.done[other].Status == Created || p.done[other].Status == Unchecked)
+	}
+	if definition := it.need(objects.Definitions); errors.Is(err, errNotServed) && coming(definition) {
+		return definition
+	}
+	refusal, refused := errors.AsType[*kube.StatusError](err)
+	if !refused {
+		return nil
+	}
+	for _, other := range p.items {
+		if !coming(other) {
+			continue
+		}
+		// The server writes `namespaces "shop" not found`, and `serviceaccount "web" not found`.
+		for _, noun := range []string{objects.Plural(other.Type), strings.ToLower(other.stored.GetKind()), other.Type + "." + other.stored.GroupVersionKind().Group} {
+			if strings.Contains(refusal.Message, noun+" "+strconv.Quote(p.target(other.ID).Name)+" not found") {
+				return other
+			}
+		}
+	}
+	return nil
+}

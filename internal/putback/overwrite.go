@@ -1,0 +1,149 @@
+package putback
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// neverOverwritten types have next to nothing that can change, and replacing one would cost its disk or run it again.
+var neverOverwritten = []string{objects.Claims, "pods", "jobs", "builds"}
+
+// memberCount matches the fields in which operators take the size of a database or a group of machines.
+var memberCount = regexp.MustCompile(`(?i)(replicas|instances|members|shards|nodes|count|\.size|clustersize)$`)
+
+func (p *pass) overwrites(it *item, live *object) bool {
+	if it.Type == "serviceaccounts" && live.GetUID() != it.stored.GetUID() && isAutomaticAccount(live) {
+		return true
+	}
+	return p.options.Overwrite && !it.implied && !slices.Contains(neverOverwritten, it.Type)
+}
+
+func (p *pass) overwrite(ctx context.Context, it *item, o, live *object, result *Result) error {
+	inherit(o, live)
+	o.SetOwnerReferences(withOwners(o.GetOwnerReferences(), live.GetOwnerReferences()))
+	switch it.Type {
+	case statefulSets:
+		keepRetention(o, live, result)
+	case "cronjobs":
+		suspendCronJob(it, o, live, result)
+	}
+	// Even a write that changes nothing has to pass the webhooks, and may be refused.
+	changed := changes(it.Type, live, o)
+	if len(changed) == 0 {
+		result.Status = Exists
+		return nil
+	}
+	if err := cmp.Or(p.checkNeeds(it), refuseLoss(it.Type, changed)); err != nil {
+		return err
+	}
+	if proceed, err := p.checkScaling(ctx, it, o, live, result); !proceed {
+		return err
+	}
+	stored, err := p.write(ctx, o, result)
+	if err != nil {
+		return err
+	}
+	result.Status = Overwritten
+	if len(changes(it.Type, live, stored)) == 0 {
+		result.Status = Exists // The server's defaults were the only difference.
+	}
+	return nil
+}
+
+// changes lists what a user would call different between a live object and its replacement.
+func changes(typeName string, live, replacement *object) []objects.Field {
+	all := objects.Differences(normalized(typeName, live), normalized(typeName, replacement))
+	return slices.DeleteFunc(all, objects.Field.IsChurn)
+}
+
+// normalized returns a copy without what the server assigns, and without the several ways to write nothing.
+func normalized(typeName string, original *object) map[string]any {
+	o := original.DeepCopy()
+	strip(typeName, o)
+	if typeName == "services" {
+		releaseAddresses(o)
+		delete(objects.Map(o.Object, "spec"), "healthCheckNodePort")
+	}
+	if pending := original.GetAnnotations()[ownersPending]; pending != "" {
+		annotate(o, ownersPending, pending)
+	}
+	owners := original.GetOwnerReferences()
+	slices.SortFunc(owners, func(a, b metav1.OwnerReference) int { return cmp.Compare(a.UID, b.UID) })
+	if len(owners) > 0 {
+		o.SetOwnerReferences(owners)
+	}
+	if len(o.GetAnnotations()) == 0 {
+		o.SetAnnotations(nil)
+	}
+	delete(o.Object, "apiVersion")
+	removeNulls(o.Object)
+	return o.Object
+}
+
+func removeNulls(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return field == nil })
+		for _, field := range value {
+			removeNulls(field)
+		}
+	case []any:
+		for _, element := range value {
+			removeNulls(element)
+		}
+	}
+}
+
+// refuseLoss knows the changes to a CRD or a custom resource after which the server or an operator deletes data.
+func refuseLoss(typeName string, changed []objects.Field) error {
+	for _, f := range changed {
+		if typeName == objects.Definitions && f.To == nil && strings.Contains(f.Path, ".properties") && strings.HasSuffix(f.Path, ".type") {
+			return fmt.Errorf("the backup's lacks %s, so the server would remove that field from every custom resource; leave --overwrite off", strings.TrimSuffix(f.Path, ".type"))
+		}
+		if !isCustom(typeName) || !strings.HasPrefix(f.Path, "spec.") {
+			continue
+		}
+		now, isNumber := f.From.(int64)
+		then, _ := f.To.(int64)
+		if isNumber && then < now && memberCount.MatchString(f.Path) {
+			return fmt.Errorf("that would lower %s from %d, and its operator may then delete volumes; leave --overwrite off, or first scale it down as its operator's manual says", f.Path, now)
+		}
+		if (f.From == retain || f.From == "Orphan") && f.To == "Delete" {
+			return fmt.Errorf("that would change %s from %s to Delete; leave --overwrite off, or first make that change yourself", f.Path, f.From)
+		}
+	}
+	return nil
+}
+
+// inherit makes an object fit to replace the live one, whose server-assigned parts cannot change.
+func inherit(o, live *object) {
+	o.SetUID(live.GetUID())
+	o.SetResourceVersion(live.GetResourceVersion())
+	o.SetFinalizers(live.GetFinalizers())
+	for _, name := range assignedAnnotations {
+		if value, has := live.GetAnnotations()[name]; has && name != ownersPending {
+			annotate(o, name, value)
+		}
+	}
+	// If the type has no separate status, the write would otherwise remove what the operator knows now.
+	if status, has := live.Object["status"]; has {
+		o.Object["status"] = status
+	}
+	if o.GetKind() == "Service" && o.GetAPIVersion() == "v1" {
+		// The server fills in the live ones.
+		releaseAddresses(o)
+		delete(objects.Map(o.Object, "spec"), "healthCheckNodePort")
+	}
+	if isToken(o) {
+		o.Object["data"] = live.Object["data"]
+	}
+}

@@ -1,0 +1,229 @@
+package putback
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+const customType = "things.example.com"
+
+func parseItem(t *testing.T, typeName, name, text string) *item {
+	t.Helper()
+	stored := parse(t, typeName, text)
+	stored.ID.Name = name
+	return &item{ID: stored.ID, stored: stored}
+}
+
+func parseObject(t *testing.T, text string) *object {
+	t.Helper()
+	return &parse(t, "", text).Unstructured
+}
+
+func asJSON(t *testing.T, value any) string {
+	t.Helper()
+	text, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestTasksComeBackOnlyIfNamed(t *testing.T) {
+	for _, c := range []struct{ typeName, object, want string }{
+		{customType, "status: {phase: Completed}", finishedTask},
+		{customType, "status: {phase: PartiallyFailed}", finishedTask},
+		{customType, "status: {state: succeeded}", finishedTask},
+		{customType, "status: {state: ready, completed: '2026-01-01T00:00:00Z'}", finishedTask},
+		{customType, "status: {complete: true}", finishedTask},
+		{customType, "status: {conditions: [{type: Complete, status: 'True'}]}", finishedTask},
+		{customType, "status: {conditions: [{type: Succeeded, status: 'False'}]}", finishedTask},
+		{customType, "status: {conditions: [{type: Succeeded, status: Unknown}]}", ""},
+		{customType, "status: {conditions: [{type: Ready, status: 'True'}, {type: Failed, status: 'False'}]}", ""},
+		{customType, "status: {state: ready, complete: false, completed: 3}", ""},
+		{customType, "status: {state: error}", ""},
+		{customType, "{metadata: {uid: has-servers}, status: {phase: Failed}}", ""},
+		{customType, "{metadata: {uid: has-a-job}, status: {phase: Failed}}", finishedTask},
+		{customType, "{kind: ClusterRestore, status: {state: Succeeded}}", finishedTask},
+		{customType, "{kind: ClusterRestore, status: {state: Restoring}}", unfinishedRestore},
+		{customType, "kind: RestoreSession", unfinishedRestore},
+		{customType, "kind: RestorePolicy", ""},
+		{"networkpolicies.crd.antrea.io", "status: {phase: Failed}", ""},
+		{"pods", "spec: {restartPolicy: OnFailure}", cannotSuspend},
+		{"pods", "spec: {restartPolicy: Always}", ""},
+		{"builds", "status: {phase: Running}", cannotSuspend},
+		{"jobs", "metadata: {labels: {kueue.x-k8s.io/queue-name: batch}}", cannotSuspend},
+	} {
+		chooser := &chooser{Job: &Job{}, indexed: map[string]bool{"shop": true}, owned: map[types.UID][]objects.Entry{
+			"has-servers": {{ID: objects.ID{Type: statefulSets}}},
+			"has-a-job":   {{ID: objects.ID{Type: "jobs"}}},
+		}}
+		o := parse(t, c.typeName, c.object)
+		if got, err := chooser.whySkip(t.Context(), o, false); got != c.want || err != nil {
+			t.Errorf("%s %s: got %q, %v; want %q", c.typeName, c.object, got, err, c.want)
+		}
+		if got, err := chooser.whySkip(t.Context(), o, true); got != "" || err != nil {
+			t.Errorf("%s %s is skipped though it is named: %q, %v", c.typeName, c.object, got, err)
+		}
+		if c.want != "" && !AsksForName(c.want) {
+			t.Errorf("%q does not say how to have the object back", c.want)
+		}
+	}
+}
+
+func TestAnOverwrittenCronJobStartsNoMissedRun(t *testing.T) {
+	for _, c := range []struct {
+		live             string
+		named, suspended bool
+	}{
+		{live: "{schedule: '@daily'}"},
+		{live: "{schedule: '@daily', suspend: true}", suspended: true},
+		{live: "{schedule: '@yearly'}", suspended: true},
+		{live: "{schedule: '@daily', timeZone: Asia/Tokyo}", suspended: true},
+		{live: "{schedule: '@daily', suspend: true}", named: true},
+	} {
+		cronJob := parseObject(t, "spec: {schedule: '@daily'}")
+		suspendCronJob(&item{named: c.named}, cronJob, parseObject(t, "spec: "+c.live), &Result{})
+		if isSuspended(cronJob.Object) != c.suspended {
+			t.Errorf("%+v: got %v", c, cronJob.Object)
+		}
+	}
+}
+
+func TestWhichClaimsAreScaledAway(t *testing.T) {
+	set := parseObject(t, "spec: {ordinals: {start: 5}}")
+	for name, want := range map[string]bool{
+		"data-db-4": true, "data-db-5": false, "data-db-6": false, "data-db-7": true, "data-db-copy-9": false, "data-db--1": false, "9": false,
+	} {
+		if got := isScaledAway(name, "data-db-", set, 2); got != want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestHowFarAnAutoscalerGoes(t *testing.T) {
+	for scaler, want := range map[string]int64{
+		"{kind: HorizontalPodAutoscaler, spec: {minReplicas: 3}}":               3,
+		"{kind: HorizontalPodAutoscaler, spec: {minReplicas: 0}}":               0,
+		"{kind: HorizontalPodAutoscaler, spec: {}}":                             1,
+		"{kind: ScaledObject, spec: {minReplicaCount: 3, idleReplicaCount: 0}}": 0,
+	} {
+		if got := fewestReplicas(parseObject(t, scaler)); got != want {
+			t.Errorf("%s: got %d", scaler, got)
+		}
+	}
+}
+
+func TestOverwritingLosesNoData(t *testing.T) {
+	const schema = "spec: {versions: [{name: v1, schema: {properties: {a: {type: string}"
+	for _, c := range []struct{ typeName, live, backup, want string }{
+		{customType, "spec: {pxc: {size: 5}}", "spec: {pxc: {size: 3}}", "lower spec.pxc.size from 5"},
+		{customType, "spec: {nodeSets: [{name: a, count: 1}, {name: b, count: 2}]}", "spec: {nodeSets: [{name: a, count: 1}]}", "lower spec.nodeSets[name=b].count"},
+		{customType, "spec: {deletionPolicy: Orphan}", "spec: {deletionPolicy: Delete}", "from Orphan to Delete"},
+		{customType, "spec: {instances: 1, port: 90}", "spec: {instances: 3, port: 80}", ""},
+		{"deployments", "spec: {replicas: 3}", "spec: {replicas: 1}", ""},
+		{objects.Definitions, schema + ", b: {type: string}}}}]}", schema + "}}}]}", "remove that field"},
+		{objects.Definitions, schema + "}}}]}", schema + ", b: {type: string}}}}]}", ""},
+	} {
+		err := refuseLoss(c.typeName, changes(c.typeName, parseObject(t, c.live), parseObject(t, c.backup)))
+		if c.want == "" && err != nil || c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
+			t.Errorf("%s to %s: got %v, want %q", c.live, c.backup, err, c.want)
+		}
+	}
+}
+
+func TestWhatCountsAsChanged(t *testing.T) {
+	for _, c := range []struct {
+		typeName, live, backup string
+		changed                bool
+	}{
+		{"deployments", "{metadata: {name: a, uid: new, annotations: {deployment.kubernetes.io/revision: '4'}}, status: {replicas: 1}}", "metadata: {name: a}", false},
+		{"deployments", "spec: {template: {metadata: {creationTimestamp: null}}}", "spec: {template: {metadata: {}}}", false},
+		{"services", "spec: {clusterIP: 10.0.0.1, type: ClusterIP}", "spec: {type: ClusterIP}", false},
+		{"secrets", "metadata: {ownerReferences: [{uid: a}, {uid: b}]}", "metadata: {ownerReferences: [{uid: b}, {uid: a}]}", false},
+		{"secrets", "metadata: {annotations: {" + ownersPending + ": 'true'}}", "metadata: {}", true},
+		{"networkpolicies", "spec: {from: [{podSelector: {}, namespaceSelector: {}}]}", "spec: {from: [{podSelector: {}}]}", true},
+	} {
+		if got := changes(c.typeName, parseObject(t, c.live), parseObject(t, c.backup)); (len(got) > 0) != c.changed {
+			t.Errorf("%s to %s: got %v", c.live, c.backup, got)
+		}
+	}
+}
+
+func TestWhatAFailedGuardHoldsBack(t *testing.T) {
+	guard := objects.ID{Type: "networkpolicies", Namespace: "shop"}
+	for typeName, want := range map[string]bool{
+		"deployments": true, "cronjobs": true, "pods": true, customType: true, "ingresses": true,
+		"secrets": false, "resourcequotas": false, "ciliumnetworkpolicies.cilium.io": false,
+	} {
+		if got := protects(guard, objects.ID{Type: typeName, Namespace: "shop"}); got != want {
+			t.Errorf("%s: got %t", typeName, got)
+		}
+	}
+	elsewhere := objects.ID{Type: "pods", Namespace: "bank"}
+	if protects(guard, elsewhere) || !protects(objects.ID{Type: "adminnetworkpolicies.policy.networking.k8s.io"}, elsewhere) {
+		t.Error("only a cluster-wide guard must hold back other namespaces")
+	}
+}
+
+func TestOrderOfCustomResources(t *testing.T) {
+	items := []*item{
+		parseItem(t, "a.keda.sh", "scaler", "{metadata: {uid: scaler}, spec: {scaleTargetRef: {name: db}}}"),
+		parseItem(t, statefulSets, "set", "metadata: {uid: set, ownerReferences: [{uid: owner}]}"),
+		parseItem(t, "a.example.com", "owner", "metadata: {uid: owner}"),
+		parseItem(t, "b.example.com", "child", "metadata: {uid: child, ownerReferences: [{uid: owner}, {uid: child}]}"),
+		parseItem(t, "c.example.com", "grandchild", "metadata: {uid: grandchild, ownerReferences: [{uid: child}]}"),
+		parseItem(t, "peerauthentications.security.istio.io", "guard", "metadata: {uid: guard}"),
+	}
+	claim := parseItem(t, objects.Claims, "claim", "metadata: {uid: claim}")
+	items[1].needs = []*item{claim}
+	owner := items[2]
+	job := &Job{byUID: map[types.UID]*item{}}
+	for _, it := range items {
+		job.byUID[it.stored.GetUID()] = it
+	}
+	job.orderOwned()
+	slices.SortFunc(items, inOrder)
+	var names []string
+	for _, it := range items {
+		names = append(names, it.Name)
+	}
+	if got, want := strings.Join(names, " "), "guard grandchild child owner set scaler"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if !slices.Contains(owner.after, claim) {
+		t.Error("the owner does not wait for the claim of its StatefulSet")
+	}
+}
+
+func TestTheStatusThatComesBack(t *testing.T) {
+	it := parseItem(t, customType, "a", "{metadata: {generation: 7}, status: {id: x, observedGeneration: 7, conditions: [{observedGeneration: 6}]}}")
+	if got, want := asJSON(t, new(Job).statusToReturn(it)), `{"conditions":[{"observedGeneration":0}],"id":"x","observedGeneration":1}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if got := (&Job{options: Options{ToNamespace: "copy"}}).statusToReturn(it); got != nil {
+		t.Errorf("a copy gets the status %v", got)
+	}
+}
+
+func TestTheExtraVersion(t *testing.T) {
+	const own = `{"name":"v1","served":true,"storage":true,"subresources":{"status":{}}}`
+	definition := parseObject(t, "spec: {versions: ["+own+"]}")
+	want := "[" + own + `,{"name":"etcd-restore","served":true,"storage":false}]`
+	if got := asJSON(t, withExtraVersion(definition, "v1")); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if got := withExtraVersion(parseObject(t, "spec: {conversion: {strategy: Webhook}, versions: ["+own+"]}"), "v1"); got != nil {
+		t.Errorf("a conversion webhook would be asked for %v", got)
+	}
+	// A backup may have been taken while an earlier run was at work.
+	backedUp := parseItem(t, objects.Definitions, "a", "spec: {versions: "+want+"}")
+	if hasExtraVersion(new(Job).fresh(backedUp)) {
+		t.Error("the CRD comes back with the extra version")
+	}
+}

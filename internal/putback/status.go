@@ -1,0 +1,112 @@
+package putback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// statusPending marks a custom resource that came back ahead of its status, so that a second run writes that.
+const statusPending = "etcd-restore/status-pending"
+
+// statusToReturn is nil unless the object is a custom resource with a status, which may be the only record of an outside resource.
+// A copy gets none, or deleting the copy would delete the original's outside resource.
+func (j *Job) statusToReturn(it *item) map[string]any {
+	if !isCustom(it.Type) || j.copies() {
+		return nil
+	}
+	status := objects.Map(it.stored.DeepCopy().Object, "status")
+	if len(status) == 0 {
+		return nil
+	}
+	// The new object starts at generation 1. An operator that has seen a higher one might ignore every change up to it.
+	for _, fields := range append(objects.Maps(status, "conditions"), status) {
+		observed, has := fields["observedGeneration"].(int64)
+		if has && observed == it.stored.GetGeneration() {
+			fields["observedGeneration"] = int64(1)
+		} else if has && observed > 0 {
+			fields["observedGeneration"] = int64(0)
+		}
+	}
+	return status
+}
+
+// createWithStatus stores the object and its status in one write wherever it can. An operator acts within
+// milliseconds, and takes an object without a status for a new one.
+func (p *pass) createWithStatus(ctx context.Context, it *item, o *object, status map[string]any, result *Result) (*object, error) {
+	o.Object["status"] = status
+	r, err := p.api.find(ctx, o.GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	if !r.separateStatus {
+		return p.api.write(ctx, o)
+	}
+	added, err := p.addVersion(ctx, it.need(objects.Definitions), r)
+	if err != nil {
+		return nil, err
+	}
+	if added {
+		// A webhook that is for the real version alone must still have its say.
+		if stored, err := p.trial.write(ctx, o); err != nil || p.dryRun {
+			return stored, err
+		}
+		stored, err := p.createInExtraVersion(ctx, r, o)
+		if !refusedForGood(err) {
+			return stored, err
+		}
+	}
+	result.note("its status follows in a second write, so an operator that is running may take it for new")
+	annotate(o, statusPending, "true")
+	stored, err := p.api.write(ctx, o)
+	if err != nil || p.dryRun {
+		return stored, err
+	}
+	return stored, p.writeStatus(ctx, stored, status)
+}
+
+// refusedForGood reports whether the server stored nothing, and would answer the same request in the same way.
+// A webhook that cannot read a request gives an internal error.
+func refusedForGood(err error) bool {
+	refusal, refused := errors.AsType[*kube.StatusError](err)
+	return refused && slices.Contains([]int{
+		http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusInternalServerError,
+	}, refusal.Code)
+}
+
+func (p *pass) writeStatus(ctx context.Context, live *object, status map[string]any) error {
+	if err := p.api.patchStatus(ctx, live, status); err != nil {
+		return fmt.Errorf("it is back, and its status could not be written: %w", err)
+	}
+	return p.clearStatusPending(ctx, live)
+}
+
+func (p *pass) clearStatusPending(ctx context.Context, live *object) error {
+	live = live.DeepCopy()
+	live.SetResourceVersion("")
+	return p.api.patch(ctx, live, map[string]any{"annotations": map[string]any{statusPending: nil}}, nil)
+}
+
+// completeStatus is for a run after one that stopped between an object and its status.
+func (p *pass) completeStatus(ctx context.Context, it *item, live *object, result *Result) error {
+	status := p.statusToReturn(it)
+	if status == nil {
+		return p.clearStatusPending(ctx, live)
+	}
+	// The status alone does not tell, since a CRD may give it a default.
+	if !slices.ContainsFunc(live.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource == "status" }) {
+		return p.writeStatus(ctx, live, status)
+	}
+	// What the operator has written since may be the only record of another outside resource.
+	if len(objects.Differences(objects.Map(live.Object, "status"), status)) > 0 {
+		result.note("it has been given another status since, which stays; etcd-restore get shows the backup's")
+	}
+	return p.clearStatusPending(ctx, live)
+}

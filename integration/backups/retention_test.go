@@ -140,6 +140,15 @@ func TestTheBackupBeforeALossOutlastsTheRules(t *testing.T) {
 	if kept := decode[listed](run(t, healthy, 0, "list", store, "-o", "json")).Backups[3].Kept; kept == nil || time.Until(kept.Until) < 167*time.Hour {
 		t.Errorf("got %+v", kept)
 	}
+
+	// Two more such steps make 85%, and neither is a half of what was left.
+	must(etcd.Delete(t.Context(), objects, clientv3.WithRange(objects+"297")))
+	second := takeInto(t, healthy, store, "--keep-last", "1")
+	must(etcd.Delete(t.Context(), objects, clientv3.WithRange(objects+"351")))
+	third := takeInto(t, healthy, store, "--keep-last", "1")
+	run(t, healthy, 0, "prune", store, "--keep-last", "1")
+	wantOnly(t, store, before, after[3], second, third)
+	run(t, healthy, 0, "inspect", store).logs("passing over 2 newer suspect")
 }
 
 // followBriefly runs a follower until it has a lineage, and returns what it said.

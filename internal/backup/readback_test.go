@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 func encrypted(m *Manifest) { m.Format, m.Recipients = encryptedFormat, []string{"age1"} }
@@ -63,4 +65,16 @@ func TestADamagedBackupPushesNoSuspectOneOut(t *testing.T) {
 	if s.keepLast(1); !s.has(suspect) {
 		t.Error("the only valid backup of the latest data is gone")
 	}
+}
+
+func TestACopyThatReadsBackDamagedIsNotReportedAsStored(t *testing.T) {
+	s := newSchedule(t, day)
+	earlier, m := s.take(100), s.take(100)
+	changeOneByte(s.snapshotOf(m))
+	p := &Prepared{options: TakeOptions{Policy: Policy{Last: 1}}, targets: []target{{path: store.Local(s.dir)}}, report: progress.Silent{}}
+	taken := Taken{Entry: s.entry(m), Copies: []Copy{{Location: s.entry(m).Location}}}
+	if err := p.prune(t.Context(), &taken); err == nil || outcome.Of(err).Code != outcome.Failed || taken.Good() || taken.Copies[0].Error == "" {
+		t.Errorf("got %v, and the copies %+v", err, taken.Copies)
+	}
+	s.wantOnly(earlier, m)
 }

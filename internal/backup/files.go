@@ -17,6 +17,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -111,7 +112,12 @@ func writeArchive(file string, recipients seal.Recipients, masters []masterFiles
 }
 
 // A few masters' configuration comes to a few megabytes.
-const maxArchiveSize = 256 << 20
+const (
+	maxArchiveSize      = 256 << 20
+	maxArchivePlainSize = 64 << 30
+	// maxArchiveWindow is what the zstd command accepts by default. A backup uses far less.
+	maxArchiveWindow = 128 << 20
+)
 
 // readArchive checks the masters' files against the manifest, and keeps them in memory.
 func (b *Backup) readArchive(ctx context.Context) (err error) {
@@ -120,9 +126,15 @@ func (b *Backup) readArchive(ctx context.Context) (err error) {
 	}
 	var stored bytes.Buffer
 	file := b.stored.Dir().Join(b.Manifest.named(filesFile))
-	if b.Manifest.Files.Stored.Size > maxArchiveSize {
-		err = snapshot.ErrTooLarge
-	} else if err = checkStored(ctx, file, b.Manifest.Files.Stored, &stored); err == nil {
+	storedSize, plainSize := b.Manifest.Files.Stored.Size, b.Manifest.Files.Plain.Size
+	if storedSize > maxArchiveSize || plainSize > maxArchivePlainSize {
+		return inFile(file.Label(), snapshot.ErrTooLarge)
+	}
+	// The archive is held as it is stored, decrypted and unpacked, each in a buffer that grows.
+	if err := memory.Check(4*storedSize + 3*plainSize); err != nil {
+		return inFile(file.Label(), err)
+	}
+	if err = checkStored(ctx, file, b.Manifest.Files.Stored, &stored); err == nil {
 		b.archive, err = io.ReadAll(b.options.Identities.Decrypt(&stored))
 	}
 	return inFile(file.Label(), err)
@@ -149,12 +161,13 @@ func (b *Backup) eachFile(visit func(header *tar.Header, content io.Reader) erro
 		return nil
 	}
 	label := b.stored.Dir().Join(b.Manifest.named(filesFile)).Label()
-	unpacked, err := zstd.NewReader(bytes.NewReader(b.archive))
+	unpacked, err := zstd.NewReader(bytes.NewReader(b.archive), zstd.WithDecoderMaxWindow(maxArchiveWindow))
 	if err != nil {
 		return err
 	}
 	defer unpacked.Close()
 	archive := tar.NewReader(io.LimitReader(unpacked, b.Manifest.Files.Plain.Size))
+	left := b.Manifest.Files.Plain.Size
 	for {
 		header, err := archive.Next()
 		switch {
@@ -164,6 +177,10 @@ func (b *Backup) eachFile(visit func(header *tar.Header, content io.Reader) erro
 			return fmt.Errorf("%s: %w: %w", label, snapshot.ErrDamaged, err)
 		case header.Typeflag != tar.TypeReg || !filepath.IsLocal(header.Name):
 			return fmt.Errorf("%s: %w: it holds %q, which a backup never does", label, snapshot.ErrDamaged, header.Name)
+		}
+		// A sparse entry comes out larger than the archive that holds it.
+		if left -= header.Size; left < 0 {
+			return fmt.Errorf("%s: %w: its files are larger than the manifest says", label, snapshot.ErrDamaged)
 		}
 		if err := visit(header, archive); err != nil {
 			return err

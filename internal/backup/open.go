@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/openshift"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -157,7 +158,7 @@ func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress
 		if err = b.readArchive(ctx); err == nil {
 			err = b.readResources()
 		}
-		if err != nil && !errors.Is(err, store.ErrUnavailable) {
+		if err != nil && !isAny(err, store.ErrUnavailable, memory.ErrShort) {
 			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is sound, and can be named alone: %s", shell.Quote(b.stored.String()))
 		}
 		return err
@@ -223,6 +224,10 @@ func (b *Backup) unpack(ctx context.Context, report progress.Reporter) (err erro
 		defer func() { _ = file.Close() }()
 		input = file
 	}
+	if b.Manifest != nil {
+		// One byte more is enough to show that the file is too long.
+		input = io.LimitReader(input, b.Manifest.Snapshot.Stored.Size+1)
+	}
 	if b.scratch, err = scratch.New(); err != nil {
 		return &outcome.Error{Code: outcome.Failed, Err: err}
 	}
@@ -253,6 +258,8 @@ func (b *Backup) advise(err error) error {
 		return failed.Hint("this says nothing about the backup; if the store stays out of reach, use another copy")
 	case is(syscall.ENOSPC, syscall.EDQUOT):
 		return failed.Hint("this machine is short of room to unpack the backup; set TMPDIR to a folder with more")
+	case is(memory.ErrShort):
+		return refused.Hint("raise the memory limit (ulimit, or the container's), or run the command on a machine with more memory")
 	case is(seal.ErrNoKey, seal.ErrWrongKey) && b.Manifest != nil:
 		return refused.Hint("give --identity FILE, with the private key for one of: %s", strings.Join(b.Manifest.Recipients, ", "))
 	case is(seal.ErrNoKey, seal.ErrWrongKey):

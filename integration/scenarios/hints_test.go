@@ -142,6 +142,13 @@ func situations() []situation {
 			o.awaitNoLeader(o.Nodes[0])
 			o.try("doctor", "--node", "master-0", "--ssh-timeout", "5s")
 		}, []string{"recover-quorum --without", "--waive fenced"}, 1, false},
+		{"a second cluster that has lost its quorum", 3, func(o *operator) {
+			o.splitInTwo()
+			o.lag(o.Nodes[2])
+			o.awaitNoLeader(o.Nodes[1])
+			o.mendWhenParked(nil)
+			o.try("doctor", "--node", "master-0", "--ssh-timeout", "5s")
+		}, []string{"recover-quorum --data-from"}, 3, false},
 		{"one of two with no data", 2, func(o *operator) {
 			o.takeDown(o.Nodes[1])
 			o.awaitNoLeader(o.Nodes[0])

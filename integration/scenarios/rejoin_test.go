@@ -1,7 +1,9 @@
 package scenarios
 
 import (
+	"context"
 	"errors"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -90,4 +92,93 @@ func TestAdviceNeverStartsAnEmptyFirstMaster(t *testing.T) {
 	s.write(first, stateDir+"/parked/etcd.yaml", manifest)
 	s.follow(s.wantFinding(s.json(3, doctor...), "fault static-pods master-0", "etcd is parked"))
 	s.wantData(s.original)
+}
+
+// leaveOutAMajority does as doctor says, and checks each screen on the way.
+func (s *scene) leaveOutAMajority(command ...string) (result string) {
+	s.t.Helper()
+	s.makeLeader(s.Nodes[0]) // A follower might miss the last write, and the others would then rightly count as ahead.
+	for _, n := range s.Nodes[1:] {
+		n.PowerOff()
+		delete(s.network, n.Name)
+	}
+	s.awaitNoLeader(s.Nodes[0])
+	const powerOff = "power off master-1, master-2 and keep them off"
+	s.wantInOrder(s.wantFinding(s.json(3, "doctor", "--node", "master-0", "--ssh-timeout", "5s"), "fault quorum"), powerOff, "--without master-1,master-2 --node")
+	command = append(command, "--node", "master-0", "--without", "master-1,master-2")
+	s.wantInOrder(s.run(3, append(command, "--dry-run")...).Stdout, powerOff, "only then", "--waive fenced")
+	command = append(command, "--waive", "fenced")
+	s.wantInOrder(s.run(0, append(command, "--dry-run")...).Stdout, "Keep master-1, master-2 powered off", "boot one", powerOff, "--waive fenced")
+	result = s.run(0, append(command, "--yes")...).Stdout
+	s.wantInOrder(result, "Keep master-1, master-2 powered off", "boot one", "etcd-restore replace-member master-1 --node master-0\n")
+	return result
+}
+
+func (s *scene) bootUntilEtcdListens(n *sandbox.Node) {
+	s.t.Helper()
+	s.check(n.Boot())
+	s.eventually(func(ctx context.Context) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(n.PeerURL(), "https://"))
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+}
+
+func TestLeftOutMastersComeBackOneAtATime(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	result := s.leaveOutAMajority("restore", s.backup)
+	s.bootUntilEtcdListens(s.Nodes[1])
+	s.follow(s.lineWith(result, "replace-member"))
+	hint := s.wantFinding(s.json(0, doctorArgs...), "warning quorum", "only two voting members")
+	s.bootUntilEtcdListens(s.Nodes[2])
+	s.follow(hint)
+	s.wantData(s.backedUp)
+}
+
+// splitInTwo boots the masters that a recovery has left out, and has each cluster take a write.
+func (s *scene) splitInTwo() {
+	s.t.Helper()
+	s.leaveOutAMajority("recover-quorum")
+	s.put("restored", "side")
+	s.check(errors.Join(s.Nodes[1].Boot(), s.Nodes[2].Boot()))
+	s.eventually(func(ctx context.Context) error {
+		_, err := s.Nodes[1].Etcd().Put(ctx, "/load/old-side", "x")
+		return err
+	})
+	s.wantKeys([]string{"/load/old-side"}, s.Nodes[2])
+}
+
+func TestLeftOutMastersBootTogether(t *testing.T) {
+	split := func(t *testing.T) (s *scene, choice string) {
+		s = newScene(t, sandbox.Options{})
+		s.splitInTwo()
+		for _, name := range []string{"master-0", "master-1"} {
+			s.wantFinding(s.json(3, replaceArgs(name)...), "fault lost-writes "+name, "takes writes")
+		}
+		return s, s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "two clusters take writes")
+	}
+	t.Run("keep the restored side", func(t *testing.T) {
+		s, choice := split(t)
+		s.Nodes[1].StopSSH()
+		s.Nodes[2].StopSSH()
+		s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "its etcd answers")
+		s.check(errors.Join(s.Nodes[1].StartSSH(), s.Nodes[2].StartSSH()))
+		s.follow(s.lineWith(choice, "for that of master-0"))
+
+		// The last of that side has no quorum any more, and the only live copy of its writes.
+		s.awaitNoLeader(s.Nodes[2])
+		s.wantFinding(s.json(3, replaceArgs("master-2")...), "fault lost-writes master-2", "went on to revision")
+		s.follow(s.lineWith(s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-2"), "for that of master-0"))
+		s.original["restored"] = "side"
+		s.wantData(s.original)
+	})
+	t.Run("keep the old side", func(t *testing.T) {
+		s, choice := split(t)
+		s.follow(s.lineWith(choice, "for that of master-1"))
+		s.revision = 0 // The restored side's revisions are given up with its writes.
+		s.wantData(s.original)
+		s.wantKeys([]string{"/load/old-side"}, s.Nodes...)
+	})
 }

@@ -171,6 +171,7 @@ func (d *diagnosis) lastResort() string {
 			gone = append(gone, cluster.Label(absent.Member))
 		}
 	}
+	slices.Sort(gone)
 	if len(gone) > 0 {
 		words = append(words, "--without", strings.Join(gone, ","))
 	}

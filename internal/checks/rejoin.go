@@ -113,7 +113,7 @@ func (f Findings) parkFirst(facts *cluster.Facts) {
 
 // powerOff comes before every mention of the waiver for fenced.
 func powerOff(names []string) string {
-	return "power off " + strings.Join(names, ", ") + " and keep them off, since together they would form a second cluster that takes writes"
+	return "power off " + strings.Join(slices.Sorted(slices.Values(names)), ", ") + " and keep them off, since together they would form a second cluster that takes writes"
 }
 
 // KeepOff says how to treat the masters that a run leaves out, and how to bring them back. It returns "" if there is none.
@@ -127,6 +127,7 @@ func KeepOff(facts *cluster.Facts, leftOut []snapshot.Member) string {
 	if len(names) == 0 {
 		return ""
 	}
+	slices.Sort(names)
 	replace := facts.Command("replace-member", names[0])
 	if len(names) == 1 {
 		return "Keep " + names[0] + " powered off, since it has the old data. To bring it back, boot it and run: " + replace

@@ -3,6 +3,7 @@ package restore
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -39,17 +40,35 @@ func (r *run) adviseOnLeftOut() []string {
 // Histories is cluster.Histories, with the cluster that the latest run made ahead of any other.
 func Histories(masters []*cluster.Master, runs []engine.Run) []cluster.History {
 	histories := cluster.Histories(masters)
-	journals, _ := readJournals(runs) // The survey's caller reports a failure.
-	for _, run := range slices.Backward(journals) {
-		if !run.replacedData() {
-			continue
-		}
-		if i := slices.IndexFunc(histories, func(h cluster.History) bool { return run.made(h.Members()) }); i > 0 {
-			return slices.Concat(histories[i:i+1], histories[:i], histories[i+1:])
-		}
-		break
+	if i := restoredSide(histories, runs); i > 0 {
+		return slices.Concat(histories[i:i+1], histories[:i], histories[i+1:])
 	}
 	return histories
+}
+
+// restoredSide returns the index of the cluster that the latest run made, or -1.
+func restoredSide(histories []cluster.History, runs []engine.Run) int {
+	journals, _ := readJournals(runs) // The survey's caller reports a failure.
+	for _, run := range slices.Backward(journals) {
+		if run.replacedData() {
+			return slices.IndexFunc(histories, func(h cluster.History) bool { return run.made(h.Members()) })
+		}
+	}
+	return -1
+}
+
+// checkSideOf keeps a recovery from going back to a left-out master's data only because that has more copies or a higher revision.
+func (j *Job) checkSideOf(survivor string) {
+	histories := cluster.Histories(j.facts.Masters)
+	i := restoredSide(histories, j.facts.Runs)
+	if i < 0 || j.options.DataFrom != "" {
+		return
+	}
+	m := j.facts.Master(survivor)
+	if restored := histories[i]; !slices.Contains(restored, m) && holdsOtherCluster(m, restored) {
+		j.findings.Fault(checks.Survivor, survivor, "say whose data to take: add --data-from "+restored[0].Name+", or --data-from "+survivor,
+			"it has another cluster's data than the one that the latest run made, which is on %s", strings.Join(restored.Names(), ", "))
+	}
 }
 
 // replacedData is true of a run that has started a new cluster in place of the old one.

@@ -51,6 +51,11 @@ func TestLeftOutMastersAreNotJudgedByTheOtherClustersRevision(t *testing.T) {
 			if first := Histories([]*cluster.Master{old, restored}, c.runs)[0][0]; c.runs != nil && first != restored {
 				t.Errorf("%s, beside a cluster at %d: the left-out side comes first", c.name, restoredAt)
 			}
+			j := &Job{facts: &cluster.Facts{Masters: []*cluster.Master{restored, old}, Runs: c.runs}}
+			j.checkSideOf("a")
+			if j.checkSideOf("c"); c.runs != nil && (len(j.findings) != 1 || j.findings[0].Node != "c") {
+				t.Errorf("%s, beside a cluster at %d: a recovery finds %+v", c.name, restoredAt, j.findings)
+			}
 		}
 	}
 }

@@ -37,7 +37,7 @@ func (s Survivor) position() memberdata.Position {
 // RecoverQuorum plans a restore whose backup is made on the spot, from the most advanced member's data.
 func RecoverQuorum(ctx context.Context, o Options, report progress.Reporter) (*Job, error) {
 	j := newJob(kindRecover, o, report)
-	return j.ready(j.planRecovery(ctx, cluster.Past{}))
+	return j.ready(j.planRecovery(ctx, cluster.Past{Wanted: LeftOut}))
 }
 
 func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
@@ -75,7 +75,7 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 	servers := summary.APIServers.List()
 	if past.Members == nil && j.facts.External() && slices.ContainsFunc(cluster.APIHosts(servers), func(host snapshot.Member) bool { return !j.facts.AccountsFor(host) }) {
 		j.findings = nil
-		return j.planRecovery(ctx, cluster.Past{Members: info.Members, APIServers: servers})
+		return j.planRecovery(ctx, cluster.Past{Members: info.Members, APIServers: servers, Wanted: LeftOut})
 	}
 	survivor := Survivor{ClusterID: best.ClusterID, Term: best.Term, Index: best.Index, Uncommitted: found.uncommitted}
 	for _, c := range found.usable {
@@ -86,6 +86,7 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 	}
 	j.Preview.Survivor = &SurvivorPlan{Survivor: survivor, Master: best.name, Revision: info.Revision, Keys: info.Keys, LastSeen: summary.LastSeen}
 	j.checkSurvivor(found, summary)
+	j.checkSideOf(best.name)
 	s.Source, s.Secrets = Source{Master: best.name, Survivor: &survivor}, summary.Secrets
 	if s.OpenShift, err = j.planOpenShift(ctx, summary.OpenShift, nil, nil, nil); err != nil {
 		return err

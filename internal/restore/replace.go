@@ -42,10 +42,7 @@ func ReplaceMember(ctx context.Context, o Options, report progress.Reporter) (*J
 
 func (j *Job) planReplacement(ctx context.Context) error {
 	name := j.options.Member
-	wanted := func(facts *cluster.Facts) []snapshot.Member {
-		return slices.DeleteFunc(LeftOut(facts), func(m snapshot.Member) bool { return !cluster.Names(name, m) })
-	}
-	if err := j.survey(ctx, cluster.ForRepair, cluster.Past{Wanted: wanted}); err != nil || len(j.facts.Masters) == 0 {
+	if err := j.survey(ctx, cluster.ForRepair, cluster.Past{Wanted: LeftOut}); err != nil || len(j.facts.Masters) == 0 {
 		return err
 	}
 	// A master that cannot be reached matters only if the quorum needs it.

@@ -219,7 +219,7 @@ func (p *Text) findings(findings checks.Findings) {
 		switch {
 		case f.Severity == checks.Waived:
 		case f.Check == checks.Fenced:
-			p.labelled(plain, arrow, "only then, go on with --waive "+f.Check)
+			p.labelled(plain, arrow, "only then, add --waive "+f.Check)
 		case f.Waivable:
 			p.labelled(plain, arrow, or+"accept the risk with --waive "+f.Check)
 		}

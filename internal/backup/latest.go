@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -37,4 +38,17 @@ func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log history.
 	}
 	chosen, err := newest(newer, path, report)
 	return &chosen, end.Target, err
+}
+
+// timeOfLatest is how far the choice of chooseLatest is known to reach.
+func timeOfLatest(newer *Entry, end history.Target, ranges []history.Range) (t time.Time) {
+	if newer != nil {
+		return newer.Created
+	}
+	for _, r := range ranges {
+		if r.Lineage == end.Lineage {
+			t = later(t, r.To.Time)
+		}
+	}
+	return t
 }

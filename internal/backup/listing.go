@@ -108,11 +108,11 @@ func (l listing) judgeUnread(report progress.Reporter) error {
 	return refused.checkNewerThan(newest, report)
 }
 
-// scan returns a store's backups, newest first, unless the newest may be missing from them.
-func scan(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
+// scan reads a store, and fails if its newest backup may be missing from the entries.
+func scan(ctx context.Context, in store.Path, report progress.Reporter) (listing, error) {
 	found, err := readStore(ctx, in)
 	if err != nil {
-		return nil, err
+		return found, err
 	}
-	return found.entries, found.judgeUnread(report)
+	return found, found.judgeUnread(report)
 }

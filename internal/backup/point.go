@@ -33,47 +33,55 @@ func (e Entry) base() history.Base {
 }
 
 // readLog takes a store, or one backup in it, and returns the log with the backups to start from.
-func readLog(ctx context.Context, path store.Path, cluster string, report progress.Reporter) (log history.Log, entries []Entry, err error) {
+func readLog(ctx context.Context, path store.Path, cluster string, report progress.Reporter) (log history.Log, found listing, err error) {
 	switch info, err := path.Stat(ctx); {
 	case err != nil:
-		return nil, nil, err
+		return nil, found, err
 	case !info.IsDir && path.Base() == manifestFile:
 		path = path.Dir()
 	case !info.IsDir:
-		return nil, nil, outcome.New(outcome.Usage, "%s is a file, and a change log is in a store", path.Label()).Hint("name the store that follow writes to")
+		return nil, found, outcome.New(outcome.Usage, "%s is a file, and a change log is in a store", path.Label()).Hint("name the store that follow writes to")
 	}
 	one, err := readEntry(ctx, path)
-	if entries = []Entry{one}; errors.Is(err, fs.ErrNotExist) {
-		if entries, err = scan(ctx, path, report); err == nil {
-			entries, err = OfCluster(entries, cluster)
+	if found.entries = []Entry{one}; errors.Is(err, fs.ErrNotExist) {
+		if found, err = scan(ctx, path, report); err == nil {
+			found.entries, err = OfCluster(found.entries, cluster)
 		}
 	} else if err == nil {
 		path, err = path.Join(".."), one.checkCluster(ctx, cluster)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, found, err
 	}
-	// An etcd without Kubernetes has nothing to know it by across a restore.
-	known := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !e.Good() || e.Cluster == kube.Identity{} })
+	// An etcd without Kubernetes has nothing to know it by across a restore. A damaged or archived backup still shows its cluster.
+	known := slices.DeleteFunc(slices.Clone(found.entries), func(e Entry) bool { return len(e.Suspect) > 0 || e.Cluster == kube.Identity{} })
 	if slices.ContainsFunc(known, func(e Entry) bool { return !e.goesWith(known[0]) }) {
-		return nil, nil, outcome.New(outcome.Refused, "%s holds backups of more than one cluster: %s", path.Label(), describeClusters(entries)).Hint("choose one with --cluster ID")
+		return nil, found, outcome.New(outcome.Refused, "%s holds backups of more than one cluster: %s", path.Label(), describeClusters(found.entries)).Hint("choose one with --cluster ID")
 	}
 	log, err = history.Read(ctx, path, report)
-	return log, entries, err
+	return log, found, err
 }
 
 // openAt replays the change log onto a backup. A damaged file is left out, and the point is tried without it.
 func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Reporter) error {
-	log, entries, err := readLog(ctx, path, b.options.Cluster, report)
+	log, found, err := readLog(ctx, path, b.options.Cluster, report)
 	if err != nil {
 		return err
 	}
+	entries := found.entries
 	bases := Bases(entries)
 	target := b.options.At
 	if target.Latest {
 		var newer *Entry
 		if newer, target, err = b.chooseLatest(ctx, path, log, entries, report); err != nil {
 			return err
+		}
+		if err := found.checkNewerThan(timeOfLatest(newer, target, log.Ranges(bases)), progress.Silent{}); err != nil && b.options.At.Lineage == "" {
+			if errors.Is(err, errBadManifest) {
+				err = &outcome.Error{Code: outcome.Refused, Err: err}
+			}
+			b.Store, b.fallbacks = path.String(), fallbacksAmong(entries)
+			return b.offerNextValid(ctx, err, report)
 		}
 		if newer != nil {
 			b.use(*newer)

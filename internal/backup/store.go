@@ -61,14 +61,14 @@ func Locate(ctx context.Context, location string, o store.Options) (store.Path, 
 
 // List returns a store's backups, newest first. A folder with no manifest is no backup (invariant 12).
 func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
-	entries, err := scan(ctx, in, report)
-	if err == nil && len(entries) == 0 {
+	found, err := scan(ctx, in, report)
+	if err == nil && len(found.entries) == 0 {
 		// The scan has warned of the folders that cannot be read.
 		if pairs, _ := findPairs(ctx, in, 1); len(pairs) > 0 {
 			report.Note("%s holds %d backup(s) from cluster-backup.sh, which inspect and restore read; the newest is %s", in.Label(), len(pairs), pairs[0].snapshot().Label())
 		}
 	}
-	return entries, err
+	return found.entries, err
 }
 
 func sortNewestFirst(entries []Entry) {

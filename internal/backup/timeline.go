@@ -30,10 +30,11 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 	if err != nil {
 		return t, err
 	}
-	log, entries, err := readLog(ctx, path, o.Cluster, report)
+	log, found, err := readLog(ctx, path, o.Cluster, report)
 	if err != nil {
 		return t, new(Backup).advise(err)
 	}
+	entries := found.entries
 	log = logOf(log, entries)
 	if t.Ranges = log.Ranges(Bases(entries)); len(t.Ranges) == 0 {
 		return t, outcome.New(outcome.Refused, "%s has no change log with a backup to start from", path.Label()).Hint("etcd-restore follow records one")

@@ -203,11 +203,11 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*hist
 	if b.Store == "" || b.Manifest == nil {
 		return nil, nil
 	}
-	log, entries, err := readLog(ctx, b.stored.Dir().Join(".."), b.options.Cluster, progress.WithoutTasks{Reporter: report})
+	log, found, err := readLog(ctx, b.stored.Dir().Join(".."), b.options.Cluster, progress.WithoutTasks{Reporter: report})
 	if err != nil {
 		return nil, err
 	}
-	return verifyLog(ctx, log, entries, b.options, report)
+	return verifyLog(ctx, log, found.entries, b.options, report)
 }
 
 func verifyLog(ctx context.Context, log history.Log, entries []Entry, o OpenOptions, report progress.Reporter) (*history.Check, error) {

@@ -105,14 +105,15 @@ func (p *planner) refuse(e Entry, err error) error {
 	return refusal
 }
 
-// newestThatStay returns the newest good backup, after a newer suspect one if that stays too.
+// newestThatStay returns the newest good backup, after the newest suspect one and the newest incomplete one if those are newer.
+// The rules count each kind apart, so each kind's newest is what pushes its older ones out.
 func (c clusterPlan) newestThatStay() (newest []Entry) {
 	for i, e := range c.entries {
 		switch {
 		case !c.verdicts[i].Keep || e.Damage != "" || e.exemption() != "":
 		case e.Dependable():
 			return append(newest, e)
-		case len(newest) == 0:
+		case !slices.ContainsFunc(newest, func(newer Entry) bool { return newer.Good() == e.Good() }):
 			newest = append(newest, e)
 		}
 	}
@@ -120,14 +121,18 @@ func (c clusterPlan) newestThatStay() (newest []Entry) {
 }
 
 // irreplaceable returns the indexes of the backups that no newer one can stand in for, while an older one that could is about to go.
+// An older backup that stays is no base either, once the segments that lead on from it have gone.
 func (c clusterPlan) irreplaceable() (indexes []int) {
-	olderGoes := false
+	olderGoes, olderLosesLog := false, false
 	for i, e := range slices.Backward(c.entries) {
-		needed := e.Kept != nil || startsLog(c.trim, e.Location)
-		if needed && olderGoes && e.Damage == "" && !e.OutOfReach() {
+		if e.Damage != "" {
+			continue
+		}
+		needed := e.Kept != nil && olderGoes || startsLog(c.trim, e.Location) && (olderGoes || olderLosesLog)
+		if needed && !e.OutOfReach() {
 			indexes = append(indexes, i)
 		}
-		olderGoes = olderGoes || goes(c.verdicts[i]) && e.Damage == ""
+		olderGoes, olderLosesLog = olderGoes || goes(c.verdicts[i]), len(c.trim.Segments) > 0
 	}
 	return indexes
 }

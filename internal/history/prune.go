@@ -82,7 +82,14 @@ func (r Range) basesFor(ctx context.Context, horizon, now time.Time) []Base {
 
 // owns needs no key. Inside an encrypted segment there is no mark to go by, and then the follower must have been watching at the time.
 func (r Range) owns(ctx context.Context, b Base) bool {
-	c, err := r.run.holding(b.Revision).read(ctx, nil)
+	holding := r.run.holding(b.Revision)
+	// An archived segment has only its name to show that. Without this, a log under a lifecycle rule would never be pruned.
+	if holding.Archived {
+		return slices.ContainsFunc(r.run, func(s Segment) bool {
+			return s.After <= b.Revision && b.Revision <= s.Last && s.Until.Sub(b.Created).Abs() < time.Minute
+		})
+	}
+	c, err := holding.read(ctx, nil)
 	if err != nil {
 		return false
 	}

@@ -86,7 +86,7 @@ func (f *Follower) reviewSuspect(ctx context.Context, was baseState) {
 }
 
 func (f *Follower) canUse(b Base, l *Lineage) bool {
-	return b.EtcdClusterID == l.EtcdClusterID && !b.Suspect && !b.Archived && f.isRecent(b.Created)
+	return b.EtcdClusterID == l.EtcdClusterID && !b.Foreign && !b.Suspect && !b.Archived && f.isRecent(b.Created)
 }
 
 // nextBase takes none if a schedule or another follower just has.

@@ -34,3 +34,13 @@ func TestABackupFromBeforeALineageIsNotItsBase(t *testing.T) {
 		}
 	}
 }
+
+func TestTheBackupOfAClonedDiskIsNoBase(t *testing.T) {
+	f, l := &Follower{}, &Lineage{EtcdClusterID: "etcd"}
+	f.options.BaseEvery = time.Hour
+	for _, foreign := range []bool{false, true} {
+		if f.canUse(Base{EtcdClusterID: "etcd", Created: time.Now(), Foreign: foreign}, l) == foreign {
+			t.Errorf("with Foreign %t, the answer is wrong", foreign)
+		}
+	}
+}

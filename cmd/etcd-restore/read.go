@@ -80,7 +80,8 @@ func (in *invocation) commandFor(named, location string) string {
 		name, _, _ := strings.Cut(in.text("user"), ":") // A password is never printed.
 		words = append(words, "--user", shell.Quote(name))
 	}
-	words = append(words, in.retype(in.command.allOptions(), "yes", "user"))
+	// A Pushgateway's URL may hold a password, and a drill of an older backup must not end the alert on the newest.
+	words = append(words, in.retype(in.command.allOptions(), "yes", "user", "pushgateway", "metrics-file"))
 	return strings.TrimSpace(strings.Join(words, " "))
 }
 

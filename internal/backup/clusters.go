@@ -49,7 +49,7 @@ func (m *Manifest) controlPlaneID() string {
 	if m.ControlPlane.ID != "" {
 		return m.ControlPlane.ID
 	}
-	traits := []string{m.Cluster.UID, cmp.Or(m.cas()...), m.ControlPlane.EtcdCA}
+	traits := []string{m.Cluster.UID, cmp.Or(cmp.Or(m.ControlPlane.CAs...), m.Cluster.CAFingerprint), m.ControlPlane.EtcdCA}
 	for _, member := range m.Etcd.Members {
 		traits = append(append(traits, member.Name), member.PeerURLs...)
 	}
@@ -59,10 +59,17 @@ func (m *Manifest) controlPlaneID() string {
 
 // cas prefers the masters' word to the data's, which is another cluster's until a controller has corrected it.
 func (m *Manifest) cas() []string {
-	if len(m.ControlPlane.CAs) > 0 || m.Cluster.CAFingerprint == "" {
-		return m.ControlPlane.CAs
+	if cas := m.casOfMasters(); len(cas) > 0 || m.Cluster.CAFingerprint == "" {
+		return cas
 	}
 	return []string{m.Cluster.CAFingerprint}
+}
+
+func (m *Manifest) casOfMasters() []string {
+	if len(m.ControlPlane.CAs) > 0 {
+		return m.ControlPlane.CAs
+	}
+	return m.learnedCAs
 }
 
 // oneCluster is the backups that are known to be of one cluster.
@@ -76,17 +83,10 @@ type oneCluster struct {
 
 // identify tells apart the clusters among backups that are newest first. Of those with one UID, the original has that for its ID.
 func identify(entries []Entry) {
-	byUID := map[string][]*Entry{}
-	for i := range slices.Backward(entries) {
-		e := &entries[i]
-		e.AssignedID = ""
-		if e.Cluster.UID == "" {
-			e.AssignedID = e.ClusterID()
-		} else {
-			byUID[e.Cluster.UID] = append(byUID[e.Cluster.UID], e)
-		}
+	for i := range entries {
+		entries[i].AssignedID = Entry{Manifest: entries[i].Manifest}.ClusterID()
 	}
-	for uid, backups := range byUID {
+	for uid, backups := range byUID(entries) {
 		// Machines come first, so that a CA is then judged by the best evidence that any of their backups has.
 		clusters := merge(merge(alike(backups), shareMachines), isRebuild)
 		if i := slices.IndexFunc(clusters, func(c *oneCluster) bool { return !c.recordedAsCopy() }); i > 0 {
@@ -103,6 +103,17 @@ func identify(entries []Entry) {
 			}
 		}
 	}
+}
+
+// byUID takes backups that are newest first, and returns those that have a UID oldest first.
+func byUID(entries []Entry) map[string][]*Entry {
+	groups := map[string][]*Entry{}
+	for i, e := range slices.Backward(entries) {
+		if uid := e.Cluster.UID; uid != "" {
+			groups[uid] = append(groups[uid], &entries[i])
+		}
+	}
+	return groups
 }
 
 func (c *oneCluster) recordedAsCopy() bool {
@@ -223,7 +234,7 @@ func compareCAs(a, b *Manifest) (caVerdict, caEvidence) {
 	ours, theirs := a.ControlPlane, b.ControlPlane
 	onlyEtcdCA := func(c ControlPlane) bool { return c.EtcdCA != "" && len(c.CAs) == 0 }
 	switch {
-	case len(ours.CAs) > 0 && len(theirs.CAs) > 0:
+	case len(a.casOfMasters()) > 0 && len(b.casOfMasters()) > 0:
 		return verdict, fromMasters
 	case ours.EtcdCA != "" && theirs.EtcdCA != "":
 		if ours.EtcdCA != theirs.EtcdCA || verdict == otherCA {

@@ -1,12 +1,17 @@
 package backup
 
 import (
+	"encoding/pem"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 // withCA is a cluster whose controllers have written its CA into the data.
@@ -125,5 +130,23 @@ func TestEachClusterHasItsOwnChangeLog(t *testing.T) {
 	}
 	if got := logOf(log, []Entry{s.entry(copied)}); !slices.Equal(got, log[2:]) {
 		t.Errorf("the copy has %v", got)
+	}
+}
+
+func TestTheMastersFilesTellWhatAManifestDoesNot(t *testing.T) {
+	for secondCA, clusters := range map[string]int{"ca": 1, "spare": 2} {
+		s := newSchedule(t, day)
+		take := func(ca string, traits ...trait) {
+			certificate := nodes.File{Path: "/etc/kubernetes/pki/ca.crt", Data: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte(ca)})}
+			packed := filepath.Join(t.TempDir(), filesFile)
+			files := must(writeArchive(packed, seal.Recipients{}, []masterFiles{{name: "a", files: []nodes.File{certificate}}}, s.clock))
+			m := s.take(100, append(traits, uncounted, func(m *Manifest) { m.Files, m.Masters = files, []Covered{{Name: "a"}} })...)
+			must(0, os.Rename(packed, filepath.Join(s.dir, m.ID, filesFile)))
+		}
+		take("ca")
+		take(secondCA, onMasters("x", "y", "z"), inEtcd("2"))
+		if s.keepLast(1); len(s.list()) != clusters {
+			t.Errorf("with the CA %q, the store holds %s", secondCA, describeClusters(s.list()))
+		}
 	}
 }

@@ -45,16 +45,16 @@ func readStore(ctx context.Context, in store.Path) (listing, error) {
 	}
 	children = slices.DeleteFunc(children, func(child store.Info) bool { return !mayHoldBackup(child) })
 	read, problems := make([]Entry, len(children)), make([]error, len(children))
-	group, ctx := errgroup.WithContext(ctx)
+	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for i, child := range children {
 		group.Go(func() error {
-			read[i], problems[i] = readEntry(ctx, in.Join(child.Name))
+			read[i], problems[i] = readEntry(groupCtx, in.Join(child.Name))
 			read[i].link = child.Link
 			if errors.Is(problems[i], store.ErrUnavailable) && !isAny(problems[i], fs.ErrPermission, store.ErrArchived) {
 				return problems[i]
 			}
-			return context.Cause(ctx)
+			return context.Cause(groupCtx)
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -73,6 +73,7 @@ func readStore(ctx context.Context, in store.Path) (listing, error) {
 		}
 	}
 	sortNewestFirst(found.entries)
+	learnCAs(ctx, found.entries)
 	assess(found.entries, time.Now())
 	return found, nil
 }

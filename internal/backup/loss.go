@@ -45,9 +45,9 @@ type Loss struct {
 func (l Loss) String() string {
 	until := l.Until.UTC().Format("2006-01-02 15:04 UTC")
 	if l.Large {
-		return fmt.Sprintf("kept until %s, as it is from before a large loss: %s", until, l.Reason)
+		return fmt.Sprintf("kept until %s: %s", until, l.Reason)
 	}
-	return fmt.Sprintf("kept until %s or until the count recovers, as a loss may have begun: %s", until, l.Reason)
+	return fmt.Sprintf("kept until %s, or until the count recovers: %s", until, l.Reason)
 }
 
 // objects takes all keys where lasting objects were not counted. That is too many, which errs towards keeping the backup.
@@ -157,8 +157,15 @@ func newLoss(before, after *Entry, large bool) *Loss {
 		}
 		return fmt.Sprintf("%d lasting objects", e.objects())
 	}
+	cause := "a loss may have begun after it"
+	switch {
+	case before.Lasting == nil && after.Lasting != nil:
+		cause = "a loss after it cannot be ruled out, since its count includes Events"
+	case large:
+		cause = "it is from before a large loss"
+	}
 	loss := &Loss{
-		Reason: fmt.Sprintf("it has %s, and a later backup had %s", describe(before), describe(after)),
+		Reason: fmt.Sprintf("%s (it has %s, and a later backup had %s)", cause, describe(before), describe(after)),
 		Seen:   after.Created, Until: before.Created.Add(lossWindow), Large: large,
 	}
 	if large {
@@ -182,7 +189,7 @@ func (f folder) readLoss(ctx context.Context) *Loss {
 	var record lossRecord
 	text, err := f.path.Join(keptFile).ReadAll(ctx, 1<<16)
 	if cmp.Or(err, json.Unmarshal(text, &record)) != nil || record.Until.IsZero() {
-		return &Loss{Reason: "its " + keptFile + " says so", Seen: file.Modified, Until: file.Modified.Add(keptAfterLoss), Large: true}
+		return &Loss{Reason: "its " + keptFile + " marks it as from before a large loss", Seen: file.Modified, Until: file.Modified.Add(keptAfterLoss), Large: true}
 	}
 	return &record.Loss
 }

@@ -75,6 +75,9 @@ type Manifest struct {
 	// Suspect lists reasons not to choose this backup automatically.
 	Suspect []string `json:"suspect"`
 	Omission
+
+	// learnedCAs were read from the masters' files, for a manifest that has no ControlPlane.
+	learnedCAs []string
 }
 
 // named returns a file's name in this backup.

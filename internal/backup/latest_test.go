@@ -39,12 +39,12 @@ func TestLatestDoesNotPassOverADamagedManifest(t *testing.T) {
 	}
 }
 
-func TestLatestDoesNotTakeACopyInPlaceOfADamagedOriginal(t *testing.T) {
+func TestAPointIsNotSoughtInACopyInPlaceOfADamagedOriginal(t *testing.T) {
 	s := newSchedule(t, day)
 	original := s.take(100)
 	s.take(100, spare...)
 	must(0, os.Truncate(s.snapshotOf(original), 1))
-	if err := openLatest(t, s.dir); err == nil || !strings.Contains(err.Error(), "more than one cluster") {
+	if _, err := Open(t.Context(), OpenOptions{Location: s.dir, At: history.Target{Revision: 20}}, progress.Silent{}); err == nil || !strings.Contains(err.Error(), "more than one cluster") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -213,6 +213,8 @@ func TestACopyOnASpareClusterIsAnotherCluster(t *testing.T) {
 		t.Errorf("the copy's follower took up the original's lineage:\n%s", said)
 	}
 	overSSH(t, spare, store, "--keep-last", "1", "--keep-log", "1s")
+	base := overSSH(t, production, store)
+	check(t, production.Put(t.Context(), "late", "write"))
 	if said := followBriefly(t, production, store); !strings.Contains(said, "goes on after") {
 		t.Errorf("the original's follower lost its lineage:\n%s", said)
 	}
@@ -220,4 +222,6 @@ func TestACopyOnASpareClusterIsAnotherCluster(t *testing.T) {
 		t.Errorf("the original's change log has the ranges %+v", ranges)
 	}
 	run(t, production, 0, "verify", store, "--cluster", ours, "--at", "latest")
+	changeOneByte(t, base+"/snapshot.db.zst")
+	run(t, production, 0, "history", store, "configmap", "late", "--cluster", ours).logs("an earlier backup is read in its place")
 }

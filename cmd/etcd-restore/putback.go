@@ -22,7 +22,8 @@ func putBackCommand() command {
 	return command{
 		name: "put-back", summary: "return a namespace, or chosen objects, to the live cluster", argument: "BACKUP [TYPE [NAME]]",
 		help: "Creates the objects through the API, with no outage. What exists is left alone, and what a controller makes is skipped. " +
-			"A claim is bound to its old volume, whose policy becomes Retain. It shows its plan and asks first, and is safe to repeat.",
+			"A claim is bound to its old volume, whose policy becomes Retain. Unless it is named, a Job comes back suspended and a finished custom resource is skipped. " +
+			"It shows its plan and asks first, and is safe to repeat.",
 		examples: []string{
 			"put-back ./backups -n shop --node master-0 --dry-run",
 			"put-back ./backups -n shop --kubeconfig admin.conf",

@@ -93,7 +93,7 @@ func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, erro
 	}
 	access, err := in.access(ctx)
 	return restore.Options{
-		Access: access, AccessFlags: in.accessFlags(), SameCommand: in.commandAsTyped(),
+		Access: access, AccessFlags: in.accessFlags(), NodeFlags: in.retype(accessOptions[:2]), SameCommand: in.commandAsTyped(),
 		Backup: source, BackupFlags: in.retype(readOptions), Waive: in.list("waive"),
 		Strategy: in.text("strategy"), ApproveCSRs: in.on("approve-csrs"),
 		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),

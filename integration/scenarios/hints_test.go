@@ -91,6 +91,11 @@ func situations() []situation {
 	return []situation{
 		{"a broken disk", 3, brokenAfter("swap", "rollback", false), []string{"resume --without"}, 2, true},
 		{"a broken disk", 3, brokenAfter("agree", "resume", false), []string{"rollback --without"}, 2, false},
+		{"a broken disk on the master that was named", 3, func(o *operator) {
+			o.crashRestore(after, "swap")
+			o.breakDisk(o.Nodes[2])
+			o.try("resume", "--node", "master-2")
+		}, []string{"resume --without"}, 2, true},
 		{"a disk that is fixed", 2, brokenAfter("swap", "rollback", true), []string{"resume"}, 2, true},
 		{"a disk that is fixed", 2, brokenAfter("swap", "resume", true), []string{"rollback"}, 2, false},
 		{"a broken disk on one of two", 2, brokenAfter("swap", "resume", false), []string{"restore --without"}, 1, true},

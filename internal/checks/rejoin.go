@@ -27,13 +27,13 @@ func parkManifests(facts *cluster.Facts) string {
 		"Never put etcd's into the manifests folder, where it could found an empty cluster. Then run: " + facts.Command("doctor")
 }
 
-// JoinSteps is the safe way to make a blank host a master again. It returns "" unless the other masters have a quorum.
+// JoinSteps is the safe way to make a blank host a master again. It returns "" unless the real cluster is plain, and has a quorum.
 func JoinSteps(facts *cluster.Facts, host cluster.Absent) string {
-	i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.HasQuorum() && !m.Afresh })
-	if i < 0 {
+	histories := cluster.Histories(facts.Masters)
+	if len(histories) == 0 || !histories[0].HasQuorum() || histories[0][0].Afresh || cluster.Contested(histories) {
 		return ""
 	}
-	through, name := facts.Masters[i], cmp.Or(cluster.Label(host.Member), host.Name)
+	through, name := histories[0][0], cmp.Or(cluster.Label(host.Member), host.Name)
 	var steps []string
 	if slices.ContainsFunc(through.Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, host.Member) }) {
 		steps = append(steps, "remove its old member: "+facts.Command("replace-member", name, "--remove-only"))
@@ -41,6 +41,9 @@ func JoinSteps(facts *cluster.Facts, host cluster.Absent) string {
 	switch {
 	case through.OpenShift != nil:
 		steps = append(steps, "replace the machine as OpenShift's manual describes")
+	case facts.IsAPIHost(host.Member):
+		apiHost := facts.Masters[slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.Role == cluster.APIOnly })]
+		steps = append(steps, kubeadmJoin(apiHost, name, host.Member)...)
 	case through.Role == cluster.EtcdOnly:
 		steps = append(steps, "set up its kubelet and certificates as you first did, but write its etcd manifest into "+cluster.ParkingDir)
 	default:

@@ -97,6 +97,8 @@ type Master struct {
 	// APIServers are those that its data knows of. Afresh is true if it has founded an empty cluster of its own.
 	APIServers []kube.APIServer
 	Afresh     bool
+	// Unconfigured is true if its etcd serves data that kubeadm has not set up.
+	Unconfigured bool
 
 	// Machine is read only for a repair or a diagnosis.
 	Machine    Machine
@@ -119,8 +121,6 @@ type Master struct {
 	JournalErr error
 	runs       []engine.Run
 	connection *nodes.Node
-	// unconfigured is true if its etcd serves data that kubeadm has not set up.
-	unconfigured bool
 	// ownLogin is the way to the master's etcd that does not depend on the API server's files.
 	ownLogin *tls.Config
 }

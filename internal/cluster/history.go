@@ -131,16 +131,16 @@ func (m *Master) readLandmarks(ctx context.Context) {
 	m.APIServers = servers.List()
 	byKubeadm := m.Pods[staticpods.Etcd].Annotation("kubeadm.kubernetes.io/etcd.advertise-client-urls") != ""
 	usualPrefix := cmp.Or(m.Pods[staticpods.APIServer].Flags()["etcd-prefix"], "/registry") == "/registry"
-	m.unconfigured = err == nil && byKubeadm && usualPrefix && !configured
-	m.Afresh = m.unconfigured && m.Role == Stacked && len(m.Status.Members) == 1
+	m.Unconfigured = err == nil && byKubeadm && usualPrefix && !configured
+	m.Afresh = m.Unconfigured && m.Role == Stacked && len(m.Status.Members) == 1
 }
 
 // findAfresh is for several masters that have lost their data, and founded an empty cluster together. What gives them
 // away is a master that is not with them and is further ahead.
 func (f *Facts) findAfresh() {
 	for _, m := range f.Masters {
-		m.Afresh = m.Afresh || m.unconfigured && slices.ContainsFunc(f.Masters, func(other *Master) bool {
-			return other.Revision() > m.Revision() && !other.unconfigured && (other.Stored != nil || other.Serves())
+		m.Afresh = m.Afresh || m.Unconfigured && slices.ContainsFunc(f.Masters, func(other *Master) bool {
+			return other.Revision() > m.Revision() && !other.Unconfigured && (other.Stored != nil || other.Serves())
 		})
 	}
 }

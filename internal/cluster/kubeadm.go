@@ -21,6 +21,8 @@ const (
 	kubeletLogin    = "/etc/kubernetes/kubelet.conf"
 	adminLogin      = "/etc/kubernetes/admin.conf"
 	superAdminLogin = "/etc/kubernetes/super-admin.conf"
+	// An external etcd's host has no kubeconfig, so this is what tells it from a blank one.
+	etcdPeerCert = "/etc/kubernetes/pki/etcd/peer.crt"
 	// Kubespray runs kubeadm, and points the kubelet at a configuration of its own.
 	kubesprayConfig = "/etc/kubernetes/kubelet-config.yaml"
 )

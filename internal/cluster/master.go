@@ -24,7 +24,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 	node := connection.ReadOnly()
 	m := &Master{Address: node.Address(), connection: connection}
 	files := fileSet{}
-	if err := files.read(ctx, node, slices.Concat(startingPoints, openShiftSigns)...); err != nil {
+	if err := files.read(ctx, node, slices.Concat(startingPoints, openShiftSigns, []string{etcdPeerCert})...); err != nil {
 		return nil, err
 	}
 	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
@@ -42,7 +42,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 	var group, runtime sync.WaitGroup
 	defer runtime.Wait()
 	group.Go(func() {
-		if m.readStatus(ctx); m.Serves() && m.OpenShift == nil && (m.Role == EtcdOnly || s.purpose.repairs() || s.purpose == ForRun) {
+		if m.readStatus(ctx); m.Serves() && m.OpenShift == nil && (m.Role == EtcdOnly || s.purpose != ForBackup) {
 			m.readLandmarks(ctx)
 		}
 	})
@@ -97,7 +97,7 @@ func (m *Master) readPlatform(ctx context.Context, files fileSet) error {
 		m.APIURL, m.LayoutErr = apiURL(m.Pods[staticpods.APIServer].Flags(), "localhost"), nil
 	} else if errors.Is(m.LayoutErr, ErrNoEtcd) {
 		m.LayoutErr = fmt.Errorf("%w in %s", ErrNoEtcd, m.Kubelet.ManifestDir)
-		if len(m.Pods) == 0 && files[kubeletLogin] == nil && files[adminLogin] == nil {
+		if len(m.Pods) == 0 && files[kubeletLogin] == nil && files[adminLogin] == nil && files[etcdPeerCert] == nil {
 			m.LayoutErr = fmt.Errorf("%w, and %w", m.LayoutErr, ErrBlank)
 		}
 	}

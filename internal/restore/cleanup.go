@@ -59,7 +59,7 @@ func (j *Job) checkKeptDataIsSpare() {
 			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd has a CORRUPT alarm, %s", risk)
 		case !slices.Contains(histories[0], m):
 			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd serves other data there than on %s, %s", histories[0][0].Name, risk)
-		case m.Afresh || m.Revision() < started:
+		case m.Afresh || m.Unconfigured || m.Revision() < started:
 			hints := []string{"restore a backup: " + j.options.command("restore BACKUP")}
 			hints = append(hints, "or see which runs have kept data to go back to: "+j.options.command("status"))
 			j.findings.Fault(checks.KeptData, m.Name, strings.Join(hints, "\n"),

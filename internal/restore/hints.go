@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +13,12 @@ import (
 
 // command spells a command that reaches the same masters. verb may have arguments and flags after it.
 func (o Options) command(verb string) string {
-	flags := o.AccessFlags
+	flags := o.Access.Flags
 	switch name, _, _ := strings.Cut(verb, " "); name {
-	case "doctor", "status", kindReplace: // These take no --without.
-		flags = o.Access.Flags
-	case "resume":
-		flags += " " + o.BackupFlags
+	case kindRollback, kindRecover, "cleanup":
+		flags = o.AccessFlags
+	case kindRestore, "resume":
+		flags = o.AccessFlags + " " + o.BackupFlags
 	}
 	return strings.TrimSpace("etcd-restore " + verb + " " + flags)
 }
@@ -33,9 +34,27 @@ func (j *Job) nextSteps(open *journal, failed []string) []string {
 		hints = append(hints, "once "+names+" is fixed, "+way)
 	}
 	for _, way := range j.waysOnWithout(open, failed) {
-		hints = append(hints, "if "+names+" cannot be fixed now, power it off, keep it off, and "+way)
+		hints = append(hints, "if "+names+" cannot be fixed now, power it off, keep it off, and "+j.startingElsewhere(way, failed))
 	}
 	return hints
+}
+
+// startingElsewhere rewrites a command that would start from masters which are to be powered off, so that it starts from one that is left.
+func (j *Job) startingElsewhere(command string, failed []string) string {
+	stays := func(name string) bool { return !slices.Contains(failed, name) }
+	i := slices.IndexFunc(j.facts.Masters, func(m *cluster.Master) bool { return stays(m.Name) })
+	if i < 0 || !slices.ContainsFunc(j.facts.Named, func(name string) bool { return !stays(name) }) {
+		return command
+	}
+	address := j.facts.Masters[i].Address
+	// The others were reached as the user of the first.
+	if user, _, found := strings.Cut(cmp.Or(j.options.Access.Addresses...), "@"); found && !strings.Contains(address, "@") {
+		address = user + "@" + address
+	}
+	if j.options.NodeFlags != "" {
+		command = strings.Replace(command, " "+j.options.NodeFlags, "", 1)
+	}
+	return command + " --node " + shell.Quote(address)
 }
 
 // waysOn gives resume and rollback with more flags. The one that goes on in the run's direction comes first.
@@ -91,15 +110,11 @@ func (j *Job) waysOnWithout(open *journal, failed []string) []string {
 	case 2*founders > len(open.spec.founders()):
 		return j.waysOn(open, without)
 	}
-	return []string{"start anew on the masters that are left with: " + j.startAnew(open) + without}
-}
-
-// startAnew is the command that gives an open run up for a new one, whose data is built for the masters that are left.
-func (j *Job) startAnew(open *journal) string {
+	// The run's data was built for members that would have no quorum, so only a new run can go on.
 	if open.origin() == kindRecover {
-		return j.options.command(kindRecover) + " --waive unfinished-run"
+		return []string{"recover the masters that are left from their own data with: " + j.options.command(kindRecover+without+" --waive unfinished-run")}
 	}
-	return j.restoreCommand(open) + " --waive unfinished-run"
+	return []string{"restore the backup on the masters that are left with: " + j.restoreCommand(open) + without + " --waive unfinished-run"}
 }
 
 // startAgain is the command that repeats a run which was undone.
@@ -131,7 +146,31 @@ func (j *Job) restoreCommand(run *journal) string {
 	if source.Replayed != nil {
 		words += fmt.Sprint(" --revision ", source.Revision)
 	}
+	if len(run.spec.Choices) > 0 {
+		words += " " + shell.Quote(run.spec.Choices...)
+	}
 	return j.options.command(words)
+}
+
+// choices are the flags that hold a restore back. A hint that starts it again must keep them.
+func (o Options) choices() []string {
+	var words []string
+	if o.PauseBeforeControllers {
+		words = append(words, "--pause-before", "controllers")
+	}
+	if o.Uncordon != UncordonAll {
+		words = append(words, "--uncordon", o.Uncordon)
+	}
+	if len(o.KeepCordoned) > 0 {
+		words = append(words, "--keep-cordoned", strings.Join(o.KeepCordoned, ","))
+	}
+	if o.NoKubeletRestart {
+		words = append(words, "--no-kubelet-restart")
+	}
+	if o.Strategy == StrategySingle {
+		words = append(words, "--strategy", o.Strategy)
+	}
+	return words
 }
 
 // withoutHint is the advice for masters on which nothing can be written.
@@ -145,10 +184,13 @@ func (j *Job) withoutHint(failed []string) string {
 	switch {
 	case len(failed) >= len(j.facts.Masters)+len(j.facts.Missing) || j.Preview.Action == "cleanup":
 		return hint
-	case j.Preview.Action == kindReplace:
-		return hint + leaveOut + "take its member out with: " + j.options.command("replace-member "+shell.Quote(failed[0])+" --remove-only")
+	case j.Preview.Action != kindReplace:
+		return hint + leaveOut + "leave it out: " + j.startingElsewhere(j.options.SameCommand+" --without "+shell.Quote(strings.Join(failed, ",")), failed)
+	// Powering off any other master than the one that is being replaced could cost the quorum.
+	case slices.Equal(failed, []string{j.options.Member}):
+		return hint + leaveOut + "take its member out with: " + j.startingElsewhere(j.options.command("replace-member "+shell.Quote(failed[0])+" --remove-only"), failed)
 	}
-	return hint + leaveOut + "leave it out: " + j.options.SameCommand + " --without " + shell.Quote(strings.Join(failed, ","))
+	return hint
 }
 
 // unusableMasters names the masters that cannot be reached or written to.

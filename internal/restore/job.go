@@ -51,6 +51,8 @@ type Options struct {
 	RolloutTimeout time.Duration
 	// AccessFlags is Access as the operator gave it, for the commands that hints name.
 	AccessFlags string
+	// NodeFlags is the part of AccessFlags and of SameCommand that says where to start.
+	NodeFlags string
 	// SameCommand is the whole command as the operator gave it, without --yes and --dry-run.
 	SameCommand string
 	// BackupFlags are those for opening the backup, which resume may have to do again.
@@ -129,7 +131,7 @@ func (j *Job) awaitRestartedKubelets(ctx context.Context) {
 		return
 	}
 	wait.Each(j.facts.Masters, func(_ int, m *cluster.Master) error {
-		if m.KubeletErr != nil && wait.Until(ctx, "the kubelet", timeout, m.Kubelet.Active) == nil {
+		if m.KubeletErr != nil && len(m.ReadOnly) == 0 && wait.Until(ctx, "the kubelet", timeout, m.Kubelet.Active) == nil {
 			m.KubeletErr = nil
 		}
 		return nil

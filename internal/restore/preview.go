@@ -27,7 +27,7 @@ type Preview struct {
 	// Survivor is set for a recovery, and Member for a replacement.
 	Survivor *SurvivorPlan `json:"survivor,omitempty"`
 	Member   *Replacement  `json:"member,omitempty"`
-	// FreshHosts are made masters first. The restore that follows is checked and planned only then.
+	// FreshHosts are made masters first, and are among Masters too.
 	FreshHosts []FreshHost `json:"freshHosts,omitempty"`
 	// Changes are what has happened to an OpenShift cluster since its data was current, and makes the run put static pod resources back.
 	Changes []string `json:"changes,omitempty"`

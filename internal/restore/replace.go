@@ -63,7 +63,8 @@ func (j *Job) planReplacement(ctx context.Context) error {
 		return nil
 	}
 	j.checkRest(ctx, target, rest, s.Replace)
-	s.ClusterID, s.Source.Size = rest[0].Status.ClusterID, rest[0].Status.Size
+	s.ClusterID = rest[0].Status.ClusterID
+	s.Source = Source{Revision: rest[0].Status.Revision, Size: rest[0].Status.Size}
 	if !s.Replace.RemoveOnly {
 		s.Replace.Name = target.Name
 		s.Replace.Move = j.planMove(ctx, target, rest, s.Replace.Remove)

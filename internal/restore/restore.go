@@ -59,7 +59,7 @@ func (j *Job) planRestoreOf(ctx context.Context, b *backup.Backup) (err error) {
 	if err := j.survey(ctx, cluster.ForRestore, past); err != nil {
 		return err
 	}
-	s := spec{Supersedes: j.checkMasters(len(past.Members))}
+	s := spec{Supersedes: j.checkMasters(len(past.Members)), Choices: j.options.choices()}
 	// With no master in sight, a plan would have nothing to say.
 	if b == nil || len(j.facts.Masters) == 0 {
 		return nil

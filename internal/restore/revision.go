@@ -86,7 +86,7 @@ func lastStartedRevision(facts *cluster.Facts, journals []journal) int64 {
 	var started int64
 	for _, j := range journals {
 		if j.Began(phaseEtcd) {
-			started = max(started, j.spec.Revision)
+			started = max(started, j.spec.Revision, j.spec.Source.Revision) // A replacement has only the second.
 		}
 	}
 	for _, m := range facts.Masters {

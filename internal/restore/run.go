@@ -110,9 +110,15 @@ func (r *run) rollBack(ctx context.Context) error {
 		return r.partWay(&r.journal, err)
 	}
 	defer job.Close()
+	hints := r.nextSteps(&r.journal, job.unusableMasters())
+	for i, finding := range job.Preview.Findings {
+		if finding.Hint == strings.Join(hints, "\n") {
+			job.Preview.Findings[i].Hint = "" // The error ends with these.
+		}
+	}
 	if err := job.unasked(); err != nil {
 		failure := outcome.Of(r.partWay(&r.journal, err))
-		failure.Hints = r.nextSteps(&r.journal, job.unusableMasters())
+		failure.Hints = hints
 		return &failure
 	}
 	r.result, err = job.Run(ctx)

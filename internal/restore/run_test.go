@@ -12,7 +12,7 @@ import (
 )
 
 func TestWithoutIsOfferedOnlyWhereItCanHelp(t *testing.T) {
-	const goOn, anew = "resume --without ", "restore /backup --waive unfinished-run --without "
+	const goOn, anew = "resume --without ", "restore /backup --pause-before controllers --without "
 	for _, c := range []struct {
 		members, apiHosts int
 		failed, want      string
@@ -26,7 +26,7 @@ func TestWithoutIsOfferedOnlyWhereItCanHelp(t *testing.T) {
 		{3, 1, "api-0", ""},
 		{3, 0, "", ""},
 	} {
-		open := journal{Run: engine.Run{Kind: kindRestore}, spec: spec{Source: Source{Backup: "/backup"}}}
+		open := journal{Run: engine.Run{Kind: kindRestore}, spec: spec{Source: Source{Backup: "/backup"}, Choices: []string{"--pause-before", "controllers"}}}
 		for i := range c.members {
 			open.spec.Masters = append(open.spec.Masters, masterSpec{Name: fmt.Sprint("master-", i)})
 		}

@@ -43,6 +43,8 @@ type spec struct {
 	Cordon    []string       `json:"cordon,omitempty"`
 	// Settled lists the nodes of Uncordon that have been dealt with. It is the one field that changes during a run.
 	Settled []string `json:"settled,omitempty"`
+	// Choices are a restore's flags that hold it back, as words, for a hint that starts it again.
+	Choices []string `json:"choices,omitempty"`
 	// Secrets are read back at the end, as NAMESPACE/NAME.
 	Secrets   []string       `json:"secrets,omitempty"`
 	OpenShift *openShiftSpec `json:"openShift,omitempty"`

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -150,6 +151,10 @@ type Uncovered struct {
 var errNewerFormat = errors.New("from a newer etcd-restore; use that version")
 
 func parseManifest(text []byte) (*Manifest, error) {
+	// A list of empty members takes far more memory than text.
+	if err := memory.Check(100 * int64(len(text))); err != nil {
+		return nil, err
+	}
 	var m Manifest
 	err := json.Unmarshal(text, &m)
 	switch {

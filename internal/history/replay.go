@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 )
 
@@ -77,6 +78,9 @@ type Replayed struct {
 
 // commitBytes bounds the records that wait in memory.
 const commitBytes = 8 << 20
+
+// maxRecord is the longest page that the result may have when it is verified. Finding that out afterwards takes gigabytes.
+const maxRecord = 256 << 20
 
 // Replay takes the plan's base, verified and in a file of its own, and makes of it the snapshot that etcd would have saved at the
 // plan's revision. Records go straight into the database, with their own revisions, versions and leases.
@@ -138,6 +142,12 @@ func (r *replayer) add(c contents, target int64) error {
 	revisions := c.revisions[skip : min(c.Segment.Last, target)-c.Segment.After]
 	if len(revisions) == 0 {
 		return nil
+	}
+	for _, revision := range revisions {
+		if slices.ContainsFunc(revision.Writes, func(w Write) bool { return len(w.Record) > maxRecord }) {
+			return outcome.New(outcome.Refused, "revision %d writes a value of over %d MiB, which is more than a snapshot may hold", revision.Number, maxRecord>>20).
+				Hint("the nearest point before it is --revision %d", revision.Number-1)
+		}
 	}
 	last := revisions[len(revisions)-1]
 	r.Point, r.Mark = Point{earlier(last.Seen, c.closed()), last.Number}, last.mark()

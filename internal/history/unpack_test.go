@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -24,5 +25,14 @@ func TestSegmentsOfMoreThanTheOrdinarySize(t *testing.T) {
 		if !errors.Is(err, c.want) || err == nil && !bytes.Equal(got.revisions[0].appendTo(nil), large) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestAValueThatNoSnapshotMayHoldIsNotReplayed(t *testing.T) {
+	// The record's pages are never touched, so they take no memory.
+	huge := Revision{Number: 8, Writes: []Write{{Record: make([]byte, maxRecord+1)}}}
+	r := replayer{Replayed: Replayed{Point: Point{Revision: 7}}}
+	if err := r.add(contents{Segment: Segment{After: 7, Last: 8}, revisions: []Revision{huge}}, 8); err == nil || !strings.Contains(err.Error(), "over 256 MiB") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -15,7 +15,7 @@ type hint struct{ line, command, flags string }
 
 var (
 	hintedCommand = regexp.MustCompile(`(?:: |-> |^\s*)(etcd-restore [a-z-]+ .*)$`)
-	hintedFlags   = regexp.MustCompile(`(?:add|accept the risk with) (--fresh-hosts|--(?:without|waive) [a-z0-9,-]+)`)
+	hintedFlags   = regexp.MustCompile(`(?:add|accept the risk with|only then, go on with) (--fresh-hosts|--(?:without|waive) [a-z0-9,-]+)`)
 	powerOff      = regexp.MustCompile(`if (.*) cannot be fixed now, power it off|power off (.*) and keep`)
 	complaint     = regexp.MustCompile(`(?m)^(?:error: .*|  fault +[^:]*)`)
 )

@@ -17,7 +17,7 @@ func (f *Findings) OtherEtcd(facts *cluster.Facts, notInBackup kube.OtherEtcd) {
 		f.Warn(OtherEtcd, "", "Events are in another etcd (--etcd-servers-overrides), and are left as they are")
 	}
 	if types := now.Lasting(); len(types) > 0 {
-		f.Fault(OtherEtcd, "", "restore that etcd to the same time with stock tools, and then add --waive "+OtherEtcd,
+		f.Fault(OtherEtcd, "", "restore that etcd to the same time with stock tools, and then waive this check",
 			"%s are in another etcd (--etcd-servers-overrides), so they would not be restored, and may not fit the restored objects", types)
 	}
 	if types := slices.DeleteFunc(notInBackup.Lasting(), func(name string) bool { return slices.Contains(now, name) }); len(types) > 0 {

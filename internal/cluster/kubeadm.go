@@ -73,6 +73,9 @@ func (m *Master) ConfigPaths() []string {
 			file := pod.HostPath(value)
 			switch {
 			case file == "" || !path.IsAbs(value):
+			case name == "data-dir" || name == "wal-dir":
+				// A second etcd's small files alone would make a damaged member on a fresh host.
+				unwanted = append(unwanted, file)
 			case strings.HasSuffix(name, "log-path") || name == "log-file":
 				// The folder may hold settings too, but those are named by flags of their own.
 				unwanted = append(unwanted, path.Dir(file))

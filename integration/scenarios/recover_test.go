@@ -156,7 +156,7 @@ func TestRecoveryNoticesAWriteSinceItsCopy(t *testing.T) {
 		s.Nodes[1].SetFault(sandbox.Etcd, sandbox.NoFault)
 		_ = sandbox.Eventually(t.Context(), func(ctx context.Context) error { _, err := s.Nodes[0].Etcd().Put(ctx, "/load/late", "x"); return err })
 	})
-	s.wantText(s.run(1, recoverArgs()...).Stderr, "has had a leader again", "the recovery is undone")
+	s.wantText(s.run(1, recoverArgs()...).Stderr, "has had a leader again", "is undone")
 	w.end()
 	s.wantKeys([]string{"/load/late"}, s.Nodes[:2]...)
 }

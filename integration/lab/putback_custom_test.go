@@ -102,8 +102,9 @@ func statusInASecondWrite(t *testing.T, l *lab) {
 		return `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: owner},
   rules: [{apiGroups: ["", safety.example.com], resources: [configmaps, ` + resources + `], verbs: ["*"]}]}`
 	}
-	l.define(t, "Bucket")
-	l.fill(t, "limited", role("buckets"), custom("Bucket", "one", ""), custom("Bucket", "two", ""), "{apiVersion: v1, kind: ServiceAccount, metadata: {name: owner}}")
+	l.define(t, "Bucket", "BucketRestore")
+	l.fill(t, "limited", role("buckets"), custom("Bucket", "one", ""), custom("Bucket", "two", ""), custom("BucketRestore", "done", ""),
+		"{apiVersion: v1, kind: ServiceAccount, metadata: {name: owner}}")
 	l.kubectl(t, "create", "rolebinding", "owner", "-n", "limited", "--role=owner", "--serviceaccount=limited:owner")
 	admin, err := os.ReadFile(l.path("master-0", "etc/kubernetes/admin.conf"))
 	check(t, err)
@@ -112,14 +113,15 @@ func statusInASecondWrite(t *testing.T, l *lab) {
 	l.kubectl(t, "--kubeconfig", limited, "config", "set-context", "--current", "--user=owner")
 	l.setStatus(t, "limited", "bucket/one", `{"id": "first"}`)
 	l.setStatus(t, "limited", "bucket/two", `{"id": "second"}`)
+	l.setStatus(t, "limited", "bucketrestore/done", `{"phase": "Completed"}`)
 	backup := l.backup(t)
-	l.kubectl(t, "delete", "-n", "limited", "buckets", "--all")
+	l.kubectl(t, "delete", "-n", "limited", "buckets,bucketrestores", "--all")
 
 	// These credentials may change neither the CRD nor a status, which stops the run between the two writes as a kill could.
 	args := []string{backup, "buckets", "-n", "limited", "--kubeconfig", limited}
 	l.putBack(t, 4, args...).want(t, "buckets.safety.example.com one", "its status could not be written")
 	l.setStatus(t, "limited", "bucket/two", `{"id": "made-since"}`)
-	l.fill(t, "limited", role("buckets, buckets/status"))
+	l.fill(t, "limited", role("buckets, buckets/status, bucketrestores, bucketrestores/status"))
 	l.insist(t, "auth", "can-i", "patch", "buckets", "--subresource=status", "-n", "limited", "--as=system:serviceaccount:limited:owner")
 	l.putBack(t, 0, args...).want(t, "buckets.safety.example.com one", "completed", "buckets.safety.example.com two", "another status")
 	const state = "{.items[*].status.id}{.items[*].metadata.annotations}"
@@ -128,6 +130,10 @@ func statusInASecondWrite(t *testing.T, l *lab) {
 	l.kubectl(t, "delete", "-n", "limited", "bucket/two")
 	l.putBack(t, 0, args...).want(t, "buckets.safety.example.com two", "second write")
 	l.wantField(t, "limited", "buckets", state, "first second")
+
+	// A finished Restore must never be seen without its status, even if it is named.
+	l.putBack(t, 3, backup, "bucketrestore/done", "-n", "limited", "--kubeconfig", limited).want(t, "bucketrestores.safety.example.com done", "might overwrite data")
+	l.wantField(t, "limited", "bucketrestores", names, "")
 
 	// A copy must not lead to the original's outside resources.
 	l.putBack(t, 0, backup, "buckets", "-n", "limited", "--to-namespace", "limited-copy")

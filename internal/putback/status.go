@@ -63,6 +63,9 @@ func (p *pass) createWithStatus(ctx context.Context, it *item, o *object, status
 			return stored, err
 		}
 	}
+	if restoreKind.MatchString(o.GetKind()) && saysFinished(status) {
+		return nil, errors.New("its status could only follow in a second write, and its operator might overwrite data before that; leave it out, since etcd-restore get shows what it held")
+	}
 	result.note("its status follows in a second write, so an operator that is running may take it for new")
 	annotate(o, statusPending, "true")
 	stored, err := p.api.write(ctx, o)

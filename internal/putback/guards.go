@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
@@ -66,8 +70,24 @@ func (c *chooser) addGuards(ctx context.Context) error {
 // whySkipGuard keeps a guard that nobody asked for from cutting off pods that run without it.
 func (p *pass) whySkipGuard(ctx context.Context, guard *item) (string, error) {
 	pods, err := p.api.list(ctx, "api", "v1", "namespaces", p.target(guard.ID).Namespace, "pods")
-	if err != nil || len(pods) == 0 {
+	if err != nil || !slices.ContainsFunc(pods, func(pod object) bool { return mayCutOff(guard, &pod) }) {
 		return "", err
 	}
 	return "its namespace has pods that run without it; it comes back only if you name it", nil
+}
+
+// mayCutOff takes a guard whose selector it cannot read to apply to every pod.
+func mayCutOff(guard *item, pod *object) bool {
+	if pod.GetDeletionTimestamp() != nil || slices.Contains([]string{"Succeeded", "Failed"}, objects.Text(pod.Object, "status", "phase")) {
+		return false
+	}
+	if guard.Type != "networkpolicies" {
+		return true
+	}
+	var written metav1.LabelSelector
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(objects.Map(guard.stored.Object, "spec", "podSelector"), &written) != nil {
+		return true
+	}
+	selector, err := metav1.LabelSelectorAsSelector(&written)
+	return err != nil || selector.Matches(labels.Set(pod.GetLabels()))
 }

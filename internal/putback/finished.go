@@ -67,10 +67,10 @@ func (c *chooser) whySkipCustom(ctx context.Context, o *objects.Object) (string,
 	case !done || isGuard(o.ID.Type):
 		return "", nil
 	}
-	// A database or an installed operator may also say Failed or Succeeded. Unlike a task, it keeps pods running.
+	// A database, an installed operator or an Argo Rollout may also say Failed, Succeeded or Completed. Unlike a task, it keeps pods running.
 	owned, err := c.ownedBy(ctx, o)
 	for _, entry := range owned {
-		if slices.Contains([]string{"deployments", statefulSets, "daemonsets"}, entry.Type) {
+		if slices.Contains([]string{"deployments", statefulSets, "daemonsets", "replicasets"}, entry.Type) {
 			return "", err
 		}
 	}

@@ -109,6 +109,9 @@ func refuseLoss(typeName string, changed []objects.Field) error {
 		if typeName == objects.Definitions && f.To == nil && strings.Contains(f.Path, ".properties") && strings.HasSuffix(f.Path, ".type") {
 			return fmt.Errorf("the backup's lacks %s, so the server would remove that field from every custom resource; leave --overwrite off", strings.TrimSuffix(f.Path, ".type"))
 		}
+		if typeName == objects.Definitions && f.From == true && strings.HasSuffix(f.Path, ".x-kubernetes-preserve-unknown-fields") {
+			return fmt.Errorf("the backup's lacks %s, so the server would remove the fields that this keeps from every custom resource; leave --overwrite off", f.Path)
+		}
 		if !isCustom(typeName) || !strings.HasPrefix(f.Path, "spec.") {
 			continue
 		}

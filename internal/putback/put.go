@@ -88,14 +88,17 @@ func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
 
 // isHalfDone knows what a run leaves behind if it is killed.
 func isHalfDone(live *object) bool {
-	return live.GetAnnotations()[statusPending] != "" || live.GroupVersionKind() == definitionKind && hasExtraVersion(live)
+	return live.GetAnnotations()[statusPending] != "" || namesExtraVersion(live) || live.GroupVersionKind() == definitionKind && hasExtraVersion(live)
 }
 
 // complete does what a killed run had left to do, and returns the object as it is then.
 func (p *pass) complete(ctx context.Context, it *item, live *object, result *Result) (_ *object, err error) {
-	if it.Type == objects.Definitions {
+	switch {
+	case it.Type == objects.Definitions:
 		err = p.removeVersion(ctx, it.ID, it.stored.GetManagedFields(), result)
-	} else {
+	case namesExtraVersion(live): // Somebody else has taken the version out of the CRD.
+		err = p.forgetVersionIn(ctx, live)
+	default:
 		err = p.completeStatus(ctx, it, live, result)
 	}
 	if err != nil {
@@ -247,7 +250,11 @@ func (p *pass) returnFields(ctx context.Context, managers []metav1.ManagedFields
 		return
 	}
 	live.SetResourceVersion("")
-	if err := p.api.patch(ctx, live, map[string]any{"managedFields": managers}, nil); err != nil {
+	managers, err := p.inLastingVersions(ctx, managers, live)
+	if err == nil {
+		err = p.api.patch(ctx, live, map[string]any{"managedFields": managers}, nil)
+	}
+	if err != nil {
 		result.note("a server-side apply may need --force-conflicts once: %v", err)
 	}
 }

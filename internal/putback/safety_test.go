@@ -48,6 +48,7 @@ func TestTasksComeBackOnlyIfNamed(t *testing.T) {
 		{customType, "status: {state: ready, complete: false, completed: 3}", ""},
 		{customType, "status: {state: error}", ""},
 		{customType, "{metadata: {uid: has-servers}, status: {phase: Failed}}", ""},
+		{customType, "{metadata: {uid: rollout}, status: {conditions: [{type: Completed, status: 'True'}]}}", ""},
 		{customType, "{metadata: {uid: has-a-job}, status: {phase: Failed}}", finishedTask},
 		{customType, "{kind: ClusterRestore, status: {state: Succeeded}}", finishedTask},
 		{customType, "{kind: ClusterRestore, status: {state: Restoring}}", unfinishedRestore},
@@ -61,6 +62,7 @@ func TestTasksComeBackOnlyIfNamed(t *testing.T) {
 	} {
 		chooser := &chooser{Job: &Job{}, indexed: map[string]bool{"shop": true}, owned: map[types.UID][]objects.Entry{
 			"has-servers": {{ID: objects.ID{Type: statefulSets}}},
+			"rollout":     {{ID: objects.ID{Type: "replicasets"}}},
 			"has-a-job":   {{ID: objects.ID{Type: "jobs"}}},
 		}}
 		o := parse(t, c.typeName, c.object)
@@ -128,6 +130,8 @@ func TestOverwritingLosesNoData(t *testing.T) {
 		{customType, "spec: {instances: 1, port: 90}", "spec: {instances: 3, port: 80}", ""},
 		{"deployments", "spec: {replicas: 3}", "spec: {replicas: 1}", ""},
 		{objects.Definitions, schema + ", b: {type: string}}}}]}", schema + "}}}]}", "remove that field"},
+		{objects.Definitions, schema + "}, x-kubernetes-preserve-unknown-fields: true}}]}", schema + "}}}]}", "remove the fields"},
+		{objects.Definitions, schema + "}}}]}", schema + "}, x-kubernetes-preserve-unknown-fields: true}}]}", ""},
 		{objects.Definitions, schema + "}}}]}", schema + ", b: {type: string}}}}]}", ""},
 	} {
 		err := refuseLoss(c.typeName, changes(c.typeName, parseObject(t, c.live), parseObject(t, c.backup)))
@@ -168,6 +172,26 @@ func TestWhatAFailedGuardHoldsBack(t *testing.T) {
 	elsewhere := objects.ID{Type: "pods", Namespace: "bank"}
 	if protects(guard, elsewhere) || !protects(objects.ID{Type: "adminnetworkpolicies.policy.networking.k8s.io"}, elsewhere) {
 		t.Error("only a cluster-wide guard must hold back other namespaces")
+	}
+}
+
+func TestWhichPodsKeepAGuardAway(t *testing.T) {
+	const web = "spec: {podSelector: {matchLabels: {app: web}}}"
+	for _, c := range []struct {
+		typeName, guard, pod string
+		want                 bool
+	}{
+		{"networkpolicies", "spec: {podSelector: {}}", "status: {phase: Running}", true},
+		{"networkpolicies", "spec: {}", "status: {phase: Pending}", true},
+		{"networkpolicies", "spec: {podSelector: {}}", "status: {phase: Succeeded}", false},
+		{"networkpolicies", "spec: {podSelector: {}}", "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}", false},
+		{"networkpolicies", web, "metadata: {labels: {app: web}}", true},
+		{"networkpolicies", web, "metadata: {labels: {app: db}}", false},
+		{"ciliumnetworkpolicies.cilium.io", web, "metadata: {labels: {app: db}}", true},
+	} {
+		if got := mayCutOff(parseItem(t, c.typeName, "a", c.guard), parseObject(t, c.pod)); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
 	}
 }
 
@@ -214,7 +238,7 @@ func TestTheStatusThatComesBack(t *testing.T) {
 func TestTheExtraVersion(t *testing.T) {
 	const own = `{"name":"v1","served":true,"storage":true,"subresources":{"status":{}}}`
 	definition := parseObject(t, "spec: {versions: ["+own+"]}")
-	want := "[" + own + `,{"name":"etcd-restore","served":true,"storage":false}]`
+	want := "[" + own + `,{"name":"zz-etcd-restore","served":true,"storage":false}]`
 	if got := asJSON(t, withExtraVersion(definition, "v1")); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

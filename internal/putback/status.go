@@ -75,8 +75,8 @@ func (p *pass) createWithStatus(ctx context.Context, it *item, o *object, status
 	return stored, p.writeStatus(ctx, stored, status)
 }
 
-// refusedForGood reports whether the server stored nothing, and would answer the same request in the same way.
-// A webhook that cannot read a request gives an internal error.
+// refusedForGood reports whether to give up on a request. A webhook that cannot read one gives an internal error.
+// So does an etcd that is slow, and then the write may have been stored.
 func refusedForGood(err error) bool {
 	refusal, refused := errors.AsType[*kube.StatusError](err)
 	return refused && slices.Contains([]int{

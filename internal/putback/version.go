@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,14 +20,17 @@ import (
 
 // extraVersion is a version that a CRD serves while its objects come back. The server drops the status of a new object
 // if its version has a status subresource, and this one has none. The CRD's own versions stay as they are, so its
-// operator works on. Nothing is stored as this version, and no client prefers it, since such a name sorts last.
-const extraVersion = "etcd-restore"
+// operator works on. Nothing is stored as this version, and no client prefers it: discovery puts names like v1 and
+// v1beta1 first, and all others, such as v1beta, in the order of the alphabet.
+const extraVersion = "zz-etcd-restore"
 
 const servingTimeout = 30 * time.Second
 
 // extension is what became of the attempt to add extraVersion to a CRD.
 type extension struct {
-	added bool
+	added, refused bool
+	// mayBeStored is also true after a timeout or an internal error, which do not tell.
+	mayBeStored bool
 	// managers are the CRD's from before.
 	managers []metav1.ManagedFieldsEntry
 }
@@ -71,7 +75,8 @@ func (r resource) inExtraVersion() resource {
 
 // addVersion reports false if the CRD cannot have extraVersion, or these credentials may not change it.
 func (p *pass) addVersion(ctx context.Context, definition *item, r resource) (added bool, err error) {
-	if known, tried := p.extended[definition]; tried || definition == nil || definition.stored == nil {
+	known := p.extended[definition]
+	if known.added || known.refused || definition == nil || definition.stored == nil {
 		return known.added, nil
 	}
 	live, err := p.api.get(ctx, definitionKind, definition.ID)
@@ -80,17 +85,20 @@ func (p *pass) addVersion(ctx context.Context, definition *item, r resource) (ad
 	}
 	versions := withExtraVersion(live, r.version.Version)
 	if versions == nil {
-		p.extended[definition] = extension{}
+		known.refused = true
+		p.extended[definition] = known
 		return false, nil
+	}
+	if !hasExtraVersion(live) {
+		known.managers = live.GetManagedFields()
 	}
 	err = p.api.patch(ctx, live, map[string]any{}, map[string]any{"versions": versions})
-	if refusedForGood(err) {
-		p.extended[definition] = extension{}
-		return false, nil
-	} else if err != nil {
-		return false, err
+	refusal, turnedDown := errors.AsType[*kube.StatusError](err)
+	known.added, known.refused = err == nil, refusedForGood(err)
+	known.mayBeStored = known.mayBeStored || !turnedDown || refusal.Code >= http.StatusInternalServerError
+	if p.extended[definition] = known; err != nil {
+		return false, ignoreRefusal(err)
 	}
-	p.extended[definition] = extension{added: true, managers: live.GetManagedFields()}
 	p.done[definition].note("it serves one more version during the run, so that its objects come back with their status in one write")
 	if p.dryRun {
 		return true, nil
@@ -129,13 +137,13 @@ func (p *pass) removeVersions(ctx context.Context, stopped bool) {
 		defer cancel()
 	}
 	for definition, e := range p.extended {
-		if !e.added || p.dryRun {
+		if !e.mayBeStored || p.dryRun {
 			continue
 		}
 		result := p.done[definition]
 		if err := retry(ctx, func() error { return p.removeVersion(ctx, definition.ID, e.managers, result) }); err != nil {
 			result.Status = Failed
-			result.Reason = fmt.Sprintf("it still serves the version %s, which this run added: %v", extraVersion, err)
+			result.Reason = fmt.Sprintf("it may still serve the version %s, which this run added: %v", extraVersion, err)
 		}
 	}
 }
@@ -145,7 +153,8 @@ func (p *pass) removeVersion(ctx context.Context, id objects.ID, managers []meta
 	if live == nil {
 		return err
 	}
-	if err := p.forgetVersion(ctx, live); err != nil {
+	// If somebody has applied the CRD meanwhile, the version is gone and the fields are theirs.
+	if err := p.forgetVersion(ctx, live); err != nil || !hasExtraVersion(live) {
 		return err
 	}
 	if err := p.api.patch(ctx, live, map[string]any{}, map[string]any{"versions": ownVersions(live)}); err != nil {
@@ -169,32 +178,48 @@ func (p *pass) forgetVersion(ctx context.Context, definition *object) error {
 		return err
 	}
 	for _, listed := range all {
-		if _, changed := renameVersion(listed.GetManagedFields(), own); !changed {
+		if !namesExtraVersion(&listed) {
 			continue
 		}
-		if err := retry(ctx, func() error { return p.forgetVersionIn(ctx, &listed, own) }); err != nil {
+		if err := retry(ctx, func() error { return p.forgetVersionIn(ctx, &listed) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func namesExtraVersion(o *object) bool {
+	return slices.ContainsFunc(o.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return strings.HasSuffix(m.APIVersion, "/"+extraVersion) })
+}
+
 // forgetVersionIn reads the object again, since its operator is at work on it.
-func (p *pass) forgetVersionIn(ctx context.Context, listed *object, own schema.GroupVersion) error {
+func (p *pass) forgetVersionIn(ctx context.Context, listed *object) error {
 	live, err := p.api.get(ctx, listed.GroupVersionKind(), objects.ID{Namespace: listed.GetNamespace(), Name: listed.GetName()})
 	if live == nil {
 		return err
 	}
-	managers, _ := renameVersion(live.GetManagedFields(), own)
+	managers, err := p.inLastingVersions(ctx, live.GetManagedFields(), live)
+	if err != nil {
+		return err
+	}
 	return p.api.patch(ctx, live, map[string]any{"managedFields": managers}, nil)
 }
 
-func renameVersion(managers []metav1.ManagedFieldsEntry, own schema.GroupVersion) (_ []metav1.ManagedFieldsEntry, changed bool) {
-	for i := range managers {
-		if managers[i].APIVersion == own.Group+"/"+extraVersion {
-			managers[i].APIVersion = own.String()
-			changed = true
+// inLastingVersions gives the live object's version to each manager that names extraVersion, or one that is no longer served.
+func (p *pass) inLastingVersions(ctx context.Context, managers []metav1.ManagedFieldsEntry, live *object) ([]metav1.ManagedFieldsEntry, error) {
+	managers = slices.Clone(managers)
+	for i, manager := range managers {
+		kind := schema.FromAPIVersionAndKind(manager.APIVersion, live.GetKind())
+		if kind.Group != live.GroupVersionKind().Group {
+			continue
+		}
+		r, err := p.api.find(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		if kind.Version == extraVersion || r.version != kind.GroupVersion() {
+			managers[i].APIVersion = live.GetAPIVersion()
 		}
 	}
-	return managers, changed
+	return managers, nil
 }

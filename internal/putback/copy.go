@@ -2,6 +2,7 @@ package putback
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,9 @@ import (
 
 // makeCopy cuts an object's ties to the original: its disks, its addresses and its namespace's rights.
 func (p *pass) makeCopy(ctx context.Context, it *item, o *object, result *Result) error {
+	if isCustom(it.Type) && restoreKind.MatchString(o.GetKind()) && saysFinished(objects.Map(it.stored.Object, "status")) {
+		return errors.New("it had finished, and a copy gets no status, so its operator would overwrite data again; leave it out, since etcd-restore get shows what it held")
+	}
 	spec, annotations := objects.Map(o.Object, "spec"), objects.Map(o.Object, "metadata", "annotations")
 	switch it.Type {
 	case objects.Namespaces:

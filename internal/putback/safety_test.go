@@ -235,6 +235,16 @@ func TestTheStatusThatComesBack(t *testing.T) {
 	}
 }
 
+func TestAFinishedRestoreIsNotCopied(t *testing.T) {
+	p := &pass{Job: &Job{options: Options{ToNamespace: "copy"}}}
+	for kind, refused := range map[string]bool{"DatabaseRestore": true, "Database": false} {
+		it := parseItem(t, customType, "a", "{kind: "+kind+", status: {phase: Completed}}")
+		if err := p.makeCopy(t.Context(), it, p.fresh(it), &Result{}); (err != nil) != refused {
+			t.Errorf("%s: got %v", kind, err)
+		}
+	}
+}
+
 func TestTheExtraVersion(t *testing.T) {
 	const own = `{"name":"v1","served":true,"storage":true,"subresources":{"status":{}}}`
 	definition := parseObject(t, "spec: {versions: ["+own+"]}")

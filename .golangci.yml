@@ -111,8 +111,10 @@ linters:
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/internal/cluster
+            - github.com/etcd-restore/etcd-restore/internal/engine
             - github.com/etcd-restore/etcd-restore/internal/etcd
             - github.com/etcd-restore/etcd-restore/internal/kube$
+            - github.com/etcd-restore/etcd-restore/internal/kubeadm
             - github.com/etcd-restore/etcd-restore/internal/openshift
             - github.com/etcd-restore/etcd-restore/internal/shell
             - github.com/etcd-restore/etcd-restore/pkg/
@@ -126,6 +128,7 @@ linters:
             - github.com/etcd-restore/etcd-restore/internal/etcd
             - github.com/etcd-restore/etcd-restore/internal/kube$
             - github.com/etcd-restore/etcd-restore/internal/openshift
+            - github.com/etcd-restore/etcd-restore/internal/shell
             - github.com/etcd-restore/etcd-restore/internal/wait
             - github.com/etcd-restore/etcd-restore/pkg/
           deny:

@@ -334,7 +334,7 @@ func (r *reader) listsABucket(section string) {
 		if strings.Trim(request.URL.Path, "/") == "backups" && strings.HasPrefix(request.FormValue("prefix"), "prod/") {
 			asked.Store(true)
 		}
-		_, _ = fmt.Fprint(w, "<ListBucketResult/>")
+		_, _ = fmt.Fprint(w, "<ListBucketResult><Name>backups</Name><IsTruncated>false</IsTruncated></ListBucketResult>")
 	}))
 	defer server.Close()
 	r.check(os.WriteFile(filepath.Join(r.dir, "ca.crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))

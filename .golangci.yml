@@ -100,7 +100,7 @@ linters:
           allow:
             - github.com/etcd-restore/etcd-restore/internal/etcd
             - github.com/etcd-restore/etcd-restore/internal/kube$
-            - github.com/etcd-restore/etcd-restore/internal/openshift
+            - github.com/etcd-restore/etcd-restore/internal/ocp
             - github.com/etcd-restore/etcd-restore/internal/outcome
             - github.com/etcd-restore/etcd-restore/internal/progress
             - github.com/etcd-restore/etcd-restore/pkg/
@@ -115,7 +115,7 @@ linters:
             - github.com/etcd-restore/etcd-restore/internal/etcd
             - github.com/etcd-restore/etcd-restore/internal/kube$
             - github.com/etcd-restore/etcd-restore/internal/kubeadm
-            - github.com/etcd-restore/etcd-restore/internal/openshift
+            - github.com/etcd-restore/etcd-restore/internal/ocp
             - github.com/etcd-restore/etcd-restore/internal/shell
             - github.com/etcd-restore/etcd-restore/pkg/
           deny:
@@ -127,14 +127,14 @@ linters:
             - github.com/etcd-restore/etcd-restore/internal/engine
             - github.com/etcd-restore/etcd-restore/internal/etcd
             - github.com/etcd-restore/etcd-restore/internal/kube$
-            - github.com/etcd-restore/etcd-restore/internal/openshift
+            - github.com/etcd-restore/etcd-restore/internal/ocp
             - github.com/etcd-restore/etcd-restore/internal/shell
             - github.com/etcd-restore/etcd-restore/internal/wait
             - github.com/etcd-restore/etcd-restore/pkg/
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/, desc: imports point down}
         openshift:
-          files: ["**/internal/openshift/**", "!**/integration/**", "!$test"]
+          files: ["**/internal/ocp/**", "!**/integration/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/internal/kube$
@@ -194,7 +194,7 @@ linters:
           files:
             - "**/internal/**"
             - "**/pkg/**"
-            - "!**/internal/{ui,doctor,restore,putback,backup,history,drill,objects,checks,cluster,openshift,kubeadm,engine,etcd,memberdata}/**"
+            - "!**/internal/{ui,doctor,restore,putback,backup,history,drill,objects,checks,cluster,ocp,kubeadm,engine,etcd,memberdata}/**"
             - "!**/pkg/{snapshot,staticpods,nodes}/**"
             - "!**/integration/**"
             - "!$test"

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 )
 
 // learnCAs reads the CA out of the masters' files where manifests do not record it, and one UID has been on separate machines.
@@ -44,7 +44,7 @@ func (e Entry) readCAs(ctx context.Context) []string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(masters)) {
 		for _, file := range masters[name] {
-			ofOpenShift := strings.Contains(file.Path, "/kube-controller-manager-pod-") && strings.HasSuffix(file.Path, "/"+openshift.RootCA)
+			ofOpenShift := strings.Contains(file.Path, "/kube-controller-manager-pod-") && strings.HasSuffix(file.Path, "/"+ocp.RootCA)
 			if ofOpenShift || file.Path == "/etc/kubernetes/pki/ca.crt" {
 				return kube.Fingerprints(file.Data)
 			}

@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -27,7 +27,7 @@ func (b *Backup) Objects(ctx context.Context, keys kube.Keyring, report progress
 		}
 	}
 	for _, resources := range b.Resources {
-		add(resources[staticpods.APIServer].Files[openshift.EncryptionConfig].Data)
+		add(resources[staticpods.APIServer].Files[ocp.EncryptionConfig].Data)
 	}
 	err := b.eachFile(func(_ *tar.Header, content io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(content, nodes.MaxFileSize))

@@ -16,7 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
@@ -62,7 +62,7 @@ type Backup struct {
 	// Replayed is set if the change log has taken the data beyond the manifest's.
 	Replayed *history.Replayed
 	// Resources are OpenShift's static pod resources, by master. The vendor's backup names no master.
-	Resources map[string]openshift.Resources
+	Resources map[string]ocp.Resources
 
 	options OpenOptions
 	// stored is the snapshot's file as it was found, and plain the bare database on this machine.

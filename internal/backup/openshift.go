@@ -11,7 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
@@ -19,7 +19,7 @@ import (
 func refuseTopology(facts *cluster.Facts) error {
 	for _, m := range facts.Masters {
 		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {
-			problem, hint := openshift.Unsupported(unsupported.Topology)
+			problem, hint := ocp.Unsupported(unsupported.Topology)
 			return outcome.New(outcome.Refused, "%s: %s", m.Name, problem).Hint("%s", hint)
 		}
 	}
@@ -28,16 +28,16 @@ func refuseTopology(facts *cluster.Facts) error {
 
 // checkLiveRollouts spares the cluster a snapshot that would be refused. The snapshot itself has the last word.
 func (p *Prepared) checkLiveRollouts(ctx context.Context) (suspect []string, err error) {
-	var state openshift.State
-	if p.sources[0].Read(ctx, openshift.StateKeys(), state.Add) != nil {
+	var state ocp.State
+	if p.sources[0].Read(ctx, ocp.StateKeys(), state.Add) != nil {
 		return nil, context.Cause(ctx)
 	}
 	return p.checkRollouts(state)
 }
 
 // checkRollouts refuses data that does not go with the masters' files. Waived, it gives the reasons for suspicion.
-func (p *Prepared) checkRollouts(state openshift.State) (suspect []string, err error) {
-	onDisk := map[string]openshift.Resources{}
+func (p *Prepared) checkRollouts(state ocp.State) (suspect []string, err error) {
+	onDisk := map[string]ocp.Resources{}
 	for _, m := range p.facts.Masters {
 		if m.OpenShift != nil {
 			onDisk[m.Name] = m.OpenShift.Resources
@@ -53,24 +53,24 @@ func (p *Prepared) checkRollouts(state openshift.State) (suspect []string, err e
 
 // readResources picks the static pod resources out of the masters' files.
 func (b *Backup) readResources() error {
-	byMaster := map[string]openshift.Files{}
+	byMaster := map[string]ocp.Files{}
 	err := b.eachFile(func(header *tar.Header, content io.Reader) error {
 		folder, path, _ := strings.Cut(header.Name, "/")
-		path, ok := strings.CutPrefix("/"+path, openshift.ConfigDir+"/")
+		path, ok := strings.CutPrefix("/"+path, ocp.ConfigDir+"/")
 		master, err := url.PathUnescape(folder)
 		if !ok || err != nil {
 			return nil
 		}
 		if byMaster[master] == nil {
-			byMaster[master] = openshift.Files{}
+			byMaster[master] = ocp.Files{}
 		}
 		data, err := io.ReadAll(content)
-		byMaster[master][path] = openshift.File{Data: data, Mode: header.FileInfo().Mode().Perm()}
+		byMaster[master][path] = ocp.File{Data: data, Mode: header.FileInfo().Mode().Perm()}
 		return err
 	})
-	b.Resources = map[string]openshift.Resources{}
+	b.Resources = map[string]ocp.Resources{}
 	for master, files := range byMaster {
-		if resources := openshift.FindResources(files); len(resources) > 0 {
+		if resources := ocp.FindResources(files); len(resources) > 0 {
 			b.Resources[master] = resources
 		}
 	}

@@ -87,7 +87,7 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	// A master that lost its data may have started a cluster of its own, with a quorum of one.
 	votes := map[string]int{}
 	for _, s := range ranked {
-		votes[s.History()]++
+		votes[s.DataID()]++
 	}
 	flag := func(b bool) int {
 		if b {
@@ -97,7 +97,7 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	}
 	slices.SortStableFunc(ranked, func(a, b source) int {
 		return cmp.Or(
-			votes[b.History()]-votes[a.History()],
+			votes[b.DataID()]-votes[a.DataID()],
 			len(b.Members)-len(a.Members),
 			flag(a.Corrupt)-flag(b.Corrupt),
 			flag(b.Quorum)-flag(a.Quorum),
@@ -115,6 +115,6 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	}
 	// The others stand in if the best fails, as long as they are as good.
 	return slices.DeleteFunc(ranked, func(s source) bool {
-		return s.History() != best.History() || s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
+		return s.DataID() != best.DataID() || s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
 	}), suspect, nil
 }

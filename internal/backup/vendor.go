@@ -14,7 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -110,14 +110,14 @@ func (b *Backup) readPair(ctx context.Context, p pair, report progress.Reporter)
 	case err != nil:
 		return outcome.New(outcome.Refused, "%s: %w: %w", p.archive().Label(), errBadResources, err).Hint("copy it again; or move it away to use the snapshot alone, which is sound")
 	}
-	b.Resources = map[string]openshift.Resources{"": resources}
+	b.Resources = map[string]ocp.Resources{"": resources}
 	// With encryption on, the snapshot does not show its CA.
-	ca := kube.Fingerprint(resources[staticpods.ControllerManager].Files[openshift.RootCA].Data)
+	ca := kube.Fingerprint(resources[staticpods.ControllerManager].Files[ocp.RootCA].Data)
 	b.Summary.Identity.CAFingerprint = cmp.Or(b.Summary.Identity.CAFingerprint, ca)
 	return nil
 }
 
-func readResourceArchive(ctx context.Context, path store.Path) (openshift.Resources, error) {
+func readResourceArchive(ctx context.Context, path store.Path) (ocp.Resources, error) {
 	file, err := path.Open(ctx)
 	if err != nil {
 		return nil, err
@@ -127,15 +127,15 @@ func readResourceArchive(ctx context.Context, path store.Path) (openshift.Resour
 	if err != nil {
 		return nil, fmt.Errorf("it is no gzip file: %w", err)
 	}
-	resources, err := openshift.ReadArchive(plain)
+	resources, err := ocp.ReadArchive(plain)
 	// The checksum comes after the archive's end.
 	_, rest := io.Copy(io.Discard, io.LimitReader(plain, 1<<20))
 	return resources, cmp.Or(rest, err)
 }
 
-func (b *Backup) writeResourceArchive(path string, resources openshift.Resources) error {
+func (b *Backup) writeResourceArchive(path string, resources ocp.Resources) error {
 	return writeFile(path, func(w io.Writer) error {
 		compressor := gzip.NewWriter(w)
-		return cmp.Or(openshift.WriteArchive(compressor, resources, b.Time), compressor.Close())
+		return cmp.Or(ocp.WriteArchive(compressor, resources, b.Time), compressor.Close())
 	})
 }

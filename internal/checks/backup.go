@@ -9,7 +9,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -25,7 +25,7 @@ type Backup struct {
 	// APIServerImages are those that ran on the data.
 	APIServerImages []string
 	// PutBack has, by master, the OpenShift resources that will run in place of its own. HasResources is false for a bare snapshot.
-	PutBack      map[string]openshift.Resources
+	PutBack      map[string]ocp.Resources
 	HasResources bool
 }
 

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -20,8 +20,8 @@ type Examination struct {
 	Now time.Time
 	// Given are the endpoints that the operator named, with only a name and a status. With no masters, they stand in for those.
 	Given []*cluster.Master
-	// Histories has the real cluster first.
-	Histories []cluster.History
+	// Groups has the real cluster first.
+	Groups []cluster.Group
 	// OwnWrites says, by master, why it may hold writes that the real cluster lacks.
 	OwnWrites map[string]string
 	// LeftOut are the members that earlier runs did without. Strays names those that could not be examined, and whose etcd answers.
@@ -67,15 +67,15 @@ type APIView struct {
 	// Service is the address of the kubernetes Service, and HasProxy says that a DaemonSet is meant to route it.
 	Service  string
 	HasProxy bool
-	Guard    *openshift.Guard
+	Guard    *ocp.Guard
 }
 
 // Main is the cluster that the masters are meant to be. It is empty if none has its data.
-func (e *Examination) Main() cluster.History {
-	if len(e.Histories) == 0 || e.Histories[0][0].Afresh {
+func (e *Examination) Main() cluster.Group {
+	if len(e.Groups) == 0 || e.Groups[0][0].Emptied {
 		return nil
 	}
-	return e.Histories[0]
+	return e.Groups[0]
 }
 
 // diagnosis gathers the findings of one examination.
@@ -194,7 +194,7 @@ func (d *diagnosis) answering() []string {
 
 // unread names the masters that may have data, although it could not be read, or not in time.
 func (d *diagnosis) unread() []string {
-	return cluster.History(slices.DeleteFunc(d.EtcdHosts(), func(m *cluster.Master) bool {
+	return cluster.Group(slices.DeleteFunc(d.EtcdHosts(), func(m *cluster.Master) bool {
 		return m.Status != nil || m.Stored != nil || m.Disk.DatabaseSize == 0 && m.DiskErr == nil
 	})).Names()
 }

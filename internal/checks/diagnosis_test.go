@@ -13,13 +13,13 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // healthy has what the sandbox cannot: masters at addresses of their own, a Service network and a quorum guard.
 func healthy() Examination {
-	e := Examination{Facts: &cluster.Facts{}, Now: time.Now(), Probes: map[string]*Probes{}, API: &APIView{Service: "10.96.0.1:443", Guard: &openshift.Guard{Allowed: 1}}}
+	e := Examination{Facts: &cluster.Facts{}, Now: time.Now(), Probes: map[string]*Probes{}, API: &APIView{Service: "10.96.0.1:443", Guard: &ocp.Guard{Allowed: 1}}}
 	var members []snapshot.Member
 	hosts := []string{"10.1.10.2", "10.1.10.3", "10.1.10.31"}
 	for i, host := range hosts {
@@ -86,7 +86,7 @@ func TestDiagnose(t *testing.T) {
 			e.API.Guard.Allowed, e.API.Guard.Pods, e.API.Masters[1].Spec.Unschedulable = 0, e.API.Guard.Pods[1:], true
 		}, "fault drain-blocked m0: oc describe node m0"},
 		{"a status that blames a pod that is gone", func(e *Examination) {
-			e.API.Guard.Statuses = map[string]openshift.Conditions{"pool": {{Type: "NodeDegraded", Status: "True", Message: "etcd-guard-pdb, etcd-guard-m1, etcd-quorum-guard-7f-x2"}}}
+			e.API.Guard.Statuses = map[string]ocp.Conditions{"pool": {{Type: "NodeDegraded", Status: "True", Message: "etcd-guard-pdb, etcd-guard-m1, etcd-quorum-guard-7f-x2"}}}
 			e.API.Masters[2].Annotations = map[string]string{"machineconfiguration.openshift.io/reason": "disk full"}
 		}, "fault drain-blocked m2: oc describe node m2"},
 		{"a slow answer about the time", func(e *Examination) { e.Masters[0].Machine.LeastAhead = -9 * time.Second }, ""},
@@ -109,7 +109,7 @@ func TestDiagnose(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			e := healthy()
 			c.spoil(&e)
-			e.Histories = cluster.Histories(e.Masters)
+			e.Groups = cluster.Groups(e.Masters)
 			// These masters have no manifests.
 			got := slices.DeleteFunc(Diagnose(e, nil), func(f Finding) bool { return f.Check == Manifests })
 			if !slices.EqualFunc(got, slices.DeleteFunc(strings.Split(c.want, "; "), func(s string) bool { return s == "" }), func(f Finding, want string) bool {

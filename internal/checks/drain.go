@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 )
 
 // IsReady reports what a Node says of itself.
@@ -30,7 +30,7 @@ func (d *diagnosis) drain() {
 	for _, node := range d.API.Masters {
 		if ready := guard.ReadyOn(node.Name); !ready {
 			blockers = append(blockers, node)
-		} else if node.Spec.Unschedulable || openshift.Draining(node.Annotations) {
+		} else if node.Spec.Unschedulable || ocp.Draining(node.Annotations) {
 			waiting = append(waiting, node.Name)
 		}
 	}
@@ -58,7 +58,7 @@ func (d *diagnosis) drain() {
 		return
 	}
 	for _, node := range d.API.Masters {
-		if report := openshift.NodeError(node.Annotations); report != "" {
+		if report := ocp.NodeError(node.Annotations); report != "" {
 			d.Fault(DrainBlocked, node.Name, "mend what the node reports; see: oc describe node "+node.Name, "%s\nthe node itself reports: %s", stale, report)
 			return
 		}
@@ -69,8 +69,8 @@ func (d *diagnosis) drain() {
 func nodeReport(node corev1.Node) string {
 	for _, c := range node.Status.Conditions {
 		if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
-			return cmp.Or(openshift.NodeError(node.Annotations), "not Ready: "+c.Message)
+			return cmp.Or(ocp.NodeError(node.Annotations), "not Ready: "+c.Message)
 		}
 	}
-	return cmp.Or(openshift.NodeError(node.Annotations), openshift.Updating(node.Annotations), "no error")
+	return cmp.Or(ocp.NodeError(node.Annotations), ocp.Updating(node.Annotations), "no error")
 }

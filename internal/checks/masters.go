@@ -135,7 +135,7 @@ func (f *Findings) oneHistory(facts *cluster.Facts) {
 	serving := slices.DeleteFunc(slices.Clone(facts.Masters), func(m *cluster.Master) bool { return m.Status == nil || m.Status.Learner })
 	slices.SortStableFunc(serving, func(a, b *cluster.Master) int { return cmp.Compare(b.Status.Revision, a.Status.Revision) })
 	for _, m := range serving {
-		if m.Status.History() != serving[0].Status.History() {
+		if m.Status.DataID() != serving[0].Status.DataID() {
 			f.Warn(SameCluster, m.Name, "it serves other data than %s does, as a master does that came back empty", serving[0].Name)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -82,7 +82,7 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	switch lost := m.LostAddress(); {
 	case lost != "":
 		d.Fault(AddressChanged, m.Name, moveHint, "its etcd manifest has %s, and the machine now has only %s", lost, strings.Join(m.Machine.Reachable(), ", "))
-	case len(listed) == 0 || m.Afresh || d.mustChoose(m):
+	case len(listed) == 0 || m.Emptied || d.mustChoose(m):
 	case byURL < 0 && byName >= 0:
 		d.Fault(AddressChanged, m.Name, moveHint, "the member list has it at %s, and its etcd manifest at %s", strings.Join(listed[byName].PeerURLs, ", "), m.PeerURLs[0])
 	case byURL < 0:
@@ -155,7 +155,7 @@ func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 	}
 	switch {
 	case len(d.Masters) == 0:
-	case member.Name == openshift.BootstrapMember:
+	case member.Name == ocp.BootstrapMember:
 		return "it belonged to the installer's bootstrap machine"
 	case d.External():
 		// API servers that go through a load balancer name no member at all.

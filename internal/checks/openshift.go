@@ -10,14 +10,14 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Topology refuses the kinds of OpenShift whose etcd is no static pod.
 func (f *Findings) Topology(node, topology string) {
-	if problem, hint := openshift.Unsupported(topology); problem != "" && !slices.Contains(f.Faults(), Topology) {
+	if problem, hint := ocp.Unsupported(topology); problem != "" && !slices.Contains(f.Faults(), Topology) {
 		f.Fault(Topology, node, hint, "%s", problem)
 	}
 }
@@ -48,7 +48,7 @@ func (f *Findings) stoppedPods(m *cluster.Master) {
 		for _, file := range stopped {
 			names = append(names, path.Base(file))
 		}
-		f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+shell.Quote(stopped...)+" "+openshift.ManifestDir,
+		f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+shell.Quote(stopped...)+" "+ocp.ManifestDir,
 			"%s were stopped and never returned; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
 	}
 }
@@ -64,7 +64,7 @@ func (f *Findings) VirtualIP(facts *cluster.Facts, recovery string) {
 	for _, m := range facts.Masters {
 		if m.Name != recovery && slices.ContainsFunc(m.Others, func(pod staticpods.Manifest) bool { return pod.Name == "keepalived" }) {
 			f.Warn(VirtualIP, m.Name, "keepalived runs there with no API server until its operator installs one; if it holds the virtual IP and the kubelets fall silent, "+
-				"move keepalived.yaml out of %s there until the restore is done", openshift.ManifestDir)
+				"move keepalived.yaml out of %s there until the restore is done", ocp.ManifestDir)
 		}
 	}
 }
@@ -81,12 +81,12 @@ func (f *Findings) runnableOnOpenShift(m *cluster.Master, b Backup) {
 	earlier, putBack := b.PutBack[m.Name][staticpods.APIServer]
 	if putBack {
 		api = earlier
-		keyring, unread = kube.ParseKeyring(api.Files[openshift.EncryptionConfig].Data)
+		keyring, unread = kube.ParseKeyring(api.Files[ocp.EncryptionConfig].Data)
 	}
 	for component, revision := range m.OpenShift.Resources {
 		if _, replaced := b.PutBack[m.Name][component]; !replaced && len(revision.Files) == 0 {
 			f.Fault(Resources, m.Name, "put it back; extract writes out a backup's copy", "%s mounts %s, which is missing or empty",
-				revision.Manifest.File, path.Join(openshift.ResourcesDir, revision.Folder()))
+				revision.Manifest.File, path.Join(ocp.ResourcesDir, revision.Folder()))
 		}
 	}
 	f.keys(m.Name, keyring, unread, b.Sealed, useWholeBackup)
@@ -106,8 +106,8 @@ func (f *Findings) runnableOnOpenShift(m *cluster.Master, b Backup) {
 }
 
 // etcdClient matters most for a revision that is put back: etcd's authority may have been replaced since.
-func (f *Findings) etcdClient(m *cluster.Master, api openshift.Revision) {
-	block, _ := pem.Decode(api.Files[openshift.EtcdClientCert].Data)
+func (f *Findings) etcdClient(m *cluster.Master, api ocp.Revision) {
+	block, _ := pem.Decode(api.Files[ocp.EtcdClientCert].Data)
 	if block == nil || m.Peer.TLS == nil {
 		return
 	}
@@ -116,6 +116,6 @@ func (f *Findings) etcdClient(m *cluster.Master, api openshift.Revision) {
 		_, err = certificate.Verify(x509.VerifyOptions{Roots: m.Etcd.TLS.RootCAs, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
 	}
 	if err != nil {
-		f.Fault(Certificates, m.Name, "use a later backup", "etcd would not accept the API server's certificate, %s: %v", path.Join(api.Folder(), openshift.EtcdClientCert), err)
+		f.Fault(Certificates, m.Name, "use a later backup", "etcd would not accept the API server's certificate, %s: %v", path.Join(api.Folder(), ocp.EtcdClientCert), err)
 	}
 }

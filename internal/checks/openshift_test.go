@@ -7,24 +7,24 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 func TestOpenShiftJudgesTheAPIServerThatWillStart(t *testing.T) {
-	revision := func(image, providers string) openshift.Revision {
+	revision := func(image, providers string) ocp.Revision {
 		pod, err := staticpods.Parse("a", []byte("{kind: Pod, metadata: {name: kube-apiserver, namespace: openshift-kube-apiserver}, spec: {containers: [{image: "+image+"}]}}"))
 		if err != nil {
 			t.Fatal(err)
 		}
-		return openshift.Revision{Manifest: pod, Files: openshift.Files{openshift.EncryptionConfig: {Data: []byte("resources: [{providers: [" + providers + "]}]")}}}
+		return ocp.Revision{Manifest: pod, Files: ocp.Files{ocp.EncryptionConfig: {Data: []byte("resources: [{providers: [" + providers + "]}]")}}}
 	}
 	const oldKey = "{kms: {name: old}}"
 	newKey := "{aescbc: {keys: [{name: new, secret: " + base64.StdEncoding.EncodeToString(make([]byte, 32)) + "}]}}"
-	putBack := map[string]openshift.Resources{"a": {staticpods.APIServer: revision("old", oldKey)}}
+	putBack := map[string]ocp.Resources{"a": {staticpods.APIServer: revision("old", oldKey)}}
 	for name, c := range map[string]struct {
-		running openshift.Revision
-		putBack map[string]openshift.Resources
+		running ocp.Revision
+		putBack map[string]ocp.Resources
 		faults  []string
 	}{
 		"nothing changed":              {revision("old", oldKey), nil, nil},
@@ -32,8 +32,8 @@ func TestOpenShiftJudgesTheAPIServerThatWillStart(t *testing.T) {
 		"reads, but writes a new key":  {revision("old", newKey+","+oldKey), nil, []string{EncryptionKeys}},
 		"both, and the old comes back": {revision("new", newKey), putBack, nil},
 	} {
-		m := &cluster.Master{Name: "a", OpenShift: &cluster.OpenShiftHost{Resources: openshift.Resources{staticpods.APIServer: c.running}}}
-		m.Keyring, m.KeyringErr = kube.ParseKeyring(c.running.Files[openshift.EncryptionConfig].Data)
+		m := &cluster.Master{Name: "a", OpenShift: &cluster.OpenShiftHost{Resources: ocp.Resources{staticpods.APIServer: c.running}}}
+		m.Keyring, m.KeyringErr = kube.ParseKeyring(c.running.Files[ocp.EncryptionConfig].Data)
 		var f Findings
 		f.Runnable(&cluster.Facts{Masters: []*cluster.Master{m}}, Backup{
 			HasKubernetes: true, APIServerImages: []string{"old"}, Sealed: []kube.Sealed{{Provider: "kms", Name: "old"}}, PutBack: c.putBack, HasResources: c.putBack != nil,

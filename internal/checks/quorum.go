@@ -44,7 +44,7 @@ func (d *diagnosis) quorum() {
 		d.Fault(Quorum, "", first+d.lastResort(),
 			"there is no leader: it takes %d of %d members; etcd answers on %s, and the cluster's data is on %s",
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
-	case len(d.Histories) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
+	case len(d.Groups) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.Masters, hasControlPlane):
 		d.Fault(Quorum, "", "if another master is left, name that one with --node; if etcd is no static pod, give --endpoints\n"+d.rebuildAll(),
 			"no machine that was reached has any of the control plane's manifests")
@@ -76,13 +76,13 @@ func hasControlPlane(m *cluster.Master) bool {
 
 func (d *diagnosis) splitBrain() {
 	main := d.Main()
-	for _, other := range d.Histories {
+	for _, other := range d.Groups {
 		for _, m := range other {
 			switch {
-			case m.Afresh && len(main) == 0 && len(d.Masters) == 1:
+			case m.Emptied && len(main) == 0 && len(d.Masters) == 1:
 				d.Fault(SplitBrain, m.Name, "the real data may be on the other masters; name one: "+d.Command("doctor", "--node", "OTHER-MASTER"),
 					"it has founded an empty cluster of its own, as kubeadm's first master does when its data is gone")
-			case m.Afresh:
+			case m.Emptied:
 				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it has founded an empty cluster of its own, and its API server serves that")
 			case d.mustChoose(m):
 				d.twoClusters(m, other)
@@ -121,11 +121,11 @@ func (d *diagnosis) splitBrain() {
 // mustChoose is true of a master of a second cluster, unless its data is known to be of no use.
 func (d *diagnosis) mustChoose(m *cluster.Master) bool {
 	main := d.Main()
-	isOutside := slices.ContainsFunc(d.Histories, func(h cluster.History) bool { return slices.Contains(h, m) }) && !slices.Contains(main, m)
-	return len(main) > 0 && isOutside && !m.Afresh && (cluster.Contested(d.Histories) || d.OwnWrites[m.Name] != "")
+	isOutside := slices.ContainsFunc(d.Groups, func(h cluster.Group) bool { return slices.Contains(h, m) }) && !slices.Contains(main, m)
+	return len(main) > 0 && isOutside && !m.Emptied && (cluster.Contested(d.Groups) || d.OwnWrites[m.Name] != "")
 }
 
-func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.History) {
+func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.Group) {
 	main := d.Main()
 	message := fmt.Sprintf("it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
 	if main.HasQuorum() && other.HasQuorum() {
@@ -142,7 +142,7 @@ func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.History) {
 }
 
 // keep is the way to make one of two clusters the only one.
-func (d *diagnosis) keep(winner, loser cluster.History, flags ...string) string {
+func (d *diagnosis) keep(winner, loser cluster.Group, flags ...string) string {
 	advice := "for that of " + strings.Join(winner.Names(), ", ")
 	if !winner.HasQuorum() {
 		return advice + ": " + d.Command("recover-quorum", "--data-from", winner[0].Name)
@@ -251,7 +251,7 @@ func (d *diagnosis) endpoints() {
 	for _, m := range d.Given {
 		if m.StatusErr != nil {
 			d.Fault(Endpoint, m.Name, "mend that, or see the cause on its master: "+d.Command("doctor"), "%v", m.StatusErr)
-		} else if main := d.Main(); len(d.Masters) > 0 && len(main) > 0 && main[0].Serves() && m.Serves() && m.Status.History() != main[0].Status.History() {
+		} else if main := d.Main(); len(d.Masters) > 0 && len(main) > 0 && main[0].Serves() && m.Serves() && m.Status.DataID() != main[0].Status.DataID() {
 			d.Fault(Endpoint, m.Name, "take it out of the client's list", "it serves %s, and the masters %s", describeData(m), describeData(main[0]))
 		}
 	}

@@ -29,11 +29,11 @@ func parkManifests(facts *cluster.Facts) string {
 
 // JoinSteps is the safe way to make a blank host a master again. It returns "" unless the real cluster is plain, and has a quorum.
 func JoinSteps(facts *cluster.Facts, host cluster.Absent) string {
-	histories := cluster.Histories(facts.Masters)
-	if len(histories) == 0 || !histories[0].HasQuorum() || histories[0][0].Afresh || cluster.Contested(histories) {
+	groups := cluster.Groups(facts.Masters)
+	if len(groups) == 0 || !groups[0].HasQuorum() || groups[0][0].Emptied || cluster.Contested(groups) {
 		return ""
 	}
-	through, name := histories[0][0], cmp.Or(cluster.Label(host.Member), host.Name)
+	through, name := groups[0][0], cmp.Or(cluster.Label(host.Member), host.Name)
 	var steps []string
 	if slices.ContainsFunc(through.Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, host.Member) }) {
 		steps = append(steps, "remove its old member: "+facts.Command("replace-member", name, "--remove-only"))

@@ -100,7 +100,7 @@ func (s *surveyor) current() (members []snapshot.Member, confirmed bool) {
 	}
 	for _, m := range s.facts.Masters {
 		another := m.Status != nil && s.past.UID != "" && m.Status.ClusterUID != s.past.UID
-		if len(m.Members()) > 0 && m.Revision() >= s.past.Revision && !another && !m.Afresh {
+		if len(m.Members()) > 0 && m.Revision() >= s.past.Revision && !another && !m.Emptied {
 			members, confirmed = append(append(members, m.Member()), m.peers()...), true
 		}
 	}

@@ -94,9 +94,9 @@ type Master struct {
 	StatusErr error
 	// Stored is read from the database file of a member that does not answer.
 	Stored *Stored
-	// APIServers are those that its data knows of. Afresh is true if it has founded an empty cluster of its own.
+	// APIServers are those that its data knows of. Emptied is true if it has founded an empty cluster of its own.
 	APIServers []kube.APIServer
-	Afresh     bool
+	Emptied    bool
 	// Unconfigured is true if its etcd serves data that kubeadm has not set up.
 	Unconfigured bool
 

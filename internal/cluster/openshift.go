@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -16,9 +16,9 @@ import (
 
 // OpenShiftHost is what only an OpenShift master has.
 type OpenShiftHost struct {
-	Env openshift.Env
+	Env ocp.Env
 	// Resources are the revisions that Master.Pods mount.
-	Resources openshift.Resources
+	Resources ocp.Resources
 	// StandIns are the pods that run from an installer's copy, since their own manifest is missing or is one of the vendor's restore pods.
 	StandIns map[staticpods.Component]StandIn
 	// Stopped lists the other static pods' files that the vendor's script took away and did not return.
@@ -33,17 +33,17 @@ type StandIn struct {
 
 // Files that give a topology away.
 const (
-	hostedProxy    = openshift.ManifestDir + "/kube-apiserver-proxy.yaml"
-	pacemakersEtcd = openshift.ResourcesDir + "/etcd-certs/configmaps/external-etcd-pod/pod.yaml"
+	hostedProxy    = ocp.ManifestDir + "/kube-apiserver-proxy.yaml"
+	pacemakersEtcd = ocp.ResourcesDir + "/etcd-certs/configmaps/external-etcd-pod/pod.yaml"
 )
 
-var openShiftSigns = []string{openshift.EnvFile, hostedProxy, pacemakersEtcd}
+var openShiftSigns = []string{ocp.EnvFile, hostedProxy, pacemakersEtcd}
 
 // UnsupportedError is a machine of a topology that cannot be backed up or restored through its masters.
 type UnsupportedError struct{ Topology string }
 
 func (e UnsupportedError) Error() string {
-	problem, _ := openshift.Unsupported(e.Topology)
+	problem, _ := ocp.Unsupported(e.Topology)
 	return problem
 }
 
@@ -51,27 +51,27 @@ func (e UnsupportedError) Error() string {
 func refuseTopology(files fileSet, pods map[staticpods.Component]staticpods.Manifest) error {
 	switch _, hasEtcd := pods[staticpods.Etcd]; {
 	case files[pacemakersEtcd] != nil:
-		return UnsupportedError{openshift.TwoNodeFencing}
+		return UnsupportedError{ocp.TwoNodeFencing}
 	case files[hostedProxy] != nil && !hasEtcd:
-		return UnsupportedError{openshift.Hosted}
+		return UnsupportedError{ocp.Hosted}
 	}
 	return nil
 }
 
 func (m *Master) isOpenShift(files fileSet) bool {
-	return files[openshift.EnvFile] != nil || m.Pods[staticpods.Etcd].Namespace == openshift.OperandOf(staticpods.Etcd).Namespace()
+	return files[ocp.EnvFile] != nil || m.Pods[staticpods.Etcd].Namespace == ocp.OperandOf(staticpods.Etcd).Namespace()
 }
 
 // readOpenShift does for an OpenShift master what readLayout and readCredentials do for kubeadm's. Its etcd's flags are inside a script.
 func (m *Master) readOpenShift(ctx context.Context, files fileSet) error {
-	host := &OpenShiftHost{Resources: openshift.Resources{}, StandIns: map[staticpods.Component]StandIn{}}
+	host := &OpenShiftHost{Resources: ocp.Resources{}, StandIns: map[staticpods.Component]StandIn{}}
 	m.OpenShift = host
 	var err error
-	if host.Env, err = openshift.ParseEnv(files[openshift.EnvFile]); err != nil {
-		if files[openshift.EnvFile] == nil {
+	if host.Env, err = ocp.ParseEnv(files[ocp.EnvFile]); err != nil {
+		if files[ocp.EnvFile] == nil {
 			err = errors.New("it is missing")
 		}
-		m.LayoutErr = fmt.Errorf("%s: %w", openshift.EnvFile, err)
+		m.LayoutErr = fmt.Errorf("%s: %w", ocp.EnvFile, err)
 		return nil
 	}
 	m.Name, m.Kubelet.NodeName = host.Env.Self.Name, host.Env.Self.Name
@@ -96,7 +96,7 @@ func openShiftLayout(host *OpenShiftHost, pods map[staticpods.Component]staticpo
 	}
 	pod, ok := pods[staticpods.Etcd]
 	if l.DataDir = pod.HostPath(env.DataDir); !ok {
-		return l, fmt.Errorf("%w of its own, in %s or in any revision", ErrNoEtcd, openshift.ManifestDir)
+		return l, fmt.Errorf("%w of its own, in %s or in any revision", ErrNoEtcd, ocp.ManifestDir)
 	} else if l.DataDir == "" {
 		return l, fmt.Errorf("%s does not mount %s from the host, so etcd would not see restored data", pod.File, env.DataDir)
 	}
@@ -110,21 +110,21 @@ const copiesScript = `cd "$1" 2>/dev/null || exit 0; ls -t -- *-pod-*/*-pod.yaml
 func (m *Master) findStandIns(ctx context.Context) error {
 	node, host := m.Kubelet.Node, m.OpenShift
 	usable := func(pod staticpods.Manifest) bool {
-		revision, ok := openshift.RevisionOf(pod)
+		revision, ok := ocp.RevisionOf(pod)
 		return ok && revision.FitsNode(m.Name)
 	}
 	var paths []string
 	if slices.ContainsFunc(staticpods.Components(), func(c staticpods.Component) bool { return !usable(m.Pods[c]) }) {
-		listing, err := node.Run(ctx, nodes.Command{Script: copiesScript, Args: []string{node.Path(openshift.ResourcesDir)}, ReadOnly: true})
+		listing, err := node.Run(ctx, nodes.Command{Script: copiesScript, Args: []string{node.Path(ocp.ResourcesDir)}, ReadOnly: true})
 		if err != nil {
-			return fmt.Errorf("list %s: %w", openshift.ResourcesDir, err)
+			return fmt.Errorf("list %s: %w", ocp.ResourcesDir, err)
 		}
 		for name := range strings.FieldsSeq(string(listing)) {
-			paths = append(paths, path.Join(openshift.ResourcesDir, name))
+			paths = append(paths, path.Join(ocp.ResourcesDir, name))
 		}
 	}
 	// What the vendor's script took away may be from a restore of long ago, so it comes last.
-	files, err := node.ReadFiles(ctx, 1, append(paths, openshift.StoppedDir)...)
+	files, err := node.ReadFiles(ctx, 1, append(paths, ocp.StoppedDir)...)
 	for _, file := range files {
 		pod, parseErr := staticpods.Parse(path.Base(file.Path), file.Data)
 		found, present := m.Pods[pod.Component]
@@ -158,12 +158,12 @@ func (m *Master) OnDisk(component staticpods.Component) []byte {
 func (m *Master) readResources(ctx context.Context) error {
 	var folders []string
 	for _, pod := range m.ControlPlane() {
-		if revision, ok := openshift.RevisionOf(pod); ok {
+		if revision, ok := ocp.RevisionOf(pod); ok {
 			m.OpenShift.Resources[pod.Component] = revision
-			folders = append(folders, path.Join(openshift.ResourcesDir, revision.Folder()))
+			folders = append(folders, path.Join(ocp.ResourcesDir, revision.Folder()))
 		}
 	}
-	files, err := m.ReadTree(ctx, openshift.ResourcesDir, folders...)
+	files, err := m.ReadTree(ctx, ocp.ResourcesDir, folders...)
 	for component, revision := range m.OpenShift.Resources {
 		revision.Files = files.Under(revision.Folder())
 		m.OpenShift.Resources[component] = revision
@@ -172,13 +172,13 @@ func (m *Master) readResources(ctx context.Context) error {
 }
 
 // ReadTree reads folders of static pod resources, and names their files relative to root.
-func (m *Master) ReadTree(ctx context.Context, root string, folders ...string) (openshift.Files, error) {
+func (m *Master) ReadTree(ctx context.Context, root string, folders ...string) (ocp.Files, error) {
 	const depth = 6 // static-pod-resources/REVISION/secrets/NAME/KEY, and one to spare
 	read, err := m.Kubelet.Node.ReadFiles(ctx, depth, folders...)
-	files := openshift.Files{}
+	files := ocp.Files{}
 	for _, file := range read {
 		if file.Size <= nodes.MaxFileSize { // No ConfigMap or Secret is larger.
-			files[strings.TrimPrefix(file.Path, root+"/")] = openshift.File{Data: file.Data, Mode: file.Mode}
+			files[strings.TrimPrefix(file.Path, root+"/")] = ocp.File{Data: file.Data, Mode: file.Mode}
 		}
 	}
 	return files, err
@@ -186,11 +186,11 @@ func (m *Master) ReadTree(ctx context.Context, root string, folders ...string) (
 
 // openShiftConfigPaths leaves out what the other static pods mount, which the machine-config operator owns.
 func (m *Master) openShiftConfigPaths() []string {
-	paths := []string{openshift.ManifestDir, ParkingDir, kubeletLogin, openShiftKubeletLogin, path.Dir(openShiftKubeletCert)}
+	paths := []string{ocp.ManifestDir, ParkingDir, kubeletLogin, openShiftKubeletLogin, path.Dir(openShiftKubeletCert)}
 	for _, folder := range m.OpenShift.Resources.Folders() {
-		paths = append(paths, path.Join(openshift.ResourcesDir, folder))
+		paths = append(paths, path.Join(ocp.ResourcesDir, folder))
 	}
-	for _, operand := range openshift.Operands() {
+	for _, operand := range ocp.Operands() {
 		paths = append(paths, operand.CertsDir())
 	}
 	return paths

@@ -11,14 +11,14 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 const (
 	openShiftKubeletLogin = "/var/lib/kubelet/kubeconfig"
 	openShiftKubeletCert  = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-	nodeLogins            = openshift.ResourcesDir + "/kube-apiserver-certs/secrets/node-kubeconfigs/"
+	nodeLogins            = ocp.ResourcesDir + "/kube-apiserver-certs/secrets/node-kubeconfigs/"
 	// The API server picks its certificate by the name that a client asks for. This one's lasts for years.
 	recoveryName = "localhost-recovery"
 )
@@ -34,11 +34,11 @@ func (m *Master) readOpenShiftCredentials(ctx context.Context, files fileSet) er
 	shared, _ := files.kubeconfig(nodeLogins + "lb-int.kubeconfig")
 	kubelets, _ := files.kubeconfig(openShiftKubeletLogin)
 	m.APIAddress = cmp.Or(shared, kubelets)
-	m.CAs = kube.Fingerprints(m.OpenShift.Resources[staticpods.ControllerManager].Files[openshift.RootCA].Data)
+	m.CAs = kube.Fingerprints(m.OpenShift.Resources[staticpods.ControllerManager].Files[ocp.RootCA].Data)
 	m.EtcdCAs = kube.Fingerprints(files[peer.ca])
 	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.tls(login{serving.ca, peer.cert, peer.key}), Dial: node.Dial}
 	m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.tls(peer), Dial: node.Dial}
-	client := fileSet{"ca": api.Files[openshift.EtcdClientCA].Data, "cert": api.Files[openshift.EtcdClientCert].Data, "key": api.Files[openshift.EtcdClientKey].Data}
+	client := fileSet{"ca": api.Files[ocp.EtcdClientCA].Data, "cert": api.Files[ocp.EtcdClientCert].Data, "key": api.Files[ocp.EtcdClientKey].Data}
 	for _, url := range api.EtcdServers() {
 		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: client.tls(login{"ca", "cert", "key"}), Dial: node.Dial})
 	}
@@ -51,9 +51,9 @@ func (m *Master) readOpenShiftCredentials(ctx context.Context, files fileSet) er
 	if c := files.certificate(login{cert: openShiftKubeletCert}, "").Cert; c != nil {
 		m.KubeletExpired = time.Now().After(c.NotAfter)
 	}
-	if config, ok := api.Files[openshift.EncryptionConfig]; ok {
+	if config, ok := api.Files[ocp.EncryptionConfig]; ok {
 		if m.Keyring, m.KeyringErr = kube.ParseKeyring(config.Data); m.KeyringErr != nil {
-			m.KeyringErr = fmt.Errorf("%s: %w", path.Join(openshift.ResourcesDir, api.Folder(), openshift.EncryptionConfig), m.KeyringErr)
+			m.KeyringErr = fmt.Errorf("%s: %w", path.Join(ocp.ResourcesDir, api.Folder(), ocp.EncryptionConfig), m.KeyringErr)
 		}
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -76,7 +76,7 @@ func (h *host) install(component staticpods.Component, revision int, node string
 func newHost(t *testing.T, env, node string, components ...staticpods.Component) *host {
 	h := &host{t: t, root: t.TempDir()}
 	if env != "" {
-		h.write(openshift.EnvFile, string(must(os.ReadFile("testdata/"+env))))
+		h.write(ocp.EnvFile, string(must(os.ReadFile("testdata/"+env))))
 	}
 	for _, component := range components {
 		h.install(component, 7, node)
@@ -93,7 +93,7 @@ func (h *host) read() *Master {
 	h.t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	ctx := h.t.Context()
 	node := must(must(nodes.NewDialer(nodes.Options{ConfigFile: os.DevNull, HostRoot: h.root})).Local(ctx)).ReadOnly()
-	m := &Master{Kubelet: staticpods.Kubelet{Node: node, ManifestDir: openshift.ManifestDir, ParkingDir: ParkingDir}}
+	m := &Master{Kubelet: staticpods.Kubelet{Node: node, ManifestDir: ocp.ManifestDir, ParkingDir: ParkingDir}}
 	files := fileSet{}
 	if err := errors.Join(files.read(ctx, node, openShiftSigns...), m.readManifests(ctx), m.readPlatform(ctx, files)); err != nil {
 		h.t.Fatal(err)
@@ -148,7 +148,7 @@ func TestOpenShiftStandInsAreTheMastersOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, "etcd-4.5.env", "master-1", staticpods.Components()...)
 			h.install(staticpods.Etcd, 4, "master-1") // A number that was used again, after a restore.
-			h.write(openshift.StoppedDir+"/etcd-pod.yaml", podText(staticpods.Etcd, "etcd-pod-2", "master-1"))
+			h.write(ocp.StoppedDir+"/etcd-pod.yaml", podText(staticpods.Etcd, "etcd-pod-2", "master-1"))
 			c.spoil(h)
 			m := h.read()
 			if from := m.OpenShift.StandIns[staticpods.Etcd].From; from != resources+"etcd-pod-4/etcd-pod.yaml" || len(m.OpenShift.StandIns) != 1 ||
@@ -167,10 +167,10 @@ func TestOpenShiftNeverBorrowsAnotherMastersEtcd(t *testing.T) {
 
 func TestOpenShiftNoticesPodsThatStayedStopped(t *testing.T) {
 	h := newHost(t, "etcd-4.5.env", "master-1", staticpods.Components()...)
-	for _, file := range []string{openshift.StoppedDir + "/keepalived", openshift.StoppedDir + "/haproxy", manifests + "haproxy"} {
+	for _, file := range []string{ocp.StoppedDir + "/keepalived", ocp.StoppedDir + "/haproxy", manifests + "haproxy"} {
 		h.write(file+".yaml", "{kind: Pod, metadata: {name: "+filepath.Base(file)+"}, spec: {containers: [{name: a}]}}")
 	}
-	if got := h.read().OpenShift.Stopped; !slices.Equal(got, []string{openshift.StoppedDir + "/keepalived.yaml"}) {
+	if got := h.read().OpenShift.Stopped; !slices.Equal(got, []string{ocp.StoppedDir + "/keepalived.yaml"}) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -28,8 +28,8 @@ spec:
 
 func TestOtherEtcdOnOpenShift(t *testing.T) {
 	config := `{"apiServerArguments": {"etcd-servers": ["https://a:2379"], "etcd-servers-overrides": ["/events#https://b:2379", "/pods#https://a:2379"]}}`
-	revision := openshift.Revision{Files: openshift.Files{"configmaps/config/config.yaml": {Data: []byte(config)}}}
-	m := &Master{OpenShift: &OpenShiftHost{Resources: openshift.Resources{staticpods.APIServer: revision}}}
+	revision := ocp.Revision{Files: ocp.Files{"configmaps/config/config.yaml": {Data: []byte(config)}}}
+	m := &Master{OpenShift: &OpenShiftHost{Resources: ocp.Resources{staticpods.APIServer: revision}}}
 	if got := m.otherEtcdOnOpenShift().String(); got != "events" {
 		t.Errorf("got %q", got)
 	}

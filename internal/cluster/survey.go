@@ -219,7 +219,7 @@ func (s *surveyor) excluded(member snapshot.Member) bool {
 // conclude sorts the members that were not reached into missing, former and excluded ones.
 func (s *surveyor) conclude(ctx context.Context) {
 	f := &s.facts
-	f.findAfresh()
+	f.findEmptied()
 	f.setBlankHostsApart()
 	current, confirmed := s.current()
 	for _, member := range s.candidates() {

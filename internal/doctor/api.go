@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
@@ -104,8 +104,8 @@ func (x *examiner) readHeartbeats(ctx context.Context, api *kube.Client, view *c
 }
 
 // readGuard returns nil if the cluster has no quorum guard.
-func readGuard(ctx context.Context, api *kube.Client) *openshift.Guard {
-	for _, namespace := range openshift.GuardNamespaces {
+func readGuard(ctx context.Context, api *kube.Client) *ocp.Guard {
+	for _, namespace := range ocp.GuardNamespaces {
 		var budgets struct {
 			Items []struct {
 				Metadata metav1.ObjectMeta
@@ -119,13 +119,13 @@ func readGuard(ctx context.Context, api *kube.Client) *openshift.Guard {
 		for _, budget := range budgets.Items {
 			var pods corev1.PodList
 			selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-			if err != nil || !openshift.IsGuardBudget(budget.Metadata.Name) ||
+			if err != nil || !ocp.IsGuardBudget(budget.Metadata.Name) ||
 				api.Get(ctx, "/api/v1/namespaces/"+namespace+"/pods?labelSelector="+url.QueryEscape(selector.String()), &pods) != nil {
 				continue
 			}
-			guard := &openshift.Guard{Budget: budget.Metadata.Name, Allowed: budget.Status.DisruptionsAllowed, Pods: pods.Items, Statuses: map[string]openshift.Conditions{}}
-			for name, path := range openshift.DrainWatchers {
-				var object openshift.ClusterOperator
+			guard := &ocp.Guard{Budget: budget.Metadata.Name, Allowed: budget.Status.DisruptionsAllowed, Pods: pods.Items, Statuses: map[string]ocp.Conditions{}}
+			for name, path := range ocp.DrainWatchers {
+				var object ocp.ClusterOperator
 				if api.Get(ctx, path, &object) == nil {
 					guard.Statuses[name] = object.Status.Conditions
 				}

@@ -66,8 +66,8 @@ func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnos
 		together(func() {
 			x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{Wanted: restore.LeftOut})
 		}, func() { x.askGiven(ctx, o.Endpoints) })
-		if x.Histories = restore.Histories(x.Masters, x.Runs); len(x.Masters) == 0 {
-			x.Histories = cluster.Histories(x.Given)
+		if x.Groups = restore.Groups(x.Masters, x.Runs); len(x.Masters) == 0 {
+			x.Groups = cluster.Groups(x.Given)
 		}
 		x.Now = time.Now()
 		x.readJournals()
@@ -167,7 +167,7 @@ func (x *examiner) etcdState(m *cluster.Master) string {
 		return "down"
 	case m.Status.Learner:
 		return "learner"
-	case len(x.Main()) == 0 || x.Main()[0].Serves() && m.Status.History() != x.Main()[0].Status.History() || m.Afresh || x.OwnWrites[m.Name] != "":
+	case len(x.Main()) == 0 || x.Main()[0].Serves() && m.Status.DataID() != x.Main()[0].Status.DataID() || m.Emptied || x.OwnWrites[m.Name] != "":
 		return "other cluster"
 	case !m.HasQuorum():
 		return "no leader"

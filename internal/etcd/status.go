@@ -59,9 +59,9 @@ func parseAlarms(problems []string) []Alarm {
 	return alarms
 }
 
-// History is equal for members that hold the same cluster's data. The cluster ID alone is not enough:
+// DataID is equal for members that hold the same cluster's data. The cluster ID alone is not enough:
 // kubeadm's first master founds a cluster with the very same ID when its data is gone.
-func (s Status) History() string { return s.ClusterID + " " + s.ClusterUID }
+func (s Status) DataID() string { return s.ClusterID + " " + s.ClusterUID }
 
 // Status connects and asks. Only Quorum needs the other members.
 func (e Endpoint) Status(ctx context.Context) (Status, error) {

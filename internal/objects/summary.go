@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -35,7 +35,7 @@ type Summary struct {
 	// APIServerImages are those of the API servers' mirror pods.
 	APIServerImages []string
 	APIServers      kube.APIServers
-	OpenShift       openshift.State
+	OpenShift       ocp.State
 	// KubeadmConfig is the ClusterConfiguration that kubeadm keeps in the cluster.
 	KubeadmConfig string
 	// LastSeen is the newest renewal of any lease, which dates a snapshot to within seconds.
@@ -142,7 +142,7 @@ func (s *summarizer) addNode(value []byte) {
 	_, master := node.Labels["node-role.kubernetes.io/master"]
 	s.Nodes = append(s.Nodes, Node{
 		Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable,
-		Deleting: node.DeletionTimestamp != nil, Updating: openshift.Updating(node.Annotations),
+		Deleting: node.DeletionTimestamp != nil, Updating: ocp.Updating(node.Annotations),
 	})
 	if controlPlane || master {
 		s.kubeletVersion = kube.LaterVersion(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))

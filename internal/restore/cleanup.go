@@ -46,7 +46,7 @@ func (j *Job) planCleanup(ctx context.Context) error {
 func (j *Job) checkKeptDataIsSpare() {
 	const risk = "so the kept data may be the last good copy"
 	started := lastStartedRevision(j.facts, j.journals)
-	histories := cluster.Histories(j.facts.EtcdHosts())
+	groups := cluster.Groups(j.facts.EtcdHosts())
 	doctor := "see what is wrong: " + j.options.command("doctor")
 	if len(j.facts.EtcdHosts()) == 0 {
 		j.findings.Fault(checks.KeptData, "", doctor, "no etcd member was found, %s", risk)
@@ -57,9 +57,9 @@ func (j *Job) checkKeptDataIsSpare() {
 			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd is not healthy there, %s", risk)
 		case m.Status.Corrupt:
 			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd has a CORRUPT alarm, %s", risk)
-		case !slices.Contains(histories[0], m):
-			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd serves other data there than on %s, %s", histories[0][0].Name, risk)
-		case m.Afresh || m.Unconfigured || m.Revision() < started:
+		case !slices.Contains(groups[0], m):
+			j.findings.Fault(checks.KeptData, m.Name, doctor, "etcd serves other data there than on %s, %s", groups[0][0].Name, risk)
+		case m.Emptied || m.Unconfigured || m.Revision() < started:
 			hints := []string{"restore a backup: " + j.options.command("restore BACKUP")}
 			hints = append(hints, "or see which runs have kept data to go back to: "+j.options.command("status"))
 			j.findings.Fault(checks.KeptData, m.Name, strings.Join(hints, "\n"),
@@ -75,7 +75,7 @@ func (j *Job) recheckMembers(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
-		if !now.Quorum || now.Corrupt || now.History() != m.Status.History() || now.Revision < m.Status.Revision {
+		if !now.Quorum || now.Corrupt || now.DataID() != m.Status.DataID() || now.Revision < m.Status.Revision {
 			return fmt.Errorf("etcd on %s is no longer as it was when the plan was made", m.Name)
 		}
 		return nil

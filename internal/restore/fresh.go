@@ -88,9 +88,9 @@ func (j *Job) planOnFreshHosts(ctx context.Context, b *backup.Backup) error {
 			j.findings.Fault(checks.FreshHosts, m.Name, j.leaveOutHint(m.Name, hosts), "%v", err)
 		}
 	}
-	if histories := cluster.Histories(j.facts.Masters); len(histories) > 0 && histories[0].HasQuorum() && !histories[0][0].Afresh {
+	if groups := cluster.Groups(j.facts.Masters); len(groups) > 0 && groups[0].HasQuorum() && !groups[0][0].Emptied {
 		j.findings.Advise(checks.Quorum, "", "to bring back only the fresh hosts, and lose nothing, see: "+j.options.command("doctor"),
-			"the cluster still has a quorum on %s, and this restore replaces the data there too", strings.Join(histories[0].Names(), ", "))
+			"the cluster still has a quorum on %s, and this restore replaces the data there too", strings.Join(groups[0].Names(), ", "))
 	}
 	j.Preview.Steps = slices.Insert(j.Preview.Steps, 0, prepare)
 	j.instead = func(ctx context.Context) error { return j.prepareAndRestore(ctx, fresh, b) }

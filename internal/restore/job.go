@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
@@ -69,7 +69,7 @@ type Job struct {
 	journals []journal
 	findings checks.Findings
 	// putBack has, by master, OpenShift's revisions that are still to be staged.
-	putBack map[string]openshift.Resources
+	putBack map[string]ocp.Resources
 	// copiesInput is true of a bare snapshot file. Any other source has a copy of ours to build in.
 	copiesInput bool
 	// keepOff is the advice about masters that are left out, which the plan and the result both give.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 )
 
 // heartbeat is the latest renewal of a node's lease since the restore, and when we first saw it.
@@ -107,10 +107,10 @@ func (r *run) uncordonNode(ctx context.Context, api *kube.Client, name string) e
 	}
 	// The Machine API drains a node before it deletes it. A Machine that cannot be read shows no such intent.
 	var machine struct{ Metadata metav1.ObjectMeta }
-	if path := openshift.MachinePath(node.Annotations); path != "" {
+	if path := ocp.MachinePath(node.Annotations); path != "" {
 		_ = api.Get(ctx, path, &machine)
 	}
-	reason := openshift.Updating(node.Annotations)
+	reason := ocp.Updating(node.Annotations)
 	if node.DeletionTimestamp != nil || machine.Metadata.DeletionTimestamp != nil {
 		reason = reasonDeleting
 	}

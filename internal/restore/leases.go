@@ -13,7 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -25,7 +25,7 @@ func (r *run) leaderLeases() []string {
 			switch flags := m.Pods[component].Flags(); {
 			case m.Role == cluster.EtcdOnly:
 			case m.OpenShift != nil:
-				namespace, name, _ := strings.Cut(openshift.OperandOf(component).LeaderLease, "/")
+				namespace, name, _ := strings.Cut(ocp.OperandOf(component).LeaderLease, "/")
 				paths = append(paths, leasesPath(namespace)+"/"+name)
 			// A configuration file may name any lease, or none.
 			case flags["leader-elect"] != "false" && flags["config"] == "":

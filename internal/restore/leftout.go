@@ -37,21 +37,21 @@ func (r *run) adviseOnLeftOut() []string {
 	return nil
 }
 
-// Histories is cluster.Histories, with the cluster that the latest run made ahead of any other.
-func Histories(masters []*cluster.Master, runs []engine.Run) []cluster.History {
-	histories := cluster.Histories(masters)
-	if i := restoredSide(histories, runs); i > 0 {
-		return slices.Concat(histories[i:i+1], histories[:i], histories[i+1:])
+// Groups is cluster.Groups, with the cluster that the latest run made ahead of any other.
+func Groups(masters []*cluster.Master, runs []engine.Run) []cluster.Group {
+	groups := cluster.Groups(masters)
+	if i := restoredSide(groups, runs); i > 0 {
+		return slices.Concat(groups[i:i+1], groups[:i], groups[i+1:])
 	}
-	return histories
+	return groups
 }
 
 // restoredSide returns the index of the cluster that the latest run made, or -1.
-func restoredSide(histories []cluster.History, runs []engine.Run) int {
+func restoredSide(groups []cluster.Group, runs []engine.Run) int {
 	journals, _ := readJournals(runs) // The survey's caller reports a failure.
 	for _, run := range slices.Backward(journals) {
 		if run.replacedData() {
-			return slices.IndexFunc(histories, func(h cluster.History) bool { return run.made(h.Members()) })
+			return slices.IndexFunc(groups, func(h cluster.Group) bool { return run.made(h.Members()) })
 		}
 	}
 	return -1
@@ -59,13 +59,13 @@ func restoredSide(histories []cluster.History, runs []engine.Run) int {
 
 // checkSideOf keeps a recovery from going back to a left-out master's data only because that has more copies or a higher revision.
 func (j *Job) checkSideOf(survivor string) {
-	histories := cluster.Histories(j.facts.Masters)
-	i := restoredSide(histories, j.facts.Runs)
+	groups := cluster.Groups(j.facts.Masters)
+	i := restoredSide(groups, j.facts.Runs)
 	if i < 0 || j.options.DataFrom != "" {
 		return
 	}
 	m := j.facts.Master(survivor)
-	if restored := histories[i]; !slices.Contains(restored, m) && holdsOtherCluster(m, restored) {
+	if restored := groups[i]; !slices.Contains(restored, m) && holdsOtherCluster(m, restored) {
 		j.findings.Fault(checks.Survivor, survivor, "say whose data to take: add --data-from "+restored[0].Name+", or --data-from "+survivor,
 			"it has another cluster's data than the one that the latest run made, which is on %s", strings.Join(restored.Names(), ", "))
 	}
@@ -87,7 +87,7 @@ func leftOutAt(facts *cluster.Facts) (revision int64) {
 		return slices.ContainsFunc(facts.Excluded, func(e cluster.Excluded) bool { return cluster.SameMember(e.Member, member) })
 	}
 	for _, m := range facts.Masters {
-		if !m.Afresh && slices.ContainsFunc(m.Members(), isLeftOut) {
+		if !m.Emptied && slices.ContainsFunc(m.Members(), isLeftOut) {
 			revision = max(revision, m.Revision())
 		}
 	}
@@ -95,8 +95,8 @@ func leftOutAt(facts *cluster.Facts) (revision int64) {
 }
 
 // OwnWrites says why a master of another cluster than rest may hold writes that nobody has agreed to lose. It returns "" if it holds none.
-func OwnWrites(m *cluster.Master, rest cluster.History, runs []engine.Run) string {
-	if m.Afresh || !holdsOtherCluster(m, rest) {
+func OwnWrites(m *cluster.Master, rest cluster.Group, runs []engine.Run) string {
+	if m.Emptied || !holdsOtherCluster(m, rest) {
 		return ""
 	}
 	if m.HasQuorum() {
@@ -123,7 +123,7 @@ func OwnWrites(m *cluster.Master, rest cluster.History, runs []engine.Run) strin
 }
 
 // holdsOtherCluster also knows a member that --force-new-cluster has split off, which keeps both its IDs.
-func holdsOtherCluster(m *cluster.Master, rest cluster.History) bool {
+func holdsOtherCluster(m *cluster.Master, rest cluster.Group) bool {
 	if ours, theirs := m.Status, rest[0].Status; ours != nil && theirs != nil {
 		bothHaveUIDs := ours.ClusterUID != "" && theirs.ClusterUID != ""
 		if ours.ClusterID != theirs.ClusterID || bothHaveUIDs && ours.ClusterUID != theirs.ClusterUID {

@@ -45,10 +45,10 @@ func TestLeftOutMastersAreNotJudgedByTheOtherClustersRevision(t *testing.T) {
 		for _, restoredAt := range []int64{100, 10_000_000} {
 			restored := &cluster.Master{Name: "a", Status: &etcd.Status{ID: "new-a", ClusterID: "new", Quorum: true, Revision: restoredAt, Members: list("new-", "a")}}
 			old := &cluster.Master{Name: "c", Status: &etcd.Status{ID: "old-c", ClusterID: "old", Quorum: c.quorum, Revision: c.revision, Members: list("old-", "a", "b", "c")}}
-			if got := OwnWrites(old, cluster.History{restored}, c.runs); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			if got := OwnWrites(old, cluster.Group{restored}, c.runs); !strings.Contains(got, c.want) || c.want == "" && got != "" {
 				t.Errorf("%s, beside a cluster at %d: got %q, want %q", c.name, restoredAt, got, c.want)
 			}
-			if first := Histories([]*cluster.Master{old, restored}, c.runs)[0][0]; c.runs != nil && first != restored {
+			if first := Groups([]*cluster.Master{old, restored}, c.runs)[0][0]; c.runs != nil && first != restored {
 				t.Errorf("%s, beside a cluster at %d: the left-out side comes first", c.name, restoredAt)
 			}
 			j := &Job{facts: &cluster.Facts{Masters: []*cluster.Master{restored, old}, Runs: c.runs}}

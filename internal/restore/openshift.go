@@ -8,7 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -42,7 +42,7 @@ type guardSpec struct {
 
 // planOpenShift decides what a run does about the operators. It returns nil on kubeadm. source has the resources that go with the
 // data. changes and leftOut are what an earlier run knew: its reasons for putting resources back, and the members that it did without.
-func (j *Job) planOpenShift(ctx context.Context, state openshift.State, source map[string]openshift.Resources, changes []string, leftOut []snapshot.Member) (*openShiftSpec, error) {
+func (j *Job) planOpenShift(ctx context.Context, state ocp.State, source map[string]ocp.Resources, changes []string, leftOut []snapshot.Member) (*openShiftSpec, error) {
 	j.findings.Topology("", state.Topology)
 	if !j.facts.OpenShift() {
 		if j.options.Strategy == StrategySingle && len(j.facts.Masters) > 0 {
@@ -65,7 +65,7 @@ func (j *Job) planOpenShift(ctx context.Context, state openshift.State, source m
 	}
 	if etcd, ok := state.Operators[staticpods.Etcd]; ok && members < 3 && members < len(j.facts.Masters)+len(leftOut) {
 		overrides := etcd.Spec.UnsupportedConfigOverrides
-		s.Guard = &guardSpec{Was: overrides[openshift.GuardOverride], NoOverrides: overrides == nil}
+		s.Guard = &guardSpec{Was: overrides[ocp.GuardOverride], NoOverrides: overrides == nil}
 	}
 	for _, gone := range leftOut {
 		j.findings.Warn(checks.AllMasters, cluster.Label(gone), "the operators will wait for it: once the API is back, replace the machine or delete its Node")
@@ -93,9 +93,9 @@ func (j *Job) chooseRecovery() string {
 func (j *Job) checkOpenShiftBackup(s *openShiftSpec) {
 	switch {
 	case s == nil:
-	case len(s.Revisions) < len(openshift.Operands()):
+	case len(s.Revisions) < len(ocp.Operands()):
 		j.findings.Fault(checks.KubernetesData, "", "check that this is the right file", "the masters are OpenShift's, and the backup lacks its static pod operators")
-	case s.Recovery == "" && len(j.facts.Masters) > 1 && !openshift.AllMembersDocumented(s.Version):
+	case s.Recovery == "" && len(j.facts.Masters) > 1 && !ocp.AllMembersDocumented(s.Version):
 		j.findings.Warn(checks.Strategy, "", "the vendor documents a restore of all members at once for 4.12 to 4.20, and this is %s; --strategy single follows its main procedure",
 			cmp.Or(s.Version, "an unknown version"))
 	}

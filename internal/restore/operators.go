@@ -8,7 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -30,7 +30,7 @@ func (r *run) dropStaleMirrorPods(ctx context.Context, api *kube.Client) error {
 	}
 	idle := slices.DeleteFunc(r.spec.members(), func(m snapshot.Member) bool { return !r.spec.master(m.Name).Joins })
 	for _, member := range append(idle, r.spec.Excluded...) {
-		for _, operand := range openshift.Operands() {
+		for _, operand := range ocp.Operands() {
 			if err := api.Delete(ctx, operand.MirrorPodPath(member.Name)+"?gracePeriodSeconds=0"); err != nil && !kube.HasStatus(err, http.StatusNotFound) {
 				return fmt.Errorf("delete the mirror pod of %s on %s: %w", operand.Component, member.Name, err)
 			}
@@ -43,21 +43,21 @@ const overridesField = "unsupportedConfigOverrides"
 
 func (r *run) turnGuardOff(ctx context.Context) error {
 	return r.withAPI(ctx, "the API to take a write", r.patience(), func(ctx context.Context, api *kube.Client) error {
-		return api.Patch(ctx, openshift.OperandOf(staticpods.Etcd).Path(), specPatch(overridesField, map[string]any{openshift.GuardOverride: true}))
+		return api.Patch(ctx, ocp.OperandOf(staticpods.Etcd).Path(), specPatch(overridesField, map[string]any{ocp.GuardOverride: true}))
 	})
 }
 
 // putGuardBack changes that one key. The vendor's manual clears every override, with any that the cluster needs.
 func (r *run) putGuardBack(ctx context.Context) error {
-	path, guard := openshift.OperandOf(staticpods.Etcd).Path(), r.spec.OpenShift.Guard
+	path, guard := ocp.OperandOf(staticpods.Etcd).Path(), r.spec.OpenShift.Guard
 	return r.withAPI(ctx, "the API to take a write", r.patience(), func(ctx context.Context, api *kube.Client) error {
-		var operator openshift.Operator
+		var operator ocp.Operator
 		if err := api.Get(ctx, path, &operator); err != nil {
 			return err
 		}
 		// In a merge patch null removes a key, and that is how an empty Was is written.
-		patch := specPatch(overridesField, map[string]any{openshift.GuardOverride: guard.Was})
-		if delete(operator.Spec.UnsupportedConfigOverrides, openshift.GuardOverride); guard.NoOverrides && len(operator.Spec.UnsupportedConfigOverrides) == 0 {
+		patch := specPatch(overridesField, map[string]any{ocp.GuardOverride: guard.Was})
+		if delete(operator.Spec.UnsupportedConfigOverrides, ocp.GuardOverride); guard.NoOverrides && len(operator.Spec.UnsupportedConfigOverrides) == 0 {
 			patch = specPatch(overridesField, nil)
 			patch["metadata"] = map[string]string{"resourceVersion": operator.Metadata.ResourceVersion}
 		}
@@ -70,12 +70,12 @@ func (r *run) reportOperators(ctx context.Context) {
 	if r.spec.OpenShift == nil {
 		return
 	}
-	var list struct{ Items []openshift.ClusterOperator }
+	var list struct{ Items []ocp.ClusterOperator }
 	err := r.withAPI(ctx, "the API", r.options.KubeletTimeout, func(ctx context.Context, api *kube.Client) error {
 		if err := r.tendNodes(ctx, api); err != nil {
 			return err
 		}
-		return api.Get(ctx, openshift.ClusterOperatorsPath, &list)
+		return api.Get(ctx, ocp.ClusterOperatorsPath, &list)
 	})
 	if err != nil {
 		r.warn("the ClusterOperators cannot be read: %v", err)
@@ -98,7 +98,7 @@ func (j journal) advice() []string {
 	advice := j.networkAdvice()
 	if j.spec.OpenShift.Guard != nil && len(j.spec.Excluded) > 0 {
 		advice = append(advice, "The quorum guard is as it was, and blocks new members while there are fewer than three. If masters are still to be replaced, "+
-			"turn it off meanwhile: in the object etcd/cluster, set spec."+overridesField+"."+openshift.GuardOverride+" to true.")
+			"turn it off meanwhile: in the object etcd/cluster, set spec."+overridesField+"."+ocp.GuardOverride+" to true.")
 	}
 	for _, m := range j.spec.Masters {
 		if m.WorkDir == "" && !j.Cleaned {
@@ -111,7 +111,7 @@ func (j journal) advice() []string {
 func (j journal) networkAdvice() []string {
 	s := j.spec.OpenShift
 	// A recovery takes no object back in time, so the network's own databases still fit.
-	if advice := openshift.NetworkAdvice(s.NetworkType, s.Version, s.Recovery == ""); advice != "" && j.Kind != kindRecover {
+	if advice := ocp.NetworkAdvice(s.NetworkType, s.Version, s.Recovery == ""); advice != "" && j.Kind != kindRecover {
 		return []string{advice}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -72,20 +72,20 @@ func (r *run) stagePods(ctx context.Context, m master, incoming string) error {
 	if r.spec.OpenShift == nil {
 		return nil
 	}
-	files := openshift.Files{}
-	for folder, resources := range map[string]openshift.Resources{"before": m.OpenShift.Resources, "after": r.putBack[m.Name]} {
+	files := ocp.Files{}
+	for folder, resources := range map[string]ocp.Resources{"before": m.OpenShift.Resources, "after": r.putBack[m.Name]} {
 		for name, file := range resources.Files() {
 			files[path.Join(folder, name)] = file
 		}
 	}
 	var archive bytes.Buffer
-	if err := openshift.WriteTar(&archive, files, time.Now()); err != nil {
+	if err := ocp.WriteTar(&archive, files, time.Now()); err != nil {
 		return err
 	}
 	sum, node := sha256.Sum256(archive.Bytes()), r.lock.Node(m.Name)
 	_, err := node.Run(ctx, nodes.Command{
 		Script: folders + stagePodsScript, Stdin: &archive, Patience: r.syncPatience(),
-		Args: folderArgs(node, m.spec, r.ID, node.Path(openshift.ResourcesDir), incoming+"-pods", hex.EncodeToString(sum[:])),
+		Args: folderArgs(node, m.spec, r.ID, node.Path(ocp.ResourcesDir), incoming+"-pods", hex.EncodeToString(sum[:])),
 	})
 	return err
 }
@@ -95,7 +95,7 @@ func (r *run) onPutBack(ctx context.Context, m master, script string) error {
 	if len(m.spec.PutBack) == 0 {
 		return nil
 	}
-	_, err := r.onData(ctx, m, script, m.Kubelet.Node.Path(openshift.ResourcesDir))
+	_, err := r.onData(ctx, m, script, m.Kubelet.Node.Path(ocp.ResourcesDir))
 	return err
 }
 
@@ -107,7 +107,7 @@ func (r *run) manifestToStart(ctx context.Context, m master, component staticpod
 	if !slices.ContainsFunc(m.spec.PutBack, func(folder string) bool { return strings.HasPrefix(folder, string(component)+"-pod-") }) {
 		return m.Pods[component], nil
 	}
-	staged := path.Join(m.spec.workIn(r.ID), "pods/after/manifests", openshift.OperandOf(component).ManifestFile())
+	staged := path.Join(m.spec.workIn(r.ID), "pods/after/manifests", ocp.OperandOf(component).ManifestFile())
 	files, err := m.Kubelet.Node.ReadFiles(ctx, 0, staged)
 	if err != nil {
 		return staticpods.Manifest{}, err

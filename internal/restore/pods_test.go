@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 )
 
 // disk is an OpenShift master's folders, on which the scripts run as they would over SSH.
@@ -70,7 +70,7 @@ func TestOpenShiftSwapSurvivesACrashAnywhere(t *testing.T) {
 		"resources/kube-apiserver-pod-3/only-before": "reused number", "resources/kube-apiserver-pod-9/a": "live",
 	}
 	var archive bytes.Buffer
-	if err := openshift.WriteTar(&archive, openshift.Files{
+	if err := ocp.WriteTar(&archive, ocp.Files{
 		"after/static-pod-resources/kube-apiserver-pod-3/a": {Data: []byte("back"), Mode: 0o600},
 		"after/static-pod-resources/kube-scheduler-pod-2/a": {Data: []byte("back"), Mode: 0o600},
 	}, time.Now()); err != nil {

@@ -30,7 +30,7 @@ func (p Replacement) moved(texts ...string) []string {
 }
 
 // planMove returns nil if the master keeps its address.
-func (j *Job) planMove(ctx context.Context, m *cluster.Master, rest cluster.History, entries []snapshot.Member) *kubeadm.Move {
+func (j *Job) planMove(ctx context.Context, m *cluster.Master, rest cluster.Group, entries []snapshot.Member) *kubeadm.Move {
 	if m.LayoutErr != nil {
 		return nil
 	}

@@ -45,9 +45,9 @@ func (j *Job) planRecovery(ctx context.Context, past cluster.Past) error {
 		return err
 	}
 	from := j.options.DataFrom
-	if histories := Histories(j.facts.Masters, j.facts.Runs); from == "" && len(histories) > 0 && !histories[0][0].Afresh && !cluster.Contested(histories) && histories[0].HasQuorum() {
+	if groups := Groups(j.facts.Masters, j.facts.Runs); from == "" && len(groups) > 0 && !groups[0][0].Emptied && !cluster.Contested(groups) && groups[0].HasQuorum() {
 		j.findings = nil // The other faults' advice would lead towards a recovery that is not needed.
-		j.refuseWithQuorum(histories[0][0].Name)
+		j.refuseWithQuorum(groups[0][0].Name)
 		return nil
 	}
 	s := spec{Supersedes: j.checkMasters(0)}
@@ -104,7 +104,7 @@ func (j *Job) refuseWithQuorum(node string) {
 func (j *Job) liveData(runs []string) *salvage {
 	s := &salvage{Job: j, check: checks.Survivor, noun: "data", runs: runs, exactly: true}
 	for _, m := range j.facts.EtcdHosts() {
-		if m.Afresh && m.Name != j.options.DataFrom {
+		if m.Emptied && m.Name != j.options.DataFrom {
 			j.findings.Warn(checks.Survivor, m.Name, "it has founded an empty cluster of its own, so its data is passed over")
 		} else if m.LayoutErr == nil {
 			s.masters = append(s.masters, master{newMasterSpec(m, false), m})

@@ -10,7 +10,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -22,7 +22,7 @@ func (r *run) redeployments() []engine.Phase {
 		return nil
 	}
 	var phases []engine.Phase
-	for _, operand := range openshift.Operands() {
+	for _, operand := range ocp.Operands() {
 		if _, exists := r.spec.OpenShift.Revisions[operand.Component]; !exists {
 			continue
 		}
@@ -44,10 +44,10 @@ func (r *run) redeployments() []engine.Phase {
 // rollout follows one operator's forced redeployment.
 type rollout struct {
 	*run
-	openshift.Operand
+	ocp.Operand
 
 	// operator is the object as last read.
-	operator openshift.Operator
+	operator ocp.Operator
 	asked    bool
 	// firstNew is the first revision that was seen to carry the reason.
 	firstNew int
@@ -94,7 +94,7 @@ func (o *rollout) unblockKubelets(ctx context.Context) {
 	}
 	for _, m := range o.masters() {
 		containers, err := m.Kubelet.Containers(ctx, m.Pods[staticpods.Etcd])
-		installing := slices.ContainsFunc(o.operator.Status.NodeStatuses, func(n openshift.NodeStatus) bool { return n.NodeName == m.Name && n.TargetRevision != 0 })
+		installing := slices.ContainsFunc(o.operator.Status.NodeStatuses, func(n ocp.NodeStatus) bool { return n.NodeName == m.Name && n.TargetRevision != 0 })
 		if err != nil || !installing || !m.spec.RestartKubelet || slices.ContainsFunc(containers, func(c staticpods.Container) bool { return c.Running }) {
 			continue
 		}
@@ -110,7 +110,7 @@ var errUnmanaged = errors.New("its operator does nothing")
 // look asks for the redeployment if that is still to do, and reports whether it is done.
 // The restored status says "all at latest" from the start, so only a revision that carries the reason counts.
 func (o *rollout) look(ctx context.Context, api *kube.Client) (done bool, err error) {
-	var operator openshift.Operator
+	var operator ocp.Operator
 	if err := api.Get(ctx, o.Path(), &operator); err != nil {
 		return false, err
 	}

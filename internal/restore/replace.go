@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kubeadm"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -91,7 +91,7 @@ func (j *Job) planReplacement(ctx context.Context) error {
 }
 
 // findTarget returns the named master, if it was reached, and the cluster that the others form. That is nil, with a finding, unless it has a quorum.
-func (j *Job) findTarget() (target *cluster.Master, rest cluster.History) {
+func (j *Job) findTarget() (target *cluster.Master, rest cluster.Group) {
 	name := j.options.Member
 	named := slices.DeleteFunc(j.facts.EtcdHosts(), func(m *cluster.Master) bool {
 		listed := func(other *cluster.Master) bool {
@@ -100,38 +100,38 @@ func (j *Job) findTarget() (target *cluster.Master, rest cluster.History) {
 		return !cluster.Names(name, m.Member()) && name != m.Address && !slices.ContainsFunc(j.facts.Masters, listed)
 	})
 	if len(named) > 1 {
-		j.findings.Fault(checks.Member, "", "use the member's name or ID, which doctor lists", "%s could be any of %s", name, strings.Join(cluster.History(named).Names(), ", "))
+		j.findings.Fault(checks.Member, "", "use the member's name or ID, which doctor lists", "%s could be any of %s", name, strings.Join(cluster.Group(named).Names(), ", "))
 		return nil, nil
 	}
 	if len(named) == 1 {
 		target = named[0]
 	}
 	// With two clusters, the target joins the one that it is not in. What that costs is for checkLostWrites to say.
-	all := Histories(j.facts.EtcdHosts(), j.facts.Runs)
-	serving := slices.DeleteFunc(slices.Clone(all), func(h cluster.History) bool { return h[0].Afresh || !h.HasQuorum() || slices.Contains(h, target) })
-	if len(serving) == 1 && slices.ContainsFunc(all, func(h cluster.History) bool { return !h[0].Afresh && slices.Contains(h, target) }) {
+	all := Groups(j.facts.EtcdHosts(), j.facts.Runs)
+	serving := slices.DeleteFunc(slices.Clone(all), func(h cluster.Group) bool { return h[0].Emptied || !h.HasQuorum() || slices.Contains(h, target) })
+	if len(serving) == 1 && slices.ContainsFunc(all, func(h cluster.Group) bool { return !h[0].Emptied && slices.Contains(h, target) }) {
 		return target, serving[0]
 	}
-	histories := Histories(slices.DeleteFunc(j.facts.EtcdHosts(), func(m *cluster.Master) bool { return m == target }), j.facts.Runs)
-	histories = slices.DeleteFunc(histories, func(h cluster.History) bool { return h[0].Afresh })
+	groups := Groups(slices.DeleteFunc(j.facts.EtcdHosts(), func(m *cluster.Master) bool { return m == target }), j.facts.Runs)
+	groups = slices.DeleteFunc(groups, func(h cluster.Group) bool { return h[0].Emptied })
 	switch {
-	case cluster.Contested(histories):
+	case cluster.Contested(groups):
 		j.findings.Fault(checks.SplitBrain, "", "see: "+j.options.command("doctor"), "the other masters hold different clusters' data, and it is not plain which is right")
-	case len(histories) == 0 && target != nil && target.HasQuorum() && !target.Afresh:
+	case len(groups) == 0 && target != nil && target.HasQuorum() && !target.Emptied:
 		j.findings.Fault(checks.Quorum, target.Name, "name the other masters with --node; the only member of a cluster is mended with restore", "no other member was found, so the quorum would be lost")
-	case len(histories) == 0 || !histories[0].HasQuorum():
+	case len(groups) == 0 || !groups[0].HasQuorum():
 		j.findings.Fault(checks.Quorum, "", "see: "+j.options.command("doctor"), "the other masters have no quorum, so no member can be removed or added")
 	default:
-		return target, histories[0]
+		return target, groups[0]
 	}
 	return nil, nil
 }
 
 // checkTarget reports whether the operator's name leads to something that can be done.
-func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest cluster.History, plan *Replacement) bool {
+func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest cluster.Group, plan *Replacement) bool {
 	name, again := j.options.Member, j.options.command("replace-member "+shell.Quote(j.options.Member))
 	isOwn := func(member snapshot.Member) bool {
-		return target != nil && target.HasQuorum() && target.Status.History() == rest[0].Status.History() && target.Status.ID == member.ID
+		return target != nil && target.HasQuorum() && target.Status.DataID() == rest[0].Status.DataID() && target.Status.ID == member.ID
 	}
 	unreached := slices.Concat(j.facts.Missing, j.facts.Former)
 	absent := slices.IndexFunc(unreached, func(a cluster.Absent) bool {
@@ -144,7 +144,7 @@ func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest clus
 		j.findings.Fault(checks.Member, "", "doctor lists the members", "%s is no member", name)
 	case plan.RemoveOnly && isOwn(plan.Remove[0]):
 		j.findings.Fault(checks.Member, target.Name, "to retire the master, shut it down first", "it is a working member, not a stale one")
-	case plan.RemoveOnly && target == nil && plan.Name != openshift.BootstrapMember && len(plan.Remove[0].PeerURLs) > 0 &&
+	case plan.RemoveOnly && target == nil && plan.Name != ocp.BootstrapMember && len(plan.Remove[0].PeerURLs) > 0 &&
 		slices.Contains(j.facts.Answers(ctx, plan.Remove[0]), cluster.HostPort(plan.Remove[0].PeerURLs[0])):
 		j.findings.Fault(checks.Fenced, plan.Name, "power it off and keep it off, since its API server would go on serving old data", "it could not be logged in to, but its etcd answers, so it may be a working member")
 		return true
@@ -162,7 +162,7 @@ func (j *Job) checkTarget(ctx context.Context, target *cluster.Master, rest clus
 }
 
 // checkRest judges the members that stay, whose data the new one will copy.
-func (j *Job) checkRest(ctx context.Context, target *cluster.Master, rest cluster.History, plan *Replacement) {
+func (j *Job) checkRest(ctx context.Context, target *cluster.Master, rest cluster.Group, plan *Replacement) {
 	var healthy []string
 	var stay []master
 	for _, m := range rest {
@@ -199,10 +199,10 @@ func (j *Job) checkRest(ctx context.Context, target *cluster.Master, rest cluste
 }
 
 // checkLostWrites refuses to set aside data that may hold writes which the members that stay lack.
-func (j *Job) checkLostWrites(ctx context.Context, target *cluster.Master, rest cluster.History) {
+func (j *Job) checkLostWrites(ctx context.Context, target *cluster.Master, rest cluster.Group) {
 	hint := "to keep its data instead, see: " + j.facts.Command("doctor")
 	switch why := OwnWrites(target, rest, j.facts.Runs); {
-	case target.Afresh:
+	case target.Emptied:
 		j.findings.Advise(checks.LostWrites, target.Name, "write again whatever went through its API server meanwhile",
 			"it has founded an empty cluster of its own, and what was written to that is set aside with its data")
 	case why != "":

@@ -164,7 +164,7 @@ func (j *Job) previewObjects(ctx context.Context, b *backup.Backup) (finish func
 	}
 }
 
-// revisionsLost is nil unless the live data is known to descend from the backup: other histories' revisions do not compare.
+// revisionsLost is nil unless the live data is known to descend from the backup: other groups' revisions do not compare.
 func (j *Job) revisionsLost(b *backup.Backup) *int64 {
 	var lost *int64
 	for _, m := range j.facts.Masters {

@@ -41,11 +41,11 @@ func (e revisionEvidence) next(now time.Time) (revision int64, clock time.Time) 
 
 // highestIsKnown reports whether the masters still hold the data that clients saw last.
 func (e revisionEvidence) highestIsKnown() bool {
-	histories := cluster.Histories(e.facts.EtcdHosts())
-	if len(histories) == 0 || histories[0][0].Afresh {
+	groups := cluster.Groups(e.facts.EtcdHosts())
+	if len(groups) == 0 || groups[0][0].Emptied {
 		return false
 	}
-	latest := histories[0]
+	latest := groups[0]
 	if latest.Revision() < lastStartedRevision(e.facts, e.journals) || e.wasEmptiedSinceBackup(latest) {
 		return false
 	}
@@ -68,7 +68,7 @@ func (e revisionEvidence) highestIsKnown() bool {
 }
 
 // wasEmptiedSinceBackup reports whether the backup shows that the cluster has had other data, which may have got further.
-func (e revisionEvidence) wasEmptiedSinceBackup(live cluster.History) bool {
+func (e revisionEvidence) wasEmptiedSinceBackup(live cluster.Group) bool {
 	if e.backup == nil {
 		return false
 	}

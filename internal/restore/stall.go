@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -100,7 +100,7 @@ func (o *rollout) whySilent(ctx context.Context, node string) string {
 	return silent + "; see there: journalctl -u kubelet"
 }
 
-func (o *rollout) whyNotInstalled(ctx context.Context, api *kube.Client, n openshift.NodeStatus) string {
+func (o *rollout) whyNotInstalled(ctx context.Context, api *kube.Client, n ocp.NodeStatus) string {
 	if n.LastFailedRevision == n.TargetRevision {
 		return fmt.Sprintf("revision %d failed on %s (%s): %.400s", n.TargetRevision, n.NodeName, n.LastFailedReason, strings.Join(n.LastFailedRevisionErrors, "; "))
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/history"
-	"github.com/etcd-restore/etcd-restore/internal/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -97,7 +97,7 @@ func (j *Job) nothingToDo(current *journal, towards string) {
 // isOutdated is true of a finished run whose cluster no longer serves.
 func (j *Job) isOutdated(run *journal) bool {
 	return run.State == engine.Finished && !slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool {
-		return m.HasQuorum() && m.Status.ClusterID == run.spec.ClusterID && !m.Afresh
+		return m.HasQuorum() && m.Status.ClusterID == run.spec.ClusterID && !m.Emptied
 	})
 }
 
@@ -165,7 +165,7 @@ func (r *run) rebuild(ctx context.Context) error {
 	const giveUp = "or give the run up with rollback"
 	source := r.spec.Source
 	var file *snapshot.File
-	var resources map[string]openshift.Resources
+	var resources map[string]ocp.Resources
 	switch location, keeper := cmp.Or(r.options.Backup.Location, source.Backup), find(r.journals, source.KeptBy); {
 	case r.Began(phaseEtcd):
 		// A member that forgot what it had voted for could undo the others' writes.

@@ -1,4 +1,4 @@
-package openshift
+package ocp
 
 import (
 	"testing"

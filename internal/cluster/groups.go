@@ -10,28 +10,28 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// History is the masters that hold one etcd cluster's data. The first has the member list to go by.
-type History []*Master
+// Group is the masters that hold one etcd cluster's data. The first has the member list to go by.
+type Group []*Master
 
-// Histories sorts the masters that have data by the cluster that it belongs to. The one that is furthest ahead comes first:
+// Groups sorts the masters that have data by the cluster that it belongs to. The one that is furthest ahead comes first:
 // a restore raises the revision, and a master that founds a cluster of its own starts from nothing.
-func Histories(masters []*Master) []History {
+func Groups(masters []*Master) []Group {
 	masters = slices.DeleteFunc(slices.Clone(masters), func(m *Master) bool { return m.Status == nil && m.Stored == nil })
 	slices.SortStableFunc(masters, func(a, b *Master) int {
 		return cmp.Or(order(a.Serves(), b.Serves()), order(a.HasQuorum(), b.HasQuorum()), cmp.Compare(b.Revision(), a.Revision()))
 	})
-	var histories []History
+	var groups []Group
 	for _, m := range masters {
-		if i := slices.IndexFunc(histories, func(h History) bool { return h.admits(m) }); i >= 0 {
-			histories[i] = append(histories[i], m)
+		if i := slices.IndexFunc(groups, func(g Group) bool { return g.admits(m) }); i >= 0 {
+			groups[i] = append(groups[i], m)
 		} else {
-			histories = append(histories, History{m})
+			groups = append(groups, Group{m})
 		}
 	}
-	slices.SortStableFunc(histories, func(a, b History) int {
-		return cmp.Or(order(!a[0].Afresh, !b[0].Afresh), cmp.Compare(b.Revision(), a.Revision()))
+	slices.SortStableFunc(groups, func(a, b Group) int {
+		return cmp.Or(order(!a[0].Emptied, !b[0].Emptied), cmp.Compare(b.Revision(), a.Revision()))
 	})
-	return histories
+	return groups
 }
 
 // order puts true first.
@@ -45,18 +45,18 @@ func order(a, b bool) int {
 	return 1
 }
 
-func (h History) admits(m *Master) bool {
+func (g Group) admits(m *Master) bool {
 	// --force-new-cluster keeps both IDs. But two members that each have a quorum are of one cluster only if they list each other.
-	if m.HasQuorum() && h[0].HasQuorum() && (!m.lists(h[0]) || !h[0].lists(m)) {
+	if m.HasQuorum() && g[0].HasQuorum() && (!m.lists(g[0]) || !g[0].lists(m)) {
 		return false
 	}
-	if m.Serves() && h[0].Serves() {
-		return m.Status.History() == h[0].Status.History()
+	if m.Serves() && g[0].Serves() {
+		return m.Status.DataID() == g[0].Status.DataID()
 	}
-	if h[0].Afresh && m.Revision() > h.Revision() {
+	if g[0].Emptied && m.Revision() > g.Revision() {
 		return false // Its ID proves nothing: the same manifests give the same IDs.
 	}
-	return h[0].lists(m)
+	return g[0].lists(m)
 }
 
 func (m *Master) lists(other *Master) bool {
@@ -64,28 +64,28 @@ func (m *Master) lists(other *Master) bool {
 }
 
 // Members is the cluster's member list.
-func (h History) Members() []snapshot.Member {
-	if len(h) == 0 {
+func (g Group) Members() []snapshot.Member {
+	if len(g) == 0 {
 		return nil
 	}
-	return h[0].Members()
+	return g[0].Members()
 }
 
 // HasQuorum reports whether the cluster serves.
-func (h History) HasQuorum() bool { return len(h) > 0 && h[0].HasQuorum() }
+func (g Group) HasQuorum() bool { return len(g) > 0 && g[0].HasQuorum() }
 
 // Revision is the highest that any of the masters has reached.
-func (h History) Revision() (highest int64) {
-	for _, m := range h {
+func (g Group) Revision() (highest int64) {
+	for _, m := range g {
 		highest = max(highest, m.Revision())
 	}
 	return highest
 }
 
 // Names lists the masters in order.
-func (h History) Names() []string {
+func (g Group) Names() []string {
 	var names []string
-	for _, m := range h {
+	for _, m := range g {
 		names = append(names, m.Name)
 	}
 	slices.Sort(names)
@@ -93,9 +93,9 @@ func (h History) Names() []string {
 }
 
 // Contested reports whether a person must choose between clusters: one that does not come first has a quorum, or more masters.
-func Contested(histories []History) bool {
-	for i, h := range histories {
-		if i > 0 && !h[0].Afresh && (h.HasQuorum() || len(h) > len(histories[0])) {
+func Contested(groups []Group) bool {
+	for i, g := range groups {
+		if i > 0 && !g[0].Emptied && (g.HasQuorum() || len(g) > len(groups[0])) {
 			return true
 		}
 	}
@@ -132,14 +132,14 @@ func (m *Master) readLandmarks(ctx context.Context) {
 	byKubeadm := m.Pods[staticpods.Etcd].Annotation("kubeadm.kubernetes.io/etcd.advertise-client-urls") != ""
 	usualPrefix := cmp.Or(m.Pods[staticpods.APIServer].Flags()["etcd-prefix"], "/registry") == "/registry"
 	m.Unconfigured = err == nil && byKubeadm && usualPrefix && !configured
-	m.Afresh = m.Unconfigured && m.Role == Stacked && len(m.Status.Members) == 1
+	m.Emptied = m.Unconfigured && m.Role == Stacked && len(m.Status.Members) == 1
 }
 
-// findAfresh is for several masters that have lost their data, and founded an empty cluster together. What gives them
+// findEmptied is for several masters that have lost their data, and founded an empty cluster together. What gives them
 // away is a master that is not with them and is further ahead.
-func (f *Facts) findAfresh() {
+func (f *Facts) findEmptied() {
 	for _, m := range f.Masters {
-		m.Afresh = m.Afresh || m.Unconfigured && slices.ContainsFunc(f.Masters, func(other *Master) bool {
+		m.Emptied = m.Emptied || m.Unconfigured && slices.ContainsFunc(f.Masters, func(other *Master) bool {
 			return other.Revision() > m.Revision() && !other.Unconfigured && (other.Stored != nil || other.Serves())
 		})
 	}

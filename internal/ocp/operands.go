@@ -1,5 +1,5 @@
-// Package openshift knows OpenShift 4: where a master keeps things, and what its operators' objects say. It does no I/O on nodes.
-package openshift
+// Package ocp knows OpenShift 4: where a master keeps things, and what its operators' objects say. It does no I/O on nodes.
+package ocp
 
 import (
 	"net/url"

@@ -1,4 +1,4 @@
-package openshift
+package ocp
 
 import "github.com/etcd-restore/etcd-restore/internal/kube"
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/platform/all"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -79,7 +80,7 @@ func (in *invocation) access(ctx context.Context) (cluster.Access, error) {
 	}
 	in.closers = append(in.closers, dialer.Close)
 	return cluster.Access{
-		Dialer: dialer, Addresses: in.list("node"), Local: in.on("local"), Without: in.list("without"),
+		Dialer: dialer, Platforms: all.Detectors(), Addresses: in.list("node"), Local: in.on("local"), Without: in.list("without"),
 		Flags: in.retype(slices.Concat(accessOptions, commonOptions), "output"),
 	}, nil
 }

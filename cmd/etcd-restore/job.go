@@ -7,26 +7,26 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
-	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
-type planner func(context.Context, restore.Options, progress.Reporter) (*restore.Job, error)
+type planner func(context.Context, *invocation, job.Options) (*job.Job, error)
 
 // jobDocument is the JSON result of a command that changes a cluster: its plan, and what came of it.
 type jobDocument struct {
-	restore.Preview
-	DryRun bool            `json:"dryRun"`
-	Result *restore.Result `json:"result,omitempty"`
+	job.Preview
+	DryRun bool        `json:"dryRun"`
+	Result *job.Result `json:"result,omitempty"`
 }
 
 // runJob shows a plan, asks, and carries it out.
 func runJob(plan planner, question string) func(context.Context, *invocation) error {
 	return func(ctx context.Context, in *invocation) error {
-		o, err := in.restoreOptions(ctx)
+		o, err := in.jobOptions(ctx)
 		if err != nil {
 			return err
 		}
@@ -34,39 +34,39 @@ func runJob(plan planner, question string) func(context.Context, *invocation) er
 		if err != nil {
 			return err
 		}
-		job, err := plan(ctx, o, in.out)
+		planned, err := plan(ctx, in, o)
 		if err != nil {
 			return err
 		}
-		defer job.Close()
+		defer planned.Close()
 		if in.on("dry-run") {
-			if !job.Preview.Refused && !job.Preview.Idle {
-				job.Preview.Command = in.sameCommand(job.Preview.Backup)
+			if !planned.Preview.Refused && !planned.Preview.Idle {
+				planned.Preview.Command = in.sameCommand(planned.Preview.Backup)
 			}
-			in.out.Result(jobDocument{Preview: job.Preview, DryRun: true}, ui.Plan(job.Preview, time.Now()))
-			return job.Refusal()
+			in.out.Result(jobDocument{Preview: planned.Preview, DryRun: true}, ui.Plan(planned.Preview, time.Now()))
+			return planned.Refusal()
 		}
-		in.out.Result(jobDocument{Preview: job.Preview}, nil)
-		if job.Preview.Refused || !job.Preview.Idle {
-			in.out.Aside(ui.SetOff(ui.Plan(job.Preview, time.Now())))
+		in.out.Result(jobDocument{Preview: planned.Preview}, nil)
+		if planned.Preview.Refused || !planned.Preview.Idle {
+			in.out.Aside(ui.SetOff(ui.Plan(planned.Preview, time.Now())))
 		}
-		if job.Preview.Refused {
-			return job.Refusal()
+		if planned.Preview.Refused {
+			return planned.Refusal()
 		}
-		if !job.Preview.Idle {
+		if !planned.Preview.Idle {
 			if err := confirm(question); err != nil {
 				return err
 			}
 		}
 		in.beginActing()
-		result, err := job.Run(ctx)
+		result, err := planned.Run(ctx)
 		var summary ui.Text
 		if err == nil {
 			summary = ui.Outcome(in.command.name, result)
 		} else if len(result.PendingCSRs) > 0 {
 			in.out.Aside(ui.Requests(result))
 		}
-		in.out.Result(jobDocument{Preview: job.Preview, Result: &result}, summary)
+		in.out.Result(jobDocument{Preview: planned.Preview, Result: &result}, summary)
 		return err
 	}
 }
@@ -86,23 +86,21 @@ func (in *invocation) confirmation(ctx context.Context) (confirm func(question s
 	}, nil
 }
 
-func (in *invocation) restoreOptions(ctx context.Context) (restore.Options, error) {
-	source, err := in.openOptions(ctx)
-	if err != nil {
-		return restore.Options{}, err
-	}
+func (in *invocation) jobOptions(ctx context.Context) (job.Options, error) {
 	access, err := in.access(ctx)
-	return restore.Options{
-		Access: access, AccessFlags: in.accessFlags(), NodeFlags: in.retype(accessOptions[:2]), SameCommand: in.commandAsTyped(),
-		Backup: source, BackupFlags: in.retype(readOptions), Waive: in.list("waive"),
-		Strategy: in.text("strategy"), ApproveCSRs: in.on("approve-csrs"),
-		Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned"),
-		NoKubeletRestart: in.on("no-kubelet-restart"), PauseBeforeControllers: in.has("pause-before"),
-		// A setting in a file that restore and resume share must not pause the run for ever.
-		PauseAgain: in.typed["pause-before"], DataFrom: in.text("data-from"),
-		Run: in.text("run"), Member: in.argument, Address: canonical(in.text("address")), RemoveOnly: in.on("remove-only"), FreshHosts: in.on("fresh-hosts"),
+	return job.Options{Access: access, Waive: in.list("waive"), Typed: job.Typed{
+		AccessFlags: in.accessFlags(), NodeFlags: in.retype(accessOptions[:2]), BackupFlags: in.retype(readOptions),
+		SameCommand: in.commandAsTyped(), Argument: in.argument,
+	}}, err
+}
+
+func (in *invocation) runOptions() restore.RunOptions {
+	return restore.RunOptions{
 		Timeout: in.duration("timeout"), KubeletTimeout: in.duration("kubelet-timeout"), RolloutTimeout: in.duration("rollout-timeout"),
-	}, err
+		ApproveCSRs: in.on("approve-csrs"), NoKubeletRestart: in.on("no-kubelet-restart"), Strategy: in.text("strategy"),
+		// A setting in a file that restore and resume share must not pause the run for ever.
+		Pause: in.has("pause-before"), PauseAgain: in.typed["pause-before"],
+	}
 }
 
 // sameCommand names the backup and the revision that a dry run chose, if any, since a store and the clock move on.

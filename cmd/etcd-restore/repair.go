@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/etcd-restore/etcd-restore/internal/doctor"
-	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/repair"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -28,7 +29,7 @@ func doctorCommand() command {
 }
 
 func runDoctor(ctx context.Context, in *invocation) (err error) {
-	o := doctor.Options{AccessFlags: in.accessFlags()}
+	o := doctor.Options{}
 	if o.Access, o.Endpoints, err = in.mastersOrEndpoints(ctx, ""); err != nil {
 		return err
 	}
@@ -52,12 +53,12 @@ func recoverQuorumCommand() command {
 			"recover-quorum --node master-0 --without master-1,master-2",
 		},
 		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{dataFromOption, strategyOption, pauseOption, noRestartOption}),
-		run:     runJob(restore.RecoverQuorum, "Stop the control plane and rebuild it from that member?"),
+		run:     runJob(planRecoverQuorum, "Stop the control plane and rebuild it from that member?"),
 	}
 }
 
 func replaceMemberCommand() command {
-	replace := runJob(restore.ReplaceMember, "Change the cluster's members?")
+	replace := runJob(planReplaceMember, "Change the cluster's members?")
 	return command{
 		name: "replace-member", summary: "rebuild one member while the cluster keeps serving", argument: "NAME",
 		help: "Stops the master, removes its member, sets its data aside, adds it as a learner and promotes it. NAME is a member's " +
@@ -95,4 +96,15 @@ func canonical(value string) string {
 		return address.Unmap().String()
 	}
 	return value
+}
+
+func planRecoverQuorum(ctx context.Context, in *invocation, common job.Options) (*job.Job, error) {
+	return repair.RecoverQuorum(ctx, repair.RecoverOptions{Options: common, RunOptions: in.runOptions(), DataFrom: in.text("data-from")}, in.out)
+}
+
+func planReplaceMember(ctx context.Context, in *invocation, common job.Options) (*job.Job, error) {
+	return repair.ReplaceMember(ctx, repair.ReplaceOptions{
+		Options: common, Member: in.argument, Address: canonical(in.text("address")), RemoveOnly: in.on("remove-only"),
+		NoKubeletRestart: in.on("no-kubelet-restart"), Timeout: in.duration("timeout"),
+	}, in.out)
 }

@@ -5,7 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/cleanup"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/rebuild"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/resume"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/status"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -23,7 +30,7 @@ var (
 	dataFromOption  = option{name: "data-from", usage: "if the masters have different clusters' data, take that of `NAME`"}
 	noRestartOption = option{name: "no-kubelet-restart", kind: toggle, usage: "do not restart the masters' kubelets"}
 	strategyOption  = option{name: "strategy", usage: "on OpenShift, restore `all|single`: every master, or the first --node, to which the operators add the rest",
-		standard: restore.StrategyAll, check: oneOf(restore.StrategyAll, restore.StrategySingle)}
+		standard: platform.StrategyAll, check: oneOf(platform.StrategyAll, platform.StrategySingle)}
 )
 
 func restoreCommand() command {
@@ -43,12 +50,12 @@ func restoreCommand() command {
 		options: slices.Concat(changeOptions, runOptions, accessOptions, readOptions, pointOptions, []option{
 			strategyOption,
 			{name: "fresh-hosts", kind: toggle, usage: "on kubeadm, first make masters of new hosts that have the old names and addresses"},
-			{name: "uncordon", usage: "which cordoned nodes to uncordon: `all|masters|none`", standard: restore.UncordonAll,
-				check: oneOf(restore.UncordonAll, restore.UncordonMasters, restore.UncordonNone)},
+			{name: "uncordon", usage: "which cordoned nodes to uncordon: `all|masters|none`", standard: settle.UncordonAll,
+				check: oneOf(settle.UncordonAll, settle.UncordonMasters, settle.UncordonNone)},
 			{name: "keep-cordoned", kind: list, usage: "keep the node `NAME` cordoned"},
 			pauseOption, noRestartOption,
 		}),
-		run: runJob(restore.Restore, "Stop the control plane and replace its data?"),
+		run: runJob(planRestore, "Stop the control plane and replace its data?"),
 	}
 }
 
@@ -59,7 +66,7 @@ func resumeCommand() command {
 			"with SSH access. BACKUP is needed only if staging did not finish and the backup has moved.",
 		examples: []string{"resume --node master-0"},
 		options:  slices.Concat(changeOptions, runOptions, accessOptions, readOptions, []option{pauseOption, dataFromOption}),
-		run:      runJob(restore.Resume, "Go on with the run?"),
+		run:      runJob(planResume, "Go on with the run?"),
 	}
 }
 
@@ -72,7 +79,7 @@ func rollbackCommand() command {
 		options: slices.Concat(changeOptions, runOptions, accessOptions, []option{
 			noRestartOption, dataFromOption, {name: "run", usage: "go back to the data from before the run `ID`; status lists the runs that keep some"},
 		}),
-		run: runJob(restore.Rollback, "Go back to how things were before the run?"),
+		run: runJob(planRollback, "Go back to how things were before the run?"),
 	}
 }
 
@@ -82,7 +89,7 @@ func cleanupCommand() command {
 		help:     "Frees the room that the old data takes on the masters. No earlier run can be rolled back afterwards.",
 		examples: []string{"cleanup --node master-0"},
 		options:  slices.Concat(changeOptions, accessOptions, []option{withoutOption}),
-		run:      runJob(restore.Cleanup, "Delete the kept data for good?"),
+		run:      runJob(planCleanup, "Delete the kept data for good?"),
 	}
 }
 
@@ -93,15 +100,48 @@ func statusCommand() command {
 		examples: []string{"status --node master-0"},
 		options:  accessOptions,
 		run: func(ctx context.Context, in *invocation) error {
-			o, err := in.restoreOptions(ctx)
+			o, err := in.jobOptions(ctx)
 			if err != nil {
 				return err
 			}
-			status, err := restore.ReadStatus(ctx, o, in.out)
+			found, err := status.Read(ctx, o, in.out)
 			if err == nil {
-				in.out.Result(status, ui.Status(status, time.Now()))
+				in.out.Result(found, ui.Status(found, time.Now()))
 			}
 			return err
 		},
 	}
+}
+
+func planRestore(ctx context.Context, in *invocation, common job.Options) (*job.Job, error) {
+	source, err := in.openOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	o := restore.Options{
+		Options: common, RunOptions: in.runOptions(), Backup: source,
+		Cordons: settle.CordonOptions{Uncordon: in.text("uncordon"), KeepCordoned: in.list("keep-cordoned")},
+	}
+	if in.on("fresh-hosts") {
+		return rebuild.Rebuild(ctx, o, in.out)
+	}
+	return restore.Restore(ctx, o, in.out)
+}
+
+func planResume(ctx context.Context, in *invocation, common job.Options) (*job.Job, error) {
+	source, err := in.openOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	follow := restore.FollowOptions{RunOptions: in.runOptions(), Backup: source, DataFrom: in.text("data-from")}
+	return resume.Resume(ctx, resume.Options{Options: common, FollowOptions: follow}, in.out)
+}
+
+func planRollback(ctx context.Context, in *invocation, common job.Options) (*job.Job, error) {
+	follow := restore.FollowOptions{RunOptions: in.runOptions(), DataFrom: in.text("data-from")}
+	return resume.Rollback(ctx, resume.Options{Options: common, FollowOptions: follow}, in.text("run"), in.out)
+}
+
+func planCleanup(ctx context.Context, in *invocation, common job.Options) (*job.Job, error) {
+	return cleanup.Plan(ctx, common, in.out)
 }

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os/exec"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
@@ -38,7 +37,7 @@ func TestARestoreUnderAFollower(t *testing.T) {
 	restore := o.command("restore", o.store, "--revision", match[1], "--node", "master-0", "--yes")
 	started := make(chan struct{})
 	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
-		if strings.Contains(e.Command, "arrived damaged") {
+		if e.Function() == "receive_file" {
 			<-started
 			_ = restore.Process.Kill()
 			return sandbox.Drop

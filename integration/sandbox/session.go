@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"sync"
 
@@ -17,6 +18,16 @@ type Exec struct {
 	Command  string
 	Done     bool // false before it runs, true after
 	ExitCode int  // once Done
+}
+
+var calledFunction = regexp.MustCompile(`\n(\w+) "\$@"' etcd-restore`)
+
+// Function names the shell function that the product's command calls, or is "".
+func (e Exec) Function() string {
+	if match := calledFunction.FindStringSubmatch(e.Command); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // Verdict is a hook's decision about an Exec.

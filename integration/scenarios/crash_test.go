@@ -14,9 +14,7 @@ import (
 )
 
 // A run writes its journal once ahead of each step, so the writes on a node number the steps.
-func isJournalWrite(e sandbox.Exec) bool {
-	return strings.Contains(e.Command, stateDir+"/runs") && isChange(e)
-}
+func isJournalWrite(e sandbox.Exec) bool { return e.Function() == "write_journal" }
 
 // isChange is true of the commands that run under the lock.
 func isChange(e sandbox.Exec) bool { return strings.Contains(e.Command, "lock_ours=") }

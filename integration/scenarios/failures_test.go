@@ -246,8 +246,7 @@ func TestDroppedConnections(t *testing.T) {
 					if e.Node != s.Nodes[1] || e.Done != c.done {
 						return sandbox.Proceed
 					}
-					script, _, _ := strings.Cut(e.Command, "' etcd-restore")
-					if _, again := seen.LoadOrStore(script[strings.LastIndex(script, "\n"):], true); again {
+					if _, again := seen.LoadOrStore(e.Function(), true); again {
 						return sandbox.Proceed
 					}
 					return c.verdict
@@ -297,7 +296,7 @@ func TestLock(t *testing.T) {
 	held, release := make(chan struct{}), make(chan struct{})
 	var once sync.Once
 	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
-		if !e.Done && e.Node == s.Nodes[1] && strings.Contains(e.Command, "clear_the_way") {
+		if !e.Done && e.Node == s.Nodes[1] && e.Function() == "swap_data" {
 			blocked := false
 			if once.Do(func() { close(held); blocked = true }); blocked {
 				<-release
@@ -340,7 +339,7 @@ while [ ! -e awake ]; do sleep 0.1; done`)
 	ended := make(chan struct{})
 	var parking atomic.Pointer[string]
 	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
-		if e.Node == n && isChange(e) && strings.Contains(e.Command, "/parked ") {
+		if e.Node == n && e.Function() == "park_manifests" {
 			parking.CompareAndSwap(nil, &e.Command)
 		}
 		if first := parking.Load(); e.Done && first != nil && *first == e.Command {

@@ -171,7 +171,7 @@ func TestResumeWaitsForTheKubeletThatItsRunRestarted(t *testing.T) {
 	n.StopKubelet()
 	var asked atomic.Int32
 	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
-		if e.Done && strings.Contains(e.Command, "is-active") && asked.Add(1) == 2 {
+		if e.Done && e.Function() == "require_active_kubelet" && asked.Add(1) == 2 {
 			n.StartKubelet()
 		}
 		return sandbox.Proceed

@@ -76,7 +76,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	t.Run("while the command runs", func(t *testing.T) {
 		s := newScene(t, sandbox.Options{})
 		s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
-			if e.Node == s.Nodes[2] && strings.Contains(e.Command, "clear_the_way") {
+			if e.Node == s.Nodes[2] && e.Function() == "swap_data" {
 				go e.Node.PowerOff()
 				return sandbox.Drop
 			}

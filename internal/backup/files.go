@@ -44,7 +44,7 @@ func (p *Prepared) readFiles(ctx context.Context) {
 		if len(m.Pods) == 0 {
 			return m.LayoutErr
 		}
-		read[i], err = m.Kubelet.Node.ReadFiles(ctx, configDepth, m.ConfigPaths()...)
+		read[i], err = m.Kubelet.Node.ReadFiles(ctx, configDepth, m.ConfigPaths...)
 		return err
 	}) {
 		name := p.facts.Masters[i].Name

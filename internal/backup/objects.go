@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -40,6 +41,11 @@ func (b *Backup) Objects(ctx context.Context, keys kube.Keyring, report progress
 		return nil, err
 	}
 	return objects.Open(ctx, b.File, b.Summary, keys, report)
+}
+
+// OfSnapshot lets data that is no backup be compared like one. The caller closes the file.
+func OfSnapshot(file *snapshot.File, summary objects.Summary) *Backup {
+	return &Backup{File: file, Summary: summary}
 }
 
 // Comparison is what restoring a backup would change in the live cluster, or in a later backup of it.

@@ -19,8 +19,7 @@ import (
 func refuseTopology(facts *cluster.Facts) error {
 	for _, m := range facts.Masters {
 		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {
-			problem, hint := ocp.Unsupported(unsupported.Topology)
-			return outcome.New(outcome.Refused, "%s: %s", m.Name, problem).Hint("%s", hint)
+			return outcome.New(outcome.Refused, "%s: %s", m.Name, unsupported.Problem).Hint("%s", unsupported.Hint)
 		}
 	}
 	return nil
@@ -39,8 +38,11 @@ func (p *Prepared) checkLiveRollouts(ctx context.Context) (suspect []string, err
 func (p *Prepared) checkRollouts(state ocp.State) (suspect []string, err error) {
 	onDisk := map[string]ocp.Resources{}
 	for _, m := range p.facts.Masters {
-		if m.OpenShift != nil {
-			onDisk[m.Name] = m.OpenShift.Resources
+		onDisk[m.Name] = ocp.Resources{}
+		for component, pod := range m.Pods {
+			if revision, ok := ocp.RevisionOf(pod); ok {
+				onDisk[m.Name][component] = revision
+			}
 		}
 	}
 	rollouts := state.Rollouts(onDisk)

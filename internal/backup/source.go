@@ -78,43 +78,44 @@ func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.
 	return sources, failures
 }
 
+// doubt is lowest for the member that is the best to read from.
+func (s source) doubt() (doubt int) {
+	if s.Corrupt {
+		doubt += 2
+	}
+	if !s.Quorum {
+		doubt++
+	}
+	return doubt
+}
+
 // rank puts the best source first and drops those that must not be used. It also says why a backup from them is suspect.
 func rank(sources []source) (ranked []source, suspect []string, err error) {
 	ranked = slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return s.Learner })
 	if len(ranked) == 0 {
 		return nil, nil, errors.New("only learners answer, and they give no snapshots")
 	}
-	// A master that lost its data may have started a cluster of its own, with a quorum of one.
-	votes := map[string]int{}
-	for _, s := range ranked {
-		votes[s.DataID()]++
-	}
-	flag := func(b bool) int {
-		if b {
-			return 1
-		}
-		return 0
-	}
 	slices.SortStableFunc(ranked, func(a, b source) int {
-		return cmp.Or(
-			votes[b.DataID()]-votes[a.DataID()],
-			len(b.Members)-len(a.Members),
-			flag(a.Corrupt)-flag(b.Corrupt),
-			flag(b.Quorum)-flag(a.Quorum),
-			cmp.Compare(b.Revision, a.Revision))
+		return cmp.Or(a.doubt()-b.doubt(), cmp.Compare(b.Revision, a.Revision))
 	})
-	best := ranked[0]
+	// A master that lost its data may have started a cluster of its own, with a quorum of one. A backup cannot ask which
+	// is real, so it goes by the number of members alone, and is suspect.
+	groups := cluster.GroupBy(ranked, func(group []source, s source) bool { return group[0].DataID() == s.DataID() })
+	cluster.Rank(groups, func(group []source) cluster.Claim {
+		return cluster.Claim{Masters: len(group), Members: len(group[0].Members)}
+	})
+	best := groups[0][0]
 	if !best.Quorum {
 		suspect = append(suspect, "it was taken without quorum, so it may lack the latest writes")
 	}
 	if best.Corrupt {
 		suspect = append(suspect, "it was taken under a CORRUPT alarm")
 	}
-	if len(votes) > 1 {
+	if len(groups) > 1 {
 		suspect = append(suspect, "the members belong to more than one etcd cluster")
 	}
 	// The others stand in if the best fails, as long as they are as good.
-	return slices.DeleteFunc(ranked, func(s source) bool {
-		return s.DataID() != best.DataID() || s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
+	return slices.DeleteFunc(groups[0], func(s source) bool {
+		return s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
 	}), suspect, nil
 }

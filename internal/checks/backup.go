@@ -9,7 +9,6 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -24,12 +23,9 @@ type Backup struct {
 	Suspect           []string
 	// APIServerImages are those that ran on the data.
 	APIServerImages []string
-	// PutBack has, by master, the OpenShift resources that will run in place of its own. HasResources is false for a bare snapshot.
-	PutBack      map[string]ocp.Resources
-	HasResources bool
 }
 
-// Fit checks that a backup suits the masters as they are now.
+// Fit checks that a backup is of this cluster, and can be trusted. Whether the masters can run on it is for their platform to check.
 func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 	if !b.HasChecksum {
 		f.Fault(NoChecksum, "", "", "this is a member's raw database: it has no checksum, and lacks writes that were only in the member's log")
@@ -49,35 +45,18 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 	if b.HasKubernetes && len(masters) > 0 {
 		f.sameCluster(facts, b)
 	}
-	f.Runnable(facts, b)
 }
 
-// Runnable checks that each master's etcd and API server can run on the data.
-func (f *Findings) Runnable(facts *cluster.Facts, b Backup) {
-	for _, m := range facts.Masters {
-		if m.LayoutErr != nil {
-			continue
-		}
-		// An etcd that comes back with the data is the one that wrote it.
-		if _, putBack := b.PutBack[m.Name][staticpods.Etcd]; !putBack && m.Role != cluster.APIOnly {
-			f.etcdVersion(m, b)
-		}
-		if b.HasKubernetes && m.OpenShift == nil && m.Role != cluster.EtcdOnly {
-			f.kubernetesVersion(m, b)
-		}
-		if m.Quota > 0 && b.Size > m.Quota {
-			f.Fault(Quota, m.Name, "raise --quota-backend-bytes in its etcd manifest", "the database is %s and etcd's quota %s, so it would take no writes",
-				humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
-		}
-		if m.OpenShift != nil {
-			f.runnableOnOpenShift(m, b)
-		} else if m.Role != cluster.EtcdOnly {
-			f.keys(m.Name, m.Keyring, m.KeyringErr, b.Sealed, "add the key to the API server's encryption configuration; extract writes out the one in the backup")
-		}
+// Quota checks that a master's etcd would take writes with a database of this size.
+func (f *Findings) Quota(m *cluster.Master, b Backup) {
+	if m.Quota > 0 && b.Size > m.Quota {
+		f.Fault(Quota, m.Name, "raise --quota-backend-bytes in its etcd manifest", "the database is %s and etcd's quota %s, so it would take no writes",
+			humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
 	}
 }
 
-func (f *Findings) keys(node string, keyring kube.Keyring, unread error, inUse []kube.Sealed, hint string) {
+// Keys checks that an API server can decrypt the data. unread is why its keyring could not be read.
+func (f *Findings) Keys(node string, keyring kube.Keyring, unread error, inUse []kube.Sealed, hint string) {
 	if unread != nil {
 		f.Fault(EncryptionKeys, node, "put it back; extract writes out the one in the backup", "%v", unread)
 		return
@@ -117,7 +96,8 @@ func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 	}
 }
 
-func (f *Findings) etcdVersion(m *cluster.Master, b Backup) {
+// EtcdVersion checks that a master's etcd can open the data.
+func (f *Findings) EtcdVersion(m *cluster.Master, b Backup) {
 	switch order, known := kube.CompareMinor(b.EtcdVersion, m.EtcdVersion()); {
 	case !known:
 		f.Warn(EtcdVersion, m.Name, "etcd's versions cannot be compared (data: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
@@ -128,7 +108,8 @@ func (f *Findings) etcdVersion(m *cluster.Master, b Backup) {
 	}
 }
 
-func (f *Findings) kubernetesVersion(m *cluster.Master, b Backup) {
+// KubernetesVersion checks that a master's API server is of the data's minor version.
+func (f *Findings) KubernetesVersion(m *cluster.Master, b Backup) {
 	running := kube.ImageVersion(m.Pods[staticpods.APIServer].Image())
 	switch order, known := kube.CompareMinor(b.KubernetesVersion, running); {
 	case !known:

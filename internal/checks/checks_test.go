@@ -52,7 +52,7 @@ func TestSpace(t *testing.T) {
 func TestEtcdVersions(t *testing.T) {
 	for backup, want := range map[string]Severity{"3.4": Warning, "3.6": "", "3.6.20": "", "3.7": Fault, "3.10": Fault, "": Warning} {
 		var f Findings
-		f.etcdVersion(&cluster.Master{Status: &etcd.Status{Version: "3.6.1"}}, Backup{Info: snapshot.Info{EtcdVersion: backup}})
+		f.EtcdVersion(&cluster.Master{Status: &etcd.Status{Version: "3.6.1"}}, Backup{Info: snapshot.Info{EtcdVersion: backup}})
 		if got := append(f, Finding{})[0].Severity; got != want {
 			t.Errorf("a backup from %q on 3.6.1 gives %q, want %q", backup, got, want)
 		}

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -67,8 +66,12 @@ type APIView struct {
 	// Service is the address of the kubernetes Service, and HasProxy says that a DaemonSet is meant to route it.
 	Service  string
 	HasProxy bool
-	Guard    *ocp.Guard
+	// Judge has the platform's own checks, or is nil.
+	Judge Judge
 }
+
+// Judge adds a platform's findings. etcdHint is the next step for a master whose etcd does not answer.
+type Judge func(e Examination, etcdHint func(*cluster.Master) string, f *Findings)
 
 // Main is the cluster that the masters are meant to be. It is empty if none has its data.
 func (e *Examination) Main() cluster.Group {
@@ -113,7 +116,9 @@ func Diagnose(e Examination, known Findings) Findings {
 	}
 	d.sharedAddress()
 	d.serviceNetwork()
-	d.drain()
+	if d.API != nil && d.API.Judge != nil {
+		d.API.Judge(d.Examination, d.etcdCure, &d.Findings)
+	}
 	d.twoMembers()
 	d.otherEtcd()
 	d.parkFirst(d.Facts)

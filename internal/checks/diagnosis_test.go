@@ -13,13 +13,12 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// healthy has what the sandbox cannot: masters at addresses of their own, a Service network and a quorum guard.
+// healthy has what the sandbox cannot: masters at addresses of their own, and a Service network.
 func healthy() Examination {
-	e := Examination{Facts: &cluster.Facts{}, Now: time.Now(), Probes: map[string]*Probes{}, API: &APIView{Service: "10.96.0.1:443", Guard: &ocp.Guard{Allowed: 1}}}
+	e := Examination{Facts: &cluster.Facts{}, Now: time.Now(), Probes: map[string]*Probes{}, API: &APIView{Service: "10.96.0.1:443"}}
 	var members []snapshot.Member
 	hosts := []string{"10.1.10.2", "10.1.10.3", "10.1.10.31"}
 	for i, host := range hosts {
@@ -30,11 +29,9 @@ func healthy() Examination {
 		m.PeerURLs, m.Kubelet.NodeName, m.DataDir, m.Disk.Free = slices.Clone(member.PeerURLs), m.Name, "/data", 1<<40
 		m.Machine = cluster.Machine{Hostname: m.Name, Addresses: []netip.Addr{netip.MustParseAddr(hosts[i])}, Proxy: "kube-proxy", MostAhead: time.Second}
 		var node corev1.Node
-		var pod corev1.Pod
 		node.Name, node.Status.Addresses = m.Name, []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: hosts[i]}}
-		pod.Name, pod.Spec.NodeName, pod.Status.Conditions = "etcd-guard-"+m.Name, m.Name, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		e.Masters, e.Probes[m.Name] = append(e.Masters, m), &Probes{}
-		e.API.Masters, e.API.Guard.Pods = append(e.API.Masters, node), append(e.API.Guard.Pods, pod)
+		e.API.Masters = append(e.API.Masters, node)
 	}
 	return e
 }
@@ -79,16 +76,6 @@ func TestDiagnose(t *testing.T) {
 				m.Machine.Proxy, e.Probes[m.Name].Service = "", dead
 			}
 		}, "warning service-network : install"},
-		{"a drain that has used the budget itself", func(e *Examination) {
-			e.API.Guard.Allowed, e.API.Guard.Pods, e.API.Masters[0].Spec.Unschedulable = 0, e.API.Guard.Pods[1:], true
-		}, ""},
-		{"a drain that another master blocks", func(e *Examination) {
-			e.API.Guard.Allowed, e.API.Guard.Pods, e.API.Masters[1].Spec.Unschedulable = 0, e.API.Guard.Pods[1:], true
-		}, "fault drain-blocked m0: oc describe node m0"},
-		{"a status that blames a pod that is gone", func(e *Examination) {
-			e.API.Guard.Statuses = map[string]ocp.Conditions{"pool": {{Type: "NodeDegraded", Status: "True", Message: "etcd-guard-pdb, etcd-guard-m1, etcd-quorum-guard-7f-x2"}}}
-			e.API.Masters[2].Annotations = map[string]string{"machineconfiguration.openshift.io/reason": "disk full"}
-		}, "fault drain-blocked m2: oc describe node m2"},
 		{"a slow answer about the time", func(e *Examination) { e.Masters[0].Machine.LeastAhead = -9 * time.Second }, ""},
 		{"a clock that is behind", func(e *Examination) {
 			e.Masters[0].Machine.LeastAhead, e.Masters[0].Machine.MostAhead = -9*time.Second, -8*time.Second

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -59,15 +61,15 @@ func (d *diagnosis) clocks() {
 }
 
 func (d *diagnosis) certificates(m *cluster.Master) {
-	certificates, now, remedy := m.Certificates, d.Clock(), remedies(d.Facts)
+	certificates, now, advice := m.Certificates, d.Clock(), d.Advice()
 	if m.Admin != nil && m.Admin == d.Admin() && m.Admin.Token == "" {
 		certificates = append(slices.Clone(certificates), m.Admin.Certificate)
 	}
 	for _, c := range certificates {
 		before := len(d.Findings)
-		d.share(func(f *Findings) { f.certificate(m.Name, c, now, remedy) })
+		d.share(func(f *Findings) { f.certificate(m.Name, c, now, advice) })
 		if len(d.Findings) == before && c.Cert.NotAfter.Sub(now) < renewAhead {
-			d.Advise(Certificates, m.Name, remedy.renewEarly, "%s expires on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
+			d.Advise(Certificates, m.Name, advice.RenewEarly, "%s expires on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 		}
 	}
 }
@@ -89,7 +91,7 @@ func (d *diagnosis) kubelets() {
 		case m.KubeletErr != nil:
 			d.Fault(Kubelet, m.Name, "start it on "+m.Name+": sudo systemctl restart kubelet", "the kubelet is not running: %v", m.KubeletErr)
 		case m.KubeletExpired:
-			d.Fault(Kubelet, m.Name, remedies(d.Facts).kubeletLogin, "the kubelet's certificate has expired, so it cannot report")
+			d.Fault(Kubelet, m.Name, d.Advice().KubeletClient, "the kubelet's certificate has expired, so it cannot report")
 		case hasLease && age > SilentAfter:
 			d.Fault(Kubelet, m.Name, cmp.Or(d.cause(m.Name), see), "the kubelet last reported %s ago%s", age, d.nodeSays(name))
 		}
@@ -132,14 +134,12 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 			f.manifests(m, d.Facts)
 		}
 		f.duplicates(m, m.OtherDuplicates)
-		if m.OpenShift != nil {
-			f.stoppedPods(m)
-		}
+		f.StoppedPods(m)
 	})
 	var missed []string
 	for _, other := range d.Masters {
 		for _, pod := range other.Others {
-			stopped := m.OpenShift != nil && slices.ContainsFunc(m.OpenShift.Stopped, func(file string) bool { return path.Base(file) == pod.File })
+			stopped := slices.ContainsFunc(m.Stopped, func(file string) bool { return path.Base(file) == pod.File })
 			if holdsTheNetwork(pod) && other.Role == m.Role && m.APIURL != "" && !stopped && !slices.ContainsFunc(m.Others, pod.SamePod) && !slices.Contains(missed, pod.Name) {
 				missed = append(missed, pod.Name)
 				d.Fault(Manifests, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; extract writes out a backup's copy", "it has no manifest for %s, which %s runs", pod.Name, other.Name)
@@ -159,8 +159,8 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	switch {
 	case pod.Component == "" && !holdsTheNetwork(pod):
 		report = d.Advise
-	case pod.Component == staticpods.Etcd && m.Status == nil || pod.Component != "" && m.ClientURL != "" && m.OpenShift == nil && m.Status == nil:
-		hint = d.etcdCure(m) // kubeadm's other three cannot run without this master's etcd.
+	case pod.Component == staticpods.Etcd && m.Status == nil || pod.Component != "" && m.ClientURL != "" && !m.UsesEveryMember && m.Status == nil:
+		hint = d.etcdCure(m) // The other three cannot run without this master's etcd.
 	}
 	var newest staticpods.Container
 	for _, c := range m.Containers {
@@ -170,7 +170,7 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	}
 	switch words := d.probes(m).LastWords[pod.File]; {
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil && pod.Component != staticpods.Etcd:
-		report(Manifests, m.Name, "put it back on "+m.Name+": sudo cp "+m.OpenShift.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
+		report(Manifests, m.Name, "put it back on "+m.Name+": sudo cp "+m.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil:
 		report(Manifests, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
 	// Only etcd's can do harm by going back, and the other three need their master's etcd.
@@ -188,4 +188,11 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	case newest.Restarts >= 3 && d.Now.Add(m.Machine.Ahead()).Sub(newest.Created) < 30*time.Second:
 		d.Advise(StaticPods, m.Name, hint, "%s has only just started, after %d restarts, and may be crash-looping", pod.Name, newest.Restarts)
 	}
+}
+
+// IsReady reports what a Node says of itself.
+func IsReady(node corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }

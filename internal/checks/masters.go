@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -168,7 +169,7 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 			continue
 		}
 		for _, c := range m.Certificates {
-			f.certificate(m.Name, c, now, remedies(facts))
+			f.certificate(m.Name, c, now, facts.Advice())
 		}
 		switch {
 		case m.DiskErr != nil:
@@ -177,35 +178,31 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 			f.Fault(DataDir, m.Name, "mount the disk at the data directory itself, or use --wal-dir", "in %s, %s, so a rename cannot swap the data", m.DataDir, m.Disk.Obstacle)
 		}
 	}
-	switch remedy := remedies(facts); {
+	switch advice := facts.Advice(); {
 	case admin != nil && admin.Token == "":
-		f.certificate("", admin.Certificate, now, remedy)
+		f.certificate("", admin.Certificate, now, advice)
 	case admin == nil && slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil && m.Role != cluster.EtcdOnly }):
-		f.Fault(Certificates, "", remedy.login, "no master has a usable %s, so the restore could not be finished or verified", remedy.loginFile)
+		f.Fault(Certificates, "", advice.Admin, "no master has a usable %s, so the restore could not be finished or verified", advice.AdminFile)
 	}
 	f.parkFirst(facts)
 }
 
-// remedy is the advice that differs between platforms.
-type remedy struct{ renew, renewEarly, reissue, manifest, login, loginFile, etcdLogin, kubeletLogin string }
-
-func remedies(facts *cluster.Facts) remedy {
-	if facts.OpenShift() {
-		const putBack = "put it back; extract writes out a backup's copy"
-		return remedy{
-			renew: "follow the vendor's recovery from expired certificates first", reissue: "give the master its old address back, or leave it out with --without",
-			manifest: putBack, login: putBack, loginFile: "localhost-recovery.kubeconfig",
-			renewEarly:   "see why the operator has not renewed it: oc get clusteroperator etcd",
-			etcdLogin:    `have a new revision made: oc patch kubeapiserver cluster --type merge -p '{"spec":{"forceRedeploymentReason":"etcd-client"}}'`,
-			kubeletLogin: "delete /var/lib/kubelet/pki/*.pem there, restart the kubelet, and approve its request: oc get csr",
-		}
+// Topology refuses a cluster whose etcd cannot be reached through its masters. problem is "" for any other.
+func (f *Findings) Topology(node, problem, hint string) {
+	if problem != "" && !slices.Contains(f.Faults(), Topology) {
+		f.Fault(Topology, node, hint, "%s", problem)
 	}
-	return remedy{
-		renew: "renew it on the master: kubeadm certs renew all", reissue: "move it away and make a new one: kubeadm init phase certs all",
-		manifest: "put it back, or run there: kubeadm init phase control-plane all", login: "run on a master: kubeadm init phase kubeconfig admin", loginFile: "admin.conf",
-		renewEarly:   "renew it on the master, and then restart its static pods: kubeadm certs renew all",
-		etcdLogin:    "check --etcd-cafile; or renew the certificate there, and restart the API server: kubeadm certs renew apiserver-etcd-client",
-		kubeletLogin: "move kubelet.conf away there, make a new one and restart the kubelet: kubeadm init phase kubeconfig kubelet",
+}
+
+// StoppedPods reports the other static pods that a script took away from a master.
+func (f *Findings) StoppedPods(m *cluster.Master) {
+	if stopped := m.Stopped; len(stopped) > 0 {
+		var names []string
+		for _, file := range stopped {
+			names = append(names, path.Base(file))
+		}
+		f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+shell.Quote(stopped...)+" "+m.Kubelet.ManifestDir,
+			"%s were stopped and never returned; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
 	}
 }
 
@@ -214,7 +211,7 @@ func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 		f.Warn(Manifests, m.Name, "%v", problem)
 	}
 	if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {
-		f.Topology(m.Name, unsupported.Topology)
+		f.Topology(m.Name, unsupported.Problem, unsupported.Hint)
 		return
 	}
 	if errors.Is(m.LayoutErr, cluster.ErrBlank) {
@@ -229,10 +226,10 @@ func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 		f.Fault(Manifests, m.Name, "", "%v", m.LayoutErr)
 	}
 	for _, component := range staticpods.Components() {
-		if pod, ok := m.Pods[component]; !ok && (!m.Role.Wants(component) || m.OpenShift != nil && (len(m.Pods) == 1 || m.LayoutErr != nil)) {
-			continue // On OpenShift, an arbiter runs only etcd.
+		if pod, ok := m.Pods[component]; !ok && (!m.Role.Wants(component) || m.OnlyEtcd) {
+			continue
 		} else if !ok {
-			f.Fault(Manifests, m.Name, remedies(facts).manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
+			f.Fault(Manifests, m.Name, facts.Advice().Manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
 		} else if _, err := pod.WithAnnotation("etcd-restore/probe", "1"); err != nil {
 			f.Fault(Manifests, m.Name, "", "%v", err)
 		}
@@ -263,16 +260,16 @@ func (f *Findings) runtime(m *cluster.Master) {
 	}
 }
 
-func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time, remedy remedy) {
+func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time, advice cluster.Advice) {
 	switch {
 	case c.Err != nil:
 		f.Fault(Certificates, node, "put it back; extract writes out a backup's copy", "%s %v", c.Path, c.Err)
 	case now.After(c.Cert.NotAfter):
-		f.Fault(Certificates, node, remedy.renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
+		f.Fault(Certificates, node, advice.Renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 	case now.Before(c.Cert.NotBefore):
 		f.Fault(Certificates, node, "check the clocks", "%s is not valid until %s", c.Path, c.Cert.NotBefore.UTC().Format(time.RFC3339))
 	case c.Host != "" && c.Cert.VerifyHostname(c.Host) != nil:
-		f.Fault(Certificates, node, remedy.reissue, "%s does not name the node's address, %s", c.Path, c.Host)
+		f.Fault(Certificates, node, advice.Reissue, "%s does not name the node's address, %s", c.Path, c.Host)
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -74,8 +73,8 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	byURL := slices.IndexFunc(listed, func(member snapshot.Member) bool { return cluster.SharePeerURL(member, m.Member()) })
 	byName := slices.IndexFunc(listed, func(member snapshot.Member) bool { return member.Name == m.Name })
 	moveHint := d.rebuild(m.Name)
-	if m.OpenShift != nil {
-		moveHint = "give it its old address back; or replace the machine as the vendor's manual describes, after: " + d.rebuild(m.Name, "--remove-only")
+	if m.Advice.FixedAddress != "" {
+		moveHint = "give it its old address back; or " + m.Advice.ReplaceMachine + ", after: " + d.rebuild(m.Name, "--remove-only")
 	} else if !d.Main().HasQuorum() {
 		moveHint = "give it its old address back, since the cluster has no quorum to change its members with"
 	}
@@ -155,7 +154,7 @@ func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 	}
 	switch {
 	case len(d.Masters) == 0:
-	case member.Name == ocp.BootstrapMember:
+	case member.Name != "" && member.Name == d.Masters[0].BootstrapMember:
 		return "it belonged to the installer's bootstrap machine"
 	case d.External():
 		// API servers that go through a load balancer name no member at all.
@@ -166,8 +165,8 @@ func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 		if !isNode(member) {
 			return "no control-plane Node has its name or address"
 		}
-	case d.OpenShift() && !slices.ContainsFunc(d.Masters, inEnv):
-		return "no master's etcd.env has it"
+	case d.Masters[0].MemberFile != "" && !slices.ContainsFunc(d.Masters, inEnv):
+		return "no master's " + d.Masters[0].MemberFile + " has it"
 	}
 	return ""
 }

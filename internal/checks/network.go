@@ -78,7 +78,7 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 			working++
 		case (member != nil && member.Status == nil || unreached) && !d.etcdIsAService() || m.LostAddress() != "": // That has a finding of its own.
 		case etcd.LoginFailed(err):
-			d.Fault(APIServerEtcd, m.Name, remedies(d.Facts).etcdLogin, "with the API server's own certificate and CA, from its node: %v", err)
+			d.Fault(APIServerEtcd, m.Name, d.Advice().EtcdClient, "with the API server's own certificate and CA, from its node: %v", err)
 		default:
 			d.Fault(APIServerEtcd, m.Name, "mend the way from there, or the etcd servers that "+pod.File+" names", "the API server cannot reach one of its etcd servers from its node: %v", err)
 		}

@@ -193,8 +193,8 @@ func (d *diagnosis) etcdctl(m *cluster.Master, verb string) string {
 	pod := m.Pods[staticpods.Etcd]
 	i := slices.IndexFunc(m.Containers, func(c staticpods.Container) bool { return c.File == pod.File && c.Running && !c.Auxiliary })
 	switch flags := pod.Flags(); {
-	case m.OpenShift != nil:
-		return fmt.Sprintf("on %s: sudo crictl exec $(sudo crictl ps -q --name '^etcdctl$') env -u ETCDCTL_ENDPOINTS etcdctl --command-timeout 5m %s", m.Name, verb)
+	case m.Advice.Etcdctl != "":
+		return fmt.Sprintf("on %s: %s --command-timeout 5m %s", m.Name, m.Advice.Etcdctl, verb)
 	case i >= 0:
 		return fmt.Sprintf("on %s: sudo crictl exec %.13s etcdctl %s %s", m.Name, m.Containers[i].ID, shell.Quote(
 			"--endpoints", m.ClientURL, "--cacert", flags["trusted-ca-file"], "--cert", flags["peer-cert-file"], "--key", flags["peer-key-file"], "--command-timeout", "5m"), verb)

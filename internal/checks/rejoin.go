@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
-	"github.com/etcd-restore/etcd-restore/internal/kubeadm"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -38,36 +36,16 @@ func JoinSteps(facts *cluster.Facts, host cluster.Absent) string {
 	if slices.ContainsFunc(through.Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, host.Member) }) {
 		steps = append(steps, "remove its old member: "+facts.Command("replace-member", name, "--remove-only"))
 	}
-	switch {
-	case through.OpenShift != nil:
-		steps = append(steps, "replace the machine as OpenShift's manual describes")
-	case facts.IsAPIHost(host.Member):
-		apiHost := facts.Masters[slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.Role == cluster.APIOnly })]
-		steps = append(steps, kubeadmJoin(apiHost, name, host.Member)...)
-	case through.Role == cluster.EtcdOnly:
-		steps = append(steps, "set up its kubelet and certificates as you first did, but write its etcd manifest into "+cluster.ParkingDir)
-	default:
-		steps = append(steps, kubeadmJoin(through, name, host.Member)...)
+	if facts.IsAPIHost(host.Member) {
+		through = facts.Masters[slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.Role == cluster.APIOnly })]
 	}
+	steps = append(steps, through.Advice.Join(through, name, host.Member)...)
 	steps = append(steps, "see what is still missing, such as keepalived: "+facts.Command("doctor"))
 	hint := neverPutBack + "; join it as a new master, in this order"
 	for n, step := range steps {
 		hint += fmt.Sprintf("\n%d. %s", n+1, step)
 	}
 	return hint
-}
-
-// kubeadmJoin is safe because the etcd manifest that kubeadm join writes can only join.
-func kubeadmJoin(through *cluster.Master, name string, member snapshot.Member) (steps []string) {
-	if files := through.AddedFiles(); len(files) > 0 {
-		steps = append(steps, fmt.Sprintf("copy these files from %s to the same paths on %s: %s", through.Name, name, shell.Quote(files...)))
-	}
-	join := "run the printed command as root on " + name
-	if address, err := netip.ParseAddr(cluster.Host(cmp.Or(member.PeerURLs...))); err == nil {
-		join += ", and add --apiserver-advertise-address " + address.String()
-	}
-	const printJoin = `sudo kubeadm token create --print-join-command --certificate-key "$(sudo kubeadm init phase upload-certs --upload-certs | tail -n 1)"`
-	return append(steps, "print a join command, on "+through.Name+": "+printJoin, join)
 }
 
 // blankHost is the advice of a command that would change every master.
@@ -79,7 +57,7 @@ func blankHost(facts *cluster.Facts, host cluster.Absent) string {
 		return steps + "\nthat loses nothing; " + orFromBackup
 	}
 	hint := neverPutBack + "\nto go on without it, add --without " + shell.Quote(host.Name) + "; afterwards, doctor says how to join it again"
-	if midRun || facts.OpenShift() {
+	if midRun || len(facts.Masters) > 0 && !facts.Advice().CanRebuild {
 		return hint
 	}
 	return hint + "\n" + orFromBackup
@@ -100,7 +78,7 @@ func (f Findings) parkFirst(facts *cluster.Facts) {
 	for _, m := range facts.EtcdHosts() {
 		pod := m.Pods[staticpods.Etcd]
 		hasNoData := m.Status == nil && m.DataDir != "" && m.DiskErr == nil && !m.Disk.HasData
-		if !hasNoData || m.LayoutErr != nil || m.OpenShift != nil || pod.File == "" || pod.Parked || kubeadm.Joins(pod) {
+		if !hasNoData || m.LayoutErr != nil || pod.File == "" || pod.Parked || !m.WouldFoundCluster(pod) {
 			continue
 		}
 		park := fmt.Sprintf("its data is gone, so first keep its etcd from founding an empty cluster, on %s: sudo mkdir -p %s && sudo mv %s %[2]s",

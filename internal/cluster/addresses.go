@@ -64,3 +64,23 @@ func Names(typed string, member snapshot.Member) bool {
 		return Host(url) == Host("https://"+net.JoinHostPort(strings.Trim(typed, "[]"), "1"))
 	})
 }
+
+// SplitList splits a flag's list of URLs or members.
+func SplitList(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// MemberIDs returns the members' IDs in order.
+func MemberIDs(members []snapshot.Member) []string {
+	var ids []string
+	for _, member := range members {
+		ids = append(ids, member.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// Voters leaves out the learners.
+func Voters(members []snapshot.Member) []snapshot.Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m snapshot.Member) bool { return m.Learner })
+}

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -16,16 +15,15 @@ import (
 	kubeconfig "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
-	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// fileSet holds a node's files, keys among them, in memory only.
-type fileSet map[string][]byte
+// Files holds a node's files, keys among them, in memory only.
+type Files map[string][]byte
 
-func (s fileSet) read(ctx context.Context, node *nodes.Node, paths ...string) error {
+// Read adds those of the files that exist.
+func (s Files) Read(ctx context.Context, node *nodes.Node, paths ...string) error {
 	files, err := node.ReadFiles(ctx, 0, slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return p == "" })...)
 	for _, file := range files {
 		s[file.Path] = file.Data
@@ -33,28 +31,24 @@ func (s fileSet) read(ctx context.Context, node *nodes.Node, paths ...string) er
 	return err
 }
 
-// login is the files that one party of a TLS connection uses.
-type login struct{ ca, cert, key string }
+// KeyFiles are the files that one party of a TLS connection uses.
+type KeyFiles struct{ CA, Cert, Key string }
 
-func loginOf(pod staticpods.Manifest, ca, cert, key string) login {
-	flags := pod.Flags()
-	return login{pod.HostPath(flags[ca]), pod.HostPath(flags[cert]), pod.HostPath(flags[key])}
-}
-
-func (s fileSet) tls(l login) *tls.Config {
+// TLS trusts the CA, and presents the certificate if it has a matching key.
+func (s Files) TLS(l KeyFiles) *tls.Config {
 	config := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-	config.RootCAs.AppendCertsFromPEM(s[l.ca])
-	if pair, err := tls.X509KeyPair(s[l.cert], s[l.key]); err == nil {
+	config.RootCAs.AppendCertsFromPEM(s[l.CA])
+	if pair, err := tls.X509KeyPair(s[l.Cert], s[l.Key]); err == nil {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config
 }
 
-// certificate describes a login's certificate, which must match its key if it has one.
-func (s fileSet) certificate(l login, host string) Certificate {
-	file, _, _ := strings.Cut(l.cert, "\x00")
-	c := Certificate{Path: file, Host: host, Authority: l.ca}
-	block, _ := pem.Decode(s[l.cert])
+// Certificate describes a certificate, which must match its key if it has one.
+func (s Files) Certificate(l KeyFiles, host string) Certificate {
+	file, _, _ := strings.Cut(l.Cert, "\x00")
+	c := Certificate{Path: file, Host: host, Authority: l.CA}
+	block, _ := pem.Decode(s[l.Cert])
 	if block == nil {
 		c.Err = errors.New("is missing or holds no certificate")
 		return c
@@ -62,18 +56,18 @@ func (s fileSet) certificate(l login, host string) Certificate {
 	var err error
 	if c.Cert, err = x509.ParseCertificate(block.Bytes); err != nil {
 		c.Err = fmt.Errorf("cannot be read: %w", err)
-	} else if _, err := tls.X509KeyPair(s[l.cert], s[l.key]); err != nil && l.key != "" {
+	} else if _, err := tls.X509KeyPair(s[l.Cert], s[l.Key]); err != nil && l.Key != "" {
 		c.Err = errors.New("has no matching key")
 	}
 	return c
 }
 
-// kubeconfig returns a kubeconfig's server and certificate login. Embedded files join the set under
+// Kubeconfig returns a kubeconfig's server and client certificate. Embedded files join the set under
 // made-up names. Plugins and tokens are ignored: nothing that a node says is run on this machine.
-func (s fileSet) kubeconfig(file string) (server string, l login) {
+func (s Files) Kubeconfig(file string) (server string, l KeyFiles) {
 	var config kubeconfig.Config
 	if yaml.Unmarshal(s[file], &config) != nil || len(config.Clusters) == 0 || len(config.AuthInfos) == 0 {
-		return "", login{}
+		return "", KeyFiles{}
 	}
 	cluster, user := config.Clusters[0].Cluster, config.AuthInfos[0].AuthInfo
 	for _, current := range config.Contexts {
@@ -99,83 +93,11 @@ func (s fileSet) kubeconfig(file string) (server string, l login) {
 		}
 		return path.Join(path.Dir(file), named)
 	}
-	return cluster.Server, login{
-		ca:   locate("ca", cluster.CertificateAuthorityData, cluster.CertificateAuthority),
-		cert: locate("cert", user.ClientCertificateData, user.ClientCertificate),
-		key:  locate("key", user.ClientKeyData, user.ClientKey),
+	return cluster.Server, KeyFiles{
+		CA:   locate("ca", cluster.CertificateAuthorityData, cluster.CertificateAuthority),
+		Cert: locate("cert", user.ClientCertificateData, user.ClientCertificate),
+		Key:  locate("key", user.ClientKeyData, user.ClientKey),
 	}
-}
-
-// readCredentials loads what it takes to reach the master's etcd and API server.
-func (m *Master) readCredentials(ctx context.Context, files fileSet) error {
-	node, etcdPod, apiPod := m.Kubelet.Node, m.Pods[staticpods.Etcd], m.Pods[staticpods.APIServer]
-	server := loginOf(etcdPod, "trusted-ca-file", "cert-file", "key-file")
-	peer := loginOf(etcdPod, "peer-trusted-ca-file", "peer-cert-file", "peer-key-file")
-	client := loginOf(apiPod, "etcd-cafile", "etcd-certfile", "etcd-keyfile")
-	api := loginOf(apiPod, "client-ca-file", "tls-cert-file", "tls-private-key-file")
-	_, kubelet := files.kubeconfig(kubeletLogin)
-	apiAddress, admin := files.kubeconfig(adminLogin)
-	_, superAdmin := files.kubeconfig(superAdminLogin)
-	encryptionFlag := apiPod.Flags()["encryption-provider-config"]
-	encryption := apiPod.HostPath(encryptionFlag)
-	controllerLogins := m.controllerLogins()
-	wanted := append([]string{encryption}, controllerLogins...)
-	for _, l := range []login{server, peer, client, api, kubelet, admin, superAdmin} {
-		wanted = append(wanted, l.ca, l.cert, l.key)
-	}
-	slices.Sort(wanted)
-	if err := files.read(ctx, node, slices.DeleteFunc(slices.Compact(wanted), func(p string) bool { return files[p] != nil })...); err != nil {
-		return err
-	}
-
-	m.APIAddress, m.CAs, m.EtcdCAs = apiAddress, kube.Fingerprints(files[api.ca]), kube.Fingerprints(files[peer.ca])
-	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.tls(client), Dial: node.Dial}
-	for _, url := range splitList(apiPod.Flags()["etcd-servers"]) {
-		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: m.Etcd.TLS, Dial: node.Dial})
-	}
-	if m.ownLogin = files.tls(login{cmp.Or(server.ca, peer.ca), peer.cert, peer.key}); len(m.Etcd.TLS.Certificates) == 0 {
-		m.Etcd.TLS = m.ownLogin
-	}
-	if len(m.PeerURLs) > 0 {
-		m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.tls(peer), Dial: node.Dial}
-	}
-	add := func(l login, url string) {
-		if l.cert != "" && !slices.ContainsFunc(m.Certificates, func(c Certificate) bool { return c.Path == l.cert && c.Host == Host(url) }) {
-			m.Certificates = append(m.Certificates, files.certificate(l, Host(url)))
-		}
-	}
-	add(login{cert: peer.ca}, "")
-	add(login{cert: api.ca}, "")
-	add(server, m.ClientURL)
-	add(peer, m.Peer.URL)
-	add(client, "")
-	add(api, m.APIURL)
-	for _, file := range controllerLogins {
-		if _, l := files.kubeconfig(file); files[l.cert] != nil {
-			add(l, "")
-		}
-	}
-	for _, l := range []login{admin, superAdmin} {
-		if c := files.certificate(l, ""); c.Err == nil {
-			m.Admin = betterAdmin(m.Admin, &Admin{TLS: files.tls(l), Super: l == superAdmin, Certificate: c}, time.Now())
-		}
-	}
-	// The API admits a kubelet only under the name in its certificate, so that is the node's name.
-	m.Kubelet.NodeName = m.Name
-	if c := files.certificate(kubelet, "").Cert; c != nil {
-		m.KubeletExpired = time.Now().After(c.NotAfter)
-		if name, ok := strings.CutPrefix(c.Subject.CommonName, "system:node:"); ok {
-			m.Kubelet.NodeName = name
-		}
-	}
-	if encryptionFlag != "" {
-		if files[encryption] == nil {
-			m.KeyringErr = fmt.Errorf("the encryption configuration %s is missing", cmp.Or(encryption, encryptionFlag))
-		} else if m.Keyring, m.KeyringErr = kube.ParseKeyring(files[encryption]); m.KeyringErr != nil {
-			m.KeyringErr = fmt.Errorf("%s: %w", encryption, m.KeyringErr)
-		}
-	}
-	return nil
 }
 
 // API returns a client for an API server, as this master reaches it. admin may be nil.
@@ -193,7 +115,8 @@ func (m *Master) API(server string, admin *Admin) *kube.Client {
 	return client
 }
 
-func betterAdmin(a, b *Admin, now time.Time) *Admin {
+// BetterAdmin prefers credentials that have not expired, and then those that need no role binding. Either may be nil.
+func BetterAdmin(a, b *Admin, now time.Time) *Admin {
 	rank := func(admin *Admin) int {
 		switch {
 		case admin == nil:

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Role says which of the four pods a kubeadm machine is meant to run.
+// Role says which of the four pods a machine is meant to run.
 type Role int
 
 // The last two are the halves of a cluster with external etcd.
@@ -22,27 +21,12 @@ const (
 	APIOnly
 )
 
-// roleOf must not take a master that has lost manifests for half of a cluster with external etcd.
-func roleOf(pods map[staticpods.Component]staticpods.Manifest, hasAdminLogin bool) Role {
-	_, hasEtcd := pods[staticpods.Etcd]
-	if hasEtcd && len(pods) == 1 && !hasAdminLogin {
-		return EtcdOnly
-	}
-	flags := pods[staticpods.APIServer].Flags()
-	servers := splitList(flags["etcd-servers"])
-	isHere := func(url string) bool {
-		address, err := netip.ParseAddr(Host(url))
-		return Host(url) == "localhost" || err == nil && address.IsLoopback() || Host(url) == Host(apiURL(flags, ""))
-	}
-	if !hasEtcd && len(servers) > 0 && !slices.ContainsFunc(servers, isHere) {
-		return APIOnly
-	}
-	return Stacked
-}
-
 // Wants reports whether a machine of this role must have a pod.
 func (r Role) Wants(component staticpods.Component) bool {
-	return r == Stacked || r == EtcdOnly == (component == staticpods.Etcd)
+	if component == staticpods.Etcd {
+		return r != APIOnly
+	}
+	return r != EtcdOnly
 }
 
 // EtcdHosts are the masters that run etcd, or are meant to.
@@ -71,9 +55,9 @@ func APIHosts(servers []kube.APIServer) []snapshot.Member {
 	return hosts
 }
 
-// readHostname is for a kubelet that belongs to no cluster. It names its static pods after the machine.
-func (m *Master) readHostname(ctx context.Context) error {
-	out, err := m.Kubelet.Node.Run(ctx, nodes.Command{Script: "uname -n", ReadOnly: true})
+// ReadHostname is for a kubelet that belongs to no cluster. It names its static pods after the machine.
+func (m *Master) ReadHostname(ctx context.Context) error {
+	out, err := m.Kubelet.Node.Run(ctx, nodes.Command{Script: scripts.Call("print_hostname"), ReadOnly: true})
 	m.Kubelet.NodeName = strings.TrimSpace(string(out))
 	return err
 }

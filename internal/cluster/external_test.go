@@ -6,38 +6,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
-
-func TestAMasterThatLostManifestsIsNotHalfOfExternalEtcd(t *testing.T) {
-	pod := func(name, flags string) staticpods.Manifest {
-		m, err := staticpods.Parse(name, fmt.Appendf(nil, "{kind: Pod, metadata: {name: %[1]s, namespace: kube-system}, spec: {containers: [{name: %[1]s, command: [x, %s]}]}}", name, flags))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return m
-	}
-	type pods = map[staticpods.Component]staticpods.Manifest
-	using := func(servers string) pods {
-		return pods{staticpods.APIServer: pod("kube-apiserver", `--advertise-address=10.1.10.3, "--etcd-servers=`+servers+`"`)}
-	}
-	for name, c := range map[string]struct {
-		pods     pods
-		hasAdmin bool
-		want     Role
-	}{
-		"an etcd host":                {pods{staticpods.Etcd: pod("etcd", "-a")}, false, EtcdOnly},
-		"a master with only its etcd": {pods{staticpods.Etcd: pod("etcd", "-a")}, true, Stacked},
-		"a master without its etcd":   {using("https://127.0.0.1:2379"), true, Stacked},
-		"etcd as a service beside it": {using("https://10.1.10.2:2379,https://10.1.10.3:2379"), true, Stacked},
-		"etcd elsewhere":              {using("https://10.1.10.31:2379"), true, APIOnly},
-		"nothing":                     {pods{}, false, Stacked},
-	} {
-		if got := roleOf(c.pods, c.hasAdmin); got != c.want {
-			t.Errorf("%s has the role %d, want %d", name, got, c.want)
-		}
-	}
-}
 
 // One that is missed would stay up through a restore.
 func TestAPIServersAreFoundByPodOrLease(t *testing.T) {

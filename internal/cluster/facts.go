@@ -3,8 +3,10 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"slices"
 	"time"
 
@@ -16,6 +18,12 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
+
+// ErrNoEtcd means that a machine has no etcd static pod.
+var ErrNoEtcd = errors.New("there is no etcd manifest")
+
+// ErrBlank goes with ErrNoEtcd for a machine that has none of a master's files.
+var ErrBlank = errors.New("the host has no kubeconfig either, as after a reinstall")
 
 // Facts is a control plane at one moment.
 type Facts struct {
@@ -36,6 +44,7 @@ type Facts struct {
 
 	connections []*nodes.Node
 	accessFlags string
+	detector    Detector
 }
 
 // Absent is a machine that is not among the masters.
@@ -73,18 +82,26 @@ type Master struct {
 
 	Layout
 	LayoutErr error
-	// OpenShift is nil on kubeadm.
-	OpenShift *OpenShiftHost
+	Conventions
+	// StandIns are the pods that are to run from a copy of their manifest, and Stopped the other static pods' files that a script took away.
+	StandIns map[staticpods.Component]StandIn
+	Stopped  []string
+	// Detail is the platform's own.
+	Detail any
 
 	Etcd, Peer etcd.Endpoint
 	// EtcdServers are the API server's ways to etcd, with its own login.
-	EtcdServers  []etcd.Endpoint
+	EtcdServers []etcd.Endpoint
+	// OwnEtcdTLS is a way to the master's etcd that does not depend on the API server's files, or nil.
+	OwnEtcdTLS   *tls.Config
 	Certificates []Certificate
 	// CAs and EtcdCAs are the fingerprints in a bundle, which holds several during a rotation.
 	CAs, EtcdCAs []string
 	Keyring      kube.Keyring
 	KeyringErr   error
 	Admin        *Admin
+	// ReadAdmins reads the credentials again, where a restore rewrites them. Otherwise it is nil.
+	ReadAdmins func(context.Context) []*Admin
 	// APIAddress is where clients find the API: the virtual address, if there is one.
 	APIAddress string
 	// KubeletExpired is true if the kubelet could not log in again after a restart.
@@ -97,7 +114,7 @@ type Master struct {
 	// APIServers are those that its data knows of. Emptied is true if it has founded an empty cluster of its own.
 	APIServers []kube.APIServer
 	Emptied    bool
-	// Unconfigured is true if its etcd serves data that kubeadm has not set up.
+	// Unconfigured is true if its etcd serves data that the installer has not set up.
 	Unconfigured bool
 
 	// Machine is read only for a repair or a diagnosis.
@@ -121,8 +138,7 @@ type Master struct {
 	JournalErr error
 	runs       []engine.Run
 	connection *nodes.Node
-	// ownLogin is the way to the master's etcd that does not depend on the API server's files.
-	ownLogin *tls.Config
+	detector   Detector
 }
 
 // Layout is where a master's etcd and API server live, on the node.
@@ -155,7 +171,7 @@ type Disk struct {
 	Obstacle string
 	// OwnMount is true if a rename cannot take data out of the data directory to StateDir.
 	OwnMount bool
-	// Archives are the copies of member/ that OpenShift's start-up has set aside.
+	// Archives are the copies of member/ that etcd's pod has set aside.
 	Archives []string
 	// Decompressor is "zstd", "gzip" or "".
 	Decompressor string
@@ -319,16 +335,21 @@ func (f *Facts) Trusts(fingerprint string) bool {
 	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return slices.Contains(m.CAs, fingerprint) })
 }
 
-// OpenShift reports whether the masters are OpenShift's.
-func (f *Facts) OpenShift() bool {
-	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.OpenShift != nil })
+// Excludes reports whether the operator has left out the member of this name.
+func (f *Facts) Excludes(name string) bool {
+	return slices.ContainsFunc(f.Excluded, func(e Excluded) bool { return e.Member.Name == name })
+}
+
+// Only returns the facts of one master, for the checks that judge each by itself.
+func (f *Facts) Only(m *Master) *Facts {
+	return &Facts{Masters: []*Master{m}, accessFlags: f.accessFlags, detector: f.detector}
 }
 
 // Admin returns the best login to the API that any master holds, or nil.
 func (f *Facts) Admin() *Admin {
 	var best *Admin
 	for _, m := range f.Masters {
-		best = betterAdmin(best, m.Admin, time.Now())
+		best = BetterAdmin(best, m.Admin, time.Now())
 	}
 	return best
 }

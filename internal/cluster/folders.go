@@ -9,17 +9,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// For root too, test -w fails on a filesystem that is mounted read-only. It writes nothing (invariant 8).
-const foldersScript = `
-pods=$1; shift
-for wanted; do
-  dir=$wanted
-  while [ ! -d "$dir" ]; do dir=$(dirname "$dir"); done
-  [ -w "$dir" ] || printf 'read-only %s\n' "$wanted"
-done
-set -- "$pods"/*/volumes/*/*
-[ ! -e "$1" ] || echo volumes`
-
 // readFolders fills in ReadOnly and HasVolumes. If it cannot tell, both stay empty: taking the lock then finds a disk that
 // takes no writes, and only the length of the outage depends on the volumes.
 func (m *Master) readFolders(ctx context.Context) {
@@ -29,7 +18,7 @@ func (m *Master) readFolders(ctx context.Context) {
 	for _, dir := range folders {
 		args = append(args, node.Path(dir))
 	}
-	out, err := node.Run(ctx, nodes.Command{Script: foldersScript, Args: args, ReadOnly: true})
+	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_folders"), Args: args, ReadOnly: true})
 	if err != nil {
 		return
 	}

@@ -7,42 +7,36 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
-	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Group is the masters that hold one etcd cluster's data. The first has the member list to go by.
 type Group []*Master
 
-// Groups sorts the masters that have data by the cluster that it belongs to. The one that is furthest ahead comes first:
-// a restore raises the revision, and a master that founds a cluster of its own starts from nothing.
+// Groups sorts the masters that have data by the cluster that it belongs to. The real cluster comes first.
 func Groups(masters []*Master) []Group {
+	return GroupsAfterRestore(masters, func([]snapshot.Member) bool { return false })
+}
+
+// GroupsAfterRestore is Groups for a caller that can tell the cluster which the latest run made by its member list.
+func GroupsAfterRestore(masters []*Master, isRestored func([]snapshot.Member) bool) []Group {
 	masters = slices.DeleteFunc(slices.Clone(masters), func(m *Master) bool { return m.Status == nil && m.Stored == nil })
 	slices.SortStableFunc(masters, func(a, b *Master) int {
-		return cmp.Or(order(a.Serves(), b.Serves()), order(a.HasQuorum(), b.HasQuorum()), cmp.Compare(b.Revision(), a.Revision()))
+		return cmp.Or(trueFirst(a.Serves(), b.Serves()), trueFirst(a.HasQuorum(), b.HasQuorum()), cmp.Compare(b.Revision(), a.Revision()))
 	})
 	var groups []Group
-	for _, m := range masters {
-		if i := slices.IndexFunc(groups, func(g Group) bool { return g.admits(m) }); i >= 0 {
-			groups[i] = append(groups[i], m)
-		} else {
-			groups = append(groups, Group{m})
-		}
+	for _, group := range GroupBy(masters, func(g []*Master, m *Master) bool { return Group(g).admits(m) }) {
+		groups = append(groups, group)
 	}
-	slices.SortStableFunc(groups, func(a, b Group) int {
-		return cmp.Or(order(!a[0].Emptied, !b[0].Emptied), cmp.Compare(b.Revision(), a.Revision()))
+	Rank(groups, func(g Group) Claim {
+		claim := g.claim()
+		claim.Restored = isRestored(g.Members())
+		return claim
 	})
 	return groups
 }
 
-// order puts true first.
-func order(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
+func (g Group) claim() Claim {
+	return Claim{Emptied: g[0].Emptied, HasQuorum: g.HasQuorum(), Revision: g.Revision(), Masters: len(g), Members: len(g.Members())}
 }
 
 func (g Group) admits(m *Master) bool {
@@ -92,15 +86,8 @@ func (g Group) Names() []string {
 	return names
 }
 
-// Contested reports whether a person must choose between clusters: one that does not come first has a quorum, or more masters.
-func Contested(groups []Group) bool {
-	for i, g := range groups {
-		if i > 0 && !g[0].Emptied && (g.HasQuorum() || len(g) > len(groups[0])) {
-			return true
-		}
-	}
-	return false
-}
+// Contested reports whether a person must choose between the clusters that Groups found.
+func Contested(groups []Group) bool { return isContested(groups, Group.claim) }
 
 // Serves reports whether the master's etcd answers as a voting member.
 func (m *Master) Serves() bool { return m.Status != nil && !m.Status.Learner }
@@ -119,19 +106,20 @@ func (m *Master) MemberID() string {
 	return ""
 }
 
-// readLandmarks asks a kubeadm master's etcd where the API servers are, and whether kubeadm ever set this data up.
+// readLandmarks asks a master's etcd where the API servers are, and whether the installer ever set this data up.
 func (m *Master) readLandmarks(ctx context.Context) {
-	const kubeadmConfig = "/registry/configmaps/kube-system/kubeadm-config"
+	prefixes := []string{kube.APIServerPods, kube.APIServerLeases}
+	if m.SetupKey != "" {
+		prefixes = append(prefixes, m.SetupKey)
+	}
 	var servers kube.APIServers
-	configured := false
-	err := m.Etcd.ReadPrefixes(ctx, []string{kube.APIServerPods, kube.APIServerLeases, kubeadmConfig}, func(key string, value []byte) {
+	configured := m.SetupKey == ""
+	err := m.Etcd.ReadPrefixes(ctx, prefixes, func(key string, value []byte) {
 		servers.Add(key, value)
-		configured = configured || key == kubeadmConfig
+		configured = configured || key == m.SetupKey
 	})
 	m.APIServers = servers.List()
-	byKubeadm := m.Pods[staticpods.Etcd].Annotation("kubeadm.kubernetes.io/etcd.advertise-client-urls") != ""
-	usualPrefix := cmp.Or(m.Pods[staticpods.APIServer].Flags()["etcd-prefix"], "/registry") == "/registry"
-	m.Unconfigured = err == nil && byKubeadm && usualPrefix && !configured
+	m.Unconfigured = err == nil && !configured
 	m.Emptied = m.Unconfigured && m.Role == Stacked && len(m.Status.Members) == 1
 }
 

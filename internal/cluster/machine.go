@@ -25,22 +25,10 @@ type Machine struct {
 	Proxy string
 }
 
-const machineScript = `
-echo "clock $(date +%s)"
-echo "hostname $(uname -n)"
-if command -v ip >/dev/null; then ip -o addr show | while read -r _ _ _ address _; do echo "address ${address%/*}"; done
-else for address in $(hostname -I 2>/dev/null); do echo "address $address"; done
-fi
-[ ! -f "$1" ] || while read -r key value _; do [ "$key" != nameserver ] || echo "nameserver $value"; done <"$1"
-for file in "$2"/[0-9]*/comm; do
-  { read -r name <"$file"; } 2>/dev/null || continue
-  case $name in kube-proxy | kube-router | cilium-agent | ovnkube | openshift-sdn* | antrea-agent) echo "proxy $name" ;; esac
-done`
-
 // ReadMachine asks a host.
 func ReadMachine(ctx context.Context, node *nodes.Node) (Machine, error) {
 	asked := time.Now()
-	out, err := node.Run(ctx, nodes.Command{Script: machineScript, Args: []string{node.Path("/etc/resolv.conf"), node.Path("/proc")}, ReadOnly: true})
+	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_machine"), Args: []string{node.Path("/etc/resolv.conf"), node.Path("/proc")}, ReadOnly: true})
 	if err != nil {
 		return Machine{}, fmt.Errorf("look at the machine: %w", err)
 	}
@@ -71,6 +59,12 @@ func parseMachine(text string, asked, answered time.Time) Machine {
 // Ahead is the best guess at how far its clock is ahead of ours.
 func (m Machine) Ahead() time.Duration { return m.LeastAhead/2 + m.MostAhead/2 }
 
+// IsNamed allows for a domain on either side.
+func (m Machine) IsNamed(name string) bool {
+	ours, theirs := strings.ToLower(name)+".", strings.ToLower(m.Hostname)+"."
+	return strings.HasPrefix(ours, theirs) || strings.HasPrefix(theirs, ours)
+}
+
 // Lacks reports whether host is an IP address that the machine is known not to have.
 func (m Machine) Lacks(host string) bool {
 	address, err := netip.ParseAddr(host)
@@ -91,7 +85,7 @@ func (m Machine) Reachable() []string {
 // LostAddress is an address that the master's etcd manifest has and the machine does not, or "".
 // An etcd that answers all the same is reached through a router that translates addresses.
 func (m *Master) LostAddress() string {
-	for _, url := range slices.Concat(m.PeerURLs, splitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"])) {
+	for _, url := range slices.Concat(m.PeerURLs, SplitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"])) {
 		if m.Status == nil && m.Machine.Lacks(Host(url)) {
 			return Host(url)
 		}

@@ -21,28 +21,18 @@ import (
 
 // surveyMaster reads one machine. It fails only if the machine's files cannot be read.
 func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*Master, error) {
-	node := connection.ReadOnly()
-	m := &Master{Address: node.Address(), connection: connection}
-	files := fileSet{}
-	if err := files.read(ctx, node, slices.Concat(startingPoints, openShiftSigns, []string{etcdPeerCert})...); err != nil {
+	m, err := Identify(ctx, connection, s.Platforms)
+	if err != nil {
 		return nil, err
 	}
-	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
-	m.Kubelet.ManifestDir, m.Kubelet.RuntimeEndpoint = kubeletSettings(files)
-	if err := m.readManifests(ctx); err != nil {
-		return nil, err
-	}
-	if err := m.readPlatform(ctx, files); err != nil {
-		return nil, err
-	}
-
+	node := m.Kubelet.Node
 	m.Etcd.Timeout = s.Patience
 	hasData := m.LayoutErr == nil && m.Role != APIOnly
 
 	var group, runtime sync.WaitGroup
 	defer runtime.Wait()
 	group.Go(func() {
-		if m.readStatus(ctx); m.Serves() && m.OpenShift == nil && (m.Role == EtcdOnly || s.purpose != ForBackup) {
+		if m.readStatus(ctx); m.Serves() && !m.WaitsToBeAdded && (m.Role == EtcdOnly || s.purpose != ForBackup) {
 			m.readLandmarks(ctx)
 		}
 	})
@@ -82,34 +72,29 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 	return m, nil
 }
 
-// readPlatform tells kubeadm from OpenShift by the machine's files, and reads its layout and credentials.
-func (m *Master) readPlatform(ctx context.Context, files fileSet) error {
-	m.Name = m.Address
-	if m.LayoutErr = refuseTopology(files, m.Pods); m.LayoutErr != nil {
-		return nil
+// Identify reads what a machine's files say: its manifests, its platform and its credentials. It asks no server.
+func Identify(ctx context.Context, connection *nodes.Node, platforms []Detector) (*Master, error) {
+	node := connection.ReadOnly()
+	signs := slices.Clone(KubeletFiles)
+	for _, platform := range platforms {
+		signs = append(signs, platform.Signs()...)
 	}
-	if m.isOpenShift(files) {
-		return m.readOpenShift(ctx, files)
+	files := Files{}
+	if err := files.Read(ctx, node, signs...); err != nil {
+		return nil, err
 	}
-	m.Name, m.Layout, m.LayoutErr = readLayout(m.Pods)
-	m.Name, m.Role = cmp.Or(m.Name, m.Address), roleOf(m.Pods, files[adminLogin] != nil)
-	if m.Role == APIOnly {
-		m.APIURL, m.LayoutErr = apiURL(m.Pods[staticpods.APIServer].Flags(), "localhost"), nil
-	} else if errors.Is(m.LayoutErr, ErrNoEtcd) {
-		m.LayoutErr = fmt.Errorf("%w in %s", ErrNoEtcd, m.Kubelet.ManifestDir)
-		if len(m.Pods) == 0 && files[kubeletLogin] == nil && files[adminLogin] == nil && files[etcdPeerCert] == nil {
-			m.LayoutErr = fmt.Errorf("%w, and %w", m.LayoutErr, ErrBlank)
+	m := &Master{Name: node.Address(), Address: node.Address(), connection: connection}
+	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
+	m.Kubelet.ManifestDir, m.Kubelet.RuntimeEndpoint = kubeletSettings(files)
+	if err := m.readManifests(ctx); err != nil {
+		return nil, err
+	}
+	for _, m.detector = range platforms {
+		if err := m.detector.Detect(ctx, m, files); !errors.Is(err, ErrNotMine) {
+			return m, err
 		}
 	}
-	if err := m.readCredentials(ctx, files); err != nil {
-		return err
-	}
-	if _, hasEtcd := m.Pods[staticpods.Etcd]; !hasEtcd {
-		m.Name = m.Kubelet.NodeName
-	} else if m.Role == EtcdOnly && files[kubeletLogin] == nil {
-		return m.readHostname(ctx)
-	}
-	return nil
+	return nil, ErrNotMine
 }
 
 func (m *Master) readManifests(ctx context.Context) error {
@@ -137,8 +122,8 @@ func (m *Master) readStatus(ctx context.Context) {
 	}
 	status, err := m.Etcd.Status(ctx)
 	// The API server's login may be the very thing that is broken.
-	if etcd.LoginFailed(err) && m.ownLogin != nil {
-		m.Etcd.TLS = m.ownLogin
+	if etcd.LoginFailed(err) && m.OwnEtcdTLS != nil {
+		m.Etcd.TLS = m.OwnEtcdTLS
 		status, err = m.Etcd.Status(ctx)
 	}
 	if m.StatusErr = err; err == nil {
@@ -174,45 +159,13 @@ func Listens(ctx context.Context, from *nodes.Node, address string) (bool, error
 	return true, nil
 }
 
-const diskScript = `
-data=$1 wal=$2 state=$3
-existing() { while [ ! -d "$1" ]; do set -- "$(dirname "$1")"; done; printf %s "$1"; }
-# Prints the free KiB and the mount point.
-filesystem() { df -Pk "$1" | tail -n 1 | { read -r _ _ _ free _ mount; printf '%s %s' "$free" "$mount"; }; }
-here=$(filesystem "$(existing "$data")")
-echo "free ${here%% *}"
-there=$(filesystem "$(existing "$state")")
-[ "${there#* }" = "${here#* }" ] && [ ! -L "$data" ] || echo own-mount yes
-printf archives
-for archive in "$data"/member-removed-archive-*; do [ ! -d "$archive" ] || printf ' %s' "${archive##*/}"; done
-echo
-[ -z "$wal" ] || { there=$(filesystem "$(existing "$wal")"); echo "wal-free ${there%% *}"; }
-for part in member member/snap member/wal; do
-  if [ -L "$data/$part" ]; then echo "obstacle $part is a symbolic link"
-  elif [ -d "$data/$part" ]; then
-    there=$(filesystem "$data/$part")
-    [ "${there#* }" = "${here#* }" ] || echo "obstacle $part is a mount point"
-  elif [ -e "$data/$part" ] && [ $part = member ]; then echo "obstacle member is not a folder"
-  fi
-done
-field() { set -f; set -- $(ls -dnL "$1"); set +f; user=$3 group=$4 size=$5; }
-user=$(id -u) group=$(id -g)
-[ ! -d "$data" ] || field "$data"
-[ ! -d "$data/member" ] || { field "$data/member"; echo data yes; }
-echo "owner $user:$group"
-[ ! -f "$data/member/snap/db" ] || { field "$data/member/snap/db"; echo "size $size"; }
-for program in zstd gzip; do
-  if command -v $program >/dev/null; then echo "decompressor $program"; fi
-done
-echo "clock $(date +%s)"`
-
 func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 	node := m.Kubelet.Node
 	args := []string{node.Path(m.DataDir), "", node.Path(engine.StateDir)}
 	if m.WALDir != "" {
 		args[1] = node.Path(m.WALDir)
 	}
-	out, err := node.Run(ctx, nodes.Command{Script: diskScript, Args: args, ReadOnly: true})
+	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_disk"), Args: args, ReadOnly: true})
 	if err != nil {
 		return Disk{}, fmt.Errorf("look at %s: %w", m.DataDir, err)
 	}

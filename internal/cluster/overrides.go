@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -19,19 +17,7 @@ func (f *Facts) OtherEtcd() (types kube.OtherEtcd, known bool) {
 			continue
 		}
 		known = true
-		types = types.With(kube.OtherEtcdOf(pod))
-		if m.OpenShift != nil {
-			types = types.With(m.otherEtcdOnOpenShift())
-		}
+		types = types.With(kube.OtherEtcdOf(pod)).With(m.OtherEtcd)
 	}
 	return types, known
-}
-
-// OpenShift's API server takes its flags from a file of its revision.
-func (m *Master) otherEtcdOnOpenShift() kube.OtherEtcd {
-	revision := m.OpenShift.Resources[staticpods.APIServer]
-	var config struct{ APIServerArguments map[string][]string }
-	_ = yaml.Unmarshal(revision.Files["configmaps/config/config.yaml"].Data, &config) // The checks report a revision that lacks its files.
-	overrides := strings.Join(config.APIServerArguments["etcd-servers-overrides"], ",")
-	return kube.ParseOverrides(revision.EtcdServers(), splitList(overrides))
 }

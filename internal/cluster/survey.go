@@ -39,6 +39,8 @@ func (p Purpose) repairs() bool { return p == ForRepair || p == ForDiagnosis }
 // Access is how to reach the masters.
 type Access struct {
 	Dialer *nodes.Dialer
+	// Platforms are offered each machine in this order.
+	Platforms []Detector
 	// Addresses are the machines that the operator named, and Local adds this one.
 	Addresses []string
 	Local     bool
@@ -174,6 +176,9 @@ func (s *surveyor) add(m *Master) {
 		return o.Name == m.Name && !o.OtherEtcdCA(m) && slices.Equal(o.PeerURLs, m.PeerURLs)
 	}) {
 		s.facts.Masters = append(s.facts.Masters, m)
+		if s.facts.detector == nil || slices.Index(s.Platforms, m.detector) < slices.Index(s.Platforms, s.facts.detector) {
+			s.facts.detector = m.detector
+		}
 		s.facts.Runs = engine.Merge(append(s.facts.Runs, m.runs...))
 	}
 }

@@ -10,12 +10,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
@@ -26,11 +25,7 @@ func (x *examiner) askAPI(outer, ctx context.Context, from *cluster.Master) {
 	together(
 		func() { view.Masters = readMasters(ctx, api) },
 		func() { x.readHeartbeats(ctx, api, view) },
-		func() {
-			if x.OpenShift() {
-				view.Guard = readGuard(ctx, api)
-			}
-		},
+		func() { view.Judge = platform.Of(x.Facts).Examine(ctx, api) },
 		func() {
 			view.HasProxy = api.Get(ctx, "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy", nil) == nil
 		},
@@ -101,37 +96,4 @@ func (x *examiner) readHeartbeats(ctx context.Context, api *kube.Client, view *c
 			}
 		}
 	}
-}
-
-// readGuard returns nil if the cluster has no quorum guard.
-func readGuard(ctx context.Context, api *kube.Client) *ocp.Guard {
-	for _, namespace := range ocp.GuardNamespaces {
-		var budgets struct {
-			Items []struct {
-				Metadata metav1.ObjectMeta
-				Spec     struct{ Selector *metav1.LabelSelector }
-				Status   struct{ DisruptionsAllowed int32 }
-			}
-		}
-		if path := "/namespaces/" + namespace + "/poddisruptionbudgets"; api.Get(ctx, "/apis/policy/v1"+path, &budgets) != nil {
-			_ = api.Get(ctx, "/apis/policy/v1beta1"+path, &budgets) // Before 4.8.
-		}
-		for _, budget := range budgets.Items {
-			var pods corev1.PodList
-			selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-			if err != nil || !ocp.IsGuardBudget(budget.Metadata.Name) ||
-				api.Get(ctx, "/api/v1/namespaces/"+namespace+"/pods?labelSelector="+url.QueryEscape(selector.String()), &pods) != nil {
-				continue
-			}
-			guard := &ocp.Guard{Budget: budget.Metadata.Name, Allowed: budget.Status.DisruptionsAllowed, Pods: pods.Items, Statuses: map[string]ocp.Conditions{}}
-			for name, path := range ocp.DrainWatchers {
-				var object ocp.ClusterOperator
-				if api.Get(ctx, path, &object) == nil {
-					guard.Statuses[name] = object.Status.Conditions
-				}
-			}
-			return guard
-		}
-	}
-	return nil
 }

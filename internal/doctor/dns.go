@@ -15,15 +15,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Each name is looked up at once and answers on a line of its own, so that one that hangs hides no other.
-const resolveScript = `
-command -v getent >/dev/null || exit 0
-for name; do printf 'asked %s\n' "$name"; done
-for name; do
-  getent ahosts "$name" | while read -r address kind _; do [ "$kind" != STREAM ] || printf 'found %s %s\n' "$name" "$address"; done &
-done
-wait`
-
 // resolve looks the members' names up as the master's own programs would.
 func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Probes) {
 	if len(m.PeerURLs) == 0 {
@@ -55,7 +46,7 @@ func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Pro
 	}
 	// What has come by the deadline counts, and the rest does not resolve in time.
 	answers := new(lockedText)
-	_, _ = m.Kubelet.Node.Run(ctx, nodes.Command{Script: resolveScript, Args: names, ReadOnly: true, Stdout: answers})
+	_, _ = m.Kubelet.Node.Run(ctx, nodes.Command{Script: scripts.Call("resolve_names"), Args: names, ReadOnly: true, Stdout: answers})
 	p.Resolved = parseResolved(answers.String())
 }
 

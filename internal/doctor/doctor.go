@@ -12,9 +12,10 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
-	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -23,8 +24,6 @@ import (
 type Options struct {
 	Access    cluster.Access
 	Endpoints []etcd.Endpoint
-	// AccessFlags is Access as the operator gave it, for the commands that hints name.
-	AccessFlags string
 }
 
 // Diagnosis is the result. Scripts read it as JSON, so fields are only ever added.
@@ -64,9 +63,9 @@ func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnos
 	x := &examiner{patience: o.Access.Patience}
 	err := progress.Do(report, "Examining the masters", 0, func(io.Writer) error {
 		together(func() {
-			x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{Wanted: restore.LeftOut})
+			x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{Wanted: runs.LeftOut})
 		}, func() { x.askGiven(ctx, o.Endpoints) })
-		if x.Groups = restore.Groups(x.Masters, x.Runs); len(x.Masters) == 0 {
+		if x.Groups = runs.Groups(x.Masters, x.Runs); len(x.Masters) == 0 {
 			x.Groups = cluster.Groups(x.Given)
 		}
 		x.Now = time.Now()
@@ -78,7 +77,7 @@ func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnos
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	return conclude(x.Facts, x.table(), checks.Diagnose(x.Examination, restore.OpenRun(x.Facts, o.AccessFlags))), nil
+	return conclude(x.Facts, x.table(), checks.Diagnose(x.Examination, job.OpenRunFindings(x.Facts, o.Access))), nil
 }
 
 // conclude never calls a cluster healthy beside an etcd that the table shows as down, even if no check has found the cause.
@@ -95,17 +94,17 @@ func conclude(facts *cluster.Facts, table []Master, findings checks.Findings) Di
 
 // readJournals adds what only the earlier runs can tell about masters outside the real cluster.
 func (x *examiner) readJournals() {
-	x.LeftOut, x.OwnWrites = restore.LeftOut(x.Facts), map[string]string{}
+	x.LeftOut, x.OwnWrites = runs.LeftOut(x.Facts), map[string]string{}
 	main := x.Main()
 	for _, m := range x.Masters {
 		if len(main) > 0 && !slices.Contains(main, m) {
-			x.OwnWrites[m.Name] = restore.OwnWrites(m, main, x.Runs)
+			x.OwnWrites[m.Name] = runs.OwnWrites(m, main, x.Runs)
 		}
 	}
 }
 
 func together(jobs ...func()) {
-	wait.Each(jobs, func(_ int, job func()) error { job(); return nil })
+	wait.Each(jobs, func(_ int, work func()) error { work(); return nil })
 }
 
 func (x *examiner) askGiven(ctx context.Context, endpoints []etcd.Endpoint) {

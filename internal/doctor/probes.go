@@ -53,7 +53,7 @@ func (x *examiner) examine(outer context.Context) {
 			if m.APIURL == "" {
 				return
 			}
-			if p.Ready = ready(ctx, m.API(m.APIURL, x.Admin())); p.Ready == nil && (m.Role == cluster.APIOnly || m.OpenShift != nil || slices.Contains(x.Main(), m)) {
+			if p.Ready = ready(ctx, m.API(m.APIURL, x.Admin())); p.Ready == nil && (m.Role == cluster.APIOnly || m.UsesEveryMember || slices.Contains(x.Main(), m)) {
 				x.readAPI.Do(func() { x.askAPI(outer, ctx, m) })
 			}
 		})

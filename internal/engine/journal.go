@@ -154,20 +154,9 @@ func Merge(copies []Run) []Run {
 	return slices.CompactFunc(copies, func(a, b Run) bool { return a.ID == b.ID })
 }
 
-const saveScript = `
-dir=$1 draft=$1/.$2.$$
-[ -d "$dir" ] || mkdir -p "$dir"
-trap 'command rm -f "$draft"' EXIT
-cat >"$draft"
-[ $(wc -c <"$draft") -eq "$3" ] || { echo "the journal arrived cut short" >&2; exit 1; }
-sync "$draft"
-mv -f "$draft" "$dir/$2.json"
-trap - EXIT
-sync "$dir" "$dir/.." "$dir/../.."`
-
 func writeRun(ctx context.Context, node *nodes.Node, id string, text []byte) error {
 	_, err := node.Run(ctx, nodes.Command{
-		Script: saveScript,
+		Script: scripts.Call("write_journal"),
 		Args:   []string{node.Path(journalDir), id, strconv.Itoa(len(text))},
 		Stdin:  bytes.NewReader(text),
 	})

@@ -20,10 +20,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// The lock is a folder of files named by epoch. The highest is in force and holds one line: the
-// node's time at the last heartbeat, the holder's token and the holder's name. Taking the lock is
-// linking the next number, which only one can do. Every changing command first checks that its
-// epoch is still the highest, so the commands that a cut link leaves behind cannot act later.
+// engine.sh says how the lock works on a node.
 const (
 	lockDir   = StateDir + "/lock"
 	lease     = 5 * time.Second
@@ -47,60 +44,11 @@ func exitStatus(err error) int {
 	return 0
 }
 
-// The scripts' variables share a shell with the guarded command, hence the prefix.
-const lookScript = `
-look() {
-  lock_epoch=0 lock_beat=0 lock_token= lock_holder=
-  for lock_file in "$lock_dir"/*; do
-    lock_file=${lock_file##*/}
-    case $lock_file in *[!0-9]*) ;; *) [ "$lock_file" -le "$lock_epoch" ] || lock_epoch=$lock_file ;; esac
-  done
-  [ "$lock_epoch" = 0 ] || read -r lock_beat lock_token lock_holder <"$lock_dir/$lock_epoch" || :
-  case $lock_beat in '' | *[!0-9]*) lock_beat=0 ;; esac
-}
-lost() { echo "the lock was taken over by ${lock_holder:-another command}" >&2; exit 97; }
-fresh() { age=$(($(date +%s) - lock_beat)); [ "${age#-}" -lt "$1" ]; }
-`
-
-// A script can be held up for any time by a slow disk or a cut link, so it checks again ahead of each rename and removal.
-const guardScript = `
-held() { look; [ "$lock_epoch $lock_token" = "$lock_ours" ] || lost; }
-mv() { held; command mv "$@"; }
-rm() { held; command rm "$@"; }
-held`
-
-const takeScript = lookScript + `
-lock_dir=$1 token=$2 holder=$3 lease=$4 renewing=$5
-mkdir -p "$lock_dir"
-look
-if [ "$lock_token" != "$token" ]; then
-  [ "$renewing" = false ] || lost
-  if fresh "$lease"; then echo "$lock_holder" >&2; exit 96; fi
-fi
-draft=$lock_dir/.$$
-trap 'rm -f "$draft"' EXIT
-printf '%s %s %s\n' "$(date +%s)" "$token" "$holder" >"$draft"
-if ! ln "$draft" "$lock_dir/$((lock_epoch + 1))"; then
-  [ -e "$lock_dir/$((lock_epoch + 1))" ] || exit 1
-  exit 96
-fi
-rm -f "$lock_dir/$lock_epoch"
-echo $((lock_epoch + 1))`
-
-const beatScript = lookScript + `
-lock_dir=$1
-look
-[ "$lock_token" = "$2" ] || lost
-printf '%s %s %s\n' "${3:-$(date +%s)}" "$2" "$lock_holder" >"$lock_dir/.$$"
-mv -f "$lock_dir/.$$" "$lock_dir/$lock_epoch"`
-
-const holderScript = lookScript + `lock_dir=$1; look; if fresh "$2"; then echo "$lock_holder"; fi`
-
 var leaseSeconds = strconv.Itoa(int(lease.Seconds()))
 
 // Holder names whoever holds a node's lock now, or returns "".
 func Holder(ctx context.Context, node *nodes.Node) (string, error) {
-	out, err := node.Run(ctx, nodes.Command{Script: holderScript, Args: []string{node.Path(lockDir), leaseSeconds}, ReadOnly: true})
+	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("lock_print_holder"), Args: []string{node.Path(lockDir), leaseSeconds}, ReadOnly: true})
 	return strings.TrimSpace(string(out)), err
 }
 
@@ -127,13 +75,22 @@ type nodeLock struct {
 	epoch    atomic.Int64
 }
 
+// NewLock returns a lock that is not held yet, so its nodes refuse every change.
+func NewLock(on map[string]*nodes.Node) *Lock {
+	l := &Lock{token: rand.Text(), held: map[string]*nodeLock{}, stop: func() {}}
+	for name, node := range on {
+		l.held[name] = &nodeLock{node: node}
+	}
+	return l
+}
+
 // Acquire locks the nodes, waiting out the lease of a holder that has died.
-func Acquire(ctx context.Context, on map[string]*nodes.Node) (*Lock, error) {
+func (l *Lock) Acquire(ctx context.Context) error {
 	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
-	l := &Lock{token: rand.Text(), held: map[string]*nodeLock{}, stop: stop}
+	l.stop = stop
 	// In one order, so that of two commands that start together one wins.
-	for _, name := range slices.Sorted(maps.Keys(on)) {
-		held := &nodeLock{node: on[name]}
+	for _, name := range slices.Sorted(maps.Keys(l.held)) {
+		held := l.held[name]
 		var last error
 		err := wait.Until(ctx, "the lock", lease+2*time.Second, func(context.Context) error {
 			last = l.take(ctx, held, false)
@@ -146,21 +103,20 @@ func Acquire(ctx context.Context, on map[string]*nodes.Node) (*Lock, error) {
 		if last != nil || err != nil {
 			l.Release()
 			if exitStatus(last) == statusLocked {
-				return nil, fmt.Errorf("%w on %s: %w", ErrLocked, name, last)
+				return fmt.Errorf("%w on %s: %w", ErrLocked, name, last)
 			}
-			return nil, OnNode(name, fmt.Errorf("lock %s: %w", name, last))
+			return OnNode(name, fmt.Errorf("lock %s: %w", name, last))
 		}
-		l.held[name] = held
 		l.beats.Go(func() { l.keep(beating, held.node) })
 	}
-	return l, nil
+	return nil
 }
 
 func (l *Lock) take(ctx context.Context, held *nodeLock, renewing bool) error {
 	held.renewing.Lock()
 	defer held.renewing.Unlock()
 	out, err := held.node.Run(ctx, nodes.Command{
-		Script: takeScript,
+		Script: scripts.Call("lock_take"),
 		Args:   []string{held.node.Path(lockDir), l.token, operator(), leaseSeconds, strconv.FormatBool(renewing)},
 	})
 	if err != nil {
@@ -190,7 +146,7 @@ func (l *Lock) keep(ctx context.Context, node *nodes.Node) {
 }
 
 func (l *Lock) beat(ctx context.Context, node *nodes.Node, at string) error {
-	_, err := node.Run(ctx, nodes.Command{Script: beatScript, Args: []string{node.Path(lockDir), l.token, at}})
+	_, err := node.Run(ctx, nodes.Command{Script: scripts.Call("lock_renew"), Args: []string{node.Path(lockDir), l.token, at}})
 	return err
 }
 
@@ -209,7 +165,7 @@ func (l *Lock) Node(name string) *nodes.Node {
 	}
 	return held.node.Guarded(func() string {
 		ours := fmt.Sprintf("%d %s", held.epoch.Load(), l.token)
-		return fmt.Sprintf("lock_dir=%s lock_ours=%s%s%s", shell.Quote(held.node.Path(lockDir)), shell.Quote(ours), lookScript, guardScript)
+		return fmt.Sprintf("lock_dir=%s lock_ours=%s\n%slock_require", shell.Quote(held.node.Path(lockDir)), shell.Quote(ours), scripts.Define())
 	})
 }
 

@@ -48,6 +48,11 @@ type Step struct {
 	Undo func(ctx context.Context) error
 }
 
+// Once makes the one step of a phase that acts on the cluster as a whole.
+func Once(do func(context.Context) error) []Step {
+	return []Step{{Do: func(ctx context.Context, _ io.Writer) error { return do(ctx) }}}
+}
+
 // ID names a step in the journal.
 func (p Phase) ID(s Step) string {
 	if s.Node == "" {

@@ -148,3 +148,6 @@ func (s *summarizer) addNode(value []byte) {
 		s.kubeletVersion = kube.LaterVersion(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
 	}
 }
+
+// Unsupported says why the data's cluster cannot be restored through its masters, and what to do instead. problem is "" if it can.
+func (s Summary) Unsupported() (problem, hint string) { return ocp.Unsupported(s.OpenShift.Topology) }

@@ -1,139 +1,168 @@
 package restore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/salvage"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// isUndoneBy reports whether "rollback --run id" means the same as a plain rollback, while this run stands.
-func (j journal) isUndoneBy(id string) bool {
-	switch j.Kind {
-	case kindRollback:
-		return j.spec.Source.KeptBy == id
-	case kindReplace:
-		return j.ID == id && j.State != engine.Finished
+// rollBack does what the rollback command would after a failed restore, from a fresh survey.
+func rollBack(ctx context.Context, failed *job.Job, o RunOptions, run *runs.Journal) error {
+	failed.Lock.Release()
+	o.Pause, o.Strategy = false, platform.StrategyAll
+	options := failed.Options
+	options.Typed.SameCommand = failed.Command(runs.KindRollback)
+	j, err := job.Plan(runs.KindRollback, options, failed.Report, func(j *job.Job) error {
+		if err := j.SurveyRun(ctx); err != nil {
+			return err
+		}
+		if j.Journals.Current() == nil {
+			j.Findings.Fault(checks.Journal, "", "", "no run is on record on these masters")
+			return nil
+		}
+		return Follow(ctx, j, FollowOptions{RunOptions: o}, runs.Decide(j.Journals, runs.Request{Back: true}))
+	})
+	if err != nil {
+		return failed.PartWay(run, err)
 	}
-	return j.ID == id
+	defer j.Close()
+	hints := failed.NextSteps(run, j.UnusableMasters())
+	if err := j.FaultsAsError(hints...); err != nil {
+		failure := failed.PartWay(run, err)
+		failure.Hints = hints
+		return failure
+	}
+	failed.Result, err = j.Run(ctx)
+	if err != nil && outcome.Of(err).Code != outcome.PartWay {
+		return failed.PartWay(run, err)
+	}
+	return err
 }
 
-// planEarlier plans the way back to the data that the run which the operator named has kept.
-func (j *Job) planEarlier(ctx context.Context, current *journal) error {
-	keeper := find(j.journals, j.options.Run)
-	list := "see which runs have kept data: " + j.options.command("status")
-	switch {
-	case keeper == nil:
-		j.findings.Fault(checks.Journal, "", list, "no run %s is on record", j.options.Run)
-		return nil
-	case current.Open():
-		j.findings.Fault(checks.Journal, "", strings.Join(j.nextSteps(current, nil), "\n"), "the %s %s is unfinished, and must be finished or undone first", noun(current.Kind), current.ID)
-		return nil
-	case !keeper.keepsData() && !keeper.Cleaned:
-		j.findings.Fault(checks.KeptData, "", list, "run %s has set no data aside", keeper.ID)
-		return nil
-	}
-	// Members may have come and gone since any run, so the masters are looked for as a restore does.
-	j.findings = nil
-	if err := j.survey(ctx, cluster.ForRestore, cluster.Past{}); err != nil {
+// planReturnToNamed looks for the masters as a restore does, since members may have come and gone since that run.
+func planReturnToNamed(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decision) error {
+	j.Findings = nil
+	if err := j.Survey(ctx, cluster.ForRestore, cluster.Past{}); err != nil {
 		return err
 	}
-	j.findings.Exclusions(j.facts, j.options.Access.Without)
-	j.findings.Idle(j.facts)
-	j.findings.Stoppable(j.facts)
-	if latest := standing(j.journals); latest != nil && (latest.ID != current.ID || latest.Open()) {
-		j.findings.Fault(checks.Journal, "", "see what is going on: "+j.options.command("status"), "%v", errOvertaken)
+	j.Findings.Exclusions(j.Facts, j.Access.Without)
+	j.Findings.Idle(j.Facts)
+	j.Findings.Stoppable(j.Facts)
+	if latest := j.Journals.Current(); latest != nil && (latest.ID != d.Current.ID || latest.Open()) {
+		j.Findings.Fault(checks.Journal, "", "see what is going on: "+j.Command("status"), "%v", job.ErrOvertaken)
 	}
-	if j.refused() {
+	if j.Refused() {
 		return nil
 	}
-	if keeper.Kind == kindReplace {
-		j.findings.Fault(checks.LostWrites, keeper.spec.Replace.Name, "", "run %s kept the data of this one member, which may be damaged or lack writes that the others had", keeper.ID)
+	if d.Keeper.Kind == runs.KindReplace {
+		j.Findings.Fault(checks.LostWrites, d.Keeper.Spec.Replace.Name, "",
+			"run %s kept the data of this one member, which may be damaged or lack writes that the others had", d.Keeper.ID)
 	}
-	return j.planReturn(ctx, current, keeper, kindRollback)
-}
-
-// earlierRunHints gives the way back to the data of each of the latest runs that keep some, newest first.
-// It leaves out what a replacement kept, which is one member's and rarely what is meant.
-func (j *Job) earlierRunHints(current *journal) []string {
-	const most = 3
-	var hints []string
-	for _, run := range slices.Backward(j.journals) {
-		if run.keepsData() && run.Kind != kindReplace && !current.isUndoneBy(run.ID) && len(hints) < most {
-			hints = append(hints, fmt.Sprintf("to go back to the data from before the %s %s: %s", noun(run.Kind), run.ID, j.options.command("rollback --run "+run.ID)))
-		}
-	}
-	return hints
+	return planReturn(ctx, j, o, d)
 }
 
 // planReturn queues a new run that brings back the data that an earlier one set aside, above the revisions that clients have seen.
-// current is the run that stands, and is the keeper too unless the operator has named another.
-func (j *Job) planReturn(ctx context.Context, current, keeper *journal, kind string) error {
+func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decision) (err error) {
+	keeper, isNamed := d.Keeper, d.Action == runs.ReturnToNamed
 	if keeper.Cleaned {
-		j.findings.Fault(checks.KeptData, "", "restore a backup instead", "cleanup has deleted the data from before run %s", keeper.ID)
+		j.Findings.Fault(checks.KeptData, "", "restore a backup instead", "cleanup has deleted the data from before run %s", keeper.ID)
 		return nil
 	}
-	byRunID := j.options.Run != "" && !current.isUndoneBy(j.options.Run)
-	file, from, err := j.keptSnapshot(ctx, keeper, j.options.DataFrom)
+	// Only a cluster that has been in use can have been upgraded, or have dropped a key, since it last ran on this data.
+	hasBeenInUse := keeper.Began(runs.StartAPI) || isNamed
+	found, err := salvageKept(ctx, j, keeper, o.DataFrom)
 	switch {
-	case errors.Is(err, errNothingKept) && !keeper.Began(phaseAPI) && !byRunID:
-		j.findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked", err)
-		j.planUndo(keeper)
-		return nil
+	case errors.Is(err, errNothingKept) && !hasBeenInUse:
+		j.Findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked", err)
+		return planUndo(j, o.RunOptions, keeper)
 	case errors.Is(err, errNothingKept):
-		j.findings.Fault(checks.KeptData, "", "restore another backup instead", "%v, so there is nothing to go back to", err)
+		j.Findings.Fault(checks.KeptData, "", "restore another backup instead", "%v, so there is nothing to go back to", err)
 		return nil
 	case err != nil:
 		return err
 	}
-	defer release(file)
-	summary, err := objects.Summarize(ctx, file)
+	defer found.Close()
+	summary, err := objects.Summarize(ctx, found.File)
 	if err != nil {
 		return fmt.Errorf("read the kept data: %w", err)
 	}
-	info := file.Info()
-	j.Preview.From = &KeptSource{Run: keeper.ID, Master: from, Revision: info.Revision, Keys: info.Keys}
-	j.findings.Membership(j.facts, 0)
-	j.findings.Startable(j.facts, time.Now())
-	s := spec{Source: Source{KeptBy: keeper.ID, Master: from, ByRunID: byRunID || keeper.spec.Source.ByRunID}, Supersedes: current.ID, Secrets: summary.Secrets}
-	if kind == kindRollback && keeper.origin() == kindRecover {
-		s.Undoes = keeper.origin()
+	info, from := found.File.Info(), found.Usable[0].Name
+	j.Preview.From = &job.KeptSource{Run: keeper.ID, Master: from, Revision: info.Revision, Keys: info.Keys}
+	j.Findings.Membership(j.Facts, 0)
+	j.Findings.Startable(j.Facts, time.Now())
+
+	spec := runs.Spec{
+		Source:     runs.Source{KeptBy: keeper.ID, Master: from, ByRunID: isNamed || keeper.Spec.Source.ByRunID},
+		Supersedes: d.Current.ID, Secrets: summary.Secrets, Excluded: stillLeftOut(keeper, j.Facts),
 	}
-	s.Excluded = slices.DeleteFunc(slices.Clone(keeper.spec.Excluded), func(member snapshot.Member) bool {
-		return slices.ContainsFunc(j.facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
-	})
-	resources, err := j.keptResources(ctx, keeper)
-	if err == nil && j.facts.OpenShift() {
-		s.OpenShift, err = j.planOpenShift(ctx, summary.OpenShift, resources, cmp.Or(keeper.spec.OpenShift, &openShiftSpec{}).Changes, s.Excluded)
+	if d.Kind == runs.KindRollback && keeper.Origin() == runs.KindRecover {
+		spec.Undoes = runs.KindRecover
 	}
-	if err != nil {
-		return err
-	}
-	// Only a cluster that has been in use can have been upgraded, or have dropped a key, since it last ran on this data.
-	if keeper.Began(phaseAPI) || byRunID {
-		j.findings.Runnable(j.facts, checks.Backup{
-			Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion, Sealed: summary.Sealed,
-			APIServerImages: summary.APIServerImages, PutBack: j.putBack, HasResources: len(resources) > 0,
-		})
-		j.findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
-	}
-	j.findings = append(j.findings, j.stillAnswering(ctx, s.Excluded)...)
-	if first := turnedBackFrom(j.journals, keeper); kind != kindRollback && first != nil && first.Open() {
-		s.Uncordon, s.Cordon, s.Settled = first.spec.Uncordon, first.spec.Cordon, first.spec.Settled
-		// That run's data has the guard as the run left it.
-		if s.OpenShift != nil && first.Began(phaseGuardOff) && !first.Done(phaseGuardBack) {
-			s.OpenShift.Guard = first.spec.OpenShift.Guard
+	in := platform.Input{Summary: summary, Keeper: keeper, Keepers: j.Journals.Keepers(keeper)}
+	if hasBeenInUse {
+		in.Check = &checks.Backup{
+			Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion,
+			Sealed: summary.Sealed, APIServerImages: summary.APIServerImages,
 		}
-		j.options.PauseBeforeControllers = j.options.PauseBeforeControllers || first.PauseBefore != "" && !first.Paused
+		j.Findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
+		finishComparing := compareWithLive(ctx, j, backup.OfSnapshot(found.File, summary))
+		defer func() { err = finishComparing(err) }()
 	}
-	return j.planRun(ctx, kind, s, file)
+	j.Findings = append(j.Findings, stillAnswering(ctx, j.Facts, spec.Excluded)...)
+	// Turning back from a rollback takes up what the first run had still to do.
+	if first := j.Journals.TurnedBackFrom(keeper.Spec); d.Kind != runs.KindRollback && first != nil && first.Open() {
+		in.Resumed = first
+		spec.Uncordon, spec.Cordon = first.Spec.Uncordon, first.Spec.Cordon
+		spec.Settled = first.Spec.Settled
+		o.Pause = o.Pause || first.PauseBefore != "" && !first.Paused
+	}
+	return Queue(ctx, j, o.RunOptions, NewRun{Kind: d.Kind, Spec: spec, File: found.File, Input: in})
+}
+
+func stillLeftOut(run *runs.Journal, facts *cluster.Facts) []snapshot.Member {
+	return slices.DeleteFunc(slices.Clone(run.Spec.Excluded), func(member snapshot.Member) bool {
+		return slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return cluster.SameMember(member, m.Member()) })
+	})
+}
+
+var errNothingKept = errors.New("no master has usable data from before the run")
+
+// salvageKept turns the data that a run set aside into one snapshot with every acknowledged write. from, if given, names the master to take.
+func salvageKept(ctx context.Context, j *job.Job, keeper *runs.Journal, from string) (salvage.Result, error) {
+	found, err := Salvage(ctx, j, salvage.Search{
+		Check: checks.KeptData, Noun: "kept data", Hosts: runs.WithEtcd(keeper.Spec.Hosts(j.Facts)), Runs: j.Journals.Keepers(keeper), From: from,
+	})
+	if err != nil {
+		return found, err
+	}
+	j.Findings = append(j.Findings, found.LostWrites(keeper.Spec)...)
+	if found.File == nil {
+		return found, errNothingKept
+	}
+	return found, nil
+}
+
+// Salvage runs a search in a job's own folder, and adds its findings to the job's.
+func Salvage(ctx context.Context, j *job.Job, search salvage.Search) (salvage.Result, error) {
+	dir, err := j.Scratch()
+	if err != nil {
+		return salvage.Result{}, err
+	}
+	found, err := search.Run(ctx, dir.Path, j.Report)
+	j.OnClose(found.Close)
+	j.Findings = append(j.Findings, found.Findings...)
+	return found, err
 }

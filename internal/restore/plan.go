@@ -2,183 +2,172 @@ package restore
 
 import (
 	"context"
-	"io"
+	"errors"
+	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
-	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
-	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/service"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/steps"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
-// The phases' names are stored in journals.
-const (
-	phaseStage       = "stage"
-	phaseStop        = "stop"
-	phaseConfirm     = "confirm"
-	phaseSwap        = "swap"
-	phaseEtcd        = "start-etcd"
-	phaseAgree       = "agree"
-	phaseAPI         = "start-api"
-	phaseLeases      = "release-leases"
-	phaseControllers = "start-controllers"
-	phaseUncordon    = "uncordon"
-	phaseGuardOff    = "guard-off"
-	phaseRedeploy    = "redeploy-" // and the operator's kind
-	phaseGuardBack   = "guard-back"
-	phaseVerify      = "verify"
-
-	phaseRemove    = "remove"
-	phaseSetAside  = "set-aside"
-	phaseReaddress = "readdress"
-	phaseAdd       = "add-learner"
-	phasePromote   = "promote"
-)
-
-// run is a journal together with the means to act on it.
-type run struct {
-	journal
-	*Job
-	// payload is nil in a resumed run whose data is staged everywhere.
-	payload *payload
-	// memberList is the one that a replaced member joins.
-	memberList []snapshot.Member
-
-	mu sync.Mutex
-	// down has the masters that a rollback goes on without, and why.
-	down map[string]error
-
-	// heartbeats has the kubelets that have reported, as of the time tended.
-	heartbeats map[string]heartbeat
-	tended     time.Time
+// RunOptions are the choices for any run that replaces the data.
+type RunOptions struct {
+	// Timeout is how long a pod has to start, KubeletTimeout how long a kubelet has to report, and RolloutTimeout how long a rollout may stand still.
+	Timeout, KubeletTimeout, RolloutTimeout time.Duration
+	ApproveCSRs                             bool
+	NoKubeletRestart                        bool
+	// Strategy is one of platform's, or "" for all masters.
+	Strategy string
+	// A run pauses before the controllers once, unless PauseAgain is set.
+	Pause, PauseAgain bool
 }
 
-// master is one machine of a run: as the journal has it, and as it is now.
-type master struct {
-	spec masterSpec
-	*cluster.Master
-}
-
-// plan is a restore, from top to bottom. A rollback and a recovery are the same with other data.
-func (r *run) plan() engine.Plan {
-	if r.Kind == kindReplace {
-		return r.replacementPlan()
+// Execution is a restore, from top to bottom. A recovery and a rollback are the same with other data.
+// payload is nil if the data is staged everywhere, or is not to be.
+func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platform.Extension, payload *datadir.Payload) job.Execution {
+	var all, restored []steps.Master
+	for _, host := range journal.Spec.Hosts(j.Facts) {
+		m := steps.NewMaster(journal, host, j.Lock.Node(host.Name), extension, o.Timeout, service.StaticPods{Warn: j.Warn})
+		if all = append(all, m); !host.Spec.Joins {
+			restored = append(restored, m)
+		}
 	}
-	all, restored := r.masters(), r.restored()
-	return slices.Concat(engine.Plan{
-		{Name: phaseStage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: r.spec.Source.Size,
-			Steps: onMastersMoving(withEtcd(all), r.stage, r.unstage)},
-		{Name: phaseStop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Whole: true,
-			Before: r.recheck, Steps: onMasters(all, r.stop, r.unstop)},
-	}, r.confirmation(), engine.Plan{
-		{Name: phaseSwap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Whole: true,
-			Steps: onMasters(all, r.swap, r.unswap)},
-		{Name: phaseEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: r.etcdStagger(),
-			Steps: onMasters(withEtcd(restored), r.startEtcd, r.halt)},
-		{Name: phaseAgree, Title: "Checking that the members agree", Steps: onCluster(r.agree)},
+	members, apiServers := withEtcd(restored), slices.DeleteFunc(slices.Clone(restored), func(m steps.Master) bool { return m.APIURL == "" })
+	dropouts := &steps.Dropouts{Allowed: allowedDropouts(journal), Warn: j.Warn}
+	run := platform.Run{
+		Journal: journal, Hosts: hostsOf(all), Lock: j.Lock, Report: j.Report, Warn: j.Warn,
+		API:     &settle.API{Admin: j.Facts.Admin(), Servers: func() []runs.Host { return hostsOf(dropouts.Left(apiServers)) }},
+		Nodes:   &settle.Nodes{Journal: journal, ApproveCSRs: o.ApproveCSRs, KeepsCordon: extension.KeepsCordon, Outcome: &j.Result.Outcome, Report: j.Report},
+		Timeout: steps.StartTimeout(journal, o.Timeout), KubeletTimeout: o.KubeletTimeout, RolloutTimeout: o.RolloutTimeout,
+	}
+	start := steps.Starter{API: run.API, Dropouts: dropouts, Report: j.Report}
+	facts := j.Facts
+
+	plan := slices.Concat(engine.Plan{
+		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: journal.Spec.Source.Size,
+			Steps: steps.Stage(withEtcd(all), payload)},
+		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Whole: true,
+			Before: func(ctx context.Context) error { return recheck(ctx, facts, journal.Spec, all, run.Lock) },
+			Steps:  steps.On(all, steps.Stop, steps.Unstop)},
+	}, confirmation(journal.Spec.Source.Survivor, all), engine.Plan{
+		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Whole: true,
+			Steps: steps.On(all, steps.Swap, steps.Unswap)},
+		{Name: runs.StartEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger(journal.Spec.Source.Size, members),
+			Steps: steps.On(members, start.Etcd, steps.Halt)},
+		{Name: runs.Agree, Title: "Checking that the members agree",
+			Steps: engine.Once(func(ctx context.Context) error { return steps.Agree(ctx, members, run.Lock, dropouts, run.Timeout) })},
 		// One API server ends the outage, and it starts soonest with etcd to itself.
-		{Name: phaseAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second, Steps: onMasters(r.apiServers(), r.startAPI, nil)},
-		{Name: phaseLeases, Title: "Releasing the leader leases", Steps: onCluster(r.prepareForControllers)},
-		{Name: phaseControllers, Title: "Starting the controllers and schedulers", Steps: onMasters(restored, r.startControllers, nil)},
-		// This comes before the redeployments, since the operators are pods and may need a node to run on.
-		{Name: phaseUncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: onCluster(r.uncordon)},
-	}, r.redeployments(), engine.Plan{
-		{Name: phaseVerify, Title: "Verifying the cluster", Steps: onCluster(r.verify)},
+		{Name: runs.StartAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second,
+			Steps: steps.On(apiServers, start.APIServer, nil)},
+		{Name: runs.ReleaseLeases, Title: "Releasing the leader leases",
+			Steps: engine.Once(func(ctx context.Context) error { return prepareForControllers(ctx, run, extension) })},
+		{Name: runs.StartControllers, Title: "Starting the controllers and schedulers",
+			Steps: steps.On(restored, start.Controllers, nil)},
+		// This comes before the platform's phases, since its operators are pods and may need a node to run on.
+		{Name: runs.Uncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: engine.Once(func(ctx context.Context) error {
+			return run.Nodes.Await(ctx, run.API, hostsOf(dropouts.Left(all)), run.KubeletTimeout, run.Warn)
+		})},
+	}, extension.Phases(run), engine.Plan{
+		{Name: runs.Verify, Title: "Verifying the cluster",
+			Steps: engine.Once(func(ctx context.Context) error { return verify(ctx, run, extension, all, dropouts) })},
+	})
+
+	e := job.Execution{Journal: journal, Plan: plan, Masters: all, Platform: extension}
+	if journal.Kind == runs.KindRestore {
+		e.RollBack = func(ctx context.Context) error { return rollBack(ctx, j, o, journal) }
+	}
+	return e
+}
+
+// allowedDropouts lets a rollback or a recovery go on without a minority that will not start, since it is the last way back to a working cluster.
+func allowedDropouts(run *runs.Journal) int {
+	if run.Kind == runs.KindRestore {
+		return 0
+	}
+	return (len(run.Spec.Founders()) - 1) / 2
+}
+
+// etcdStagger keeps the members' starts apart, since each waits 7 seconds in its initial corruption check for every peer that is still loading.
+// A large database takes longer than that to load.
+func etcdStagger(size int64, members []steps.Master) time.Duration {
+	const large, slowLoad = 2e9, 100e6 // bytes, and bytes a second
+	if size > large || slices.ContainsFunc(members, func(m steps.Master) bool { return m.StartTogether }) {
+		return 0
+	}
+	return time.Duration(3+size/slowLoad) * time.Second
+}
+
+func withEtcd(masters []steps.Master) []steps.Master {
+	return slices.DeleteFunc(slices.Clone(masters), func(m steps.Master) bool { return !m.Spec.HasEtcd() })
+}
+
+func hostsOf(masters []steps.Master) (hosts []runs.Host) {
+	for _, m := range masters {
+		hosts = append(hosts, m.Host)
+	}
+	return hosts
+}
+
+func prepareForControllers(ctx context.Context, run platform.Run, extension platform.Extension) error {
+	return run.API.Retry(ctx, "the API to take a write", run.Timeout, func(ctx context.Context, api *kube.Client) error {
+		if err := settle.LeadersOf(run.Hosts).Release(ctx, api); err != nil {
+			return err
+		}
+		if err := run.Nodes.Cordon(ctx, api); err != nil {
+			return err
+		}
+		return extension.BeforeControllers(ctx, api, run.Journal.Spec)
 	})
 }
 
-// etcdStagger keeps the members' starts apart: each waits 7 seconds in its initial corruption check for every peer that is still loading.
-// A large database takes longer than that to load. On OpenShift it is worse to be late: such a member discards its data and fetches it again.
-func (r *run) etcdStagger() time.Duration {
-	const large, slowLoad = 2e9, 100e6 // bytes, and bytes a second
-	if r.spec.OpenShift != nil || r.spec.Source.Size > large {
-		return 0
-	}
-	return time.Duration(3+r.spec.Source.Size/slowLoad) * time.Second
-}
-
-// masters leaves out those of the run that the operator has given up.
-func (r *run) masters() []master {
-	var masters []master
-	for _, spec := range r.spec.Masters {
-		if m := r.facts.Master(spec.Name); m != nil {
-			masters = append(masters, master{spec, m})
+// verify judges the cluster by using it.
+func verify(ctx context.Context, run platform.Run, extension platform.Extension, all []steps.Master, dropouts *steps.Dropouts) error {
+	err := wait.All(dropouts.Left(all), func(i int, m steps.Master) error {
+		if err := verifyMaster(ctx, run, m, i); err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
 		}
-	}
-	return masters
-}
-
-// changed are the masters whose pods the run stops.
-func (r *run) changed() []master {
-	if r.Kind == kindReplace {
-		return r.target()
-	}
-	return r.masters()
-}
-
-// restored are the masters that get the run's data, as opposed to those that OpenShift's operators add later.
-func (r *run) restored() []master {
-	return slices.DeleteFunc(r.masters(), func(m master) bool { return m.spec.Joins })
-}
-
-// members are the restored etcd members that the run has not given up.
-func (r *run) members() []master { return slices.DeleteFunc(withEtcd(r.restored()), r.isDown) }
-
-func withEtcd(masters []master) []master {
-	return slices.DeleteFunc(slices.Clone(masters), func(m master) bool { return !m.spec.hasEtcd() })
-}
-
-func onMasters(masters []master, do, undo func(context.Context, master) error) []engine.Step {
-	return onMastersMoving(masters, func(ctx context.Context, m master, _ io.Writer) error { return do(ctx, m) }, undo)
-}
-
-func onMastersMoving(masters []master, do func(context.Context, master, io.Writer) error, undo func(context.Context, master) error) []engine.Step {
-	var steps []engine.Step
-	for _, m := range masters {
-		step := engine.Step{Node: m.Name, Do: func(ctx context.Context, moved io.Writer) error { return do(ctx, m, moved) }}
-		if undo != nil {
-			step.Undo = func(ctx context.Context) error { return undo(ctx, m) }
-		}
-		steps = append(steps, step)
-	}
-	return steps
-}
-
-func onCluster(do func(context.Context) error) []engine.Step {
-	return []engine.Step{{Do: func(ctx context.Context, _ io.Writer) error { return do(ctx) }}}
-}
-
-// kubelet returns the master's static pods, able to be changed for as long as the lock holds.
-func (r *run) kubelet(m master) staticpods.Kubelet {
-	k := m.Kubelet
-	k.Node = r.lock.Node(m.Name)
-	return k
-}
-
-// tolerate lets a rollback or a recovery go on without a minority that will not start: it is the last way back to a working cluster.
-func (r *run) tolerate(ctx context.Context, m master, err error) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err == nil || r.Kind != kindRollback && r.Kind != kindRecover || ctx.Err() != nil || engine.LostLock(err) || 2*(len(r.down)+1) >= len(r.spec.founders()) {
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	r.down[m.Name] = err
-	r.warn("going on without %s: %v", m.Name, err)
+	err = run.API.Retry(ctx, "the leaders", run.Timeout, func(ctx context.Context, api *kube.Client) error {
+		return settle.LeadersOf(run.Hosts).CheckTaken(ctx, api, run.Journal.Spec.Revision)
+	})
+	if err != nil {
+		return err
+	}
+	run.API.TrySharedAddress(ctx, run.KubeletTimeout, run.Warn)
+	extension.Report(ctx, run)
+	for _, m := range all {
+		if reason := dropouts.Reason(m.Name); reason != nil && (m.Spec.Served || run.Journal.Kind == runs.KindRecover) {
+			err = errors.Join(err, fmt.Errorf("%s has not come back: %w", m.Name, reason))
+		}
+	}
+	return err
+}
+
+func verifyMaster(ctx context.Context, run platform.Run, m steps.Master, number int) error {
+	if err := run.API.TryServer(ctx, m.Master, run.Journal, number, run.Timeout); err != nil {
+		return err
+	}
+	if err := m.Service.CheckRunning(ctx); err != nil || !m.Spec.Joins {
+		return err
+	}
+	// The platform has started this master's pods by itself, so Start only removes what disabled them.
+	for _, pod := range m.ControlPlane() {
+		if err := m.Service.Start(ctx, "", pod.Component); err != nil {
+			return err
+		}
+	}
 	return nil
-}
-
-func (r *run) isDown(m master) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.down[m.Name] != nil
-}
-
-func (r *run) up() []master { return slices.DeleteFunc(r.masters(), r.isDown) }
-
-// patience is how long a pod has to start. etcd reads its whole database first.
-func (r *run) patience() time.Duration {
-	const slowDisk = 10 << 20 // bytes a second
-	return r.options.Timeout + time.Duration(r.spec.Source.Size/slowDisk)*time.Second
 }

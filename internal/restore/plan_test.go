@@ -7,9 +7,8 @@ import (
 
 func TestMembersStartApartUnlessThatTakesLonger(t *testing.T) {
 	for size, want := range map[int64]time.Duration{1e6: 3 * time.Second, 1e9: 13 * time.Second, 8e9: 0} {
-		var r run
-		if r.spec.Source.Size = size; r.etcdStagger() != want {
-			t.Errorf("members of %d bytes start up to %s apart, not %s", size, r.etcdStagger(), want)
+		if got := etcdStagger(size, nil); got != want {
+			t.Errorf("members of %d bytes start up to %s apart, not %s", size, got, want)
 		}
 	}
 }

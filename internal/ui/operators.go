@@ -4,18 +4,19 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
 )
 
 // Requests lists the kubelets' certificate requests that a run approved, and those that still wait.
-func Requests(r restore.Result) Text {
+func Requests(r job.Result) Text {
 	var p Text
 	var approved []string
 	for _, csr := range r.ApprovedCSRs {
 		approved = append(approved, fmt.Sprintf("%s (%s)", csr.Name, csr.Node))
 	}
 	p.field("Approved CSRs", some(approved))
-	verdicts, names := group(r.PendingCSRs, func(csr restore.CSR) (string, string) {
+	verdicts, names := group(r.PendingCSRs, func(csr settle.CSR) (string, string) {
 		verdict := "matches its node; approve it with: kubectl certificate approve NAME"
 		if csr.Mismatch != "" {
 			verdict = "left alone, since " + csr.Mismatch
@@ -29,7 +30,7 @@ func Requests(r restore.Result) Text {
 }
 
 // clusterOperators says how much of the good news is old, since a status that came out of the data proves nothing.
-func (p *Text) clusterOperators(operators []restore.ClusterOperator) {
+func (p *Text) clusterOperators(operators []settle.Operator) {
 	var fine, stale int
 	for _, operator := range operators {
 		problems := strings.Join(operator.Problems, "; ")

@@ -9,11 +9,14 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
-	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
 )
 
 // Plan is a preview on one screen. The findings come last, where the eye rests.
-func Plan(plan restore.Preview, now time.Time) Text {
+func Plan(plan job.Preview, now time.Time) Text {
 	var p Text
 	p.toned(strong, "Plan: %s", strings.TrimSpace(plan.Action+" "+plan.Run))
 	if b := plan.Backup; b != nil {
@@ -29,11 +32,15 @@ func Plan(plan restore.Preview, now time.Time) Text {
 	p.field("Now", strings.Join(plan.State, "\n"))
 	if from := plan.From; from != nil {
 		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
+		if plan.Objects != nil {
+			p.alert("You lose", lost(plan))
+			p.planObjects(plan.Objects)
+		}
 	}
 	p.survivor(plan.Survivor, now)
 	p.replacement(plan.Member)
 	// A resume that is past the swap stops nothing, and must not look as if it did.
-	if len(plan.Steps) > 0 && !slices.ContainsFunc(plan.Steps, func(s restore.Step) bool { return s.Name == "stop" || s.Name == "swap" }) {
+	if len(plan.Steps) > 0 && !slices.ContainsFunc(plan.Steps, func(s job.Step) bool { return s.Name == "stop" || s.Name == "swap" }) {
 		plan.Changes, plan.Masters = nil, nil
 	}
 	if changes := strings.Join(plan.Changes, " and "); changes != "" && plan.Backup != nil {
@@ -67,7 +74,7 @@ func Plan(plan restore.Preview, now time.Time) Text {
 	return p
 }
 
-func (p *Text) survivor(s *restore.SurvivorPlan, now time.Time) {
+func (p *Text) survivor(s *job.SurvivorPlan, now time.Time) {
 	if s == nil {
 		return
 	}
@@ -79,7 +86,7 @@ func (p *Text) survivor(s *restore.SurvivorPlan, now time.Time) {
 	p.field("Uncommitted", fmt.Sprintf("%d of its entries were not known to be committed; all are applied", s.Uncommitted))
 }
 
-func (p *Text) replacement(r *restore.Replacement) {
+func (p *Text) replacement(r *runs.Replacement) {
 	if r == nil {
 		return
 	}
@@ -95,7 +102,7 @@ func (p *Text) replacement(r *restore.Replacement) {
 	p.field("Quorum", "kept by "+strings.Join(r.Through, ", "))
 }
 
-func lost(plan restore.Preview) string {
+func lost(plan job.Preview) string {
 	switch {
 	case plan.Objects != nil && plan.Objects.Total() == 0:
 		return "every write since then: only leases, events and status"
@@ -107,7 +114,7 @@ func lost(plan restore.Preview) string {
 	return "every write since then; the live data cannot say how many"
 }
 
-func kubeletPlan(m restore.MasterPlan) string {
+func kubeletPlan(m job.MasterPlan) string {
 	switch {
 	case !m.RestartKubelet:
 		return "not restarted"
@@ -117,9 +124,9 @@ func kubeletPlan(m restore.MasterPlan) string {
 	return "restarted; containers keep running"
 }
 
-func (p *Text) masters(masters []restore.MasterPlan) {
+func (p *Text) masters(masters []job.MasterPlan) {
 	texts := map[string]Text{}
-	layouts, names := group(masters, func(m restore.MasterPlan) (string, string) {
+	layouts, names := group(masters, func(m job.MasterPlan) (string, string) {
 		var rows Text
 		stops := strings.Join(m.Stops, ", ")
 		rows.field("Stop", stops)
@@ -147,7 +154,7 @@ func (p *Text) masters(masters []restore.MasterPlan) {
 	}
 }
 
-func (p *Text) steps(plan restore.Preview) {
+func (p *Text) steps(plan job.Preview) {
 	p.toned(strong, "In the cluster:")
 	p.field("Left out", some(plan.Excluded))
 	var names []string
@@ -178,16 +185,16 @@ func (p *Text) steps(plan restore.Preview) {
 	}
 }
 
-func (p *Text) cordoned(nodes []restore.Cordoned) {
-	reasons, names := group(nodes, func(c restore.Cordoned) (string, string) { return c.Reason, c.Node })
+func (p *Text) cordoned(nodes []settle.Cordoned) {
+	reasons, names := group(nodes, func(c settle.Cordoned) (string, string) { return c.Reason, c.Node })
 	for _, reason := range reasons {
 		p.field("Cordoned", some(names[reason])+": "+reason)
 	}
 }
 
-func (p *Text) kept(label string, folders []restore.Kept) {
+func (p *Text) kept(label string, folders []datadir.Kept) {
 	sizes := map[string]int64{}
-	paths, names := group(folders, func(k restore.Kept) (string, string) {
+	paths, names := group(folders, func(k datadir.Kept) (string, string) {
 		sizes[k.Path] += k.Size
 		return k.Path, k.Node
 	})
@@ -250,7 +257,7 @@ func subject(f checks.Finding, nodes []string) string {
 }
 
 // Outcome is how a job that succeeded ended.
-func Outcome(action string, r restore.Result) Text {
+func Outcome(action string, r job.Result) Text {
 	var p Text
 	if action == "cleanup" && len(r.Deleted) == 0 {
 		p.line("There is no kept data to delete.")

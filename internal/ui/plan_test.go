@@ -12,7 +12,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/history"
-	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
 
 var (
@@ -20,9 +21,9 @@ var (
 	now    = time.Date(2026, 3, 1, 5, 0, 0, 0, time.UTC)
 )
 
-func healthyPlan(masters int) restore.Preview {
+func healthyPlan(masters int) job.Preview {
 	const location = "backups/20260301T020000Z-k3vq"
-	plan := restore.Preview{
+	plan := job.Preview{
 		Action: "restore", Run: "20260301T050000Z-7hda", RevisionsLost: new(int64(48211)), Revision: 1772341200000000,
 		Backup: &backup.Brief{
 			Location: location, Time: now.Add(-3 * time.Hour), TimeFrom: "manifest",
@@ -33,20 +34,20 @@ func healthyPlan(masters int) restore.Preview {
 	}
 	for i := range masters {
 		name := fmt.Sprint("master-", i)
-		plan.Masters = append(plan.Masters, restore.MasterPlan{
+		plan.Masters = append(plan.Masters, job.MasterPlan{
 			Name: name, Address: name, RestartKubelet: true, DataDir: "/var/lib/etcd", KeptIn: "/var/lib/etcd/kept/" + plan.Run,
 			Stops:        []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"},
 			KeepsRunning: []string{"haproxy", "keepalived"},
 		})
 	}
 	for name := range strings.FieldsSeq("stage stop swap start-etcd agree start-api release-leases start-controllers uncordon verify") {
-		plan.Steps = append(plan.Steps, restore.Step{Name: name})
+		plan.Steps = append(plan.Steps, job.Step{Name: name})
 	}
 	plan.Steps[7].Irreversible = "controllers act on the restored state at once: Jobs may run again, and autoscalers may remove machines"
 	return plan
 }
 
-func refusedPlan() restore.Preview {
+func refusedPlan() job.Preview {
 	plan := healthyPlan(2)
 	plan.Refused, plan.RevisionsLost, plan.Steps, plan.Command = true, nil, nil, ""
 	plan.Findings.Fault(checks.AllMasters, "master-2", "if it is gone for good, add --without master-2", "it cannot be reached")
@@ -58,7 +59,7 @@ func refusedPlan() restore.Preview {
 }
 
 func TestPlan(t *testing.T) {
-	for path, plan := range map[string]restore.Preview{"testdata/plan-healthy.txt": healthyPlan(3), "testdata/plan-refused.txt": refusedPlan()} {
+	for path, plan := range map[string]job.Preview{"testdata/plan-healthy.txt": healthyPlan(3), "testdata/plan-refused.txt": refusedPlan()} {
 		got := Plan(plan, now).render(screen{width: 80})
 		if *update {
 			if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
@@ -77,7 +78,7 @@ func TestAPlanFitsOneScreen(t *testing.T) {
 	for i := range 500 {
 		large.Uncordon = append(large.Uncordon, fmt.Sprint("worker-", i))
 	}
-	for _, plan := range []restore.Preview{healthyPlan(3), refusedPlan(), large} {
+	for _, plan := range []job.Preview{healthyPlan(3), refusedPlan(), large} {
 		text, used := Plan(plan, now).render(screen{width: columns}), 0
 		for line := range strings.Lines(text) {
 			used += (utf8.RuneCountInString(line) + columns - 1) / columns
@@ -91,10 +92,10 @@ func TestAPlanFitsOneScreen(t *testing.T) {
 func TestPlanOfARunThatIsContinued(t *testing.T) {
 	replayed := &history.Replayed{}
 	replayed.Revision = 4711
-	for want, plan := range map[string]restore.Preview{
+	for want, plan := range map[string]job.Preview{
 		"there is nothing to do": {Idle: true},
 		"only has to be closed":  {},
-		"revision 4711":          {Source: &restore.Source{Backup: "base", Replayed: replayed}},
+		"revision 4711":          {Source: &runs.Source{Backup: "base", Replayed: replayed}},
 	} {
 		if got := Plan(plan, now).render(screen{width: 80}); !strings.Contains(got, want) {
 			t.Errorf("want %q in:\n%s", want, got)

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
-	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/status"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Status shows the latest run, the masters, and what to do next.
-func Status(s restore.Status, now time.Time) Text {
+func Status(s status.Status, now time.Time) Text {
 	var p Text
 	if run := s.Current; run == nil {
 		p.line("No run is on record.")
@@ -53,7 +54,7 @@ func Status(s restore.Status, now time.Time) Text {
 }
 
 // runsWithData lists the runs that rollback --run can go back to.
-func (p *Text) runsWithData(runs []restore.RunStatus) {
+func (p *Text) runsWithData(runs []status.RunStatus) {
 	rows := [][]string{{"RUN", "KIND", "KEEPS THE DATA OF"}}
 	for _, run := range runs {
 		if run.KeepsData && run.Member != nil {
@@ -68,7 +69,7 @@ func (p *Text) runsWithData(runs []restore.RunStatus) {
 	}
 }
 
-func (p *Text) source(s restore.Source) {
+func (p *Text) source(s runs.Source) {
 	if s.Survivor != nil {
 		p.field("From", "the data of "+s.Master)
 	} else {

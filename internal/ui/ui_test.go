@@ -14,12 +14,15 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/doctor"
+	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/putback"
-	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/status"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -54,7 +57,7 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 		many := []string{s}
 		brief := backup.Brief{Location: s, SHA256: s, EtcdVersion: s, KubernetesVersion: s, Cluster: kube.Identity{UID: s}, Suspect: many}
 		covered, uncovered := []backup.Covered{{Name: s}}, []backup.Uncovered{{Name: s, Reason: s}}
-		kept, cordoned := []restore.Kept{{Node: s, Path: s}}, []restore.Cordoned{{Node: s, Reason: s}}
+		kept, cordoned := []datadir.Kept{{Node: s, Path: s}}, []settle.Cordoned{{Node: s, Reason: s}}
 
 		var log strings.Builder
 		u := &UI{Stdout: &log, Stderr: &log}
@@ -74,14 +77,14 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 				Brief: brief, Members: []snapshot.Member{{Name: s, PeerURLs: many}}, Alarms: many, EncryptionKeys: many,
 				Masters: covered, Uncovered: uncovered, Objects: map[string]int{s: 1},
 			}, now),
-			Plan(restore.Preview{
+			Plan(job.Preview{
 				Run: s, State: many, Backup: &brief, Revision: 1, Excluded: many, Uncordon: many, Cordoned: cordoned, Deletes: kept, Command: s,
-				Masters:  []restore.MasterPlan{{Name: s, Stops: many, KeepsRunning: many, DataDir: s, WALDir: s, KeptIn: s}},
-				Steps:    []restore.Step{{Name: s, Irreversible: s}},
+				Masters:  []job.MasterPlan{{Name: s, Stops: many, KeepsRunning: many, DataDir: s, WALDir: s, KeptIn: s}},
+				Steps:    []job.Step{{Name: s, Irreversible: s}},
 				Findings: checks.Findings{{Severity: checks.Fault, Node: s, Message: s, Hint: s}},
 			}, now),
-			Outcome("restore", restore.Result{Run: s, Uncordoned: many, Cordoned: cordoned, Warnings: many}),
-			Status(restore.Status{State: many, LockHolder: s, Kept: kept, Hints: many}, now),
+			Outcome("restore", job.Result{Run: s, Outcome: settle.Outcome{Uncordoned: many, Cordoned: cordoned}, Warnings: many}),
+			Status(status.Status{State: many, LockHolder: s, Kept: kept, Hints: many}, now),
 		} {
 			checkInert(t, text.String())
 			uncoloured := text.render(screen{width: 40})

@@ -25,26 +25,6 @@ type File struct {
 	Data []byte
 }
 
-// The script prints four fields for each file, each ended by a NUL: which argument it is under,
-// the rest of its path, its listing and its content.
-const readScript = `
-limit=$1 deepest=$2; shift 2
-walk() {
-  if [ -f "$top$1" ]; then
-    # A file that has gone since it was listed is missing, like any other.
-    listing=$(ls -dnL "$top$1") || return 0
-    printf '%s\0%s\0%s\0' "$index" "$1" "$listing"
-    file=$top$1
-    set -f; set -- $listing; set +f
-    [ "$5" -gt "$limit" ] || base64 <"$file" || [ ! -e "$file" ]
-    printf '\0'
-  elif [ -d "$top$1" ] && [ "$2" -lt "$deepest" ]; then
-    for entry in "$top$1"/* "$top$1"/.[!.]* "$top$1"/..?*; do walk "${entry#"$top"}" $(($2 + 1)); done
-  fi
-}
-index=0
-for top; do walk '' 0; index=$((index + 1)); done`
-
 // ReadFiles reads files, and the files up to depth levels below folders, in one round trip.
 // It follows symbolic links, and leaves out what does not exist.
 func (n *Node) ReadFiles(ctx context.Context, depth int, paths ...string) ([]File, error) {
@@ -55,7 +35,7 @@ func (n *Node) ReadFiles(ctx context.Context, depth int, paths ...string) ([]Fil
 	for _, p := range paths {
 		args = append(args, n.Path(p))
 	}
-	out, err := n.Run(ctx, Command{Script: readScript, Args: args, ReadOnly: true})
+	out, err := n.Run(ctx, Command{Script: scripts.Call("read_files"), Args: args, ReadOnly: true})
 	if err != nil {
 		return nil, fmt.Errorf("read files: %w", err)
 	}
@@ -107,7 +87,7 @@ func (n *Node) ReaderAt(ctx context.Context, file string) io.ReaderAt {
 		const block = 4096
 		skip := int(offset % block)
 		out, err := n.Run(ctx, Command{
-			Script:   `dd if="$1" bs=4096 skip="$2" count="$3"`,
+			Script:   scripts.Call("read_blocks"),
 			Args:     []string{n.Path(file), strconv.FormatInt(offset/block, 10), strconv.Itoa((skip + len(p) + block - 1) / block)},
 			ReadOnly: true,
 		})

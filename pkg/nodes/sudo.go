@@ -12,7 +12,7 @@ import (
 
 // becomeRoot finds out whether commands need sudo, and whether sudo needs a password.
 func (n *Node) becomeRoot(ctx context.Context, password func() (string, error), patience time.Duration) error {
-	whoami := Command{Script: "id -u", ReadOnly: true, Patience: cmp.Or(patience, 30*time.Second)}
+	whoami := Command{Script: scripts.Call("print_user_id"), ReadOnly: true, Patience: cmp.Or(patience, 30*time.Second)}
 	id, err := n.Run(ctx, whoami)
 	if err != nil || strings.TrimSpace(string(id)) == "0" {
 		return err

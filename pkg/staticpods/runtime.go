@@ -30,26 +30,6 @@ type Container struct {
 
 const runtimePatience = 30 * time.Second
 
-// runtimeScript defines cri and containerd, which call whichever client the node has, and takes the endpoint off the arguments.
-const runtimeScript = `
-endpoint=$1; shift
-cri() { crictl ${endpoint:+--runtime-endpoint "$endpoint"} --timeout 20s "$@"; }
-containerd() { ctr ${endpoint:+--address "${endpoint#unix://}"} --timeout 20s -n k8s.io "$@"; }
-if command -v crictl >/dev/null; then client=crictl
-elif command -v ctr >/dev/null; then client=ctr
-else echo "neither crictl nor ctr is installed" >&2; exit 1
-fi`
-
-const listScript = runtimeScript + `
-echo $client
-if [ $client = crictl ]; then cri ps -a -o json; exit; fi
-containerd tasks ls
-while [ $# -gt 0 ]; do
-  echo "pod $1 $2"
-  containerd containers ls -q "labels.\"io.cri-containerd.kind\"==container,labels.\"io.kubernetes.pod.namespace\"==\"$1\",labels.\"io.kubernetes.pod.name\"==\"$2\""
-  shift 2
-done`
-
 // Containers asks the runtime for the containers of the given pods, whether their manifests are parked or not.
 func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Container, error) {
 	if k.NodeName == "" {
@@ -61,7 +41,7 @@ func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Conta
 		args = append(args, m.Namespace, k.podName(m))
 		files[m.Namespace+" "+k.podName(m)], mains[m.File] = m.File, m.main().Name
 	}
-	out, err := k.Node.Run(ctx, nodes.Command{Script: listScript, Args: args, ReadOnly: true, Patience: runtimePatience})
+	out, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("list_containers"), Args: args, ReadOnly: true, Patience: runtimePatience})
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
@@ -141,17 +121,6 @@ func parseCtr(listing string, files map[string]string) ([]Container, error) {
 	return containers, nil
 }
 
-// The arguments are pairs of a verb and an ID. Failures show in the next listing.
-const killScript = runtimeScript + `
-while [ $# -gt 0 ]; do
-  if [ $client = ctr ]; then containerd tasks kill --signal SIGKILL "$2" &
-  elif [ "$1" = stop ]; then cri stop --timeout 0 "$2" &
-  else { cri stop --timeout 0 "$2" && cri rm "$2"; } &
-  fi
-  shift 2
-done
-wait`
-
 // Stop kills the containers of parked pods, and returns once the runtime reports that none is left.
 // It skips their grace periods: an API server would drain for half a minute, and etcd has synced
 // every write that it acknowledged.
@@ -172,7 +141,7 @@ func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Man
 			}
 			args = append(args, verb, c.ID)
 		}
-		if _, err := k.Node.Run(ctx, nodes.Command{Script: killScript, Args: args, Patience: runtimePatience}); err != nil {
+		if _, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("kill_containers"), Args: args, Patience: runtimePatience}); err != nil {
 			if ctx.Err() != nil { // The time is up, and what still runs says more than the deadline.
 				return stillRunning(alive[0])
 			}

@@ -1,0 +1,48 @@
+package cluster
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+)
+
+// The kubelet's settings. The kubelet does not run until it has the first.
+const (
+	KubeletConfig   = "/var/lib/kubelet/config.yaml"
+	KubeletFlags    = "/var/lib/kubelet/kubeadm-flags.env"
+	kubeletInstance = "/var/lib/kubelet/instance-config.yaml"
+	// Kubespray points the kubelet at a configuration of its own.
+	kubesprayConfig = "/etc/kubernetes/kubelet-config.yaml"
+)
+
+// KubeletFiles are all that say where the kubelet's manifests and its runtime are.
+var KubeletFiles = []string{KubeletConfig, kubeletInstance, KubeletFlags, kubesprayConfig}
+
+// ParkingDir holds the manifests that a run has taken away.
+const ParkingDir = engine.StateDir + "/parked"
+
+var endpointFlag = regexp.MustCompile(`--container-runtime-endpoint[= ]([^\s"']+)`)
+
+func kubeletSettings(files Files) (manifestDir, runtimeEndpoint string) {
+	var config struct{ StaticPodPath, ContainerRuntimeEndpoint string }
+	for _, file := range []string{KubeletConfig, kubesprayConfig, kubeletInstance} {
+		later := config
+		// A file that does not parse leaves the defaults, and the checks report what then goes missing.
+		if yaml.Unmarshal(files[file], &later) == nil {
+			config.StaticPodPath = cmp.Or(later.StaticPodPath, config.StaticPodPath)
+			config.ContainerRuntimeEndpoint = cmp.Or(later.ContainerRuntimeEndpoint, config.ContainerRuntimeEndpoint)
+		}
+	}
+	if match := endpointFlag.FindSubmatch(files[KubeletFlags]); match != nil {
+		config.ContainerRuntimeEndpoint = string(match[1])
+	}
+	manifestDir = cmp.Or(config.StaticPodPath, "/etc/kubernetes/manifests")
+	if !path.IsAbs(manifestDir) {
+		manifestDir = path.Join(path.Dir(KubeletConfig), manifestDir)
+	}
+	return path.Clean(manifestDir), config.ContainerRuntimeEndpoint
+}

@@ -1,0 +1,63 @@
+# shellcheck shell=sh
+# These only look. Each prints lines of a key and a value.
+
+print_hostname() { uname -n; }
+
+# describe_machine RESOLV-CONF PROC
+describe_machine() {
+  echo "clock $(date +%s)"
+  echo "hostname $(uname -n)"
+  if command -v ip >/dev/null; then ip -o addr show | while read -r _ _ _ address _; do echo "address ${address%/*}"; done
+  else for address in $(hostname -I 2>/dev/null); do echo "address $address"; done
+  fi
+  [ ! -f "$1" ] || while read -r key value _; do [ "$key" != nameserver ] || echo "nameserver $value"; done <"$1"
+  for file in "$2"/[0-9]*/comm; do
+    { read -r name <"$file"; } 2>/dev/null || continue
+    case $name in kube-proxy | kube-router | cilium-agent | ovnkube | openshift-sdn* | antrea-agent) echo "proxy $name" ;; esac
+  done
+}
+
+nearest_folder() { while [ ! -d "$1" ]; do set -- "$(dirname "$1")"; done; printf %s "$1"; }
+
+# describe_folders PODS FOLDER... For root too, test -w fails on a filesystem that is mounted read-only.
+describe_folders() {
+  pods=$1; shift
+  for folder; do [ -w "$(nearest_folder "$folder")" ] || printf 'read-only %s\n' "$folder"; done
+  set -- "$pods"/*/volumes/*/*
+  [ ! -e "$1" ] || echo volumes
+}
+
+# Prints the free KiB and the mount point.
+filesystem() { df -Pk "$1" | tail -n 1 | { read -r _ _ _ free _ mount; printf '%s %s' "$free" "$mount"; }; }
+
+# shellcheck disable=SC2046 # This splits the listing into its fields.
+read_listing() { set -f; set -- $(ls -dnL "$1"); set +f; user=$3 group=$4 size=$5; }
+
+describe_disk() {
+  data=$1 wal=$2 state=$3
+  here=$(filesystem "$(nearest_folder "$data")")
+  echo "free ${here%% *}"
+  there=$(filesystem "$(nearest_folder "$state")")
+  if [ "${there#* }" != "${here#* }" ] || [ -L "$data" ]; then echo own-mount yes; fi
+  printf archives
+  for archive in "$data"/member-removed-archive-*; do [ ! -d "$archive" ] || printf ' %s' "${archive##*/}"; done
+  echo
+  [ -z "$wal" ] || { there=$(filesystem "$(nearest_folder "$wal")"); echo "wal-free ${there%% *}"; }
+  for part in member member/snap member/wal; do
+    if [ -L "$data/$part" ]; then echo "obstacle $part is a symbolic link"
+    elif [ -d "$data/$part" ]; then
+      there=$(filesystem "$data/$part")
+      [ "${there#* }" = "${here#* }" ] || echo "obstacle $part is a mount point"
+    elif [ -e "$data/$part" ] && [ $part = member ]; then echo "obstacle member is not a folder"
+    fi
+  done
+  user=$(id -u) group=$(id -g)
+  [ ! -d "$data" ] || read_listing "$data"
+  [ ! -d "$data/member" ] || { read_listing "$data/member"; echo data yes; }
+  echo "owner $user:$group"
+  [ ! -f "$data/member/snap/db" ] || { read_listing "$data/member/snap/db"; echo "size $size"; }
+  for program in zstd gzip; do
+    if command -v $program >/dev/null; then echo "decompressor $program"; fi
+  done
+  echo "clock $(date +%s)"
+}

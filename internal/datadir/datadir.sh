@@ -1,0 +1,213 @@
+# shellcheck shell=sh
+# These work on one master's data for one run. Each takes the four arguments of use_run first.
+#
+# In the run's folder, new/ appears complete when staging ends, and holds member/ until the swap. old/ receives the data from before.
+# A WAL with a directory of its own has a second folder for the run there. That directory may be a mount point, so its files move
+# one by one. While the file "cleared" exists the files there are the new ones, and otherwise the old.
+
+use_run() {
+  data=$1 wal=$2 run=$3 work=$4
+  walwork=$wal/etcd-restore/$run
+}
+
+# --- Looking
+
+any() { [ -e "$1" ]; }
+is_swapped() { [ -d "$work/new" ] && [ ! -e "$work/new/member" ]; }
+is_moved() { is_swapped || any "$work/old"/* || { [ -n "$wal" ] && { [ -e "$walwork/cleared" ] || any "$walwork/old"/*; }; }; }
+is_complete() { [ -s "$data/member/snap/db" ] && any "${wal:-$data/member/wal}"/*.wal; }
+print_whether() { if "$@"; then printf 'true '; else printf 'false '; fi; }
+
+print_state() {
+  use_run "$@"; last_staged=$5
+  print_whether [ -d "$work/$last_staged" ]
+  print_whether is_moved
+  print_whether is_complete
+}
+
+# A member that has archived its data is between two copies of it, and its pod never founds a cluster.
+require_new_data() {
+  use_run "$@"; archived=$5
+  if ! is_swapped || { ! is_complete && [ "$archived" != true ]; }; then fail "the new data is not whole in $data, so etcd stays parked"; fi
+}
+
+# --- Staging
+
+make_data_folder() { [ -d "$1" ] || { (umask 022; mkdir -p "$(dirname "$1")"); mkdir "$1"; chown "$2" "$1"; }; }
+
+# Each attempt has a folder of its own, since a cut link can leave the last one's upload running.
+begin_staging() {
+  use_run "$@"; incoming=$5 owner=$6
+  if [ -d "$work/new" ]; then echo staged; exit; fi
+  for dir in "$data" ${wal:+"$wal"}; do make_data_folder "$dir" "$owner"; done
+  fenced_rm -rf "$work"/incoming-*
+  mkdir -p "$work/$incoming/member/snap" "$work/old"
+  if [ -z "$wal" ]; then
+    mkdir "$work/$incoming/member/wal"
+  else
+    fenced_rm -rf "$walwork"/incoming-* "$walwork/new"
+    mkdir -p "$walwork/$incoming" "$walwork/old"
+  fi
+}
+
+unpack() { if [ "$1" = cat ]; then cat; else "$1" -dc; fi; }
+
+# The digest is of the file as it was written. Taking it on the way, with tee, would cost twice the time.
+receive_file() {
+  use_run "$@"; shift 4
+  incoming=$1 part=$2 name=$3 decompressor=$4 want=$5 size=$6 length=$7
+  file=$work/$incoming/member/$part/$name
+  [ -z "$wal" ] || [ "$part" != wal ] || file=$walwork/$incoming/$name
+  unpack "$decompressor" >"$file" || fail "$name arrived damaged, or could not be written whole"
+  got=$(digest <"$file")
+  [ "${got%% *}" = "$want" ] || fail "$name arrived damaged"
+  [ "$length" = "$size" ] || dd if=/dev/null of="$file" bs=1 seek="$length"
+  sync "$file"
+}
+
+# adopt DESTINATION STAGED LIKE gives staged data the owner, and the SELinux label of LIKE.
+adopt() {
+  require_rename "$2" "$1" "$run"
+  chown -R "$owner" "$2"
+  if command -v selinuxenabled >/dev/null && selinuxenabled; then chcon -R --reference="$3" "$2"; fi
+  sync "$2"
+}
+
+finish_staging() {
+  use_run "$@"; incoming=$5 owner=$6
+  if [ -n "$wal" ]; then
+    adopt "$wal" "$walwork/$incoming" "$wal"
+    fenced_mv "$walwork/$incoming" "$walwork/new"
+    sync "$walwork" "$walwork/.." "$wal"
+  fi
+  like=$data; [ ! -d "$data/member" ] || like=$data/member
+  adopt "$data" "$work/$incoming" "$like"
+  sync "$work/$incoming/member" "$work/$incoming/member"/*
+  [ -d "$work/new" ] || fenced_mv "$work/$incoming" "$work/new"
+  sync "$work" "$work/.." "$data" "$data/.."
+}
+
+# The rename comes first: new/ without member/ would read as swapped. rmdir spares any folder that holds data.
+# pods/ is what the platform has staged beside the data.
+unstage() {
+  use_run "$@"
+  if [ -d "$work/new" ]; then
+    [ -d "$work/new/member" ] || fail "the staged data is in use"
+    fenced_mv "$work/new" "$work/incoming-unwanted-$$"
+    sync "$work"
+  fi
+  if [ -d "$work/pods" ]; then
+    [ ! -e "$work/pods/placed" ] || fail "the staged static pod resources are in use"
+    fenced_mv "$work/pods" "$work/incoming-unwanted-pods-$$"
+  fi
+  fenced_rm -rf "$work"/incoming-* "$data/.probe-$run"
+  rmdir "$work/old" "$work" "${work%/*}" 2>/dev/null || :
+  if [ -n "$wal" ]; then
+    fenced_rm -rf "$walwork"/incoming-* "$walwork/new" "$wal/.probe-$run"
+    rmdir "$walwork/old" "$walwork" "${walwork%/*}" 2>/dev/null || :
+  fi
+}
+
+# --- Swapping
+
+# Every move names the folder to move into, so a repeated one fails rather than nests.
+fenced_move() { fenced_mv "$1" "$2/"; }
+fenced_move_if_there() { [ ! -e "$1" ] || fenced_move "$1" "$2"; }
+
+fenced_move_wal() {
+  for file in "$1"/*.wal "$1"/*.tmp "$1"/*.broken; do fenced_move_if_there "$file" "$2"; done
+  sync "$1" "$2"
+}
+
+# A member/ that is in the way was made by an etcd that someone started in mid-swap. It is kept like any other.
+keep_stray_member() { if [ -e "$data/member" ]; then mkdir "$work/stray-$$"; fenced_move "$data/member" "$work/stray-$$"; fi; }
+
+# A revision.json has the cluster ID of the data beside it, and an etcd pod that has one trusts it first.
+keep_old_member() {
+  if [ -e "$data/member" ] && [ ! -e "$work/old/member" ]; then fenced_move "$data/member" "$work/old"; sync "$work/old"; fi
+  keep_stray_member
+  if [ -e "$work/old/revision.json" ]; then fenced_rm -f "$data/revision.json"; else fenced_move_if_there "$data/revision.json" "$work/old"; fi
+  fenced_move_if_there "$data/revision.json.tmp" "$work/old"
+}
+
+swap_data() {
+  use_run "$@"
+  [ -d "$work/new" ] || fail "the staged data is gone from $work"
+  if [ -n "$wal" ]; then
+    if [ ! -e "$walwork/cleared" ]; then
+      fenced_move_wal "$wal" "$walwork/old"
+      fence; : >"$walwork/cleared"; sync "$walwork"
+    fi
+    fenced_move_wal "$walwork/new" "$wal"
+  fi
+  if [ -d "$work/new/member" ]; then
+    keep_old_member
+    fenced_move "$work/new/member" "$data"
+  fi
+  sync "$data" "$work/new" "$work/old"
+}
+
+# This is the swap of a master that the platform will add. Its pod waits for that only if it has no data.
+swap_for_nothing() {
+  use_run "$@"
+  [ -d "$work/pods" ] || fail "the run's folder $work is gone"
+  keep_old_member
+  [ ! -d "$data" ] || sync "$data" "$work/old"
+}
+
+unswap_data() {
+  use_run "$@"
+  if is_swapped; then
+    fenced_move_if_there "$data/revision.json" "$work/new"
+    fenced_move "$data/member" "$work/new"; sync "$work/new"
+  fi
+  if [ -n "$wal" ] && [ -d "$walwork/old" ]; then
+    if [ -e "$walwork/cleared" ]; then
+      fenced_move_wal "$wal" "$walwork/new"
+      fenced_rm "$walwork/cleared"; sync "$walwork"
+    fi
+    fenced_move_wal "$walwork/old" "$wal"
+  fi
+  fenced_move_if_there "$work/old/revision.json.tmp" "$data"
+  fenced_move_if_there "$work/old/revision.json" "$data"
+  if [ -e "$work/old/member" ]; then keep_stray_member; fenced_move "$work/old/member" "$data"; sync "$work/old"; fi
+  sync "$data"
+}
+
+# --- Replacing a member
+
+# An etcd with no data deletes its WAL directory and makes it anew. So what any run keeps in there waits beside it meanwhile.
+return_kept_wals() {
+  use_run "$@"
+  kept_wals=$wal/etcd-restore waiting=$wal.etcd-restore
+  if [ -n "$wal" ] && [ -d "$waiting" ]; then
+    [ ! -e "$kept_wals" ] || fail "both $kept_wals and $waiting exist"
+    mkdir -p "$wal"; fenced_mv "$waiting" "$kept_wals"; sync "$wal" "$wal/.."
+  fi
+}
+
+# A WAL that is there after the first was moved belongs to an etcd that someone started in between.
+set_data_aside() {
+  return_kept_wals "$@"; owner=$5
+  make_data_folder "$data" "$owner"
+  mkdir -p "$work/old"
+  require_rename "$work/old" "$data" "$run"
+  if [ -n "$wal" ] && [ -d "$wal" ]; then
+    kept=$walwork/old; [ ! -e "$walwork/cleared" ] || kept=$walwork/stray-$$
+    mkdir -p "$kept"
+    fenced_move_wal "$wal" "$kept"
+    fence; : >"$walwork/cleared"; sync "$walwork" "$kept_wals"
+    require_rename "$wal" "$wal/.." "$run"
+    fenced_mv "$kept_wals" "$waiting"; sync "$wal" "$wal/.."
+  fi
+  keep_old_member
+  sync "$data" "$work/old" "$work" "$work/.."
+}
+
+# The first copy is the original, so a repeat keeps it. The file gives its owner, mode and label to the new one.
+rewrite_file() {
+  use_run "$@"; file=$5 kept=$work/files$6 size=$7
+  mkdir -p "${kept%/*}"
+  if [ ! -e "$kept" ]; then cp -p "$file" "$kept.$$"; sync "$kept.$$"; fenced_mv "$kept.$$" "$kept"; sync "${kept%/*}"; fi
+  fenced_write "$file" "$size" cp -p "$file"
+}

@@ -1,0 +1,213 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+)
+
+// Typed is the operator's command line, in the parts that hints need.
+type Typed struct {
+	// AccessFlags reach the same masters and leave the same ones out. NodeFlags is the part of them that says where to start.
+	AccessFlags, NodeFlags string
+	// BackupFlags open the backup, which resume may have to do again.
+	BackupFlags string
+	// SameCommand is the whole command, without --yes and --dry-run, and Argument is its argument.
+	SameCommand, Argument string
+}
+
+// Command spells a command that reaches the same masters. verb may have arguments and flags after it.
+func (o Options) Command(verb string) string {
+	flags := o.Access.Flags
+	switch name, _, _ := strings.Cut(verb, " "); name {
+	case runs.KindRollback, runs.KindRecover, "cleanup":
+		flags = o.Typed.AccessFlags
+	case runs.KindRestore, "resume":
+		flags = o.Typed.AccessFlags + " " + o.Typed.BackupFlags
+	}
+	return strings.TrimSpace("etcd-restore " + verb + " " + flags)
+}
+
+// NextSteps lists the ways on from an open run. failed names the masters that stand in its way, if any do.
+func (j *Job) NextSteps(open *runs.Journal, failed []string) []string {
+	if len(failed) == 0 {
+		return j.waysOn(open, "")
+	}
+	names := strings.Join(failed, ", ")
+	var hints []string
+	for _, way := range j.waysOn(open, "") {
+		hints = append(hints, "once "+names+" is fixed, "+way)
+	}
+	for _, way := range j.waysOnWithout(open, failed) {
+		hints = append(hints, "if "+names+" cannot be fixed now, power it off, keep it off, and "+j.startingElsewhere(way, failed))
+	}
+	return hints
+}
+
+// startingElsewhere rewrites a command that would start from masters which are to be powered off, so that it starts from one that is left.
+func (j *Job) startingElsewhere(command string, failed []string) string {
+	stays := func(name string) bool { return !slices.Contains(failed, name) }
+	i := slices.IndexFunc(j.Facts.Masters, func(m *cluster.Master) bool { return stays(m.Name) })
+	if i < 0 || !slices.ContainsFunc(j.Facts.Named, func(name string) bool { return !stays(name) }) {
+		return command
+	}
+	address := j.Facts.Masters[i].Address
+	// The others were reached as the user of the first.
+	if user, _, found := strings.Cut(cmp.Or(j.Access.Addresses...), "@"); found && !strings.Contains(address, "@") {
+		address = user + "@" + address
+	}
+	if j.Typed.NodeFlags != "" {
+		command = strings.Replace(command, " "+j.Typed.NodeFlags, "", 1)
+	}
+	return command + " --node " + shell.Quote(address)
+}
+
+// waysOn gives resume and rollback with more flags. The one that goes on in the run's direction comes first.
+func (j *Job) waysOn(open *runs.Journal, flags string) []string {
+	resume, rollback := j.Command("resume"+flags), j.Command("rollback"+flags)
+	if open.Kind == runs.KindReplace {
+		ways := []string{"finish the replacement with: " + resume}
+		if !open.Began(runs.SetAside) {
+			ways = append(ways, "undo the replacement, while the old member is still listed, with: "+rollback)
+		}
+		return ways
+	}
+	ways := []string{"go on to " + open.Goal() + " with: " + resume, "go back to the data from before with: " + rollback}
+	goesBack := open.Kind == runs.KindRollback
+	if open.State == engine.Undoing {
+		goesBack = !goesBack
+	}
+	if goesBack {
+		slices.Reverse(ways)
+	}
+	return ways
+}
+
+// waysOnWithout gives the ways on that leave some masters out. There are none if nothing would be left to run the cluster.
+func (j *Job) waysOnWithout(open *runs.Journal, failed []string) []string {
+	if open.Kind == runs.KindReplace {
+		if !slices.Equal(failed, []string{open.Spec.Replace.Name}) {
+			return nil
+		}
+		return []string{"take its member out with: " + j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only --waive unfinished-run")}
+	}
+	var members, founders, apiHosts, apiHostsLeft int
+	for _, m := range open.Spec.Masters {
+		isLeft := !slices.Contains(failed, m.Name) && !j.Facts.Excludes(m.Name)
+		if !m.HasEtcd() {
+			apiHosts++
+		}
+		switch {
+		case !isLeft:
+		case !m.HasEtcd():
+			apiHostsLeft++
+		case m.Joins:
+			members++
+		default:
+			members++
+			founders++
+		}
+	}
+	without := " --without " + shell.Quote(strings.Join(failed, ","))
+	switch {
+	case members == 0 || apiHosts > 0 && apiHostsLeft == 0:
+		return nil
+	case 2*founders > len(open.Spec.Founders()):
+		return j.waysOn(open, without)
+	}
+	// The run's data was built for members that would have no quorum, so only a new run can go on.
+	if open.Origin() == runs.KindRecover {
+		return []string{"recover the masters that are left from their own data with: " + j.Command(runs.KindRecover+without+" --waive unfinished-run")}
+	}
+	return []string{"restore the backup on the masters that are left with: " + j.restoreCommand(open) + without + " --waive unfinished-run"}
+}
+
+// startAgain is the command that repeats a run which was undone.
+func (j *Job) startAgain(run *runs.Journal) string {
+	switch {
+	case j.Preview.Action == run.Kind:
+		return j.Typed.SameCommand
+	case run.Kind == runs.KindReplace && run.Spec.Replace.RemoveOnly:
+		return j.Command("replace-member " + shell.Quote(run.Spec.Replace.Name) + " --remove-only")
+	case run.Kind == runs.KindReplace:
+		return j.Command("replace-member " + shell.Quote(run.Spec.Replace.Name))
+	case run.Origin() == runs.KindRecover:
+		return j.Command(runs.KindRecover)
+	}
+	return j.restoreCommand(run)
+}
+
+// restoreCommand restores the backup that a run began with, or that of the run which it turned back from.
+func (j *Job) restoreCommand(run *runs.Journal) string {
+	for range j.Journals {
+		if earlier := j.Journals.TurnedBackFrom(run.Spec); earlier != nil {
+			run = earlier
+		}
+	}
+	source, words := run.Spec.Source, "restore BACKUP"
+	if source.Backup != "" && source.Backup != "-" {
+		words = "restore " + shell.Quote(source.Backup)
+	}
+	if source.Replayed != nil {
+		words += fmt.Sprint(" --revision ", source.Revision)
+	}
+	if len(run.Spec.Choices) > 0 {
+		words += " " + shell.Quote(run.Spec.Choices...)
+	}
+	return j.Command(words)
+}
+
+// withoutHint is the advice for masters on which nothing can be written.
+func (j *Job) withoutHint(failed []string) string {
+	if open := j.Journals.Open(); open != nil {
+		return strings.Join(j.NextSteps(open, failed), "\n")
+	}
+	names := strings.Join(failed, ", ")
+	hint := "once " + names + " is fixed, run the command again: " + j.Typed.SameCommand
+	leaveOut := "\nif " + names + " cannot be fixed now, power it off, keep it off, and "
+	switch {
+	case len(failed) >= len(j.Facts.Masters)+len(j.Facts.Missing) || j.Preview.Action == "cleanup":
+		return hint
+	case j.Preview.Action != runs.KindReplace:
+		return hint + leaveOut + "leave it out: " + j.startingElsewhere(j.Typed.SameCommand+" --without "+shell.Quote(strings.Join(failed, ",")), failed)
+	// Powering off any other master than the one that is being replaced could cost the quorum.
+	case slices.Equal(failed, []string{j.Typed.Argument}):
+		return hint + leaveOut + "take its member out with: " + j.startingElsewhere(j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only"), failed)
+	}
+	return hint
+}
+
+// UnusableMasters names the masters that cannot be reached or written to.
+func (j *Job) UnusableMasters() []string {
+	var names []string
+	for _, absent := range j.Facts.Missing {
+		if absent.Member.PeerURLs != nil {
+			names = append(names, cluster.Label(absent.Member))
+		}
+	}
+	for _, m := range j.Facts.Masters {
+		if len(m.ReadOnly) > 0 {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// EarlierRunHints gives the way back to the data of each of the latest runs that keep some, newest first.
+// It leaves out what a replacement kept, which is one member's and rarely what is meant.
+func (j *Job) EarlierRunHints() []string {
+	const most = 3
+	var hints []string
+	for _, run := range slices.Backward(j.Journals) {
+		if run.KeepsData() && run.Kind != runs.KindReplace && !j.Journals.Current().IsUndoneBy(run.ID) && len(hints) < most {
+			hints = append(hints, fmt.Sprintf("to go back to the data from before the %s %s: %s", runs.Noun(run.Kind), run.ID, j.Command("rollback --run "+run.ID)))
+		}
+	}
+	return hints
+}

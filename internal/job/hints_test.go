@@ -1,0 +1,46 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+)
+
+func TestWithoutIsOfferedOnlyWhereItCanHelp(t *testing.T) {
+	const goOn, anew = "resume --without ", "restore /backup --pause-before controllers --without "
+	for _, c := range []struct {
+		members, apiHosts int
+		failed, want      string
+	}{
+		{3, 0, "master-1", goOn + "master-1"},
+		{5, 0, "master-1 master-4", goOn + "master-1,master-4"},
+		{3, 2, "api-0", goOn + "api-0"},
+		{3, 0, "master-1 master-2", anew + "master-1,master-2"},
+		{2, 2, "master-1", anew + "master-1"},
+		{1, 0, "master-0", ""},
+		{3, 1, "api-0", ""},
+		{3, 0, "", ""},
+	} {
+		open := runs.Journal{Run: engine.Run{Kind: runs.KindRestore}, Spec: runs.Spec{Source: runs.Source{Backup: "/backup"}, Choices: []string{"--pause-before", "controllers"}}}
+		for i := range c.members {
+			open.Spec.Masters = append(open.Spec.Masters, runs.Master{Name: fmt.Sprint("master-", i)})
+		}
+		for i := range c.apiHosts {
+			open.Spec.Masters = append(open.Spec.Masters, runs.Master{Name: fmt.Sprint("api-", i), APIURL: "https://127.0.0.1:6443"})
+		}
+		err := errors.New("the run failed")
+		for name := range strings.FieldsSeq(c.failed) {
+			err = errors.Join(err, fmt.Errorf("a step: %w", engine.OnNode(name, errors.New("read-only file system"))))
+		}
+		hints := strings.Join(outcome.Of((&Job{Facts: &cluster.Facts{}}).PartWay(&open, err)).Hints, "\n")
+		if !strings.Contains(hints, c.want) || c.want == "" && strings.Contains(hints, "--without") {
+			t.Errorf("%+v gives:\n%s", c, hints)
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package job
+
+import (
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+)
+
+// Preview is what a job would do. Scripts read it as JSON, so fields are only ever added.
+type Preview struct {
+	// Action is the command's name.
+	Action   string          `json:"action"`
+	Refused  bool            `json:"refused"`
+	Findings checks.Findings `json:"findings"`
+	// Run is the run that is planned or continued. State says where an earlier one stands.
+	Run    string        `json:"run,omitempty"`
+	State  []string      `json:"state,omitempty"`
+	Backup *backup.Brief `json:"backup,omitempty"`
+	From   *KeptSource   `json:"from,omitempty"`
+	// Source is set when a run is continued, and is where its data came from.
+	Source *runs.Source `json:"source,omitempty"`
+	// Survivor is set for a recovery, and Member for a replacement.
+	Survivor *SurvivorPlan     `json:"survivor,omitempty"`
+	Member   *runs.Replacement `json:"member,omitempty"`
+	// FreshHosts are made masters first, and are among Masters too.
+	FreshHosts []FreshHost `json:"freshHosts,omitempty"`
+	// Changes are what has happened to the cluster since its data was current, and makes the run put static pod resources back.
+	Changes []string `json:"changes,omitempty"`
+	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
+	RevisionsLost *int64 `json:"revisionsLost"`
+	// Objects is what the restore would change. It is missing if the live data cannot be read.
+	Objects *objects.Diff `json:"objects,omitempty"`
+	// Revision is where the new data starts.
+	Revision int64        `json:"revision,omitempty"`
+	Masters  []MasterPlan `json:"masters"`
+	Excluded []string     `json:"excluded"`
+	Steps    []Step       `json:"steps"`
+	// PauseBefore names the step that the run stops ahead of.
+	PauseBefore string            `json:"pauseBefore,omitempty"`
+	Uncordon    []string          `json:"uncordon"`
+	Cordoned    []settle.Cordoned `json:"cordoned"`
+	Deletes     []datadir.Kept    `json:"deletes,omitempty"`
+	// Advice is what will be left for a person to do.
+	Advice []string `json:"advice,omitempty"`
+	// Hints say what else may have been meant, if there is nothing to do.
+	Hints []string `json:"hints,omitempty"`
+	// Command carries out this very plan. A dry run fills it in.
+	Command string `json:"command,omitempty"`
+	// Idle is true if there is nothing to do. A run with no step left may still need closing.
+	Idle bool `json:"-"`
+}
+
+// KeptSource is the kept data that a run starts from.
+type KeptSource struct {
+	Run      string `json:"run"`
+	Master   string `json:"master"`
+	Revision int64  `json:"revision"`
+	Keys     int64  `json:"keys"`
+}
+
+// SurvivorPlan is the member's data that a recovery starts from.
+type SurvivorPlan struct {
+	Master string `json:"master"`
+	runs.Survivor
+	Revision int64 `json:"revision"`
+	Keys     int64 `json:"keys"`
+	// LastSeen is the newest renewal of a lease in the data.
+	LastSeen time.Time `json:"lastSeen,omitzero"`
+}
+
+// FreshHost is a machine that is made a master again, ahead of a restore.
+type FreshHost struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	// Files counts those that come from the backup.
+	Files int `json:"files"`
+	// MadeAfter names the master whose shared files it gets, if it is to make its own.
+	MadeAfter string `json:"madeAfter,omitempty"`
+}
+
+// MasterPlan is what happens to one master.
+type MasterPlan struct {
+	Name           string   `json:"name"`
+	Address        string   `json:"address"`
+	Stops          []string `json:"stops"`
+	KeepsRunning   []string `json:"keepsRunning"`
+	RestartKubelet bool     `json:"restartKubelet"`
+	// OnlyIfStuck puts the restart off until a pod fails to come back.
+	OnlyIfStuck bool   `json:"onlyIfStuck,omitempty"`
+	DataDir     string `json:"dataDir"`
+	WALDir      string `json:"walDir,omitempty"`
+	// KeptIn is empty if the master has no data to keep.
+	KeptIn string `json:"keptIn,omitempty"`
+	// Joins is true if it is emptied and left to the platform's operators. PutBack lists the revisions that start in place of its own.
+	Joins   bool     `json:"joins,omitempty"`
+	PutBack []string `json:"putBack,omitempty"`
+}
+
+// Step is one phase of the plan. It has no nodes if it acts on the cluster as a whole.
+type Step struct {
+	Name  string   `json:"name"`
+	Title string   `json:"title"`
+	Nodes []string `json:"nodes"`
+	Undo  bool     `json:"undo,omitempty"`
+	// Irreversible says what a rollback cannot take back.
+	Irreversible string `json:"irreversible,omitempty"`
+}
+
+func newPreview(action string) Preview {
+	return Preview{Action: action, Masters: []MasterPlan{}, Excluded: []string{}, Steps: []Step{}, Uncordon: []string{}, Cordoned: []settle.Cordoned{}}
+}
+
+// PreviewForward shows what is left of a run.
+func (j *Job) PreviewForward(e Execution) {
+	p, run := &j.Preview, e.Journal
+	p.Run, p.Revision = run.ID, run.Spec.Revision
+	if !run.Paused {
+		p.PauseBefore = run.PauseBefore
+	}
+	p.Changes, p.Advice = explain(run, e.Platform, false)
+	leftOut := slices.Clone(run.Spec.Excluded)
+	for _, excluded := range j.Facts.Excluded {
+		leftOut = append(leftOut, excluded.Member)
+	}
+	if advice := checks.KeepOff(j.Facts, leftOut); advice != "" {
+		j.keepOff = []string{advice}
+		p.Advice = append(p.Advice, advice)
+	}
+	j.previewMasters(e)
+	for _, phase := range e.Plan {
+		step, pending := previewPhase(phase, func(id string) bool { return run.State != engine.Unfinished || !run.Done(id) })
+		if !pending {
+			continue
+		}
+		switch {
+		case phase.Name == runs.Remove:
+			step.Irreversible = "etcd never takes a removed member back; from there on, only resume finishes the run"
+		case phase.Name == runs.StartControllers && run.Kind != runs.KindReplace && run.Kind != runs.KindRecover:
+			step.Irreversible = "controllers may rerun Jobs, and autoscalers remove machines"
+		case phase.Name == runs.Uncordon:
+			p.Uncordon = append(p.Uncordon, run.Spec.Uncordon...)
+		}
+		p.Steps = append(p.Steps, step)
+	}
+}
+
+func (j *Job) previewUndo(e Execution) {
+	j.Preview.Run = e.Journal.ID
+	j.previewMasters(e)
+	for _, phase := range slices.Backward(e.Plan) {
+		step, pending := previewPhase(phase, func(id string) bool {
+			record, began := e.Journal.Steps[id]
+			return began && !record.Undone
+		})
+		if pending && phase.UndoTitle != "" {
+			step.Title, step.Undo = phase.UndoTitle, true
+			j.Preview.Steps = append(j.Preview.Steps, step)
+		}
+	}
+}
+
+func previewPhase(phase engine.Phase, isPending func(id string) bool) (step Step, pending bool) {
+	step = Step{Name: phase.Name, Title: phase.Title, Nodes: []string{}}
+	for _, s := range phase.Steps {
+		if isPending(phase.ID(s)) {
+			if pending = true; s.Node != "" {
+				step.Nodes = append(step.Nodes, s.Node)
+			}
+		}
+	}
+	return step, pending
+}
+
+func (j *Job) previewMasters(e Execution) {
+	p := &j.Preview
+	p.Masters, p.Excluded = []MasterPlan{}, []string{}
+	p.Member = e.Journal.Spec.Replace
+	for _, m := range e.Masters {
+		plan := MasterPlan{
+			Name: m.Name, Address: m.Address, Stops: []string{}, KeepsRunning: []string{},
+			RestartKubelet: m.Spec.RestartKubelet, OnlyIfStuck: m.Spec.OnlyIfStuck,
+			DataDir: m.Spec.DataDir, WALDir: m.Spec.WALDir, Joins: m.Spec.Joins, PutBack: m.Spec.PutBack,
+		}
+		for _, pod := range m.ControlPlane() {
+			plan.Stops = append(plan.Stops, string(pod.Component))
+		}
+		for _, pod := range j.Facts.Master(m.Name).ControlPlane() {
+			if _, stopped := m.Pods[pod.Component]; !stopped {
+				plan.KeepsRunning = append(plan.KeepsRunning, string(pod.Component))
+			}
+		}
+		for _, pod := range m.Others {
+			plan.KeepsRunning = append(plan.KeepsRunning, pod.Name)
+		}
+		if m.Spec.HadData {
+			plan.KeptIn = m.Spec.KeptIn(e.Journal.ID)
+		}
+		p.Masters = append(p.Masters, plan)
+	}
+	for _, excluded := range j.Facts.Excluded {
+		p.Excluded = append(p.Excluded, cluster.Label(excluded.Member))
+	}
+}

@@ -1,0 +1,63 @@
+package job
+
+import (
+	"fmt"
+
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+)
+
+// Result is what a job came to. Scripts read it as JSON, so fields are only ever added.
+type Result struct {
+	Run string `json:"run,omitempty"`
+	// State says in words what the cluster runs on, and where the other data is.
+	State []string `json:"state,omitempty"`
+	// ClusterID and Revision are those that the new data started with.
+	ClusterID string `json:"clusterID,omitempty"`
+	Revision  int64  `json:"revision,omitempty"`
+	// OutageSeconds runs from the first stop until an API server was ready. It is missing where that was not seen.
+	OutageSeconds float64        `json:"outageSeconds,omitempty"`
+	Kept          []datadir.Kept `json:"kept"`
+	Deleted       []datadir.Kept `json:"deleted"`
+	settle.Outcome
+	// Advice is what is left for a person to do.
+	Advice   []string `json:"advice,omitempty"`
+	Warnings []string `json:"warnings"`
+	// NothingToDo is true if the command changed nothing, and Hints then says what else may have been meant.
+	NothingToDo bool     `json:"nothingToDo,omitempty"`
+	Hints       []string `json:"hints,omitempty"`
+}
+
+func newResult() Result {
+	return Result{Kept: []datadir.Kept{}, Deleted: []datadir.Kept{}, Outcome: settle.NewOutcome(), Warnings: []string{}}
+}
+
+// Describe puts where a run stands into the result.
+func (j *Job) Describe(run *runs.Journal, extension platform.Extension) {
+	r := &j.Result
+	r.Run, r.State = run.ID, run.Describe()
+	r.Kept = []datadir.Kept{}
+	if run.Kind != runs.KindReplace && run.Done(runs.Agree) && run.State != engine.Undone {
+		r.ClusterID, r.Revision = run.Spec.ClusterID, run.Spec.Revision
+	} else if !run.Began(runs.AddLearner) {
+		return
+	}
+	_, r.Advice = explain(run, extension, true)
+	for _, m := range run.Spec.Masters {
+		if m.HadData && !run.Cleaned {
+			r.Kept = append(r.Kept, datadir.Kept{Node: m.Name, Run: run.ID, Path: m.KeptIn(run.ID)})
+		}
+	}
+}
+
+// explain says why the masters' own files are replaced, and what the operator has to do by hand after a run.
+func explain(run *runs.Journal, extension platform.Extension, started bool) (changes, advice []string) {
+	if replace := run.Spec.Replace; replace != nil && replace.Move != nil {
+		const where = "Put %s in place of %s wherever other machines name it: the load balancer, DNS, and with external etcd the API servers' --etcd-servers."
+		return nil, []string{fmt.Sprintf(where, replace.Move.To, replace.Move.From)}
+	}
+	return extension.Explain(run, started)
+}

@@ -1,0 +1,113 @@
+package job
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// Survey reads the masters and their journals, and reports those that cannot be reached or written to.
+func (j *Job) Survey(ctx context.Context, purpose cluster.Purpose, past cluster.Past) error {
+	return progress.Do(j.Report, "Surveying the masters", 0, func(io.Writer) (err error) {
+		j.Facts = cluster.Survey(ctx, j.Access, purpose, past)
+		j.OnClose(j.Facts.Close)
+		j.Findings.Reach(j.Facts)
+		if j.Journals, err = runs.Read(j.Facts.Runs); err != nil {
+			j.Findings.Fault(checks.Journal, "", "", "%v", err)
+		}
+		on := map[string]*nodes.Node{}
+		for _, m := range j.Facts.Masters {
+			on[m.Name] = m.Connection()
+			if len(m.ReadOnly) > 0 {
+				j.Findings.Fault(checks.DataDir, m.Name, j.withoutHint(j.UnusableMasters()), "%s", checks.ReadOnlyMessage(m))
+			}
+		}
+		j.Lock = engine.NewLock(on)
+		j.awaitRestartedKubelets(ctx)
+		return context.Cause(ctx)
+	})
+}
+
+// SurveyRun surveys the masters that resume and rollback may have to act on.
+func (j *Job) SurveyRun(ctx context.Context) error {
+	return j.Survey(ctx, cluster.ForRun, cluster.Past{Wanted: runs.MembersInPlay})
+}
+
+// awaitRestartedKubelets allows for a restart that a killed run began. The service manager finishes it by itself.
+func (j *Job) awaitRestartedKubelets(ctx context.Context) {
+	const timeout = 20 * time.Second // The kubelet's unit waits 10 s between two attempts.
+	if open := j.Journals.Open(); open == nil || !open.Began(runs.Stop) || j.Preview.Action == "status" {
+		return
+	}
+	wait.Each(j.Facts.Masters, func(_ int, m *cluster.Master) error {
+		if m.KubeletErr != nil && len(m.ReadOnly) == 0 && wait.Until(ctx, "the kubelet", timeout, m.Kubelet.Active) == nil {
+			m.KubeletErr = nil
+		}
+		return nil
+	})
+}
+
+// CheckNoOpenRun refuses a new run while another is unfinished. It returns that one's ID, since a waiver supersedes it.
+func (j *Job) CheckNoOpenRun() (superseded string) {
+	open := j.Journals.Open()
+	if open == nil {
+		return ""
+	}
+	hint := strings.Join(j.NextSteps(open, j.UnusableMasters()), "\n")
+	j.Findings.Fault(checks.UnfinishedRun, "", hint, "the %s %s, by %s, is unfinished", runs.Noun(open.Kind), open.ID, open.Operator)
+	return open.ID
+}
+
+// OpenRunFindings is for doctor. A run that is at work or unfinished explains much of what else is wrong.
+func OpenRunFindings(facts *cluster.Facts, access cluster.Access) checks.Findings {
+	j := &Job{Options: Options{Access: access, Typed: Typed{AccessFlags: access.Flags}}, Facts: facts}
+	var err error
+	if j.Journals, err = runs.Read(facts.Runs); err != nil {
+		j.Findings.Advise(checks.Journal, "", "see: "+j.Command("status"), "%v", err)
+	}
+	if i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.LockHolder != "" }); i >= 0 {
+		j.Findings.Fault(checks.UnfinishedRun, "", "wait for it to end; follow it with: "+j.Command("status"), "%s is at work on the masters", facts.Masters[i].LockHolder)
+	} else {
+		j.CheckNoOpenRun()
+	}
+	return j.Findings
+}
+
+// CheckMastersOf makes sure that each of a run's masters is found or given up, and laid out as it was.
+func (j *Job) CheckMastersOf(run *runs.Journal) {
+	for _, was := range run.Spec.Masters {
+		m := j.Facts.Master(was.Name)
+		if m == nil {
+			if !j.Facts.Excludes(was.Name) && len(j.Facts.Missing) == 0 {
+				j.Findings.Fault(checks.AllMasters, was.Name, "name it with --node", "it is part of run %s, and was not found", run.ID)
+			}
+			continue
+		}
+		peerURLs := m.PeerURLs
+		if replace := run.Spec.Replace; replace != nil && m.Name == replace.Name {
+			peerURLs = replace.Moved(peerURLs...)
+		}
+		if m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(peerURLs, was.PeerURLs) {
+			j.Findings.Fault(checks.Manifests, m.Name, "edit its etcd manifest, in the folder where it is now, so that both are as they were; do not move it",
+				"its data directory or peer URL has changed since run %s began", run.ID)
+		}
+	}
+}
+
+// CheckWithout judges --without for a run that is on record. Naming a member that the run itself left out is no mistake.
+func (j *Job) CheckWithout(run *runs.Journal) {
+	j.Findings.Exclusions(j.Facts, slices.DeleteFunc(slices.Clone(j.Access.Without), func(name string) bool {
+		return slices.ContainsFunc(run.Spec.Excluded, func(member snapshot.Member) bool { return cluster.Names(name, member) })
+	}))
+}

@@ -1,0 +1,41 @@
+# shellcheck shell=sh
+# These make a master of a blank host. No file of the host's own is overwritten.
+
+require_kubeadm() { command -v kubeadm; }
+
+# begin_preparing MARK PARKING-FOLDER MANIFESTS-FOLDER
+begin_preparing() { mkdir -p "$2"; : >"$1"; sync "${1%/*}"; umask 022; mkdir -p "$3"; }
+
+finish_preparing() { fenced_rm -f "$1"; sync "${1%/*}"; }
+
+# set_owner OWNER MODE FILE
+set_owner() { chown "$1" "$3"; chmod "$2" "$3"; }
+
+# replace_file FILE SIZE OWNER MODE
+replace_file() {
+  (umask 022; mkdir -p "${1%/*}")
+  fenced_write "$1" "$2" set_owner "$3" "$4"
+}
+
+add_file() { if [ -e "$1" ]; then discard_input; else replace_file "$@"; fi; }
+
+# The kubelet renews its certificate only if that is a link.
+add_linked_file() {
+  if [ -e "$1" ]; then discard_input; exit; fi
+  target=${1%-*}-restored.pem
+  replace_file "$target" "$2" "$3" "$4"
+  ln -sf "${target##*/}" "$1"
+  sync "${1%/*}"
+}
+
+# run_kubeadm CONFIG KUBELET-CONFIG. Once the kubelet has its configuration, kubeadm has run.
+# Running it again would hand the kubelet an etcd with no data.
+run_kubeadm() {
+  if [ -e "$2" ]; then discard_input; exit; fi
+  cat >"$1"
+  for phase in 'certs all' 'kubeconfig admin' 'kubeconfig kubelet' 'kubeconfig controller-manager' 'kubeconfig scheduler' 'etcd local' 'control-plane all'; do
+    # shellcheck disable=SC2086 # A phase is two words.
+    (umask 022; kubeadm init phase $phase --config "$1" >&2)
+  done
+  sync
+}

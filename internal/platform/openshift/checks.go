@@ -1,0 +1,132 @@
+package openshift
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+const putItBack = "put it back; extract writes out a backup's copy"
+
+var advice = cluster.Advice{
+	Renew:          "follow the vendor's recovery from expired certificates first",
+	RenewEarly:     "see why the operator has not renewed it: oc get clusteroperator etcd",
+	Reissue:        "give the master its old address back, or leave it out with --without",
+	Manifest:       putItBack,
+	Admin:          putItBack,
+	AdminFile:      "localhost-recovery.kubeconfig",
+	EtcdClient:     `have a new revision made: oc patch kubeapiserver cluster --type merge -p '{"spec":{"forceRedeploymentReason":"etcd-client"}}'`,
+	KubeletClient:  "delete /var/lib/kubelet/pki/*.pem there, restart the kubelet, and approve its request: oc get csr",
+	FixedAddress:   "on OpenShift only the operators can make the certificates and manifests for a new address",
+	ReplaceMachine: replaceMachine,
+	Etcdctl:        "sudo crictl exec $(sudo crictl ps -q --name '^etcdctl$') env -u ETCDCTL_ENDPOINTS etcdctl",
+	Join:           func(*cluster.Master, string, snapshot.Member) []string { return []string{replaceMachine} },
+}
+
+const replaceMachine = "replace the machine as OpenShift's manual describes"
+
+// checkLeftovers reports what an earlier attempt has left on OpenShift masters, and what this run will leave.
+func checkLeftovers(facts *cluster.Facts, f *checks.Findings) {
+	for _, m := range facts.Masters {
+		if hostOf(m) == nil || m.LayoutErr != nil {
+			continue
+		}
+		f.StoppedPods(m)
+		for _, component := range slices.Sorted(maps.Keys(m.StandIns)) {
+			standIn, problem := m.StandIns[component], "is missing"
+			if standIn.Replaces != nil {
+				problem = "is not this master's normal one"
+			}
+			f.Warn(checks.Manifests, m.Name, "the %s manifest %s, so %s takes its place", component, problem, standIn.From)
+		}
+		if m.Disk.OwnMount {
+			f.Warn(checks.DataDir, m.Name, "%s", mountPointAdvice(m.DataDir))
+		}
+	}
+}
+
+// mountPointAdvice is for an OpenShift master whose old data cannot be kept beside its data directory.
+func mountPointAdvice(dataDir string) string {
+	return dataDir + " is a mount point, so the old data is kept inside it; run cleanup before the vendor's restore scripts, which stop at stray files there; " +
+		"if cleanup refuses, move " + path.Join(dataDir, "etcd-restore") + " elsewhere"
+}
+
+// checkVirtualIP warns of the masters that keep their keepalived and will have no API server for a while.
+func checkVirtualIP(facts *cluster.Facts, recovery string, f *checks.Findings) {
+	for _, m := range facts.Masters {
+		if m.Name != recovery && slices.ContainsFunc(m.Others, func(pod staticpods.Manifest) bool { return pod.Name == "keepalived" }) {
+			f.Warn(checks.VirtualIP, m.Name, "keepalived runs there with no API server until its operator installs one; if it holds the virtual IP and the kubelets fall silent, "+
+				"move keepalived.yaml out of %s there until the restore is done", ocp.ManifestDir)
+		}
+	}
+}
+
+const useWholeBackup = "use a backup that has its static pod resources: one taken with --node, or the vendor's snapshot with its static_kuberesources file beside it"
+
+// checkRunnable checks that a master's etcd and API server can run on the data.
+func (e *extension) checkRunnable(m *cluster.Master, data checks.Backup, f *checks.Findings) {
+	// An etcd that comes back with the data is the one that wrote it.
+	if _, putBack := e.putBack[m.Name][staticpods.Etcd]; !putBack {
+		f.EtcdVersion(m, data)
+	}
+	f.Quota(m, data)
+	e.checkAPIServer(m, data, f)
+}
+
+// checkAPIServer judges the API server that will start: the master's own, or the one that is put back.
+func (e *extension) checkAPIServer(m *cluster.Master, b checks.Backup, f *checks.Findings) {
+	api, hasAPI := hostOf(m).resources[staticpods.APIServer]
+	if !hasAPI {
+		return
+	}
+	keyring, unread := m.Keyring, m.KeyringErr
+	earlier, putBack := e.putBack[m.Name][staticpods.APIServer]
+	if putBack {
+		api = earlier
+		keyring, unread = kube.ParseKeyring(api.Files[ocp.EncryptionConfig].Data)
+	}
+	for component, revision := range hostOf(m).resources {
+		if _, replaced := e.putBack[m.Name][component]; !replaced && len(revision.Files) == 0 {
+			f.Fault(checks.Resources, m.Name, "put it back; extract writes out a backup's copy", "%s mounts %s, which is missing or empty",
+				revision.Manifest.File, path.Join(ocp.ResourcesDir, revision.Folder()))
+		}
+	}
+	f.Keys(m.Name, keyring, unread, b.Sealed, useWholeBackup)
+	checkEtcdClient(m, api, f)
+	if e.hasResources {
+		return
+	}
+	if len(b.APIServerImages) > 0 && !slices.Contains(b.APIServerImages, api.Manifest.Image()) {
+		f.Fault(checks.KubernetesVersion, m.Name, useWholeBackup, "the data is from before an upgrade, and comes with no static pod resources to put back")
+	}
+	for _, key := range keyring.Writes {
+		if !slices.ContainsFunc(b.Sealed, func(s kube.Sealed) bool { return s.KeyName() == key }) {
+			f.Fault(checks.EncryptionKeys, m.Name, useWholeBackup, "the API server encrypts with %s, which the data does not use; its operator would drop that key, and all that is written with it", key)
+			break
+		}
+	}
+}
+
+// checkEtcdClient matters most for a revision that is put back: etcd's authority may have been replaced since.
+func checkEtcdClient(m *cluster.Master, api ocp.Revision, f *checks.Findings) {
+	block, _ := pem.Decode(api.Files[ocp.EtcdClientCert].Data)
+	if block == nil || m.Peer.TLS == nil {
+		return
+	}
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	if err == nil {
+		_, err = certificate.Verify(x509.VerifyOptions{Roots: m.Etcd.TLS.RootCAs, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	}
+	if err != nil {
+		f.Fault(checks.Certificates, m.Name, "use a later backup", "etcd would not accept the API server's certificate, %s: %v", path.Join(api.Folder(), ocp.EtcdClientCert), err)
+	}
+}

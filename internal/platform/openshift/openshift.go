@@ -1,0 +1,155 @@
+// Package openshift is the platform of OpenShift 4, whose operators own the four static pods, and install each in numbered revisions.
+package openshift
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Platform implements platform.Platform.
+type Platform struct{}
+
+// part is the platform's part of a run's spec. It comes from the run's data, which a resume may not have at hand.
+type part struct {
+	Version     string `json:"version,omitempty"`
+	NetworkType string `json:"networkType,omitempty"`
+	// Revisions has each operator's latest revision in the data.
+	Revisions map[staticpods.Component]int `json:"revisions"`
+	// Recovery names the one master that is restored, if the others are left to the operators.
+	Recovery string `json:"recovery,omitempty"`
+	// Changes are the reasons for putting static pod resources back.
+	Changes []string `json:"changes,omitempty"`
+	// Guard is set if the run turns the quorum guard off for a while.
+	Guard *guardState `json:"guard,omitempty"`
+}
+
+// guardState is how the data has the guard's key.
+type guardState struct {
+	Was json.RawMessage `json:"was,omitempty"`
+	// NoOverrides is true if the data has no unsupportedConfigOverrides at all.
+	NoOverrides bool `json:"noOverrides,omitempty"`
+}
+
+// readPart returns an empty part for a run that has none, such as a replacement or a nil run.
+func readPart(run *runs.Journal) (p part, err error) {
+	if run == nil || run.Spec.Platform == nil {
+		return p, nil
+	}
+	if err := json.Unmarshal(run.Spec.Platform, &p); err != nil {
+		return p, fmt.Errorf("the journal of run %s is damaged: %w", run.ID, err)
+	}
+	return p, nil
+}
+
+// Open implements platform.Platform.
+func (Platform) Open(run *runs.Journal) (platform.Extension, error) {
+	p, err := readPart(run)
+	return &extension{part: p}, err
+}
+
+// HostMaker implements platform.Platform.
+func (Platform) HostMaker(b *backup.Backup) (platform.HostMaker, error) {
+	if len(b.Resources) == 0 {
+		return nil, cluster.ErrNotMine
+	}
+	return nil, cluster.UnsupportedError{
+		Problem: "the backup is OpenShift's, and only kubeadm's masters can be made from a backup",
+		Hint:    "leave --fresh-hosts off, and leave the lost masters out with --without",
+	}
+}
+
+// Plan implements platform.Platform.
+func (Platform) Plan(ctx context.Context, in platform.Input, spec *runs.Spec, findings *checks.Findings) (platform.Extension, error) {
+	e := &extension{}
+	if !slices.ContainsFunc(in.Facts.Masters, func(m *cluster.Master) bool { return hostOf(m) != nil }) {
+		return e, nil // The topology is refused.
+	}
+	checkLeftovers(in.Facts, findings)
+	e.part = newPart(in, *spec, findings)
+	kept, err := readPart(in.Keeper)
+	if err != nil {
+		return nil, err
+	}
+	if e.Changes, err = e.choosePutBack(ctx, in, kept.Changes, findings); err != nil {
+		return nil, err
+	}
+	// That run's data has the guard as the run left it.
+	if in.Resumed != nil && in.Resumed.Began(runs.GuardOff) && !in.Resumed.Done(runs.GuardBack) {
+		resumed, err := readPart(in.Resumed)
+		if err != nil {
+			return nil, err
+		}
+		e.Guard = resumed.Guard
+	}
+	if in.Backup != nil {
+		e.checkBackup(in.Facts, findings)
+	}
+	for _, m := range in.Facts.Masters {
+		if in.Check != nil && m.LayoutErr == nil && hostOf(m) != nil {
+			e.checkRunnable(m, *in.Check, findings)
+		}
+	}
+	for i, m := range spec.Masters {
+		spec.Masters[i].Joins = e.Recovery != "" && e.Recovery != m.Name
+		spec.Masters[i].PutBack = e.putBack[m.Name].Folders()
+	}
+	spec.Platform, err = json.Marshal(e.part)
+	return e, err
+}
+
+// newPart decides what a run does about the operators.
+func newPart(in platform.Input, spec runs.Spec, findings *checks.Findings) part {
+	state, masters := in.Summary.OpenShift, len(in.Facts.Masters)
+	p := part{Version: state.Version, NetworkType: state.NetworkType, Revisions: map[staticpods.Component]int{}}
+	for component, operator := range state.Operators {
+		p.Revisions[component] = operator.Status.LatestAvailableRevision
+	}
+	members := masters
+	if in.Strategy == platform.StrategySingle {
+		p.Recovery, members = chooseRecovery(in.Facts, findings), 1
+	}
+	if etcd, ok := state.Operators[staticpods.Etcd]; ok && members < 3 && members < masters+len(spec.Excluded) {
+		overrides := etcd.Spec.UnsupportedConfigOverrides
+		p.Guard = &guardState{Was: overrides[ocp.GuardOverride], NoOverrides: overrides == nil}
+	}
+	for _, gone := range spec.Excluded {
+		findings.Warn(checks.AllMasters, cluster.Label(gone), "the operators will wait for it: once the API is back, replace the machine or delete its Node")
+	}
+	if masters < 3 {
+		findings.Warn(checks.Strategy, "", "with fewer than three members, the API goes away again for a while whenever a rollout restarts one")
+	}
+	return p
+}
+
+// chooseRecovery takes the master that the operator named first.
+func chooseRecovery(facts *cluster.Facts, findings *checks.Findings) string {
+	named := slices.DeleteFunc(slices.Clone(facts.Named), func(name string) bool { return facts.Master(name) == nil })
+	recovery := cmp.Or(cmp.Or(named...), facts.Masters[0].Name)
+	if m := facts.Master(recovery); m.LayoutErr == nil && m.APIURL == "" {
+		findings.Fault(checks.Strategy, recovery, "name another master first", "it runs no API server, so it cannot be the one that is restored")
+	}
+	checkVirtualIP(facts, recovery, findings)
+	return recovery
+}
+
+// checkBackup is for a restore only. A rollback takes the data as it finds it.
+func (p part) checkBackup(facts *cluster.Facts, findings *checks.Findings) {
+	switch {
+	case len(p.Revisions) < len(ocp.Operands()):
+		findings.Fault(checks.KubernetesData, "", "check that this is the right file", "the masters are OpenShift's, and the backup lacks its static pod operators")
+	case p.Recovery == "" && len(facts.Masters) > 1 && !ocp.AllMembersDocumented(p.Version):
+		findings.Warn(checks.Strategy, "", "the vendor documents a restore of all members at once for 4.12 to 4.20, and this is %s; --strategy single follows its main procedure",
+			cmp.Or(p.Version, "an unknown version"))
+	}
+}

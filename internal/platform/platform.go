@@ -1,0 +1,126 @@
+// Package platform is what the rest of the program knows of kubeadm, OpenShift and their like: the interfaces, and nothing else.
+// What differs only in a value is among a master's cluster.Conventions instead.
+package platform
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Platform is one way of installing a control plane.
+type Platform interface {
+	cluster.Detector
+	// Plan checks a new run that replaces the data, and fills in the platform's part of its spec.
+	Plan(context.Context, Input, *runs.Spec, *checks.Findings) (Extension, error)
+	// Open returns the extension of a run that is on record.
+	Open(*runs.Journal) (Extension, error)
+	// Examine reads from the API what doctor's checks of this platform need, and returns those checks, or nil.
+	Examine(context.Context, *kube.Client) checks.Judge
+	// HostMaker returns cluster.ErrNotMine for another platform's backup, and a cluster.UnsupportedError if it cannot make masters.
+	HostMaker(*backup.Backup) (HostMaker, error)
+}
+
+// Of returns the masters' platform. At least one master must have been reached.
+func Of(facts *cluster.Facts) Platform {
+	platform, _ := facts.Platform().(Platform)
+	return platform
+}
+
+// The values of Input.Strategy.
+const (
+	StrategyAll    = "all"
+	StrategySingle = "single"
+)
+
+// Input is what a new run is made from.
+type Input struct {
+	Facts    *cluster.Facts
+	Strategy string
+	Summary  objects.Summary
+	// Check is the data that the masters must be able to run on. It is nil if nothing can have changed since they did.
+	Check *checks.Backup
+	// Backup is set if the data comes from a backup, and Keeper if it comes from what that run kept.
+	Backup *backup.Backup
+	Keeper *runs.Journal
+	// Keepers are the runs whose folders may hold that, earliest first.
+	Keepers []string
+	// Resumed is the unfinished run whose data the new one returns to, or nil.
+	Resumed *runs.Journal
+}
+
+// Extension is what a platform adds to one run. Each step's method can be repeated, also after it was cut off half-way.
+type Extension interface {
+	// Reload gathers again what Stage sends, for a run whose staging did not finish.
+	Reload(context.Context, Input, runs.Spec, *checks.Findings) error
+	// Stage runs before a master's data is staged, Swap after it is swapped, and Unswap before that is undone.
+	Stage(context.Context, datadir.Dir) error
+	Swap(context.Context, datadir.Dir) error
+	Unswap(context.Context, datadir.Dir) error
+	// Manifest returns what a component is to start from.
+	Manifest(context.Context, datadir.Dir, staticpods.Component) (staticpods.Manifest, error)
+	// Tidy runs on a master once its etcd serves. It returns anything that the operator should be told.
+	Tidy(context.Context, datadir.Dir) (note string, err error)
+	// BeforeControllers runs with the API up, and the controllers down.
+	BeforeControllers(context.Context, *kube.Client, runs.Spec) error
+	// KeepsCordon returns a reason to leave a node cordoned, or "".
+	KeepsCordon(context.Context, *kube.Client, corev1.Node) string
+	// Phases come after the nodes are uncordoned, and Report at the very end. A report never fails the run.
+	Phases(Run) []engine.Phase
+	Report(context.Context, Run)
+	// Explain is for people: why the masters' own files are replaced, and what is left to do. started is false for a plan.
+	Explain(run *runs.Journal, started bool) (changes, advice []string)
+}
+
+// Run is what an extension's phases may use.
+type Run struct {
+	Journal *runs.Journal
+	// Hosts are the run's masters, and Lock leads to changing them.
+	Hosts []runs.Host
+	Lock  *engine.Lock
+	API   *settle.API
+	Nodes *settle.Nodes
+	// Timeout is how long a pod has to start, KubeletTimeout how long a kubelet has to report, and RolloutTimeout how long a rollout may stand still.
+	Timeout, KubeletTimeout, RolloutTimeout time.Duration
+	// Report is for the moment, and what Warn gets is in the result too.
+	Report progress.Reporter
+	Warn   func(format string, args ...any)
+}
+
+// HostMaker makes masters of blank hosts, from one backup.
+type HostMaker interface {
+	// Plan decides what a host gets, and only reads it. It returns nil for a host that is a master already.
+	Plan(context.Context, BlankHost, *checks.Findings) (HostPlan, error)
+}
+
+// BlankHost is a machine that is to be the given member of the backup's cluster.
+type BlankHost struct {
+	Member  snapshot.Member
+	Node    *nodes.Node
+	Machine cluster.Machine
+}
+
+// HostPlan is what one blank host gets.
+type HostPlan interface {
+	// Describe counts the files that come from the backup, and names the master that serves as a template, if any does.
+	Describe() (files int, template string)
+	// Expect describes the host as the master that it will be.
+	Expect(context.Context) *cluster.Master
+	// Apply overwrites nothing, starts no etcd, and can be repeated. node is under the lock.
+	Apply(ctx context.Context, node *nodes.Node, kubeletTimeout time.Duration) error
+}

@@ -1,0 +1,173 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/steps"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// findTarget returns the named master, if it was reached, and the cluster that the others form. That is nil, with a finding, unless it has a quorum.
+func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.Group) {
+	named := slices.DeleteFunc(j.Facts.EtcdHosts(), func(m *cluster.Master) bool {
+		listed := func(other *cluster.Master) bool {
+			return slices.ContainsFunc(other.Members(), func(entry snapshot.Member) bool { return entry.ID == name && m.Is(entry) })
+		}
+		return !cluster.Names(name, m.Member()) && name != m.Address && !slices.ContainsFunc(j.Facts.Masters, listed)
+	})
+	if len(named) > 1 {
+		j.Findings.Fault(checks.Member, "", "use the member's name or ID, which doctor lists", "%s could be any of %s", name, strings.Join(cluster.Group(named).Names(), ", "))
+		return nil, nil
+	}
+	if len(named) == 1 {
+		target = named[0]
+	}
+	// With two clusters, the target joins the one that it is not in. What that costs is for checkLostWrites to say.
+	all := runs.Groups(j.Facts.EtcdHosts(), j.Facts.Runs)
+	serving := slices.DeleteFunc(slices.Clone(all), func(h cluster.Group) bool { return h[0].Emptied || !h.HasQuorum() || slices.Contains(h, target) })
+	if len(serving) == 1 && slices.ContainsFunc(all, func(h cluster.Group) bool { return !h[0].Emptied && slices.Contains(h, target) }) {
+		return target, serving[0]
+	}
+	groups := runs.Groups(slices.DeleteFunc(j.Facts.EtcdHosts(), func(m *cluster.Master) bool { return m == target }), j.Facts.Runs)
+	groups = slices.DeleteFunc(groups, func(h cluster.Group) bool { return h[0].Emptied })
+	switch {
+	case cluster.Contested(groups):
+		j.Findings.Fault(checks.SplitBrain, "", "see: "+j.Command("doctor"), "the other masters hold different clusters' data, and it is not plain which is right")
+	case len(groups) == 0 && target != nil && target.HasQuorum() && !target.Emptied:
+		j.Findings.Fault(checks.Quorum, target.Name, "name the other masters with --node; the only member of a cluster is mended with restore", "no other member was found, so the quorum would be lost")
+	case len(groups) == 0 || !groups[0].HasQuorum():
+		j.Findings.Fault(checks.Quorum, "", "see: "+j.Command("doctor"), "the other masters have no quorum, so no member can be removed or added")
+	default:
+		return target, groups[0]
+	}
+	return nil, nil
+}
+
+// checkTarget reports whether the operator's name leads to something that can be done.
+func checkTarget(ctx context.Context, j *job.Job, name string, target *cluster.Master, rest cluster.Group, plan *runs.Replacement) bool {
+	again := j.Command("replace-member " + shell.Quote(name))
+	isOwn := func(member snapshot.Member) bool {
+		return target != nil && target.HasQuorum() && target.Status.DataID() == rest[0].Status.DataID() && target.Status.ID == member.ID
+	}
+	unreached := slices.Concat(j.Facts.Missing, j.Facts.Former)
+	absent := slices.IndexFunc(unreached, func(a cluster.Absent) bool {
+		return a.Name == name || cluster.Names(name, a.Member) || len(plan.Remove) > 0 && cluster.SameMember(a.Member, plan.Remove[0])
+	})
+	switch {
+	case len(plan.Remove) > 1 && (plan.RemoveOnly || target == nil):
+		j.Findings.Fault(checks.Member, "", "use one's ID", "%s could be any of the members %s", name, strings.Join(cluster.MemberIDs(plan.Remove), ", "))
+	case plan.RemoveOnly && len(plan.Remove) == 0:
+		j.Findings.Fault(checks.Member, "", "doctor lists the members", "%s is no member", name)
+	case plan.RemoveOnly && isOwn(plan.Remove[0]):
+		j.Findings.Fault(checks.Member, target.Name, "to retire the master, shut it down first", "it is a working member, not a stale one")
+	case plan.RemoveOnly && target == nil && plan.Name != rest[0].BootstrapMember && len(plan.Remove[0].PeerURLs) > 0 &&
+		slices.Contains(j.Facts.Answers(ctx, plan.Remove[0]), cluster.HostPort(plan.Remove[0].PeerURLs[0])):
+		j.Findings.Fault(checks.Fenced, plan.Name, "power it off and keep it off, since its API server would go on serving old data", "it could not be logged in to, but its etcd answers, so it may be a working member")
+		return true
+	case plan.RemoveOnly || target != nil:
+		return true
+	case absent >= 0 && errors.Is(unreached[absent].Err, cluster.ErrBlank):
+		j.Findings.Fault(checks.AllMasters, name, checks.JoinSteps(j.Facts, unreached[absent]), "%v", unreached[absent].Err)
+	case absent >= 0:
+		j.Findings.Fault(checks.AllMasters, name, "start it, or give its SSH address with another --node; if it is gone for good: "+again+" --remove-only",
+			"%v", unreached[absent].Err)
+	default:
+		j.Findings.Fault(checks.Member, "", "doctor lists the members; name a master that is in no list with another --node", "%s is neither a member nor a master that was found", name)
+	}
+	return false
+}
+
+// checkRest judges the members that stay, whose data the new one will copy.
+func checkRest(ctx context.Context, j *job.Job, timeout time.Duration, target *cluster.Master, rest cluster.Group, plan *runs.Replacement) {
+	var healthy []string
+	var stay []*cluster.Master
+	for _, m := range rest {
+		if m.HasQuorum() && !slices.Contains(cluster.MemberIDs(plan.Remove), m.Status.ID) {
+			healthy = append(healthy, m.Status.ID)
+			plan.Through = append(plan.Through, m.Name)
+			stay = append(stay, m)
+		}
+	}
+	if err := keepsQuorum(*plan, rest.Members(), healthy); err != nil {
+		j.Findings.Fault(checks.Quorum, "", "mend the other members first; see: "+j.Command("doctor"), "%v", err)
+		return
+	}
+	if plan.RemoveOnly {
+		return
+	}
+	for _, member := range rest.Members() {
+		if label := cmp.Or(member.Name, member.ID); !slices.Contains(healthy, member.ID) && !slices.Contains(cluster.MemberIDs(plan.Remove), member.ID) {
+			j.Findings.Fault(checks.Quorum, cluster.Label(member), "mend it, or take it out for now with: "+j.Command("replace-member "+shell.Quote(label)+" --remove-only"),
+				"it is down, out of reach or still a learner, and etcd adds no member meanwhile")
+		}
+	}
+	for _, alarm := range rest[0].Status.Alarms {
+		if i := slices.IndexFunc(stay, func(m *cluster.Master) bool { return m.Status.ID == alarm.Member }); i >= 0 {
+			j.Findings.Fault(checks.Alarm, stay[i].Name, "see: "+j.Command("doctor"), "it has a %s alarm, and the new member might copy its data", alarm.Kind)
+		}
+	}
+	hashing, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := steps.SameHashes(hashing, stay); errors.Is(err, steps.ErrDiverged) {
+		j.Findings.Fault(checks.SplitBrain, "", "see which member differs with: "+j.Command("doctor"), "%v", err)
+	} else if err != nil {
+		j.Findings.Warn(checks.SplitBrain, "", "the other members' hashes could not be compared: %v", err)
+	}
+	checkLostWrites(ctx, j, target, rest)
+}
+
+// checkLostWrites refuses to set aside data that may hold writes which the members that stay lack.
+func checkLostWrites(ctx context.Context, j *job.Job, target *cluster.Master, rest cluster.Group) {
+	hint := "to keep its data instead, see: " + j.Facts.Command("doctor")
+	switch why := runs.OwnWrites(target, rest, j.Facts.Runs); {
+	case target.Emptied:
+		j.Findings.Advise(checks.LostWrites, target.Name, "write again whatever went through its API server meanwhile",
+			"it has founded an empty cluster of its own, and what was written to that is set aside with its data")
+	case why != "":
+		j.Findings.Fault(checks.LostWrites, target.Name, hint, "%s; it would get the data of %s in place of its own", why, strings.Join(rest.Names(), ", "))
+	case !runs.HoldsOtherCluster(target, rest):
+		// The others are asked again, since they were surveyed at another moment than it was.
+		if now, err := rest[0].Etcd.Status(ctx); err == nil && target.Revision() > now.Revision {
+			j.Findings.Fault(checks.LostWrites, target.Name, hint,
+				"its data is at revision %d, and the others' only at %d, so it may hold writes that they lack", target.Revision(), now.Revision)
+		}
+	}
+}
+
+// checkReplaceable judges the one master that is changed.
+func checkReplaceable(ctx context.Context, j *job.Job, run *runs.Journal, m steps.Master, members []snapshot.Member) {
+	move := mover{move: run.Spec.Replace.Move, masters: j.Facts.Masters}
+	judged := *m.Master
+	judged.Certificates = slices.DeleteFunc(slices.Clone(m.Certificates), move.needsReissue)
+	only := j.Facts.Only(&judged)
+	j.Findings.Rebuildable(only, j.Facts.Admin(), run.Spec.Source.Size, time.Now())
+	if m.LayoutErr != nil {
+		return
+	}
+	if pod := m.Pods[staticpods.Etcd]; m.WALDir != "" && pod.HostPath(path.Dir(path.Clean(pod.Flags()["wal-dir"]))) != path.Dir(m.WALDir) {
+		j.Findings.Fault(checks.DataDir, m.Name, "point --wal-dir at a folder inside the mount", "%s is a mount of its own, and an etcd with no data must make its log's directory anew", m.WALDir)
+	}
+	if _, err := joiningManifest(m.Host, *run.Spec.Replace, staticpods.Etcd, members); err != nil {
+		j.Findings.Fault(checks.Manifests, m.Name, "", "%v", err)
+	}
+	if _, err := move.changedFiles(ctx, m.Master); err != nil {
+		j.Findings.Fault(checks.Certificates, m.Name, "copy the authority's key to a master, or make the certificates for the new address yourself", "%v", err)
+	}
+	if m.APIURL != "" && !slices.ContainsFunc(j.Facts.Masters, func(o *cluster.Master) bool {
+		return o.Name != m.Name && slices.Contains(o.Listening, cluster.HostPort(o.APIURL))
+	}) {
+		j.Findings.Warn(checks.Member, m.Name, "no other API server answers, so the API is down until this one is back")
+	}
+}

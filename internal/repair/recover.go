@@ -1,0 +1,149 @@
+// Package repair plans the two repairs that need no backup: recovering a lost quorum, and replacing one member.
+package repair
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/salvage"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// RecoverOptions are the operator's choices for a recovery.
+type RecoverOptions struct {
+	job.Options
+	restore.RunOptions
+	// DataFrom names the master whose data to take.
+	DataFrom string
+}
+
+// RecoverQuorum plans a restore whose backup is made on the spot, from the data of the member that is furthest ahead.
+func RecoverQuorum(ctx context.Context, o RecoverOptions, report progress.Reporter) (*job.Job, error) {
+	return job.Plan(runs.KindRecover, o.Options, report, func(j *job.Job) error { return planRecovery(ctx, j, o, cluster.Past{Wanted: runs.LeftOut}) })
+}
+
+func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluster.Past) error {
+	if err := j.Survey(ctx, cluster.ForRepair, past); err != nil {
+		return err
+	}
+	from := o.DataFrom
+	if groups := runs.Groups(j.Facts.Masters, j.Facts.Runs); from == "" && len(groups) > 0 && !groups[0][0].Emptied && !cluster.Contested(groups) && groups[0].HasQuorum() {
+		j.Findings = nil // The other faults' advice would lead towards a recovery that is not needed.
+		refuseWithQuorum(j, groups[0][0].Name)
+		return nil
+	}
+	spec := runs.Spec{Supersedes: restore.CheckMasters(j, 0)}
+	if len(j.Facts.Masters) == 0 {
+		return nil
+	}
+	search, passedOver := salvage.Live(j.Facts, from)
+	j.Findings = append(j.Findings, passedOver...)
+	found, err := restore.Salvage(ctx, j, search)
+	if err != nil {
+		return err
+	}
+	if found.File == nil {
+		j.Findings.Fault(checks.Survivor, "", "name a master that has data with another --node, or: "+j.Command("restore BACKUP"), "no master has a member's data that can be used")
+		return nil
+	}
+	defer found.Close()
+	best, info := found.Usable[0], found.File.Info()
+	if from != "" && best.Name != from && j.Refused() {
+		return nil // A plan from another master's data would read as the one that was asked for.
+	}
+	summary, err := objects.Summarize(ctx, found.File)
+	if err != nil {
+		return fmt.Errorf("read the data of %s: %w", best.Name, err)
+	}
+	// With external etcd down, nothing but this data leads to the API servers.
+	servers := summary.APIServers.List()
+	if past.Members == nil && j.Facts.External() && slices.ContainsFunc(cluster.APIHosts(servers), func(host snapshot.Member) bool { return !j.Facts.AccountsFor(host) }) {
+		j.Findings = nil
+		return planRecovery(ctx, j, o, cluster.Past{Members: info.Members, APIServers: servers, Wanted: runs.LeftOut})
+	}
+	survivor := runs.Survivor{ClusterID: best.ClusterID, Term: best.Term, Index: best.Index, Uncommitted: found.Uncommitted}
+	for _, c := range found.Usable {
+		survivor.Compared = append(survivor.Compared, c.Name)
+		if j.Facts.Master(c.Name).HasQuorum() {
+			refuseWithQuorum(j, c.Name)
+		}
+	}
+	j.Preview.Survivor = &job.SurvivorPlan{Survivor: survivor, Master: best.Name, Revision: info.Revision, Keys: info.Keys, LastSeen: summary.LastSeen}
+	checkSurvivor(j, found, summary)
+	checkSideOf(j, best.Name, from)
+	spec.Source = runs.Source{Master: best.Name, Survivor: &survivor}
+	spec.Secrets = summary.Secrets
+	return restore.Queue(ctx, j, o.RunOptions, restore.NewRun{Kind: runs.KindRecover, Spec: spec, File: found.File, Input: platform.Input{Summary: summary}})
+}
+
+func refuseWithQuorum(j *job.Job, node string) {
+	j.Findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.Facts.Command("doctor"), "the cluster has a quorum, so there is nothing to recover")
+}
+
+// checkSurvivor says what the survivor may have missed, and refuses if it is known to have missed something.
+func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
+	best, info := found.Usable[0], found.File.Info()
+	const orRestore = "if a backup is newer than that, restore it instead"
+	for _, c := range found.Damaged {
+		if c.ClusterID == best.ClusterID && c.After(best.Position) {
+			j.Findings.Fault(checks.LostWrites, c.Name, orRestore, "its data is damaged, and its log went on to entry %d; that of %s ends at %d", c.Index, best.Name, best.Index)
+		} else if reached := j.Facts.Master(c.Name).Revision(); reached > info.Revision {
+			j.Findings.Fault(checks.LostWrites, c.Name, "a copy of its member/snap/db can be restored with --waive no-checksum",
+				"its data is damaged, and had reached revision %d; that of %s ends at %d", reached, best.Name, info.Revision)
+		}
+	}
+	for _, c := range found.Ahead {
+		if c.After(best.Position) {
+			j.Findings.Fault(checks.LostWrites, c.Name, "leave --data-from off, unless its data is wrong", "its log goes on to entry %d; that of %s ends at %d", c.Index, best.Name, best.Index)
+		}
+	}
+	// A write is acknowledged once a majority has it.
+	if unread := best.Voters - len(slices.DeleteFunc(slices.Concat(found.Usable, found.Ahead), func(c salvage.Copy) bool { return c.Learner })); 2*unread > best.Voters {
+		when := ""
+		if !summary.LastSeen.IsZero() {
+			when = ", from about " + summary.LastSeen.Format(time.DateTime) + " UTC"
+		}
+		j.Findings.Advise(checks.LostWrites, best.Name, orRestore,
+			"%d of %d members' logs cannot be read; if it lagged behind those, it lacks the writes that they acknowledged after revision %d%s", unread, best.Voters, info.Revision, when)
+	}
+	if slices.Contains(info.Alarms, etcd.Corrupt) && !alarmBlamesAnother(j, j.Facts.Master(best.Name)) {
+		j.Findings.Fault(checks.Alarm, best.Name, "take another master's with --data-from, or restore a backup", "its data carries a CORRUPT alarm, so it may be wrong")
+	}
+	if summary.Counts["namespaces"] == 0 {
+		j.Findings.Fault(checks.KubernetesData, best.Name, "restore a backup instead", "its data holds no Kubernetes objects")
+	}
+}
+
+// alarmBlamesAnother asks the members that run. Every member's data carries the alarm, whichever it is about.
+func alarmBlamesAnother(j *job.Job, survivor *cluster.Master) bool {
+	return slices.ContainsFunc(j.Facts.Masters, func(m *cluster.Master) bool {
+		return m.Status != nil && m.Status.Corrupt && !slices.ContainsFunc(m.Status.Alarms, func(a etcd.Alarm) bool {
+			return a.Kind == etcd.Corrupt && (a.Member == survivor.MemberID() || a.Member == "0")
+		})
+	})
+}
+
+// checkSideOf keeps a recovery from going back to a left-out master's data only because that has more copies or a higher revision.
+func checkSideOf(j *job.Job, survivor, chosen string) {
+	groups := runs.Groups(j.Facts.Masters, j.Facts.Runs)
+	if chosen != "" || len(groups) == 0 || !j.Journals.MadeLast(groups[0].Members()) {
+		return
+	}
+	m := j.Facts.Master(survivor)
+	if restored := groups[0]; !slices.Contains(restored, m) && runs.HoldsOtherCluster(m, restored) {
+		j.Findings.Fault(checks.Survivor, survivor, "say whose data to take: add --data-from "+restored[0].Name+", or --data-from "+survivor,
+			"it has another cluster's data than the one that the latest run made, which is on %s", strings.Join(restored.Names(), ", "))
+	}
+}

@@ -1,0 +1,223 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/service"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/steps"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Replacement is replace-member, from top to bottom. Its steps change one master, and ask the others' etcd for the rest.
+func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension platform.Extension) job.Execution {
+	plan, others := run.Spec.Replace, othersOf(j.Facts, run, timeout)
+	e := job.Execution{Journal: run, Platform: extension}
+	remove := engine.Phase{Name: runs.Remove, Title: "Removing the old member", Before: others.recheckQuorum, Steps: engine.Once(others.removeMember)}
+	host, spared, found := targetOf(j.Facts, run)
+	if !found {
+		e.Plan = engine.Plan{remove}
+		return e
+	}
+	n := &newcomer{others: others, lock: j.Lock, timeout: steps.StartTimeout(run, timeout), api: &settle.API{Admin: j.Facts.Admin()}}
+	n.master = steps.NewMaster(run, host, j.Lock.Node(host.Name), extension, timeout, service.StaticPods{Spared: spared, Manifest: n.manifest, Warn: j.Warn})
+	n.start = steps.Starter{API: n.api, Dropouts: &steps.Dropouts{}, Report: j.Report}
+	e.Masters = []steps.Master{n.master}
+	move := mover{move: plan.Move, masters: j.Facts.Masters, warn: j.Warn}
+
+	add := func(phases ...engine.Phase) { e.Plan = append(e.Plan, phases...) }
+	add(engine.Phase{Name: runs.Stop, Title: "Stopping " + plan.Name, UndoTitle: "Starting " + plan.Name + " again", Whole: true,
+		Before: others.recheckQuorum, Steps: steps.On(e.Masters, n.stepDown, steps.Unstop)})
+	if len(plan.Remove) > 0 {
+		add(remove)
+	}
+	add(engine.Phase{Name: runs.SetAside, Title: "Setting its data aside", Whole: true, Steps: steps.On(e.Masters, steps.SetAside, nil)})
+	if plan.Move != nil {
+		add(engine.Phase{Name: runs.Readdress, Title: "Giving it its new address", Steps: steps.On(e.Masters, move.readdress, nil)})
+	}
+	add(engine.Phase{Name: runs.AddLearner, Title: "Adding it as a learner", Steps: engine.Once(n.addLearner)},
+		engine.Phase{Name: runs.StartEtcd, Title: "Starting its etcd", Steps: steps.On(e.Masters, n.join, nil)},
+		engine.Phase{Name: runs.Promote, Title: "Waiting for it to catch up, and promoting it", Steps: engine.Once(n.promote)},
+		engine.Phase{Name: runs.Agree, Title: "Checking that the members agree", Steps: engine.Once(n.agree)})
+	if host.APIURL != "" {
+		add(engine.Phase{Name: runs.StartAPI, Title: "Starting its API server", Steps: steps.On(e.Masters, n.start.APIServer, nil)},
+			engine.Phase{Name: runs.StartControllers, Title: "Starting its controller manager and scheduler", Steps: steps.On(e.Masters, n.start.Controllers, nil)})
+	}
+	add(engine.Phase{Name: runs.Verify, Title: "Verifying the member", Steps: engine.Once(n.verify)})
+	return e
+}
+
+// targetOf returns the master that is rebuilt, at its new address and with only the pods that the run stops.
+// An API server that uses only its own master's etcd is stopped with it, or it would serve what the old data left in its cache.
+func targetOf(facts *cluster.Facts, run *runs.Journal) (host runs.Host, spared []staticpods.Component, found bool) {
+	plan := run.Spec.Replace
+	surveyed := facts.Master(plan.Name)
+	if surveyed == nil || plan.RemoveOnly {
+		return host, nil, false
+	}
+	m := *surveyed
+	if pod, ok := m.Pods[staticpods.Etcd]; ok && m.UsesEveryMember {
+		m.Pods = map[staticpods.Component]staticpods.Manifest{staticpods.Etcd: pod}
+		m.APIURL = ""
+	}
+	if plan.Move != nil {
+		m.PeerURLs, m.PortsErr = plan.Moved(m.PeerURLs...), nil
+		for _, url := range []*string{&m.ClientURL, &m.APIURL, &m.Etcd.URL, &m.Peer.URL} {
+			*url = plan.Move.In(*url)
+		}
+	}
+	spared = slices.DeleteFunc(staticpods.Components(), func(c staticpods.Component) bool { _, stopped := m.Pods[c]; return stopped })
+	return runs.Host{Spec: run.Spec.Master(m.Name), Master: &m}, spared, true
+}
+
+// newcomer is the steps that make an emptied master a voting member.
+type newcomer struct {
+	master  steps.Master
+	others  others
+	start   steps.Starter
+	api     *settle.API
+	lock    *engine.Lock
+	timeout time.Duration
+	// members is the list that it joins.
+	members []snapshot.Member
+}
+
+func (n *newcomer) stepDown(ctx context.Context, m steps.Master) error {
+	if m.Status != nil && m.Status.Leader && len(m.Status.Members) > 1 {
+		if view, err := n.others.ask(ctx); err == nil {
+			_ = m.Etcd.HandOver(ctx, view.healthy[0]) // An election does the same, a second or two later.
+		}
+	}
+	return steps.Stop(ctx, m)
+}
+
+// entry finds the master's new member in a list. The platform's operator may be the one that adds and promotes it.
+func (n *newcomer) entry(members []snapshot.Member) (snapshot.Member, bool) {
+	for _, member := range members {
+		if cluster.SharePeerURL(member, n.master.Spec.Member()) && !slices.Contains(cluster.MemberIDs(n.others.plan.Remove), member.ID) {
+			return member, true
+		}
+	}
+	return snapshot.Member{}, false
+}
+
+func (n *newcomer) addLearner(ctx context.Context) error {
+	return n.others.retry(ctx, "etcd to add the learner", func(ctx context.Context, view view) error {
+		if _, added := n.entry(view.members); added {
+			return nil
+		}
+		return view.through.AddLearner(ctx, n.master.Spec.PeerURLs)
+	})
+}
+
+func (n *newcomer) manifest(_ context.Context, component staticpods.Component) (staticpods.Manifest, error) {
+	return joiningManifest(n.master.Host, *n.others.plan, component, n.members)
+}
+
+// joiningManifest is a pod of the target as it is to run. An etcd that waits to be added works the member list out for itself.
+func joiningManifest(h runs.Host, plan runs.Replacement, component staticpods.Component, members []snapshot.Member) (staticpods.Manifest, error) {
+	pod := h.Pods[component]
+	if h.WaitsToBeAdded {
+		return pod, nil
+	}
+	pod, err := staticpods.Parse(pod.File, []byte(plan.Moved(string(pod.Text()))[0]))
+	if err != nil || component != staticpods.Etcd {
+		return pod, err
+	}
+	peers := slices.DeleteFunc(slices.Clone(members), func(member snapshot.Member) bool { return cluster.SameMember(member, h.Spec.Member()) })
+	return service.Joining(pod, append(peers, h.Spec.Member()))
+}
+
+var errNotListed = errors.New("the new member is not in the list; if it was removed, run replace-member again with --waive unfinished-run")
+
+func (n *newcomer) join(ctx context.Context, m steps.Master) error {
+	manifests, _, err := m.Kubelet.Find(ctx)
+	// Someone has put the old manifest back over no data, and it has founded a cluster of its own.
+	if slices.ContainsFunc(manifests, func(p staticpods.Manifest) bool {
+		return p.Component == staticpods.Etcd && !p.Parked && m.WouldFoundCluster(p)
+	}) {
+		err = steps.SetAside(ctx, m)
+	}
+	if err != nil {
+		return err
+	}
+	err = n.others.retry(ctx, "the member list", func(_ context.Context, view view) error {
+		if _, added := n.entry(view.members); !added {
+			return errNotListed
+		}
+		n.members = view.members
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return n.start.EmptyEtcd(ctx, m)
+}
+
+func (n *newcomer) promote(ctx context.Context) error {
+	return n.lock.Persist(ctx, n.master.Name, func() error { return n.master.Service.Await(ctx, staticpods.Etcd, n.tryPromoting) })
+}
+
+// tryPromoting returns nil once the member votes.
+func (n *newcomer) tryPromoting(ctx context.Context) error {
+	view, err := n.others.ask(ctx)
+	member, added := n.entry(view.members)
+	if err != nil || !added {
+		return cmp.Or(err, errNotListed)
+	}
+	// It answers clients only once it has applied its own start, which comes after all the data.
+	status, err := n.master.Etcd.Status(ctx)
+	switch {
+	case err != nil:
+		return err
+	case status.ID != member.ID || status.ClusterID != n.others.clusterID:
+		return wait.GiveUp(fmt.Errorf("%s is member %s of cluster %s, not %s of %s", n.master.Name, status.ID, status.ClusterID, member.ID, n.others.clusterID))
+	case member.Learner:
+		return cmp.Or(view.through.Promote(ctx, member.ID), errors.New("it has only just been promoted"))
+	case !status.Quorum:
+		return errors.New("it has no quorum")
+	}
+	return nil
+}
+
+// agree ends a CORRUPT alarm that named no member, once the hashes show that it is over. No API server starts under one.
+func (n *newcomer) agree(ctx context.Context) error {
+	return wait.Until(ctx, "the members' hashes", n.timeout, func(ctx context.Context) error {
+		if err := steps.SameHashes(ctx, append(slices.Clone(n.others.masters), n.master.Master)); err != nil {
+			return err
+		}
+		return disarm(ctx, n.master.Etcd, func(alarm etcd.Alarm) bool { return alarm.Kind == etcd.Corrupt })
+	})
+}
+
+// verify wants a write through the master's own API server, and its other pods as they were.
+func (n *newcomer) verify(ctx context.Context) error {
+	m := n.master
+	err := n.lock.Persist(ctx, m.Name, func() error {
+		if err := m.Data.ReturnKeptWALs(ctx); err != nil {
+			return err
+		}
+		_, err := m.Platform.Tidy(ctx, m.Data) // A new member always takes its data from the leader, so there is nothing to tell.
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := n.api.TryServer(ctx, m.Master, m.Journal, 0, n.timeout); err != nil {
+		return err
+	}
+	return m.Service.CheckRunning(ctx)
+}

@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+
+print_route() { ip route get "$1"; }

@@ -1,0 +1,112 @@
+package repair
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// ReplaceOptions are the operator's choices for a replacement.
+type ReplaceOptions struct {
+	job.Options
+	// Member is the one to replace, and Address its new one.
+	Member, Address  string
+	RemoveOnly       bool
+	NoKubeletRestart bool
+	// Timeout is how long a pod has to start.
+	Timeout time.Duration
+}
+
+// ReplaceMember plans the rebuilding of one member, or its removal, while the others serve.
+func ReplaceMember(ctx context.Context, o ReplaceOptions, report progress.Reporter) (*job.Job, error) {
+	return job.Plan(runs.KindReplace, o.Options, report, func(j *job.Job) error { return planReplacement(ctx, j, o) })
+}
+
+func planReplacement(ctx context.Context, j *job.Job, o ReplaceOptions) error {
+	if err := j.Survey(ctx, cluster.ForRepair, cluster.Past{Wanted: runs.LeftOut}); err != nil || len(j.Facts.Masters) == 0 {
+		return err
+	}
+	// A master that cannot be reached matters only if the quorum needs it.
+	j.Findings = slices.DeleteFunc(j.Findings, func(f checks.Finding) bool { return f.Check != checks.Journal && f.Check != checks.DataDir })
+	j.Findings.Idle(j.Facts)
+	superseded := j.CheckNoOpenRun()
+	target, rest := findTarget(j, o.Member)
+	if rest == nil {
+		return nil
+	}
+	plan := &runs.Replacement{RemoveOnly: o.RemoveOnly, Remove: []snapshot.Member{}}
+	for _, member := range rest.Members() {
+		if cluster.Names(o.Member, member) || target != nil && !o.RemoveOnly && target.Is(member) {
+			plan.Remove, plan.Name = append(plan.Remove, member), cluster.Label(member)
+		}
+	}
+	if !checkTarget(ctx, j, o.Member, target, rest, plan) {
+		return nil
+	}
+	checkRest(ctx, j, o.Timeout, target, rest, plan)
+	if o.RemoveOnly {
+		target = nil // No machine is touched.
+	} else {
+		plan.Name = target.Name
+		plan.Move = planMove(ctx, j, o.Address, target, rest, plan.Remove)
+	}
+	status := rest[0].Status
+	run := runs.New(runs.KindReplace, runs.Spec{
+		Supersedes: superseded, Replace: plan, ClusterID: status.ClusterID,
+		Source: runs.Source{Revision: status.Revision, Size: status.Size}, Masters: plannedMasters(j.Facts, target, *plan, !o.NoKubeletRestart),
+	}, j.Facts.Runs, j.Planned)
+	extension, err := platform.Of(j.Facts).Open(run)
+	if err != nil {
+		return err
+	}
+	e := Replacement(j, run, o.Timeout, extension)
+	for _, m := range e.Masters {
+		checkReplaceable(ctx, j, run, m, rest.Members())
+	}
+	j.Forward(e)
+	return run.StoreSpec()
+}
+
+// plannedMasters records the target whole, and of the others only what it takes to find them and their runs' folders.
+func plannedMasters(facts *cluster.Facts, target *cluster.Master, plan runs.Replacement, restartKubelet bool) (masters []runs.Master) {
+	for _, m := range facts.Masters {
+		// The restart is for a kubelet that waits on its own master's API server.
+		planned := runs.NewMaster(m, restartKubelet && !m.UsesEveryMember)
+		if m == target {
+			planned.PeerURLs = plan.Moved(m.PeerURLs...)
+			masters = append(masters, planned)
+		} else if m.LayoutErr == nil {
+			masters = append(masters, runs.Master{Name: m.Name, PeerURLs: m.PeerURLs, APIURL: planned.APIURL, DataDir: m.DataDir, WALDir: m.WALDir, WorkDir: planned.WorkDir})
+		}
+	}
+	return masters
+}
+
+// FollowReplacement plans a decision to continue or undo a replacement that is on record.
+func FollowReplacement(j *job.Job, timeout time.Duration, d runs.Decision, extension platform.Extension) {
+	plan := d.Current.Spec.Replace
+	j.CheckWithout(d.Current)
+	j.CheckMastersOf(d.Current)
+	e := Replacement(j, d.Current.Copy(), timeout, extension)
+	if !plan.RemoveOnly && len(e.Masters) == 0 {
+		j.Findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.Command("replace-member "+shell.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
+			"it is the master that is being replaced")
+	}
+	for _, m := range e.Masters {
+		j.Findings.Stoppable(j.Facts.Only(m.Master))
+	}
+	if d.Action == runs.Undo {
+		j.Undo(e)
+	} else {
+		j.Forward(e)
+	}
+}

@@ -1,0 +1,10 @@
+package repair
+
+import (
+	_ "embed"
+
+	"github.com/etcd-restore/etcd-restore/internal/script"
+)
+
+//go:embed repair.sh
+var scripts script.File

@@ -1,0 +1,182 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/salvage"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// FollowOptions are the choices for going on with a run that is on record, or back from it.
+type FollowOptions struct {
+	RunOptions
+	// Backup is for a run whose staging did not finish. Its location is empty unless the backup has moved.
+	Backup backup.OpenOptions
+	// DataFrom names the master whose data to take, if they have different clusters'.
+	DataFrom string
+}
+
+// Follow plans a decision to continue, undo or return from a run that replaces the data.
+func Follow(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decision) error {
+	if d.Action == runs.ReturnToNamed {
+		return planReturnToNamed(ctx, j, o, d)
+	}
+	j.CheckWithout(d.Current)
+	j.Findings.Stoppable(j.Facts)
+	if j.CheckMastersOf(d.Current); j.Refused() {
+		return nil
+	}
+	switch d.Action {
+	case runs.Continue:
+		return planRest(ctx, j, o, d.Current)
+	case runs.Return:
+		return planReturn(ctx, j, o, d)
+	case runs.Undo:
+		if err := planUndo(j, o.RunOptions, d.Current); err != nil || d.Then == nil {
+			return err
+		}
+		j.CheckMastersOf(d.Then)
+		return planRest(ctx, j, o, d.Then)
+	}
+	j.Findings.Fault(checks.Journal, "", "see what is going on: "+j.Command("status"), "%v", job.ErrOvertaken)
+	return nil
+}
+
+func planUndo(j *job.Job, o RunOptions, run *runs.Journal) error {
+	extension, err := platform.Of(j.Facts).Open(run)
+	if err == nil {
+		j.Undo(Execution(j, o, run.Copy(), extension, nil))
+	}
+	return err
+}
+
+// planRest queues what is left of an open run. Its source is needed only if some master has no staged data.
+func planRest(ctx context.Context, j *job.Job, o FollowOptions, stored *runs.Journal) error {
+	run := stored.Copy()
+	hosts := run.Spec.Hosts(j.Facts)
+	if left, founders := len(runs.WithEtcd(runs.WithData(hosts))), len(run.Spec.Founders()); 2*left <= founders {
+		j.Findings.Fault(checks.AllMasters, "", "start a new "+runs.Noun(run.Origin())+" with --without and --waive unfinished-run",
+			"the data was staged for %d members, and the %d that are left would have no quorum", founders, left)
+	}
+	for _, gone := range j.Facts.Excluded {
+		if run.Spec.Master(gone.Member.Name).ID != "" {
+			j.Findings.Warn(checks.AllMasters, gone.Member.Name, "it stays in etcd's member list; afterwards, bring it back or take it out with replace-member")
+		}
+	}
+	// A recovery compares its copy with the stopped member instead.
+	if run.Kind != runs.KindRecover && (run.State != engine.Unfinished || !run.Began(runs.Swap)) {
+		j.Findings.Warn(checks.KeptData, "", "the cluster may have taken writes since run %s showed its plan; they are set aside too, in the data that it keeps", run.ID)
+	}
+	if !run.Done(runs.Agree) {
+		j.Findings = append(j.Findings, stillAnswering(ctx, j.Facts, run.Spec.Excluded)...)
+	}
+	j.Preview.Source = &run.Spec.Source
+	askForPause(run, o.RunOptions)
+	extension, err := platform.Of(j.Facts).Open(run)
+	if err != nil {
+		return err
+	}
+	staged := make([]bool, len(hosts))
+	err = wait.All(hosts, func(i int, h runs.Host) error {
+		state, err := datadir.Dir{Node: h.Kubelet.Node, Host: h, Run: run.ID}.State(ctx)
+		staged[i] = state.Staged
+		return err
+	})
+	var payload *datadir.Payload
+	if err == nil && slices.Contains(staged, false) {
+		payload, err = buildAgain(ctx, j, o, run, extension)
+	}
+	j.Forward(Execution(j, o.RunOptions, run, extension, payload))
+	return err
+}
+
+const orGiveUp = "or give the run up with rollback"
+
+// buildAgain makes the same members' data again, from the run's source. It returns nil, with a finding, if that is no longer the same.
+func buildAgain(ctx context.Context, j *job.Job, o FollowOptions, run *runs.Journal, extension platform.Extension) (*datadir.Payload, error) {
+	in := platform.Input{Facts: j.Facts, Keeper: j.Journals.Find(run.Spec.Source.KeptBy)}
+	var file *snapshot.File
+	var err error
+	switch {
+	case run.Began(runs.StartEtcd):
+		// A member that forgot what it had voted for could undo the others' writes.
+		j.Findings.Fault(checks.DataDir, "", "start a new restore with --waive unfinished-run", "the run's data is gone from a master, after its etcd may have started")
+	case run.Spec.Source.Survivor != nil:
+		file, err = survivorAgain(ctx, j, run)
+	case in.Keeper != nil:
+		in.Keepers = j.Journals.Keepers(in.Keeper)
+		file, err = keptAgain(ctx, j, run.Spec.Source, in.Keeper)
+	default:
+		if in.Backup, err = backupAgain(ctx, j, o.Backup, run.Spec.Source); in.Backup != nil {
+			defer in.Backup.Close() // Once the members' data is built, the unpacked copy only takes disk space.
+			file = in.Backup.File
+		}
+	}
+	if err != nil || j.Refused() {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if err := extension.Reload(ctx, in, run.Spec, &j.Findings); err != nil || j.Refused() {
+		return nil, err
+	}
+	return build(ctx, j, file, run.Spec)
+}
+
+func survivorAgain(ctx context.Context, j *job.Job, run *runs.Journal) (*snapshot.File, error) {
+	source := run.Spec.Source
+	search, findings := salvage.Live(j.Facts, source.Master, run.ID)
+	j.Findings = append(j.Findings, findings...)
+	found, err := Salvage(ctx, j, search)
+	if err != nil {
+		return nil, err
+	}
+	if found.File == nil || found.Usable[0].Index != source.Survivor.Index || found.Usable[0].Term != source.Survivor.Term {
+		j.Findings.Fault(checks.Survivor, strings.Join(source.Survivor.Compared, ", "), "give the run up with: "+j.Command("rollback"),
+			"staging did not finish, and the data no longer ends at entry %d", source.Survivor.Index)
+	}
+	return found.File, nil
+}
+
+func keptAgain(ctx context.Context, j *job.Job, source runs.Source, keeper *runs.Journal) (*snapshot.File, error) {
+	found, err := salvageKept(ctx, j, keeper, source.Master)
+	if err != nil {
+		return nil, err
+	}
+	if now := found.File.Info().Revision; now != source.Revision {
+		j.Findings.Fault(checks.BackupSound, "", "", "the kept data now ends at revision %d, and the run began with %d", now, source.Revision)
+	}
+	return found.File, nil
+}
+
+func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source runs.Source) (*backup.Backup, error) {
+	nameIt := j.Command("resume BACKUP") + "; " + orGiveUp
+	if o.Location == "" && source.Backup == "-" {
+		j.Findings.Fault(checks.BackupSound, "", "name it: "+nameIt, "staging did not finish, and the backup came from standard input")
+		return nil, nil
+	}
+	o.Location = cmp.Or(o.Location, source.Backup)
+	if source.Replayed != nil {
+		o.At = history.Target{Revision: source.Revision, Lineage: source.Replayed.Lineage}
+	}
+	b, err := OpenBackup(ctx, j, o, true)
+	switch {
+	case err != nil:
+	case b == nil:
+		j.Findings[len(j.Findings)-1].Hint = "staging did not finish, so the backup is read again: add --identity if it is encrypted, and name it if it has moved: " + nameIt
+	case !source.Is(b.File.Info(), b.Replayed):
+		j.Findings.Fault(checks.BackupSound, "", "name that one, "+orGiveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
+	}
+	return b, err
+}

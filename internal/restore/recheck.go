@@ -1,0 +1,119 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/datadir"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/salvage"
+	"github.com/etcd-restore/etcd-restore/internal/scratch"
+	"github.com/etcd-restore/etcd-restore/internal/steps"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+// recheck is the last look before the outage. The plan may have waited long for an answer, for staging or for a resume.
+func recheck(ctx context.Context, facts *cluster.Facts, spec runs.Spec, masters []steps.Master, lock *engine.Lock) error {
+	if back := stillAnswering(ctx, facts, spec.Excluded); len(back) > 0 {
+		return fmt.Errorf("%s: %s", back[0].Node, back[0].Message)
+	}
+	return wait.All(masters, func(_ int, m steps.Master) error {
+		err := lock.Persist(ctx, m.Name, func() error { return errors.Join(recheckNode(ctx, m), recheckMember(ctx, spec, m.Host)) })
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		return nil
+	})
+}
+
+func recheckNode(ctx context.Context, m steps.Master) error {
+	state, err := m.Data.State(ctx)
+	if err != nil {
+		return err
+	}
+	if !state.Staged {
+		return datadir.ErrStagedGone
+	}
+	return m.Service.CheckUnchanged(ctx)
+}
+
+func recheckMember(ctx context.Context, spec runs.Spec, h runs.Host) error {
+	if !h.Spec.HasEtcd() {
+		return nil
+	}
+	status, err := h.Etcd.Status(ctx)
+	if err != nil || status.ClusterID == spec.ClusterID {
+		return nil // It serves no revisions, or this very run's.
+	}
+	if survivor := spec.Source.Survivor; survivor != nil && status.Quorum && slices.Contains(survivor.Compared, h.Name) {
+		return fmt.Errorf("%w; an emptied member may have rejoined by itself", job.ErrQuorumIsBack)
+	}
+	// Half the margin is left for the writes that come before the stop.
+	if status.Revision > spec.Revision-runs.RevisionMargin/2 {
+		return fmt.Errorf("the cluster has reached revision %d, too near the %d that the data was staged with", status.Revision, spec.Revision)
+	}
+	known := slices.Concat(spec.Members(), spec.Excluded)
+	for _, member := range status.Members {
+		isKnown := func(k snapshot.Member) bool { return cluster.SameMember(k, member) }
+		if member.ID != status.ID && !slices.ContainsFunc(known, isKnown) {
+			return fmt.Errorf("%s has become a member since the plan was made", cluster.Label(member))
+		}
+	}
+	return nil
+}
+
+// stillAnswering probes members that were left out earlier. One that has come back would serve another cluster beside ours (invariant 4).
+func stillAnswering(ctx context.Context, facts *cluster.Facts, excluded []snapshot.Member) (findings checks.Findings) {
+	answers := make([][]string, len(excluded))
+	wait.Each(excluded, func(i int, member snapshot.Member) error {
+		answers[i] = facts.Answers(ctx, member)
+		return nil
+	})
+	for i, member := range excluded {
+		if len(answers[i]) > 0 {
+			findings.Fault(checks.ExcludedStopped, cluster.Label(member), "power it off", "it was left out, and now answers on %s", strings.Join(answers[i], ", "))
+		}
+	}
+	return findings
+}
+
+// confirmation is for a run whose data was copied from members that were running.
+func confirmation(survivor *runs.Survivor, masters []steps.Master) engine.Plan {
+	if survivor == nil {
+		return nil
+	}
+	compared := slices.DeleteFunc(slices.Clone(masters), func(m steps.Master) bool { return !slices.Contains(survivor.Compared, m.Name) })
+	return engine.Plan{{Name: runs.Confirm, Title: "Checking that no write came since the copy",
+		Steps: engine.Once(func(ctx context.Context) error { return confirm(ctx, *survivor, compared) })}}
+}
+
+// confirm reads the stopped members' WALs again. A quorum that came back for a moment would have taken writes.
+func confirm(ctx context.Context, survivor runs.Survivor, compared []steps.Master) error {
+	dir, err := scratch.New()
+	if err != nil {
+		return err
+	}
+	defer dir.Remove()
+	return wait.All(compared, func(i int, m steps.Master) error {
+		if state, err := m.Data.State(ctx); err != nil || state.Moved {
+			return err // A swap began only after this had passed.
+		}
+		now, err := salvage.EndOfWAL(ctx, m.Host, dir.Join(strconv.Itoa(i)))
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		if now.After(survivor.Position()) {
+			return fmt.Errorf("the log of %s has gone on to entry %d since it was copied at %d, so the cluster has had a leader again", m.Name, now.Index, survivor.Index)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,117 @@
+// Package resume plans resume and rollback. runs.Decide says what each does next, and the package of that kind of run plans it.
+package resume
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/repair"
+	"github.com/etcd-restore/etcd-restore/internal/restore"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+)
+
+// Options are the operator's choices.
+type Options struct {
+	job.Options
+	restore.FollowOptions
+}
+
+// Resume plans the way from wherever the current run stands to its end, even from the middle of a rollback.
+func Resume(ctx context.Context, o Options, report progress.Reporter) (*job.Job, error) {
+	return job.Plan("resume", o.Options, report, func(j *job.Job) error { return plan(ctx, j, o.FollowOptions, runs.Request{}) })
+}
+
+// Rollback plans the way to the data from before the run of the given ID, or with none from before the current run.
+func Rollback(ctx context.Context, o Options, runID string, report progress.Reporter) (*job.Job, error) {
+	return job.Plan(runs.KindRollback, o.Options, report, func(j *job.Job) error {
+		return plan(ctx, j, o.FollowOptions, runs.Request{Back: true, RunID: runID})
+	})
+}
+
+func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs.Request) error {
+	if err := j.SurveyRun(ctx); err != nil {
+		return err
+	}
+	for _, m := range j.Facts.Masters {
+		request.Reached = append(request.Reached, m.Name)
+	}
+	d := runs.Decide(j.Journals, request)
+	if d.Action == runs.NoRun {
+		if !j.Refused() {
+			j.Findings.Fault(checks.Journal, "", "a restore that was stopped before its first record changed nothing; run it again", "no run is on record on these masters")
+		}
+		return nil
+	}
+	current := d.Current
+	extension, err := platform.Of(j.Facts).Open(current)
+	if err != nil {
+		return err
+	}
+	j.Preview.State = current.Observed(j.Facts)
+	if d.Action != runs.ReturnToNamed {
+		j.Describe(current, extension)
+	}
+	if d.Action == runs.UndoIfStillMember {
+		if d.Action = runs.MemberRemoved; repair.IsStillMember(ctx, j.Facts, current) {
+			d.Action = runs.Undo
+		}
+	}
+
+	seeStatus := "see which runs have kept data: " + j.Command("status")
+	switch d.Action {
+	case runs.Nothing:
+		nothingToDo(j, current, request.Back)
+	case runs.UnknownRun:
+		j.Findings.Fault(checks.Journal, "", seeStatus, "no run %s is on record", request.RunID)
+	case runs.NothingKept:
+		j.Findings.Fault(checks.KeptData, "", seeStatus, "run %s has set no data aside", request.RunID)
+	case runs.OtherRunOpen:
+		j.Findings.Fault(checks.Journal, "", strings.Join(j.NextSteps(current, nil), "\n"),
+			"the %s %s is unfinished, and must be finished or undone first", runs.Noun(current.Kind), current.ID)
+	case runs.RolledBack:
+		refuseRolledBack(j, current)
+	case runs.MemberRemoved:
+		j.Findings.Fault(checks.Journal, "", pastRemovalHint(j, current),
+			"%s is past the point where its old member was removed, and etcd never takes a removed member back", current.Spec.Replace.Name)
+	default:
+		if current.Kind == runs.KindReplace && d.Action != runs.ReturnToNamed {
+			repair.FollowReplacement(j, o.Timeout, d, extension)
+			return nil
+		}
+		return restore.Follow(ctx, j, o, d)
+	}
+	return nil
+}
+
+// nothingToDo is a success only while the cluster still shows what the run did.
+func nothingToDo(j *job.Job, current *runs.Journal, back bool) {
+	if current.IsOutdated(j.Facts) {
+		j.Findings.Fault(checks.Quorum, "", "see what is wrong: "+j.Command("doctor"),
+			"the %s %s has no step left, but no master serves its data with a quorum", runs.Noun(current.Kind), current.ID)
+	}
+	if back {
+		j.Result.Hints = j.EarlierRunHints()
+		j.Preview.Hints = j.Result.Hints
+	}
+}
+
+func refuseRolledBack(j *job.Job, current *runs.Journal) {
+	if current.Kind == runs.KindReplace {
+		j.Findings.Fault(checks.Journal, "", "run replace-member again", "the replacement of %s was rolled back, so there is nothing to resume", current.Spec.Replace.Name)
+		return
+	}
+	noun := runs.Noun(current.Origin())
+	j.Findings.Fault(checks.Journal, "", "start a new "+noun, "the latest %s was rolled back, so there is nothing to resume", noun)
+}
+
+func pastRemovalHint(j *job.Job, current *runs.Journal) string {
+	if current.Open() {
+		return "finish it with: " + j.Command("resume")
+	}
+	return cmp.Or(strings.Join(j.EarlierRunHints(), "\n"), "there is no need: the new member has the cluster's data")
+}

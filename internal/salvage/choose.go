@@ -1,0 +1,76 @@
+package salvage
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+)
+
+// clusterKey tells apart copies whose WALs do not compare. The cluster ID alone cannot: a first master
+// that founded the cluster founds one with the very same ID when it is emptied.
+func (c Copy) clusterKey() string { return fmt.Sprint(c.ClusterID, c.Members) }
+
+func claimOf(group []Copy) cluster.Claim {
+	claim := cluster.Claim{Masters: len(group), Members: len(group[0].Members)}
+	for _, c := range group {
+		claim.Revision = max(claim.Revision, c.Revision)
+	}
+	return claim
+}
+
+// choose returns the copies of the real cluster, or of the one that the operator named, and the rest.
+// The chosen come in Raft's order, so the first has every committed write that any has.
+func choose(copies []Copy, from, check string, findings *checks.Findings) (chosen, others []Copy) {
+	slices.SortStableFunc(copies, func(a, b Copy) int { return cmp.Or(cmp.Compare(b.Term, a.Term), cmp.Compare(b.Index, a.Index)) })
+	groups := cluster.GroupBy(copies, func(group []Copy, c Copy) bool { return group[0].clusterKey() == c.clusterKey() })
+	contested := cluster.Rank(groups, claimOf)
+	best := slices.IndexFunc(groups, func(group []Copy) bool {
+		return slices.ContainsFunc(group, func(c Copy) bool { return c.Name == from })
+	})
+	if best < 0 && from != "" {
+		findings.Fault(check, from, "leave --data-from off, or name another master", "no master of that name has data that can be used")
+	}
+	var described []string
+	for i, group := range groups {
+		if i == max(best, 0) {
+			chosen = group
+		} else {
+			others = append(others, group...)
+		}
+		for _, c := range group {
+			described = append(described, fmt.Sprintf("%s is at revision %d of a cluster of %d", c.Name, c.Revision, len(c.Members)))
+		}
+	}
+	message := "the masters have different clusters' data: " + strings.Join(described, "; ")
+	if contested && from == "" {
+		findings.Fault(check, "", "say which to take with --data-from NAME", "%s", message)
+	} else if len(others) > 0 {
+		findings.Warn(check, "", "%s", message)
+	}
+	return chosen, others
+}
+
+// LostWrites refuses if a member that served before a run is missed. A write is acknowledged once a
+// majority has it, so a majority of copies misses none.
+func (r Result) LostWrites(before runs.Spec) (findings checks.Findings) {
+	if len(r.Usable) > 0 && 2*len(r.Usable) > len(r.Usable[0].Members) {
+		return nil
+	}
+	read := slices.Concat(r.Usable, r.Others)
+	var missed []string
+	for _, m := range before.Masters {
+		if m.Served && m.HasEtcd() && !slices.ContainsFunc(read, func(c Copy) bool { return c.Name == m.Name }) {
+			missed = append(missed, m.Name)
+		}
+	}
+	if len(missed) > 0 {
+		findings.Fault(checks.LostWrites, "", "bring that data back within reach",
+			"the kept data of %s cannot be used, and what is left is no majority, so acknowledged writes may be missing", strings.Join(missed, ", "))
+	}
+	return findings
+}

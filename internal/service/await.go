@@ -1,0 +1,114 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// StuckAfter is how long a pod may stay away. One that comes back while the kubelet still tears the old one down
+// may not start until the kubelet restarts.
+const StuckAfter = 25 * time.Second
+
+const crashLimit = 3
+
+// Await implements Service.
+func (s StaticPods) Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error {
+	pod := s.Host.Pods[component]
+	w := watcher{kubelet: s.kubelet(), host: s.Host, pod: pod, looked: time.Now(), seenRunning: time.Now(), exits: map[string]bool{}}
+	err := wait.Until(ctx, pod.Name+" to start", s.StartTimeout, func(ctx context.Context) error {
+		if probe == nil {
+			err := w.look(ctx)
+			if err != nil {
+				time.Sleep(300 * time.Millisecond) // Asking without a pause would slow the start that it waits for.
+			}
+			return err
+		}
+		notReady := probe(ctx)
+		// Asking the runtime costs a busy node more than a probe does.
+		if notReady != nil && time.Since(w.looked) > time.Second {
+			if err := w.look(ctx); err != nil {
+				return err
+			}
+		}
+		return notReady
+	})
+	if err == nil || Interrupted(ctx, err) {
+		return err
+	}
+	return WithLogTail(ctx, s.Host.Kubelet, pod, err)
+}
+
+// WithLogTail adds the end of a pod's log to an error.
+func WithLogTail(ctx context.Context, kubelet staticpods.Kubelet, pod staticpods.Manifest, err error) error {
+	tail, _ := kubelet.LogTail(ctx, pod, 10)
+	if tail == "" {
+		return fmt.Errorf("%w; it has no log, so see there: journalctl -u kubelet", err)
+	}
+	var lines strings.Builder
+	for line := range strings.Lines(tail) {
+		fmt.Fprintf(&lines, "\n  | %.400s", strings.TrimSpace(line))
+	}
+	return fmt.Errorf("%w; its log ends:%s", err, lines.String())
+}
+
+// watcher helps a pod that is slow to appear, and gives up on one that keeps exiting.
+type watcher struct {
+	kubelet             staticpods.Kubelet
+	host                runs.Host
+	pod                 staticpods.Manifest
+	looked, seenRunning time.Time
+	exits               map[string]bool
+	restarted           bool
+}
+
+// look returns nil if the pod has a running container.
+func (w *watcher) look(ctx context.Context) error {
+	defer func() { w.looked = time.Now() }()
+	containers, err := w.kubelet.Containers(ctx, w.pod)
+	running, started := false, false
+	for _, c := range containers {
+		// Init containers exit, and sidecars do while the API is away.
+		running = running || c.Running && !c.Auxiliary
+		started = started || c.Running
+		isOld := slices.ContainsFunc(w.host.Containers, func(old staticpods.Container) bool { return old.ID == c.ID })
+		if c.Exited && !c.Auxiliary && !isOld {
+			w.exits[c.ID] = true
+		}
+	}
+	limit := crashLimit
+	if w.pod.Component == staticpods.Etcd {
+		limit += w.host.EtcdExits
+	}
+	switch {
+	case err != nil:
+	case len(w.exits) >= limit:
+		return wait.GiveUp(fmt.Errorf("%s has exited %d times", w.pod.Name, len(w.exits)))
+	case running:
+		w.seenRunning = time.Now()
+		return nil
+	case started:
+		w.seenRunning = time.Now()
+	case time.Since(w.seenRunning) > StuckAfter && w.host.Spec.RestartKubelet && !w.restarted:
+		w.restarted = true
+		err = w.kubelet.Restart(ctx)
+	default:
+		err = w.kubelet.Nudge(ctx, w.pod)
+	}
+	switch {
+	case engine.LostLock(err) || errors.Is(err, nodes.ErrConnectionLost):
+		return wait.GiveUp(err) // The engine knows what to do about these.
+	case err != nil:
+		return err
+	}
+	return errors.New("it has no running container")
+}

@@ -1,0 +1,36 @@
+// Package service stops and starts a master's control plane, and proves that it is stopped. It touches no other pod (invariant 1).
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Service is the components that a run stops on one master. Every method can be repeated, also after it was cut off half-way.
+type Service interface {
+	// Disable keeps the components from being started again, also across a reboot. They may still be running.
+	Disable(context.Context) error
+	// Stop disables the components, and ends them.
+	Stop(context.Context) error
+	// ProveStopped ends what is left of disabled components, and fails unless it sees that they are gone (invariant 4).
+	ProveStopped(context.Context) error
+	// Start enables components as new instances. guard is a script that runs first, in the same command, and may prevent that.
+	Start(ctx context.Context, guard string, components ...staticpods.Component) error
+	// Await waits until probe returns nil, or with no probe until the component runs. A failure shows the end of its log.
+	Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error
+	// Revert enables the components exactly as they were before the run, and waits for those that answered then.
+	Revert(ctx context.Context, withEtcd bool) error
+	// CheckUnchanged fails if a component's definition has changed since the survey.
+	CheckUnchanged(context.Context) error
+	// CheckRunning wants every component running, and what runs beside them as it was.
+	CheckRunning(context.Context) error
+}
+
+// Interrupted is true of an error that says nothing of the component, and that the engine knows what to do about.
+func Interrupted(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || engine.LostLock(err) || errors.Is(err, nodes.ErrConnectionLost)
+}

@@ -1,0 +1,72 @@
+package settle
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+)
+
+// TryServer judges a master's API server by using it, since the statuses in the API came out of the snapshot (invariant 9).
+// Masters that are tried at the same time need different numbers.
+func (a *API) TryServer(ctx context.Context, m *cluster.Master, run *runs.Journal, number int, timeout time.Duration) error {
+	if m.APIURL == "" {
+		return nil
+	}
+	return wait.Until(ctx, "the API server to work", timeout, func(ctx context.Context) error {
+		return a.Call(ctx, m, func(ctx context.Context, api *kube.Client) error {
+			if err := tryWrite(ctx, api, fmt.Sprintf("etcd-restore-%s-%d", strings.ToLower(run.ID), number)); err != nil {
+				return err
+			}
+			return readSecrets(ctx, api, run.Spec.Secrets)
+		})
+	})
+}
+
+// tryWrite makes and removes a Lease, which nothing acts on. Reads alone would pass under a NOSPACE alarm.
+func tryWrite(ctx context.Context, api *kube.Client, name string) error {
+	lease := coordinationv1.Lease{TypeMeta: metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+	err := api.Create(ctx, leasesPath("kube-system"), lease, nil)
+	if err == nil || kube.HasStatus(err, http.StatusConflict) {
+		err = api.Delete(ctx, leasesPath("kube-system")+"/"+name)
+	}
+	if err != nil {
+		return fmt.Errorf("write: %w", err)
+	}
+	return nil
+}
+
+// readSecrets shows that the API server can decrypt them. One that is missing was deleted by its controller.
+func readSecrets(ctx context.Context, api *kube.Client, secrets []string) error {
+	for _, secret := range secrets {
+		namespace, name, _ := strings.Cut(secret, "/")
+		err := api.Get(ctx, "/api/v1/namespaces/"+url.PathEscape(namespace)+"/secrets/"+url.PathEscape(name), nil)
+		if err != nil && !kube.HasStatus(err, http.StatusNotFound) {
+			return fmt.Errorf("read the Secret %s: %w", secret, err)
+		}
+	}
+	return nil
+}
+
+// TrySharedAddress only warns, since the address may belong to a load balancer that the masters cannot reach.
+func (a *API) TrySharedAddress(ctx context.Context, timeout time.Duration, warn func(string, ...any)) {
+	from := a.Servers()[0]
+	if from.APIAddress == "" {
+		return
+	}
+	api := a.Shared(from.Master)
+	err := wait.Until(ctx, "an answer", min(timeout, 30*time.Second), func(ctx context.Context) error { return Ready(ctx, api) })
+	if err != nil && ctx.Err() == nil {
+		warn("every API server works, but their shared address %s does not, so check its load balancer: %v", from.APIAddress, err)
+	}
+}

@@ -1,0 +1,85 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
+)
+
+// Agree proves that the members are the one cluster that was built, and hold the same data.
+func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *Dropouts, timeout time.Duration) error {
+	var alarmed atomic.Bool
+	err := wait.All(dropouts.Left(members), func(_ int, m Master) error {
+		err := lock.Persist(ctx, m.Name, func() error {
+			return m.Service.Await(ctx, staticpods.Etcd, func(ctx context.Context) error {
+				status, err := m.Etcd.Status(ctx)
+				if err != nil {
+					return err
+				}
+				if len(status.Alarms) > 0 {
+					alarmed.Store(true)
+				}
+				return belongs(status, m.Spec.ID, m.Journal.Spec)
+			})
+		})
+		if err = dropouts.Tolerate(ctx, m.Name, err); err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var left []*cluster.Master
+	for _, m := range dropouts.Left(members) {
+		left = append(left, m.Master)
+	}
+	return wait.Until(ctx, "the members' hashes", timeout, func(ctx context.Context) error {
+		if err := SameHashes(ctx, left); err != nil || !alarmed.Load() {
+			return err
+		}
+		return left[0].Etcd.DisarmAll(ctx) // An alarm comes back with the snapshot, and would refuse every write.
+	})
+}
+
+// belongs returns nil once a member has a quorum in the new cluster.
+func belongs(status etcd.Status, id string, spec runs.Spec) error {
+	members, founders := cluster.MemberIDs(status.Members), cluster.MemberIDs(spec.Founders())
+	switch {
+	case status.ClusterID != spec.ClusterID || status.ID != id:
+		return wait.GiveUp(fmt.Errorf("it is member %s of cluster %s, not %s of %s, so it does not run on the staged data", status.ID, status.ClusterID, id, spec.ClusterID))
+	case !slices.Equal(members, founders):
+		return wait.GiveUp(fmt.Errorf("its members are %v, not %v", members, founders))
+	case status.Revision < spec.Revision:
+		return wait.GiveUp(fmt.Errorf("it is at revision %d, below the staged %d", status.Revision, spec.Revision))
+	case !status.Quorum:
+		return errors.New("it has no quorum")
+	}
+	return nil
+}
+
+// ErrDiverged means that two members' hashes differ at one revision.
+var ErrDiverged = errors.New("hold different data")
+
+// SameHashes returns nil if the masters' members hold the same data.
+func SameHashes(ctx context.Context, masters []*cluster.Master) error {
+	var endpoints []etcd.Endpoint
+	for _, m := range masters {
+		endpoints = append(endpoints, m.Etcd)
+	}
+	hashes, err := etcd.Hashes(ctx, endpoints)
+	if i := slices.IndexFunc(hashes, func(hash uint32) bool { return hash != hashes[0] }); i >= 0 && err == nil {
+		return wait.GiveUp(fmt.Errorf("%s and %s %w: their hashes are %d and %d", masters[0].Name, masters[i].Name, ErrDiverged, hashes[0], hashes[i]))
+	}
+	return err
+}

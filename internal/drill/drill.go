@@ -18,7 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 
-	"github.com/etcd-restore/etcd-restore/internal/guard"
+	"github.com/etcd-restore/etcd-restore/internal/etcdpanic"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -63,7 +63,7 @@ func Run(ctx context.Context, file *snapshot.File, want Expected, report progres
 		return r, err
 	}
 	var served contents
-	err = guard.Run(func(logger *zap.Logger) error {
+	err = etcdpanic.Catch(func(logger *zap.Logger) error {
 		var server *embed.Etcd
 		err := timed("Starting etcd", &r.StartSeconds, func() (err error) {
 			server, err = start(ctx, dataDir, info.Size, logger)

@@ -15,7 +15,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.uber.org/zap"
 
-	"github.com/etcd-restore/etcd-restore/internal/guard"
+	"github.com/etcd-restore/etcd-restore/internal/etcdpanic"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -76,7 +76,7 @@ func replayInto(ctx context.Context, out *os.File, source string, size int64, l 
 		return err
 	}
 	if len(l.entries) > 0 {
-		if err := guard.Run(func(lg *zap.Logger) error { return applyEntries(ctx, lg, out.Name(), l.entries) }); err != nil {
+		if err := etcdpanic.Catch(func(lg *zap.Logger) error { return applyEntries(ctx, lg, out.Name(), l.entries) }); err != nil {
 			return fmt.Errorf("apply the log: %w", err)
 		}
 		if _, size, err = readDatabase(out.Name()); err != nil {

@@ -14,7 +14,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	"go.uber.org/zap"
 
-	"github.com/etcd-restore/etcd-restore/internal/guard"
+	"github.com/etcd-restore/etcd-restore/internal/etcdpanic"
 )
 
 // Cluster describes the cluster to start from a snapshot.
@@ -73,7 +73,7 @@ func (f *File) Build(ctx context.Context, dir string, c Cluster) (Built, error) 
 		return Built{}, err
 	}
 	var built Built
-	err = guard.Run(func(lg *zap.Logger) (err error) {
+	err = etcdpanic.Catch(func(lg *zap.Logger) (err error) {
 		built, err = f.build(ctx, lg, dir, c, peers)
 		return err
 	})

@@ -1,5 +1,5 @@
-// Package guard turns the ways in which etcd's libraries give up into errors.
-package guard
+// Package etcdpanic turns the panics and fatal log calls of etcd's libraries into errors.
+package etcdpanic
 
 import (
 	"fmt"
@@ -8,9 +8,9 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// Run runs etcd's library code, which reports a failed write by logging at
+// Catch runs etcd's library code, which reports a failed write by logging at
 // Panic or Fatal level, sometimes from a goroutine of its own.
-func Run(work func(*zap.Logger) error) error {
+func Catch(work func(*zap.Logger) error) error {
 	result := make(firstResult, 1)
 	go func() {
 		defer func() {
@@ -32,8 +32,8 @@ func (r firstResult) offer(err error) {
 	}
 }
 
-// OnWrite parks the goroutine for good. It holds locks over broken state, so it
-// can neither go on nor run its deferred calls.
+// OnWrite blocks the goroutine forever. It holds locks over broken state, so it
+// can neither continue nor run its deferred calls.
 func (r firstResult) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
 	err := fmt.Errorf("%s", entry.Message)
 	for _, field := range fields {

@@ -1,4 +1,4 @@
-package guard
+package etcdpanic
 
 import (
 	"strings"
@@ -8,14 +8,14 @@ import (
 	"go.uber.org/zap"
 )
 
-func TestRunSurvivesEveryWayEtcdGivesUp(t *testing.T) {
+func TestCatchTurnsPanicsAndFatalLogsIntoErrors(t *testing.T) {
 	for name, work := range map[string]func(*zap.Logger){
 		"fatal":              func(lg *zap.Logger) { lg.Fatal("commit", zap.Error(syscall.ENOSPC)) },
 		"plain panic":        func(*zap.Logger) { panic(syscall.ENOSPC) },
 		"fatal in goroutine": func(lg *zap.Logger) { go lg.Fatal("commit", zap.Error(syscall.ENOSPC)); <-t.Context().Done() },
 		"panic in goroutine": func(lg *zap.Logger) { go lg.Named("bbolt").Sugar().Panic(syscall.ENOSPC); <-t.Context().Done() },
 	} {
-		err := Run(func(lg *zap.Logger) error { work(lg); return nil })
+		err := Catch(func(lg *zap.Logger) error { work(lg); return nil })
 		if err == nil || !strings.Contains(err.Error(), "no space") {
 			t.Errorf("%s: got %v", name, err)
 		}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -87,6 +87,6 @@ func (in *invocation) compareTwo(ctx context.Context, o backup.CompareOptions) (
 		return c, err
 	}
 	second := first
-	second.Location, second.At = in.more[0], history.Target{}
+	second.Location, second.At = in.more[0], changelog.Target{}
 	return backup.CompareTwo(ctx, first, second, o, in.out)
 }

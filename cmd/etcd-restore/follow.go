@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/metrics"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -72,7 +72,7 @@ func runFollow(ctx context.Context, in *invocation) error {
 	followed, lag := backup.NewFollowed(take, path, in.out), in.duration("max-lag")
 	defer followed.Close()
 	baseAfter, _ := humanize.ParseBytes(in.text("base-after")) // It was checked when it was set.
-	follower := history.NewFollower(followed, history.Options{
+	follower := changelog.NewFollower(followed, changelog.Options{
 		Store: path, Recipients: take.Recipients, MaxLag: lag, BaseEvery: in.duration("base-every"), BaseAfter: int64(baseAfter),
 	}, in.out)
 	if in.has("listen") {
@@ -97,7 +97,7 @@ func runFollow(ctx context.Context, in *invocation) error {
 }
 
 // observe also says what is wrong, if anything is.
-func observe(s history.Status, allowed time.Duration) (metrics.Values, error) {
+func observe(s changelog.Status, allowed time.Duration) (metrics.Values, error) {
 	lag := time.Since(s.Complete)
 	values := metrics.Values{
 		metrics.FollowLag: max(lag, 0).Seconds(), metrics.FollowRevision: float64(s.Revision), metrics.FollowWaiting: float64(s.Waiting),

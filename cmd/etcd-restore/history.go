@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -34,10 +34,10 @@ func isLatest(value string) bool { return value == "latest" || value == "now" }
 
 // parseMoment also takes a bare "10m", as kubectl's --since does.
 func parseMoment(value string) (time.Time, error) {
-	if t, err := history.ParseTime(value+" ago", time.Now()); err == nil {
+	if t, err := changelog.ParseTime(value+" ago", time.Now()); err == nil {
 		return t, nil
 	}
-	return history.ParseTime(value, time.Now())
+	return changelog.ParseTime(value, time.Now())
 }
 
 func isMoment(value string) error {
@@ -54,8 +54,8 @@ func (in *invocation) moment(name string) time.Time {
 	return t
 }
 
-func (in *invocation) target() (history.Target, error) {
-	t := history.Target{Time: in.moment("at"), Latest: isLatest(in.text("at")), Lineage: in.text("lineage")}
+func (in *invocation) target() (changelog.Target, error) {
+	t := changelog.Target{Time: in.moment("at"), Latest: isLatest(in.text("at")), Lineage: in.text("lineage")}
 	t.Revision, _ = strconv.ParseInt(in.text("revision"), 10, 64) // It was checked when it was set.
 	switch {
 	case in.has("at") && in.has("revision"):
@@ -65,7 +65,7 @@ func (in *invocation) target() (history.Target, error) {
 	case t.IsSet() && in.argument == "-":
 		return t, in.misuse("a change log is in a store, and cannot come from standard input")
 	case !t.Time.IsZero():
-		in.out.Note("--at %s is %s", in.text("at"), history.Time(t.Time))
+		in.out.Note("--at %s is %s", in.text("at"), changelog.Time(t.Time))
 	}
 	return t, nil
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 )
 
 func TestPrecedence(t *testing.T) {
@@ -79,7 +79,7 @@ func TestADryRunsCommandNamesTheBackupAndStillAsks(t *testing.T) {
 	if want := "etcd-restore restore 'my store/1' --node a,b --no-kubelet-restart"; got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}
-	got = mustParse(t, "put-back store cm a --at latest --dry-run").sameCommand(&backup.Brief{Location: "store/1", Revision: 7, Replayed: &history.Replayed{}})
+	got = mustParse(t, "put-back store cm a --at latest --dry-run").sameCommand(&backup.Brief{Location: "store/1", Revision: 7, Replayed: &changelog.Replayed{}})
 	if want := "etcd-restore put-back store/1 cm a --revision 7"; got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -88,7 +88,7 @@ func runList(ctx context.Context, in *invocation, path store.Path) error {
 	if err != nil {
 		return err
 	}
-	log, err := history.Read(ctx, path, in.out)
+	log, err := changelog.Read(ctx, path, in.out)
 	if err != nil {
 		return err
 	}

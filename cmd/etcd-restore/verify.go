@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -30,7 +30,7 @@ func verifyBackup(ctx context.Context, in *invocation, b *backup.Backup) error {
 	log, err := b.VerifyLog(ctx, in.out)
 	in.out.Result(struct {
 		backup.Brief
-		Log *history.Check `json:"log,omitempty"`
+		Log *changelog.Check `json:"log,omitempty"`
 	}{b.Brief(), log}, append(ui.Verified(b.Brief(), time.Now()), ui.LogCheck(log)...))
 	return err
 }

@@ -21,7 +21,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -102,7 +102,7 @@ func BenchmarkReplay(b *testing.B) {
 		}))
 		stop := watchHeap(ctx, &heap)
 		ours = append(ours, timed(func() {
-			opened := must(backup.Open(ctx, backup.OpenOptions{Location: o.store, At: history.Target{Latest: true}}, progress.Silent{}))
+			opened := must(backup.Open(ctx, backup.OpenOptions{Location: o.store, At: changelog.Target{Latest: true}}, progress.Silent{}))
 			defer opened.Close()
 			if opened.File.Info().Revision != first+revisions {
 				b.Fatalf("got %+v", opened.File.Info())

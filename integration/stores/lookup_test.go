@@ -14,7 +14,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/integration/servers"
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
@@ -59,7 +59,7 @@ func failedLookUp(t *testing.T, at store.Path) {
 		"write":          func() error { return file.WriteBytes(ctx, []byte("any")) },
 		"delete":         func() error { return file.Remove(ctx) },
 		"the backups":    func() error { return second(backup.List(ctx, at, silent)) },
-		"the change log": func() error { return second(history.Read(ctx, at, silent)) },
+		"the change log": func() error { return second(changelog.Read(ctx, at, silent)) },
 	}, func(t *testing.T, request func() error) {
 		err := request()
 		if !errors.Is(err, store.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) || !strings.Contains(store.Advice(err), "DNS") {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -250,7 +250,7 @@ func compareCAs(a, b *Manifest) (caVerdict, caEvidence) {
 
 // owns reports whether a lineage of the change log is of this backup's cluster. Among clusters with one UID, it belongs
 // to the one that has a backup of its etcd, and otherwise to the original.
-func (e Entry) owns(l *history.Lineage) bool {
+func (e Entry) owns(l *changelog.Lineage) bool {
 	switch {
 	case l.Cluster == "":
 		return l.EtcdClusterID == e.Etcd.ClusterID

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -124,7 +124,7 @@ func TestClustersThatRanAtOnceAreTwo(t *testing.T) {
 func TestEachClusterHasItsOwnChangeLog(t *testing.T) {
 	s := newSchedule(t, day)
 	original, copied := s.take(100), s.take(100, spare...)
-	log := history.Log{{Cluster: "uid", EtcdClusterID: "0"}, {Cluster: "uid", EtcdClusterID: "1"}, {Cluster: "uid", EtcdClusterID: "2"}}
+	log := changelog.Log{{Cluster: "uid", EtcdClusterID: "0"}, {Cluster: "uid", EtcdClusterID: "1"}, {Cluster: "uid", EtcdClusterID: "2"}}
 	if got := logOf(log, []Entry{s.entry(original)}); !slices.Equal(got, log[:2]) {
 		t.Errorf("the original has %v", got)
 	}

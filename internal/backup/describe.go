@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -32,7 +32,7 @@ type Brief struct {
 	// OtherEtcd are the types that the backup lacks, since the API servers kept them in another etcd.
 	OtherEtcd kube.OtherEtcd `json:"otherEtcd,omitempty"`
 	// Replayed is set for a point in the change log. Location is then the backup that it was replayed onto.
-	Replayed *history.Replayed `json:"replayed,omitempty"`
+	Replayed *changelog.Replayed `json:"replayed,omitempty"`
 	// DigestsOnly is true of an encrypted backup that was checked without its key. The other fields are then the manifest's word.
 	DigestsOnly bool `json:"digestsOnly,omitempty"`
 }

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -42,10 +42,10 @@ type Extraction struct {
 	FilesDir string `json:"filesDir,omitempty"`
 	Files    int    `json:"files"`
 	// Resources is the vendor's archive, with the static pod resources of Master.
-	Resources string            `json:"resources,omitempty"`
-	Master    string            `json:"master,omitempty"`
-	DryRun    bool              `json:"dryRun"`
-	Replayed  *history.Replayed `json:"replayed,omitempty"`
+	Resources string              `json:"resources,omitempty"`
+	Master    string              `json:"master,omitempty"`
+	DryRun    bool                `json:"dryRun"`
+	Replayed  *changelog.Replayed `json:"replayed,omitempty"`
 }
 
 // Extract writes the plain snapshot and the masters' files into a folder. It overwrites nothing, and

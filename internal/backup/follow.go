@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -47,7 +47,7 @@ func (f *Followed) Incomplete() error {
 	return nil
 }
 
-// Members implements history.Cluster.
+// Members implements changelog.Cluster.
 func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best etcd.Status, err error) {
 	facts := cluster.Survey(ctx, f.options.Access, cluster.ForBackup, f.past)
 	sources, _, err := chooseSources(ctx, f.options.Endpoints, facts, progress.Silent{})
@@ -80,15 +80,15 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	return members, best, nil
 }
 
-// Bases implements history.Cluster.
-func (f *Followed) Bases(ctx context.Context) ([]history.Base, error) {
+// Bases implements changelog.Cluster.
+func (f *Followed) Bases(ctx context.Context) ([]changelog.Base, error) {
 	// A backup that cannot be read is no base, and must not keep the follower from taking one.
 	found, err := readStore(ctx, f.store)
 	if errors.Is(err, fs.ErrNotExist) && f.store.OnDisk() != "" {
 		return nil, nil
 	}
 	live, entries := withNewest(cmp.Or(f.live.Load(), &Manifest{}), found.entries)
-	var bases []history.Base
+	var bases []changelog.Base
 	for _, e := range entries {
 		for _, base := range Bases([]Entry{e}) {
 			base.Foreign = e.Cluster.UID != "" && e.Cluster.UID == live.Cluster.UID && !sameCluster(e, live)
@@ -98,21 +98,21 @@ func (f *Followed) Bases(ctx context.Context) ([]history.Base, error) {
 	return bases, err
 }
 
-// TakeBase implements history.Cluster. A backup that is stored counts, even if its drill or its prune then fails,
+// TakeBase implements changelog.Cluster. A backup that is stored counts, even if its drill or its prune then fails,
 // unless the prune has found it damaged.
-func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (history.Base, error) {
+func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (changelog.Base, error) {
 	o := f.options
 	o.Endpoints = []etcd.Endpoint{from}
 	prepared, err := Prepare(ctx, o, progress.WithoutTasks{Reporter: f.report})
 	if err != nil {
-		return history.Base{}, err
+		return changelog.Base{}, err
 	}
 	defer prepared.Close()
 	omission := prepared.Omission
 	f.omission.Store(&omission)
 	taken, err := prepared.Take(ctx)
 	if taken.Manifest == nil || taken.Damage != "" {
-		return history.Base{}, err
+		return changelog.Base{}, err
 	}
 	if err != nil && ctx.Err() == nil {
 		f.report.Warn("%v", err)

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -55,7 +55,7 @@ func TestFormatOneStaysReadable(t *testing.T) {
 func TestLogFormatOneStaysReadable(t *testing.T) {
 	identities := must(seal.ReadIdentities([]string{"testdata/format-2.key"}, nil))
 	for revision, want := range map[int64]string{2: "a=1", 3: "a=1 leased=2", 4: "b=3 c=4 leased=2", 5: "leased=2", 6: "encrypted=5 leased=2"} {
-		b := must(Open(t.Context(), OpenOptions{Location: "testdata/log-1", Identities: identities, At: history.Target{Revision: revision}}, progress.Silent{}))
+		b := must(Open(t.Context(), OpenOptions{Location: "testdata/log-1", Identities: identities, At: changelog.Target{Revision: revision}}, progress.Silent{}))
 		var got []string
 		must(0, b.File.Each(t.Context(), func(key, value []byte) error {
 			got = append(got, string(key)+"="+string(value))

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 // chooseLatest finds the newest data among a store's backups and its change log. It returns a backup
 // if that is where the data is, and otherwise a point in the log.
-func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log history.Log, entries []Entry, report progress.Reporter) (*Entry, history.Target, error) {
-	var rivals []history.Base
+func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log changelog.Log, entries []Entry, report progress.Reporter) (*Entry, changelog.Target, error) {
+	var rivals []changelog.Base
 	for _, e := range entries {
 		rivals = append(rivals, e.base())
 	}
@@ -32,7 +32,7 @@ func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log history.
 		return nil, end.Target, err
 	}
 	newer := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !slices.Contains(end.Newer, e.base()) })
-	if !end.Target.Latest && !slices.ContainsFunc(end.Newer, func(base history.Base) bool { return !base.Suspect }) {
+	if !end.Target.Latest && !slices.ContainsFunc(end.Newer, func(base changelog.Base) bool { return !base.Suspect }) {
 		report.Warn("passing over %d suspect backup(s) that are newer than the change log, such as %s", len(newer), newer[0].ID)
 		return nil, end.Target, nil
 	}
@@ -41,7 +41,7 @@ func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log history.
 }
 
 // timeOfLatest is how far the choice of chooseLatest is known to reach.
-func timeOfLatest(newer *Entry, end history.Target, ranges []history.Range) (t time.Time) {
+func timeOfLatest(newer *Entry, end changelog.Target, ranges []changelog.Range) (t time.Time) {
 	if newer != nil {
 		return newer.Created
 	}

@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
 
 func openLatest(t *testing.T, location string) error {
-	b, err := Open(t.Context(), OpenOptions{Location: location, At: history.Target{Latest: true}}, progress.Silent{})
+	b, err := Open(t.Context(), OpenOptions{Location: location, At: changelog.Target{Latest: true}}, progress.Silent{})
 	if err == nil {
 		b.Close()
 	}
@@ -44,7 +44,7 @@ func TestAPointIsNotSoughtInACopyInPlaceOfADamagedOriginal(t *testing.T) {
 	original := s.take(100)
 	s.take(100, spare...)
 	must(0, os.Truncate(s.snapshotOf(original), 1))
-	if _, err := Open(t.Context(), OpenOptions{Location: s.dir, At: history.Target{Revision: 20}}, progress.Silent{}); err == nil || !strings.Contains(err.Error(), "more than one cluster") {
+	if _, err := Open(t.Context(), OpenOptions{Location: s.dir, At: changelog.Target{Revision: 20}}, progress.Silent{}); err == nil || !strings.Contains(err.Error(), "more than one cluster") {
 		t.Errorf("got %v", err)
 	}
 }

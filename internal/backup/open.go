@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
@@ -43,7 +43,7 @@ type OpenOptions struct {
 	// BuildsOnce is for a caller that builds from File at most once, which may then use up the unpacked copy.
 	BuildsOnce bool
 	// At, if it is set, is a point in the store's change log.
-	At history.Target
+	At changelog.Target
 	// CommandFor returns the operator's command with one backup in place of the store that was named.
 	CommandFor func(named, backup string) string
 }
@@ -60,7 +60,7 @@ type Backup struct {
 	Time     time.Time
 	TimeFrom string
 	// Replayed is set if the change log has taken the data beyond the manifest's.
-	Replayed *history.Replayed
+	Replayed *changelog.Replayed
 	// Resources are OpenShift's static pod resources, by master. The vendor's backup names no master.
 	Resources map[string]ocp.Resources
 
@@ -129,7 +129,7 @@ func (b *Backup) isPart() bool { return strings.HasSuffix(b.stored.Base(), ".par
 func (b *Backup) Disposable() bool { return b.options.BuildsOnce && b.scratch != nil }
 
 // verify also replays a plan, if there is one.
-func (b *Backup) verify(ctx context.Context, plan *history.Plan, report progress.Reporter) error {
+func (b *Backup) verify(ctx context.Context, plan *changelog.Plan, report progress.Reporter) error {
 	if b.Manifest != nil && len(b.Manifest.Recipients) > 0 && len(b.options.Identities) == 0 {
 		if b.options.DigestsSuffice && plan == nil {
 			return b.verifyDigests(ctx, report)

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -16,7 +16,7 @@ import (
 )
 
 // Bases returns the backups that a change log can be replayed onto, in the same order.
-func Bases(entries []Entry) (bases []history.Base) {
+func Bases(entries []Entry) (bases []changelog.Base) {
 	for _, e := range entries {
 		if e.Damage == "" {
 			bases = append(bases, e.base())
@@ -25,15 +25,15 @@ func Bases(entries []Entry) (bases []history.Base) {
 	return bases
 }
 
-func (e Entry) base() history.Base {
-	return history.Base{
+func (e Entry) base() changelog.Base {
+	return changelog.Base{
 		Location: e.Location, Created: e.Created, EtcdClusterID: e.Etcd.ClusterID, Revision: e.Etcd.Revision, Mark: e.Etcd.Mark, Suspect: len(e.Suspect) > 0,
 		Archived: e.OutOfReach(), Future: e.Future,
 	}
 }
 
 // readLog takes a store, or one backup in it, and returns the log with the backups to start from.
-func readLog(ctx context.Context, path store.Path, cluster string, report progress.Reporter) (log history.Log, found listing, err error) {
+func readLog(ctx context.Context, path store.Path, cluster string, report progress.Reporter) (log changelog.Log, found listing, err error) {
 	switch info, err := path.Stat(ctx); {
 	case err != nil:
 		return nil, found, err
@@ -58,7 +58,7 @@ func readLog(ctx context.Context, path store.Path, cluster string, report progre
 	if slices.ContainsFunc(known, func(e Entry) bool { return !e.goesWith(known[0]) }) {
 		return nil, found, outcome.New(outcome.Refused, "%s holds backups of more than one cluster: %s", path.Label(), describeClusters(found.entries)).Hint("choose one with --cluster ID")
 	}
-	log, err = history.Read(ctx, path, report)
+	log, err = changelog.Read(ctx, path, report)
 	return log, found, err
 }
 
@@ -85,7 +85,7 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		}
 		if newer != nil {
 			b.use(*newer)
-			report.Note("Using the backup %s, of %s: the change log has nothing newer", newer.ID, history.Time(newer.Created))
+			report.Note("Using the backup %s, of %s: the change log has nothing newer", newer.ID, changelog.Time(newer.Created))
 			err := b.verify(ctx, nil, report)
 			if isDamage(err) && !newer.path.Same(path) {
 				b.Store, b.fallbacks = path.String(), fallbacksAmong(entries)
@@ -97,20 +97,20 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 	for {
 		plan, err := log.Plan(ctx, bases, target, b.options.Identities)
 		if err == nil {
-			target = history.Target{Revision: plan.Revision, Lineage: plan.Lineage} // Damage must not move the point.
+			target = changelog.Target{Revision: plan.Revision, Lineage: plan.Lineage} // Damage must not move the point.
 			b.use(entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Location == plan.Base.Location })])
 			err = b.verify(ctx, &plan, report)
 		}
-		damage, inLog := errors.AsType[*history.Damage](err)
+		damage, inLog := errors.AsType[*changelog.Damage](err)
 		switch {
 		case err == nil:
 			b.Time, b.TimeFrom = b.Replayed.Time, "log"
-			report.Note("Using revision %d, of %s: the backup %s, and the log after it", b.Replayed.Revision, history.TimeAfter(b.Time), b.Manifest.ID)
+			report.Note("Using revision %d, of %s: the backup %s, and the log after it", b.Replayed.Revision, changelog.TimeAfter(b.Time), b.Manifest.ID)
 			return nil
 		case inLog:
 			log.Forget(damage.Segment)
-		case isAny(err, history.ErrOtherHistory, snapshot.ErrEmpty, snapshot.ErrTruncated, snapshot.ErrChecksum, snapshot.ErrDamaged):
-			bases = slices.DeleteFunc(bases, func(base history.Base) bool { return base == plan.Base })
+		case isAny(err, changelog.ErrOtherHistory, snapshot.ErrEmpty, snapshot.ErrTruncated, snapshot.ErrChecksum, snapshot.ErrDamaged):
+			bases = slices.DeleteFunc(bases, func(base changelog.Base) bool { return base == plan.Base })
 		default:
 			return err
 		}
@@ -125,11 +125,11 @@ func isAny(err error, kinds ...error) bool {
 }
 
 // replay changes the unpacked copy, and then verifies it as any other snapshot.
-func (b *Backup) replay(ctx context.Context, plan history.Plan, report progress.Reporter) error {
+func (b *Backup) replay(ctx context.Context, plan changelog.Plan, report progress.Reporter) error {
 	return progress.Do(report, "Replaying the change log", plan.Size(), func(moved io.Writer) error {
 		_ = b.File.Close()
 		replayed, err := plan.Replay(ctx, b.plain, b.options.Identities, moved)
-		if b.File, b.Replayed = nil, &replayed; errors.Is(err, history.ErrOtherHistory) {
+		if b.File, b.Replayed = nil, &replayed; errors.Is(err, changelog.ErrOtherHistory) {
 			return inFile(b.stored.Dir().Label(), err)
 		} else if err != nil {
 			return err
@@ -142,8 +142,8 @@ func (b *Backup) replay(ctx context.Context, plan history.Plan, report progress.
 }
 
 // logOf keeps the lineages of the cluster that some backups are of.
-func logOf(log history.Log, entries []Entry) history.Log {
-	return slices.DeleteFunc(slices.Clone(log), func(l *history.Lineage) bool {
+func logOf(log changelog.Log, entries []Entry) changelog.Log {
+	return slices.DeleteFunc(slices.Clone(log), func(l *changelog.Lineage) bool {
 		return !slices.ContainsFunc(entries, func(e Entry) bool { return e.owns(l) })
 	})
 }

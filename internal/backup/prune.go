@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -95,7 +95,7 @@ func planPrune(ctx context.Context, in store.Path, o PruneOptions, report progre
 	if err != nil {
 		return nil, nil, err
 	}
-	if p.log, err = history.Read(ctx, in, report); err != nil {
+	if p.log, err = changelog.Read(ctx, in, report); err != nil {
 		return nil, nil, err
 	}
 	uploads, err := in.Uploads(ctx)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
@@ -19,7 +19,7 @@ type planner struct {
 	PruneOptions
 	store  store.Path
 	found  listing
-	log    history.Log
+	log    changelog.Log
 	now    time.Time
 	report progress.Reporter
 	// valid has the locations of the backups that have been read back.
@@ -30,7 +30,7 @@ type planner struct {
 type clusterPlan struct {
 	entries  []Entry
 	verdicts []Verdict
-	trim     history.Trim
+	trim     changelog.Trim
 }
 
 func goes(v Verdict) bool { return !v.Keep }
@@ -137,8 +137,8 @@ func (c clusterPlan) irreplaceable() (indexes []int) {
 	return indexes
 }
 
-func startsLog(trim history.Trim, location string) bool {
-	return slices.ContainsFunc(trim.Needed, func(b history.Base) bool { return b.Location == location })
+func startsLog(trim changelog.Trim, location string) bool {
+	return slices.ContainsFunc(trim.Needed, func(b changelog.Base) bool { return b.Location == location })
 }
 
 // recordLosses comes before any deletion, which may take the backup that shows a loss. If a record cannot be written, that backup stays.
@@ -164,7 +164,7 @@ func (c clusterPlan) recordLosses(ctx context.Context, report progress.Reporter)
 const mostLog = 7 * 24 * time.Hour
 
 // judgeLog also keeps the backups that the remaining log starts from.
-func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verdict) history.Trim {
+func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verdict) changelog.Trim {
 	log := logOf(p.log, entries)
 	end := log.Until()
 	if end.After(p.now) {
@@ -187,9 +187,9 @@ func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verd
 		}
 	}
 	// Unless a known base reaches back to the horizon, a backup that cannot be read may be what the log starts from.
-	reached := slices.ContainsFunc(trim.Needed, func(b history.Base) bool { return !b.Created.After(horizon) })
+	reached := slices.ContainsFunc(trim.Needed, func(b changelog.Base) bool { return !b.Created.After(horizon) })
 	if !reached && len(log) > 0 && slices.ContainsFunc(p.found.unread, func(u unread) bool { return u.mayBeAfter(log[0].Started) }) {
-		return history.Trim{Needed: trim.Needed}
+		return changelog.Trim{Needed: trim.Needed}
 	}
 	return trim
 }

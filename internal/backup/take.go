@@ -15,9 +15,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -187,7 +187,7 @@ func (p *Prepared) saveSnapshot(ctx context.Context, dir *scratch.Dir, m *Manife
 			return fmt.Errorf("the snapshot from %s: %w", from.Name, err)
 		}
 		if err = p.describe(ctx, file, from, m); err == nil {
-			m.Etcd.Mark, err = history.MarkOf(plain, m.Etcd.Revision)
+			m.Etcd.Mark, err = changelog.MarkOf(plain, m.Etcd.Revision)
 		}
 		if err != nil {
 			_ = file.Close()

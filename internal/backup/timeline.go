@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -17,7 +17,7 @@ import (
 type Timeline struct {
 	Events []objects.Event `json:"events"`
 	// Ranges are what can be restored. An event may lie outside them.
-	Ranges []history.Range `json:"ranges"`
+	Ranges []changelog.Range `json:"ranges"`
 	// Since is the zero time if the whole log was read.
 	Since time.Time `json:"since,omitzero"`
 	// Elsewhere names other namespaces in which the name was written.
@@ -55,7 +55,7 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 	timeline := base.Timeline(q, types)
 	var next int64
 	err = progress.Do(report, "Reading the change log", 0, func(io.Writer) error {
-		return log.Scan(ctx, since, o.Identities, func(lineage string, r history.Revision) error {
+		return log.Scan(ctx, since, o.Identities, func(lineage string, r changelog.Revision) error {
 			if r.Number != next {
 				timeline.Skip()
 			}
@@ -79,12 +79,12 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 }
 
 // openNewestBase passes over a damaged one, since any base has the types and the keys. The log must have a range.
-func openNewestBase(ctx context.Context, log history.Log, bases []history.Base, o OpenOptions, report progress.Reporter) (*Backup, error) {
+func openNewestBase(ctx context.Context, log changelog.Log, bases []changelog.Base, o OpenOptions, report progress.Reporter) (*Backup, error) {
 	for {
-		base := slices.MaxFunc(log.Ranges(bases), func(a, b history.Range) int { return a.To.Time.Compare(b.To.Time) }).NewestBase()
+		base := slices.MaxFunc(log.Ranges(bases), func(a, b changelog.Range) int { return a.To.Time.Compare(b.To.Time) }).NewestBase()
 		o.Location = base.Location
 		b, err := Open(ctx, o, report)
-		bases = slices.DeleteFunc(bases, func(other history.Base) bool { return other.Location == base.Location })
+		bases = slices.DeleteFunc(bases, func(other changelog.Base) bool { return other.Location == base.Location })
 		if !isDamage(err) || len(log.Ranges(bases)) == 0 {
 			return b, err
 		}

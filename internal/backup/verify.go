@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -40,9 +40,9 @@ type Checked struct {
 
 // StoreCheck is every backup of a store, and its change log.
 type StoreCheck struct {
-	Store   string         `json:"store"`
-	Backups []Checked      `json:"backups"`
-	Log     *history.Check `json:"log,omitempty"`
+	Store   string           `json:"store"`
+	Backups []Checked        `json:"backups"`
+	Log     *changelog.Check `json:"log,omitempty"`
 }
 
 // Count returns how many backups have a result.
@@ -90,7 +90,7 @@ func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (St
 		return s, outcome.New(outcome.Refused, "%s holds no backup", in.Label()).Hint("name the folder or URL that was given to backup --to")
 	}
 	slices.SortStableFunc(s.Backups, func(a, b Checked) int { return b.Time.Compare(a.Time) })
-	log, logErr := history.Read(ctx, in, report)
+	log, logErr := changelog.Read(ctx, in, report)
 	if logErr == nil {
 		// The change log is only as good as the backups that it starts from.
 		for i, e := range entries {
@@ -199,7 +199,7 @@ func check(ctx context.Context, path store.Path, o OpenOptions, report progress.
 }
 
 // VerifyLog reads the whole change log of the store that the backup was chosen from. It returns nil if there is none.
-func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*history.Check, error) {
+func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*changelog.Check, error) {
 	if b.Store == "" || b.Manifest == nil {
 		return nil, nil
 	}
@@ -210,14 +210,14 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*hist
 	return verifyLog(ctx, log, found.entries, b.options, report)
 }
 
-func verifyLog(ctx context.Context, log history.Log, entries []Entry, o OpenOptions, report progress.Reporter) (*history.Check, error) {
+func verifyLog(ctx context.Context, log changelog.Log, entries []Entry, o OpenOptions, report progress.Reporter) (*changelog.Check, error) {
 	if o.Cluster != "" {
 		log = logOf(log, entries)
 	}
 	if len(log) == 0 {
 		return nil, nil
 	}
-	var result history.Check
+	var result changelog.Check
 	err := progress.Do(report, "Verifying the change log", 0, func(io.Writer) (err error) {
 		result, err = log.Verify(ctx, Bases(entries), o.Identities)
 		return err

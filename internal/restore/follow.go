@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
@@ -168,7 +168,7 @@ func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source r
 	}
 	o.Location = cmp.Or(o.Location, source.Backup)
 	if source.Replayed != nil {
-		o.At = history.Target{Revision: source.Revision, Lineage: source.Replayed.Lineage}
+		o.At = changelog.Target{Revision: source.Revision, Lineage: source.Replayed.Lineage}
 	}
 	b, err := OpenBackup(ctx, j, o, true)
 	switch {

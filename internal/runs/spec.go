@@ -8,8 +8,8 @@ import (
 	"path"
 	"slices"
 
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/memberdata"
 	"github.com/etcd-restore/etcd-restore/internal/readdress"
@@ -59,12 +59,12 @@ type Source struct {
 	// ByRunID is true of a rollback that named the run to go back to, and of the runs that turn back from such a one.
 	ByRunID bool `json:"byRunID,omitempty"`
 	// Replayed is set if the backup was taken on to a point in its store's change log.
-	Replayed *history.Replayed `json:"replayed,omitempty"`
-	Survivor *Survivor         `json:"survivor,omitempty"`
+	Replayed *changelog.Replayed `json:"replayed,omitempty"`
+	Survivor *Survivor           `json:"survivor,omitempty"`
 }
 
 // Is reports whether a snapshot is this source. Two replays to one point are the same, although their files differ.
-func (s Source) Is(info snapshot.Info, replayed *history.Replayed) bool {
+func (s Source) Is(info snapshot.Info, replayed *changelog.Replayed) bool {
 	if s.SHA256 == info.SHA256 {
 		return true
 	}

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 )
 
-func (p *Text) replayedTo(r history.Replayed) {
+func (p *Text) replayedTo(r changelog.Replayed) {
 	p.field("Replayed to", fmt.Sprintf("revision %d, of %s", r.Revision, moment(r.Time)))
 }
 

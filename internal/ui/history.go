@@ -8,18 +8,18 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
 // Ranges lists what a change log can restore, newest first as the backups are.
-func Ranges(ranges []history.Range) Text {
+func Ranges(ranges []changelog.Range) Text {
 	var p Text
 	for _, r := range slices.Backward(ranges) {
 		p.line("")
 		p.toned(strong, "Change log, lineage %s (%s):", r.Lineage, size(r.Size))
-		p.field("From", fmt.Sprintf("%s, revision %d", history.TimeAfter(r.From.Time), r.From.Revision))
-		p.field("To", fmt.Sprintf("%s, revision %d", history.Time(r.To.Time), r.To.Revision))
+		p.field("From", fmt.Sprintf("%s, revision %d", changelog.TimeAfter(r.From.Time), r.From.Revision))
+		p.field("To", fmt.Sprintf("%s, revision %d", changelog.Time(r.To.Time), r.To.Revision))
 		p.alert("Gap before", r.Gap)
 		if r.Suspect {
 			p.alert("Suspect", "so are all its backups")
@@ -32,7 +32,7 @@ func Ranges(ranges []history.Range) Text {
 }
 
 // LogCheck is what verify found in a change log, which may be nil.
-func LogCheck(c *history.Check) Text {
+func LogCheck(c *changelog.Check) Text {
 	if c == nil {
 		return nil
 	}
@@ -55,9 +55,9 @@ func LogCheck(c *history.Check) Text {
 }
 
 // Followed is how a follower ended.
-func Followed(s history.Status) Text {
+func Followed(s changelog.Status) Text {
 	var p Text
-	p.line("The change log is complete up to %s, at revision %d.", history.Time(s.Complete), s.Revision)
+	p.line("The change log is complete up to %s, at revision %d.", changelog.Time(s.Complete), s.Revision)
 	return p
 }
 
@@ -67,7 +67,7 @@ func Timeline(t backup.Timeline) Text {
 	if len(t.Events) == 0 {
 		p.line("The change log has no write to that object.")
 		if !t.Since.IsZero() {
-			p.field("Read since", history.Time(t.Since))
+			p.field("Read since", changelog.Time(t.Since))
 		}
 		p.field("But see -n", some(t.Elsewhere))
 		return append(p, Ranges(t.Ranges)...)
@@ -82,19 +82,19 @@ func Timeline(t backup.Timeline) Text {
 		if severalLineages && (i == 0 || e.Lineage != t.Events[i-1].Lineage) {
 			detail = append(detail, "(lineage "+e.Lineage+")")
 		}
-		if doubt := e.Time.Sub(e.Earliest); doubt > history.MuchDoubt {
+		if doubt := e.Time.Sub(e.Earliest); doubt > changelog.MuchDoubt {
 			detail = append(detail, fmt.Sprintf("(or up to %s earlier)", doubt.Round(time.Second)))
 		}
 		if severalObjects {
 			detail = append(detail, e.String())
 		}
 		detail = append(detail, cmp.Or(shorten(strings.Join(e.Fields, ", "), 60), "-"))
-		rows = append(rows, []string{history.TimeAfter(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
+		rows = append(rows, []string{changelog.TimeAfter(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
 	}
 	p.table(table{rows: rows, remarks: true})
 	for _, r := range t.Ranges {
 		if r.Gap != "" && r.From.Time.After(t.Events[0].Time) {
-			p.line("What changed in the gap before %s is not listed: %s.", history.TimeAfter(r.From.Time), r.Gap)
+			p.line("What changed in the gap before %s is not listed: %s.", changelog.TimeAfter(r.From.Time), r.Gap)
 		}
 	}
 	mistake, found := lastMistake(t.Events)
@@ -105,7 +105,7 @@ func Timeline(t backup.Timeline) Text {
 	switch {
 	case mistake.What == objects.Changed && mistake.Terminating:
 		p.line("Its deletion began before the part of the log that was read.")
-	case !slices.ContainsFunc(t.Ranges, func(r history.Range) bool {
+	case !slices.ContainsFunc(t.Ranges, func(r changelog.Range) bool {
 		return r.From.Revision < mistake.Revision && mistake.Revision <= r.To.Revision+1
 	}):
 		p.line("The revision before %d cannot be restored; list shows those that can.", mistake.Revision)

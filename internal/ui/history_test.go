@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/history"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
@@ -20,7 +20,7 @@ func TestHistoryNamesTheRevisionBeforeTheMistake(t *testing.T) {
 		"going deleted":                                "began before the part of the log",
 		"deleting going deleted created status status": "last deleted: --revision 10",
 	} {
-		timeline := backup.Timeline{Ranges: []history.Range{{To: history.Point{Revision: 13}}}}
+		timeline := backup.Timeline{Ranges: []changelog.Range{{To: changelog.Point{Revision: 13}}}}
 		for i, what := range strings.Fields(events) {
 			e := objects.Event{Revision: int64(11 + i), What: what, Terminating: what == "going" || what == objects.Deleting}
 			if what == "going" || what == "status" {

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
-	"github.com/etcd-restore/etcd-restore/internal/history"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
@@ -90,7 +90,7 @@ func TestAPlanFitsOneScreen(t *testing.T) {
 }
 
 func TestPlanOfARunThatIsContinued(t *testing.T) {
-	replayed := &history.Replayed{}
+	replayed := &changelog.Replayed{}
 	replayed.Revision = 4711
 	for want, plan := range map[string]job.Preview{
 		"there is nothing to do": {Idle: true},

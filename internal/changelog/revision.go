@@ -1,5 +1,5 @@
-// Package history records every change to an etcd in a store, and replays those onto a backup.
-package history
+// Package changelog records every change to an etcd in a store, and replays those onto a backup.
+package changelog
 
 import (
 	"crypto/sha256"

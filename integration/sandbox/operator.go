@@ -29,10 +29,27 @@ func (r Result) String() string {
 	return fmt.Sprintf("exit %d\nstdout:\n%s\nstderr:\n%s", r.ExitCode, r.Stdout, r.Stderr)
 }
 
+// UseProgram makes Command and Run use another build of etcd-restore. With "" they use this checkout's again.
+func (s *Sandbox) UseProgram(path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.program = path
+}
+
+func (s *Sandbox) binary() (string, error) {
+	s.mu.Lock()
+	program := s.program
+	s.mu.Unlock()
+	if program == "" {
+		return Binary()
+	}
+	return program, nil
+}
+
 // Command returns etcd-restore, not yet started, as the operator would run it
 // from Home. It inherits only PATH, and is killed when ctx or the sandbox ends.
 func (s *Sandbox) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	binary, err := Binary()
+	binary, err := s.binary()
 	if err != nil {
 		return nil, err
 	}

@@ -57,8 +57,9 @@ type Sandbox struct {
 	userKey  ssh.Signer
 	admin    *apiClient
 
-	mu   sync.Mutex
-	hook func(Exec) Verdict
+	mu      sync.Mutex
+	hook    func(Exec) Verdict
+	program string
 }
 
 // New starts a sandbox that ends with the test. A test that fails keeps its folder.

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
@@ -29,6 +30,15 @@ func (e Exec) Function() string {
 	}
 	return ""
 }
+
+// Arguments returns what the product's command passes to its script, as quoted for the shell.
+func (e Exec) Arguments() string {
+	_, arguments, _ := strings.Cut(e.Command, "' etcd-restore ")
+	return arguments
+}
+
+// Fenced reports whether the product's command first checks that it still holds the lock, as every change to a master does.
+func (e Exec) Fenced() bool { return strings.Contains(e.Command, "\nlock_require\n") }
 
 // Verdict is a hook's decision about an Exec.
 type Verdict int

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,11 +14,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
 
-// A run writes its journal once ahead of each step, so the writes on a node number the steps.
-func isJournalWrite(e sandbox.Exec) bool { return e.Function() == "write_journal" }
+// journalWrite matches the journals' folder, a run's ID and a size. It goes by the arguments, since an earlier release has other scripts.
+var journalWrite = regexp.MustCompile(stateDir + `/runs \d+-\w+Z \d+$`)
 
-// isChange is true of the commands that run under the lock.
-func isChange(e sandbox.Exec) bool { return strings.Contains(e.Command, "lock_ours=") }
+// A run writes its journal once ahead of each step, so the writes on a node number the steps.
+func isJournalWrite(e sandbox.Exec) bool { return journalWrite.MatchString(e.Arguments()) }
 
 type moment string
 
@@ -53,6 +54,8 @@ func crashPoints(steps []step) (points []crashPoint) {
 // pointAt finds a moment in the plan of a command.
 func (s *scene) pointAt(moment moment, name string, args ...string) crashPoint {
 	s.t.Helper()
+	s.UseProgram(s.crashing)
+	defer s.UseProgram("")
 	points := crashPoints(s.json(0, append(slices.Clone(args), "--dry-run")...).Steps)
 	i := slices.IndexFunc(points, func(p crashPoint) bool { return p.moment == moment && p.step.Name == name })
 	if i < 0 {
@@ -183,6 +186,8 @@ func (w *watcher) end() (cutScript bool) {
 // signalAt runs a command, and sends it a signal at a point of its plan.
 func (s *scene) signalAt(point crashPoint, signal syscall.Signal, args ...string) (r sandbox.Result, cutScript bool) {
 	s.t.Helper()
+	s.UseProgram(s.crashing)
+	defer s.UseProgram("")
 	cmd, err := s.Command(s.t.Context(), args...)
 	s.check(err)
 	var stdout, stderr strings.Builder

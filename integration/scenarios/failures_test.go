@@ -22,7 +22,7 @@ func failOnce(steps []step, name string, n *sandbox.Node) func(sandbox.Exec) san
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
-		case e.Node != n || e.Done || !isChange(e) || failed:
+		case e.Node != n || e.Done || !e.Fenced() || failed:
 		case isJournalWrite(e):
 			writes++
 		case steps[writes-1].Name == name:

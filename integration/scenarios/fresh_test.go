@@ -40,7 +40,7 @@ func TestFreshHosts(t *testing.T) {
 	}
 
 	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
-		if e.Node == second && isChange(e) && strings.Contains(e.Command, "sa.key") {
+		if e.Node == second && e.Fenced() && strings.Contains(e.Arguments(), "sa.key") {
 			return sandbox.Fail
 		}
 		return sandbox.Proceed

@@ -177,19 +177,23 @@ func TestCrashInARecovery(t *testing.T) {
 			continue
 		}
 		t.Run(point.String(), func(t *testing.T) {
-			s := newScene(t, sandbox.Options{})
-			for _, verb := range []string{"rollback", "resume"} {
-				// Undone before any new etcd has started, the run leaves the cluster without a quorum, as it found it.
-				if verb == "rollback" || point.index >= last {
-					s.loseQuorum(s.Nodes[point.victim])
-				}
-				s.crash(point, asRoot(recoverArgs("--node", s.Nodes[point.victim].Name)...)...)
-				s.run(0, steerArgs(verb, s.Nodes[(point.victim+1)%3].Name)...)
-				if verb == "resume" || point.index >= last {
-					s.wantData(s.original)
-				}
-			}
+			newScene(t, sandbox.Options{}).crashRecovery(point, point.index >= last)
 		})
+	}
+}
+
+// crashRecovery loses the quorum and kills the recovery at a point, once to roll it back and once to resume it.
+func (s *scene) crashRecovery(point crashPoint, etcdStarted bool) {
+	for _, verb := range []string{"rollback", "resume"} {
+		// Undone before any new etcd has started, the run leaves the cluster without a quorum, as it found it.
+		if verb == "rollback" || etcdStarted {
+			s.loseQuorum(s.Nodes[point.victim])
+		}
+		s.crash(point, asRoot(recoverArgs("--node", s.Nodes[point.victim].Name)...)...)
+		s.run(0, steerArgs(verb, s.Nodes[(point.victim+1)%3].Name)...)
+		if verb == "resume" || etcdStarted {
+			s.wantData(s.original)
+		}
 	}
 }
 

@@ -202,23 +202,28 @@ func TestCrashInAReplacement(t *testing.T) {
 		t.Run(points[0].step.Name, func(t *testing.T) {
 			s := newScene(t, sandbox.Options{})
 			for _, point := range slices.DeleteFunc(points, func(p crashPoint) bool { return !p.chosen("remove") }) {
-				n, other := s.Nodes[point.victim], s.Nodes[(point.victim+1)%3]
-				args, id, stop := asRoot(replaceArgs(n.Name)...), s.memberID(n), s.keepWriting(other)
-				if s.crash(point, args...); s.memberID(n) == id {
-					s.run(0, steerArgs("rollback", other.Name)...)
-					if s.wantData(s.original); s.memberID(n) != id {
-						t.Errorf("%s: the rollback changed the member", point)
-					}
-					s.crash(point, args...)
-				} else {
-					s.run(3, steerArgs("rollback", other.Name)...)
-				}
-				s.run(0, steerArgs("resume", other.Name)...)
-				stop(s.Nodes...)
-				if s.wantData(s.original); s.memberID(n) == id || s.memberID(n) == 0 {
-					t.Errorf("%s: %s is not a new voting member", point, n.Name)
-				}
+				s.crashReplacement(point)
 			}
 		})
+	}
+}
+
+// crashReplacement kills a replacement at a point and rolls it back if it may, and then resumes from the same point.
+func (s *scene) crashReplacement(point crashPoint) {
+	n, other := s.Nodes[point.victim], s.Nodes[(point.victim+1)%3]
+	args, id, stop := asRoot(replaceArgs(n.Name)...), s.memberID(n), s.keepWriting(other)
+	if s.crash(point, args...); s.memberID(n) == id {
+		s.run(0, steerArgs("rollback", other.Name)...)
+		if s.wantData(s.original); s.memberID(n) != id {
+			s.t.Errorf("%s: the rollback changed the member", point)
+		}
+		s.crash(point, args...)
+	} else {
+		s.run(3, steerArgs("rollback", other.Name)...)
+	}
+	s.run(0, steerArgs("resume", other.Name)...)
+	stop(s.Nodes...)
+	if s.wantData(s.original); s.memberID(n) == id || s.memberID(n) == 0 {
+		s.t.Errorf("%s: %s is not a new voting member", point, n.Name)
 	}
 }

@@ -31,12 +31,21 @@ type scene struct {
 	// revision is the highest that the cluster has been seen to serve.
 	revision int64
 	network  map[string]string
+	// crashing is the program that takes the first backup, and that crash kills. It is "" for this checkout's.
+	crashing string
 }
 
 func newScene(t *testing.T, o sandbox.Options) *scene {
 	t.Helper()
+	return newSceneCrashing(t, o, "")
+}
+
+func newSceneCrashing(t *testing.T, o sandbox.Options, program string) *scene {
+	t.Helper()
 	t.Parallel()
-	s := &scene{Sandbox: sandbox.New(t, o), t: t, network: map[string]string{}}
+	s := &scene{Sandbox: sandbox.New(t, o), t: t, network: map[string]string{}, crashing: program}
+	s.UseProgram(program)
+	defer s.UseProgram("")
 	s.backedUp = map[string]string{"changed": "early"}
 	s.put("changed", "early")
 	s.takeBackup()

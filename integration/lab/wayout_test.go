@@ -52,6 +52,7 @@ func TestWaysOut(t *testing.T) {
 				t.Fatalf("the restore exited with %d, and resume's checks gave %v", code, err)
 			}
 			assertContains(t, err.Error(), "data-dir on master-2")
+			assertContains(t, screen, "read-only")
 			hint := regexp.MustCompile(`power it off.*: etcd-restore (resume --without master-2.*)`).FindStringSubmatch(screen)
 			if hint == nil {
 				t.Fatal("no hint names the way out")

@@ -30,3 +30,10 @@ func (m *Master) readFolders(ctx context.Context) {
 		}
 	}
 }
+
+// ReadOnlyNow looks again for folders that take no writes, and leaves the survey's facts as they are.
+func (m *Master) ReadOnlyNow(ctx context.Context) []string {
+	again := Master{Kubelet: m.Kubelet, Layout: m.Layout}
+	again.readFolders(ctx)
+	return again.ReadOnly
+}

@@ -21,10 +21,16 @@ const StuckAfter = 25 * time.Second
 
 const crashLimit = 3
 
+// diskInterval is how often a slow start is checked for a disk that has become read-only, which no wait would cure.
+const diskInterval = 10 * time.Second
+
+// ErrReadOnly is a start that failed for the master's disk. The pod's log then ends before the fault, and would mislead.
+var ErrReadOnly = errors.New("the filesystem has become read-only")
+
 // Await implements Service.
 func (s StaticPods) Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error {
 	pod := s.Host.Pods[component]
-	w := watcher{kubelet: s.kubelet(), host: s.Host, pod: pod, looked: time.Now(), seenRunning: time.Now(), exits: map[string]bool{}}
+	w := watcher{kubelet: s.kubelet(), host: s.Host, pod: pod, looked: time.Now(), seenRunning: time.Now(), diskChecked: time.Now(), exits: map[string]bool{}}
 	err := wait.Until(ctx, pod.Name+" to start", s.StartTimeout, func(ctx context.Context) error {
 		if probe == nil {
 			err := w.look(ctx)
@@ -42,7 +48,7 @@ func (s StaticPods) Await(ctx context.Context, component staticpods.Component, p
 		}
 		return notReady
 	})
-	if err == nil || Interrupted(ctx, err) {
+	if err == nil || Interrupted(ctx, err) || errors.Is(err, ErrReadOnly) {
 		return err
 	}
 	return WithLogTail(ctx, s.Host.Kubelet, pod, err)
@@ -67,13 +73,28 @@ type watcher struct {
 	host                runs.Host
 	pod                 staticpods.Manifest
 	looked, seenRunning time.Time
+	diskChecked         time.Time
 	exits               map[string]bool
 	restarted           bool
+}
+
+func (w *watcher) checkDisk(ctx context.Context) error {
+	if time.Since(w.diskChecked) < diskInterval {
+		return nil
+	}
+	w.diskChecked = time.Now()
+	if folders := w.host.ReadOnlyNow(ctx); len(folders) > 0 {
+		return fmt.Errorf("%s cannot start: %w at %s; dmesg on that master says why", w.pod.Name, ErrReadOnly, strings.Join(folders, ", "))
+	}
+	return nil
 }
 
 // look returns nil if the pod has a running container.
 func (w *watcher) look(ctx context.Context) error {
 	defer func() { w.looked = time.Now() }()
+	if err := w.checkDisk(ctx); err != nil {
+		return wait.GiveUp(err)
+	}
 	containers, err := w.kubelet.Containers(ctx, w.pod)
 	running, started := false, false
 	for _, c := range containers {

@@ -133,6 +133,10 @@ func TestLeftOutMastersComeBackOneAtATime(t *testing.T) {
 	s.follow(s.lineWith(result, "replace-member"))
 	hint := s.wantFinding(s.json(0, doctorArgs...), "warning quorum", "only two voting members")
 	s.bootUntilEtcdListens(s.Nodes[2])
+	if now := s.wantFinding(s.json(3, doctorArgs...), "warning quorum"); strings.Contains(now, "powered off") || !strings.Contains(now, "replace-member master-2") {
+		t.Errorf("with master-2 up, the hint is: %s", now)
+	}
+	s.wantInOrder(s.run(0, "status", "--node", "master-0", "--node", "master-2").Stdout, "master-2 was left out", "etcd-restore doctor")
 	s.follow(hint)
 	s.wantData(s.backedUp)
 }

@@ -61,10 +61,14 @@ func (d *diagnosis) twoMembers() {
 	if len(voters) != 2 || !d.Main().HasQuorum() {
 		return
 	}
+	leftOut := d.stillLeftOut()
+	isUp := func(member snapshot.Member) bool { return d.Master(cluster.Label(member)) != nil }
 	hint := "add a third master, as you added the second"
 	if i := slices.IndexFunc(d.Former, isBlank); i >= 0 {
 		hint = "add a third master; for " + d.Former[i].Name + ", " + d.blankHost(d.Former[i])
-	} else if keepOff := KeepOff(d.Facts, d.stillLeftOut()); keepOff != "" {
+	} else if i := slices.IndexFunc(leftOut, isUp); i >= 0 {
+		hint = "bring back the third master: " + d.rebuild(cluster.Label(leftOut[i]))
+	} else if keepOff := KeepOff(d.Facts, leftOut); keepOff != "" {
 		hint = "add a third master\n" + keepOff
 	}
 	d.Advise(Quorum, "", hint, "the cluster has only two voting members, so it stops if either fails, and neither can be replaced")

@@ -111,7 +111,7 @@ func KeepOff(facts *cluster.Facts, leftOut []snapshot.Member) string {
 	slices.Sort(names)
 	replace := facts.Command("replace-member", names[0])
 	if len(names) == 1 {
-		return "Keep " + names[0] + " powered off, since it has the old data. To bring it back, boot it and run: " + replace
+		return names[0] + " is left out. Keep it powered off until you are ready to bring it back. Then boot it and run: " + replace
 	}
 	return "Keep " + strings.Join(names, ", ") + " powered off: booted together, they can form a second cluster on the old data, and take writes. " +
 		"To bring them back, boot one, replace its member, and only then boot the next. For the first: " + replace

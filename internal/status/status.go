@@ -17,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // Status is where the runs and the masters stand. Scripts read it as JSON, so fields are only ever added.
@@ -97,12 +98,26 @@ func Read(ctx context.Context, o job.Options, report progress.Reporter) (Status,
 			s.Hints = j.NextSteps(current, j.UnusableMasters())
 		case current.IsOutdated(j.Facts):
 			s.Hints = []string{"see what is wrong: " + j.Command("doctor")}
+		default:
+			s.Hints = append(s.Hints, leftOutHints(j)...)
 		}
 	}
 	if slices.ContainsFunc(s.Runs, func(run RunStatus) bool { return run.KeepsData }) && j.Journals.Open() == nil {
 		s.Hints = append(s.Hints, "to go back to the data from before one of those runs: "+j.Command("rollback --run RUN"))
 	}
 	return s, nil
+}
+
+// leftOutHints is for masters that an earlier run did without, and that are up again but not yet members.
+func leftOutHints(j *job.Job) (hints []string) {
+	groups := runs.Groups(j.Facts.Masters, j.Facts.Runs)
+	for _, m := range j.Facts.Masters {
+		isThis := func(member snapshot.Member) bool { return cluster.SameMember(member, m.Member()) }
+		if len(groups) > 0 && slices.ContainsFunc(runs.LeftOut(j.Facts), isThis) && !slices.ContainsFunc(groups[0].Members(), isThis) {
+			hints = append(hints, m.Name+" was left out of an earlier run and is not a member; see how to bring it back: "+j.Command("doctor"))
+		}
+	}
+	return hints
 }
 
 func runStatus(run *runs.Journal, onDisk []datadir.Kept) RunStatus {

@@ -18,6 +18,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+
+	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 // DefaultTimeout is how long a member has to answer.
@@ -42,6 +44,7 @@ func (e Endpoint) timeout() time.Duration {
 // Connect returns a client once the member has answered. The client library would hide a refused
 // connection or a wrong certificate behind a deadline, so a probe has the say.
 func (e Endpoint) Connect(ctx context.Context) (client *clientv3.Client, err error) {
+	request := e.startRequest(ctx, "connect")
 	if e.User != "" {
 		// With a login, making the client waits for the member.
 		if err = e.probe(ctx); err == nil {
@@ -56,6 +59,7 @@ func (e Endpoint) Connect(ctx context.Context) (client *clientv3.Client, err err
 			client.ActiveConnection().ResetConnectBackoff()
 		}
 	}
+	request.End(err)
 	if err != nil {
 		return nil, fmt.Errorf("etcd at %s: %w", e.URL, err)
 	}
@@ -71,6 +75,7 @@ func (e Endpoint) newClient() (*clientv3.Client, error) {
 		Logger:      zap.NewNop(),
 		DialOptions: []grpc.DialOption{
 			grpc.WithContextDialer(e.Dial),
+			grpc.WithChainUnaryInterceptor(e.logCall), grpc.WithChainStreamInterceptor(e.logStream),
 			// A snapshot comes in small messages, and gRPC's own estimate of the window costs a ping for every few.
 			grpc.WithStaticStreamWindowSize(8 << 20), grpc.WithStaticConnWindowSize(8 << 20), grpc.WithReadBufferSize(256 << 10),
 			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newSnugCodec())),
@@ -171,7 +176,7 @@ func (e Endpoint) ServesPeers(ctx context.Context) error {
 		DisableKeepAlives: true,
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
-	response, err := transport.RoundTrip(request)
+	response, err := verbose.Transport{Kind: "etcd", Next: transport}.RoundTrip(request)
 	if err != nil {
 		return ctx.Err()
 	}

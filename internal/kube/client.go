@@ -17,6 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 const requestTimeout = 15 * time.Second
@@ -34,10 +36,15 @@ type Client struct {
 
 // NewClient returns a client for the server at a URL, reached through dial.
 func NewClient(server string, config *tls.Config, dial func(context.Context, string) (net.Conn, error)) *Client {
-	return &Client{server: strings.TrimSuffix(server, "/"), http: &http.Client{Timeout: requestTimeout, Transport: &http.Transport{
+	transport := logRequests(&http.Transport{
 		TLSClientConfig: config,
 		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
-	}}}
+	})
+	return &Client{server: strings.TrimSuffix(server, "/"), http: &http.Client{Transport: transport, Timeout: requestTimeout}}
+}
+
+func logRequests(next http.RoundTripper) http.RoundTripper {
+	return verbose.Transport{Kind: "api", Next: next}
 }
 
 // FromKubeconfig returns a client that logs in as kubectl would. files is one path, or a list as in KUBECONFIG.
@@ -50,10 +57,10 @@ func FromKubeconfig(files, contextName string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The library's usual way in falls back on localhost, or on a pod's own cluster.
+	// clientcmd's usual loader would fall back to localhost, or to the cluster that this pod runs in.
 	config, err := clientcmd.NewNonInteractiveClientConfig(*loaded, contextName, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		err = errors.New("it has no current context with a server; name one with --context")
+		err = errors.New("the kubeconfig has no current context with a server; name one with --context")
 	}
 	if err != nil {
 		return nil, err
@@ -62,6 +69,7 @@ func FromKubeconfig(files, contextName string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Wrap(logRequests)
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -86,7 +94,7 @@ func (c *Client) DryRun() *Client {
 	return &dry
 }
 
-// StatusError is a request that the server turned down.
+// StatusError is a request that the server rejected.
 type StatusError struct {
 	Code    int
 	Message string
@@ -100,7 +108,7 @@ func HasStatus(err error, code int) bool {
 	return ok && status.Code == code
 }
 
-// LoginFailed reports whether either side turned the other's credentials down.
+// LoginFailed reports whether either side rejected the other's credentials.
 func LoginFailed(err error) bool {
 	return HasStatus(err, http.StatusUnauthorized) || errors.As(err, new(*tls.CertificateVerificationError))
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,6 +20,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/push"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 // The metrics' names. Alerts depend on them.
@@ -175,6 +178,7 @@ func newPusher(address string) (*push.Pusher, error) {
 		return nil, errors.New("after /metrics/job/NAME, labels and values come in pairs")
 	}
 	pusher := push.New((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimSuffix(base, "/metrics")}).String(), labels[0])
+	pusher.Client(&http.Client{Transport: verbose.Transport{Kind: "pushgateway", Next: http.DefaultTransport}})
 	for i := 1; i < len(labels); i += 2 {
 		pusher.Grouping(labels[i], labels[i+1])
 	}

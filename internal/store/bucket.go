@@ -13,6 +13,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"gocloud.dev/blob"
+
+	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 // bucket is one of any cloud.
@@ -45,7 +47,7 @@ func openBucket(ctx context.Context, u *url.URL, o Options) (b *bucket, err erro
 }
 
 func (b *bucket) attributes(ctx context.Context, name string) (attributes *blob.Attributes, err error) {
-	err = b.retry(ctx, func(ctx context.Context, _ func()) (err error) {
+	err = b.request(ctx, "stat "+name, func(ctx context.Context, _ func()) (err error) {
 		attributes, err = b.Attributes(ctx, name)
 		return err
 	})
@@ -64,7 +66,7 @@ func (b *bucket) write(ctx context.Context, name string, content *io.SectionRead
 		ContentType: "application/octet-stream", IfNotExist: b.createOnly,
 		BufferSize: int(max(smallestPart, content.Size()/mostParts)), MaxConcurrency: partsInFlight,
 	}
-	return b.retry(ctx, func(ctx context.Context, alive func()) error {
+	return b.request(ctx, "upload "+name, func(ctx context.Context, alive func()) error {
 		// Ending the context is what abandons an upload.
 		ctx, abandon := context.WithCancel(ctx)
 		defer abandon()
@@ -101,7 +103,7 @@ func (p pulse) Write(data []byte) (int, error) {
 }
 
 func (b *bucket) remove(ctx context.Context, name string) error {
-	return b.retry(ctx, func(ctx context.Context, _ func()) error { return b.Delete(ctx, name) })
+	return b.request(ctx, "delete "+name, func(ctx context.Context, _ func()) error { return b.Delete(ctx, name) })
 }
 
 func (b *bucket) open(ctx context.Context, name string) (io.ReadCloser, error) {
@@ -124,6 +126,8 @@ type download struct {
 
 	body   *blob.Reader
 	hangUp func()
+	// current is the request that body answers.
+	current verbose.Request
 }
 
 // connect gives the connection a context of its own, since it outlives the attempt.
@@ -131,7 +135,10 @@ func (d *download) connect(attempt context.Context, _ func()) (err error) {
 	ctx, hangUp := context.WithCancel(d.ctx)
 	defer context.AfterFunc(attempt, hangUp)()
 	d.hangUp = hangUp
-	d.body, err = d.NewRangeReader(ctx, d.key, d.offset, -1, nil)
+	d.current = d.startRequest(ctx, fmt.Sprintf("download %s from byte %d", d.key, d.offset))
+	if d.body, err = d.NewRangeReader(ctx, d.key, d.offset, -1, nil); err != nil {
+		d.current.Log(resultOf(err))
+	}
 	return err
 }
 
@@ -163,6 +170,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 
 func (d *download) disconnect() {
 	if d.body != nil {
+		d.current.Log(fmt.Sprintf("read to byte %d of %d", d.offset, d.body.Size()))
 		d.hangUp()
 		_ = d.body.Close()
 		d.body = nil

@@ -30,7 +30,7 @@ func inFolder(name string) *blob.ListOptions {
 // stat lists first, since some servers answer for a folder as if it were an empty file.
 func (b *bucket) stat(ctx context.Context, name string) (Info, error) {
 	var children []*blob.ListObject
-	listErr := b.retry(ctx, func(ctx context.Context, _ func()) (err error) {
+	listErr := b.request(ctx, "list "+folderKey(name), func(ctx context.Context, _ func()) (err error) {
 		children, _, err = b.page(ctx, blob.FirstPageToken, 1, inFolder(name))
 		return err
 	})
@@ -80,7 +80,7 @@ func (b *bucket) list(ctx context.Context, name string) ([]Info, error) {
 func (b *bucket) objects(ctx context.Context, options *blob.ListOptions) ([]*blob.ListObject, error) {
 	var all []*blob.ListObject
 	for token := blob.FirstPageToken; len(token) > 0; {
-		err := b.retry(ctx, func(ctx context.Context, _ func()) error {
+		err := b.request(ctx, "list "+options.Prefix, func(ctx context.Context, _ func()) error {
 			objects, next, err := b.page(ctx, token, pageSize, options)
 			if err == nil {
 				all, token = append(all, objects...), next

@@ -90,7 +90,7 @@ func requireWholeListing(stack *middleware.Stack) error {
 }
 
 func (b *bucket) uploads(ctx context.Context, name string) (uploads []Upload, err error) {
-	err = b.retry(ctx, func(ctx context.Context, alive func()) error {
+	err = b.request(ctx, "list incomplete uploads in "+name, func(ctx context.Context, alive func()) error {
 		uploads = nil
 		for pages := s3.NewListMultipartUploadsPaginator(b.s3, &s3.ListMultipartUploadsInput{Bucket: &b.location.Host, Prefix: aws.String(folderKey(name))}); pages.HasMorePages(); alive() {
 			page, err := pages.NextPage(ctx)
@@ -103,7 +103,9 @@ func (b *bucket) uploads(ctx context.Context, name string) (uploads []Upload, er
 					return err
 				}
 				if relative, under := strings.CutPrefix(aws.ToString(upload.Key), folderKey(name)); under {
-					uploads = append(uploads, Upload{Name: relative, Began: aws.ToTime(upload.Initiated), Abort: func(ctx context.Context) error { return b.retry(ctx, abort) }})
+					uploads = append(uploads, Upload{Name: relative, Began: aws.ToTime(upload.Initiated), Abort: func(ctx context.Context) error {
+						return b.request(ctx, "abort the upload of "+aws.ToString(upload.Key), abort)
+					}})
 				}
 			}
 		}

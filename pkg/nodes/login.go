@@ -13,13 +13,16 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 var errUnreachable = errors.New("cannot connect")
 
 // login opens one SSH connection. The library has no timeout past the TCP connect, so every
 // deadline here works by closing the connection.
-func (d *Dialer) login(ctx context.Context, t target) (*ssh.Client, error) {
+func (d *Dialer) login(ctx context.Context, t target) (_ *ssh.Client, err error) {
+	request := verbose.Start(ctx, "ssh", t.hostPort(), "log in as "+t.user)
+	defer func() { request.End(err) }()
 	conn, err := d.reach(ctx, t)
 	if err != nil {
 		return nil, err
@@ -29,7 +32,7 @@ func (d *Dialer) login(ctx context.Context, t target) (*ssh.Client, error) {
 	var timedOut atomic.Bool
 	deadline := time.AfterFunc(d.options.Timeout, func() { timedOut.Store(true); _ = conn.Close() })
 	defer deadline.Stop()
-	// The user's time is not the server's.
+	// The time that the user takes to answer does not count against the server.
 	ask := func(question func()) {
 		deadline.Stop()
 		question()
@@ -130,12 +133,12 @@ func (c closeWith) Close() error {
 // to a keepalive can queue behind an upload for a long time.
 type watchedConn struct {
 	net.Conn
-	heard atomic.Bool
+	received atomic.Bool
 }
 
 func (w *watchedConn) Read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
-	w.heard.Store(true)
+	w.received.Store(true)
 	return n, err
 }
 
@@ -154,7 +157,7 @@ func keepAlive(client *ssh.Client, conn *watchedConn, timeout time.Duration) {
 			return
 		case <-ticker.C:
 		}
-		if conn.heard.Swap(false) {
+		if conn.received.Swap(false) {
 			silent = 0
 		} else if silent == 1 {
 			go func() { _, _, _ = client.SendRequest("keepalive@openssh.com", true, nil) }()

@@ -17,13 +17,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/script"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 var (
 	// ErrConnectionLost means that a command may or may not have run, and may be running still.
 	ErrConnectionLost = errors.New("connection lost")
-	// ErrSudo means that the login works and cannot become root.
+	// ErrSudo means that the SSH user can log in, but cannot become root.
 	ErrSudo = errors.New("cannot become root")
 	// ErrRefused means that a dialled address answered, and nothing listens on the port.
 	ErrRefused = errors.New("connection refused")
@@ -31,11 +33,12 @@ var (
 	ErrReadOnly = errors.New("this view of the node is read-only")
 )
 
-const defaultPatience = 2 * time.Minute
+const defaultStallTimeout = 2 * time.Minute
 
 // Command is a shell script to run as root. It stops at the first command that fails.
 type Command struct {
 	// Script must be a constant. Put everything else in Args, which it sees as "$1", "$2" and so on.
+	// Arguments show in ps and in logs, so a secret goes in Stdin.
 	Script string
 	Args   []string
 	// ReadOnly promises that the script changes nothing.
@@ -71,7 +74,7 @@ func (e *startError) Error() string {
 	return fmt.Sprintf("the shell did not start (status %d): %s", e.status, strings.TrimSpace(e.stdout+"\n"+e.stderr))
 }
 
-// transport is a way to a machine. run returns the command line's exit status.
+// transport reaches a machine, over SSH or locally. run returns the command line's exit status.
 type transport interface {
 	run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error)
 	dial(ctx context.Context, address string) (net.Conn, error)
@@ -123,7 +126,10 @@ func (n *Node) Guarded(guard func() string) *Node {
 
 // Dial opens a TCP connection from the node. Where sshd forbids that, it connects from this machine.
 func (n *Node) Dial(ctx context.Context, address string) (net.Conn, error) {
-	return n.transport.dial(ctx, address)
+	request := verbose.Start(ctx, "tcp", n.address, "connect to "+address)
+	conn, err := n.transport.dial(ctx, address)
+	request.End(err)
+	return conn, err
 }
 
 // Close ends the connection, for every view of the node.
@@ -132,7 +138,7 @@ func (n *Node) Close() error { return n.transport.close() }
 // Run runs a command and returns its output. A script that fails gives an *ExitError.
 func (n *Node) Run(ctx context.Context, c Command) ([]byte, error) {
 	if slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
-		return nil, errors.New("an argument holds a NUL byte") // sshd would drop the whole connection.
+		return nil, errors.New("an argument contains a NUL byte") // sshd would drop the whole connection.
 	}
 	if !c.ReadOnly {
 		if n.readOnly {
@@ -142,9 +148,23 @@ func (n *Node) Run(ctx context.Context, c Command) ([]byte, error) {
 			c.Script = guard() + "\n" + c.Script
 		}
 	}
-	out, err := n.runOnce(ctx, c)
+	out, err := n.runLogged(ctx, c)
 	if errors.Is(err, ErrConnectionLost) && c.ReadOnly && c.Stdin == nil && c.Stdout == nil {
-		return n.runOnce(ctx, c)
+		return n.runLogged(ctx, c)
+	}
+	return out, err
+}
+
+// runLogged gives --verbose the function, its arguments and its exit status. Input and output can hold keys, and are left out.
+func (n *Node) runLogged(ctx context.Context, c Command) ([]byte, error) {
+	request := verbose.Start(ctx, "command", n.address, shell.Quote(append([]string{script.Function(c.Script)}, c.Args...)...))
+	out, err := n.runOnce(ctx, c)
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		request.Log(fmt.Sprintf("exit status %d", exit.Status))
+	} else if start, ok := errors.AsType[*startError](err); ok {
+		request.Log(fmt.Sprintf("sudo or the shell did not start the script (exit status %d)", start.status))
+	} else {
+		request.End(err)
 	}
 	return out, err
 }
@@ -154,7 +174,7 @@ const preamble = `set -eu; umask 077; export LC_ALL=C PATH="$PATH:/usr/local/bin
 
 func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	if c.Patience == 0 {
-		c.Patience = defaultPatience
+		c.Patience = defaultStallTimeout
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -179,8 +199,8 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	var greeting, login, failure tail
 	stdout := &afterMarker{marker: []byte(marker + "\n"), before: &greeting, next: io.MultiWriter(broken.writer(c.Stdout), moved)}
 	stderr := &afterMarker{marker: stdout.marker, before: &login, next: &failure}
-	script := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
-	line := n.sudo + shell.Quote(append([]string{"sh", "-c", script, "etcd-restore"}, c.Args...)...)
+	text := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
+	line := n.sudo + shell.Quote(append([]string{"sh", "-c", text, "etcd-restore"}, c.Args...)...)
 
 	status, err := n.transport.run(ctx, line, io.MultiReader(inputs...), stdout, stderr)
 	switch {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -166,14 +167,40 @@ func (e cloudError) Is(target error) bool { return errors.Is(e.kind, target) }
 // gocloudsCode is left out of messages, since it says "NotFound" of much else.
 var gocloudsCode = regexp.MustCompile(`^blob (\(key ".*?"\) )?\(code=\w+\): `)
 
+// urlQuery is left out too, since a signed URL has its signature there.
+var urlQuery = regexp.MustCompile(`(://[^\s?]*)\?[^\s"]*`)
+
 func (e cloudError) Error() string {
-	// A signed URL in a message would give its signature away.
-	words := strings.Fields(gocloudsCode.ReplaceAllString(e.cause.Error(), ""))
-	for i, word := range words {
-		if address, _, signed := strings.Cut(word, "?"); signed && IsURL(address) {
-			words[i] = address
+	words := strings.Fields(urlQuery.ReplaceAllString(e.explain(), "$1"))
+	// Azure's client draws lines of dashes.
+	words = slices.DeleteFunc(words, func(word string) bool { return strings.Trim(word, "-") == "" })
+	return fmt.Sprintf("%v: %.500s", e.kind, strings.Join(words, " "))
+}
+
+// explain names the endpoint and the cause, without the client's own wrapping where it can.
+func (e cloudError) explain() string {
+	text := gocloudsCode.ReplaceAllString(e.cause.Error(), "")
+	// The request that failed then went to the service which hands out credentials, and only the client's text says so.
+	if credentialFailure.MatchString(text) {
+		return text
+	}
+	if request, ok := errors.AsType[*url.Error](e.cause); ok {
+		if u, err := url.Parse(request.URL); err == nil {
+			return fmt.Sprintf("the request to %s://%s failed: %v", u.Scheme, u.Host, request.Err)
 		}
 	}
-	text := strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.Trim(word, "-") == "" }), " ")
-	return fmt.Sprintf("%v: %.500s", e.kind, text)
+	operation, isS3 := errors.AsType[*smithy.OperationError](e.cause)
+	response, answered := errors.AsType[*smithyhttp.ResponseError](e.cause)
+	if !isS3 || !answered {
+		return text
+	}
+	if response.Response == nil || response.Response.Response == nil || response.Response.Request == nil {
+		return response.Err.Error()
+	}
+	cause := response.Err.Error()
+	if api, ok := errors.AsType[smithy.APIError](e.cause); ok {
+		cause = strings.TrimSuffix(api.ErrorCode()+": "+api.ErrorMessage(), ": ")
+	}
+	u := response.Response.Request.URL
+	return fmt.Sprintf("%s://%s answered %s with HTTP %d: %s", u.Scheme, u.Host, operation.Operation(), response.HTTPStatusCode(), cause)
 }

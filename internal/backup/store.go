@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -67,6 +68,9 @@ func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry
 		if pairs, _ := findPairs(ctx, in, 1); len(pairs) > 0 {
 			report.Note("%s holds %d backup(s) from cluster-backup.sh, which inspect and restore read; the newest is %s", in.Label(), len(pairs), pairs[0].snapshot().Label())
 		}
+	}
+	if err == nil && len(found.entries) > 0 {
+		report.Note("The list shows missing files and wrong sizes, but verifies no content. To verify every backup: etcd-restore verify %s --all", shell.Quote(in.String()))
 	}
 	return found.entries, err
 }

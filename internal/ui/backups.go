@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 func (p *Text) replayedTo(r changelog.Replayed) {
@@ -52,12 +53,23 @@ func Backups(entries []backup.Entry, now time.Time) Text {
 			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.ClusterID()), count(int64(len(e.Masters)), "master"), strings.Join(notesOn(e), "; "),
 		})
 	}
-	// A backup's name has its time too.
-	spare := []string{"TAKEN", "FILES OF", "REVISION"}
+	spare := []string{"FILES OF", "REVISION", "AGE"}
 	if !slices.ContainsFunc(entries, func(e backup.Entry) bool { return e.ClusterID() != entries[0].ClusterID() }) {
 		spare = slices.Insert(spare, 1, "CLUSTER")
 	}
-	p.table(table{rows: rows, spare: spare, remarks: true})
+	p.table(table{rows: rows, spare: spare, remarks: true, narrow: backupsByName(rows, spare)})
+	return p
+}
+
+// backupsByName is the same table with each backup's name in place of its whole location.
+func backupsByName(rows [][]string, spare []string) Text {
+	short := [][]string{rows[0]}
+	for _, row := range rows[1:] {
+		short = append(short, append([]string{store.Base(row[0])}, row[1:]...))
+	}
+	var p Text
+	p.table(table{rows: short, spare: slices.Concat(spare, []string{"SIZE", "KEYS"}), remarks: true})
+	p.line("To name one backup, write STORE/BACKUP. In a URL, any ?parameters come last.")
 	return p
 }
 
@@ -68,7 +80,7 @@ func notesOn(e backup.Entry) (notes []string) {
 	case len(e.Suspect) > 0:
 		notes = append(notes, "suspect: "+e.Suspect[0])
 	case len(e.Accepted) > 0:
-		notes = append(notes, "accepted, although "+e.Accepted[0])
+		notes = append(notes, "accepted; was suspect because "+e.Accepted[0])
 	case len(e.Recipients) > 0:
 		notes = append(notes, "encrypted")
 	}

@@ -74,7 +74,7 @@ func Accepted(e backup.Entry, dryRun bool) Text {
 		p.line("%s counts as good, and later backups are compared with it.", e.Location)
 	}
 	for _, reason := range e.Accepted {
-		p.field("Although", reason)
+		p.field("Was suspect", "because "+reason)
 	}
 	return p
 }

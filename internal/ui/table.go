@@ -12,6 +12,8 @@ type table struct {
 	spare []string
 	// remarks says that the last column is prose, which moves under its row if it does not fit.
 	remarks bool
+	// narrow, if it is set, is shown instead on a terminal that is too narrow even without the spare columns.
+	narrow Text
 }
 
 func (p *Text) table(t table) {
@@ -28,7 +30,11 @@ func (p *Text) table(t table) {
 const gutter = 2
 
 func (t table) render(s screen) string {
-	widths, last := t.widths(s), len(t.rows[0])-1
+	widths, fits := t.widths(s)
+	if !fits && t.narrow != nil {
+		return t.narrow.render(s)
+	}
+	last := len(t.rows[0]) - 1
 	var out strings.Builder
 	for i, row := range t.rows {
 		var line, below string
@@ -51,9 +57,9 @@ func (t table) render(s screen) string {
 }
 
 // widths include the gutter, and are 0 for the columns that are left out.
-func (t table) widths(s screen) []int {
+func (t table) widths(s screen) (widths []int, fits bool) {
 	titles := t.rows[0]
-	widths := make([]int, len(titles))
+	widths = make([]int, len(titles))
 	for _, row := range t.rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], columns(cell)+gutter)
@@ -71,5 +77,5 @@ func (t table) widths(s screen) []int {
 			total, widths[i] = total-widths[i], 0
 		}
 	}
-	return widths
+	return widths, s.width == 0 || total <= s.width
 }

@@ -28,6 +28,8 @@ type paragraph struct {
 	tone tone
 	// whole is never wrapped.
 	whole bool
+	// command is wrapped only as a shell allows.
+	command bool
 }
 
 // leastRoom keeps a very narrow window from getting a word to each line.
@@ -35,10 +37,22 @@ const leastRoom = 20
 
 func (b paragraph) render(s screen) string {
 	lines, indent := []string{b.text}, strings.Repeat(" ", columns(b.label))
-	if s.width > 0 && !b.whole {
-		lines = Wrap(b.text, max(s.width-len(indent), leastRoom))
+	switch room := max(s.width-len(indent), leastRoom); {
+	case s.width == 0 || b.whole:
+	case b.command:
+		lines = wrapCommand(b.text, room)
+	default:
+		lines = Wrap(b.text, room)
 	}
-	text := strings.Join(lines, "\n"+indent)
+	text := lines[0]
+	for _, line := range lines[1:] {
+		// A long path gives up most of its indentation before the terminal has to break it.
+		if indent != "" && columns(indent+line) > s.width {
+			text += "\n  " + strings.TrimLeft(line, " ")
+		} else {
+			text += "\n" + indent + line
+		}
+	}
 	if word := strings.TrimSpace(b.label); word != "" {
 		return strings.Replace(b.label, word, s.paint(b.tone, word), 1) + text + "\n"
 	}
@@ -56,7 +70,7 @@ func (p *Text) toned(t tone, format string, args ...any) {
 	p.add(paragraph{text: fmt.Sprintf(format, args...), tone: t})
 }
 
-// exact is a line that is to be copied.
+// exact is a line that is never wrapped.
 func (p *Text) exact(format string, args ...any) {
 	p.add(paragraph{text: fmt.Sprintf(format, args...), whole: true})
 }
@@ -100,7 +114,7 @@ func (p *Text) toDoIt(command string) {
 	if command != "" {
 		p.line("")
 		p.line("This was a dry run. To do it:")
-		p.exact("  %s", command)
+		p.add(paragraph{label: "  ", text: command, command: true})
 	}
 }
 

@@ -3,26 +3,79 @@ package ui
 import (
 	"regexp"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/mattn/go-runewidth"
 )
 
-// closingCommand finds a command to copy. By convention one follows a colon, and runs to the end of its line.
-var closingCommand = regexp.MustCompile(`(?:^|: )((?:etcd-restore|kubectl|oc|etcdctl|sudo|systemctl|journalctl|ssh|ssh-keygen|df;|kubeadm (?:certs|init|join|reset))(?: .*)?)$`)
+// closingCommand finds a command to copy, which by convention follows a colon and runs to the end of its line.
+// Wrapped like prose, its first line would run on its own when pasted, perhaps without --dry-run.
+var closingCommand = regexp.MustCompile(`(?:^|: )((?:etcd-restore|kubectl|oc|etcdctl|sudo|systemctl|journalctl|ssh|ssh-keygen|age-keygen|df;|kubeadm (?:certs|init|join|reset))(?: .*)?)$`)
 
 // mention tells a sentence about a command from a command.
 var mention = regexp.MustCompile(`^(etcd-restore \S+ (shows|lists|records)|sudo (wants|needs|refuses|asks)) `)
 
-// Wrap breaks one line of prose between words. A command, a path or a URL stays whole, even if it is then too long.
+// Wrap breaks one line of prose between words. A path or a URL stays whole, even if it is then too long.
+// A command at the end starts a new line, and is broken only as a shell allows.
 func Wrap(text string, room int) []string {
 	if columns(text) <= room {
 		return []string{text}
 	}
 	if at := closingCommand.FindStringSubmatchIndex(text); at != nil && !mention.MatchString(text[at[2]:]) {
-		return append(fill(text[:at[2]], room), text[at[2]:])
+		return append(fill(text[:at[2]], room), wrapCommand(text[at[2]:], room)...)
 	}
 	return fill(text, room)
+}
+
+// wrapCommand breaks a command between its arguments, and ends each line but the last with a backslash.
+func wrapCommand(command string, room int) []string {
+	const continued, indent = ` \`, "  "
+	if columns(command) <= room {
+		return []string{command}
+	}
+	words := shellWords(command)
+	lines := []string{words[0]}
+	for i := 1; i < len(words); i++ {
+		word := words[i]
+		// A flag stays beside its value, if a line can hold both.
+		if i+1 < len(words) && strings.HasPrefix(word, "-") && !strings.HasPrefix(words[i+1], "-") {
+			if pair := word + " " + words[i+1]; columns(indent+pair+continued) <= room {
+				word = pair
+				i++
+			}
+		}
+		last := len(lines) - 1
+		if columns(lines[last]+" "+word+continued) <= room {
+			lines[last] += " " + word
+		} else {
+			lines[last] += continued
+			lines = append(lines, indent+word)
+		}
+	}
+	return lines
+}
+
+// shellWords splits a command at each space that is not quoted, escaped or in a comment. The words keep their quotes.
+func shellWords(command string) (words []string) {
+	var quote byte
+	start := 0
+	for i := 0; i < len(command); i++ {
+		switch c := command[i]; {
+		case c == '\\' && quote != '\'':
+			i++
+		case quote != 0:
+			if c == quote {
+				quote = 0
+			}
+		case c == '\'' || c == '"':
+			quote = c
+		case c == '#' && i == start:
+			return append(words, command[start:])
+		case c == ' ':
+			words = append(words, command[start:i])
+			start = i + 1
+		}
+	}
+	return append(words, command[start:])
 }
 
 func fill(text string, room int) (lines []string) {
@@ -73,16 +126,5 @@ func belongTogether(word, next string) bool {
 	return strings.HasPrefix(word, "--") || word == "etcd-restore" || strings.Contains(word, "/") && strings.Index(next, "/") > 0
 }
 
-// columns is the room that text takes on a terminal.
-func columns(text string) (n int) {
-	for _, r := range text {
-		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.Is(unicode.Mn, r):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			n += 2
-		default:
-			n++
-		}
-	}
-	return n
-}
+// columns is the width of text on a terminal.
+func columns(text string) int { return runewidth.StringWidth(text) }

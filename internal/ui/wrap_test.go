@@ -1,6 +1,8 @@
 package ui
 
 import (
+	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -13,9 +15,7 @@ func TestWrapKeepsWhatIsCopiedWhole(t *testing.T) {
 	for _, want := range []string{
 		"this fits: oc get no",
 		"twenty columns, just|and some more",
-		"finish it with:|etcd-restore resume --node a --ssh-key 'my  key'",
-		"on master-0:|sudo mv /tmp/etcd.yaml /etc/kubernetes/manifests",
-		"etcd-restore resume --node master-0",
+		"on master-0, run:|sudo kubeadm reset",
 		"etcd-restore list|shows what it has",
 		"accept it with|--waive disk-space",
 		"it is in|s3://backups/prod/20260301T020000Z-k3vq|now",
@@ -27,6 +27,67 @@ func TestWrapKeepsWhatIsCopiedWhole(t *testing.T) {
 		if got := strings.Join(Wrap(strings.ReplaceAll(want, "|", " "), 20), "|"); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
+	}
+}
+
+func TestAWrappedCommandMeansTheSameToAShell(t *testing.T) {
+	const command = `etcd-restore restore 's3://backups/prod?region=a&ca=/my ca.crt' --node master-0 --ssh-key "my \"old\"  key" ` +
+		`--config it\'s\ here --at '2026-03-01 14:05' --dry-run # reads only, it's safe`
+	arguments := func(command string) string {
+		t.Helper()
+		out, err := exec.CommandContext(t.Context(), "sh", "-c", strings.Replace(command, "etcd-restore", `printf '[%s]'`, 1)).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s, from:\n%s", err, out, command)
+		}
+		return string(out)
+	}
+	want := arguments(command)
+	var hint, dryRun Text
+	hint.labelled(plain, "hint:  ", "see the plan with: "+command)
+	dryRun.toDoIt(command)
+	for width := 10; width <= 200; width += 5 {
+		for _, text := range []Text{hint, dryRun} {
+			shown := text.render(screen{width: width})
+			if got := arguments(shown[strings.Index(shown, "etcd-restore"):]); got != want {
+				t.Errorf("at %d columns the shell got %s from:\n%s", width, got, shown)
+			}
+			// The longest argument needs 50 columns.
+			if width >= 50 {
+				wantWithin(t, width, shown)
+			}
+		}
+	}
+}
+
+func wantWithin(t *testing.T, width int, text string) {
+	t.Helper()
+	for line := range strings.SplitSeq(text, "\n") {
+		if columns(line) > width {
+			t.Errorf("wider than %d columns: %s", width, line)
+		}
+	}
+}
+
+func TestAListKeepsEachTimeAt80Columns(t *testing.T) {
+	const name = "20260301T020000Z-k3vq"
+	for location, want := range map[string]string{
+		"./backups/%s":                     "./backups/" + name,
+		"/var/lib/etcd-backups/prod/eu/%s": name,
+		"s3://backups/prod/%s?endpoint=https://s3.example.com:9000&use_path_style=true": name,
+	} {
+		manifest := &backup.Manifest{Created: now.AddDate(0, 0, -10), Etcd: backup.Etcd{Revision: 1 << 50, Keys: 123456}}
+		shown := Backups([]backup.Entry{{Location: fmt.Sprintf(location, name), Manifest: manifest}}, now).render(screen{width: 80})
+		wantWithin(t, 80, shown)
+		if !strings.Contains(shown, "\n"+want+"  "+moment(manifest.Created)) {
+			t.Errorf("want %s and its time in:\n%s", want, shown)
+		}
+	}
+}
+
+func TestAListNotesKnownDamage(t *testing.T) {
+	damaged := backup.Entry{Location: "a", Manifest: &backup.Manifest{Created: now}, Damage: "snapshot.db.zst is missing"}
+	if got := Backups([]backup.Entry{damaged}, now).String(); !strings.Contains(got, "damaged: "+damaged.Damage) {
+		t.Errorf("got:\n%s", got)
 	}
 }
 
@@ -55,12 +116,8 @@ func TestAListFitsATerminalAndAPipeGetsAllOfIt(t *testing.T) {
 	}
 	text := Backups([]backup.Entry{entry("aaaaaaaa"), entry("bbbbbbbb")}, now)
 	narrow := text.render(screen{width: 80})
-	for line := range strings.SplitSeq(narrow, "\n") {
-		if len(line) > 80 {
-			t.Errorf("too wide: %s", line)
-		}
-	}
-	for _, want := range []string{location, reason, "bbbbbbbb"} {
+	wantWithin(t, 80, narrow)
+	for _, want := range []string{moment(now), reason, "bbbbbbbb"} {
 		if !strings.Contains(strings.Join(strings.Fields(narrow), " "), want) {
 			t.Errorf("want %q in:\n%s", want, narrow)
 		}

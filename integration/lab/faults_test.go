@@ -3,17 +3,18 @@
 package lab
 
 import (
-	"bufio"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 )
 
 var (
@@ -85,7 +86,7 @@ func TestRandomFaults(t *testing.T) {
 	}
 }
 
-type planStep struct{ Name, Title string }
+type planStep struct{ Name string }
 
 func (l *lab) plan(t testing.TB, command ...string) []planStep {
 	t.Helper()
@@ -104,15 +105,13 @@ func (l *lab) survive(t *testing.T, f fault) {
 	for _, master := range l.masters {
 		network[master] = l.containers(t, master)
 	}
-	steps := l.plan(t, "restore", backup)
-	title := steps[slices.IndexFunc(steps, func(s planStep) bool { return s.Name == f.step })].Title
 	command := []string{"restore", backup}
 	writes, served := l.startWriter(t, d), d.revision
 	if f.command == "rollback" {
 		l.etcdRestore(t, "restore", backup, "--node", "master-0", "--yes")
 		served, command = l.etcdctl(t, "master-0", "get", "any").Header.Revision, []string{"rollback"}
 	}
-	code := l.strike(t, f, title, append(command, "--node", "master-0", "--yes", "--ssh-timeout", "4s", "--timeout", "90s")...)
+	code := l.strike(t, f, append(command, "--node", "master-0", "--yes", "--ssh-timeout", "4s", "--timeout", "90s")...)
 	acknowledged := writes()
 
 	// A restore that rolled itself back, or a rollback that finished, leaves nothing to resume.
@@ -140,9 +139,9 @@ func (l *lab) survive(t *testing.T, f fault) {
 	l.etcdRestore(t, "cleanup", "--node", "master-0", "--yes")
 }
 
-// strike runs the product, brings the fault about once the title shows, and returns the exit code with the fault over.
-func (l *lab) strike(t *testing.T, f fault, title string, args ...string) int {
-	code, _ := l.during(t, title, args, func(process *os.Process, exited <-chan struct{}) {
+// strike runs the product, brings the fault about once its step begins, and returns the exit code with the fault over.
+func (l *lab) strike(t *testing.T, f fault, args ...string) int {
+	code, _ := l.during(t, f.step, args, func(process *os.Process, exited <-chan struct{}) {
 		time.Sleep(f.delay)
 		switch verbs := map[string][2]string{linkCut: {"cut", "mend"}, powerCut: {"halt", "boot"}}[f.kind]; f.kind {
 		case killed:
@@ -166,32 +165,48 @@ func (l *lab) strike(t *testing.T, f fault, title string, args ...string) int {
 	return code
 }
 
-// during runs the product, and interferes once a step's title shows. It returns the exit code and all that was printed.
-func (l *lab) during(t *testing.T, title string, args []string, interfere func(process *os.Process, exited <-chan struct{})) (int, string) {
+// during starts a new run of the product, and interferes once its journal says that a step has begun.
+// It returns the exit code and all that was printed.
+func (l *lab) during(t *testing.T, step string, args []string, interfere func(process *os.Process, exited <-chan struct{})) (int, string) {
+	earlier := l.journals()
 	cmd := l.command(t.Context(), append([]string{"run", l.product}, args...)...)
-	printed, err := cmd.StderrPipe()
-	check(t, err)
-	cmd.Stdout = cmd.Stderr
-	check(t, cmd.Start())
 	var log strings.Builder
-	began, exited := make(chan struct{}), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = &log, &log
+	check(t, cmd.Start())
+	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		announce := sync.OnceFunc(func() { close(began) })
-		for lines := bufio.NewScanner(printed); lines.Scan(); {
-			if fmt.Fprintln(&log, lines.Text()); strings.HasSuffix(lines.Text(), "Z "+title) {
-				announce()
-			}
-		}
 		_ = cmd.Wait()
 	}()
-	select {
-	case <-began:
-	case <-exited:
-		t.Fatalf("%s never got to %q:\n%s", args[0], title, &log)
+	for !l.hasBegun(step, earlier) {
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-exited:
+			t.Fatalf("%s never got to the step %s:\n%s", args[0], step, &log)
+		}
 	}
 	interfere(cmd.Process, exited)
 	<-exited
 	t.Logf("%s exited with %d:\n%s", args[0], cmd.ProcessState.ExitCode(), &log)
 	return cmd.ProcessState.ExitCode(), log.String()
+}
+
+// journals lists the journals' files on every host.
+func (l *lab) journals() []string {
+	files, _ := filepath.Glob(l.path("*", engine.StateDir, "runs", "[0-9]*.json"))
+	return files
+}
+
+// hasBegun reports whether there is a new journal, and every copy of it records the step.
+func (l *lab) hasBegun(step string, earlier []string) bool {
+	copies := slices.DeleteFunc(l.journals(), func(file string) bool {
+		return slices.ContainsFunc(earlier, func(old string) bool { return filepath.Base(old) == filepath.Base(file) })
+	})
+	for _, file := range copies {
+		text, _ := os.ReadFile(file)
+		if run, err := engine.ParseRun(text); err != nil || !run.Began(step) {
+			return false
+		}
+	}
+	return len(copies) > 0
 }

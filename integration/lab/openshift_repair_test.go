@@ -35,7 +35,7 @@ func wipedOnOpenShift(t *testing.T, l *lab) {
 	hint := l.diagnosed(t, nil, "fault endpoint master-2: connection refused")
 	l.replaced(t, "master-2", func() {
 		args := append(strings.Fields(hint[strings.LastIndex(hint, "replace-member"):]), "--yes")
-		l.during(t, "Setting its data aside", args, func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
+		l.during(t, "set-aside", args, func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
 		l.etcdRestore(t, "resume", "--node", "master-1", "--yes")
 	})
 	l.awaitEtcdRollout(t, before)

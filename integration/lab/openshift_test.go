@@ -165,7 +165,7 @@ func (l *lab) strandTheKubelets(t *testing.T) {
 // restoreWithLateMember holds one master's kubelet still until the other two have a quorum.
 func (l *lab) restoreWithLateMember(t *testing.T, late string, args ...string) string {
 	signal := func(name string) { l.must(t, "node", late, "sh", "-c", "kill -"+name+" $(pidof kubelet)") }
-	code, log := l.during(t, "Swapping the data", args, func(*os.Process, <-chan struct{}) {
+	code, log := l.during(t, "swap", args, func(*os.Process, <-chan struct{}) {
 		signal("STOP")
 		defer signal("CONT")
 		eventually(t, "a quorum", func() error {
@@ -214,7 +214,7 @@ func beforeAnUpgrade(t *testing.T, l *lab) {
 	assertContains(t, l.exits(t, 3, "restore", bare, "--node", "master-0", "--dry-run"), "from before an upgrade", "encryption-keys")
 
 	restore := []string{"restore", backup, "--node", "master-0", "--yes"}
-	_, log := l.during(t, "Redeploying kube-apiserver", restore, func(process *os.Process, _ <-chan struct{}) {
+	_, log := l.during(t, "redeploy-kubeapiserver", restore, func(process *os.Process, _ <-chan struct{}) {
 		eventually(t, "the rollout to begin", func() error {
 			if o := l.operator(t, "kubeapiserver"); o.Status.LatestAvailableRevision == inBackup[1] {
 				return fmt.Errorf("%+v", o.Status)

@@ -109,7 +109,7 @@ func TestExternalEtcd(t *testing.T) {
 			holds(d.lostKey(), d.keptKey())
 		}},
 		{name: "killed and resumed", run: func(t *testing.T, l *lab) {
-			l.during(t, "Swapping the data", []string{"restore", backup, "--node", "master-0", "--yes"}, func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
+			l.during(t, "swap", []string{"restore", backup, "--node", "master-0", "--yes"}, func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
 			l.etcdRestore(t, "resume", "--node", "master-2", "--yes")
 			holds(d.keptKey(), d.lostKey())
 		}},

@@ -87,7 +87,7 @@ func firstMasterWiped(t *testing.T, l *lab) {
 	l.destroy(t, "master-0")
 	hint := l.diagnosed(t, []string{"--node", "master-1"}, "fault split-brain master-0: founded an empty cluster")
 	l.replaced(t, "master-0", func() {
-		l.during(t, "Setting its data aside", append(strings.Fields(hint)[1:], "--yes"), func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
+		l.during(t, "set-aside", append(strings.Fields(hint)[1:], "--yes"), func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
 		assertContains(t, l.exits(t, 3, "rollback", "--node", "master-2", "--yes"), "never takes a removed member back")
 		l.etcdRestore(t, "resume", "--node", "master-2", "--yes")
 	})
@@ -194,7 +194,7 @@ func changedAddress(t *testing.T, l *lab) {
 
 	hint := l.diagnosed(t, nil, "fault address-changed master-1: has 10.1.10.3, and the machine now has only 10.1.10.32")
 	l.replaced(t, master, func() {
-		l.during(t, "Giving it its new address", append(strings.Fields(hint)[1:], "--yes"), func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
+		l.during(t, "readdress", append(strings.Fields(hint)[1:], "--yes"), func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
 		assertContains(t, l.etcdRestore(t, "resume", "--node", "master-0", "--yes").stdout, "the load balancer")
 	})
 	l.kubectl(t, server(master), "get", "nodes")

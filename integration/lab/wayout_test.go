@@ -24,7 +24,7 @@ func TestWaysOut(t *testing.T) {
 	l.play(t, []scenario{
 		{name: "back past two restores", run: func(t *testing.T, l *lab) {
 			// The first is killed while it restarts the kubelets, and resumed at once.
-			l.during(t, "Stopping the control plane", restore, func(process *os.Process, _ <-chan struct{}) {
+			l.during(t, "stop", restore, func(process *os.Process, _ <-chan struct{}) {
 				l.must(t, "node", "master-1", "timeout", "60", "sh", "-c", `old=$(pidof kubelet); while [ "$(pidof kubelet)" = "$old" ]; do sleep 0.01; done`)
 				_ = process.Kill()
 			})
@@ -44,7 +44,7 @@ func TestWaysOut(t *testing.T) {
 			}
 		}},
 		{name: "a read-only /var in mid-run", run: func(t *testing.T, l *lab) {
-			code, screen := l.during(t, "Starting etcd", restore, func(*os.Process, <-chan struct{}) {
+			code, screen := l.during(t, "start-etcd", restore, func(*os.Process, <-chan struct{}) {
 				l.must(t, "node", "master-2", "sh", "-ec", "mount --rbind /var /var; mount -o remount,bind,ro /var")
 			})
 			_, err := l.try("run", l.product, "resume", "--node", "master-0", "--dry-run")

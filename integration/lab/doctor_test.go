@@ -207,13 +207,13 @@ func badNames(t *testing.T, l *lab) {
 	l.edit(t, "master-0", "/etc/hosts", " master-2", " other")
 	l.edit(t, "master-1", "/etc/hosts", "10.1.10.31 master-2", "10.1.10.3 master-2")
 	l.edit(t, "master-1", manifestDir+"/etcd.yaml", "- --name=", "- --discovery-srv=lab.invalid\n    - --name=")
-	l.diagnosed(t, nil, "fault dns master-0: master-2 does not resolve", "fault dns master-1: master-2 resolves to 10.1.10.3 from there",
+	l.diagnosed(t, nil, "fault dns master-0: master-2 does not resolve", "fault dns master-1: master-2 resolves to 10.1.10.3 on this master",
 		"fault dns master-1: _etcd-server-ssl._tcp.lab.invalid do not resolve")
 
 	const record = "--srv-host=_etcd-server-ssl._tcp.lab.invalid,"
 	l.shell(t, "master-1", `dnsmasq --user=root --group=root --no-resolv --pid-file=/run/dnsmasq.pid "$@" >/dev/null 2>&1 </dev/null`, record+"master-0,2380", record+"master-1,2380", record+"gone.lab.invalid,2380")
 	t.Cleanup(func() { l.shell(t, "master-1", `kill $(cat /run/dnsmasq.pid)`) })
-	l.diagnosed(t, nil, "fault dns master-1: gone.lab.invalid does not resolve", "fault dns master-1: leads to master-2")
+	l.diagnosed(t, nil, "fault dns master-1: gone.lab.invalid does not resolve", "fault dns master-1: points to master-2")
 }
 
 func apiServerCutOff(t *testing.T, l *lab) {
@@ -244,7 +244,7 @@ func noProxyOnOneHost(t *testing.T, l *lab) {
 	t.Cleanup(func() { l.onAll(t, `kill -KILL $(pidof kube-proxy) || :; iptables -t nat -F; iptables -F`) })
 	l.shell(t, "master-0", runProxy)
 	l.shell(t, "master-2", runProxy)
-	l.diagnosed(t, nil, "fault service-network master-1: 10.96.0.1:443 leads nowhere from there, and kube-proxy is not running there")
+	l.diagnosed(t, nil, "fault service-network master-1: 10.96.0.1:443 cannot be reached from this master, and kube-proxy is not running there")
 	l.shell(t, "master-1", runProxy)
 	eventually(t, "no finding at all", func() error {
 		if found := slices.DeleteFunc(l.doctor(t), func(f finding) bool { return strings.Contains(f.Message, "only just started") }); len(found) > 0 {
@@ -270,7 +270,7 @@ func badStaticPods(t *testing.T, l *lab) {
 	for _, master := range l.masters {
 		l.moveAway(t, master, manifestDir+"/keepalived.yaml")
 	}
-	l.diagnosed(t, nil, "fault static-pods: shared address https://10.1.10.100:8443 is dead")
+	l.diagnosed(t, nil, "fault static-pods: no master can reach the API's shared address https://10.1.10.100:8443")
 }
 
 func silentKubelet(t *testing.T, l *lab) {
@@ -294,7 +294,7 @@ func outOfRoom(t *testing.T, l *lab) {
 		}
 		return nil
 	})
-	hint := l.diagnosed(t, nil, "fault alarm master-1: NOSPACE", "fault quota master-1: takes no writes past 7.6 MiB")
+	hint := l.diagnosed(t, nil, "fault alarm master-1: NOSPACE", "fault quota master-1: refuses writes above 7.6 MiB")
 	l.etcdctl(t, "master-0", "del", "/lab/filler")
 	_, err := l.tryEtcdctl("master-0", "compact", "--physical", fmt.Sprint(l.etcdctl(t, "master-0", "get", "any").Header.Revision))
 	check(t, err)
@@ -310,7 +310,7 @@ func unreachableMaster(t *testing.T, l *lab) {
 	t.Cleanup(func() { l.must(t, "mend", "master-2") })
 	l.diagnosed(t, nil, "fault all-masters master-2: cannot be reached", "fault endpoint master-2")
 	l.freeze(t, "master-1", "etcd")
-	l.diagnosed(t, nil, "fault quorum: takes 2 of 3", "fault endpoint master-1: does not answer")
+	l.diagnosed(t, nil, "fault quorum: needs 2 of 3", "fault endpoint master-1: does not answer")
 }
 
 // BenchmarkDoctor is the slowest case: one master swallows every packet, and etcd and the runtime hang on the one that is named.

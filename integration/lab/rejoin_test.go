@@ -29,7 +29,7 @@ func TestReinstalledFirstMaster(t *testing.T) {
 		}
 		return match[1]
 	}
-	l.follow(t, step(`remove its old member: (.*)`))
+	l.follow(t, step(`remove the host's old member: (.*)`))
 	for file := range strings.FieldsSeq(step(`copy these files from master-1 to the same paths on master-0: (.*)`)) {
 		check(t, os.MkdirAll(filepath.Dir(l.path("master-0", file)), 0o700))
 		check(t, os.WriteFile(l.path("master-0", file), []byte(readFile(t, l.path("master-1", file))), 0o600))
@@ -87,7 +87,7 @@ func TestLeftOutMajority(t *testing.T) {
 	for _, master := range l.masters[:2] {
 		assertContains(t, l.exits(t, 3, "replace-member", master, "--node", "master-0", "--yes"), "lost-writes on "+master)
 	}
-	l.follow(t, regexp.MustCompile(`for that of master-1.*`).FindString(choice))
+	l.follow(t, regexp.MustCompile(`to keep the data of master-1.*`).FindString(choice))
 	l.assertMembers(t)
 	l.kubectl(t, server("master-0"), "get", "configmap", d.lost)
 }

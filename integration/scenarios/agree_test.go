@@ -33,7 +33,7 @@ func TestMemberOnOtherDataIsNoticed(t *testing.T) {
 		_ = os.RemoveAll(n.MemberDir())
 		_ = os.CopyFS(n.MemberDir(), os.DirFS(s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member")[0]))
 	})
-	s.wantText(s.restore(1).Stderr, "does not run on the staged data")
+	s.wantText(s.restore(1).Stderr, "not running on the staged data")
 	w.end()
 	s.wantData(s.original)
 }

@@ -30,6 +30,14 @@ func (d document) hasFault(check, node string) bool {
 	return false
 }
 
+// wantRefusal runs a command that the named check must refuse. node is "" for a fault of the whole cluster.
+func (s *scene) wantRefusal(check, node string, args ...string) {
+	s.t.Helper()
+	if d := s.json(3, args...); !d.hasFault(check, node) {
+		s.t.Errorf("there is no %s fault on %q among %+v", check, node, d.Findings)
+	}
+}
+
 // wantFault runs a real restore, which a check must refuse before it sends any change.
 func (s *scene) wantFault(check, node string, flags ...string) document {
 	s.t.Helper()

@@ -80,7 +80,7 @@ func TestDoctorOnAMaster(t *testing.T) {
 		finding, evidence string
 		spoil             func(*scene)
 	}{
-		{"fault clock-skew", "ahead of the others'", func(s *scene) { s.program(n, "date", "echo $(($("+date+" +%s) + 7200))") }},
+		{"fault clock-skew", "ahead of the other masters'", func(s *scene) { s.program(n, "date", "echo $(($("+date+" +%s) + 7200))") }},
 		{"fault certificates", "is missing", func(s *scene) { s.change(n, pki+"etcd/peer.crt", "") }},
 		{"fault certificates", "expired on", reissue(expire)},
 		{"warning certificates", "expires on", reissue(func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(0, 0, 9) })},
@@ -100,7 +100,7 @@ func TestDoctorOnAMaster(t *testing.T) {
 			s.change(n, manifestDir+"/kube-scheduler.yaml", "")
 		}},
 		{"fault disk-space", "has 1000 KiB free", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
-		{"fault quota", "takes no writes past 4.0 KiB", func(s *scene) {
+		{"fault quota", "refuses writes above 4.0 KiB", func(s *scene) {
 			s.edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --quota-backend-bytes=4096")
 		}},
 	} {
@@ -150,7 +150,7 @@ func TestDoctorGivesEachEndpointsOwnCause(t *testing.T) {
 	d = s.json(3, doctorArgs...)
 	s.wantText(s.wantFinding(d, "fault alarm", "NOSPACE"), "defrag", "alarm disarm")
 	s.wantFinding(d, "fault static-pods master-0", "keepalived has exited")
-	s.wantFinding(d, "fault static-pods", "shared address", "dead from every master")
+	s.wantFinding(d, "fault static-pods", "shared address", "no master can reach")
 	if d.Findings[0].Check != "alarm" {
 		t.Errorf("the worst does not come first: %+v", d.Findings)
 	}
@@ -178,7 +178,7 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.removeMember(n)
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault not-a-member master-1", n.PeerURL()), "replace-member master-1")
 		s.join(n)
-		hint := s.wantFinding(s.json(3, doctorArgs...), "fault unstarted-member master-1", "holds data from before")
+		hint := s.wantFinding(s.json(3, doctorArgs...), "fault unstarted-member master-1", "holds old data")
 		s.mendWhenParked(nil)
 		s.follow(hint)
 		s.wantData(s.original)
@@ -201,7 +201,7 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.Nodes[1].PowerOff()
 		s.Nodes[2].PowerOff()
 		s.awaitNoLeader(s.Nodes[0])
-		s.follow(s.wantFinding(s.json(3, append(doctorArgs[:3:3], "--ssh-timeout", "5s")...), "fault quorum", "takes 2 of 3") + " --waive fenced")
+		s.follow(s.wantFinding(s.json(3, append(doctorArgs[:3:3], "--ssh-timeout", "5s")...), "fault quorum", "needs 2 of 3") + " --waive fenced")
 		s.wantSmallerCluster(s.original, s.Nodes[0])
 		s.takeDown(s.Nodes[0])
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum", "no master that was reached has"), "restore BACKUP")

@@ -59,7 +59,7 @@ func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 func TestUploadIsChecked(t *testing.T) {
 	for name, zstd := range map[string]string{
 		"arrived damaged":            `cat >/dev/null; echo noise`,
-		"could not be written whole": `echo "No space left on device" >&2; exit 1`,
+		"could not be written completely": `echo "No space left on device" >&2; exit 1`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 1})
@@ -129,7 +129,7 @@ func TestEtcdStaysParkedOverIncompleteData(t *testing.T) {
 	w := s.watch(s.pointAt(before, "start-etcd", s.restoreArgs()...), false, func() {
 		_ = os.RemoveAll(n.Path("/var/lib/etcd/member/wal"))
 	})
-	s.wantText(s.restore(1).Stderr, "error: start-etcd/master-0", "the new data is not whole in")
+	s.wantText(s.restore(1).Stderr, "error: start-etcd/master-0", "the new data is not complete in")
 	w.end()
 	s.wantData(s.original)
 }
@@ -163,7 +163,7 @@ func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 2})
 			s.takeDown(s.Nodes...)
 			s.mendWhenParked(failOnce(s.steps(), name, s.Nodes[1]))
-			s.wantText(s.restore(1).Stderr, "etcd stays parked on master-0, master-1")
+			s.wantText(s.restore(1).Stderr, "etcd stays parked", "on master-0, master-1, where")
 			for _, n := range s.Nodes {
 				if found := append(s.glob(n, manifestDir+"/etcd.yaml"), s.glob(n, "/var/lib/etcd/member")...); len(found) > 0 || n.Running()[sandbox.Etcd] != "" {
 					t.Errorf("%s has %v, and runs %v", n.Name, found, n.Running())
@@ -189,7 +189,7 @@ func TestInterrupt(t *testing.T) {
 	if !regexp.MustCompile(`resume .* --store-timeout 1m`).MatchString(r.Stderr) || regexp.MustCompile(`rollback .*--store-timeout`).MatchString(r.Stderr) {
 		t.Errorf("the hints have the wrong flags: %s", r.Stderr)
 	}
-	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum"), "see to that first")
+	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum"), "resume it or roll it back first")
 	s.wantText(s.restore(3).Stderr, "unfinished-run", "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
 	s.wantText(s.steer(3, "cleanup").Stderr, "unfinished")
 	s.recoverBy("resume", "master-0")
@@ -309,7 +309,7 @@ func TestLock(t *testing.T) {
 	holder := fmt.Sprintf("(process %d)", first.Process.Pid)
 	s.wantText(s.restore(3).Stderr, holder)
 	s.wantText(s.steer(3, "rollback").Stderr, holder)
-	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "At work now")
+	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "Running now")
 
 	s.check(first.Process.Signal(syscall.SIGSTOP))
 	s.recoverBy("rollback", "master-1")

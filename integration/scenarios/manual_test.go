@@ -146,7 +146,7 @@ func (r *reader) restores() {
 	r.looks(page+"disaster-runbook", ` doctor `)
 	r.wantText(r.looks(page+"1-choose-a-backup", ` list `), filepath.Base(r.backup))
 	r.wantText(r.looks(page+"1-choose-a-backup", ` inspect `), "master-2")
-	r.wantText(r.looks(page+"2-read-the-plan", ` restore `), "Keep running", "You lose")
+	r.wantText(r.looks(page+"2-read-the-plan", ` restore `), "Keep running", "Changes")
 	r.looks(page+"2-read-the-plan", ` extract `)
 	r.wantDatabase("extracted/snapshot.db")
 

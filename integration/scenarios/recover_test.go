@@ -94,7 +94,7 @@ func TestRecoveryAppliesTheWholeLog(t *testing.T) {
 			if plan.Survivor.Master != survivor.Name || plan.Survivor.Uncommitted == 0 || running && s.state() != before {
 				t.Errorf("the dry run changed a node, or its survivor is wrong: %+v", plan.Survivor)
 			}
-			s.wantFinding(plan, "warning lost-writes master-2", "2 of 3 members' logs cannot be read")
+			s.wantFinding(plan, "warning lost-writes master-2", "2 of 3 members cannot be read")
 			s.mendWhenParked(nil)
 			s.run(0, recoverArgs("--node", survivor.Name)...)
 			s.wantData(s.original)
@@ -117,7 +117,7 @@ func TestRecoveryTakesTheMostAdvancedMember(t *testing.T) {
 	// With its database gone, the log that goes furthest cannot be used.
 	db := s.Nodes[1].MemberDir() + "/snap/db"
 	s.check(os.Rename(db, db+".away"))
-	s.wantFinding(s.json(3, recoverArgs()...), "fault lost-writes master-1", "its log went on")
+	s.wantFinding(s.json(3, recoverArgs()...), "fault lost-writes master-1", "its WAL reaches entry")
 	s.check(os.Rename(db+".away", db))
 
 	s.mendWhenParked(nil)
@@ -140,7 +140,7 @@ func TestRecoveryPassesOverAnEmptiedFirstMaster(t *testing.T) {
 	for range 200 { // It has a quorum of its own, and gets ahead of the real cluster.
 		s.eventually(func(ctx context.Context) error { _, err := s.Nodes[0].Etcd().Put(ctx, "/busy", "1"); return err })
 	}
-	s.wantText(s.run(3, recoverArgs()...).Stderr, "name a master that has data")
+	s.wantRefusal("survivor", "", recoverArgs()...)
 	s.mendWhenParked(nil)
 	s.run(0, recoverArgs("--node", "master-2")...)
 	s.wantData(s.original)
@@ -242,7 +242,7 @@ func TestRecoveryPassesOverAnEmptyTwin(t *testing.T) {
 		s.eventually(func(ctx context.Context) error { _, err := n.Etcd().Put(ctx, "/twin", "1"); return err })
 	}
 	s.run(3, replaceArgs(survivor.Name)...)
-	hint := s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "founded an empty cluster")
+	hint := s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "started an empty cluster")
 	s.mendWhenParked(nil)
 	s.follow(hint)
 	s.wantData(s.original)

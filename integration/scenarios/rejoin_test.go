@@ -47,7 +47,7 @@ func TestAdviceForAReinstalledFirstMaster(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.reinstall(s.Nodes[0])
 	join := []string{"/etc/kubernetes/enc/encryption.yaml", "kubeadm token create --print-join-command", "run the printed command as root on master-0"}
-	order := append([]string{"do not put its manifests back", "replace-member master-0 --remove-only"}, join...)
+	order := append([]string{"do not put this host's manifests back", "replace-member master-0 --remove-only"}, join...)
 	var hint string
 	for _, named := range []string{"master-1", "master-0,master-1"} {
 		access := []string{"--node", named, "--ssh-timeout", "20s"}
@@ -57,7 +57,7 @@ func TestAdviceForAReinstalledFirstMaster(t *testing.T) {
 		hint = s.wantFinding(s.json(3, append([]string{"doctor"}, access...)...), "fault static-pods master-0", "reinstall")
 		s.wantInOrder(hint, order...)
 	}
-	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault manifests master-0"), "do not put its manifests back", "name that one with --node")
+	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault manifests master-0"), "do not put this host's manifests back", "name that one with --node")
 
 	s.follow(s.lineWith(hint, "--remove-only"))
 	for _, named := range []string{"master-1", "master-0,master-1"} {
@@ -84,7 +84,7 @@ func TestAdviceNeverStartsAnEmptyFirstMaster(t *testing.T) {
 	s.check(first.DestroyData())
 	park := "sudo mv " + manifestDir + "/etcd.yaml " + stateDir + "/parked"
 	s.wantInOrder(s.wantFinding(s.json(3, doctor...), "fault kubelet master-0"), park, "systemctl restart kubelet")
-	s.wantInOrder(s.wantFinding(s.json(3, "replace-member", "master-0", "--node", "master-1", "--yes"), "fault kubelet master-0"), park, "start it")
+	s.wantInOrder(s.wantFinding(s.json(3, "replace-member", "master-0", "--node", "master-1", "--yes"), "fault kubelet master-0"), park, "start the kubelet")
 
 	s.check(os.Remove(first.Path(manifestDir + "/etcd.yaml")))
 	first.StartKubelet()
@@ -169,18 +169,18 @@ func TestLeftOutMastersBootTogether(t *testing.T) {
 		s.Nodes[2].StopSSH()
 		s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "its etcd answers")
 		s.check(errors.Join(s.Nodes[1].StartSSH(), s.Nodes[2].StartSSH()))
-		s.follow(s.lineWith(choice, "for that of master-0"))
+		s.follow(s.lineWith(choice, "to keep the data of master-0"))
 
 		// The last of that side has no quorum any more, and the only live copy of its writes.
 		s.awaitNoLeader(s.Nodes[2])
-		s.wantFinding(s.json(3, replaceArgs("master-2")...), "fault lost-writes master-2", "went on to revision")
-		s.follow(s.lineWith(s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-2"), "for that of master-0"))
+		s.wantFinding(s.json(3, replaceArgs("master-2")...), "fault lost-writes master-2", "has reached revision")
+		s.follow(s.lineWith(s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-2"), "to keep the data of master-0"))
 		s.original["restored"] = "side"
 		s.wantData(s.original)
 	})
 	t.Run("keep the old side", func(t *testing.T) {
 		s, choice := split(t)
-		s.follow(s.lineWith(choice, "for that of master-1"))
+		s.follow(s.lineWith(choice, "to keep the data of master-1"))
 		s.revision = 0 // The restored side's revisions are given up with its writes.
 		s.wantData(s.original)
 		s.wantKeys([]string{"/load/old-side"}, s.Nodes...)

@@ -97,11 +97,11 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 	first, others := s.Nodes[0], s.containers()[1:]
 	s.check(first.DestroyData())
 	s.eventually(func(ctx context.Context) error { _, err := first.Etcd().Put(ctx, "/rival", "1"); return err })
-	s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-0", "founded an empty cluster")
-	s.wantText(s.run(3, replaceArgs("master-0")...).Stderr, "the other masters have no quorum")
+	s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-0", "started an empty cluster")
+	s.wantRefusal("quorum", "", replaceArgs("master-0")...)
 
 	args, before := replaceArgs("master-0", "--node", "master-1"), s.state()
-	s.wantText(s.run(0, append(args, "--dry-run")...).Stdout, "kept by master-1, master-2", "etcd never takes a removed member back")
+	s.wantText(s.run(0, append(args, "--dry-run")...).Stdout, "kept by master-1, master-2", "etcd cannot take a removed member back")
 	if s.state() != before {
 		t.Error("a dry run changed a node")
 	}
@@ -119,7 +119,7 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 	if len(s.glob(first, "/var/lib/etcd/etcd-restore/*/old/member/snap/db")) != 1 || len(s.glob(first, "/var/lib/etcd-wal/wal/etcd-restore/*/old/*.wal")) == 0 {
 		t.Error("the old data was not kept")
 	}
-	s.wantText(s.steer(3, "rollback").Stderr, "never takes a removed member back")
+	s.wantRefusal("journal", "", "rollback", "--node", "master-0", "--yes")
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "replace-member", "finished")
 	s.steer(0, "cleanup")
 	if kept := s.glob(first, "/var/lib/etcd*/*/etcd-restore/*"); len(kept)+len(s.glob(first, "/var/lib/etcd/etcd-restore/*")) > 0 {
@@ -131,9 +131,9 @@ func TestReplacementNeverCostsTheQuorum(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.wantText(s.run(3, replaceArgs("master-7")...).Stderr, "neither a member nor a master")
 	s.wantText(s.run(3, replaceArgs("127.0.0.1")...).Stderr, "could be any of")
-	s.wantText(s.run(3, replaceArgs("master-1", "--remove-only")...).Stderr, "a working member")
+	s.wantRefusal("member", "master-1", replaceArgs("master-1", "--remove-only")...)
 	s.Nodes[2].StopSSH()
-	s.wantText(s.run(3, replaceArgs("master-2", "--remove-only")...).Stderr, "its etcd answers")
+	s.wantRefusal("fenced", "master-2", replaceArgs("master-2", "--remove-only")...)
 	s.check(s.Nodes[2].StartSSH())
 
 	// Another member dies after the plan was made, and the target has been stopped.
@@ -149,7 +149,7 @@ func TestReplacementNeverCostsTheQuorum(t *testing.T) {
 	s.OnExec(nil)
 	s.wantDataOn(s.original, s.Nodes[:2]...)
 
-	s.wantText(s.run(3, replaceArgs("master-1")...).Stderr, "that would cost the quorum")
+	s.wantFinding(s.json(3, replaceArgs("master-1")...), "fault quorum", "2 of 3")
 	s.Nodes[2].SetFault(sandbox.Etcd, sandbox.NoFault)
 	s.wantData(s.original)
 	if now := s.memberID(s.Nodes[1]); now != id {
@@ -163,7 +163,7 @@ func TestReplaceBringsBackAMasterThatWasLeftOut(t *testing.T) {
 	n.PowerOff()
 	delete(s.network, n.Name)
 	s.restore(0, "--without", "master-2")
-	s.wantText(s.run(3, replaceArgs("master-2")...).Stderr, "all-masters on master-2")
+	s.wantRefusal("all-masters", "master-2", replaceArgs("master-2")...)
 	s.check(n.Boot())
 	s.run(0, replaceArgs("master-2")...)
 	s.wantData(s.backedUp)

@@ -203,7 +203,7 @@ func TestCordons(t *testing.T) {
 	s.check(s.Nodes[0].Cordon(t.Context()))
 	s.takeBackup()
 	s.check(s.Nodes[2].Cordon(t.Context()))
-	s.wantText(s.restore(0, "--dry-run").Stdout, "cordons made after the backup go with the restore, unless --keep-cordoned names them: master-2")
+	s.wantText(s.restore(0, "--dry-run").Stdout, "the restore uncordons them unless --keep-cordoned names them: master-2")
 	s.wantText(s.restore(3, "--keep-cordoned", "master-9").Stderr, "master-9 names no node")
 
 	for _, c := range []struct {

@@ -212,7 +212,7 @@ func TestAutomaticRollbackNeverLosesWritesUnasked(t *testing.T) {
 		}
 		return verdict
 	})
-	s.wantText(s.restore(4).Stderr, "master-1: its kept data cannot be read", "acknowledged writes may be missing")
+	s.wantText(s.restore(4).Stderr, "master-1: this master's kept data cannot be read", "acknowledged writes may be missing")
 	s.steer(0, "rollback", "--waive", "lost-writes")
 	s.wantData(s.original)
 }

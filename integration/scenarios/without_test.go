@@ -70,7 +70,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	}
 	t.Run("resume", func(t *testing.T) {
 		s := lose(t, "swap")
-		s.wantText(s.steer(0, "resume", "--without", "master-2").Stderr, "with replace-member")
+		s.wantText(s.steer(0, "resume", "--without", "master-2").Stderr, "use replace-member")
 		s.wantDataOn(s.backedUp, s.Nodes[:2]...)
 	})
 	t.Run("while the command runs", func(t *testing.T) {
@@ -89,7 +89,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	})
 	t.Run("rollback, and again when it is back", func(t *testing.T) {
 		s := lose(t, "swap")
-		s.wantText(s.steer(3, "rollback").Stderr, "start it", "--without master-2")
+		s.wantText(s.steer(3, "rollback").Stderr, "start this master", "--without master-2")
 		s.steer(0, "rollback", "--without", "master-2")
 		s.wantDataOn(s.original, s.Nodes[:2]...)
 		s.check(s.Nodes[2].Boot())

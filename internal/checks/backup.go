@@ -28,15 +28,15 @@ type Backup struct {
 // Fit checks that a backup is of this cluster, and can be trusted. Whether the masters can run on it is for their platform to check.
 func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 	if !b.HasChecksum {
-		f.Fault(NoChecksum, "", "", "this is a member's raw database: it has no checksum, and lacks writes that were only in the member's log")
+		f.Fault(NoChecksum, "", "", "this is a member's raw database file: it has no checksum, and lacks the writes that were only in the member's WAL")
 	}
 	for _, reason := range b.Suspect {
-		f.Warn(SuspectBackup, "", "the backup is suspect: %s", reason)
+		f.Warn(SuspectBackup, "", "the backup is suspect (it may be incomplete or out of date): %s", reason)
 	}
 	if slices.Contains(b.Alarms, "CORRUPT") {
-		f.Fault(Alarm, "", "use an earlier backup; with a waiver the alarm is cleared", "the backup was taken under a CORRUPT alarm, so its data may be wrong")
+		f.Fault(Alarm, "", "use an earlier backup; if you waive this check, the restore clears the alarm", "the backup was taken under a CORRUPT alarm, so its data may be wrong")
 	} else if len(b.Alarms) > 0 {
-		f.Warn(Alarm, "", "the backup carries a %s alarm, which the restore will clear", strings.Join(b.Alarms, " and "))
+		f.Warn(Alarm, "", "the backup has a %s alarm, which the restore will clear", strings.Join(b.Alarms, " and "))
 	}
 	if !b.HasKubernetes {
 		f.Fault(KubernetesData, "", "check that this is the right file", "the backup holds no Kubernetes data")
@@ -50,7 +50,7 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 // Quota checks that a master's etcd would take writes with a database of this size.
 func (f *Findings) Quota(m *cluster.Master, b Backup) {
 	if m.Quota > 0 && b.Size > m.Quota {
-		f.Fault(Quota, m.Name, "raise --quota-backend-bytes in its etcd manifest", "the database is %s and etcd's quota %s, so it would take no writes",
+		f.Fault(Quota, m.Name, "raise --quota-backend-bytes in this master's etcd manifest", "the database is %s and etcd's quota is %s, so etcd would refuse writes",
 			humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
 	}
 }
@@ -58,7 +58,7 @@ func (f *Findings) Quota(m *cluster.Master, b Backup) {
 // Keys checks that an API server can decrypt the data. unread is why its keyring could not be read.
 func (f *Findings) Keys(node string, keyring kube.Keyring, unread error, inUse []kube.Sealed, hint string) {
 	if unread != nil {
-		f.Fault(EncryptionKeys, node, "put it back; extract writes out the one in the backup", "%v", unread)
+		f.Fault(EncryptionKeys, node, "put the encryption configuration back; the extract command writes out the backup's copy", "%v", unread)
 		return
 	}
 	for _, sealed := range inUse {
@@ -69,7 +69,7 @@ func (f *Findings) Keys(node string, keyring kube.Keyring, unread error, inUse [
 }
 
 func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
-	const hint = "check the backup and --node"
+	const hint = "check that this is the right backup, and that --node names the right cluster"
 	live := facts.Identity()
 	if facts.Trusts(b.Identity.CAFingerprint) {
 		live.CAFingerprint = b.Identity.CAFingerprint
@@ -81,18 +81,18 @@ func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 	switch {
 	case live.Same(b.Identity):
 		if knownCAs && !live.SameCA(b.Identity) {
-			f.Warn(SameCluster, "", "the cluster's CA has changed since the backup, so restored pods will trust the old one until they are restarted")
+			f.Warn(SameCluster, "", "the cluster's CA has changed since the backup, so restored pods will trust the old CA until they are restarted")
 		}
 	case live.SameCA(b.Identity) && sameMachines:
 		// An API server fills an emptied etcd with a new kube-system at once.
-		f.Warn(SameCluster, "", "the live data was started afresh: its kube-system namespace is not the backup's, though the CA and the masters are")
+		f.Warn(SameCluster, "", "the live data was emptied since the backup: the CA and the masters are the same, but the kube-system namespace is a new one")
 	case knownCAs || live.UID != "" && b.Identity.UID != "":
 		if live.UID == "" || b.Identity.UID == "" {
 			live.UID, b.Identity.UID = "", ""
 		}
 		f.Fault(SameCluster, "", hint, "the backup is from another cluster: %s, and this one is %s", b.Identity, live)
 	default:
-		f.Fault(SameCluster, "", hint, "it cannot be told whether the backup is from this cluster")
+		f.Fault(SameCluster, "", hint, "there is not enough information to tell whether the backup is from this cluster")
 	}
 }
 
@@ -100,11 +100,11 @@ func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 func (f *Findings) EtcdVersion(m *cluster.Master, b Backup) {
 	switch order, known := kube.CompareMinor(b.EtcdVersion, m.EtcdVersion()); {
 	case !known:
-		f.Warn(EtcdVersion, m.Name, "etcd's versions cannot be compared (data: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
+		f.Warn(EtcdVersion, m.Name, "the etcd versions cannot be compared (data: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
 	case order > 0:
 		f.Fault(EtcdVersion, m.Name, "run etcd "+b.EtcdVersion+" on the masters, or use an earlier backup", "the data is from etcd %s, which is newer than this master's %s", b.EtcdVersion, m.EtcdVersion())
 	case order < 0:
-		f.Warn(EtcdVersion, m.Name, "the data is from etcd %s, and %s will upgrade it", b.EtcdVersion, m.EtcdVersion())
+		f.Warn(EtcdVersion, m.Name, "the data is from etcd %s, and etcd %s will upgrade it", b.EtcdVersion, m.EtcdVersion())
 	}
 }
 
@@ -113,9 +113,9 @@ func (f *Findings) KubernetesVersion(m *cluster.Master, b Backup) {
 	running := kube.ImageVersion(m.Pods[staticpods.APIServer].Image())
 	switch order, known := kube.CompareMinor(b.KubernetesVersion, running); {
 	case !known:
-		f.Warn(KubernetesVersion, m.Name, "Kubernetes' versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
+		f.Warn(KubernetesVersion, m.Name, "the Kubernetes versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
 	case order != 0:
-		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the backup's manifests of the API server, controller manager and scheduler, which extract writes out; leave etcd's as it is",
+		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the backup's manifests of the API server, controller manager and scheduler (the extract command writes them out); do not change the etcd manifest",
 			"the data is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
 	}
 }

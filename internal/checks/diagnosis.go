@@ -52,11 +52,11 @@ type Probes struct {
 	SRVName string
 	SRV     []string
 	SRVErr  error
-	// LastWords has the log's end of each pod that is not running, by manifest.
+	// LastWords has the last lines of the log of each pod that is not running, by manifest.
 	LastWords map[string]string
 }
 
-// APIView is what the API says. It may be stale, so it is only ever set against something fresh (invariant 9).
+// APIView is what the API says. It may be stale, so it is only compared with what was just observed (invariant 9).
 type APIView struct {
 	// Masters is nil if the list could not be read.
 	Masters []corev1.Node
@@ -135,7 +135,7 @@ func (d *diagnosis) share(judge func(*Findings)) {
 	var found Findings
 	judge(&found)
 	for _, f := range found {
-		f.Hint = cmp.Or(f.Hint, "mend that on "+f.Node+", then run: "+d.Command("doctor"))
+		f.Hint = cmp.Or(f.Hint, "fix this on "+f.Node+", then run: "+d.Command("doctor"))
 		d.Findings = append(d.Findings, f)
 	}
 }
@@ -164,7 +164,7 @@ func (d *diagnosis) rebuild(name string, flags ...string) string {
 // lastResort is the way out when the cluster has no quorum.
 func (d *diagnosis) lastResort() string {
 	if answering := d.answering(); len(answering) > 0 {
-		return "mend SSH to " + strings.Join(answering, ", ") + ", where etcd answers, and run: " + d.Command("doctor")
+		return "fix SSH access to " + strings.Join(answering, ", ") + ", where etcd answers, and run: " + d.Command("doctor")
 	}
 	words := []string{"recover-quorum"}
 	if len(d.Main()) == 0 && len(d.Masters) > 0 && len(d.unread()) == 0 || d.Main().HasQuorum() {
@@ -189,7 +189,7 @@ func (d *diagnosis) lastResort() string {
 
 // rebuildAll is advice, and not a verdict: nothing that doctor sees shows that every master is gone for good.
 func (d *diagnosis) rebuildAll() string {
-	return "if every kubeadm master is lost, then on new hosts with the old names and addresses: " + d.Command("restore", "BACKUP", "--fresh-hosts")
+	return "if every kubeadm master is lost, run this against new hosts with the old names and addresses: " + d.Command("restore", "BACKUP", "--fresh-hosts")
 }
 
 // answering names the machines that could not be logged in to, and whose etcd answers.

@@ -42,21 +42,25 @@ func (e *Examination) Clock() time.Time {
 func (d *diagnosis) clocks() {
 	common := d.Clock().Sub(d.Now)
 	describe := func(skew time.Duration) string {
-		return skew.Abs().Round(time.Second).String() + map[bool]string{true: " ahead of", false: " behind"}[skew > 0]
+		amount := skew.Abs().Round(time.Second).String()
+		if skew > 0 {
+			return amount + " ahead of"
+		}
+		return amount + " behind"
 	}
-	// A slow answer leaves a reading loose, and the common time is one such reading.
+	// A slow answer makes a reading inexact, and the common time is one such reading.
 	var loosest time.Duration
 	for _, m := range d.Masters {
 		loosest = max(loosest, (m.Machine.MostAhead-m.Machine.LeastAhead)/2)
 	}
 	for _, m := range d.Masters {
 		if m.Machine.Hostname != "" && (m.Machine.LeastAhead > common+loosest+allowedSkew || m.Machine.MostAhead < common-loosest-allowedSkew) {
-			d.Fault(ClockSkew, m.Name, "set its clock, and keep it set, on "+m.Name+": sudo chronyc makestep",
-				"its clock is %s the others', which makes sound certificates and leases look wrong", describe(m.Machine.Ahead()-common))
+			d.Fault(ClockSkew, m.Name, "correct the clock and keep it synchronized; on "+m.Name+": sudo chronyc makestep",
+				"this master's clock is %s the other masters' clocks, so valid certificates and leases can look expired or not yet valid", describe(m.Machine.Ahead()-common))
 		}
 	}
 	if common.Abs() > time.Minute {
-		d.Advise(ClockSkew, "", "set whichever is wrong", "the masters' clocks are %s this machine's", describe(common))
+		d.Advise(ClockSkew, "", "correct the clock that is wrong", "the masters' clocks are %s this machine's clock", describe(common))
 	}
 }
 
@@ -83,15 +87,15 @@ func (d *diagnosis) kubelets() {
 		}
 	}
 	for _, m := range d.Masters {
-		name, see := m.Kubelet.NodeName, "see why on "+m.Name+": journalctl -u kubelet"
-		// It dates its lease by its own clock.
+		name, see := m.Kubelet.NodeName, "read the kubelet's log on "+m.Name+": journalctl -u kubelet"
+		// The kubelet dates its lease by its own clock.
 		age := silent[name] + d.Now.Add(m.Machine.Ahead()).Sub(d.Clock()).Round(time.Second)
 		switch _, hasLease := silent[name]; {
 		case errors.Is(m.LayoutErr, cluster.ErrBlank): // Its kubelet cannot run until it has a configuration.
 		case m.KubeletErr != nil:
-			d.Fault(Kubelet, m.Name, "start it on "+m.Name+": sudo systemctl restart kubelet", "the kubelet is not running: %v", m.KubeletErr)
+			d.Fault(Kubelet, m.Name, "start the kubelet on "+m.Name+": sudo systemctl restart kubelet", "the kubelet is not running: %v", m.KubeletErr)
 		case m.KubeletExpired:
-			d.Fault(Kubelet, m.Name, d.Advice().KubeletClient, "the kubelet's certificate has expired, so it cannot report")
+			d.Fault(Kubelet, m.Name, d.Advice().KubeletClient, "the kubelet's certificate has expired, so the kubelet cannot report to the API")
 		case hasLease && age > SilentAfter:
 			d.Fault(Kubelet, m.Name, cmp.Or(d.cause(m.Name), see), "the kubelet last reported %s ago%s", age, d.nodeSays(name))
 		}
@@ -102,13 +106,13 @@ func (d *diagnosis) kubelets() {
 		switch isMaster := d.nodeSays(name) != ""; {
 		case silent[name] <= SilentAfter:
 		case isMaster || slices.Contains(d.API.ReadyWorkers, name):
-			d.Fault(Kubelet, name, "see why on "+name+": journalctl -u kubelet", "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeSays(name), ", though its Node says Ready"))
+			d.Fault(Kubelet, name, "read the kubelet's log on "+name+": journalctl -u kubelet", "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeSays(name), ", though its Node says Ready"))
 		default:
 			workers = append(workers, name)
 		}
 	}
 	if len(workers) > 0 {
-		d.Advise(Kubelet, "", "see why on each: journalctl -u kubelet", "%d workers' kubelets have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
+		d.Advise(Kubelet, "", "read the kubelet's log on each of them: journalctl -u kubelet", "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
 	}
 }
 
@@ -142,12 +146,12 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 			stopped := slices.ContainsFunc(m.Stopped, func(file string) bool { return path.Base(file) == pod.File })
 			if holdsTheNetwork(pod) && other.Role == m.Role && m.APIURL != "" && !stopped && !slices.ContainsFunc(m.Others, pod.SamePod) && !slices.Contains(missed, pod.Name) {
 				missed = append(missed, pod.Name)
-				d.Fault(Manifests, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; extract writes out a backup's copy", "it has no manifest for %s, which %s runs", pod.Name, other.Name)
+				d.Fault(Manifests, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; the extract command writes out a backup's copy", "this master has no manifest for %s, which %s runs", pod.Name, other.Name)
 			}
 		}
 	}
 	if m.RuntimeErr != nil {
-		d.Fault(Runtime, m.Name, "start the container runtime on "+m.Name, "its pods cannot be seen: %v", m.RuntimeErr)
+		d.Fault(Runtime, m.Name, "start the container runtime on "+m.Name, "the pods cannot be listed: %v", m.RuntimeErr)
 	}
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
 		d.staticPod(m, pod)
@@ -155,7 +159,7 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 }
 
 func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
-	report, hint := d.Fault, cmp.Or(d.cause(m.Name), fmt.Sprintf("read its log on %s, under /var/log/pods/%s_%s-*", m.Name, pod.Namespace, pod.Name))
+	report, hint := d.Fault, cmp.Or(d.cause(m.Name), fmt.Sprintf("read the pod's log on %s, under /var/log/pods/%s_%s-*", m.Name, pod.Namespace, pod.Name))
 	switch {
 	case pod.Component == "" && !holdsTheNetwork(pod):
 		report = d.Advise
@@ -170,17 +174,17 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	}
 	switch words := d.probes(m).LastWords[pod.File]; {
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil && pod.Component != staticpods.Etcd:
-		report(Manifests, m.Name, "put it back on "+m.Name+": sudo cp "+m.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
+		report(Manifests, m.Name, "put the manifest back on "+m.Name+": sudo cp "+m.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil:
 		report(Manifests, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
 	// Only etcd's can do harm by going back, and the other three need their master's etcd.
 	case pod.Parked && (pod.Component == "" || pod.Component != staticpods.Etcd && d.cause(m.Name) == "" && (m.HasQuorum() || m.Role == cluster.APIOnly)):
-		report(StaticPods, m.Name, "put it back on "+m.Name+": sudo mv "+path.Join(cluster.ParkingDir, pod.File)+" "+m.Kubelet.ManifestDir, "%s is parked", pod.Name)
+		report(StaticPods, m.Name, "put the manifest back on "+m.Name+": sudo mv "+path.Join(cluster.ParkingDir, pod.File)+" "+m.Kubelet.ManifestDir, "%s is parked: its manifest was moved out of the kubelet's manifests folder", pod.Name)
 	case pod.Parked:
-		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), d.rebuild(m.Name)), "%s is parked in %s", pod.Name, cluster.ParkingDir)
+		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), d.rebuild(m.Name)), "%s is parked: its manifest was moved to %s, where the kubelet does not run it", pod.Name, cluster.ParkingDir)
 	case m.RuntimeErr != nil:
 	case newest.ID == "":
-		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), "see why on "+m.Name+": journalctl -u kubelet"), "%s has a manifest and no container", pod.Name)
+		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), "read the kubelet's log on "+m.Name+": journalctl -u kubelet"), "%s has a manifest but no container", pod.Name)
 	case !newest.Running && words != "":
 		report(StaticPods, m.Name, hint, "%s has exited (restarts: %d); its log says: %s", pod.Name, newest.Restarts, words)
 	case !newest.Running:

@@ -17,16 +17,16 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-const notAStaticPod = "etcd that is not a static pod must be restored with stock tools, from what etcd-restore extract writes out"
+const notAStaticPod = "if etcd is not a static pod, restore it with etcd's own tools, from the snapshot that etcd-restore extract writes out"
 
 // Reach reports the masters that could not be surveyed.
 func (f *Findings) Reach(facts *cluster.Facts) {
 	for _, absent := range facts.Missing {
 		switch {
 		case errors.Is(absent.Err, nodes.ErrSudo):
-			f.Fault(Sudo, absent.Name, "log in as root or as a user with sudo; if sudo wants a password, use a terminal or --sudo-password-file", "%v", absent.Err)
+			f.Fault(Sudo, absent.Name, "log in as root or as a user with sudo; if sudo asks for a password, run on a terminal or use --sudo-password-file", "%v", absent.Err)
 		case len(facts.Masters) > 0 && len(facts.EtcdHosts()) == 0:
-			f.Fault(AllMasters, absent.Name, "name an etcd host with --node; "+notAStaticPod+"\nif it has lost its etcd manifest, "+parkManifests(facts), "%v", absent.Err)
+			f.Fault(AllMasters, absent.Name, "name an etcd host with --node; "+notAStaticPod+"\nif this host has lost its etcd manifest, "+parkManifests(facts), "%v", absent.Err)
 		case isBlank(absent):
 			f.Fault(AllMasters, absent.Name, blankHost(facts, absent), "%v", absent.Err)
 		case errors.Is(absent.Err, cluster.ErrNoEtcd):
@@ -34,12 +34,12 @@ func (f *Findings) Reach(facts *cluster.Facts) {
 		case len(facts.Masters) == 0:
 			f.Fault(AllMasters, absent.Name, "check the address and the SSH settings, or name another master with --node", "%v", absent.Err)
 		default:
-			hint := fmt.Sprintf("start it, or give its SSH address with another --node; if it is gone for good, add --without %s", shell.Quote(absent.Name))
+			hint := fmt.Sprintf("start this master, or give its SSH address with another --node; if it is gone for good, add --without %s", shell.Quote(absent.Name))
 			f.Fault(AllMasters, absent.Name, hint, "%v", absent.Err)
 		}
 	}
 	if len(facts.Masters) == 0 && len(facts.Missing) == 0 {
-		f.Fault(AllMasters, "", "name a master that stays with --node", "--without leaves no master to start from")
+		f.Fault(AllMasters, "", "use --node to name a master that is not in --without", "--without leaves no master to start from")
 	}
 	for _, m := range facts.Masters {
 		if m.JournalErr != nil {
@@ -52,15 +52,15 @@ func (f *Findings) Reach(facts *cluster.Facts) {
 func (f *Findings) Exclusions(facts *cluster.Facts, without []string) {
 	for _, name := range without {
 		if len(facts.Masters) > 0 && !slices.ContainsFunc(facts.Excluded, func(e cluster.Excluded) bool { return cluster.Names(name, e.Member) }) {
-			f.Fault(AllMasters, "", "use the name that the plan shows when --without is left off", "--without %s names no known member", name)
+			f.Fault(AllMasters, "", "run the command without --without, and use the name that the plan shows", "--without %s names no known member", name)
 		}
 	}
 	var names []string
 	for _, excluded := range facts.Excluded {
 		names = append(names, cluster.Label(excluded.Member))
 		if len(excluded.Answers) > 0 {
-			f.Fault(ExcludedStopped, cluster.Label(excluded.Member), "power it off, or restore it with the others",
-				"it is left out, yet answers on %s", strings.Join(excluded.Answers, ", "))
+			f.Fault(ExcludedStopped, cluster.Label(excluded.Member), "power this master off, or restore it with the others",
+				"this master is left out, but still answers on %s", strings.Join(excluded.Answers, ", "))
 		}
 	}
 	if out, all := countMembers(facts); out > all/2 {
@@ -83,11 +83,11 @@ func countMembers(facts *cluster.Facts) (out, all int) {
 	return out, all + out + len(facts.EtcdHosts())
 }
 
-// Idle refuses while another command is at work on the masters.
+// Idle refuses while another command is running on the masters.
 func (f *Findings) Idle(facts *cluster.Facts) {
 	for _, m := range facts.Masters {
 		if m.LockHolder != "" {
-			f.Fault(Lock, m.Name, "wait for it to end; if it was killed, the lock frees itself in 5 seconds", "%s holds the lock", m.LockHolder)
+			f.Fault(Lock, m.Name, "wait for that command to end; if it was killed, the lock expires in 5 seconds", "%s holds the lock", m.LockHolder)
 			return
 		}
 	}
@@ -96,7 +96,7 @@ func (f *Findings) Idle(facts *cluster.Facts) {
 // Membership says how sure we are that no master is left out.
 func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	for _, former := range facts.Former {
-		f.Warn(AllMasters, former.Name, "it is no longer a member and is left out (%v)", former.Err)
+		f.Warn(AllMasters, former.Name, "this machine is no longer a member and is left out (%v)", former.Err)
 	}
 	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return !errors.As(m.LayoutErr, new(cluster.UnsupportedError)) }) {
 		return
@@ -108,14 +108,14 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 		f.Fault(MasterCount, "", "name every master with --node, or those that are gone with --without",
 			"the backup's cluster had %d members, and only %d can be found", inBackup, known)
 	} else if !facts.Confirmed {
-		f.Warn(AllMasters, "", "no master holds the cluster's current member list, so the masters are those that the backup and the manifests name; add any that joined since with --node")
+		f.Warn(AllMasters, "", "no master has the cluster's current member list, so the masters are taken from the backup and the manifests; use --node to add any master that joined later")
 	}
 	f.oneHistory(facts)
 	for i, m := range facts.Masters {
 		for _, other := range facts.Masters[:i] {
 			switch {
 			case m.OtherEtcdCA(other):
-				f.Fault(AllMasters, m.Name, "name the masters of one cluster", "its etcd CA differs from that of %s", other.Name)
+				f.Fault(AllMasters, m.Name, "name only masters of the same cluster", "this master's etcd CA differs from that of %s", other.Name)
 			case m.Name == other.Name || cluster.SharePeerURL(m.Member(), other.Member()):
 				f.Fault(Manifests, m.Name, "give each master its own --name and peer URL", "%s and %s claim to be the same member", m.Address, other.Address)
 			}
@@ -137,7 +137,7 @@ func (f *Findings) oneHistory(facts *cluster.Facts) {
 	slices.SortStableFunc(serving, func(a, b *cluster.Master) int { return cmp.Compare(b.Status.Revision, a.Status.Revision) })
 	for _, m := range serving {
 		if m.Status.DataID() != serving[0].Status.DataID() {
-			f.Warn(SameCluster, m.Name, "it serves other data than %s does, as a master does that came back empty", serving[0].Name)
+			f.Warn(SameCluster, m.Name, "this master serves different data from %s, which happens when a master starts again with no data", serving[0].Name)
 		}
 	}
 }
@@ -175,7 +175,7 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 		case m.DiskErr != nil:
 			f.Fault(DataDir, m.Name, "", "%v", m.DiskErr)
 		case m.Disk.Obstacle != "":
-			f.Fault(DataDir, m.Name, "mount the disk at the data directory itself, or use --wal-dir", "in %s, %s, so a rename cannot swap the data", m.DataDir, m.Disk.Obstacle)
+			f.Fault(DataDir, m.Name, "mount the disk at the data directory itself, or use --wal-dir", "in %s, %s, so the data cannot be swapped by renaming it", m.DataDir, m.Disk.Obstacle)
 		}
 	}
 	switch advice := facts.Advice(); {
@@ -201,8 +201,8 @@ func (f *Findings) StoppedPods(m *cluster.Master) {
 		for _, file := range stopped {
 			names = append(names, path.Base(file))
 		}
-		f.Fault(StoppedPods, m.Name, "put them back there with: sudo mv "+shell.Quote(stopped...)+" "+m.Kubelet.ManifestDir,
-			"%s were stopped and never returned; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
+		f.Fault(StoppedPods, m.Name, "put the manifests back, on that master: sudo mv "+shell.Quote(stopped...)+" "+m.Kubelet.ManifestDir,
+			"%s were stopped and never started again; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
 	}
 }
 
@@ -219,7 +219,7 @@ func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 		return
 	}
 	if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
-		f.Fault(Manifests, m.Name, "if it is a master, "+parkManifests(facts)+"\n"+notAStaticPod, "%v", m.LayoutErr)
+		f.Fault(Manifests, m.Name, "if this host is a master, "+parkManifests(facts)+"\n"+notAStaticPod, "%v", m.LayoutErr)
 		return
 	}
 	if m.LayoutErr != nil {
@@ -245,25 +245,25 @@ func (f *Findings) duplicates(m *cluster.Master, pairs [][2]string) {
 
 func (f *Findings) runtime(m *cluster.Master) {
 	if m.KubeletErr != nil {
-		f.Fault(Kubelet, m.Name, "start it, since only the kubelet can start the restored pods", "the kubelet does not answer: %v", m.KubeletErr)
+		f.Fault(Kubelet, m.Name, "start the kubelet, since only the kubelet can start the restored pods", "the kubelet does not answer: %v", m.KubeletErr)
 	}
 	if m.KubeletExpired {
-		f.Warn(Kubelet, m.Name, "the kubelet's certificate has expired, so it will not be restarted and may not report")
+		f.Warn(Kubelet, m.Name, "the kubelet's certificate has expired, so the kubelet will not be restarted and may not report to the API")
 	}
 	if m.PortsErr != nil {
-		f.Fault(Ports, m.Name, "allow TCP forwarding in sshd, or run from a machine that reaches the masters' ports", "its etcd and API ports cannot be probed: %v", m.PortsErr)
+		f.Fault(Ports, m.Name, "allow TCP forwarding in sshd, or run from a machine that reaches the masters' ports", "the etcd and API ports cannot be probed: %v", m.PortsErr)
 	}
 	if m.RuntimeErr != nil {
-		f.Fault(Runtime, m.Name, "start the container runtime; nothing can be proven stopped without it", "%v", m.RuntimeErr)
+		f.Fault(Runtime, m.Name, "start the container runtime, which is needed to confirm that the pods have stopped", "%v", m.RuntimeErr)
 	} else if m.Status != nil && !slices.ContainsFunc(m.Containers, func(c staticpods.Container) bool { return c.File == m.Pods[staticpods.Etcd].File }) {
-		f.Fault(Runtime, m.Name, "stop the etcd that runs outside the static pod", "etcd answers, and the runtime has no container for the pod etcd-%s", m.Kubelet.NodeName)
+		f.Fault(Runtime, m.Name, "stop the etcd that runs outside the static pod", "etcd answers, but the container runtime has no container for the pod etcd-%s", m.Kubelet.NodeName)
 	}
 }
 
 func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time, advice cluster.Advice) {
 	switch {
 	case c.Err != nil:
-		f.Fault(Certificates, node, "put it back; extract writes out a backup's copy", "%s %v", c.Path, c.Err)
+		f.Fault(Certificates, node, "put the file back; the extract command writes out a backup's copy", "%s %v", c.Path, c.Err)
 	case now.After(c.Cert.NotAfter):
 		f.Fault(Certificates, node, advice.Renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 	case now.Before(c.Cert.NotBefore):
@@ -273,7 +273,7 @@ func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time
 	}
 }
 
-// Staging takes the database and a 64 MB log. A running etcd sets aside a second log file, and needs room to grow.
+// Staging takes the database and a 64 MB WAL file. A running etcd preallocates a second one, and needs disk space to grow.
 const (
 	logRoom  = 2 * 64_000_000
 	headroom = 64 << 20
@@ -287,14 +287,14 @@ type Scratch struct {
 	HasDatabase bool
 }
 
-// Space checks for room to stage a database of the given size: beside the old data on each master, and twice on this machine, plain and packed.
+// Space checks for the disk space to stage a database of the given size: beside the old data on each master, and twice on this machine, plain and packed.
 func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scratch Scratch) {
 	f.room(facts, size, mayRollBack)
 	needed := size + int64(len(facts.Masters))*logRoom/2 + headroom
 	if !scratch.HasDatabase {
 		needed += size
 	}
-	f.short("", scratch.Dir+" on this machine", scratch.Free, needed, "set TMPDIR to a folder with more room")
+	f.short("", scratch.Dir+" on this machine", scratch.Free, needed, "set TMPDIR to a folder with more disk space")
 }
 
 func (f *Findings) short(node, dir string, free, needed int64, hint string) {
@@ -304,7 +304,7 @@ func (f *Findings) short(node, dir string, free, needed int64, hint string) {
 }
 
 func (f *Findings) room(facts *cluster.Facts, size int64, mayRollBack bool) {
-	const makeRoom = "make room there; while no run is unfinished, cleanup deletes what earlier ones kept"
+	const makeRoom = "free some disk space there; the cleanup command deletes the data that earlier runs kept, unless a run is unfinished"
 	for _, m := range facts.EtcdHosts() {
 		if m.LayoutErr != nil || m.DiskErr != nil {
 			continue
@@ -313,7 +313,7 @@ func (f *Findings) room(facts *cluster.Facts, size int64, mayRollBack bool) {
 		f.short(m.Name, m.DataDir, m.Disk.Free, needed, makeRoom)
 		// A rollback stages the old data once more, beside both.
 		if forBoth := needed + m.Disk.DatabaseSize*11/10 + logRoom; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
-			f.Warn(DiskSpace, m.Name, "%s has room for the restore, but not for a rollback after it; both need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
+			f.Warn(DiskSpace, m.Name, "%s has enough disk space for the restore, but not for a rollback after it; both together need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
 		}
 		if m.WALDir != "" {
 			f.short(m.Name, m.WALDir, m.Disk.WALFree, logRoom+headroom, makeRoom)

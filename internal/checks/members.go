@@ -17,7 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// members sets the member list against the machines.
+// members compares the member list with the machines.
 func (d *diagnosis) members() {
 	listed := d.Main().Members()
 	for _, m := range d.EtcdHosts() {
@@ -32,7 +32,7 @@ func (d *diagnosis) members() {
 		}
 		switch {
 		case m != nil && !cluster.SharePeerURL(member, m.Member()) && slices.ContainsFunc(listed, isReal):
-			d.Fault(StaleMember, m.Name, d.removal(member), "it is listed a second time, as %s at %s", member.ID, member.PeerURLs[0])
+			d.Fault(StaleMember, m.Name, d.removal(member), "this master is in the member list a second time, as %s at %s", member.ID, member.PeerURLs[0])
 		case m == nil && len(member.PeerURLs) > 0:
 			d.memberWithoutMaster(member)
 		}
@@ -49,17 +49,17 @@ func (d *diagnosis) members() {
 }
 
 func (d *diagnosis) nodeWithoutMember(node corev1.Node) {
-	const message = "it has a control-plane Node, but is no member and was not reached"
+	const message = "this machine has a control-plane Node, but is not an etcd member and was not reached"
 	isItsHost := func(host cluster.Absent) bool { return isNodeOf(node, host.Member) }
 	if i := slices.IndexFunc(d.Former, isItsHost); i >= 0 && isBlank(d.Former[i]) {
-		d.Fault(NotAMember, node.Name, d.blankHost(d.Former[i]), "it has a control-plane Node, but is no member: %v", d.Former[i].Err)
+		d.Fault(NotAMember, node.Name, d.blankHost(d.Former[i]), "this machine has a control-plane Node, but is not an etcd member: %v", d.Former[i].Err)
 		return
 	}
 	if stillOut := d.stillLeftOut(); slices.ContainsFunc(stillOut, func(member snapshot.Member) bool { return isNodeOf(node, member) }) {
-		d.Advise(NotAMember, node.Name, "if it is gone for good, delete its Node\n"+KeepOff(d.Facts, stillOut), message)
+		d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node\n"+KeepOff(d.Facts, stillOut), message)
 		return
 	}
-	d.Advise(NotAMember, node.Name, "if it is gone for good, delete its Node; otherwise: "+d.Command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)), message)
+	d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node; otherwise: "+d.Command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)), message)
 }
 
 // stillLeftOut are the members that a run did without, and that have not joined since.
@@ -74,31 +74,31 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	byName := slices.IndexFunc(listed, func(member snapshot.Member) bool { return member.Name == m.Name })
 	moveHint := d.rebuild(m.Name)
 	if m.Advice.FixedAddress != "" {
-		moveHint = "give it its old address back; or " + m.Advice.ReplaceMachine + ", after: " + d.rebuild(m.Name, "--remove-only")
+		moveHint = "give the master its old address back; or " + m.Advice.ReplaceMachine + ", after: " + d.rebuild(m.Name, "--remove-only")
 	} else if !d.Main().HasQuorum() {
-		moveHint = "give it its old address back, since the cluster has no quorum to change its members with"
+		moveHint = "give the master its old address back, since the member list cannot be changed without a quorum"
 	}
 	switch lost := m.LostAddress(); {
 	case lost != "":
-		d.Fault(AddressChanged, m.Name, moveHint, "its etcd manifest has %s, and the machine now has only %s", lost, strings.Join(m.Machine.Reachable(), ", "))
+		d.Fault(AddressChanged, m.Name, moveHint, "the etcd manifest has the address %s, but the machine now has only %s", lost, strings.Join(m.Machine.Reachable(), ", "))
 	case len(listed) == 0 || m.Emptied || d.mustChoose(m):
 	case byURL < 0 && byName >= 0:
-		d.Fault(AddressChanged, m.Name, moveHint, "the member list has it at %s, and its etcd manifest at %s", strings.Join(listed[byName].PeerURLs, ", "), m.PeerURLs[0])
+		d.Fault(AddressChanged, m.Name, moveHint, "the member list has this master at %s, but its etcd manifest has %s", strings.Join(listed[byName].PeerURLs, ", "), m.PeerURLs[0])
 	case byURL < 0:
-		state := "its etcd cannot join"
+		state := "its etcd cannot join the cluster"
 		if cluster.Runs(m.Containers, m.Pods[staticpods.Etcd].File) && m.Status == nil {
-			state = "its etcd pod waits for something that may never come"
+			state = "its etcd pod runs but does not serve, and cannot until the master is added as a member"
 		}
-		d.Fault(NotAMember, m.Name, d.rebuild(m.Name), "no member has its peer URL %s, so %s", m.PeerURLs[0], state)
+		d.Fault(NotAMember, m.Name, d.rebuild(m.Name), "no member has this master's peer URL %s, so %s", m.PeerURLs[0], state)
 	// A restored member of etcd 3.5 has no name either, until it starts. Only a cluster that serves can tell.
 	case listed[byURL].Name == "" && d.Main()[0].Status != nil:
-		evidence := "it has no data yet"
+		evidence := "the master has no data yet"
 		if m.Disk.HasData {
-			evidence = fmt.Sprintf("%s/member holds data from before, which keeps it from joining", m.DataDir)
+			evidence = fmt.Sprintf("%s/member holds old data, which keeps the member from joining", m.DataDir)
 		}
 		d.Fault(UnstartedMember, m.Name, d.rebuild(m.Name), "the member %s at %s has no name, so it never started; %s", listed[byURL].ID, m.PeerURLs[0], evidence)
 	case listed[byURL].Learner:
-		d.Advise(NotAMember, m.Name, "if it stays one: "+d.rebuild(m.Name), "it is a learner, with no vote")
+		d.Advise(NotAMember, m.Name, "if the member is still a learner in a few minutes: "+d.rebuild(m.Name), "this member is a learner, so it has no vote")
 	}
 }
 
@@ -116,7 +116,7 @@ func (d *diagnosis) memberWithoutMaster(member snapshot.Member) {
 		label = cluster.Label(d.Missing[i].Member) // Another list may have its name.
 	}
 	if member.Name == "" && d.Main()[0].Status != nil {
-		d.Fault(UnstartedMember, label, "start its machine, or: "+d.removal(member),
+		d.Fault(UnstartedMember, label, "start the member's machine, or remove the member: "+d.removal(member),
 			"the member %s at %s has no name, so it never started, and no master that was reached has that address", member.ID, member.PeerURLs[0])
 		return
 	}
@@ -129,7 +129,7 @@ func (d *diagnosis) memberWithoutMaster(member snapshot.Member) {
 	}
 	for _, node := range d.API.Masters {
 		if now := internalIPs(node); node.Name == member.Name && len(now) > 0 && !slices.Contains(now, host) && d.nodesHavePeerAddresses() {
-			d.Fault(AddressChanged, label, d.rebuild(label, "--node", now[0]), "the member list has it at %s, which does not answer, and its Node at %s", host, now[0])
+			d.Fault(AddressChanged, label, d.rebuild(label, "--node", now[0]), "the member list has this master at %s, which does not answer, but its Node has the address %s", host, now[0])
 		}
 	}
 }
@@ -166,7 +166,7 @@ func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 			return "no control-plane Node has its name or address"
 		}
 	case d.Masters[0].MemberFile != "" && !slices.ContainsFunc(d.Masters, inEnv):
-		return "no master's " + d.Masters[0].MemberFile + " has it"
+		return "no master's " + d.Masters[0].MemberFile + " lists it"
 	}
 	return ""
 }
@@ -216,18 +216,18 @@ func (d *diagnosis) reach() {
 		case errors.Is(absent.Err, cluster.ErrNoEtcd):
 			d.Fault(StaticPods, label, parkManifests(d.Facts), "%v", absent.Err)
 		case listed < 0 || tried && d.Unreached[label] == nil:
-			d.Fault(AllMasters, absent.Name, "mend that, or give its SSH address: "+d.Command("doctor", "--node", "ADDRESS"), "it cannot be examined: %v", absent.Err)
+			d.Fault(AllMasters, absent.Name, "fix the error above, or give the machine's SSH address: "+d.Command("doctor", "--node", "ADDRESS"), "this machine cannot be examined: %v", absent.Err)
 		default:
-			d.Fault(AllMasters, label, "start it, or if its address has changed name it with --node; if it is gone for good: "+d.removal(d.Main().Members()[listed]),
-				"it cannot be reached: %v", absent.Err)
+			d.Fault(AllMasters, label, "start this master, or give its new address with --node; if it is gone for good: "+d.removal(d.Main().Members()[listed]),
+				"this master cannot be reached: %v", absent.Err)
 		}
 	}
 	for _, m := range d.Masters {
 		if err := cmp.Or(m.JournalErr, m.MachineErr); err != nil {
-			d.Fault(AllMasters, m.Name, "mend that, or give it longer: "+d.Command("doctor", "--ssh-timeout", "20s"), "it was examined only in part: %v", err)
+			d.Fault(AllMasters, m.Name, "fix the error above, or allow more time: "+d.Command("doctor", "--ssh-timeout", "20s"), "this master was only partly examined: %v", err)
 		}
 		if d.probes(m).Blind {
-			d.Advise(Ports, m.Name, "allow TCP forwarding in its sshd", "nothing can be tried from there, so its ways to etcd, the API and the Service network are not checked")
+			d.Advise(Ports, m.Name, "allow TCP forwarding in this master's sshd", "sshd does not forward connections, so this master's connections to etcd, the API and the Service network are not checked")
 		}
 	}
 }

@@ -16,22 +16,22 @@ import (
 )
 
 func (d *diagnosis) dns(m *cluster.Master) {
-	p, hint := d.probes(m), "mend the records, or /etc/hosts and /etc/resolv.conf on "+m.Name
+	p, hint := d.probes(m), "fix the DNS records, or /etc/hosts and /etc/resolv.conf on "+m.Name
 	for _, name := range slices.Sorted(maps.Keys(p.Resolved)) {
 		owner, addresses := d.ownerOf(name), p.Resolved[name]
 		switch {
 		case len(addresses) == 0:
-			d.Fault(DNS, m.Name, hint, "%s does not resolve from there", name)
+			d.Fault(DNS, m.Name, hint, "%s does not resolve on this master", name)
 		case owner != nil && !d.leadsTo(m, addresses, owner):
-			d.Fault(DNS, m.Name, hint, "%s resolves to %s from there, and %s is at %s", name, strings.Join(addresses, ", "), owner.Name, strings.Join(owner.Machine.Reachable(), ", "))
+			d.Fault(DNS, m.Name, hint, "%s resolves to %s on this master, but %s is at %s", name, strings.Join(addresses, ", "), owner.Name, strings.Join(owner.Machine.Reachable(), ", "))
 		}
 	}
 	if p.SRVErr != nil {
-		d.Fault(DNS, m.Name, hint, "the records %s do not resolve from there: %v", p.SRVName, p.SRVErr)
+		d.Fault(DNS, m.Name, hint, "the SRV records %s do not resolve on this master: %v", p.SRVName, p.SRVErr)
 	}
 	for _, peer := range d.EtcdHosts() {
 		if len(p.SRV) > 0 && !slices.ContainsFunc(p.SRV, func(name string) bool { return d.leadsTo(m, p.Resolved[name], peer) }) {
-			d.Fault(DNS, m.Name, hint, "none of the records %s leads to %s; they name %s", p.SRVName, peer.Name, strings.Join(p.SRV, ", "))
+			d.Fault(DNS, m.Name, hint, "none of the SRV records %s points to %s; they name %s", p.SRVName, peer.Name, strings.Join(p.SRV, ", "))
 		}
 	}
 }
@@ -78,23 +78,23 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 			working++
 		case (member != nil && member.Status == nil || unreached) && !d.etcdIsAService() || m.LostAddress() != "": // That has a finding of its own.
 		case etcd.LoginFailed(err):
-			d.Fault(APIServerEtcd, m.Name, d.Advice().EtcdClient, "with the API server's own certificate and CA, from its node: %v", err)
+			d.Fault(APIServerEtcd, m.Name, d.Advice().EtcdClient, "etcd cannot be read from this master with the API server's client certificate and CA: %v", err)
 		default:
-			d.Fault(APIServerEtcd, m.Name, "mend the way from there, or the etcd servers that "+pod.File+" names", "the API server cannot reach one of its etcd servers from its node: %v", err)
+			d.Fault(APIServerEtcd, m.Name, "check the network and the firewall between this master and etcd, and the etcd servers that "+pod.File+" names", "the API server cannot reach one of its etcd servers from its node: %v", err)
 		}
 	}
 	if p.Ready == nil || len(d.Findings) > before || working == 0 || !d.Main().HasQuorum() || m.Role != cluster.APIOnly && !m.HasQuorum() || !cluster.Runs(m.Containers, pod.File) {
 		return
 	}
-	restart := "if it stays so, read its log or restart it, on " + m.Name + ": sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"
+	restart := "if this continues, read the API server's log, or restart the API server on " + m.Name + ": sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"
 	if status, ok := errors.AsType[*kube.StatusError](p.Ready); ok && strings.Contains(status.Message, "etcd") {
-		d.Fault(APIServerEtcd, m.Name, restart, "the API server says %q, yet its way to etcd works from its node, with the files that are there now", status.Message)
+		d.Fault(APIServerEtcd, m.Name, restart, "the API server says %q, but etcd can be read from this master with the API server's current certificate files", status.Message)
 	} else if !kube.LoginFailed(p.Ready) || d.cause(m.Name) == "" {
-		d.Fault(StaticPods, m.Name, restart, "the API server runs and is not ready: %v", p.Ready)
+		d.Fault(StaticPods, m.Name, restart, "the API server is running but not ready: %v", p.Ready)
 	}
 }
 
-// sharedAddress faults only if it is dead from every master: some load balancers send no connection back to where it came from.
+// sharedAddress is a fault only if no master reaches it: some load balancers send no connection back to where it came from.
 func (d *diagnosis) sharedAddress() {
 	var tried []*cluster.Master
 	ready := false
@@ -104,8 +104,8 @@ func (d *diagnosis) sharedAddress() {
 		}
 	}
 	if ready && !slices.ContainsFunc(tried, func(m *cluster.Master) bool { return d.probes(m).Shared == nil }) {
-		d.Fault(StaticPods, "", "start the pods that hold it (keepalived, haproxy, kube-vip), or mend the load balancer",
-			"an API server is ready, yet the API's shared address %s is dead from every master: %v", tried[0].APIAddress, d.probes(tried[0]).Shared)
+		d.Fault(StaticPods, "", "start the pods that hold that address (keepalived, haproxy, kube-vip), or fix the load balancer",
+			"an API server is ready, but no master can reach the API's shared address %s: %v", tried[0].APIAddress, d.probes(tried[0]).Shared)
 	}
 }
 
@@ -116,8 +116,8 @@ func (d *diagnosis) serviceNetwork() {
 	tried := slices.DeleteFunc(slices.Clone(d.Masters), func(m *cluster.Master) bool { return d.probes(m).Blind || m.Role == cluster.EtcdOnly })
 	hasProxy := d.API.HasProxy || slices.ContainsFunc(tried, func(m *cluster.Master) bool { return m.Machine.Proxy != "" || d.probes(m).Service == nil })
 	if !hasProxy && len(tried) > 0 {
-		d.Advise(ServiceNetwork, "", "if pods are to use Services, install kube-proxy or a network that replaces it",
-			"no master runs a Service proxy, so the kubernetes Service at %s leads nowhere", d.API.Service)
+		d.Advise(ServiceNetwork, "", "if pods need Services, install kube-proxy or a network plugin that replaces it",
+			"no master runs a Service proxy, so the kubernetes Service at %s cannot be reached", d.API.Service)
 		return
 	}
 	var proxy string
@@ -131,10 +131,10 @@ func (d *diagnosis) serviceNetwork() {
 		}
 		if err := d.probes(m).Service; err != nil {
 			d.Fault(ServiceNetwork, m.Name, "find the proxy's pod, and read its log: kubectl get pods -A -o wide --field-selector spec.nodeName="+m.Kubelet.NodeName,
-				"the kubernetes Service at %s leads nowhere from there, and %s: %v", d.API.Service, evidence, err)
+				"the kubernetes Service at %s cannot be reached from this master, and %s: %v", d.API.Service, evidence, err)
 		} else if m.Machine.Proxy == "" && proxy != "" {
 			d.Advise(ServiceNetwork, m.Name, "find the proxy's pod, and read its log: kubectl get pods -A -o wide --field-selector spec.nodeName="+m.Kubelet.NodeName,
-				"%s; the rules that it left still work, and will not follow any change", evidence)
+				"%s; the proxy's old rules still work, but will not be updated", evidence)
 		}
 	}
 }

@@ -17,8 +17,8 @@ func (f *Findings) OtherEtcd(facts *cluster.Facts, notInBackup kube.OtherEtcd) {
 		f.Warn(OtherEtcd, "", "Events are in another etcd (--etcd-servers-overrides), and are left as they are")
 	}
 	if types := now.Lasting(); len(types) > 0 {
-		f.Fault(OtherEtcd, "", "restore that etcd to the same time with stock tools, and then waive this check",
-			"%s are in another etcd (--etcd-servers-overrides), so they would not be restored, and may not fit the restored objects", types)
+		f.Fault(OtherEtcd, "", "restore that etcd to the same time with etcd's own tools, and then waive this check",
+			"%s are in another etcd (--etcd-servers-overrides), so they would not be restored, and may not match the restored objects", types)
 	}
 	if types := slices.DeleteFunc(notInBackup.Lasting(), func(name string) bool { return slices.Contains(now, name) }); len(types) > 0 {
 		f.Fault(OtherEtcd, "", "use a backup from after they were moved to this etcd",
@@ -29,6 +29,6 @@ func (f *Findings) OtherEtcd(facts *cluster.Facts, notInBackup kube.OtherEtcd) {
 func (d *diagnosis) otherEtcd() {
 	if types, _ := d.Facts.OtherEtcd(); len(types.Lasting()) > 0 {
 		d.Advise(OtherEtcd, "", "check that etcd, and back it up, by naming its members with --endpoints",
-			"%s are in another etcd (--etcd-servers-overrides), which is not examined here and is in no backup of these masters", types.Lasting())
+			"%s are in another etcd (--etcd-servers-overrides), which doctor does not examine and no backup of these masters includes", types.Lasting())
 	}
 }

@@ -22,8 +22,8 @@ func (d *diagnosis) quorum() {
 	if main.HasQuorum() {
 		for _, m := range main {
 			if m.Serves() && !m.HasQuorum() {
-				d.Fault(Quorum, m.Name, cmp.Or(d.cause(m.Name), "check the network and the firewall between the masters; if those are sound: "+d.rebuild(m.Name)),
-					"its etcd runs and has no leader, though the others have one")
+				d.Fault(Quorum, m.Name, cmp.Or(d.cause(m.Name), "check the network and the firewall between the masters; if those work: "+d.rebuild(m.Name)),
+					"this master's etcd is running but has no leader, although the other members have one")
 			}
 		}
 		return
@@ -32,24 +32,24 @@ func (d *diagnosis) quorum() {
 	case len(answering) > 0 && !slices.ContainsFunc(main, (*cluster.Master).Serves):
 		d.Advise(Quorum, "", d.lastResort(), "the quorum is not known: etcd answers only on machines that could not be examined")
 	case len(main) == 0 && len(d.unread()) > 0:
-		d.Fault(Quorum, "", "give it longer with --ssh-timeout; if the faults below cannot be mended: "+d.lastResort(),
+		d.Fault(Quorum, "", "allow more time with --ssh-timeout; if the faults below cannot be fixed: "+d.lastResort(),
 			"there is no leader, and the data on %s is damaged or could not be read in time", strings.Join(d.unread(), ", "))
 	case len(main) > 0:
 		voters := slices.DeleteFunc(slices.Clone(main.Members()), func(m snapshot.Member) bool { return m.Learner })
 		running := slices.DeleteFunc(slices.Clone(main), func(m *cluster.Master) bool { return !m.Serves() })
-		first := "if the faults below can be mended, nothing is lost; otherwise: "
+		first := "if the faults below can be fixed, nothing is lost; otherwise: "
 		if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Check == UnfinishedRun }) {
-			first = "the unfinished run may have stopped etcd, so see to that first; only if it can be neither resumed nor rolled back: "
+			first = "the unfinished run may have stopped etcd, so resume it or roll it back first; only if neither works: "
 		}
 		d.Fault(Quorum, "", first+d.lastResort(),
-			"there is no leader: it takes %d of %d members; etcd answers on %s, and the cluster's data is on %s",
+			"there is no leader: a quorum needs %d of %d members; etcd answers on %s, and the cluster's data is on %s",
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
 	case len(d.Groups) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.Masters, hasControlPlane):
-		d.Fault(Quorum, "", "if another master is left, name that one with --node; if etcd is no static pod, give --endpoints\n"+d.rebuildAll(),
+		d.Fault(Quorum, "", "if another master is left, name that one with --node; if etcd is not a static pod, give --endpoints\n"+d.rebuildAll(),
 			"no machine that was reached has any of the control plane's manifests")
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
-		d.Advise(Quorum, "", "give its members with --endpoints", "no etcd static pod was found, so the members and their quorum are not checked")
+		d.Advise(Quorum, "", "name etcd's members with --endpoints", "no etcd static pod was found, so the members and their quorum are not checked")
 	case len(d.Masters) > 0:
 		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
 	}
@@ -84,24 +84,24 @@ func (d *diagnosis) splitBrain() {
 		for _, m := range other {
 			switch {
 			case m.Emptied && len(main) == 0 && len(d.Masters) == 1:
-				d.Fault(SplitBrain, m.Name, "the real data may be on the other masters; name one: "+d.Command("doctor", "--node", "OTHER-MASTER"),
-					"it has founded an empty cluster of its own, as kubeadm's first master does when its data is gone")
+				d.Fault(SplitBrain, m.Name, "the real data may be on the other masters; name one of them: "+d.Command("doctor", "--node", "OTHER-MASTER"),
+					"this master has started an empty cluster of its own, as kubeadm's first master does when its data is gone")
 			case m.Emptied:
-				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it has founded an empty cluster of its own, and its API server serves that")
+				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "this master has started an empty cluster of its own, and its API server serves that empty cluster")
 			case d.mustChoose(m):
 				d.twoClusters(m, other)
 			case other[0] == main[0] || m.Status == nil && d.cause(m.Name) != "":
 			default:
-				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
+				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "this master holds %s, but %s holds %s", describeData(m), main[0].Name, describeData(main[0]))
 			}
 		}
 	}
 	for _, name := range d.Strays {
-		d.Fault(SplitBrain, name, "power it off and keep it off; or fix SSH to it, and run: "+d.Command("doctor"),
-			"a run left it out, yet its etcd answers, so a second cluster may be taking writes")
+		d.Fault(SplitBrain, name, "power this master off and keep it off; or fix SSH to it, and run: "+d.Command("doctor"),
+			"an earlier run left this master out, but its etcd answers, so a second cluster may be taking writes")
 	}
 	if d.HashErr != nil {
-		d.Advise(SplitBrain, "", "a large database needs longer: "+d.Command("doctor", "--ssh-timeout", "60s"), "the members' hashes could not be compared: %v", d.HashErr)
+		d.Advise(SplitBrain, "", "allow more time for a large database: "+d.Command("doctor", "--ssh-timeout", "60s"), "the members' hashes could not be compared: %v", d.HashErr)
 	}
 	votes := map[uint32]int{}
 	for _, hash := range d.Hashes {
@@ -113,11 +113,11 @@ func (d *diagnosis) splitBrain() {
 	}
 	majority := slices.ContainsFunc(slices.Collect(maps.Values(votes)), func(n int) bool { return 2*n > len(d.Hashes) })
 	if len(votes) > 1 && !majority {
-		d.Fault(SplitBrain, "", "no majority tells which is right, so: "+d.Command("restore", "BACKUP"), "the members' data differs at one revision; of its hashes, %s", strings.Join(all, ", "))
+		d.Fault(SplitBrain, "", "no majority of the members has the same data, so restore a backup: "+d.Command("restore", "BACKUP"), "the members' data differs at the same revision; hashes: %s", strings.Join(all, ", "))
 	}
 	for _, m := range main {
 		if hash, asked := d.Hashes[m.Name]; asked && majority && 2*votes[hash] <= len(d.Hashes) {
-			d.Fault(SplitBrain, m.Name, d.rebuild(memberName(m)), "its data differs from the others' at one revision; of its hashes, %s", strings.Join(all, ", "))
+			d.Fault(SplitBrain, m.Name, d.rebuild(memberName(m)), "this member's data differs from the others' at the same revision; hashes: %s", strings.Join(all, ", "))
 		}
 	}
 }
@@ -131,7 +131,7 @@ func (d *diagnosis) mustChoose(m *cluster.Master) bool {
 
 func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.Group) {
 	main := d.Main()
-	message := fmt.Sprintf("it holds %s, and %s %s", describeData(m), main[0].Name, describeData(main[0]))
+	message := fmt.Sprintf("this master holds %s, but %s holds %s", describeData(m), main[0].Name, describeData(main[0]))
 	if main.HasQuorum() && other.HasQuorum() {
 		message = "two clusters take writes: " + message
 	} else if why := d.OwnWrites[m.Name]; why != "" {
@@ -141,17 +141,17 @@ func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.Group) {
 	if d.OwnWrites[other.Names()[0]] != "" {
 		waiver = []string{"--waive", LostWrites}
 	}
-	hint := "choose whose data to keep; the writes of the other side are lost to the cluster\n" + d.keep(main, other, waiver...) + "\n" + d.keep(other, main, "--waive", LostWrites)
+	hint := "choose whose data to keep; the other cluster's writes will be lost\n" + d.keep(main, other, waiver...) + "\n" + d.keep(other, main, "--waive", LostWrites)
 	d.Fault(SplitBrain, m.Name, hint, "%s", message)
 }
 
 // keep is the way to make one of two clusters the only one.
 func (d *diagnosis) keep(winner, loser cluster.Group, flags ...string) string {
-	advice := "for that of " + strings.Join(winner.Names(), ", ")
+	advice := "to keep the data of " + strings.Join(winner.Names(), ", ")
 	if !winner.HasQuorum() {
 		return advice + ": " + d.Command("recover-quorum", "--data-from", winner[0].Name)
 	}
-	return advice + ", replace each other master, first: " + d.Command(append([]string{"replace-member", loser.Names()[0]}, flags...)...)
+	return advice + ", replace each of the other masters, starting with: " + d.Command(append([]string{"replace-member", loser.Names()[0]}, flags...)...)
 }
 
 // memberName is for an endpoint, which is named by its URL.
@@ -166,7 +166,7 @@ func describeData(m *cluster.Master) string {
 	if m.Status != nil {
 		return fmt.Sprintf("the data of cluster %s, with %d members, at revision %d", m.Status.ClusterID, len(m.Members()), m.Revision())
 	}
-	return fmt.Sprintf("the data of the member %s, of %d, at revision %d", cmp.Or(m.MemberID(), "that was removed"), len(m.Members()), m.Revision())
+	return fmt.Sprintf("the data of the member %s, in a cluster of %d, at revision %d", cmp.Or(m.MemberID(), "that was removed"), len(m.Members()), m.Revision())
 }
 
 func (d *diagnosis) alarms() {
@@ -181,13 +181,13 @@ func (d *diagnosis) alarms() {
 		}
 		switch {
 		case alarm.Kind != etcd.Corrupt:
-			d.Fault(Alarm, name, "free the room on each master in turn, or raise the quota; then clear the alarm:\n"+d.etcdctl(at, "defrag")+"\n"+d.etcdctl(at, "alarm disarm"),
-				"a %s alarm refuses every write; the database is %s", alarm.Kind, humanize.IBytes(uint64(max(at.Disk.DatabaseSize, main[0].Status.Size))))
+			d.Fault(Alarm, name, "defragment etcd on one master after another, or raise the quota; then clear the alarm:\n"+d.etcdctl(at, "defrag")+"\n"+d.etcdctl(at, "alarm disarm"),
+				"a %s alarm blocks every write; the database is %s", alarm.Kind, humanize.IBytes(uint64(max(at.Disk.DatabaseSize, main[0].Status.Size))))
 		case name != "":
-			d.Fault(Alarm, name, d.rebuild(name), "a CORRUPT alarm refuses every write, since this member's data differs from the others'")
+			d.Fault(Alarm, name, d.rebuild(name), "a CORRUPT alarm blocks every write, since this member's data differs from the others'")
 		default:
 			d.Fault(Alarm, "", "replace the member that a split-brain finding names; if there is none: "+d.etcdctl(at, "alarm disarm"),
-				"a CORRUPT alarm refuses every write, and names no member that is in the list")
+				"a CORRUPT alarm blocks every write, and names no member that is in the member list")
 		}
 	}
 }
@@ -213,13 +213,13 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		if !m.HasQuorum() {
 			report = d.Fault
 		}
-		report(DataDir, m.Name, "fix the disk and mount it for writing; dmesg there says what happened to it", "%s", ReadOnlyMessage(m))
+		report(DataDir, m.Name, "fix the disk and mount it read-write; dmesg on that master shows what happened", "%s", ReadOnlyMessage(m))
 	}
 	if m.LayoutErr != nil || m.Role == cluster.APIOnly {
 		return
 	}
 	if m.DiskErr != nil {
-		d.Fault(DiskSpace, m.Name, "see there whether the disk hangs: df; dmesg", "%v", m.DiskErr)
+		d.Fault(DiskSpace, m.Name, "check on that master whether the disk hangs: df; dmesg", "%v", m.DiskErr)
 		return
 	}
 	size := m.Disk.DatabaseSize
@@ -230,15 +230,15 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		if size >= m.Quota/100*95 {
 			report = d.Fault
 		}
-		report(Quota, m.Name, "raise the quota, or free the room "+d.etcdctl(m, "defrag"), "the database is %s, and etcd takes no writes past %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
+		report(Quota, m.Name, "raise the quota, or defragment etcd "+d.etcdctl(m, "defrag"), "the database is %s, and etcd refuses writes above %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
 	}
-	hint := "make room there"
+	hint := "free some disk space there"
 	if len(d.Runs) > 0 {
-		hint += "; the data that earlier runs kept goes with: " + d.Command("cleanup")
+		hint += "; to delete the data that earlier runs kept: " + d.Command("cleanup")
 	}
 	for dir, free := range map[string]int64{m.DataDir: m.Disk.Free, m.WALDir: m.Disk.WALFree} {
 		if dir != "" && free < logRoom {
-			d.Fault(DiskSpace, m.Name, hint, "%s has %s free, and etcd stops when it cannot start a new log file of 64 MB", dir, humanize.IBytes(uint64(max(free, 0))))
+			d.Fault(DiskSpace, m.Name, hint, "%s has %s free, and etcd stops when it cannot create a new WAL file of 64 MB", dir, humanize.IBytes(uint64(max(free, 0))))
 		} else if dir == m.DataDir && free < size+logRoom+headroom {
 			d.Advise(DiskSpace, m.Name, hint, "%s has %s free, too little to defragment or restore a database of %s", dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
 		}
@@ -247,16 +247,16 @@ func (d *diagnosis) disk(m *cluster.Master) {
 
 // ReadOnlyMessage says which of a master's folders take no writes.
 func ReadOnlyMessage(m *cluster.Master) string {
-	return "nothing can be written to " + strings.Join(m.ReadOnly, ", ") + ", as on a filesystem that has become read-only"
+	return "nothing can be written to " + strings.Join(m.ReadOnly, ", ") + "; the filesystem may have become read-only"
 }
 
 // endpoints gives each one's own cause, where a client would say only that a deadline passed.
 func (d *diagnosis) endpoints() {
 	for _, m := range d.Given {
 		if m.StatusErr != nil {
-			d.Fault(Endpoint, m.Name, "mend that, or see the cause on its master: "+d.Command("doctor"), "%v", m.StatusErr)
+			d.Fault(Endpoint, m.Name, "fix the error above, or look for the cause on the endpoint's master: "+d.Command("doctor"), "%v", m.StatusErr)
 		} else if main := d.Main(); len(d.Masters) > 0 && len(main) > 0 && main[0].Serves() && m.Serves() && m.Status.DataID() != main[0].Status.DataID() {
-			d.Fault(Endpoint, m.Name, "take it out of the client's list", "it serves %s, and the masters %s", describeData(m), describeData(main[0]))
+			d.Fault(Endpoint, m.Name, "remove this endpoint from the client's list", "this endpoint serves %s, but the masters serve %s", describeData(m), describeData(main[0]))
 		}
 	}
 	for _, label := range slices.Sorted(maps.Keys(d.Unreached)) {
@@ -271,7 +271,7 @@ func (d *diagnosis) endpoints() {
 		}
 		for _, peer := range d.EtcdHosts() {
 			if err := d.probes(m).Peers[peer.Name]; err != nil && peer.Status != nil && m.LostAddress() == "" {
-				d.Fault(Endpoint, m.Name, cmp.Or(d.cause(m.Name), "open that port in the firewalls between the two"), "it cannot reach the peer port of %s, whose etcd runs: %v", peer.Name, err)
+				d.Fault(Endpoint, m.Name, cmp.Or(d.cause(m.Name), "open that port in the firewalls between the two masters"), "this master cannot reach the peer port of %s, although etcd runs there: %v", peer.Name, err)
 			}
 		}
 	}
@@ -286,7 +286,7 @@ func (d *diagnosis) etcdCure(m *cluster.Master) string {
 	case pod.Parked || m.OnDisk(staticpods.Etcd) == nil:
 		return d.rebuild(m.Name)
 	case !d.Main().HasQuorum() && cluster.Runs(m.Containers, pod.File):
-		return "it may only be waiting for the others; if they cannot be mended: " + d.lastResort()
+		return "this etcd may only be waiting for the other members; if they cannot be fixed: " + d.lastResort()
 	}
-	return "mend what its log names; if its data is damaged or gone: " + d.rebuild(m.Name)
+	return "fix the error in the etcd pod's log; if this member's data is damaged or gone: " + d.rebuild(m.Name)
 }

@@ -17,15 +17,15 @@ import (
 
 // This file has the advice for bringing a master back. None of it may lead to a second cluster (invariants 4 and 5).
 
-const neverPutBack = "do not put its manifests back: with no data, its etcd could found an empty cluster behind the API's address"
+const neverPutBack = "do not put this host's manifests back: with no data, its etcd could start an empty cluster behind the API's address"
 
 // parkManifests is for a master that has lost its etcd manifest. Every command takes a parked one, and starts it only over the right data.
 func parkManifests(facts *cluster.Facts) string {
-	return "copy its missing manifests into " + cluster.ParkingDir + " there; extract writes out a backup's copies. " +
-		"Never put etcd's into the manifests folder, where it could found an empty cluster. Then run: " + facts.Command("doctor")
+	return "copy the missing manifests into " + cluster.ParkingDir + " on that host; the extract command writes out a backup's copies. " +
+		"Never put the etcd manifest into the kubelet's manifests folder, where it could start an empty cluster. Then run: " + facts.Command("doctor")
 }
 
-// JoinSteps is the safe way to make a blank host a master again. It returns "" unless the real cluster is plain, and has a quorum.
+// JoinSteps is the safe way to make a blank host a master again. It returns "" unless it is clear which cluster is the real one, and that has a quorum.
 func JoinSteps(facts *cluster.Facts, host cluster.Absent) string {
 	groups := cluster.Groups(facts.Masters)
 	if len(groups) == 0 || !groups[0].HasQuorum() || groups[0][0].Emptied || cluster.Contested(groups) {
@@ -34,14 +34,14 @@ func JoinSteps(facts *cluster.Facts, host cluster.Absent) string {
 	through, name := groups[0][0], cmp.Or(cluster.Label(host.Member), host.Name)
 	var steps []string
 	if slices.ContainsFunc(through.Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, host.Member) }) {
-		steps = append(steps, "remove its old member: "+facts.Command("replace-member", name, "--remove-only"))
+		steps = append(steps, "remove the host's old member: "+facts.Command("replace-member", name, "--remove-only"))
 	}
 	if facts.IsAPIHost(host.Member) {
 		through = facts.Masters[slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.Role == cluster.APIOnly })]
 	}
 	steps = append(steps, through.Advice.Join(through, name, host.Member)...)
 	steps = append(steps, "see what is still missing, such as keepalived: "+facts.Command("doctor"))
-	hint := neverPutBack + "; join it as a new master, in this order"
+	hint := neverPutBack + "; join the host as a new master, in this order"
 	for n, step := range steps {
 		hint += fmt.Sprintf("\n%d. %s", n+1, step)
 	}
@@ -54,9 +54,9 @@ func blankHost(facts *cluster.Facts, host cluster.Absent) string {
 	latest := facts.Latest()
 	midRun := latest != nil && (latest.State == engine.Unfinished || latest.State == engine.Undoing)
 	if steps := JoinSteps(facts, host); steps != "" && !midRun {
-		return steps + "\nthat loses nothing; " + orFromBackup
+		return steps + "\nthose steps lose no data; " + orFromBackup
 	}
-	hint := neverPutBack + "\nto go on without it, add --without " + shell.Quote(host.Name) + "; afterwards, doctor says how to join it again"
+	hint := neverPutBack + "\nto continue without this host, add --without " + shell.Quote(host.Name) + "; afterwards, doctor says how to join it again"
 	if midRun || len(facts.Masters) > 0 && !facts.Advice().CanRebuild {
 		return hint
 	}
@@ -70,7 +70,7 @@ func (d *diagnosis) blankHost(host cluster.Absent) string {
 	if steps := JoinSteps(d.Facts, host); steps != "" {
 		return cmp.Or(d.cause(""), steps)
 	}
-	return neverPutBack + "\nthe other masters need a quorum before it can join; if they cannot be fixed: " + d.lastResort()
+	return neverPutBack + "\nthe other masters need a quorum before this host can join; if they cannot be fixed: " + d.lastResort()
 }
 
 // parkFirst goes ahead of any advice that would let an etcd start that has no data, and whose manifest founds a cluster.
@@ -81,7 +81,7 @@ func (f Findings) parkFirst(facts *cluster.Facts) {
 		if !hasNoData || m.LayoutErr != nil || pod.File == "" || pod.Parked || !m.WouldFoundCluster(pod) {
 			continue
 		}
-		park := fmt.Sprintf("its data is gone, so first keep its etcd from founding an empty cluster, on %s: sudo mkdir -p %s && sudo mv %s %[2]s",
+		park := fmt.Sprintf("this master's data is gone, so first keep its etcd from starting an empty cluster, on %s: sudo mkdir -p %s && sudo mv %s %[2]s",
 			m.Name, cluster.ParkingDir, shell.Quote(path.Join(m.Kubelet.ManifestDir, pod.File)))
 		for i, finding := range f {
 			// Our own commands stop etcd before they touch anything.

@@ -36,7 +36,7 @@ func plan(ctx context.Context, j *job.Job) error {
 		return err
 	}
 	checkKeptDataIsSpare(j)
-	j.Preview.Steps = []job.Step{{Name: "delete", Title: "Deleting the kept data", Nodes: []string{}, Irreversible: "no run so far can be rolled back afterwards"}}
+	j.Preview.Steps = []job.Step{{Name: "delete", Title: "Deleting the kept data", Nodes: []string{}, Irreversible: "after cleanup, no earlier run can be rolled back"}}
 	j.Queue(func(ctx context.Context) error {
 		if err := recheckMembers(ctx, j); err != nil {
 			return err
@@ -46,7 +46,7 @@ func plan(ctx context.Context, j *job.Job) error {
 	return nil
 }
 
-// checkKeptDataIsSpare wants positive evidence that the cluster's own data is alive. A quorum is none: a master that has
+// checkKeptDataIsSpare wants positive evidence that the cluster's own data is alive. A quorum is not enough: a master that has
 // lost its data founds an empty cluster, and that is healthy.
 func checkKeptDataIsSpare(j *job.Job) {
 	const risk = "so the kept data may be the last good copy"
@@ -59,16 +59,16 @@ func checkKeptDataIsSpare(j *job.Job) {
 	for _, m := range j.Facts.EtcdHosts() {
 		switch {
 		case !m.HasQuorum():
-			j.Findings.Fault(checks.KeptData, m.Name, doctor, "etcd is not healthy there, %s", risk)
+			j.Findings.Fault(checks.KeptData, m.Name, doctor, "etcd is not healthy on this master, %s", risk)
 		case m.Status.Corrupt:
 			j.Findings.Fault(checks.KeptData, m.Name, doctor, "etcd has a CORRUPT alarm, %s", risk)
 		case !slices.Contains(groups[0], m):
-			j.Findings.Fault(checks.KeptData, m.Name, doctor, "etcd serves other data there than on %s, %s", groups[0][0].Name, risk)
+			j.Findings.Fault(checks.KeptData, m.Name, doctor, "etcd on this master serves different data from %s, %s", groups[0][0].Name, risk)
 		case m.Emptied || m.Unconfigured || m.Revision() < started:
 			hints := []string{"restore a backup: " + j.Command("restore BACKUP")}
 			hints = append(hints, "or see which runs have kept data to go back to: "+j.Command("status"))
 			j.Findings.Fault(checks.KeptData, m.Name, strings.Join(hints, "\n"),
-				"etcd has been emptied or set back there since the last run, and is at revision %d, %s", m.Revision(), risk)
+				"etcd on this master has been emptied or set back since the last run, and is at revision %d, %s", m.Revision(), risk)
 		}
 	}
 }
@@ -81,7 +81,7 @@ func recheckMembers(ctx context.Context, j *job.Job) error {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
 		if !now.Quorum || now.Corrupt || now.DataID() != m.Status.DataID() || now.Revision < m.Status.Revision {
-			return fmt.Errorf("etcd on %s is no longer as it was when the plan was made", m.Name)
+			return fmt.Errorf("etcd on %s has changed since the plan was made", m.Name)
 		}
 		return nil
 	})

@@ -108,7 +108,7 @@ func (m *Master) API(server string, admin *Admin) *kube.Client {
 	config := admin.TLS
 	if server != m.APIURL {
 		config = config.Clone()
-		config.ServerName = "" // That name is for the way straight to a master.
+		config.ServerName = "" // That name is only for a direct connection to a master.
 	}
 	client := kube.NewClient(server, config, m.Kubelet.Node.Dial)
 	client.Token = admin.Token

@@ -90,9 +90,9 @@ type Master struct {
 	Detail any
 
 	Etcd, Peer etcd.Endpoint
-	// EtcdServers are the API server's ways to etcd, with its own login.
+	// EtcdServers are the API server's etcd endpoints, with its own client certificate.
 	EtcdServers []etcd.Endpoint
-	// OwnEtcdTLS is a way to the master's etcd that does not depend on the API server's files, or nil.
+	// OwnEtcdTLS reaches the master's etcd, and does not depend on the API server's files, or nil.
 	OwnEtcdTLS   *tls.Config
 	Certificates []Certificate
 	// CAs and EtcdCAs are the fingerprints in a bundle, which holds several during a rotation.
@@ -104,7 +104,7 @@ type Master struct {
 	ReadAdmins func(context.Context) []*Admin
 	// APIAddress is where clients find the API: the virtual address, if there is one.
 	APIAddress string
-	// KubeletExpired is true if the kubelet could not log in again after a restart.
+	// KubeletExpired is true if the kubelet could not authenticate again after a restart.
 	KubeletExpired bool
 
 	Status    *etcd.Status
@@ -147,14 +147,14 @@ type Layout struct {
 	ClientURL string
 	APIURL    string
 	DataDir   string
-	// WALDir is empty when the log is in DataDir/member/wal.
+	// WALDir is empty when the WAL is in DataDir/member/wal.
 	WALDir string
 	Quota  int64
 	// InitialCluster is the members that the manifest lists, which may be out of date either way.
 	InitialCluster []snapshot.Member
 }
 
-// Stored is what a member's database file says. It may lag the member's log.
+// Stored is what a member's database file says. It may lag the member's WAL.
 type Stored struct {
 	Members  []snapshot.Member
 	Revision int64
@@ -167,7 +167,7 @@ type Disk struct {
 	DatabaseSize  int64
 	Owner         string // UID:GID for the data
 	Free, WALFree int64
-	// Obstacle is a part of member/ that a rename would not carry whole.
+	// Obstacle is a part of member/ that a rename would not move completely.
 	Obstacle string
 	// OwnMount is true if a rename cannot take data out of the data directory to StateDir.
 	OwnMount bool
@@ -185,14 +185,14 @@ type Certificate struct {
 	Err  error
 	// Host is the address that it must name, if any.
 	Host string
-	// Authority is the file that those who see it trust.
+	// Authority is the CA file that its peers trust.
 	Authority string
 }
 
-// Admin is a login to the API.
+// Admin is an administrator's credentials for the API.
 type Admin struct {
 	TLS *tls.Config
-	// Token is set for a login that has no certificate.
+	// Token is set for credentials that have no certificate.
 	Token string
 	// Super is true for one that needs no role binding in the restored data.
 	Super bool
@@ -345,7 +345,7 @@ func (f *Facts) Only(m *Master) *Facts {
 	return &Facts{Masters: []*Master{m}, accessFlags: f.accessFlags, detector: f.detector}
 }
 
-// Admin returns the best login to the API that any master holds, or nil.
+// Admin returns the best credentials for the API that any master holds, or nil.
 func (f *Facts) Admin() *Admin {
 	var best *Admin
 	for _, m := range f.Masters {

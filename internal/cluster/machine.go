@@ -30,7 +30,7 @@ func ReadMachine(ctx context.Context, node *nodes.Node) (Machine, error) {
 	asked := time.Now()
 	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_machine"), Args: []string{node.Path("/etc/resolv.conf"), node.Path("/proc")}, ReadOnly: true})
 	if err != nil {
-		return Machine{}, fmt.Errorf("look at the machine: %w", err)
+		return Machine{}, fmt.Errorf("read the machine's name and addresses: %w", err)
 	}
 	return parseMachine(string(out), asked, time.Now()), nil
 }

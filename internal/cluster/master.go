@@ -121,7 +121,7 @@ func (m *Master) readStatus(ctx context.Context) {
 		return
 	}
 	status, err := m.Etcd.Status(ctx)
-	// The API server's login may be the very thing that is broken.
+	// The API server's client certificate may be the very thing that is broken.
 	if etcd.LoginFailed(err) && m.OwnEtcdTLS != nil {
 		m.Etcd.TLS = m.OwnEtcdTLS
 		status, err = m.Etcd.Status(ctx)
@@ -167,7 +167,7 @@ func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 	}
 	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_disk"), Args: args, ReadOnly: true})
 	if err != nil {
-		return Disk{}, fmt.Errorf("look at %s: %w", m.DataDir, err)
+		return Disk{}, fmt.Errorf("examine %s: %w", m.DataDir, err)
 	}
 	values := map[string]string{}
 	for line := range strings.Lines(string(out)) {
@@ -177,7 +177,7 @@ func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 	number := func(key string) int64 {
 		n, bad := strconv.ParseInt(cmp.Or(values[key], "0"), 10, 64)
 		if bad != nil {
-			err = fmt.Errorf("look at %s: %q is not a number for %s", m.DataDir, values[key], key)
+			err = fmt.Errorf("examine %s: %q is not a number for %s", m.DataDir, values[key], key)
 		}
 		return n
 	}

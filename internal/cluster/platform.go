@@ -10,7 +10,7 @@ import (
 )
 
 // ErrNotMine is a Detector's answer for a machine of another platform.
-var ErrNotMine = errors.New("the machine is not of this platform")
+var ErrNotMine = errors.New("the machine belongs to another platform")
 
 // Detector is the part of a platform that a survey uses.
 type Detector interface {

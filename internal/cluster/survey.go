@@ -164,7 +164,7 @@ func (s *surveyor) visit(ctx context.Context, connect func() (*nodes.Node, error
 		// The time starts here, since logging in may wait for a person's answer.
 		limit := s.Patience * 5 / 3
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("it does not answer within %s", limit.Round(time.Second)))
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("the machine does not answer within %s", limit.Round(time.Second)))
 		defer cancel()
 	}
 	return s.surveyMaster(ctx, node)
@@ -200,9 +200,9 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 		case errors.Is(m.LayoutErr, ErrBlank), errors.Is(m.LayoutErr, ErrNoEtcd) && (!s.purpose.repairs() || !m.Is(member)):
 			return m.LayoutErr
 		case !m.Is(member):
-			return fmt.Errorf("%s leads to %s, which is not this member", m.Address, m.Name)
+			return fmt.Errorf("%s is the address of %s, which is not this member", m.Address, m.Name)
 		case m.OtherEtcdCA(first):
-			return fmt.Errorf("%s has another etcd CA than %s, so it belongs to another cluster", m.Address, first.Name)
+			return fmt.Errorf("%s has a different etcd CA from %s, so it belongs to another cluster", m.Address, first.Name)
 		}
 		masters[i] = m
 		return nil
@@ -229,11 +229,11 @@ func (s *surveyor) conclude(ctx context.Context) {
 	current, confirmed := s.current()
 	for _, member := range s.candidates() {
 		i := slices.IndexFunc(s.tried, func(t snapshot.Member) bool { return SharePeerURL(member, t) })
-		err := errors.New("it was not contacted")
+		err := errors.New("the machine was not contacted")
 		if i >= 0 && s.failed[i] != nil {
 			err = s.failed[i]
 		}
-		// No data lists the API servers for certain, so none of them is let go unasked.
+		// No data lists the API servers for certain, so none of them is left out automatically.
 		isCurrent := slices.ContainsFunc(current, func(c snapshot.Member) bool { return SameMember(c, member) }) ||
 			f.External() && slices.ContainsFunc(s.apiHosts(), func(host snapshot.Member) bool { return SameMember(host, member) })
 		switch named := slices.IndexFunc(f.Missing, func(a Absent) bool { return Names(a.Name, member) }); {

@@ -83,10 +83,10 @@ func (d Dir) State(ctx context.Context) (State, error) {
 	var s State
 	out, err := d.Node.Run(ctx, command)
 	if err != nil {
-		return s, fmt.Errorf("look at %s: %w", d.Host.Spec.DataDir, err)
+		return s, fmt.Errorf("examine %s: %w", d.Host.Spec.DataDir, err)
 	}
 	if _, err := fmt.Sscan(string(out), &s.Staged, &s.Moved, &s.Complete); err != nil {
-		return s, errors.New("the node's answer about its data is malformed")
+		return s, errors.New("the master's answer about its data directory is malformed")
 	}
 	return s, nil
 }

@@ -28,7 +28,7 @@ print_state() {
 # A member that has archived its data is between two copies of it, and its pod never founds a cluster.
 require_new_data() {
   use_run "$@"; archived=$5
-  if ! is_swapped || { ! is_complete && [ "$archived" != true ]; }; then fail "the new data is not whole in $data, so etcd stays parked"; fi
+  if ! is_swapped || { ! is_complete && [ "$archived" != true ]; }; then fail "the new data is not complete in $data, so etcd stays parked and does not start"; fi
 }
 
 # --- Staging
@@ -58,7 +58,7 @@ receive_file() {
   incoming=$1 part=$2 name=$3 decompressor=$4 want=$5 size=$6 length=$7
   file=$work/$incoming/member/$part/$name
   [ -z "$wal" ] || [ "$part" != wal ] || file=$walwork/$incoming/$name
-  unpack "$decompressor" >"$file" || fail "$name arrived damaged, or could not be written whole"
+  unpack "$decompressor" >"$file" || fail "$name arrived damaged, or could not be written completely"
   got=$(digest <"$file")
   [ "${got%% *}" = "$want" ] || fail "$name arrived damaged"
   [ "$length" = "$size" ] || dd if=/dev/null of="$file" bs=1 seek="$length"
@@ -176,7 +176,7 @@ unswap_data() {
 
 # --- Replacing a member
 
-# An etcd with no data deletes its WAL directory and makes it anew. So what any run keeps in there waits beside it meanwhile.
+# An etcd with no data deletes its WAL directory and re-creates it. So what any run keeps in there waits beside it meanwhile.
 return_kept_wals() {
   use_run "$@"
   kept_wals=$wal/etcd-restore waiting=$wal.etcd-restore

@@ -22,7 +22,10 @@ func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Pro
 	}
 	flags := m.Pods[staticpods.Etcd].Flags()
 	if domain := flags["discovery-srv"]; domain != "" && !p.Blind {
-		service := map[bool]string{true: "_etcd-server-ssl", false: "_etcd-server"}[strings.HasPrefix(m.PeerURLs[0], "https:")]
+		service := "_etcd-server"
+		if strings.HasPrefix(m.PeerURLs[0], "https:") {
+			service += "-ssl"
+		}
 		p.SRVName = strings.TrimSuffix(service+"-"+flags["discovery-srv-name"], "-") + "._tcp." + strings.TrimSuffix(domain, ".")
 		p.SRV, p.SRVErr = lookupSRV(ctx, m, p.SRVName)
 	}
@@ -50,7 +53,7 @@ func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Pro
 	p.Resolved = parseResolved(answers.String())
 }
 
-// parseResolved reads resolveScript's output. A name that was asked for and not found has no addresses.
+// parseResolved reads the output of resolve_names. A name that was asked for and not found has no addresses.
 func parseResolved(answers string) map[string][]string {
 	resolved := map[string][]string{}
 	for line := range strings.Lines(answers) {

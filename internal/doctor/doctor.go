@@ -85,7 +85,7 @@ func conclude(facts *cluster.Facts, table []Master, findings checks.Findings) Di
 	if len(findings.Faults()) == 0 {
 		for _, row := range table {
 			if row.Etcd == "down" {
-				findings.Fault(checks.Endpoint, row.Name, "see why its etcd is down, start it, and run: "+facts.Command("doctor"), "its etcd does not answer")
+				findings.Fault(checks.Endpoint, row.Name, "find out why etcd is down on this master, start it, and run: "+facts.Command("doctor"), "this master's etcd does not answer")
 			}
 		}
 	}
@@ -135,7 +135,10 @@ func (x *examiner) table() []Master {
 			row.Size = m.Disk.DatabaseSize // A wiped member makes an empty database of 16 MB as it fails to start.
 		}
 		if p := x.Probes[m.Name]; p != nil && m.APIURL != "" {
-			row.API = map[bool]string{true: "ready", false: "not ready"}[p.Ready == nil]
+			row.API = "ready"
+			if p.Ready != nil {
+				row.API = "not ready"
+			}
 		}
 		rows = append(rows, row)
 	}

@@ -10,7 +10,7 @@ import (
 
 var runtimePrefix = regexp.MustCompile(`^\d{4}-\S+ std(out|err) [FP] ?`)
 
-// summarizeLog returns the last of the gravest lines. A stack trace, or the chatter of a shutdown, follows the one that says why a program ended.
+// summarizeLog returns the last of the most severe lines. A stack trace or shutdown messages often follow the line that says why a program ended.
 func summarizeLog(tail string) string {
 	summary, gravest := "", 0
 	for line := range strings.Lines(tail) {

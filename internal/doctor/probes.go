@@ -30,7 +30,7 @@ type examiner struct {
 }
 
 func (x *examiner) limit(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer came within %s", limit.Round(time.Second)))
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("there was no answer within %s", limit.Round(time.Second)))
 }
 
 func (x *examiner) examine(outer context.Context) {
@@ -103,7 +103,7 @@ func (x *examiner) networkProbes(ctx context.Context, m *cluster.Master, p *chec
 	}
 	if m.APIAddress != "" {
 		jobs = append(jobs, func() {
-			// Any answer of an API server shows that the way there is open. A balancer may first try one that has just gone.
+			// Any answer of an API server shows that the address can be reached. A balancer may first try one that has just gone.
 			for range 3 {
 				if p.Shared = ready(ctx, m.API(m.APIAddress, x.Admin())); p.Shared == nil || kube.LoginFailed(p.Shared) || errors.As(p.Shared, new(*kube.StatusError)) {
 					p.Shared = nil
@@ -166,7 +166,7 @@ func (x *examiner) askUnreached(ctx context.Context, absent cluster.Absent) (ask
 func (x *examiner) readLastWords(ctx context.Context, m *cluster.Master, p *checks.Probes) {
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
 		if m.RuntimeErr == nil && !pod.Parked && !cluster.Runs(m.Containers, pod.File) {
-			tail, _ := m.Kubelet.LogTail(ctx, pod, 60) // The finding stands without it.
+			tail, _ := m.Kubelet.LogTail(ctx, pod, 60) // The finding is reported even without the log.
 			p.LastWords[pod.File] = summarizeLog(tail)
 		}
 	}

@@ -24,7 +24,7 @@ const (
 	journalFormat = 1
 )
 
-// State is where a run stands.
+// State says how far a run has got.
 type State string
 
 // The states of a run.
@@ -35,7 +35,7 @@ const (
 	Undone     State = "undone"
 )
 
-// Run is a journal: what one run set out to do and how far it got. Every node holds a whole copy.
+// Run is a journal: what one run set out to do and how far it got. Every node holds a complete copy.
 type Run struct {
 	Format int    `json:"format"`
 	ID     string `json:"id"`
@@ -109,7 +109,7 @@ func (r Run) Records(phase string) []Record {
 // Began reports whether any step of a phase may have had an effect.
 func (r Run) Began(phase string) bool { return len(r.Records(phase)) > 0 }
 
-// Done reports whether a step has finished and stands.
+// Done reports whether a step has finished, and has not been undone.
 func (r Run) Done(id string) bool { return !r.Steps[id].Ended.IsZero() && !r.Steps[id].Undone }
 
 // ReadRuns returns the journals on a node.
@@ -138,9 +138,9 @@ func ParseRun(text []byte) (Run, error) {
 	err := json.Unmarshal(text, &run)
 	switch {
 	case run.Format > journalFormat:
-		return Run{}, fmt.Errorf("it has format %d, from a newer etcd-restore; use that version", run.Format)
+		return Run{}, fmt.Errorf("the file has format %d, from a newer etcd-restore; use that version", run.Format)
 	case err != nil || run.Format != journalFormat || !IsRunID(run.ID) || run.Steps == nil:
-		return Run{}, fmt.Errorf("it is damaged; the other masters hold copies, so move this one away")
+		return Run{}, fmt.Errorf("the file is damaged; the other masters hold copies, so move this one away")
 	}
 	return run, nil
 }

@@ -127,7 +127,7 @@ func (l *Lock) take(ctx context.Context, held *nodeLock, renewing bool) error {
 	return err
 }
 
-// keep renews the lease. A missed beat is harmless by itself: the guard is what protects the node.
+// keep renews the lease. A missed beat is harmless by itself: the epoch check in each command protects the node.
 func (l *Lock) keep(ctx context.Context, node *nodes.Node) {
 	for {
 		select {

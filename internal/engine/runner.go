@@ -13,7 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
-var errNotReached = errors.New("it cannot be reached")
+var errNotReached = errors.New("the master cannot be reached")
 
 // Runner carries one run forward or back. Steps may read the journal, so it changes only between phases.
 type Runner struct {

@@ -107,7 +107,7 @@ func (j *Job) undo(ctx context.Context, e Execution) error {
 		cure = "a restore"
 	}
 	if len(parked) > 0 {
-		j.Result.State = append(j.Result.State, fmt.Sprintf("etcd stays parked on %s, where it has no usable data; %s starts it again", strings.Join(parked, ", "), cure))
+		j.Result.State = append(j.Result.State, fmt.Sprintf("etcd stays parked (its manifest is moved away, so it does not run) on %s, where it has no usable data; %s starts it again", strings.Join(parked, ", "), cure))
 	}
 	return nil
 }
@@ -124,7 +124,7 @@ func (j *Job) afterRollback(run *runs.Journal, cause, rollbackErr error) error {
 	}
 	failure := &outcome.Error{Code: outcome.Failed, Err: cause, State: j.Result.State}
 	if errors.Is(cause, ErrQuorumIsBack) {
-		return failure.Hint("check that the members agree, and see what is left to mend: %s", j.Command("doctor"))
+		return failure.Hint("check that the members agree, and see what is left to fix: %s", j.Command("doctor"))
 	}
 	return failure.Hint("fix what the error names, and then start the %s again: %s", runs.Noun(run.Kind), j.startAgain(run))
 }

@@ -78,7 +78,7 @@ func (j *Job) waysOn(open *runs.Journal, flags string) []string {
 		}
 		return ways
 	}
-	ways := []string{"go on to " + open.Goal() + " with: " + resume, "go back to the data from before with: " + rollback}
+	ways := []string{"continue to " + open.Goal() + " with: " + resume, "go back to the data from before the run with: " + rollback}
 	goesBack := open.Kind == runs.KindRollback
 	if open.State == engine.Undoing {
 		goesBack = !goesBack
@@ -95,7 +95,7 @@ func (j *Job) waysOnWithout(open *runs.Journal, failed []string) []string {
 		if !slices.Equal(failed, []string{open.Spec.Replace.Name}) {
 			return nil
 		}
-		return []string{"take its member out with: " + j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only --waive unfinished-run")}
+		return []string{"remove its member with: " + j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only --waive unfinished-run")}
 	}
 	var members, founders, apiHosts, apiHostsLeft int
 	for _, m := range open.Spec.Masters {
@@ -178,7 +178,7 @@ func (j *Job) withoutHint(failed []string) string {
 		return hint + leaveOut + "leave it out: " + j.startingElsewhere(j.Typed.SameCommand+" --without "+shell.Quote(strings.Join(failed, ",")), failed)
 	// Powering off any other master than the one that is being replaced could cost the quorum.
 	case slices.Equal(failed, []string{j.Typed.Argument}):
-		return hint + leaveOut + "take its member out with: " + j.startingElsewhere(j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only"), failed)
+		return hint + leaveOut + "remove its member with: " + j.startingElsewhere(j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only"), failed)
 	}
 	return hint
 }

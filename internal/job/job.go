@@ -80,7 +80,7 @@ func (j *Job) Refusal() error {
 	}
 	err := outcome.New(outcome.Refused, "the %s is refused by these checks: %s", runs.Noun(j.Preview.Action), strings.Join(faults, ", "))
 	err.State = []string{"nothing was changed"}
-	return err.Hint("mend each fault that the plan lists, and run the command again")
+	return err.Hint("fix each fault that the plan lists, and run the command again")
 }
 
 // FaultsAsError is for a job whose plan nobody is shown. It passes the other findings on as warnings.
@@ -161,7 +161,7 @@ func (j *Job) run(ctx context.Context) error {
 }
 
 // ErrOvertaken means that the journals are no longer those that the plan was made from.
-var ErrOvertaken = errors.New("another command has been at work since the plan was made")
+var ErrOvertaken = errors.New("another command has run on the masters since the plan was made")
 
 func (j *Job) acquire(ctx context.Context) error {
 	err := progress.Do(j.Report, "Taking the lock", 0, func(io.Writer) error {
@@ -186,7 +186,7 @@ func (j *Job) acquire(ctx context.Context) error {
 	case len(failed) > 0:
 		return failure.Hint("%s", j.withoutHint(failed))
 	}
-	return failure.Hint("see what is going on with: %s", j.Command("status"))
+	return failure.Hint("see the current state with: %s", j.Command("status"))
 }
 
 // checkSameJournals makes sure that the plan, which was made without the lock, still holds.

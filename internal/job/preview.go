@@ -142,9 +142,9 @@ func (j *Job) PreviewForward(e Execution) {
 		}
 		switch {
 		case phase.Name == runs.Remove:
-			step.Irreversible = "etcd never takes a removed member back; from there on, only resume finishes the run"
+			step.Irreversible = "etcd cannot take a removed member back; after the remove step, only resume can finish the run"
 		case phase.Name == runs.StartControllers && run.Kind != runs.KindReplace && run.Kind != runs.KindRecover:
-			step.Irreversible = "controllers may rerun Jobs, and autoscalers remove machines"
+			step.Irreversible = "rollback cannot undo what controllers do outside the cluster, such as running a Job again or removing a machine"
 		case phase.Name == runs.Uncordon:
 			p.Uncordon = append(p.Uncordon, run.Spec.Uncordon...)
 		}

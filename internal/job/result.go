@@ -56,7 +56,7 @@ func (j *Job) Describe(run *runs.Journal, extension platform.Extension) {
 // explain says why the masters' own files are replaced, and what the operator has to do by hand after a run.
 func explain(run *runs.Journal, extension platform.Extension, started bool) (changes, advice []string) {
 	if replace := run.Spec.Replace; replace != nil && replace.Move != nil {
-		const where = "Put %s in place of %s wherever other machines name it: the load balancer, DNS, and with external etcd the API servers' --etcd-servers."
+		const where = "Put %s in place of %s wherever other machines use that address: the load balancer, DNS, and with external etcd the API servers' --etcd-servers."
 		return nil, []string{fmt.Sprintf(where, replace.Move.To, replace.Move.From)}
 	}
 	return extension.Explain(run, started)

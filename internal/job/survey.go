@@ -69,7 +69,7 @@ func (j *Job) CheckNoOpenRun() (superseded string) {
 	return open.ID
 }
 
-// OpenRunFindings is for doctor. A run that is at work or unfinished explains much of what else is wrong.
+// OpenRunFindings is for doctor. A run that is in progress or unfinished explains much of what else is wrong.
 func OpenRunFindings(facts *cluster.Facts, access cluster.Access) checks.Findings {
 	j := &Job{Options: Options{Access: access, Typed: Typed{AccessFlags: access.Flags}}, Facts: facts}
 	var err error
@@ -77,7 +77,7 @@ func OpenRunFindings(facts *cluster.Facts, access cluster.Access) checks.Finding
 		j.Findings.Advise(checks.Journal, "", "see: "+j.Command("status"), "%v", err)
 	}
 	if i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.LockHolder != "" }); i >= 0 {
-		j.Findings.Fault(checks.UnfinishedRun, "", "wait for it to end; follow it with: "+j.Command("status"), "%s is at work on the masters", facts.Masters[i].LockHolder)
+		j.Findings.Fault(checks.UnfinishedRun, "", "wait for that command to end; follow it with: "+j.Command("status"), "%s is running a command on the masters", facts.Masters[i].LockHolder)
 	} else {
 		j.CheckNoOpenRun()
 	}
@@ -90,7 +90,7 @@ func (j *Job) CheckMastersOf(run *runs.Journal) {
 		m := j.Facts.Master(was.Name)
 		if m == nil {
 			if !j.Facts.Excludes(was.Name) && len(j.Facts.Missing) == 0 {
-				j.Findings.Fault(checks.AllMasters, was.Name, "name it with --node", "it is part of run %s, and was not found", run.ID)
+				j.Findings.Fault(checks.AllMasters, was.Name, "name this master with --node", "this master is part of run %s, but was not found", run.ID)
 			}
 			continue
 		}
@@ -99,8 +99,8 @@ func (j *Job) CheckMastersOf(run *runs.Journal) {
 			peerURLs = replace.Moved(peerURLs...)
 		}
 		if m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(peerURLs, was.PeerURLs) {
-			j.Findings.Fault(checks.Manifests, m.Name, "edit its etcd manifest, in the folder where it is now, so that both are as they were; do not move it",
-				"its data directory or peer URL has changed since run %s began", run.ID)
+			j.Findings.Fault(checks.Manifests, m.Name, "edit this master's etcd manifest so that both are as they were; leave the manifest in the folder where it is now",
+				"this master's data directory or peer URL has changed since run %s began", run.ID)
 		}
 	}
 }

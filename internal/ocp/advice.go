@@ -11,22 +11,22 @@ func minor(version string) int {
 	return 100*(v[0]-4) + v[1]
 }
 
-// AllMembersDocumented reports whether the vendor's manual for a version has a restore of all members at once.
+// AllMembersDocumented reports whether Red Hat's manual for a version has a restore of all members at once.
 func AllMembersDocumented(version string) bool { return minor(version) >= 12 && minor(version) <= 20 }
 
-// NetworkAdvice is the restart of OVN-Kubernetes that the vendor's manual asks for after a restore, or "".
+// NetworkAdvice is the restart of OVN-Kubernetes that Red Hat's manual asks for after a restore, or "".
 // From 4.18 only the procedure for all members has one, and that left the manual with 4.21.
 func NetworkAdvice(networkType, version string, allMembers bool) string {
-	const lead = "Restart OVN-Kubernetes, whose databases hold the network from before the restore; etcd-restore does not. "
+	const lead = "Restart OVN-Kubernetes yourself, since its databases still hold the network from before the restore. "
 	switch n := minor(version); {
 	case networkType != "OVNKubernetes" || n > 20 || n > 17 && !allMembers:
 		return ""
 	case n == 0:
-		return lead + "The version is unknown, so look up whether its manual asks for that."
+		return lead + "The OpenShift version is unknown, so check whether its manual asks for that."
 	case n <= 13:
-		return lead + "The manual for " + version + " has you delete /var/lib/ovn/etc/*.db on the masters, then in openshift-ovn-kubernetes " +
+		return lead + "The manual for " + version + " says to delete /var/lib/ovn/etc/*.db on the masters, then in openshift-ovn-kubernetes " +
 			"the pods with app=ovnkube-master, then those with app=ovnkube-node."
 	}
-	return lead + "The manual for " + version + " has you delete the pods with app=ovnkube-control-plane in openshift-ovn-kubernetes. " +
+	return lead + "The manual for " + version + " says to delete the pods with app=ovnkube-control-plane in openshift-ovn-kubernetes. " +
 		"Then node by node, masters first: delete /var/lib/ovn-ic/etc/ovn*.db, restart ovs-vswitchd and ovsdb-server, delete its pod with app=ovnkube-node, and wait for the new one."
 }

@@ -35,11 +35,11 @@ func ReadArchive(stream io.Reader) (Resources, error) {
 		name := path.Clean(header.Name)
 		switch left -= header.Size; {
 		case left < 0 || entries > entryLimit:
-			return nil, errors.New("it is far too large for static pod resources")
+			return nil, errors.New("the archive is far too large for static pod resources")
 		case header.Typeflag == tar.TypeDir:
 			continue
 		case header.Typeflag != tar.TypeReg || !strings.HasPrefix(name, resourcesFolder+"/"):
-			return nil, fmt.Errorf("it holds %q, which is no file under %s", header.Name, resourcesFolder)
+			return nil, fmt.Errorf("the archive holds %q, which is not a file under %s", header.Name, resourcesFolder)
 		}
 		data, err := io.ReadAll(archive)
 		if err != nil {
@@ -49,12 +49,12 @@ func ReadArchive(stream io.Reader) (Resources, error) {
 	}
 	resources := FindResources(files)
 	if _, ok := resources[staticpods.APIServer]; !ok {
-		return nil, errors.New("it holds no revision of the API server")
+		return nil, errors.New("the archive holds no revision of the API server")
 	}
 	return resources, nil
 }
 
-// WriteArchive is the reverse of ReadArchive. The vendor's script takes each manifest from inside its revision.
+// WriteArchive is the reverse of ReadArchive. Red Hat's script takes each manifest from inside its revision.
 func WriteArchive(w io.Writer, resources Resources, now time.Time) error {
 	files := Files{}
 	for name, file := range resources.Files().Under(resourcesFolder) {
@@ -72,7 +72,7 @@ func WriteTar(w io.Writer, files Files, now time.Time) error {
 	headers := map[string]*tar.Header{}
 	for name, file := range files {
 		headers[name] = &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: int64(file.Mode), Size: int64(len(file.Data))}
-		// The vendor's script unpacks over the real static-pod-resources, whose mode is not ours to set.
+		// Red Hat's script unpacks over the real static-pod-resources, whose mode is not ours to set.
 		for dir := path.Dir(name); dir != "." && dir != resourcesFolder; dir = path.Dir(dir) {
 			headers[dir] = &tar.Header{Typeflag: tar.TypeDir, Name: dir + "/", Mode: 0o755}
 		}

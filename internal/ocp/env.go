@@ -38,14 +38,14 @@ func (m Member) APIURL() string { return m.url("6443") }
 
 func (m Member) url(port string) string { return "https://" + net.JoinHostPort(m.Host, port) }
 
-// KeyPair is a certificate, its key and the authorities that go with it, as paths on the host.
+// KeyPair is a certificate, its key and the CAs that go with it, as paths on the host.
 type KeyPair struct{ CA, Cert, Key string }
 
 // Env is what etcd.env says.
 type Env struct {
 	Self    Member
 	Members []Member
-	// Peer is also a client's login.
+	// Peer is also the client certificate.
 	Peer, Serving KeyPair
 	DataDir       string
 	Quota         int64
@@ -73,7 +73,7 @@ func ParseEnv(text []byte) (Env, error) {
 	// No variable says which member this is, but the client's certificate is named after it.
 	self := slices.IndexFunc(env.Members, func(m Member) bool { return path.Base(paths[1]) == "etcd-peer-"+m.Name+".crt" })
 	if self < 0 {
-		return Env{}, fmt.Errorf("its certificate %s belongs to none of the nodes that it lists", path.Base(paths[1]))
+		return Env{}, fmt.Errorf("the certificate %s belongs to none of the nodes that the file lists", path.Base(paths[1]))
 	}
 	env.Self = env.Members[self]
 	env.Peer, env.Serving = keyPairs(KeyPair{paths[0], paths[1], paths[2]}, env.Self.Name)
@@ -81,7 +81,7 @@ func ParseEnv(text []byte) (Env, error) {
 }
 
 // keyPairs tells the three layouts apart by the client's files. Up to 4.7 each kind of certificate has
-// a folder, and up to 4.16 peers have an authority file of their own.
+// a folder, and up to 4.16 peers have a CA file of their own.
 func keyPairs(client KeyPair, node string) (peer, serving KeyPair) {
 	peer = client
 	peer.CA = strings.Replace(client.CA, "/etcd-serving-ca/", "/etcd-peer-client-ca/", 1)
@@ -120,7 +120,7 @@ func members(values map[string]string) ([]Member, error) {
 		found = append(found, m)
 	}
 	if len(found) == 0 {
-		return nil, errors.New("it lists no nodes")
+		return nil, errors.New("the file lists no nodes")
 	}
 	return found, nil
 }

@@ -14,7 +14,7 @@ const (
 	ConfigDir    = "/etc/kubernetes"
 	ManifestDir  = ConfigDir + "/manifests"
 	ResourcesDir = ConfigDir + "/" + resourcesFolder
-	// StoppedDir is where the vendor's scripts put the manifests that they take away.
+	// StoppedDir is where Red Hat's scripts put the manifests that they take away.
 	StoppedDir = "/home/core/assets/manifests-stopped"
 
 	resourcesFolder = "static-pod-resources"

@@ -73,7 +73,7 @@ func (o Operator) Revisions() string {
 	return strings.Join(parts, ", ")
 }
 
-// RevisionPath is the ConfigMap of one revision. Its key forceRedeploymentReason has the reason that stood when it was made.
+// RevisionPath is the ConfigMap of one revision. Its key forceRedeploymentReason has the reason that was set when it was made.
 func (o Operand) RevisionPath(revision int) string {
 	return fmt.Sprintf("/api/v1/namespaces/%s/configmaps/%s-%d", o.Namespace(), o.revisionPrefix(), revision)
 }

@@ -59,7 +59,7 @@ func (r Revision) Folder() string {
 	return fmt.Sprintf("%s-%d", OperandOf(r.Manifest.Component).revisionPrefix(), r.Number)
 }
 
-// RevisionOf returns the revision that a manifest mounts, without its files. The vendor's restore pods mount none.
+// RevisionOf returns the revision that a manifest mounts, without its files. Red Hat's restore pods mount none.
 func RevisionOf(manifest staticpods.Manifest) (Revision, bool) {
 	if manifest.Component == "" {
 		return Revision{}, false
@@ -109,7 +109,7 @@ func (r Revision) EtcdServers() []string {
 type Resources map[staticpods.Component]Revision
 
 // FindResources picks the revisions out of files that are relative to ConfigDir. Where there is a manifests
-// folder, it says which; the vendor's archive has none, and one revision of each pod.
+// folder, it says which; Red Hat's archive has none, and one revision of each pod.
 func FindResources(files Files) Resources {
 	found := Resources{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {

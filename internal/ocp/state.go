@@ -22,7 +22,7 @@ func Unsupported(topology string) (problem, hint string) {
 			"use the hosted cluster's own procedure there; backup --endpoints can still save a snapshot"
 	case TwoNodeFencing:
 		return "this is a two-node cluster with fencing (topology DualReplica): Pacemaker runs its etcd, and would fence a node whose etcd stops",
-			"use the vendor's scripts on the node; backup --endpoints can still save a snapshot"
+			"use Red Hat's scripts on the node; backup --endpoints can still save a snapshot"
 	}
 	return "", ""
 }
@@ -99,13 +99,13 @@ func (s State) Rollouts(onDisk map[string]Resources) []string {
 			}
 		}
 		if progressing := s.progressing[o.Component]; progressing.Status == "True" {
-			detail = "it is progressing: " + progressing.Reason
+			detail = "Progressing: " + progressing.Reason
 		}
 		if len(operator.Behind()) > 0 {
 			detail = fmt.Sprintf("the latest revision is %d, with %s", operator.Status.LatestAvailableRevision, operator.Revisions())
 		}
 		if detail != "" {
-			rollouts = append(rollouts, fmt.Sprintf("the %s operator is in mid-rollout (%s)", o.Component, detail))
+			rollouts = append(rollouts, fmt.Sprintf("the %s operator is in the middle of a rollout (%s)", o.Component, detail))
 		}
 	}
 	return rollouts

@@ -21,7 +21,7 @@ func TestRollouts(t *testing.T) {
 		{key, status(`"currentRevision":6,"targetRevision":7`), 7, "a at 7, b at 6 -> 7"},
 		{key, status(`"currentRevision":6`), 7, "the latest revision is 7"},
 		{key, status(`"currentRevision":7`), 9, "a has revision 9 on disk"},
-		{"/kubernetes.io/config.openshift.io/clusteroperators/kube-scheduler", `{"status":{"conditions":[{"type":"Progressing","status":"True"}]}}`, 7, "it is progressing"},
+		{"/kubernetes.io/config.openshift.io/clusteroperators/kube-scheduler", `{"status":{"conditions":[{"type":"Progressing","status":"True"}]}}`, 7, "Progressing: "},
 		{"/kubernetes.io/config.openshift.io/clusteroperators/console", `{"status":{"conditions":[{"type":"Progressing","status":"True"}]}}`, 7, ""},
 		{key, "k8s:enc:", 7, ""},
 	} {

@@ -45,14 +45,14 @@ func (m Move) In(text string) string {
 	return out.String()
 }
 
-// errOtherAuthority means that a certificate was not signed by the authority that is offered.
-var errOtherAuthority = errors.New("another authority signed it")
+// errOtherAuthority means that a certificate was not signed by the CA that is offered.
+var errOtherAuthority = errors.New("another CA signed the certificate")
 
 // Reissue returns a certificate for the same key and names, with the new address in place of the old. Whatever follows it in the file stays.
 func (m Move) Reissue(file []byte, authority tls.Certificate, now time.Time) ([]byte, error) {
 	block, rest := pem.Decode(file)
 	if block == nil {
-		return nil, errors.New("it holds no certificate")
+		return nil, errors.New("the file holds no certificate")
 	}
 	old, err := x509.ParseCertificate(block.Bytes)
 	if err != nil {

@@ -29,9 +29,9 @@ import (
 // Options are those of the restore that follows.
 type Options = restore.Options
 
-const preparing = "Making the hosts masters"
+const preparing = "Setting the fresh hosts up as masters"
 
-// Rebuild plans the whole of it, with each blank host as the master that it will be.
+// Rebuild plans the set-up and the restore together, with each blank host as the master that it will be.
 func Rebuild(ctx context.Context, o Options, report progress.Reporter) (*job.Job, error) {
 	return job.Plan(runs.KindRestore, o.Options, report, func(j *job.Job) error {
 		b, err := restore.OpenBackup(ctx, j, o.Backup, slices.Contains(o.Waive, checks.NoChecksum))
@@ -72,7 +72,7 @@ func lookAtHosts(ctx context.Context, j *job.Job, b *backup.Backup) (hosts []*ho
 	if err != nil {
 		return nil, err
 	}
-	err = progress.Do(j.Report, "Looking at the fresh hosts", 0, func(io.Writer) error {
+	err = progress.Do(j.Report, "Examining the fresh hosts", 0, func(io.Writer) error {
 		hosts = connect(ctx, j, machinesIn(b))
 		findings := make([]checks.Findings, len(hosts))
 		wait.Each(hosts, func(i int, h *host) error {
@@ -123,7 +123,7 @@ func checkExpected(j *job.Job, hosts []*host) {
 }
 
 func preview(j *job.Job, fresh []*host) {
-	prepare := job.Step{Name: "prepare-hosts", Title: preparing, Irreversible: "the files stay on the fresh hosts, whatever becomes of the restore"}
+	prepare := job.Step{Name: "prepare-hosts", Title: preparing, Irreversible: "the files stay on the fresh hosts, even if the restore fails or is rolled back"}
 	for _, h := range fresh {
 		files, template := h.plan.Describe()
 		j.Preview.FreshHosts = append(j.Preview.FreshHosts, job.FreshHost{Name: h.name(), Address: h.address(), Files: files, MadeAfter: template})

@@ -94,7 +94,7 @@ func keepsQuorum(plan runs.Replacement, members []snapshot.Member, healthy []str
 		}
 	}
 	if 2*up <= all {
-		return fmt.Errorf("that would cost the quorum: it takes %d of %d members, and %d would be working", all/2+1, all, up)
+		return fmt.Errorf("the cluster would lose its quorum: a quorum needs %d of %d members, and %d would be working", all/2+1, all, up)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func planMove(ctx context.Context, j *job.Job, address string, m *cluster.Master
 	lost := m.LostAddress()
 	switch {
 	case m.Advice.FixedAddress != "" && (lost != "" || move.To != "" && move.To != move.From):
-		j.Findings.Fault(checks.AddressChanged, m.Name, "give it its old address back; or drop its member with --remove-only, and "+m.Advice.ReplaceMachine, "%s", m.Advice.FixedAddress)
+		j.Findings.Fault(checks.AddressChanged, m.Name, "give the master its old address back; or remove its member with --remove-only, and "+m.Advice.ReplaceMachine, "%s", m.Advice.FixedAddress)
 		return nil
 	case lost != "" && move.To == "":
 		move.From, move.To = lost, sourceAddress(ctx, m, rest[0])
@@ -45,12 +45,12 @@ func planMove(ctx context.Context, j *job.Job, address string, m *cluster.Master
 			return nil
 		}
 	}
-	const hint = "say which address the other masters reach it at, with --address"
+	const hint = "use --address to give the address at which the other masters reach this one"
 	switch {
 	case !sameFamily(move) || m.Machine.Lacks(move.To):
-		j.Findings.Fault(checks.AddressChanged, m.Name, hint, "it must move from %s to an address of the same kind that it has, among: %s", move.From, strings.Join(m.Machine.Reachable(), ", "))
+		j.Findings.Fault(checks.AddressChanged, m.Name, hint, "this master must move from %s to one of its own addresses of the same IP family; it has: %s", move.From, strings.Join(m.Machine.Reachable(), ", "))
 	case move.In(m.Name) != m.Name:
-		j.Findings.Fault(checks.AddressChanged, m.Name, "run kubeadm reset there, and join it again", "it is named after its old address")
+		j.Findings.Fault(checks.AddressChanged, m.Name, "run kubeadm reset on that master, and join it again", "this master is named after its old address")
 	default:
 		return &move
 	}
@@ -109,19 +109,19 @@ func (r mover) changedFiles(ctx context.Context, m *cluster.Master) (map[string]
 	for _, c := range m.Certificates {
 		if r.needsReissue(c) {
 			if changed[c.Path], err = r.reissue(ctx, m, c); err != nil {
-				return nil, fmt.Errorf("%s cannot be made for %s: %w", c.Path, move.To, err)
+				return nil, fmt.Errorf("%s cannot be reissued for %s: %w", c.Path, move.To, err)
 			}
 		}
 	}
 	return changed, nil
 }
 
-// reissue signs in memory, with the authority's key from any master that has it.
+// reissue signs in memory, with the CA's key from any master that has it.
 func (r mover) reissue(ctx context.Context, m *cluster.Master, c cluster.Certificate) ([]byte, error) {
 	key := strings.TrimSuffix(c.Authority, ".crt") + ".key"
 	old, err := m.Kubelet.Node.ReadFiles(ctx, 0, c.Path)
 	if err != nil || len(old) == 0 {
-		return nil, fmt.Errorf("it cannot be read: %w", err)
+		return nil, fmt.Errorf("the certificate cannot be read: %w", err)
 	}
 	err = fmt.Errorf("no master has %s", key)
 	for _, holder := range r.masters {

@@ -55,7 +55,7 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 		return err
 	}
 	if found.File == nil {
-		j.Findings.Fault(checks.Survivor, "", "name a master that has data with another --node, or: "+j.Command("restore BACKUP"), "no master has a member's data that can be used")
+		j.Findings.Fault(checks.Survivor, "", "name a master that has data with another --node, or: "+j.Command("restore BACKUP"), "no master has usable etcd data")
 		return nil
 	}
 	defer found.Close()
@@ -89,24 +89,24 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 }
 
 func refuseWithQuorum(j *job.Job, node string) {
-	j.Findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.Facts.Command("doctor"), "the cluster has a quorum, so there is nothing to recover")
+	j.Findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.Facts.Command("doctor"), "if a single member is broken, find out which: ")
 }
 
 // checkSurvivor says what the survivor may have missed, and refuses if it is known to have missed something.
 func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 	best, info := found.Usable[0], found.File.Info()
-	const orRestore = "if a backup is newer than that, restore it instead"
+	const orRestore = "if you have a newer backup, restore that instead"
 	for _, c := range found.Damaged {
 		if c.ClusterID == best.ClusterID && c.After(best.Position) {
-			j.Findings.Fault(checks.LostWrites, c.Name, orRestore, "its data is damaged, and its log went on to entry %d; that of %s ends at %d", c.Index, best.Name, best.Index)
+			j.Findings.Fault(checks.LostWrites, c.Name, orRestore, "this member's data is damaged, and its WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, best.Index)
 		} else if reached := j.Facts.Master(c.Name).Revision(); reached > info.Revision {
-			j.Findings.Fault(checks.LostWrites, c.Name, "a copy of its member/snap/db can be restored with --waive no-checksum",
-				"its data is damaged, and had reached revision %d; that of %s ends at %d", reached, best.Name, info.Revision)
+			j.Findings.Fault(checks.LostWrites, c.Name, "you can restore a copy of this member's member/snap/db with --waive no-checksum",
+				"this member's data is damaged, and had reached revision %d; the data of %s ends at %d", reached, best.Name, info.Revision)
 		}
 	}
 	for _, c := range found.Ahead {
 		if c.After(best.Position) {
-			j.Findings.Fault(checks.LostWrites, c.Name, "leave --data-from off, unless its data is wrong", "its log goes on to entry %d; that of %s ends at %d", c.Index, best.Name, best.Index)
+			j.Findings.Fault(checks.LostWrites, c.Name, "remove --data-from, unless this member's data is wrong", "this member's WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, best.Index)
 		}
 	}
 	// A write is acknowledged once a majority has it.
@@ -116,13 +116,13 @@ func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 			when = ", from about " + summary.LastSeen.Format(time.DateTime) + " UTC"
 		}
 		j.Findings.Advise(checks.LostWrites, best.Name, orRestore,
-			"%d of %d members' logs cannot be read; if it lagged behind those, it lacks the writes that they acknowledged after revision %d%s", unread, best.Voters, info.Revision, when)
+			"the WALs of %d of %d members cannot be read; if this member was behind them, it lacks the writes that they acknowledged after revision %d%s", unread, best.Voters, info.Revision, when)
 	}
 	if slices.Contains(info.Alarms, etcd.Corrupt) && !alarmBlamesAnother(j, j.Facts.Master(best.Name)) {
-		j.Findings.Fault(checks.Alarm, best.Name, "take another master's with --data-from, or restore a backup", "its data carries a CORRUPT alarm, so it may be wrong")
+		j.Findings.Fault(checks.Alarm, best.Name, "choose another master's data with --data-from, or restore a backup", "this member's data has a CORRUPT alarm, so it may be wrong")
 	}
 	if summary.Counts["namespaces"] == 0 {
-		j.Findings.Fault(checks.KubernetesData, best.Name, "restore a backup instead", "its data holds no Kubernetes objects")
+		j.Findings.Fault(checks.KubernetesData, best.Name, "restore a backup instead", "this member's data holds no Kubernetes objects")
 	}
 }
 
@@ -143,7 +143,7 @@ func checkSideOf(j *job.Job, survivor, chosen string) {
 	}
 	m := j.Facts.Master(survivor)
 	if restored := groups[0]; !slices.Contains(restored, m) && runs.HoldsOtherCluster(m, restored) {
-		j.Findings.Fault(checks.Survivor, survivor, "say whose data to take: add --data-from "+restored[0].Name+", or --data-from "+survivor,
-			"it has another cluster's data than the one that the latest run made, which is on %s", strings.Join(restored.Names(), ", "))
+		j.Findings.Fault(checks.Survivor, survivor, "choose whose data to use: add --data-from "+restored[0].Name+", or --data-from "+survivor,
+			"this master's data is not from the cluster that the latest run made, which is on %s", strings.Join(restored.Names(), ", "))
 	}
 }

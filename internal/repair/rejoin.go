@@ -44,17 +44,17 @@ func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension
 	if len(plan.Remove) > 0 {
 		add(remove)
 	}
-	add(engine.Phase{Name: runs.SetAside, Title: "Setting its data aside", Whole: true, Steps: steps.On(e.Masters, steps.SetAside, nil)})
+	add(engine.Phase{Name: runs.SetAside, Title: "Setting the old data aside", Whole: true, Steps: steps.On(e.Masters, steps.SetAside, nil)})
 	if plan.Move != nil {
-		add(engine.Phase{Name: runs.Readdress, Title: "Giving it its new address", Steps: steps.On(e.Masters, move.readdress, nil)})
+		add(engine.Phase{Name: runs.Readdress, Title: "Changing the master's address", Steps: steps.On(e.Masters, move.readdress, nil)})
 	}
-	add(engine.Phase{Name: runs.AddLearner, Title: "Adding it as a learner", Steps: engine.Once(n.addLearner)},
-		engine.Phase{Name: runs.StartEtcd, Title: "Starting its etcd", Steps: steps.On(e.Masters, n.join, nil)},
-		engine.Phase{Name: runs.Promote, Title: "Waiting for it to catch up, and promoting it", Steps: engine.Once(n.promote)},
+	add(engine.Phase{Name: runs.AddLearner, Title: "Adding the new member as a learner", Steps: engine.Once(n.addLearner)},
+		engine.Phase{Name: runs.StartEtcd, Title: "Starting etcd", Steps: steps.On(e.Masters, n.join, nil)},
+		engine.Phase{Name: runs.Promote, Title: "Waiting for the learner to catch up, and promoting it", Steps: engine.Once(n.promote)},
 		engine.Phase{Name: runs.Agree, Title: "Checking that the members agree", Steps: engine.Once(n.agree)})
 	if host.APIURL != "" {
-		add(engine.Phase{Name: runs.StartAPI, Title: "Starting its API server", Steps: steps.On(e.Masters, n.start.APIServer, nil)},
-			engine.Phase{Name: runs.StartControllers, Title: "Starting its controller manager and scheduler", Steps: steps.On(e.Masters, n.start.Controllers, nil)})
+		add(engine.Phase{Name: runs.StartAPI, Title: "Starting the API server", Steps: steps.On(e.Masters, n.start.APIServer, nil)},
+			engine.Phase{Name: runs.StartControllers, Title: "Starting the controller manager and scheduler", Steps: steps.On(e.Masters, n.start.Controllers, nil)})
 	}
 	add(engine.Phase{Name: runs.Verify, Title: "Verifying the member", Steps: engine.Once(n.verify)})
 	return e
@@ -141,7 +141,7 @@ func joiningManifest(h runs.Host, plan runs.Replacement, component staticpods.Co
 	return service.Joining(pod, append(peers, h.Spec.Member()))
 }
 
-var errNotListed = errors.New("the new member is not in the list; if it was removed, run replace-member again with --waive unfinished-run")
+var errNotListed = errors.New("the new member is not in the member list; if it was removed, run replace-member again with --waive unfinished-run")
 
 func (n *newcomer) join(ctx context.Context, m steps.Master) error {
 	manifests, _, err := m.Kubelet.Find(ctx)
@@ -186,9 +186,9 @@ func (n *newcomer) tryPromoting(ctx context.Context) error {
 	case status.ID != member.ID || status.ClusterID != n.others.clusterID:
 		return wait.GiveUp(fmt.Errorf("%s is member %s of cluster %s, not %s of %s", n.master.Name, status.ID, status.ClusterID, member.ID, n.others.clusterID))
 	case member.Learner:
-		return cmp.Or(view.through.Promote(ctx, member.ID), errors.New("it has only just been promoted"))
+		return cmp.Or(view.through.Promote(ctx, member.ID), errors.New("the member has only just been promoted"))
 	case !status.Quorum:
-		return errors.New("it has no quorum")
+		return errors.New("the member has no quorum")
 	}
 	return nil
 }

@@ -76,7 +76,7 @@ func planReplacement(ctx context.Context, j *job.Job, o ReplaceOptions) error {
 	return run.StoreSpec()
 }
 
-// plannedMasters records the target whole, and of the others only what it takes to find them and their runs' folders.
+// plannedMasters records all of the target, and of the others only what it takes to find them and their runs' folders.
 func plannedMasters(facts *cluster.Facts, target *cluster.Master, plan runs.Replacement, restartKubelet bool) (masters []runs.Master) {
 	for _, m := range facts.Masters {
 		// The restart is for a kubelet that waits on its own master's API server.
@@ -99,7 +99,7 @@ func FollowReplacement(j *job.Job, timeout time.Duration, d runs.Decision, exten
 	e := Replacement(j, d.Current.Copy(), timeout, extension)
 	if !plan.RemoveOnly && len(e.Masters) == 0 {
 		j.Findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.Command("replace-member "+shell.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
-			"it is the master that is being replaced")
+			"this master is being replaced, so the run cannot continue without it")
 	}
 	for _, m := range e.Masters {
 		j.Findings.Stoppable(j.Facts.Only(m.Master))

@@ -19,7 +19,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// rollBack does what the rollback command would after a failed restore, from a fresh survey.
+// rollBack does what the rollback command would after a failed restore, from a new survey.
 func rollBack(ctx context.Context, failed *job.Job, o RunOptions, run *runs.Journal) error {
 	failed.Lock.Release()
 	o.Pause, o.Strategy = false, platform.StrategyAll
@@ -62,14 +62,14 @@ func planReturnToNamed(ctx context.Context, j *job.Job, o FollowOptions, d runs.
 	j.Findings.Idle(j.Facts)
 	j.Findings.Stoppable(j.Facts)
 	if latest := j.Journals.Current(); latest != nil && (latest.ID != d.Current.ID || latest.Open()) {
-		j.Findings.Fault(checks.Journal, "", "see what is going on: "+j.Command("status"), "%v", job.ErrOvertaken)
+		j.Findings.Fault(checks.Journal, "", "see the current state: "+j.Command("status"), "%v", job.ErrOvertaken)
 	}
 	if j.Refused() {
 		return nil
 	}
 	if d.Keeper.Kind == runs.KindReplace {
 		j.Findings.Fault(checks.LostWrites, d.Keeper.Spec.Replace.Name, "",
-			"run %s kept the data of this one member, which may be damaged or lack writes that the others had", d.Keeper.ID)
+			"run %s kept the data of only this member, which may be damaged or lack writes that the others had", d.Keeper.ID)
 	}
 	return planReturn(ctx, j, o, d)
 }
@@ -86,7 +86,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 	found, err := salvageKept(ctx, j, keeper, o.DataFrom)
 	switch {
 	case errors.Is(err, errNothingKept) && !hasBeenInUse:
-		j.Findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked", err)
+		j.Findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked (its manifest is moved away, so it does not run)", err)
 		return planUndo(j, o.RunOptions, keeper)
 	case errors.Is(err, errNothingKept):
 		j.Findings.Fault(checks.KeptData, "", "restore another backup instead", "%v, so there is nothing to go back to", err)

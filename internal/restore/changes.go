@@ -26,7 +26,7 @@ func compareWithLive(ctx context.Context, j *job.Job, b *backup.Backup) (finish 
 	// A slow link or a sick member must not hold up a restore for the sake of its plan.
 	const bytesASecond = 50e6
 	limit := time.Duration(30+b.File.Info().Size/bytesASecond) * time.Second
-	timed, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("that took over %s", limit))
+	timed, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the comparison took longer than %s", limit))
 	var comparing sync.WaitGroup
 	var comparison backup.Comparison
 	var err error
@@ -44,9 +44,9 @@ func compareWithLive(ctx context.Context, j *job.Job, b *backup.Backup) (finish 
 		switch {
 		case err == nil || errors.Is(err, backup.ErrNoMember):
 		case b.Location == "":
-			j.Findings.Warn(checks.Diff, "", "the live objects could not be compared with the kept data's: %v", err)
+			j.Findings.Warn(checks.Diff, "", "the live objects could not be compared with the kept data: %v", err)
 		default:
-			j.Findings.Advise(checks.Diff, "", "try: "+j.Command("diff "+shell.Quote(b.Location)), "the live objects could not be compared with the backup's: %v", err)
+			j.Findings.Advise(checks.Diff, "", "try: "+j.Command("diff "+shell.Quote(b.Location)), "the live objects could not be compared with the backup: %v", err)
 		}
 		return cmp.Or(planErr, context.Cause(ctx))
 	}

@@ -50,7 +50,7 @@ func Follow(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decision) e
 		j.CheckMastersOf(d.Then)
 		return planRest(ctx, j, o, d.Then)
 	}
-	j.Findings.Fault(checks.Journal, "", "see what is going on: "+j.Command("status"), "%v", job.ErrOvertaken)
+	j.Findings.Fault(checks.Journal, "", "see the current state: "+j.Command("status"), "%v", job.ErrOvertaken)
 	return nil
 }
 
@@ -72,12 +72,12 @@ func planRest(ctx context.Context, j *job.Job, o FollowOptions, stored *runs.Jou
 	}
 	for _, gone := range j.Facts.Excluded {
 		if run.Spec.Master(gone.Member.Name).ID != "" {
-			j.Findings.Warn(checks.AllMasters, gone.Member.Name, "it stays in etcd's member list; afterwards, bring it back or take it out with replace-member")
+			j.Findings.Warn(checks.AllMasters, gone.Member.Name, "this master stays in etcd's member list; afterwards, use replace-member to bring it back or remove it")
 		}
 	}
 	// A recovery compares its copy with the stopped member instead.
 	if run.Kind != runs.KindRecover && (run.State != engine.Unfinished || !run.Began(runs.Swap)) {
-		j.Findings.Warn(checks.KeptData, "", "the cluster may have taken writes since run %s showed its plan; they are set aside too, in the data that it keeps", run.ID)
+		j.Findings.Warn(checks.KeptData, "", "the cluster may have taken writes since run %s showed its plan; those writes are set aside too, in the data that the run keeps", run.ID)
 	}
 	if !run.Done(runs.Agree) {
 		j.Findings = append(j.Findings, stillAnswering(ctx, j.Facts, run.Spec.Excluded)...)
@@ -102,7 +102,7 @@ func planRest(ctx context.Context, j *job.Job, o FollowOptions, stored *runs.Jou
 	return err
 }
 
-const orGiveUp = "or give the run up with rollback"
+const orGiveUp = "or undo the run with rollback"
 
 // buildAgain makes the same members' data again, from the run's source. It returns nil, with a finding, if that is no longer the same.
 func buildAgain(ctx context.Context, j *job.Job, o FollowOptions, run *runs.Journal, extension platform.Extension) (*datadir.Payload, error) {
@@ -112,7 +112,7 @@ func buildAgain(ctx context.Context, j *job.Job, o FollowOptions, run *runs.Jour
 	switch {
 	case run.Began(runs.StartEtcd):
 		// A member that forgot what it had voted for could undo the others' writes.
-		j.Findings.Fault(checks.DataDir, "", "start a new restore with --waive unfinished-run", "the run's data is gone from a master, after its etcd may have started")
+		j.Findings.Fault(checks.DataDir, "", "start a new restore with --waive unfinished-run", "the run's data is gone from a master whose etcd may already have started")
 	case run.Spec.Source.Survivor != nil:
 		file, err = survivorAgain(ctx, j, run)
 	case in.Keeper != nil:
@@ -143,8 +143,8 @@ func survivorAgain(ctx context.Context, j *job.Job, run *runs.Journal) (*snapsho
 		return nil, err
 	}
 	if found.File == nil || found.Usable[0].Index != source.Survivor.Index || found.Usable[0].Term != source.Survivor.Term {
-		j.Findings.Fault(checks.Survivor, strings.Join(source.Survivor.Compared, ", "), "give the run up with: "+j.Command("rollback"),
-			"staging did not finish, and the data no longer ends at entry %d", source.Survivor.Index)
+		j.Findings.Fault(checks.Survivor, strings.Join(source.Survivor.Compared, ", "), "undo the run with: "+j.Command("rollback"),
+			"staging did not finish, and the member's WAL no longer ends at entry %d", source.Survivor.Index)
 	}
 	return found.File, nil
 }
@@ -163,7 +163,7 @@ func keptAgain(ctx context.Context, j *job.Job, source runs.Source, keeper *runs
 func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source runs.Source) (*backup.Backup, error) {
 	nameIt := j.Command("resume BACKUP") + "; " + orGiveUp
 	if o.Location == "" && source.Backup == "-" {
-		j.Findings.Fault(checks.BackupSound, "", "name it: "+nameIt, "staging did not finish, and the backup came from standard input")
+		j.Findings.Fault(checks.BackupSound, "", "name the backup: "+nameIt, "staging did not finish, and the backup came from standard input")
 		return nil, nil
 	}
 	o.Location = cmp.Or(o.Location, source.Backup)
@@ -176,7 +176,7 @@ func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source r
 	case b == nil:
 		j.Findings[len(j.Findings)-1].Hint = "staging did not finish, so the backup is read again: add --identity if it is encrypted, and name it if it has moved: " + nameIt
 	case !source.Is(b.File.Info(), b.Replayed):
-		j.Findings.Fault(checks.BackupSound, "", "name that one, "+orGiveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
+		j.Findings.Fault(checks.BackupSound, "", "name the backup that the run began with, "+orGiveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
 	}
 	return b, err
 }

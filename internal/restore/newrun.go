@@ -111,8 +111,8 @@ func chooseRevision(j *job.Job, source int64) int64 {
 	}
 	revision, clock := evidence.Next(time.Now())
 	if !clock.IsZero() && time.Since(clock).Abs() > time.Hour {
-		j.Findings.Advise(checks.ClockSkew, "", "if the masters' time is wrong, set it first",
-			"the new revision is taken from the masters' clocks, which say %s UTC; this machine's says %s UTC",
+		j.Findings.Advise(checks.ClockSkew, "", "if the masters' clocks are wrong, correct them first",
+			"the new revision is taken from the masters' clocks, which say %s UTC; this machine's clock says %s UTC",
 			clock.UTC().Format(time.DateTime), time.Now().UTC().Format(time.DateTime))
 	}
 	return revision

@@ -59,7 +59,7 @@ func recheckMember(ctx context.Context, spec runs.Spec, h runs.Host) error {
 	}
 	// Half the margin is left for the writes that come before the stop.
 	if status.Revision > spec.Revision-runs.RevisionMargin/2 {
-		return fmt.Errorf("the cluster has reached revision %d, too near the %d that the data was staged with", status.Revision, spec.Revision)
+		return fmt.Errorf("the cluster has reached revision %d, too close to the revision %d that the data was staged with", status.Revision, spec.Revision)
 	}
 	known := slices.Concat(spec.Members(), spec.Excluded)
 	for _, member := range status.Members {
@@ -80,7 +80,7 @@ func stillAnswering(ctx context.Context, facts *cluster.Facts, excluded []snapsh
 	})
 	for i, member := range excluded {
 		if len(answers[i]) > 0 {
-			findings.Fault(checks.ExcludedStopped, cluster.Label(member), "power it off", "it was left out, and now answers on %s", strings.Join(answers[i], ", "))
+			findings.Fault(checks.ExcludedStopped, cluster.Label(member), "power this master off", "this master was left out, but now answers on %s", strings.Join(answers[i], ", "))
 		}
 	}
 	return findings
@@ -92,7 +92,7 @@ func confirmation(survivor *runs.Survivor, masters []steps.Master) engine.Plan {
 		return nil
 	}
 	compared := slices.DeleteFunc(slices.Clone(masters), func(m steps.Master) bool { return !slices.Contains(survivor.Compared, m.Name) })
-	return engine.Plan{{Name: runs.Confirm, Title: "Checking that no write came since the copy",
+	return engine.Plan{{Name: runs.Confirm, Title: "Checking that nothing was written since the copy",
 		Steps: engine.Once(func(ctx context.Context) error { return confirm(ctx, *survivor, compared) })}}
 }
 
@@ -112,7 +112,7 @@ func confirm(ctx context.Context, survivor runs.Survivor, compared []steps.Maste
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
 		if now.After(survivor.Position()) {
-			return fmt.Errorf("the log of %s has gone on to entry %d since it was copied at %d, so the cluster has had a leader again", m.Name, now.Index, survivor.Index)
+			return fmt.Errorf("the WAL of %s has grown to entry %d since it was copied at entry %d, so the cluster has had a leader again", m.Name, now.Index, survivor.Index)
 		}
 		return nil
 	})

@@ -43,7 +43,7 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 	d := runs.Decide(j.Journals, request)
 	if d.Action == runs.NoRun {
 		if !j.Refused() {
-			j.Findings.Fault(checks.Journal, "", "a restore that was stopped before its first record changed nothing; run it again", "no run is on record on these masters")
+			j.Findings.Fault(checks.Journal, "", "a restore that stopped before it wrote its journal has changed nothing; run it again", "no run is on record on these masters")
 		}
 		return nil
 	}
@@ -77,7 +77,7 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 		refuseRolledBack(j, current)
 	case runs.MemberRemoved:
 		j.Findings.Fault(checks.Journal, "", pastRemovalHint(j, current),
-			"%s is past the point where its old member was removed, and etcd never takes a removed member back", current.Spec.Replace.Name)
+			"the old member of %s has been removed, and etcd cannot take a removed member back", current.Spec.Replace.Name)
 	default:
 		if current.Kind == runs.KindReplace && d.Action != runs.ReturnToNamed {
 			repair.FollowReplacement(j, o.Timeout, d, extension)
@@ -111,7 +111,7 @@ func refuseRolledBack(j *job.Job, current *runs.Journal) {
 
 func pastRemovalHint(j *job.Job, current *runs.Journal) string {
 	if current.Open() {
-		return "finish it with: " + j.Command("resume")
+		return "finish the replacement with: " + j.Command("resume")
 	}
-	return cmp.Or(strings.Join(j.EarlierRunHints(), "\n"), "there is no need: the new member has the cluster's data")
+	return cmp.Or(strings.Join(j.EarlierRunHints(), "\n"), "no rollback is needed: the new member has the cluster's data")
 }

@@ -62,7 +62,7 @@ func (j *Journal) Describe() []string {
 	case !j.Began(Swap):
 		cluster, old = "the control plane is stopped on "+j.count(Stop)+", and may be on the rest", "is in place, in "+inPlace
 	case !j.Began(StartEtcd):
-		cluster, old = "the control plane is stopped on every master", "is in "+inPlace+", or once swapped in "+kept
+		cluster, old = "the control plane is stopped on every master", "is in "+inPlace+", or, on masters that were swapped already, in "+kept
 	case !j.Began(StartAPI):
 		cluster = "the API is down, and etcd may have started on " + data
 	case !j.Began(StartControllers):
@@ -100,11 +100,11 @@ func (j *Journal) describeReplacement() []string {
 	case j.Began(Agree):
 		member = "%s is a voting member again; the finishing steps are not done"
 	case j.Began(AddLearner):
-		member = "the other members carry the cluster; %s is being added, and may have no vote yet"
+		member = "the other members keep the cluster running; %s is being added, and may have no vote yet"
 	case j.Began(Remove) || j.Began(SetAside):
-		member = "the other members carry the cluster; %s may be out of the member list"
+		member = "the other members keep the cluster running; %s may have been removed from the member list"
 	case j.Began(Stop):
-		member = "the other members carry the cluster; %s may be stopped, and the member list is as it was"
+		member = "the other members keep the cluster running; %s may be stopped, and the member list is unchanged"
 	default:
 		member = "the replacement of %s has changed nothing so far"
 	}
@@ -112,13 +112,13 @@ func (j *Journal) describeReplacement() []string {
 	switch {
 	case !m.HadData:
 	case j.Cleaned && j.State == engine.Finished:
-		state = append(state, "its old data was deleted by cleanup")
+		state = append(state, "the member's old data was deleted by cleanup")
 	case j.Done(SetAside + "/" + m.Name):
-		state = append(state, "its old data is kept in "+m.KeptIn(j.ID))
+		state = append(state, "the member's old data is kept in "+m.KeptIn(j.ID))
 	case j.Began(SetAside):
-		state = append(state, "its old data is in "+path.Join(m.DataDir, "member")+", or else in "+m.KeptIn(j.ID))
+		state = append(state, "the member's old data is in "+path.Join(m.DataDir, "member")+", or else in "+m.KeptIn(j.ID))
 	default:
-		state = append(state, "its old data is in place, in "+path.Join(m.DataDir, "member"))
+		state = append(state, "the member's old data is in place, in "+path.Join(m.DataDir, "member"))
 	}
 	return state
 }

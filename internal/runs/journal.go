@@ -71,7 +71,7 @@ func Read(stored []engine.Run) (Journals, error) {
 	journals := make(Journals, len(stored))
 	for i, run := range stored {
 		if !slices.Contains([]string{KindRestore, KindRecover, KindReplace, KindRollback}, run.Kind) {
-			return nil, fmt.Errorf("run %s is a %s, which this version of etcd-restore does not know; use a newer one", run.ID, run.Kind)
+			return nil, fmt.Errorf("run %s is a %s, which this version of etcd-restore does not know; use a newer version", run.ID, run.Kind)
 		}
 		var spec Spec
 		err := json.Unmarshal(run.Spec, &spec)

@@ -68,12 +68,12 @@ func OwnWrites(m *cluster.Master, rest cluster.Group, stored []engine.Run) strin
 		return ""
 	}
 	if m.HasQuorum() {
-		return "it is in a second cluster that has a quorum and takes writes"
+		return "this master is in a second cluster that has a quorum and takes writes"
 	}
 	journals, _ := Read(stored) // The survey's caller reports a failure.
 	split := splitBy(m, journals)
 	if split == nil {
-		return "it holds a second cluster's data, and no run on record shows that those writes can go"
+		return "this master holds a second cluster's data, and no recorded run shows that it is safe to lose that cluster's writes"
 	}
 	known := split.Spec.LeftOutAt
 	if split.Kind == KindRecover {
@@ -83,9 +83,9 @@ func OwnWrites(m *cluster.Master, rest cluster.Group, stored []engine.Run) strin
 	case !split.leftAQuorumOf(m):
 		return ""
 	case known == 0:
-		return fmt.Sprintf("run %s left out enough masters for a quorum, and it cannot be told whether they have taken writes since", split.ID)
+		return fmt.Sprintf("run %s left out enough masters for a quorum, and they may have taken writes since", split.ID)
 	case m.Revision() > known:
-		return fmt.Sprintf("its cluster went on to revision %d, and run %s, which left it out, had seen that cluster only at %d", m.Revision(), split.ID, known)
+		return fmt.Sprintf("this master's cluster has reached revision %d, but when run %s left it out, it was only at revision %d", m.Revision(), split.ID, known)
 	}
 	return ""
 }

@@ -38,9 +38,9 @@ func TestLeftOutMastersAreNotJudgedByTheOtherClustersRevision(t *testing.T) {
 	}{
 		{"a minority", recovery("a", "b"), 900, false, ""},
 		{"a majority that has not moved", recovery("a"), 500, false, ""},
-		{"a majority that has", recovery("a"), 501, false, "went on to revision 501"},
+		{"a majority that has", recovery("a"), 501, false, "has reached revision 501"},
 		{"a majority that serves", recovery("a"), 500, true, "takes writes"},
-		{"no run on record", nil, 500, false, "no run on record"},
+		{"no run on record", nil, 500, false, "no recorded run"},
 	} {
 		for _, restoredAt := range []int64{100, 10_000_000} {
 			restored := &cluster.Master{Name: "a", Status: &etcd.Status{ID: "new-a", ClusterID: "new", Quorum: true, Revision: restoredAt, Members: list("new-", "a")}}

@@ -33,7 +33,7 @@ func choose(copies []Copy, from, check string, findings *checks.Findings) (chose
 		return slices.ContainsFunc(group, func(c Copy) bool { return c.Name == from })
 	})
 	if best < 0 && from != "" {
-		findings.Fault(check, from, "leave --data-from off, or name another master", "no master of that name has data that can be used")
+		findings.Fault(check, from, "remove --data-from, or name another master", "no master of that name has usable data")
 	}
 	var described []string
 	for i, group := range groups {
@@ -43,12 +43,12 @@ func choose(copies []Copy, from, check string, findings *checks.Findings) (chose
 			others = append(others, group...)
 		}
 		for _, c := range group {
-			described = append(described, fmt.Sprintf("%s is at revision %d of a cluster of %d", c.Name, c.Revision, len(c.Members)))
+			described = append(described, fmt.Sprintf("%s is at revision %d in a cluster of %d", c.Name, c.Revision, len(c.Members)))
 		}
 	}
 	message := "the masters have different clusters' data: " + strings.Join(described, "; ")
 	if contested && from == "" {
-		findings.Fault(check, "", "say which to take with --data-from NAME", "%s", message)
+		findings.Fault(check, "", "choose whose data to use with --data-from NAME", "%s", message)
 	} else if len(others) > 0 {
 		findings.Warn(check, "", "%s", message)
 	}
@@ -69,8 +69,8 @@ func (r Result) LostWrites(before runs.Spec) (findings checks.Findings) {
 		}
 	}
 	if len(missed) > 0 {
-		findings.Fault(checks.LostWrites, "", "bring that data back within reach",
-			"the kept data of %s cannot be used, and what is left is no majority, so acknowledged writes may be missing", strings.Join(missed, ", "))
+		findings.Fault(checks.LostWrites, "", "make that data readable again",
+			"the kept data of %s cannot be used, and the other copies are not a majority, so acknowledged writes may be missing", strings.Join(missed, ", "))
 	}
 	return findings
 }

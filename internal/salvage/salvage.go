@@ -70,7 +70,7 @@ func Live(facts *cluster.Facts, from string, inRuns ...string) (Search, checks.F
 	var findings checks.Findings
 	for _, m := range facts.EtcdHosts() {
 		if m.Emptied && m.Name != from {
-			findings.Warn(checks.Survivor, m.Name, "it has founded an empty cluster of its own, so its data is passed over")
+			findings.Warn(checks.Survivor, m.Name, "this master has started an empty cluster of its own, so its data is not used")
 		} else if m.LayoutErr == nil {
 			s.Hosts = append(s.Hosts, runs.Host{Spec: runs.NewMaster(m, false), Master: m})
 		}
@@ -98,7 +98,7 @@ func (s Search) Run(ctx context.Context, dir string, report progress.Reporter) (
 			if err = r.replay(ctx, c); err == nil || isOurFailure(ctx, err) {
 				return err
 			}
-			r.Findings.Warn(s.Check, c.Name, "its %s is passed over: %v", s.Noun, err)
+			r.Findings.Warn(s.Check, c.Name, "this master's %s is not used: %v", s.Noun, err)
 			r.Damaged, r.Usable = append(r.Damaged, c), r.Usable[1:]
 			_ = os.RemoveAll(c.dir)
 		}
@@ -160,7 +160,7 @@ func (s Search) copyWALs(ctx context.Context, dir string, r *Result) ([]Copy, er
 	var readable []Copy
 	for i, c := range copies {
 		if damage[i] != nil {
-			r.Findings.Warn(s.Check, c.Name, "its %s cannot be read, so it is passed over: %v", s.Noun, damage[i])
+			r.Findings.Warn(s.Check, c.Name, "this master's %s cannot be read, so it is not used: %v", s.Noun, damage[i])
 			r.Damaged = append(r.Damaged, *c)
 		} else if c != nil {
 			readable = append(readable, *c)

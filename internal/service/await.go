@@ -58,13 +58,13 @@ func (s StaticPods) Await(ctx context.Context, component staticpods.Component, p
 func WithLogTail(ctx context.Context, kubelet staticpods.Kubelet, pod staticpods.Manifest, err error) error {
 	tail, _ := kubelet.LogTail(ctx, pod, 10)
 	if tail == "" {
-		return fmt.Errorf("%w; it has no log, so see there: journalctl -u kubelet", err)
+		return fmt.Errorf("%w; the pod has no log, so read the kubelet's log on that master: journalctl -u kubelet", err)
 	}
 	var lines strings.Builder
 	for line := range strings.Lines(tail) {
 		fmt.Fprintf(&lines, "\n  | %.400s", strings.TrimSpace(line))
 	}
-	return fmt.Errorf("%w; its log ends:%s", err, lines.String())
+	return fmt.Errorf("%w; the pod's log ends:%s", err, lines.String())
 }
 
 // watcher helps a pod that is slow to appear, and gives up on one that keeps exiting.
@@ -131,5 +131,5 @@ func (w *watcher) look(ctx context.Context) error {
 	case err != nil:
 		return err
 	}
-	return errors.New("it has no running container")
+	return errors.New("the pod has no running container")
 }

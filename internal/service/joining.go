@@ -40,7 +40,7 @@ func Joining(pod staticpods.Manifest, members []snapshot.Member) (staticpods.Man
 	}
 	edited, err := staticpods.Parse(pod.File, text)
 	if err != nil || !maps.Equal(edited.Flags(), want) {
-		return pod, fmt.Errorf("%s cannot be made to join a cluster without changing something else; give etcd's flags as plain words of its command", pod.File)
+		return pod, fmt.Errorf("%s cannot be edited to join a cluster without changing something else; write each etcd flag as a separate item of the container's command", pod.File)
 	}
 	return edited, nil
 }
@@ -53,13 +53,13 @@ func withFlags(text []byte, flags ...string) (edited []byte, err error) {
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil || len(document.Content) == 0 {
-		return nil, errors.Join(errors.New("it is not YAML"), err)
+		return nil, errors.Join(errors.New("the manifest is not YAML"), err)
 	}
 	root := document.Content[0]
 	root.Style = 0 // The kubelet takes whatever starts with a brace for JSON.
 	containers := child(child(root, "spec"), "containers").Content
 	if len(containers) == 0 {
-		return nil, errors.New("it has no container")
+		return nil, errors.New("the manifest has no container")
 	}
 	container := containers[max(slices.IndexFunc(containers, func(c *yaml.Node) bool { return child(c, "name").Value == "etcd" }), 0)]
 	env := child(container, "env")
@@ -75,7 +75,7 @@ func withFlags(text []byte, flags ...string) (edited []byte, err error) {
 	}
 	// A shell would take the flags as its own arguments, and etcd would never see them.
 	if slices.ContainsFunc(slices.Concat(child(container, "command").Content, words.Content), func(word *yaml.Node) bool { return word.Value == "-c" || word.Value == "-ec" }) {
-		return nil, errors.New("it starts etcd through a shell, so its flags cannot be changed")
+		return nil, errors.New("the manifest starts etcd through a shell, so etcd's flags cannot be changed")
 	}
 	for _, flag := range flags {
 		words.Content = append(words.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: flag})

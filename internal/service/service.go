@@ -18,8 +18,8 @@ type Service interface {
 	Stop(context.Context) error
 	// ProveStopped ends what is left of disabled components, and fails unless it sees that they are gone (invariant 4).
 	ProveStopped(context.Context) error
-	// Start enables components as new instances. guard is a script that runs first, in the same command, and may prevent that.
-	Start(ctx context.Context, guard string, components ...staticpods.Component) error
+	// Start enables components as new instances. precondition is a script that runs first, in the same command, and may prevent that.
+	Start(ctx context.Context, precondition string, components ...staticpods.Component) error
 	// Await waits until probe returns nil, or with no probe until the component runs. A failure shows the end of its log.
 	Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error
 	// Revert enables the components exactly as they were before the run, and waits for those that answered then.

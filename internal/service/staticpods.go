@@ -72,7 +72,7 @@ func (s StaticPods) Stop(ctx context.Context) error {
 	return s.kubelet().Restart(ctx)
 }
 
-// ProveStopped implements Service. It wants three witnesses: no manifest, no container and no open port.
+// ProveStopped implements Service. It checks three things: no manifest, no container and no open port.
 func (s StaticPods) ProveStopped(ctx context.Context) error {
 	witnesses := []func(context.Context) error{s.proveParked, s.proveEnded}
 	return wait.All(witnesses, func(_ int, witness func(context.Context) error) error { return witness(ctx) })
@@ -104,10 +104,10 @@ func (s StaticPods) proveEnded(ctx context.Context) error {
 }
 
 // Start implements Service.
-func (s StaticPods) Start(ctx context.Context, guard string, components ...staticpods.Component) error {
+func (s StaticPods) Start(ctx context.Context, precondition string, components ...staticpods.Component) error {
 	k := s.kubelet()
-	if guard != "" {
-		k.Node = k.Node.Guarded(func() string { return guard })
+	if precondition != "" {
+		k.Node = k.Node.Guarded(func() string { return precondition })
 	}
 	for _, component := range components {
 		pod, err := s.Manifest(ctx, component)

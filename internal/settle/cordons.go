@@ -27,9 +27,9 @@ type Cordoned struct {
 }
 
 // ReasonDeleting is for a node that is drained in order to be deleted.
-const ReasonDeleting = "it is being deleted"
+const ReasonDeleting = "the node is being deleted"
 
-const reasonSilent = "its kubelet has not reported since the restore"
+const reasonSilent = "the node's kubelet has not reported since the restore"
 
 // CordonOptions say which of the nodes that are cordoned in a backup are uncordoned.
 type CordonOptions struct {
@@ -71,14 +71,14 @@ func PlanCordons(o CordonOptions, summary objects.Summary, live map[string]bool)
 		}
 	}
 	if len(lost) > 0 {
-		p.Findings.Warn(checks.Uncordon, "", "cordons made after the backup go with the restore, unless --keep-cordoned names them: %s", strings.Join(lost, ", "))
+		p.Findings.Warn(checks.Uncordon, "", "these nodes were cordoned after the backup, and the restore uncordons them unless --keep-cordoned names them: %s", strings.Join(lost, ", "))
 	}
 	if summary.UnreadNodes > 0 {
 		p.Findings.Warn(checks.Uncordon, "", "%d nodes in the backup cannot be read, so their cordons stay as the backup has them", summary.UnreadNodes)
 	}
 	for _, name := range o.KeepCordoned {
 		if summary.UnreadNodes == 0 && !slices.ContainsFunc(summary.Nodes, func(n objects.Node) bool { return n.Name == name }) {
-			p.Findings.Fault(checks.Uncordon, "", "inspect lists the backup's nodes", "--keep-cordoned %s names no node in the backup", name)
+			p.Findings.Fault(checks.Uncordon, "", "the inspect command lists the backup's nodes", "--keep-cordoned %s names no node in the backup", name)
 		}
 	}
 	return p

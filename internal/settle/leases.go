@@ -52,7 +52,7 @@ func (l Leaders) CheckTaken(ctx context.Context, api *kube.Client, since int64) 
 		case err != nil:
 			return fmt.Errorf("%s: %w", pathOf(wanted), err)
 		case !isRenewed(lease, since):
-			return fmt.Errorf("no %s has taken the lead", lease.Name)
+			return fmt.Errorf("no %s has become the leader", lease.Name)
 		}
 	}
 	return nil

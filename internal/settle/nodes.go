@@ -108,7 +108,7 @@ func (n *Nodes) Await(ctx context.Context, api *API, masters []runs.Host, timeou
 	if !errors.Is(err, errSilent) {
 		return err
 	}
-	warn("no report within %s from the kubelets of %s; they are left as they are", timeout, strings.Join(waiting, ", "))
+	warn("waited %s, but the kubelets on %s have not reported; those nodes are left as they are", timeout, strings.Join(waiting, ", "))
 	if pending := n.Outcome.PendingCSRs; len(pending) > 0 {
 		warn("certificate requests await approval (%d, such as %s); look at each with: kubectl get csr", len(pending), pending[0].Name)
 	}

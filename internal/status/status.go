@@ -1,4 +1,4 @@
-// Package status says where the runs and the masters stand.
+// Package status reports the state of the runs and the masters.
 package status
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// Status is where the runs and the masters stand. Scripts read it as JSON, so fields are only ever added.
+// Status is the state of the runs and the masters. Scripts read it as JSON, so fields are only ever added.
 type Status struct {
 	// Current is the run that resume and rollback act on.
 	Current    *RunStatus     `json:"current"`

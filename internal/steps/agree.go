@@ -57,13 +57,13 @@ func belongs(status etcd.Status, id string, spec runs.Spec) error {
 	members, founders := cluster.MemberIDs(status.Members), cluster.MemberIDs(spec.Founders())
 	switch {
 	case status.ClusterID != spec.ClusterID || status.ID != id:
-		return wait.GiveUp(fmt.Errorf("it is member %s of cluster %s, not %s of %s, so it does not run on the staged data", status.ID, status.ClusterID, id, spec.ClusterID))
+		return wait.GiveUp(fmt.Errorf("etcd is member %s of cluster %s, not %s of %s, so it is not running on the staged data", status.ID, status.ClusterID, id, spec.ClusterID))
 	case !slices.Equal(members, founders):
-		return wait.GiveUp(fmt.Errorf("its members are %v, not %v", members, founders))
+		return wait.GiveUp(fmt.Errorf("etcd lists the members %v, not %v", members, founders))
 	case status.Revision < spec.Revision:
-		return wait.GiveUp(fmt.Errorf("it is at revision %d, below the staged %d", status.Revision, spec.Revision))
+		return wait.GiveUp(fmt.Errorf("etcd is at revision %d, below the staged revision %d", status.Revision, spec.Revision))
 	case !status.Quorum:
-		return errors.New("it has no quorum")
+		return errors.New("the member has no quorum")
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func (d *Dropouts) Tolerate(ctx context.Context, name string, err error) error {
 		d.reasons = map[string]error{}
 	}
 	d.reasons[name] = err
-	d.Warn("going on without %s: %v", name, err)
+	d.Warn("continuing without %s: %v", name, err)
 	return nil
 }
 

@@ -177,8 +177,8 @@ func (s Starter) Controllers(ctx context.Context, m Master) error {
 	return s.start(ctx, m, "", nil, staticpods.ControllerManager, staticpods.Scheduler)
 }
 
-func (s Starter) start(ctx context.Context, m Master, guard string, probe func(context.Context) error, components ...staticpods.Component) error {
-	if err := m.Service.Start(ctx, guard, components...); err != nil {
+func (s Starter) start(ctx context.Context, m Master, precondition string, probe func(context.Context) error, components ...staticpods.Component) error {
+	if err := m.Service.Start(ctx, precondition, components...); err != nil {
 		return err
 	}
 	for _, component := range components {

@@ -17,9 +17,9 @@ func Requests(r job.Result) Text {
 	}
 	p.field("Approved CSRs", some(approved))
 	verdicts, names := group(r.PendingCSRs, func(csr settle.CSR) (string, string) {
-		verdict := "matches its node; approve it with: kubectl certificate approve NAME"
+		verdict := "each matches its node; approve it with: kubectl certificate approve NAME"
 		if csr.Mismatch != "" {
-			verdict = "left alone, since " + csr.Mismatch
+			verdict = "not approved, since " + csr.Mismatch
 		}
 		return verdict, fmt.Sprintf("%s (%s, %s)", csr.Name, csr.Node, csr.Kind)
 	})
@@ -46,6 +46,6 @@ func (p *Text) clusterOperators(operators []settle.Operator) {
 		}
 	}
 	if len(operators) > 0 {
-		p.field("Operators", fmt.Sprintf("%d of %d report no problem; %d of those have written nothing since the restore. Follow them with: oc get clusteroperators", fine, len(operators), stale))
+		p.field("Operators", fmt.Sprintf("%d of %d report no problem; %d of those have not updated their status since the restore. Follow them with: oc get clusteroperators", fine, len(operators), stale))
 	}
 }

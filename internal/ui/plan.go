@@ -23,7 +23,7 @@ func Plan(plan job.Preview, now time.Time) Text {
 		p.exactField("Backup", b.Location)
 		p.field("Taken", taken(*b, now))
 		p.field("Holds", holds(*b))
-		p.alert("You lose", lost(plan))
+		p.alert("Changes", lost(plan))
 		p.planObjects(plan.Objects)
 	}
 	if plan.Source != nil {
@@ -33,7 +33,7 @@ func Plan(plan job.Preview, now time.Time) Text {
 	if from := plan.From; from != nil {
 		p.field("Back to", fmt.Sprintf("what run %s kept on %s: %s at revision %d", from.Run, from.Master, count(from.Keys, "key"), from.Revision))
 		if plan.Objects != nil {
-			p.alert("You lose", lost(plan))
+			p.alert("Changes", lost(plan))
 			p.planObjects(plan.Objects)
 		}
 	}
@@ -44,16 +44,16 @@ func Plan(plan job.Preview, now time.Time) Text {
 		plan.Changes, plan.Masters = nil, nil
 	}
 	if changes := strings.Join(plan.Changes, " and "); changes != "" && plan.Backup != nil {
-		p.field("From before", changes+", so its static pod resources are put back")
+		p.field("Since backup", "there was "+changes+", so the backup's static pod resources are put back")
 	} else if changes != "" {
-		p.field("Across", changes+", so the data's static pod resources are put back")
+		p.field("Since then", "there was "+changes+", so the data's static pod resources are put back")
 	}
 	for _, host := range plan.FreshHosts {
 		p.line("")
 		p.toned(strong, "On the fresh host %s (%s):", host.Name, host.Address)
 		p.field("Put in place", count(int64(host.Files), "file")+" of "+cmp.Or(host.MadeAfter, host.Name)+" from the backup")
 		if host.MadeAfter != "" {
-			p.field("kubeadm makes", "its certificates, kubeconfigs and manifests")
+			p.field("kubeadm makes", "the certificates, kubeconfigs and manifests")
 		}
 	}
 	p.masters(plan.Masters)
@@ -65,7 +65,7 @@ func Plan(plan job.Preview, now time.Time) Text {
 	case plan.Idle:
 		p.field("Steps", "none; there is nothing to do")
 	default:
-		p.field("Steps", "none; the run only has to be closed")
+		p.field("Steps", "none; the run only has to be marked as finished")
 	}
 	p.line("")
 	p.findings(plan.Findings)
@@ -78,12 +78,12 @@ func (p *Text) survivor(s *job.SurvivorPlan, now time.Time) {
 	if s == nil {
 		return
 	}
-	p.field("Survivor", fmt.Sprintf("%s, at term %d, entry %d; logs read: %s", s.Master, s.Term, s.Index, strings.Join(s.Compared, ", ")))
+	p.field("Survivor", fmt.Sprintf("%s, at term %d, entry %d; WALs read: %s", s.Master, s.Term, s.Index, strings.Join(s.Compared, ", ")))
 	p.field("Holds", fmt.Sprintf("%s at revision %d", count(s.Keys, "key"), s.Revision))
 	if !s.LastSeen.IsZero() {
 		p.field("Last write", fmt.Sprintf("about %s (%s)", moment(s.LastSeen), age(s.LastSeen, now)))
 	}
-	p.field("Uncommitted", fmt.Sprintf("%d of its entries were not known to be committed; all are applied", s.Uncommitted))
+	p.field("Uncommitted", fmt.Sprintf("%d WAL entries were not known to be committed; all are applied", s.Uncommitted))
 }
 
 func (p *Text) replacement(r *runs.Replacement) {
@@ -105,13 +105,13 @@ func (p *Text) replacement(r *runs.Replacement) {
 func lost(plan job.Preview) string {
 	switch {
 	case plan.Objects != nil && plan.Objects.Total() == 0:
-		return "every write since then: only leases, events and status"
+		return "only leases, events and status are changed back"
 	case plan.Objects != nil:
-		return "all since then: " + effects(plan.Objects.Counts)
+		return effects(plan.Objects.Counts)
 	case plan.RevisionsLost != nil:
-		return "every write since then: " + count(*plan.RevisionsLost, "revision")
+		return "every write since then is lost: " + count(*plan.RevisionsLost, "revision")
 	}
-	return "every write since then; the live data cannot say how many"
+	return "every write since then is lost; the live data does not show how many"
 }
 
 func kubeletPlan(m job.MasterPlan) string {
@@ -134,7 +134,7 @@ func (p *Text) masters(masters []job.MasterPlan) {
 		rows.field("Kubelet", kubeletPlan(m))
 		if m.DataDir != "" {
 			rows.exactField("Data", path.Join(m.DataDir, "member"))
-			rows.exactField("Log", m.WALDir)
+			rows.exactField("WAL", m.WALDir)
 			rows.exactField("Old data to", cmp.Or(m.KeptIn, "(there is none)"))
 		}
 		rows.field("Put back", strings.Join(m.PutBack, ", "))
@@ -173,7 +173,7 @@ func (p *Text) steps(plan job.Preview) {
 		p.field("Pause", "before the controller managers and schedulers; operators that run as pods are not paused")
 	}
 	for _, step := range plan.Steps {
-		p.alert("No undo", step.Irreversible)
+		p.alert("Warning", step.Irreversible)
 	}
 	if plan.Revision > 0 {
 		p.field("Uncordon", cmp.Or(some(plan.Uncordon), "(no node)"))
@@ -226,7 +226,7 @@ func (p *Text) findings(findings checks.Findings) {
 		switch {
 		case f.Severity == checks.Waived:
 		case f.Check == checks.Fenced:
-			p.labelled(plain, arrow, "only then, add --waive "+f.Check)
+			p.labelled(plain, arrow, "only then, add --waive "+f.Check+" to skip this check")
 		case f.Waivable:
 			p.labelled(plain, arrow, or+"accept the risk with --waive "+f.Check)
 		}
@@ -288,7 +288,7 @@ func Outcome(action string, r job.Result) Text {
 	p.field("Uncordoned", some(r.Uncordoned))
 	p.cordoned(r.Cordoned)
 	if len(r.Unreported) > 0 {
-		p.field("Not heard yet", "the kubelets of "+some(r.Unreported)+"; a healthy one reports every 10 s")
+		p.field("Waiting for", "the kubelet on "+some(r.Unreported)+"; a kubelet reports every 10 s, unless its node is off")
 	}
 	p = append(p, Requests(r)...)
 	p.clusterOperators(r.ClusterOperators)

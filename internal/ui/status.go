@@ -30,7 +30,7 @@ func Status(s status.Status, now time.Time) Text {
 	}
 	p.field("State", strings.Join(s.State, "\n"))
 	if s.LockHolder != "" {
-		p.field("At work now", s.LockHolder)
+		p.field("Running now", s.LockHolder)
 	}
 	p.kept("On disk", s.Kept)
 	p.line("")
@@ -40,7 +40,11 @@ func Status(s status.Status, now time.Time) Text {
 		for _, component := range staticpods.Components() {
 			row = append(row, cmp.Or(m.Pods[string(component)], "unknown"))
 		}
-		rows = append(rows, append(row, map[bool]string{true: "yes", false: "no"}[m.Quorum]))
+		quorum := "no"
+		if m.Quorum {
+			quorum = "yes"
+		}
+		rows = append(rows, append(row, quorum))
 	}
 	p.table(table{rows: rows})
 	for _, m := range s.Masters {
@@ -55,7 +59,7 @@ func Status(s status.Status, now time.Time) Text {
 
 // runsWithData lists the runs that rollback --run can go back to.
 func (p *Text) runsWithData(runs []status.RunStatus) {
-	rows := [][]string{{"RUN", "KIND", "KEEPS THE DATA OF"}}
+	rows := [][]string{{"RUN", "KIND", "CAN ROLL BACK TO"}}
 	for _, run := range runs {
 		if run.KeepsData && run.Member != nil {
 			rows = append(rows, []string{run.ID, run.Kind, moment(run.Created) + ", " + run.Member.Name + " only"})

@@ -11,14 +11,14 @@ import (
 )
 
 var advice = cluster.Advice{
-	Renew:         "renew it on the master: kubeadm certs renew all",
-	RenewEarly:    "renew it on the master, and then restart its static pods: kubeadm certs renew all",
-	Reissue:       "move it away and make a new one: kubeadm init phase certs all",
-	Manifest:      "put it back, or run there: kubeadm init phase control-plane all",
+	Renew:         "renew the certificate on the master: kubeadm certs renew all",
+	RenewEarly:    "renew the certificate on the master, and then restart the static pods: kubeadm certs renew all",
+	Reissue:       "move the certificate away and make a new one: kubeadm init phase certs all",
+	Manifest:      "put the manifest back, or run on that master: kubeadm init phase control-plane all",
 	Admin:         "run on a master: kubeadm init phase kubeconfig admin",
 	AdminFile:     "admin.conf",
-	EtcdClient:    "check --etcd-cafile; or renew the certificate there, and restart the API server: kubeadm certs renew apiserver-etcd-client",
-	KubeletClient: "move kubelet.conf away there, make a new one and restart the kubelet: kubeadm init phase kubeconfig kubelet",
+	EtcdClient:    "check --etcd-cafile; or renew the certificate on that master, and restart the API server: kubeadm certs renew apiserver-etcd-client",
+	KubeletClient: "on that master, move kubelet.conf away, make a new one and restart the kubelet: kubeadm init phase kubeconfig kubelet",
 	CanRebuild:    true,
 	Join:          joinSteps,
 }
@@ -26,7 +26,7 @@ var advice = cluster.Advice{
 // joinSteps is safe because the etcd manifest that kubeadm join writes can only join.
 func joinSteps(through *cluster.Master, name string, member snapshot.Member) (steps []string) {
 	if through.Role == cluster.EtcdOnly {
-		return []string{"set up its kubelet and certificates as you first did, but write its etcd manifest into " + cluster.ParkingDir}
+		return []string{"set up the host's kubelet and certificates as you did at installation, but write its etcd manifest into " + cluster.ParkingDir}
 	}
 	if files := addedFiles(through); len(files) > 0 {
 		steps = append(steps, fmt.Sprintf("copy these files from %s to the same paths on %s: %s", through.Name, name, shell.Quote(files...)))

@@ -82,7 +82,7 @@ func (p *hostPlan) runKubeadm(ctx context.Context, k staticpods.Kubelet) error {
 	// kubeadm has written a first master's manifest, which would found a cluster if its data were ever lost.
 	i := slices.IndexFunc(pods, func(pod staticpods.Manifest) bool { return pod.Component == staticpods.Etcd })
 	if i < 0 {
-		return errors.New("kubeadm has made no etcd manifest")
+		return errors.New("kubeadm did not write an etcd manifest")
 	}
 	joining, err := service.Joining(pods[i], slices.DeleteFunc(slices.Clone(p.members), func(m snapshot.Member) bool { return m.Name == "" }))
 	if err != nil {

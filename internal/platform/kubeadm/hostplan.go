@@ -69,14 +69,14 @@ func (k hostMaker) Plan(ctx context.Context, host platform.BlankHost, findings *
 			return nil, err
 		}
 		if has(cluster.KubeletConfig) && !has(preparingMark) {
-			findings.Fault(checks.FreshHosts, p.name, "run there: kubeadm reset", "its kubelet is set up already, and would start an etcd with no data")
+			findings.Fault(checks.FreshHosts, p.name, "run on that host: kubeadm reset", "this host's kubelet is already configured, and would start an etcd with no data")
 		}
 	}
 	p.arrange(files)
 	// A kubelet names its pods and its Node after the machine, and a member has its own name.
 	ownName := slices.ContainsFunc(files, func(f nodes.File) bool { return bytes.Contains(f.Data, []byte("--hostname-override")) })
 	if host.Machine.Lacks(p.address) || !ownName && len(controlPlane(files)) != 1 && !host.Machine.IsNamed(p.name) {
-		findings.Fault(checks.FreshHosts, p.name, "give the host its old name and address", "it must be %s at %s, and is %s at %s",
+		findings.Fault(checks.FreshHosts, p.name, "give the host its old name and address", "this host must be %s at %s, but is %s at %s",
 			p.name, p.address, host.Machine.Hostname, strings.Join(host.Machine.Reachable(), ", "))
 	}
 	return p, p.checkNothingInTheWay(ctx, findings)
@@ -85,7 +85,7 @@ func (k hostMaker) Plan(ctx context.Context, host platform.BlankHost, findings *
 // useTemplate returns the files that a master which the backup does not cover shares with one that it does.
 func (k hostMaker) useTemplate(ctx context.Context, p *hostPlan, findings *checks.Findings) ([]nodes.File, error) {
 	if len(k.covered) == 0 {
-		return nil, errors.New("the backup holds no master's files, so there is nothing to make the host from")
+		return nil, errors.New("the backup holds no master's files, so the host cannot be rebuilt from it")
 	}
 	if _, err := netip.ParseAddr(p.address); err != nil {
 		return nil, fmt.Errorf("%s's files are not in this backup, and kubeadm needs an IP address in place of %s", p.name, p.address)
@@ -98,11 +98,11 @@ func (k hostMaker) useTemplate(ctx context.Context, p *hostPlan, findings *check
 			continue
 		}
 		if _, err := p.Node.Run(ctx, nodes.Command{Script: scripts.Call("require_kubeadm"), ReadOnly: true}); err != nil {
-			findings.Fault(checks.FreshHosts, p.name, "install the cluster's version of kubeadm there", "the backup does not cover it, and it has no kubeadm to make its files with")
+			findings.Fault(checks.FreshHosts, p.name, "install the cluster's version of kubeadm on that host", "this master's files are not in the backup, and the host has no kubeadm to create them")
 		}
 		p.template, p.config = name, sibling.Config
 		p.pods = controlPlane(k.covered[name])
-		findings.Warn(checks.FreshHosts, p.name, "the backup does not cover it, so it gets no other static pods, such as keepalived, and none of the changes that were made to its manifests by hand")
+		findings.Warn(checks.FreshHosts, p.name, "this master's files are not in the backup, so it gets no other static pods, such as keepalived, and no changes that were made to its manifests by hand")
 		return sibling.Files, nil
 	}
 	return nil, fmt.Errorf("%s's files are not in this backup, and no other master's can serve as a template (%s)", p.name, strings.Join(reasons, "; "))
@@ -152,10 +152,10 @@ func (p *hostPlan) checkNothingInTheWay(ctx context.Context, findings *checks.Fi
 		}
 	}
 	if len(foreign) > 0 {
-		findings.Fault(checks.FreshHosts, p.name, "move them away, or run there: kubeadm reset", "it is not fresh: %d of its files differ from the backup's, such as %s", len(foreign), foreign[0])
+		findings.Fault(checks.FreshHosts, p.name, "move those files away, or run on that host: kubeadm reset", "this host is not fresh: %d of its files differ from the backup's, such as %s", len(foreign), foreign[0])
 	}
 	if len(own) > 0 {
-		findings.Warn(checks.FreshHosts, p.name, "these differ from the backup's copies and are left as they are, since they are the host's own: %.300s", strings.Join(own, ", "))
+		findings.Warn(checks.FreshHosts, p.name, "these files differ from the backup's copies, and are left as they are since they belong to the host: %.300s", strings.Join(own, ", "))
 	}
 	return err
 }

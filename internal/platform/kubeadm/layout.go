@@ -53,16 +53,16 @@ func readLayout(pods map[staticpods.Component]staticpods.Manifest) (name string,
 	case strings.Contains(name, "$(") || strings.Contains(dataDir, "$("):
 		problem = "takes its name or data directory from a variable that is known only when it runs"
 	case l.DataDir == "" || l.WALDir == "":
-		problem = fmt.Sprintf("does not mount %s and its log from the host, so etcd would not see restored data", dataDir)
+		problem = fmt.Sprintf("does not mount %s and its WAL from the host, so etcd would not see restored data", dataDir)
 	case pod.HostPath(path.Join(dataDir, "member/snap")) != member+"/snap":
 		problem = "mounts a part of member/ from elsewhere, which is not supported"
 	case l.WALDir == member+"/wal":
 		l.WALDir = ""
 	case strings.HasPrefix(l.WALDir+"/", member+"/") || l.WALDir == l.DataDir:
-		problem = "keeps its log in an unusual part of the data directory, which is not supported"
+		problem = "keeps its WAL in an unusual part of the data directory, which is not supported"
 	}
 	if problem == "" && flags["force-new-cluster"] != "" && flags["force-new-cluster"] != "false" {
-		problem = "has --force-new-cluster, which would split the restored cluster; take that flag out"
+		problem = "has --force-new-cluster, which would split the restored cluster; remove that flag"
 	}
 	if problem != "" {
 		return name, l, fmt.Errorf("%s %s", pod.File, problem)

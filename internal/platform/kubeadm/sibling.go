@@ -38,9 +38,9 @@ var (
 	nameFlag   = regexp.MustCompile(`--hostname-override[= ][^\s"']+`)
 )
 
-// sibling is a master that no backup covers, to be made after one that is covered.
+// sibling is a master that no backup covers, to be made with a covered one as its template.
 type sibling struct {
-	// Files are the authorities, keys and settings that all masters share.
+	// Files are the CAs, keys and settings that all masters share.
 	Files []nodes.File
 	// Config is for kubeadm, which makes the rest.
 	Config []byte
@@ -53,13 +53,13 @@ func newSibling(model []nodes.File, clusterConfig, name, address string) (siblin
 	var header struct{ APIVersion string }
 	switch {
 	case len(pods) < len(staticpods.Components()):
-		return sibling{}, errors.New("it does not run all four pods")
+		return sibling{}, errors.New("that master does not run all four control plane pods")
 	case yaml.Unmarshal([]byte(clusterConfig), &header) != nil || !strings.HasPrefix(header.APIVersion, "kubeadm.k8s.io/"):
 		return sibling{}, errors.New("the ConfigMap kubeadm-config cannot be read from the backup")
 	}
 	for _, authority := range []string{api.HostPath(api.Flags()["client-ca-file"]), etcd.HostPath(etcd.Flags()["peer-trusted-ca-file"])} {
 		if key := strings.TrimSuffix(authority, ".crt") + ".key"; !slices.ContainsFunc(model, func(f nodes.File) bool { return f.Path == key }) {
-			return sibling{}, fmt.Errorf("it lacks the authority's key, %s", key)
+			return sibling{}, fmt.Errorf("that master's files lack the CA key %s", key)
 		}
 	}
 	var s sibling

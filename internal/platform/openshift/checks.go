@@ -15,17 +15,17 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-const putItBack = "put it back; extract writes out a backup's copy"
+const putItBack = "put the file back; the extract command writes out a backup's copy"
 
 var advice = cluster.Advice{
-	Renew:          "follow the vendor's recovery from expired certificates first",
-	RenewEarly:     "see why the operator has not renewed it: oc get clusteroperator etcd",
+	Renew:          "first follow Red Hat's procedure for recovering from expired certificates",
+	RenewEarly:     "see why the operator has not renewed the certificate: oc get clusteroperator etcd",
 	Reissue:        "give the master its old address back, or leave it out with --without",
 	Manifest:       putItBack,
 	Admin:          putItBack,
 	AdminFile:      "localhost-recovery.kubeconfig",
-	EtcdClient:     `have a new revision made: oc patch kubeapiserver cluster --type merge -p '{"spec":{"forceRedeploymentReason":"etcd-client"}}'`,
-	KubeletClient:  "delete /var/lib/kubelet/pki/*.pem there, restart the kubelet, and approve its request: oc get csr",
+	EtcdClient:     `make the operator roll out a new revision: oc patch kubeapiserver cluster --type merge -p '{"spec":{"forceRedeploymentReason":"etcd-client"}}'`,
+	KubeletClient:  "on that master, delete /var/lib/kubelet/pki/*.pem and restart the kubelet; then approve its certificate request: oc get csr",
 	FixedAddress:   "on OpenShift only the operators can make the certificates and manifests for a new address",
 	ReplaceMachine: replaceMachine,
 	Etcdctl:        "sudo crictl exec $(sudo crictl ps -q --name '^etcdctl$') env -u ETCDCTL_ENDPOINTS etcdctl",
@@ -46,7 +46,7 @@ func checkLeftovers(facts *cluster.Facts, f *checks.Findings) {
 			if standIn.Replaces != nil {
 				problem = "is not this master's normal one"
 			}
-			f.Warn(checks.Manifests, m.Name, "the %s manifest %s, so %s takes its place", component, problem, standIn.From)
+			f.Warn(checks.Manifests, m.Name, "the %s manifest %s, so %s is used instead", component, problem, standIn.From)
 		}
 		if m.Disk.OwnMount {
 			f.Warn(checks.DataDir, m.Name, "%s", mountPointAdvice(m.DataDir))
@@ -56,7 +56,7 @@ func checkLeftovers(facts *cluster.Facts, f *checks.Findings) {
 
 // mountPointAdvice is for an OpenShift master whose old data cannot be kept beside its data directory.
 func mountPointAdvice(dataDir string) string {
-	return dataDir + " is a mount point, so the old data is kept inside it; run cleanup before the vendor's restore scripts, which stop at stray files there; " +
+	return dataDir + " is a mount point, so the old data is kept inside it; run cleanup before Red Hat's restore scripts, which fail on unknown files there; " +
 		"if cleanup refuses, move " + path.Join(dataDir, "etcd-restore") + " elsewhere"
 }
 
@@ -64,13 +64,13 @@ func mountPointAdvice(dataDir string) string {
 func checkVirtualIP(facts *cluster.Facts, recovery string, f *checks.Findings) {
 	for _, m := range facts.Masters {
 		if m.Name != recovery && slices.ContainsFunc(m.Others, func(pod staticpods.Manifest) bool { return pod.Name == "keepalived" }) {
-			f.Warn(checks.VirtualIP, m.Name, "keepalived runs there with no API server until its operator installs one; if it holds the virtual IP and the kubelets fall silent, "+
+			f.Warn(checks.VirtualIP, m.Name, "keepalived runs there with no API server until its operator installs one; if it holds the virtual IP and the kubelets stop reporting, "+
 				"move keepalived.yaml out of %s there until the restore is done", ocp.ManifestDir)
 		}
 	}
 }
 
-const useWholeBackup = "use a backup that has its static pod resources: one taken with --node, or the vendor's snapshot with its static_kuberesources file beside it"
+const useWholeBackup = "use a backup that has its static pod resources: one taken with --node, or a cluster-backup.sh snapshot with its static_kuberesources file beside it"
 
 // checkRunnable checks that a master's etcd and API server can run on the data.
 func (e *extension) checkRunnable(m *cluster.Master, data checks.Backup, f *checks.Findings) {
@@ -96,7 +96,7 @@ func (e *extension) checkAPIServer(m *cluster.Master, b checks.Backup, f *checks
 	}
 	for component, revision := range hostOf(m).resources {
 		if _, replaced := e.putBack[m.Name][component]; !replaced && len(revision.Files) == 0 {
-			f.Fault(checks.Resources, m.Name, "put it back; extract writes out a backup's copy", "%s mounts %s, which is missing or empty",
+			f.Fault(checks.Resources, m.Name, "put the folder back; the extract command writes out a backup's copy", "%s mounts %s, which is missing or empty",
 				revision.Manifest.File, path.Join(ocp.ResourcesDir, revision.Folder()))
 		}
 	}
@@ -116,7 +116,7 @@ func (e *extension) checkAPIServer(m *cluster.Master, b checks.Backup, f *checks
 	}
 }
 
-// checkEtcdClient matters most for a revision that is put back: etcd's authority may have been replaced since.
+// checkEtcdClient matters most for a revision that is put back: etcd's CA may have been replaced since.
 func checkEtcdClient(m *cluster.Master, api ocp.Revision, f *checks.Findings) {
 	block, _ := pem.Decode(api.Files[ocp.EtcdClientCert].Data)
 	if block == nil || m.Peer.TLS == nil {

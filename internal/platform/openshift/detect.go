@@ -32,7 +32,7 @@ func hostOf(m *cluster.Master) *host {
 	return h
 }
 
-// Files that give a topology away.
+// Files that identify a topology.
 const (
 	hostedProxy    = ocp.ManifestDir + "/kube-apiserver-proxy.yaml"
 	pacemakersEtcd = ocp.ResourcesDir + "/etcd-certs/configmaps/external-etcd-pod/pod.yaml"
@@ -59,7 +59,7 @@ func (Platform) Detect(ctx context.Context, m *cluster.Master, files cluster.Fil
 	defer func() { m.Conventions = conventionsOf(m) }()
 	if err != nil {
 		if files[ocp.EnvFile] == nil {
-			err = errors.New("it is missing")
+			err = errors.New("the file is missing")
 		}
 		m.LayoutErr = fmt.Errorf("%s: %w", ocp.EnvFile, err)
 		return nil

@@ -60,7 +60,7 @@ func readGuard(ctx context.Context, api *kube.Client) *ocp.Guard {
 	return nil
 }
 
-// checkDrain finds the member that keeps another master from being drained. In a sound upgrade the budget
+// checkDrain finds the member that keeps another master from being drained. In a healthy upgrade the budget
 // is used up too, but by the very master that is being drained.
 func checkDrain(guard ocp.Guard, d checks.Examination, etcdHint func(*cluster.Master) string, f *checks.Findings) {
 	var waiting []string
@@ -80,14 +80,14 @@ func checkDrain(guard ocp.Guard, d checks.Examination, etcdHint func(*cluster.Ma
 		blockers = nil
 	}
 	for _, node := range blockers {
-		member, hint := "its member is healthy", "mend what the node reports; see: oc describe node "+node.Name
+		member, hint := "its etcd member is healthy", "fix the problem that the node reports; see: oc describe node "+node.Name
 		if m := d.Master(node.Name); m == nil {
-			member, hint = "it cannot be reached", "bring that master back; see: oc describe node "+node.Name
+			member, hint = "the master cannot be reached", "bring that master back; see: oc describe node "+node.Name
 		} else if !m.HasQuorum() {
-			member, hint = "its member does not serve", etcdHint(m)
+			member, hint = "its etcd member does not serve", etcdHint(m)
 		}
 		lines := []string{
-			fmt.Sprintf("it blocks the drain of %s: the budget %s allows no disruption, as this master has no ready guard pod; %s", strings.Join(waiting, ", "), guard.Budget, member),
+			fmt.Sprintf("this master blocks the drain of %s: the PodDisruptionBudget %s allows no disruption, as this master has no ready guard pod; %s", strings.Join(waiting, ", "), guard.Budget, member),
 			"the node itself reports: " + nodeReport(node), stale,
 		}
 		f.Fault(checks.DrainBlocked, node.Name, hint, "%s", strings.TrimSpace(strings.Join(lines, "\n")))
@@ -97,11 +97,11 @@ func checkDrain(guard ocp.Guard, d checks.Examination, etcdHint func(*cluster.Ma
 	}
 	for _, node := range d.API.Masters {
 		if report := ocp.NodeError(node.Annotations); report != "" {
-			f.Fault(checks.DrainBlocked, node.Name, "mend what the node reports; see: oc describe node "+node.Name, "%s\nthe node itself reports: %s", stale, report)
+			f.Fault(checks.DrainBlocked, node.Name, "fix the problem that the node reports; see: oc describe node "+node.Name, "%s\nthe node itself reports: %s", stale, report)
 			return
 		}
 	}
-	f.Advise(checks.DrainBlocked, "", "see whether it clears: oc get clusteroperators", "%s", stale)
+	f.Advise(checks.DrainBlocked, "", "check whether the status clears: oc get clusteroperators", "%s", stale)
 }
 
 func nodeReport(node corev1.Node) string {

@@ -64,8 +64,8 @@ func (Platform) HostMaker(b *backup.Backup) (platform.HostMaker, error) {
 		return nil, cluster.ErrNotMine
 	}
 	return nil, cluster.UnsupportedError{
-		Problem: "the backup is OpenShift's, and only kubeadm's masters can be made from a backup",
-		Hint:    "leave --fresh-hosts off, and leave the lost masters out with --without",
+		Problem: "this is an OpenShift backup, and only kubeadm masters can be rebuilt from a backup",
+		Hint:    "remove --fresh-hosts, and leave the lost masters out with --without",
 	}
 }
 
@@ -124,10 +124,10 @@ func newPart(in platform.Input, spec runs.Spec, findings *checks.Findings) part 
 		p.Guard = &guardState{Was: overrides[ocp.GuardOverride], NoOverrides: overrides == nil}
 	}
 	for _, gone := range spec.Excluded {
-		findings.Warn(checks.AllMasters, cluster.Label(gone), "the operators will wait for it: once the API is back, replace the machine or delete its Node")
+		findings.Warn(checks.AllMasters, cluster.Label(gone), "the operators will wait for this master: once the API is back, replace the machine or delete its Node")
 	}
 	if masters < 3 {
-		findings.Warn(checks.Strategy, "", "with fewer than three members, the API goes away again for a while whenever a rollout restarts one")
+		findings.Warn(checks.Strategy, "", "with fewer than three members, the API is down again for a while whenever a rollout restarts a member")
 	}
 	return p
 }
@@ -137,7 +137,7 @@ func chooseRecovery(facts *cluster.Facts, findings *checks.Findings) string {
 	named := slices.DeleteFunc(slices.Clone(facts.Named), func(name string) bool { return facts.Master(name) == nil })
 	recovery := cmp.Or(cmp.Or(named...), facts.Masters[0].Name)
 	if m := facts.Master(recovery); m.LayoutErr == nil && m.APIURL == "" {
-		findings.Fault(checks.Strategy, recovery, "name another master first", "it runs no API server, so it cannot be the one that is restored")
+		findings.Fault(checks.Strategy, recovery, "give another master as the first --node", "this master runs no API server, so it cannot be the one that is restored")
 	}
 	checkVirtualIP(facts, recovery, findings)
 	return recovery
@@ -147,9 +147,9 @@ func chooseRecovery(facts *cluster.Facts, findings *checks.Findings) string {
 func (p part) checkBackup(facts *cluster.Facts, findings *checks.Findings) {
 	switch {
 	case len(p.Revisions) < len(ocp.Operands()):
-		findings.Fault(checks.KubernetesData, "", "check that this is the right file", "the masters are OpenShift's, and the backup lacks its static pod operators")
+		findings.Fault(checks.KubernetesData, "", "check that this is the right file", "the masters run OpenShift, but the backup does not have OpenShift's static pod operators")
 	case p.Recovery == "" && len(facts.Masters) > 1 && !ocp.AllMembersDocumented(p.Version):
-		findings.Warn(checks.Strategy, "", "the vendor documents a restore of all members at once for 4.12 to 4.20, and this is %s; --strategy single follows its main procedure",
+		findings.Warn(checks.Strategy, "", "Red Hat documents a restore of all members at once only for 4.12 to 4.20, and this is %s; --strategy single follows Red Hat's main procedure",
 			cmp.Or(p.Version, "an unknown version"))
 	}
 }

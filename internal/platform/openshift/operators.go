@@ -131,7 +131,7 @@ func (e *extension) Explain(run *runs.Journal, started bool) (changes, advice []
 		return e.Changes, advice
 	}
 	if e.Guard != nil && len(run.Spec.Excluded) > 0 {
-		advice = append(advice, "The quorum guard is as it was, and blocks new members while there are fewer than three. If masters are still to be replaced, "+
+		advice = append(advice, "The quorum guard is set as it was before, and blocks new members while there are fewer than three. If masters are still to be replaced, "+
 			"turn it off meanwhile: in the object etcd/cluster, set spec."+overridesField+"."+ocp.GuardOverride+" to true.")
 	}
 	for _, m := range run.Spec.Masters {

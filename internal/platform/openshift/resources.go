@@ -23,7 +23,7 @@ func (e *extension) Reload(ctx context.Context, in platform.Input, spec runs.Spe
 	}
 	for _, h := range spec.Hosts(in.Facts) {
 		if !slices.Equal(h.Spec.PutBack, e.putBack[h.Name].Folders()) {
-			findings.Fault(checks.Resources, h.Name, "give the run up with rollback, and start it again", "its static pod resources, or the backup's, have changed since the run began")
+			findings.Fault(checks.Resources, h.Name, "undo the run with rollback, and start it again", "this master's static pod resources, or the backup's, have changed since the run began")
 		}
 	}
 	return nil
@@ -72,7 +72,7 @@ func fitTo(ctx context.Context, m *cluster.Master, source ocp.Resources, finding
 		if found {
 			chosen[component] = own
 		} else {
-			findings.Warn(checks.Resources, m.Name, "neither the backup nor the master has its own %s, so etcd starts on its present release", earlier.Folder())
+			findings.Warn(checks.Resources, m.Name, "neither the backup nor the master has its own %s, so etcd starts with its current version", earlier.Folder())
 		}
 	}
 	return chosen, nil

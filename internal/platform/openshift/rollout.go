@@ -79,12 +79,12 @@ func (o *rollout) unblockKubelets(ctx context.Context) {
 		}
 		o.unblocked = time.Now()
 		if err := (staticpods.Kubelet{Node: o.Lock.Node(m.Name)}).Restart(ctx); err == nil {
-			o.Report.Note("The API is down until the new etcd runs on %s; its kubelet was restarted to hasten that", m.Name)
+			o.Report.Note("The API is down until the new etcd runs on %s; its kubelet was restarted to speed that up", m.Name)
 		}
 	}
 }
 
-var errUnmanaged = errors.New("its operator does nothing")
+var errUnmanaged = errors.New("the operator does nothing")
 
 // look asks for the redeployment if that is still to do, and reports whether it is done.
 // The restored status says "all at latest" from the start, so only a revision that carries the reason counts.
@@ -95,7 +95,7 @@ func (o *rollout) look(ctx context.Context, api *kube.Client) (done bool, err er
 	}
 	o.operator = operator
 	if state := operator.Spec.ManagementState; state != "Managed" && state != "Force" && state != "" {
-		return false, wait.GiveUp(fmt.Errorf("%w while it is %s; change that with: oc patch %s cluster --type merge -p '{\"spec\":{\"managementState\":\"Managed\"}}'",
+		return false, wait.GiveUp(fmt.Errorf("%w while its managementState is %s; change that with: oc patch %s cluster --type merge -p '{\"spec\":{\"managementState\":\"Managed\"}}'",
 			errUnmanaged, state, o.Kind))
 	}
 	// The reason is the same on a resume, which then starts no second rollout. One that someone sets later is as good.

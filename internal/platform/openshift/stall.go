@@ -21,7 +21,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// warnEarly names a silent kubelet while there is still time to mend it without a resume.
+// warnEarly names a silent kubelet while there is still time to fix it without a resume.
 func (o *rollout) warnEarly(ctx context.Context, api *kube.Client) {
 	behind := o.operator.Behind()
 	if len(behind) == 0 || o.warned == o.shown || time.Since(o.since) < o.KubeletTimeout || !o.Nodes.IsSilent(behind[0].NodeName, o.KubeletTimeout) {
@@ -42,7 +42,7 @@ func (o *rollout) stalled(ctx context.Context) error {
 		return err
 	})
 	if err != nil {
-		cause = fmt.Sprintf("the API does not answer as it should: %v", cmp.Or(errors.Unwrap(err), err))
+		cause = fmt.Sprintf("the API does not answer correctly: %v", cmp.Or(errors.Unwrap(err), err))
 		for _, m := range runs.WithData(o.Hosts) {
 			if status, err := m.Etcd.Status(ctx); err != nil {
 				cause += fmt.Sprintf("\non %s, %v", m.Name, err)
@@ -51,7 +51,7 @@ func (o *rollout) stalled(ctx context.Context) error {
 			}
 		}
 	}
-	return errors.New(strings.TrimSpace(fmt.Sprintf("the rollout has not moved for %s, because %s\n%s", o.RolloutTimeout, cause, o.shown)))
+	return errors.New(strings.TrimSpace(fmt.Sprintf("the rollout has made no progress for %s, because %s\n%s", o.RolloutTimeout, cause, o.shown)))
 }
 
 // cause looks from the kubelet upwards, since an operator's status blames whatever it saw last.
@@ -67,11 +67,11 @@ func (o *rollout) cause(ctx context.Context, api *kube.Client) string {
 	}
 	cause := "the operator has made no revision with the new reason"
 	if o.firstNew != 0 {
-		cause = "the operator starts no installer"
+		cause = "the operator has not started an installer pod"
 	}
 	cause += fmt.Sprintf("; see its pod with: oc -n %s-operator get pods", o.Namespace())
 	if o.Component == staticpods.Etcd && o.firstNew == 0 && o.part.Guard == nil {
-		cause += "; it makes none while fewer than three members are healthy"
+		cause += "; the operator makes no revision while fewer than three members are healthy"
 	}
 	for _, n := range o.operator.Status.NodeStatuses {
 		if o.Nodes.IsSilent(n.NodeName, 0) {
@@ -82,9 +82,9 @@ func (o *rollout) cause(ctx context.Context, api *kube.Client) string {
 }
 
 func (o *rollout) whySilent(ctx context.Context, node string) string {
-	silent := fmt.Sprintf("the kubelet of %s is silent", node)
+	silent := fmt.Sprintf("the kubelet on %s is not reporting", node)
 	if i := slices.IndexFunc(o.Nodes.Outcome.PendingCSRs, func(c settle.CSR) bool { return c.Node == node && c.Kind == "client" && c.Mismatch == "" }); i >= 0 {
-		return fmt.Sprintf("%s: its certificate request %s awaits approval, which --approve-csrs gives", silent, o.Nodes.Outcome.PendingCSRs[i].Name)
+		return fmt.Sprintf("%s: its certificate request %s awaits approval; --approve-csrs approves it", silent, o.Nodes.Outcome.PendingCSRs[i].Name)
 	}
 	m := o.master(node)
 	if m == nil {
@@ -96,12 +96,12 @@ func (o *rollout) whySilent(ctx context.Context, node string) string {
 		return fmt.Sprintf("%s: %v", silent, err)
 	}
 	if m.APIAddress != "" {
-		// Any answer of an API server shows that the way there is open.
+		// Any answer of an API server shows that the address can be reached.
 		if err := settle.Ready(ctx, o.API.Shared(m)); err != nil && !kube.LoginFailed(err) && !errors.As(err, new(*kube.StatusError)) {
 			return fmt.Sprintf("%s: the API's shared address %s does not answer from there, so check keepalived and haproxy, or the load balancer", silent, m.APIAddress)
 		}
 	}
-	return silent + "; see there: journalctl -u kubelet"
+	return silent + "; read its log on that master: journalctl -u kubelet"
 }
 
 func (o *rollout) whyNotInstalled(ctx context.Context, api *kube.Client, n ocp.NodeStatus) string {

@@ -54,7 +54,7 @@ func ReadIdentities(files []string, passphrase func(file string) (string, error)
 var errPassphrase = errors.New("does not open with that passphrase")
 
 func parseIdentities(text []byte, passphrase func() (string, error)) (Identities, error) {
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	text = toUTF8(text)
 	switch start := string(bytes.TrimSpace(text)); {
 	case strings.HasPrefix(start, header) || strings.HasPrefix(start, armor.Header):
 		return parseLockedIdentities(text, passphrase)

@@ -11,6 +11,8 @@ import (
 
 	"filippo.io/age"
 	"filippo.io/age/agessh"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Suffix ends the name of an encrypted file.
@@ -56,11 +58,12 @@ func isPrivate(text string) bool {
 }
 
 func (r *Recipients) add(text string) error {
+	text = string(toUTF8([]byte(text)))
 	if isPrivate(text) {
 		return errors.New("is a private key, which must stay away from where backups are taken; give the public one, from age-keygen -y or the .pub file")
 	}
 	found := false
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
@@ -104,6 +107,12 @@ func readKeyFile(path string) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }()
 	return io.ReadAll(io.LimitReader(file, 1<<20))
+}
+
+// toUTF8 follows and removes a byte order mark, as Windows editors and PowerShell write one. Other bytes stay as they are.
+func toUTF8(text []byte) []byte {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // Bytes that are not valid are replaced, and then do not parse as a key.
+	return text
 }
 
 // withoutPath is for a "path" that may be a key with a typing error.

@@ -11,6 +11,7 @@ import (
 
 	"filippo.io/age"
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func must[T any](v T, err error) T {
@@ -44,6 +45,7 @@ func TestKeysAsPeopleKeepThem(t *testing.T) {
 		locked bool
 	}{
 		"pasted":                 {"\ufeff  \r\n " + key.String() + " \r\n", false},
+		"saved by PowerShell":    {must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(key.String() + "\r\n")), false},
 		"age, with a passphrase": {locked.String(), true},
 		"SSH, with a passphrase": {string(pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("open sesame"))))), true},
 	} {

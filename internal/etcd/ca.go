@@ -8,8 +8,8 @@ import (
 )
 
 // NotingCA returns the same endpoint, and a function that names the CA which signed the member's certificate once
-// a connection has been made. The name is the SHA-256 of the CA's public key, which outlasts a renewal. It is "" without TLS.
-func (e Endpoint) NotingCA() (noting Endpoint, ca func() string) {
+// a connection has been made. The name is the SHA-256 of the CA's public key, which stays the same when the CA is renewed. It is "" without TLS.
+func (e Endpoint) NotingCA() (endpoint Endpoint, ca func() string) {
 	var seen atomic.Value
 	if e.TLS != nil {
 		e.TLS = e.TLS.Clone()

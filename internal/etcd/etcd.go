@@ -1,4 +1,4 @@
-// Package etcd connects to one etcd member and asks how it is.
+// Package etcd connects to one etcd member and reads its status, members and keys.
 package etcd
 
 import (
@@ -25,7 +25,7 @@ import (
 // DefaultTimeout is how long a member has to answer.
 const DefaultTimeout = 4 * time.Second
 
-// Endpoint is the way to one member.
+// Endpoint is the address and credentials of one member.
 type Endpoint struct {
 	URL            string
 	TLS            *tls.Config
@@ -42,11 +42,11 @@ func (e Endpoint) timeout() time.Duration {
 }
 
 // Connect returns a client once the member has answered. The client library would hide a refused
-// connection or a wrong certificate behind a deadline, so a probe has the say.
+// connection or a wrong certificate behind a deadline, so a probe connection reports the cause.
 func (e Endpoint) Connect(ctx context.Context) (client *clientv3.Client, err error) {
 	request := e.startRequest(ctx, "connect")
 	if e.User != "" {
-		// With a login, making the client waits for the member.
+		// With a user name, making the client waits for the member.
 		if err = e.probe(ctx); err == nil {
 			client, err = e.newClient()
 		}
@@ -78,7 +78,7 @@ func (e Endpoint) newClient() (*clientv3.Client, error) {
 			grpc.WithChainUnaryInterceptor(e.logCall), grpc.WithChainStreamInterceptor(e.logStream),
 			// A snapshot comes in small messages, and gRPC's own estimate of the window costs a ping for every few.
 			grpc.WithStaticStreamWindowSize(8 << 20), grpc.WithStaticConnWindowSize(8 << 20), grpc.WithReadBufferSize(256 << 10),
-			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newSnugCodec())),
+			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newSnapshotCodec())),
 		},
 	}
 	if strings.HasPrefix(e.URL, "https:") {
@@ -109,11 +109,11 @@ func (e Endpoint) probe(ctx context.Context) error {
 		config.ServerName, config.NextProtos = u.Hostname(), []string{"h2"}
 		secure := tls.Client(raw, config)
 		if err := secure.Handshake(); err != nil {
-			return e.explain(err)
+			return e.explainTLS(err)
 		}
 		conn = secure
 	}
-	// A server turns down a client's certificate only after the handshake, and its reason shows in the read.
+	// A server rejects a client's certificate only after the handshake, and its reason shows in the read.
 	go func() { _, _ = io.WriteString(conn, http2Opening) }()
 	var frame [9]byte
 	_, err = io.ReadFull(conn, frame[:])
@@ -121,11 +121,11 @@ func (e Endpoint) probe(ctx context.Context) error {
 	case err == nil && frame[3] == 4:
 		return nil
 	case u.Scheme != "https" && !errors.Is(err, os.ErrDeadlineExceeded):
-		return errors.New("it does not speak plain gRPC; if it uses TLS, give an https:// address and its certificates")
+		return errors.New("the server does not accept gRPC without TLS; if it uses TLS, give an https:// address and its certificates")
 	case err == nil:
-		return errors.New("the server there is not etcd")
+		return errors.New("the server at this address is not etcd")
 	}
-	return e.explain(err)
+	return e.explainTLS(err)
 }
 
 func withoutAddress(err error, address string) error {
@@ -138,27 +138,27 @@ func withoutAddress(err error, address string) error {
 	return err
 }
 
-func (e Endpoint) explain(err error) error {
+func (e Endpoint) explainTLS(err error) error {
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("it accepts connections and does not answer within %s, as when it has had no quorum since it started", e.timeout())
+		return fmt.Errorf("the member accepts connections and does not answer within %s; it may have had no quorum since it started", e.timeout())
 	case errors.As(err, new(x509.UnknownAuthorityError)):
-		return fmt.Errorf("its certificate is not from the given CA: %w", err)
+		return fmt.Errorf("the server's certificate is not from the given CA: %w", err)
 	case errors.As(err, new(tls.RecordHeaderError)):
-		return errors.New("it does not speak TLS; give an http:// address")
+		return errors.New("the server does not use TLS; give an http:// address")
 	case strings.Contains(err.Error(), "remote error: tls"):
-		return fmt.Errorf("it does not accept our client certificate: %w", err)
+		return fmt.Errorf("the server does not accept our client certificate: %w", err)
 	}
 	return fmt.Errorf("TLS: %w", err)
 }
 
-// LoginFailed reports whether either side turned the other's certificate down.
+// LoginFailed reports whether either side rejected the other's certificate.
 func LoginFailed(err error) bool {
 	return errors.As(err, new(*tls.CertificateVerificationError)) || err != nil && strings.Contains(err.Error(), "remote error: tls")
 }
 
 // ServesPeers returns nil once a member answers at its peer URL, which it does before it has a quorum.
-// Hanging up counts as an answer: etcd does that to a peer certificate that comes from another machine's address.
+// A closed connection counts as an answer: etcd does that to a peer certificate that comes from another machine's address.
 func (e Endpoint) ServesPeers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, e.timeout())
 	defer cancel()

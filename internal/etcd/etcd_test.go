@@ -19,7 +19,7 @@ func TestConnectNamesAServerWithoutTLS(t *testing.T) {
 	}
 	url := "https://" + server.Listener.Addr().String()
 	_, err := Endpoint{URL: url, TLS: &tls.Config{}, Dial: dial, Timeout: time.Minute}.Connect(t.Context())
-	if err == nil || !strings.Contains(err.Error(), url+": it does not speak TLS") {
+	if err == nil || !strings.Contains(err.Error(), url+": the server does not use TLS") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// use makes one request, which a lost election can leave unanswered.
-func (e Endpoint) use(ctx context.Context, request func(context.Context, *clientv3.Client) error) error {
+// request connects and makes one request. It has a timeout, since a leader election can leave a request unanswered.
+func (e Endpoint) request(ctx context.Context, send func(context.Context, *clientv3.Client) error) error {
 	client, err := e.Connect(ctx)
 	if err != nil {
 		return err
@@ -20,20 +20,20 @@ func (e Endpoint) use(ctx context.Context, request func(context.Context, *client
 	defer func() { _ = client.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, e.timeout())
 	defer cancel()
-	if err := request(ctx, client); err != nil {
+	if err := send(ctx, client); err != nil {
 		return fmt.Errorf("etcd at %s: %w", e.URL, err)
 	}
 	return nil
 }
 
-// onMember is use for a request about one member. It takes the error done to mean that nothing is left to do.
-func (e Endpoint) onMember(ctx context.Context, id string, done error, request func(context.Context, *clientv3.Client, uint64) error) error {
+// onMember makes a request about one member. The error alreadyDone counts as success.
+func (e Endpoint) onMember(ctx context.Context, id string, alreadyDone error, send func(context.Context, *clientv3.Client, uint64) error) error {
 	number, err := strconv.ParseUint(id, 16, 64)
 	if err != nil {
-		return fmt.Errorf("%q is not a member's ID", id)
+		return fmt.Errorf("%q is not a member ID", id)
 	}
-	err = e.use(ctx, func(ctx context.Context, client *clientv3.Client) error { return request(ctx, client, number) })
-	if done != nil && errors.Is(err, done) {
+	err = e.request(ctx, func(ctx context.Context, client *clientv3.Client) error { return send(ctx, client, number) })
+	if alreadyDone != nil && errors.Is(err, alreadyDone) {
 		return nil
 	}
 	return err
@@ -49,7 +49,7 @@ func (e Endpoint) Remove(ctx context.Context, id string) error {
 
 // AddLearner adds a member that has no vote, and so cannot cost the quorum.
 func (e Endpoint) AddLearner(ctx context.Context, peerURLs []string) error {
-	return e.use(ctx, func(ctx context.Context, client *clientv3.Client) error {
+	return e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		_, err := client.MemberAddAsLearner(ctx, peerURLs)
 		return err
 	})
@@ -63,7 +63,7 @@ func (e Endpoint) Promote(ctx context.Context, id string) error {
 	})
 }
 
-// HandOver asks the leader to pass the lead to another member, which spares the cluster an election.
+// HandOver asks the leader to transfer leadership to another member, which avoids an election.
 func (e Endpoint) HandOver(ctx context.Context, to string) error {
 	return e.onMember(ctx, to, nil, func(ctx context.Context, client *clientv3.Client, id uint64) error {
 		_, err := Maintenance(client).MoveLeader(ctx, id)
@@ -81,15 +81,15 @@ func (e Endpoint) Disarm(ctx context.Context, alarm Alarm) error {
 
 // DisarmAll clears every alarm.
 func (e Endpoint) DisarmAll(ctx context.Context) error {
-	return e.use(ctx, func(ctx context.Context, client *clientv3.Client) error {
+	return e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		_, err := Maintenance(client).AlarmDisarm(ctx, &clientv3.AlarmMember{})
 		return err
 	})
 }
 
-// Peers returns the ways to the other members, with the same login. It is empty if the member does not say.
+// Peers returns the endpoints of the other members, with the same credentials. It is empty if the member does not answer.
 func (e Endpoint) Peers(ctx context.Context) (peers []Endpoint) {
-	_ = e.use(ctx, func(ctx context.Context, client *clientv3.Client) error {
+	_ = e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		list, err := client.MemberList(ctx, clientv3.WithSerializable())
 		if err != nil {
 			return err

@@ -18,7 +18,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// Status is what a running member says of itself.
+// Status is what a running member reports about itself.
 type Status struct {
 	Name      string
 	ID        string
@@ -49,7 +49,7 @@ type Alarm struct{ Member, Kind string }
 
 var alarmText = regexp.MustCompile(`(?:memberID:\s*(\d+)\s+)?alarm:\s*([A-Z]+)`)
 
-// parseAlarms reads them from a status. Listing them would go through the log, and need a quorum.
+// parseAlarms reads them from a status. Listing them would go through raft, and need a quorum.
 func parseAlarms(problems []string) []Alarm {
 	var alarms []Alarm
 	for _, match := range alarmText.FindAllStringSubmatch(strings.Join(problems, ";"), -1) {
@@ -60,10 +60,10 @@ func parseAlarms(problems []string) []Alarm {
 }
 
 // DataID is equal for members that hold the same cluster's data. The cluster ID alone is not enough:
-// kubeadm's first master founds a cluster with the very same ID when its data is gone.
+// kubeadm's first master creates a new cluster with the very same ID when its data is gone.
 func (s Status) DataID() string { return s.ClusterID + " " + s.ClusterUID }
 
-// Status connects and asks. Only Quorum needs the other members.
+// Status connects and reads the status. Only Quorum needs the other members.
 func (e Endpoint) Status(ctx context.Context) (Status, error) {
 	client, err := e.Connect(ctx)
 	if err != nil {
@@ -72,7 +72,7 @@ func (e Endpoint) Status(ctx context.Context) (Status, error) {
 	defer func() { _ = client.Close() }()
 	status, err := readStatus(ctx, client, e.timeout())
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("it does not report its status within %s", e.timeout())
+		err = fmt.Errorf("the member does not report its status within %s", e.timeout())
 	}
 	if err != nil {
 		return Status{}, fmt.Errorf("etcd at %s: %w", e.URL, err)
@@ -101,16 +101,16 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 	if s.Learner {
 		return s, nil // A learner answers little else.
 	}
-	var asks sync.WaitGroup
-	asks.Go(func() { s.ClusterUID = readClusterUID(ctx, client) })
+	var requests sync.WaitGroup
+	requests.Go(func() { s.ClusterUID = readClusterUID(ctx, client) })
 	if answer.Leader != 0 {
-		asks.Go(func() {
+		requests.Go(func() {
 			_, err := client.Get(ctx, systemNamespace, clientv3.WithCountOnly())
 			s.Quorum = err == nil || errors.Is(err, rpctypes.ErrPermissionDenied)
 		})
 	}
 	list, err := client.MemberList(ctx, clientv3.WithSerializable())
-	if asks.Wait(); err != nil {
+	if requests.Wait(); err != nil {
 		return Status{}, err
 	}
 	for _, m := range list.Members {
@@ -148,7 +148,7 @@ func (e Endpoint) read(ctx context.Context, keys []string, visit func(key string
 	for _, key := range keys {
 		gets = append(gets, clientv3.OpGet(key, options...))
 	}
-	return e.use(ctx, func(ctx context.Context, client *clientv3.Client) error {
+	return e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		answer, err := client.Txn(ctx).Then(gets...).Commit()
 		if err != nil {
 			return err

@@ -29,7 +29,7 @@ type View struct {
 	client   *clientv3.Client
 }
 
-// View connects, and fixes the member's present revision.
+// View connects, and pins the member's current revision.
 func (e Endpoint) View(ctx context.Context) (*View, error) {
 	client, err := e.Connect(ctx)
 	if err != nil {
@@ -62,17 +62,17 @@ func (v *View) get(ctx context.Context, gets ...clientv3.Op) (*clientv3.TxnRespo
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("it sent no page of keys within %s", pageTimeout)
+		err = fmt.Errorf("the member sent no page of keys within %s", pageTimeout)
 	case errors.Is(err, rpctypes.ErrCompacted):
-		err = fmt.Errorf("it compacted revision %d while that was being read; try again", v.Revision)
+		err = fmt.Errorf("the member compacted revision %d during the read; run the command again", v.Revision)
 	}
 	return nil, fmt.Errorf("etcd at %s: %w", v.url, err)
 }
 
 // Scan visits every key in order, a page at a time. For each page etcd counts all keys up to the end of the
-// range, so a page asks only up to the next of the sorted marks. Without them the time is quadratic.
-func (v *View) Scan(ctx context.Context, marks []string, withValues bool, visit func(key, value []byte, revision int64) error) error {
-	return v.scan(ctx, firstKey, append(slices.Clone(marks), noEnd), withValues, visit)
+// range, so a page asks only up to the next of the sorted boundaries. Without them the time is quadratic.
+func (v *View) Scan(ctx context.Context, boundaries []string, withValues bool, visit func(key, value []byte, revision int64) error) error {
+	return v.scan(ctx, firstKey, append(slices.Clone(boundaries), noEnd), withValues, visit)
 }
 
 // Under visits the keys with a prefix.

@@ -7,16 +7,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The keys that tell where a kubeadm cluster's API servers run. A lease lapses soon after its server stops, and a mirror pod does not.
+// The keys that tell where a kubeadm cluster's API servers run. A lease expires soon after its server stops, and a mirror pod does not.
 const (
 	APIServerPods   = "/registry/pods/kube-system/kube-apiserver-"
 	APIServerLeases = "/registry/masterleases/"
 )
 
-// APIServer is a machine that runs one. Name is empty if only its lease is known.
+// APIServer is a machine that runs an API server. Name is empty if only its lease is known.
 type APIServer struct{ Name, Address string }
 
-// APIServers gathers them from etcd's keys.
+// APIServers collects API servers from etcd's keys.
 type APIServers struct {
 	pods   []APIServer
 	leases []string
@@ -24,7 +24,7 @@ type APIServers struct {
 	OtherEtcd OtherEtcd
 }
 
-// Add takes any key, and passes over those that name no API server.
+// Add takes any key, and ignores those that name no API server.
 func (a *APIServers) Add(key string, value []byte) {
 	if host, ok := strings.CutPrefix(key, APIServerLeases); ok {
 		a.leases = append(a.leases, host)
@@ -41,12 +41,14 @@ func (a *APIServers) Add(key string, value []byte) {
 	}
 }
 
-// List returns each machine once. A lease has no port, so that is taken to be like the others'.
+// List returns each machine once. A lease has no port, so it gets the port of the other API servers.
 func (a APIServers) List() []APIServer {
-	list, port, known := append([]APIServer{}, a.pods...), "6443", map[string]bool{}
+	list := append([]APIServer{}, a.pods...)
+	port := "6443"
+	known := map[string]bool{}
 	for _, pod := range a.pods {
-		if host, theirs, err := net.SplitHostPort(pod.Address); err == nil {
-			known[host], port = true, theirs
+		if host, podPort, err := net.SplitHostPort(pod.Address); err == nil {
+			known[host], port = true, podPort
 		}
 	}
 	for _, host := range a.leases {

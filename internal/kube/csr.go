@@ -28,7 +28,7 @@ type KubeletRequest struct {
 	parsed *x509.CertificateRequest
 }
 
-// PendingKubeletRequests picks those out of a list.
+// PendingKubeletRequests returns the kubelets' pending requests in a list.
 func PendingKubeletRequests(list certificatesv1.CertificateSigningRequestList) []KubeletRequest {
 	var pending []KubeletRequest
 	for _, item := range list.Items {
@@ -60,27 +60,29 @@ func (r KubeletRequest) Vet(node *corev1.Node, reporting bool) error {
 	byBootstrapper := r.Spec.Username == openShiftBootstrapper || slices.Contains(r.Spec.Groups, "system:bootstrappers")
 	switch {
 	case r.Node == "" || !slices.Equal(r.parsed.Subject.Organization, []string{"system:nodes"}):
-		return errors.New("it is not a well-formed request for a node")
+		return errors.New("the CSR is not a well-formed request for a node")
 	case node == nil || node.DeletionTimestamp != nil:
 		return errors.New("the cluster has no such node")
 	case slices.ContainsFunc(r.Spec.Usages, func(u certificatesv1.KeyUsage) bool { return !slices.Contains(allowed, u) }):
-		return errors.New("it asks for more uses than a kubelet has")
+		return errors.New("the CSR asks for key usages that a kubelet does not need")
 	case !byNode && (r.Serving || !byBootstrapper):
-		return fmt.Errorf("it comes from %s", r.Spec.Username)
-	// Every machine has the bootstrap login, and a client's request has no address to check.
+		return fmt.Errorf("the CSR comes from %s, not from the node", r.Spec.Username)
+	// Every machine has the bootstrap credentials, and a client's request has no address to check.
 	case !byNode && reporting:
-		return errors.New("the node's kubelet has a login that works")
+		return errors.New("the node's kubelet already has a client certificate that works")
 	}
-	return r.vetAddresses(node)
+	return r.checkAddresses(node)
 }
 
-func (r KubeletRequest) vetAddresses(node *corev1.Node) error {
+func (r KubeletRequest) checkAddresses(node *corev1.Node) error {
 	claimed := slices.Clone(r.parsed.DNSNames)
 	for _, ip := range r.parsed.IPAddresses {
 		claimed = append(claimed, ip.String())
 	}
-	if len(r.parsed.EmailAddresses)+len(r.parsed.URIs) > 0 || r.Serving == (len(claimed) == 0) {
-		return errors.New("its alternative names are not those of a kubelet")
+	// A serving certificate needs an address, and a client certificate must have none.
+	hasAddress := len(claimed) > 0
+	if len(r.parsed.EmailAddresses)+len(r.parsed.URIs) > 0 || hasAddress != r.Serving {
+		return errors.New("the CSR's subject alternative names are not those of a kubelet")
 	}
 	for _, name := range claimed {
 		if !slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {

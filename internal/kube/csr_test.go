@@ -40,10 +40,10 @@ func TestOnlyANodesOwnRequestsPass(t *testing.T) {
 		"an unknown node":             {func(c *csrCase) { client(c); c.request.Subject.CommonName = "system:node:b" }, "no such node"},
 		"not a node":                  {func(c *csrCase) { c.request.Subject.CommonName = "admin" }, "well-formed"},
 		"another group":               {func(c *csrCase) { c.request.Subject.Organization = []string{"system:nodes", "system:masters"} }, "well-formed"},
-		"both uses":                   {func(c *csrCase) { c.spec.Usages[0] = certificatesv1.UsageClientAuth }, "more uses"},
+		"both uses":                   {func(c *csrCase) { c.spec.Usages[0] = certificatesv1.UsageClientAuth }, "key usages"},
 		"from another node":           {func(c *csrCase) { client(c); c.spec.Username = "system:node:b" }, "comes from system:node:b"},
 		"serving, by a bootstrapper":  {func(c *csrCase) { c.spec.Username = openShiftBootstrapper }, "comes from"},
-		"bootstrap of a working node": {func(c *csrCase) { client(c); c.reporting = true }, "a login that works"},
+		"bootstrap of a working node": {func(c *csrCase) { client(c); c.reporting = true }, "a client certificate that works"},
 	} {
 		made := csrCase{
 			request: x509.CertificateRequest{

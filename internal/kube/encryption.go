@@ -61,7 +61,7 @@ func ParseKeyring(text []byte) (Keyring, error) {
 		if line := yamlLine.FindStringSubmatch(err.Error()); line != nil {
 			return Keyring{}, fmt.Errorf("line %s is not valid YAML", line[1])
 		}
-		return Keyring{}, errors.New("it is not a valid EncryptionConfiguration, whose keys are in base64")
+		return Keyring{}, errors.New("the file is not a valid EncryptionConfiguration; check that its keys are in base64")
 	}
 	ring := Keyring{secrets: map[string][][]byte{}}
 	for _, resource := range config.Resources {
@@ -98,12 +98,12 @@ func (k Keyring) Empty() bool { return len(k.secrets) == 0 }
 
 // Opens returns nil if the keyring can decrypt the value. For KMS, only the plugin's name can be compared.
 func (k Keyring) Opens(s Sealed) error {
-	_, err := k.open(s)
+	_, err := k.decrypt(s)
 	return err
 }
 
-// ErrNoKey marks a value that the right encryption configuration would open.
-var ErrNoKey = errors.New("no key at hand opens it")
+// ErrNoKey marks a value that the right encryption configuration would decrypt.
+var ErrNoKey = errors.New("none of the available encryption keys decrypts it")
 
 // Decrypt returns a value from etcd as it was before any encryption at rest.
 func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
@@ -112,22 +112,22 @@ func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
 		return value, nil
 	}
 	if s.Provider == "kms" {
-		return nil, fmt.Errorf("it is encrypted through the KMS plugin %.60q, whose key never leaves the key service; only an API server with that plugin can read it", s.Name)
+		return nil, fmt.Errorf("the value is encrypted through the KMS plugin %.60q, whose key never leaves the key service; only an API server with that plugin can read it", s.Name)
 	}
-	plain, err := k.open(s)
+	plain, err := k.decrypt(s)
 	if err != nil {
-		return nil, fmt.Errorf("it is encrypted with %.80s, and %w", s.KeyName(), ErrNoKey)
+		return nil, fmt.Errorf("the value is encrypted with %.80s, and %w", s.KeyName(), ErrNoKey)
 	}
 	return plain, nil
 }
 
-func (k Keyring) open(s Sealed) ([]byte, error) {
+func (k Keyring) decrypt(s Sealed) ([]byte, error) {
 	err := errors.New("has no such key")
 	// A name may hold colons, as one with a time in it does, so only the keyring can tell where it ends.
-	whole := append([]byte(s.KeyName()+":"), s.Ciphertext...)
+	named := append([]byte(s.KeyName()+":"), s.Ciphertext...)
 	for name, secrets := range k.secrets {
-		ciphertext, named := bytes.CutPrefix(whole, []byte(name+":"))
-		if !named {
+		ciphertext, found := bytes.CutPrefix(named, []byte(name+":"))
+		if !found {
 			continue
 		}
 		sealed := Sealed{Key: s.Key, Provider: s.Provider, Ciphertext: ciphertext}
@@ -135,7 +135,7 @@ func (k Keyring) open(s Sealed) ([]byte, error) {
 			return nil, nil
 		}
 		for _, secret := range secrets {
-			if plain := decrypt(sealed, secret); isObject(plain) {
+			if plain := decryptWith(sealed, secret); isObject(plain) {
 				return plain, nil
 			}
 		}
@@ -149,8 +149,8 @@ func isObject(plain []byte) bool {
 	return slices.ContainsFunc([]string{"k8s\x00", `{"`, "\xd9\xd9\xf7"}, func(start string) bool { return bytes.HasPrefix(plain, []byte(start)) })
 }
 
-// decrypt returns nil or noise for a wrong key.
-func decrypt(s Sealed, secret []byte) []byte {
+// decryptWith returns nil or noise for a wrong key.
+func decryptWith(s Sealed, secret []byte) []byte {
 	data := s.Ciphertext
 	if s.Provider == "secretbox" {
 		if len(secret) != 32 || len(data) < 24 {

@@ -79,7 +79,7 @@ func applyEach(ctx context.Context, applier apply.UberApplier, entries []*raftpb
 		}
 		var r etcdserverpb.InternalRaftRequest
 		if err := proto.Unmarshal(e.Data, &r); err != nil {
-			return fmt.Errorf("entry %d does not decode: %w", e.GetIndex(), err)
+			return fmt.Errorf("entry %d cannot be decoded: %w", e.GetIndex(), err)
 		}
 		// These concern the old cluster or its clients' sessions, not the data.
 		if r.ClusterVersionSet != nil || r.ClusterMemberAttrSet != nil || r.DowngradeInfoSet != nil || r.Authenticate != nil {
@@ -91,7 +91,7 @@ func applyEach(ctx context.Context, applier apply.UberApplier, entries []*raftpb
 	return nil
 }
 
-// isV2 spots a request to the v2 store, which etcd logged up to 3.5 and which is
+// isV2 recognises a request to the v2 store, which etcd logged up to 3.5 and which is
 // no part of a snapshot. Bare or wrapped, it has a field 2; v3 requests never do.
 func isV2(data []byte) bool {
 	for {

@@ -23,14 +23,14 @@ func FuzzDamageNeverInventsAnEntry(f *testing.F) {
 		for i := range data {
 			m.append(1, uint64(i+1), uint64(i), data[i:])
 		}
-		path := m.logFiles()[0]
+		path := m.walFiles()[0]
 		file := must(os.ReadFile(path))
 		file[int(at)%min(len(file), 1024)] ^= flip
 		check(t, os.WriteFile(path, file, 0o600))
 
-		l, err := readLog(t.Context(), m.dir, 0)
+		l, err := readWAL(t.Context(), m.dir, 0)
 		if flip == 0 && (err != nil || len(l.entries) != len(data)) {
-			t.Fatalf("a sound log reads as %+v, %v", l, err)
+			t.Fatalf("a valid WAL reads as %+v, %v", l, err)
 		}
 		if err != nil || l.continues(0) != nil {
 			return

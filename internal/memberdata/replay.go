@@ -19,7 +19,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// Replay applies the member's whole log to a copy of its database, and leaves the
+// Replay applies the member's complete WAL to a copy of its database, and leaves the
 // result at dst as an ordinary snapshot. dst must not exist, and is removed on
 // failure. dir is only read.
 //
@@ -27,7 +27,7 @@ import (
 // acknowledged writes; uncommitted counts them. No server runs, so no peer is contacted
 // and no lease expires. The member list and versions stay as the database had them.
 func Replay(ctx context.Context, dir, dst string) (uncommitted uint64, err error) {
-	l, err := readLog(ctx, dir, keepNone)
+	l, err := readWAL(ctx, dir, keepNone)
 	if err != nil {
 		return 0, err
 	}
@@ -48,7 +48,7 @@ func Replay(ctx context.Context, dir, dst string) (uncommitted uint64, err error
 	if err != nil {
 		return 0, err
 	}
-	if l, err = readLog(ctx, dir, applied); err != nil {
+	if l, err = readWAL(ctx, dir, applied); err != nil {
 		return 0, err
 	}
 	if err := l.continues(applied); err != nil {
@@ -66,7 +66,7 @@ func Replay(ctx context.Context, dir, dst string) (uncommitted uint64, err error
 	return l.Index - min(l.Index, max(l.Commit, applied)), nil
 }
 
-func replayInto(ctx context.Context, out *os.File, source string, size int64, l *raftLog) error {
+func replayInto(ctx context.Context, out *os.File, source string, size int64, l *walContents) error {
 	in, err := os.Open(source)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func replayInto(ctx context.Context, out *os.File, source string, size int64, l 
 	}
 	if len(l.entries) > 0 {
 		if err := etcdpanic.Catch(func(lg *zap.Logger) error { return applyEntries(ctx, lg, out.Name(), l.entries) }); err != nil {
-			return fmt.Errorf("apply the log: %w", err)
+			return fmt.Errorf("apply the WAL: %w", err)
 		}
 		if _, size, err = readDatabase(out.Name()); err != nil {
 			return err

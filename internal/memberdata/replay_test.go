@@ -70,11 +70,11 @@ func (m member) commit(term, index uint64) {
 	check(m.T, m.log.Save(&raftpb.HardState{Term: &term, Commit: &index}, nil))
 }
 
-func (m member) logFiles() []string { return must(filepath.Glob(filepath.Join(m.dir, "wal", "*.wal"))) }
+func (m member) walFiles() []string { return must(filepath.Glob(filepath.Join(m.dir, "wal", "*.wal"))) }
 
 // spoil edits a log file from the middle of the given key's value on.
 func (m member) spoil(key byte, edit func(rest []byte)) {
-	for _, path := range m.logFiles() {
+	for _, path := range m.walFiles() {
 		data := must(os.ReadFile(path))
 		if at := bytes.Index(data, bytes.Repeat([]byte{key}, 100)); at >= 0 {
 			edit(data[at+5000:])
@@ -82,7 +82,7 @@ func (m member) spoil(key byte, edit func(rest []byte)) {
 			return
 		}
 	}
-	m.Fatalf("%c is not in the log", key)
+	m.Fatalf("%c is not in the WAL", key)
 }
 
 func TestReplayAndPosition(t *testing.T) {
@@ -107,7 +107,7 @@ func TestReplayAndPosition(t *testing.T) {
 			m.database("0000000000000010.snap.db", 16)
 			m.put(3, 17, 16, "x")
 		}, "x", 3, 17, 16},
-		"the leader's snapshot over a longer log": {func(m member) {
+		"the leader's snapshot over a longer WAL": {func(m member) {
 			m.put(2, 1, 1, "abcd")
 			m.snapshot(3, 2)
 			m.commit(3, 2)
@@ -136,24 +136,24 @@ func TestReplayAndPosition(t *testing.T) {
 func TestReplayRefusesDamage(t *testing.T) {
 	hole := func(b []byte) { clear(b[:2048]) }
 	for want, damage := range map[string]func(member){
-		"crc mismatch":             func(m member) { m.spoil('b', func(b []byte) { b[0]++ }) },
-		"is cut short":             func(m member) { m.spoil('b', hole) },
-		"damaged after entry 12":   func(m member) { m.put(2, 13, 1, "yz"); m.spoil('y', hole); m.database("db", 13) },
-		"does not continue":        func(m member) { check(m.T, os.Remove(m.logFiles()[1])) },
-		"lacks entry 1":            func(m member) { check(m.T, os.Remove(m.logFiles()[0])) },
-		"20 was committed":         func(m member) { m.commit(3, 20) },
-		"older than the log's":     func(m member) { m.snapshot(2, 1) },
-		"entry 13 does not decode": func(m member) { m.append(2, 13, 1, []byte{0xff}) },
-		"not implemented":          func(m member) { m.append(2, 13, 1, []byte{0x08, 0x01}) }, // etcd panics
-		"database: cut short":      func(m member) { check(m.T, os.Truncate(filepath.Join(m.dir, "snap", "db"), 9000)) },
+		"crc mismatch":               func(m member) { m.spoil('b', func(b []byte) { b[0]++ }) },
+		"is truncated":               func(m member) { m.spoil('b', hole) },
+		"damaged after entry 12":     func(m member) { m.put(2, 13, 1, "yz"); m.spoil('y', hole); m.database("db", 13) },
+		"does not continue":          func(m member) { check(m.T, os.Remove(m.walFiles()[1])) },
+		"lacks entry 1":              func(m member) { check(m.T, os.Remove(m.walFiles()[0])) },
+		"20 was committed":           func(m member) { m.commit(3, 20) },
+		"older than the WAL's":       func(m member) { m.snapshot(2, 1) },
+		"entry 13 cannot be decoded": func(m member) { m.append(2, 13, 1, []byte{0xff}) },
+		"not implemented":            func(m member) { m.append(2, 13, 1, []byte{0x08, 0x01}) }, // etcd panics
+		"database: cut short":        func(m member) { check(m.T, os.Truncate(filepath.Join(m.dir, "snap", "db"), 9000)) },
 		"from its first record": func(m member) {
-			for _, path := range m.logFiles()[1:] {
+			for _, path := range m.walFiles()[1:] {
 				check(m.T, os.Remove(path))
 			}
-			check(m.T, os.WriteFile(m.logFiles()[0], []byte("\x00\x00\x00\x00\x00\x00\x00\x00 and then noise"), 0o600))
+			check(m.T, os.WriteFile(m.walFiles()[0], []byte("\x00\x00\x00\x00\x00\x00\x00\x00 and then noise"), 0o600))
 		},
-		"has no log": func(m member) {
-			for _, path := range m.logFiles() {
+		"has no WAL": func(m member) {
+			for _, path := range m.walFiles() {
 				check(m.T, os.Remove(path))
 			}
 		},

@@ -31,7 +31,7 @@ var storedValues = []struct{ key, value, holds, unread string }{
 	{"/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com", storedDefinition, `"jsonPath":".size"`, ""},
 	{"/registry/novelties/shop/a", protobuf("new.k8s.io/v1", "Novelty", &corev1.ConfigMap{ObjectMeta: named}), `"app":"web"`, "no definition"},
 	{"/registry/secrets/shop/a", "k8s:enc:kms:v2:vault:opaque", `"name":"a"`, `KMS plugin "vault"`},
-	{"/registry/secrets/shop/a", "k8s:enc:aescbc:v1:key1:opaque", `"namespace":"shop"`, "aescbc/key1, and no key at hand"},
+	{"/registry/secrets/shop/a", "k8s:enc:aescbc:v1:key1:opaque", `"namespace":"shop"`, "aescbc/key1, and none of the available"},
 	{"/registry/secrets/shop/a", `{"data": swordfish`, `"name":"a"`, "damaged"},
 	{"/registry/pods/shop/a", "k8s\x00\xff", `"name":"a"`, "damaged"},
 	{"/registry/pods/shop/a", `{"metadata": 1}`, `"name":"a"`, "not a Kubernetes object"},

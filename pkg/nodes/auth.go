@@ -143,7 +143,7 @@ func (d *Dialer) loadKey(file string, inAgent []ssh.Signer, ask func(func())) (s
 	case !isLocked:
 		return nil, err
 	case d.options.Passphrase == nil:
-		return nil, errors.New("it has a passphrase and there is no terminal to ask on; add it to the agent")
+		return nil, errors.New("the key has a passphrase and there is no terminal to ask on; add it to the agent")
 	case public == nil:
 		ask(func() { key, err = d.unlock(file, text) })
 		return key, err

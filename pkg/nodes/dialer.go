@@ -21,7 +21,7 @@ type Options struct {
 	User, KeyFile, Jump, KnownHosts string
 	// ConfigFile replaces ~/.ssh/config and the system's file, like ssh's -F.
 	ConfigFile string
-	// HostRoot is where the node's root filesystem is mounted, for a login that lands in a container.
+	// HostRoot is where the node's root filesystem is mounted, for an SSH session that starts in a container.
 	// It may be relative to the login directory.
 	HostRoot string
 	// Timeout bounds connecting, and how long a connection may stay silent. The default is 10 seconds.
@@ -73,7 +73,7 @@ func NewDialer(o Options) (*Dialer, error) {
 	return d, err
 }
 
-// Close lets go of the SSH agent. Nodes are closed one by one.
+// Close closes the connections to the SSH agent. Nodes are closed one by one.
 func (d *Dialer) Close() error {
 	d.asking.Lock()
 	defer d.asking.Unlock()
@@ -103,7 +103,7 @@ func (d *Dialer) ConnectPeer(ctx context.Context, like *Node, name, host string)
 			model = &connection.target
 		}
 	}
-	// An alias is the user's own word on how to reach the machine. Failing that the address comes
+	// An alias is the user's own choice of how to reach the machine. Without one, the address comes
 	// first: it needs no DNS, and a name may resolve to some other machine here.
 	var addresses []string
 	named := name != host && checkHost(name) == nil
@@ -126,7 +126,7 @@ func (d *Dialer) ConnectPeer(ctx context.Context, like *Node, name, host string)
 		if err != nil {
 			return nil, err
 		}
-		if first != nil && d.sameWay(ctx, tried, t) {
+		if first != nil && d.sameAddress(ctx, tried, t) {
 			break
 		}
 		t.otherName, tried = name, t
@@ -139,8 +139,8 @@ func (d *Dialer) ConnectPeer(ctx context.Context, like *Node, name, host string)
 	return nil, first
 }
 
-// sameWay reports whether a name leads only to an address that has just failed, or nowhere. Trying it would double the wait.
-func (d *Dialer) sameWay(ctx context.Context, tried, named target) bool {
+// sameAddress reports whether a name leads only to an address that has just failed, or nowhere. Trying it would double the wait.
+func (d *Dialer) sameAddress(ctx context.Context, tried, named target) bool {
 	if tried.jump != nil || named.jump != nil || tried.proxyCommand+named.proxyCommand != "" || tried.port != named.port {
 		return false
 	}

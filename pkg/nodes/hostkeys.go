@@ -36,9 +36,9 @@ func (d *Dialer) loadHostKeys(t target) (hostKeys, error) {
 		if err != nil {
 			continue // As for ssh, a file that cannot be read knows no hosts.
 		}
-		d.warnOfJunk(file, text)
+		d.warnOfMalformedLines(file, text)
 		if _, err := xknownhosts.New(file); err != nil {
-			if file, err = withoutJunk(text); err != nil {
+			if file, err = withoutMalformedLines(text); err != nil {
 				return hostKeys{}, err
 			}
 			copies = append(copies, file)
@@ -57,23 +57,23 @@ func (d *Dialer) loadHostKeys(t target) (hostKeys, error) {
 		return named(t.keyAlias, "22"), nil
 	case t.otherName == "" || keys.hasOwnKey():
 		return keys, nil
-	case other.hasOwnKey() || other.hasAuthority() && !keys.hasAuthority():
+	case other.hasOwnKey() || other.hasCA() && !keys.hasCA():
 		return other, nil
 	}
 	return keys, nil
 }
 
-// hasOwnKey leaves out certificate authorities, which the library counts as keys of every host that they cover.
+// hasOwnKey leaves out CAs, which the library counts as keys of every host that they cover.
 func (k hostKeys) hasOwnKey() bool {
 	return slices.ContainsFunc(k.db.HostKeys(k.name), func(key knownhosts.PublicKey) bool { return !key.Cert })
 }
 
-func (k hostKeys) hasAuthority() bool {
+func (k hostKeys) hasCA() bool {
 	return slices.ContainsFunc(k.db.HostKeys(k.name), func(key knownhosts.PublicKey) bool { return key.Cert })
 }
 
-// warnOfJunk names the lines that the library skips without a word.
-func (d *Dialer) warnOfJunk(file string, text []byte) {
+// warnOfMalformedLines names the lines that the library skips silently.
+func (d *Dialer) warnOfMalformedLines(file string, text []byte) {
 	for i, line := range bytes.Split(text, []byte("\n")) {
 		fields := bytes.Fields(line)
 		if len(fields) == 0 || fields[0][0] == '#' {
@@ -88,9 +88,9 @@ func (d *Dialer) warnOfJunk(file string, text []byte) {
 	}
 }
 
-// withoutJunk copies a known_hosts file with its malformed lines blanked, since the library
+// withoutMalformedLines copies a known_hosts file with its malformed lines blanked, since the library
 // rejects a whole file for some of them and ssh does not.
-func withoutJunk(text []byte) (string, error) {
+func withoutMalformedLines(text []byte) (string, error) {
 	clean, err := os.CreateTemp("", "known_hosts")
 	if err != nil {
 		return "", err
@@ -116,8 +116,8 @@ func (k hostKeys) algorithms() (algorithms []string) {
 	others := slices.DeleteFunc(
 		[]string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256},
 		func(kind string) bool { return slices.Contains(recorded, kind) })
-	// An authority can certify any kind of key, whatever its own kind is.
-	certified := k.hasAuthority()
+	// A CA can certify any kind of key, whatever its own kind is.
+	certified := k.hasCA()
 	for _, kinds := range [][]string{recorded, others} {
 		for _, kind := range kinds {
 			if certified {
@@ -160,7 +160,7 @@ func (d *Dialer) checkHostKey(t target, key ssh.PublicKey) error {
 		}
 	}
 	if err := appendLine(t.knownHosts[0], knownhosts.Line([]string{keys.name}, key)); err != nil {
-		d.warn("could not remember the host key of %s: %v", host, err)
+		d.warn("could not save the host key of %s: %v", host, err)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func FuzzJunkHidesNoHostKey(f *testing.F) {
 	f.Add("@revoked\n|1|x ssh-rsa AAAA\n# comment")
 	f.Add(good[:len(good)-5])
 	f.Fuzz(func(t *testing.T, junk string) {
-		path, err := withoutJunk([]byte(junk + "\n" + good + "\n"))
+		path, err := withoutMalformedLines([]byte(junk + "\n" + good + "\n"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -46,7 +46,7 @@ type Command struct {
 	Stdin    io.Reader
 	// Stdout, if set, receives the output in place of Run's result.
 	Stdout io.Writer
-	// Patience is how long the script may move no data before Run gives up. The default is two minutes.
+	// Patience is a timeout: how long the script may move no data before Run fails. The default is two minutes.
 	Patience time.Duration
 }
 
@@ -196,9 +196,9 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	}
 	// Login scripts and sudo may print, so the script's own output starts after a marker.
 	marker := rand.Text()
-	var greeting, login, failure tail
-	stdout := &afterMarker{marker: []byte(marker + "\n"), before: &greeting, next: io.MultiWriter(broken.writer(c.Stdout), moved)}
-	stderr := &afterMarker{marker: stdout.marker, before: &login, next: &failure}
+	var earlyStdout, earlyStderr, failure tail
+	stdout := &afterMarker{marker: []byte(marker + "\n"), before: &earlyStdout, next: io.MultiWriter(broken.writer(c.Stdout), moved)}
+	stderr := &afterMarker{marker: stdout.marker, before: &earlyStderr, next: &failure}
 	text := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
 	line := n.sudo + shell.Quote(append([]string{"sh", "-c", text, "etcd-restore"}, c.Args...)...)
 
@@ -211,7 +211,7 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case !stdout.found:
-		return nil, &startError{status: status, stdout: greeting.String(), stderr: login.String()}
+		return nil, &startError{status: status, stdout: earlyStdout.String(), stderr: earlyStderr.String()}
 	case status != 0:
 		return nil, &ExitError{Status: status, Stderr: failure.String()}
 	}

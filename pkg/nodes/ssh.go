@@ -14,7 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// maxConnections bounds the logins to one node. There is one, unless sshd's MaxSessions is low.
+// maxConnections limits the SSH connections to one node. There is one, unless sshd's MaxSessions is low.
 const maxConnections = 6
 
 type sshTransport struct {
@@ -129,8 +129,8 @@ func (s *sshTransport) session(ctx context.Context) (session *ssh.Session, err e
 }
 
 func (s *sshTransport) run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
-	// Every call into the library can block on a dead link, so they run aside, and lose their
-	// right to write when this returns.
+	// Every call into the library can block on a dead link, so they run in a goroutine,
+	// whose writes are refused once this function returns.
 	var writing sync.Mutex
 	var writeErr error
 	ctx, cancel := context.WithCancel(ctx)

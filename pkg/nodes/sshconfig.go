@@ -62,7 +62,7 @@ func loadSSHConfig(file, home string) (*sshConfig, error) {
 	}
 	parsed, err := ssh_config.DecodeBytes(text)
 	if onlyReadBySSH.Match(text) {
-		err = errors.New("it uses Match")
+		err = errors.New("the file uses Match")
 	}
 	if err != nil && hasSSH {
 		return viaSSH, nil
@@ -81,7 +81,7 @@ func loadSSHConfig(file, home string) (*sshConfig, error) {
 	return config, nil
 }
 
-// lookup returns the settings for a host. login is the user, if the caller has chosen one.
+// lookup returns the settings for a host. login is the SSH user, if the caller has chosen one.
 func (c *sshConfig) lookup(ctx context.Context, login, alias string) (settings, error) {
 	if !c.askSSH {
 		return func(keyword string) (values []string) {

@@ -11,15 +11,15 @@ import (
 )
 
 // becomeRoot finds out whether commands need sudo, and whether sudo needs a password.
-func (n *Node) becomeRoot(ctx context.Context, password func() (string, error), patience time.Duration) error {
-	whoami := Command{Script: scripts.Call("print_user_id"), ReadOnly: true, Patience: cmp.Or(patience, 30*time.Second)}
+func (n *Node) becomeRoot(ctx context.Context, password func() (string, error), timeout time.Duration) error {
+	whoami := Command{Script: scripts.Call("print_user_id"), ReadOnly: true, Patience: cmp.Or(timeout, 30*time.Second)}
 	id, err := n.Run(ctx, whoami)
 	if err != nil || strings.TrimSpace(string(id)) == "0" {
 		return err
 	}
 	n.sudo = "sudo -n "
 	_, err = n.Run(ctx, whoami)
-	// sudo's wording is translated, so this only rules out the failures that a password cannot mend.
+	// sudo's wording is translated, so this only rules out the failures that a password cannot fix.
 	switch failure, refused := errors.AsType[*startError](err); {
 	case !refused:
 		return err

@@ -57,7 +57,7 @@ func splitAddress(address string) (login, host, port string, err error) {
 	return login, host, port, nil
 }
 
-// checkHost admits only names that are inert in a ProxyCommand, since discovered ones come from nodes and backups.
+// checkHost accepts only names that have no special meaning in a ProxyCommand, since discovered ones come from nodes and backups.
 func checkHost(host string) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 	if ip, err := netip.ParseAddr(host); err == nil && strings.Trim(ip.Zone(), allowed) == "" {
@@ -92,7 +92,7 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 		return target{}, err
 	}
 	if like == nil || s.first("HostName") != "" {
-		// A host with an entry of its own takes only the login from its peer.
+		// A host with an entry of its own takes only the SSH user and keys from its peer.
 		like = &target{user: cmp.Or(like, &target{}).user, keyFiles: cmp.Or(like, &target{}).keyFiles}
 	}
 	t := target{

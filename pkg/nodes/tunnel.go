@@ -34,15 +34,15 @@ func (s *sshTransport) dial(ctx context.Context, address string) (net.Conn, erro
 	case !rejected || errors.Is(err, ErrConnectionLost): // A jump host's refusal is not the node's.
 		return nil, err
 	case failure.Reason == ssh.Prohibited:
-		return s.dialAround(ctx, address)
+		return s.dialWithoutForwarding(ctx, address)
 	case strings.Contains(strings.ToLower(failure.Message), "refused"):
 		return nil, fmt.Errorf("%s: %w", address, ErrRefused)
 	}
 	return nil, fmt.Errorf("%s: %s", address, failure.Message)
 }
 
-// dialAround connects from this machine, for a node whose sshd forbids forwarding.
-func (s *sshTransport) dialAround(ctx context.Context, address string) (net.Conn, error) {
+// dialWithoutForwarding connects from this machine, for a node whose sshd forbids forwarding.
+func (s *sshTransport) dialWithoutForwarding(ctx context.Context, address string) (net.Conn, error) {
 	host, _, _ := net.SplitHostPort(address)
 	nodeIsHere := isLoopback(s.target.host) && s.target.jump == nil && s.target.proxyCommand == ""
 	if isLoopback(host) && !nodeIsHere {

@@ -11,9 +11,9 @@ import (
 )
 
 // WithAnnotation returns the manifest with one annotation set. Comments and unknown fields stay,
-// and it fails rather than change anything else in meaning.
+// and it fails rather than change any other value.
 func (m Manifest) WithAnnotation(key, value string) (Manifest, error) {
-	want, err := meaning(m.text)
+	want, err := parseObject(m.text)
 	if err != nil {
 		return Manifest{}, err
 	}
@@ -29,16 +29,16 @@ func (m Manifest) WithAnnotation(key, value string) (Manifest, error) {
 	if err != nil {
 		return Manifest{}, fmt.Errorf("%s: %w", m.File, err)
 	}
-	if got, err := meaning(text); err != nil || !reflect.DeepEqual(got, want) {
-		return Manifest{}, fmt.Errorf("%s cannot be annotated without changing something else; take the YAML anchors out of its metadata", m.File)
+	if got, err := parseObject(text); err != nil || !reflect.DeepEqual(got, want) {
+		return Manifest{}, fmt.Errorf("%s cannot be annotated without changing something else; remove the YAML anchors from its metadata", m.File)
 	}
 	annotated, err := Parse(m.File, text)
 	annotated.Parked = m.Parked
 	return annotated, err
 }
 
-// meaning is a manifest as the kubelet's parser sees it.
-func meaning(text []byte) (object map[string]any, err error) {
+// parseObject returns a manifest as the kubelet's parser sees it.
+func parseObject(text []byte) (object map[string]any, err error) {
 	if text, err = toJSON(text); err != nil {
 		return nil, err
 	}

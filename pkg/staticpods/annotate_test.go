@@ -37,7 +37,7 @@ func checkAnnotated(t *testing.T, before, after Manifest, key, value string) {
 	equal(t, after.Annotation(key), value)
 	var rest [2]map[string]any
 	for i, m := range []Manifest{before, after} {
-		object, err := meaning(m.Text())
+		object, err := parseObject(m.Text())
 		must(t, err)
 		delete(child(child(object, "metadata"), "annotations"), key)
 		rest[i] = object
@@ -87,7 +87,7 @@ func TestWithAnnotationRefusesSharedAnnotations(t *testing.T) {
 		"  annotations: {revision: &shared one}\n  labels: {a: *shared}",
 	} {
 		_, err := parse(t, "etcd.yaml", withMetadata(lines)).WithAnnotation("revision", "2")
-		wantError(t, err, "take the YAML anchors out")
+		wantError(t, err, "remove the YAML anchors")
 	}
 }
 

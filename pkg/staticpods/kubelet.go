@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// Kubelet is the static pod machinery of one node. Every method that changes something can be
+// Kubelet manages the static pods of one node. Every method that changes something can be
 // repeated, also after it was cut off half-way.
 type Kubelet struct {
 	Node *nodes.Node
@@ -55,14 +55,14 @@ func (m Manifest) SamePod(other Manifest) bool {
 	return m.Namespace == other.Namespace && m.Name == other.Name
 }
 
-// Park takes manifests out of the kubelet's sight. That does not prove that their pods stop; see Stop.
+// Park moves manifests to ParkingDir, where the kubelet does not see them. That does not prove that their pods stop; see Stop.
 func (k Kubelet) Park(ctx context.Context, manifests ...Manifest) error {
 	args := []string{k.Node.Path(k.ManifestDir), k.Node.Path(k.ParkingDir)}
 	for _, m := range manifests {
 		args = append(args, m.File)
 	}
 	if _, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("park_manifests"), Args: args}); err != nil {
-		return fmt.Errorf("park the manifests: %w", err)
+		return fmt.Errorf("move the manifests to %s: %w", k.ParkingDir, err)
 	}
 	return nil
 }
@@ -75,7 +75,7 @@ func (k Kubelet) Return(ctx context.Context, m Manifest) error {
 		Stdin:  bytes.NewReader(m.text),
 	})
 	if err != nil {
-		return fmt.Errorf("return %s: %w", m.File, err)
+		return fmt.Errorf("move %s back to the manifests folder: %w", m.File, err)
 	}
 	return nil
 }

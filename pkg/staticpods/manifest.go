@@ -1,6 +1,7 @@
-// Package staticpods finds, parks, stops and returns the static pods of one node.
+// Package staticpods finds, stops and starts the static pods of one node. To park a pod is to move
+// its manifest out of the folder that the kubelet watches.
 //
-// It acts only on the pods that it is handed. Stopping a node's other static pods can take the
+// It acts only on the pods that it is given. Stopping a node's other static pods can take the
 // network down: on bare metal they hold the API's address.
 package staticpods
 
@@ -49,7 +50,7 @@ func Parse(file string, text []byte) (Manifest, error) {
 	m := Manifest{File: file, text: text}
 	object, err := toJSON(text)
 	if err == nil {
-		err = kubejson.Unmarshal(object, &m.pod) // It minds the case of keys, as the kubelet does.
+		err = kubejson.Unmarshal(object, &m.pod) // Keys are case-sensitive, as for the kubelet.
 	}
 	if err != nil {
 		return Manifest{}, fmt.Errorf("%s: %w", file, err)

@@ -28,12 +28,12 @@ type Container struct {
 	Created  time.Time
 }
 
-const runtimePatience = 30 * time.Second
+const runtimeTimeout = 30 * time.Second
 
 // Containers asks the runtime for the containers of the given pods, whether their manifests are parked or not.
 func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Container, error) {
 	if k.NodeName == "" {
-		return nil, errors.New("list containers: without the node's name, no pod can be recognised")
+		return nil, errors.New("list containers: the node's name is needed to recognise its pods")
 	}
 	args := []string{k.RuntimeEndpoint}
 	files, mains := map[string]string{}, map[string]string{}
@@ -41,7 +41,7 @@ func (k Kubelet) Containers(ctx context.Context, manifests ...Manifest) ([]Conta
 		args = append(args, m.Namespace, k.podName(m))
 		files[m.Namespace+" "+k.podName(m)], mains[m.File] = m.File, m.main().Name
 	}
-	out, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("list_containers"), Args: args, ReadOnly: true, Patience: runtimePatience})
+	out, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("list_containers"), Args: args, ReadOnly: true, Patience: runtimeTimeout})
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
@@ -115,7 +115,7 @@ func parseCtr(listing string, files map[string]string) ([]Container, error) {
 	}
 	for pod := range files {
 		if !listed[pod] {
-			return nil, errors.New("list containers: ctr's answer is cut short")
+			return nil, errors.New("list containers: ctr's answer is truncated")
 		}
 	}
 	return containers, nil
@@ -141,7 +141,7 @@ func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Man
 			}
 			args = append(args, verb, c.ID)
 		}
-		if _, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("kill_containers"), Args: args, Patience: runtimePatience}); err != nil {
+		if _, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("kill_containers"), Args: args, Patience: runtimeTimeout}); err != nil {
 			if ctx.Err() != nil { // The time is up, and what still runs says more than the deadline.
 				return stillRunning(alive[0])
 			}

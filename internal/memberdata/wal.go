@@ -1,5 +1,5 @@
 // Package memberdata reads a copy of a stopped etcd member's "member" directory.
-// The database there lags the log, so only the two together hold every write.
+// The database there lags the WAL, so only the two together hold every write.
 package memberdata
 
 import (
@@ -22,7 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Position says how far a member's log goes. Of two members of one cluster, the
+// Position says how far a member's WAL goes. Of two members of one cluster, the
 // one with the higher Term, and then the higher Index, is the more advanced.
 type Position struct {
 	// Term and Index are the last entry's. Commit is the recorded commit index,
@@ -32,14 +32,14 @@ type Position struct {
 	ClusterID string
 }
 
-// After reports whether a log is more advanced than another of the same cluster.
+// After reports whether a WAL is more advanced than another of the same cluster.
 func (p Position) After(other Position) bool {
 	return p.Term > other.Term || p.Term == other.Term && p.Index > other.Index
 }
 
 // ReadPosition reads dir/wal and nothing else. It tolerates a torn last write.
 func ReadPosition(dir string) (Position, error) {
-	l, err := readLog(context.Background(), dir, keepNone)
+	l, err := readWAL(context.Background(), dir, keepNone)
 	if err != nil {
 		return Position{}, err
 	}
@@ -48,60 +48,60 @@ func ReadPosition(dir string) (Position, error) {
 
 const keepNone = math.MaxUint64
 
-// mark is a place in the log.
-type mark struct{ term, index uint64 }
+// entryID names an entry of the WAL.
+type entryID struct{ term, index uint64 }
 
-type raftLog struct {
+type walContents struct {
 	Position
 	// snapshot is the newest committed one, which the database must have reached.
-	snapshot mark
+	snapshot entryID
 	// entries holds those above the index keepAfter.
 	entries   []*raftpb.Entry
 	keepAfter uint64
 	// torn says that something unreadable follows the last record.
 	torn bool
 
-	snapshots []mark
+	snapshots []entryID
 	crc       uint32
 }
 
-// readLog decodes the records itself, because etcd's ReadAll panics on some
-// damage, keeps every entry in memory and passes over a cut in an early file.
-func readLog(ctx context.Context, dir string, keepAfter uint64) (*raftLog, error) {
+// readWAL decodes the records itself, because etcd's ReadAll panics on some
+// damage, keeps every entry in memory and ignores a truncated early file.
+func readWAL(ctx context.Context, dir string, keepAfter uint64) (*walContents, error) {
 	dir = filepath.Join(dir, "wal")
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &raftLog{keepAfter: keepAfter}
+	l := &walContents{keepAfter: keepAfter}
 	for _, file := range files {
-		// Copying through macOS can leave "._" twins.
+		// Copying through macOS can leave "._" files.
 		if !strings.HasSuffix(file.Name(), ".wal") || strings.HasPrefix(file.Name(), ".") {
 			continue
 		}
 		if l.torn {
-			return nil, fmt.Errorf("the log is damaged: the file before %q is cut short", file.Name())
+			return nil, fmt.Errorf("the WAL is damaged: the file before %q is truncated", file.Name())
 		}
 		if err := l.readFile(ctx, filepath.Join(dir, file.Name())); err != nil {
-			return nil, fmt.Errorf("read the log file %q: %w", file.Name(), err)
+			return nil, fmt.Errorf("read the WAL file %q: %w", file.Name(), err)
 		}
 	}
 	if l.ClusterID == "" && l.torn {
-		return nil, errors.New("the log is damaged from its first record")
+		return nil, errors.New("the WAL is damaged from its first record")
 	}
 	if l.ClusterID == "" {
-		return nil, errors.New("the member has no log")
+		return nil, errors.New("the member has no WAL")
 	}
 	l.applySnapshots()
 	if l.Commit > l.Index {
-		return nil, fmt.Errorf("the log is damaged: it ends at entry %d, but %d was committed", l.Index, l.Commit)
+		return nil, fmt.Errorf("the WAL is damaged: it ends at entry %d, but %d was committed", l.Index, l.Commit)
 	}
 	return l, nil
 }
 
 // applySnapshots accounts for a snapshot sent by the leader, which replaces
-// whatever the log held.
-func (l *raftLog) applySnapshots() {
+// whatever the WAL held.
+func (l *walContents) applySnapshots() {
 	for _, s := range l.snapshots {
 		if s.index <= l.Commit && s.index >= l.snapshot.index {
 			l.snapshot = s
@@ -112,7 +112,7 @@ func (l *raftLog) applySnapshots() {
 	}
 }
 
-func (l *raftLog) readFile(ctx context.Context, path string) error {
+func (l *walContents) readFile(ctx context.Context, path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func (l *raftLog) readFile(ctx context.Context, path string) error {
 		}
 		if record.GetType() == wal.CrcType {
 			if l.crc != 0 && record.GetCrc() != l.crc {
-				return errors.New("it does not continue the file before it")
+				return errors.New("the file does not continue the previous WAL file")
 			}
 			decoder.UpdateCRC(record.GetCrc())
 		} else if err := l.add(&record); err != nil {
@@ -160,7 +160,7 @@ func hasData(r io.Reader) (bool, error) {
 	}
 }
 
-func (l *raftLog) add(record *walpb.Record) (err error) {
+func (l *walContents) add(record *walpb.Record) (err error) {
 	switch record.GetType() {
 	case wal.EntryType:
 		var e raftpb.Entry
@@ -180,29 +180,29 @@ func (l *raftLog) add(record *walpb.Record) (err error) {
 	case wal.SnapshotType:
 		var s walpb.Snapshot
 		err = proto.Unmarshal(record.Data, &s)
-		l.snapshots = append(l.snapshots, mark{term: s.GetTerm(), index: s.GetIndex()})
+		l.snapshots = append(l.snapshots, entryID{term: s.GetTerm(), index: s.GetIndex()})
 	case wal.MetadataType:
 		var m etcdserverpb.Metadata
 		err = proto.Unmarshal(record.Data, &m)
 		l.ClusterID = strconv.FormatUint(m.GetClusterID(), 16)
 	default:
-		err = fmt.Errorf("it has a record of the unknown type %d", record.GetType())
+		err = fmt.Errorf("the file has a record of the unknown type %d", record.GetType())
 	}
 	return err
 }
 
-// continues checks that the kept entries carry on from a database at applied.
-func (l *raftLog) continues(applied uint64) error {
+// continues checks that the kept entries continue from a database at applied.
+func (l *walContents) continues(applied uint64) error {
 	if applied < l.snapshot.index {
-		return fmt.Errorf("the database is at entry %d, older than the log's snapshot at %d", applied, l.snapshot.index)
+		return fmt.Errorf("the database is at entry %d, older than the WAL's snapshot at %d", applied, l.snapshot.index)
 	}
-	// Damage in mid-log reads like a torn end, until the database shows that more followed.
+	// Damage in the middle reads like a torn end, until the database shows that more followed.
 	if l.torn && applied > l.Index {
-		return fmt.Errorf("the log is damaged after entry %d; the database had reached %d", l.Index, applied)
+		return fmt.Errorf("the WAL is damaged after entry %d; the database had reached %d", l.Index, applied)
 	}
 	for i, e := range l.entries {
 		if want := applied + 1 + uint64(i); e.GetIndex() != want {
-			return fmt.Errorf("the log lacks entry %d", want)
+			return fmt.Errorf("the WAL lacks entry %d", want)
 		}
 	}
 	return nil

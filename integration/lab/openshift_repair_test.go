@@ -104,7 +104,7 @@ func drainBlocked(t *testing.T, l *lab) {
 		l.insist(t, "patch", "clusteroperator", "machine-config", "--subresource=status", "--type=merge", `-p={"status":{"conditions":[{"type":"Degraded","status":"True",
 			"message":"failed to drain node: error when evicting pod \"etcd-quorum-guard-7f8b6-x2v9k\": global timeout reached","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
 		const blocker = "fault drain-blocked master-2: "
-		l.diagnosed(t, nil, blocker+"blocks the drain of master-0", blocker+"its member does not serve", blocker+"reports: Degraded: unexpected on-disk state",
+		l.diagnosed(t, nil, blocker+"blocks the drain of master-0", blocker+"its etcd member does not serve", blocker+"reports: Degraded: unexpected on-disk state",
 			blocker+"clusteroperator/machine-config is stale: it blames the pod etcd-quorum-guard-7f8b6-x2v9k")
 	})
 	l.insist(t, "uncordon", "master-0")
@@ -141,7 +141,7 @@ func forgottenMaster(t *testing.T, l *lab) {
 	thaw, before := l.freezeOperators(t), l.operator(t, "etcd").Status.LatestAvailableRevision
 	l.changeMembers(t, "master-0", "remove", l.memberID(t, "master-1"))
 	l.destroy(t, "master-1")
-	hint := l.diagnosed(t, nil, "fault not-a-member master-1: its etcd pod waits")
+	hint := l.diagnosed(t, nil, "fault not-a-member master-1: its etcd pod runs but does not serve")
 	l.replaced(t, "master-1", func() { l.follow(t, hint) })
 	thaw()
 	l.awaitEtcdRollout(t, before)

@@ -77,9 +77,9 @@ func originalFailure(t *testing.T, l *lab) {
 
 	l.strandTheKubelets(t)
 	store := t.TempDir()
-	assertContains(t, l.exits(t, 3, "backup", "--node", "master-0", "--to", store), "the etcd operator is in mid-rollout", "--waive rollout")
+	assertContains(t, l.exits(t, 3, "backup", "--node", "master-0", "--to", store), "the etcd operator is in the middle of a rollout", "--waive rollout")
 	l.etcdRestore(t, "backup", "--node", "master-0", "--to", store, "--waive", "rollout")
-	assertContains(t, l.etcdRestore(t, "list", store).stdout, "suspect: the etcd operator is in mid-rollout")
+	assertContains(t, l.etcdRestore(t, "list", store).stdout, "suspect: the etcd operator is in the middle of a rollout")
 
 	// The vendor's manual had the other two masters' etcd taken away.
 	for _, master := range l.masters[1:] {
@@ -223,7 +223,7 @@ func beforeAnUpgrade(t *testing.T, l *lab) {
 		})
 		check(t, process.Kill())
 	})
-	assertContains(t, log, "From before a key rotation and an upgrade, so its static pod resources are put back")
+	assertContains(t, log, "there was a key rotation and an upgrade, so the backup's static pod resources are put back")
 	l.etcdRestore(t, "resume", "--node", "master-1", "--yes")
 	l.assertOperatorsRedeployed(t, inBackup)
 	if now := l.revisions(t)[1]; now != inBackup[1]+1 {
@@ -272,8 +272,8 @@ func singleStrategy(t *testing.T, l *lab) {
 	l.must(t, "node", "master-2", "sh", "-c", "rm /var/lib/kubelet/pki/kubelet-client-*")
 
 	stall := l.exits(t, 5, "restore", backup, "--node", "master-1", "--strategy", "single", "--yes", "--kubelet-timeout", "5s", "--rollout-timeout", "20s")
-	assertContains(t, stall, "virtual-ip on master-0, master-2", "run cleanup before the vendor's restore scripts",
-		"the kubelet of master-2 is silent: its certificate request", "the quorum guard is off")
+	assertContains(t, stall, "virtual-ip on master-0, master-2", "run cleanup before Red Hat's restore scripts",
+		"the kubelet on master-2 is not reporting: its certificate request", "the quorum guard is off")
 	if overrides := l.operatorAt(t, "master-1", "etcd").Spec.UnsupportedConfigOverrides; len(overrides) != 2 {
 		t.Errorf("the guard is not off: %v", overrides)
 	}

@@ -58,7 +58,7 @@ func TestEveryMasterLost(t *testing.T) {
 	assertContains(t, readFile(t, l.path("master-2", "/var/lib/kubelet/kubeadm-flags.env")), "--node-ip=10.1.10.31")
 	assertContains(t, readFile(t, l.path("master-0", manifestDir, "etcd.yaml")), "--initial-cluster-state=existing")
 	for _, f := range l.doctor(t) {
-		if f.Severity == "fault" && !strings.Contains(f.Message, "it has no manifest for") {
+		if f.Severity == "fault" && !strings.Contains(f.Message, "has no manifest for") {
 			t.Errorf("more than the network pods is missing: %+v", f)
 		}
 	}
@@ -137,7 +137,7 @@ func TestExternalEtcd(t *testing.T) {
 			})
 			plain := l.backup(t)
 			l.assertBackupHolds(t, plain, d.keptKey())
-			assertContains(t, l.exits(t, 3, "restore", plain, "--node", "master-0", "--yes"), "etcd that is not a static pod", "etcd-restore extract")
+			assertContains(t, l.exits(t, 3, "restore", plain, "--node", "master-0", "--yes"), "etcd is not a static pod", "etcd-restore extract")
 		}},
 	})
 }

@@ -85,10 +85,10 @@ func firstMasterWiped(t *testing.T, l *lab) {
 	network := l.containers(t, "master-0")["keepalived"]
 	d := l.seed(t)
 	l.destroy(t, "master-0")
-	hint := l.diagnosed(t, []string{"--node", "master-1"}, "fault split-brain master-0: founded an empty cluster")
+	hint := l.diagnosed(t, []string{"--node", "master-1"}, "fault split-brain master-0: started an empty cluster")
 	l.replaced(t, "master-0", func() {
 		l.during(t, "set-aside", append(strings.Fields(hint)[1:], "--yes"), func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
-		assertContains(t, l.exits(t, 3, "rollback", "--node", "master-2", "--yes"), "never takes a removed member back")
+		assertContains(t, l.exits(t, 3, "rollback", "--node", "master-2", "--yes"), "cannot take a removed member back")
 		l.etcdRestore(t, "resume", "--node", "master-2", "--yes")
 	})
 	l.kubectl(t, server("master-0"), "get", "secret", d.kept)
@@ -134,9 +134,9 @@ func corruptMember(t *testing.T, l *lab) {
 // The member at 10.1.10.3 must not be taken for the master at 10.1.10.31.
 func unstartedMember(t *testing.T, l *lab) {
 	l.changeMembers(t, "master-0", "remove", l.memberID(t, "master-1"))
-	l.diagnosed(t, nil, "fault not-a-member master-1: no member has its peer URL")
+	l.diagnosed(t, nil, "fault not-a-member master-1: no member has this master's peer URL")
 	l.changeMembers(t, "master-0", "add", "master-1", "--peer-urls=https://10.1.10.3:2380")
-	l.diagnosed(t, nil, "fault unstarted-member master-1: holds data from before")
+	l.diagnosed(t, nil, "fault unstarted-member master-1: holds old data")
 	if slices.ContainsFunc(l.doctor(t), func(f finding) bool { return f.Node == "master-2" }) {
 		t.Error("master-2 is blamed")
 	}
@@ -146,7 +146,7 @@ func unstartedMember(t *testing.T, l *lab) {
 
 func staleMember(t *testing.T, l *lab) {
 	l.must(t, "halt", "master-2")
-	assertContains(t, l.exits(t, 3, "replace-member", "master-1", "--node", "master-0", "--yes"), "that would cost the quorum")
+	assertContains(t, l.exits(t, 3, "replace-member", "master-1", "--node", "master-0", "--yes"), "would lose its quorum")
 	l.kubectl(t, server("master-0"), "delete", "node", "master-2")
 	l.follow(t, l.diagnosed(t, nil, "fault stale-member master-2: no control-plane Node"))
 	if members := l.etcdctl(t, "master-0", "member", "list").Members; len(members) != 2 {
@@ -174,7 +174,7 @@ func leftOutOfARecovery(t *testing.T, l *lab) {
 		}
 	}, "master-0", "master-1")
 	hint := l.diagnosed(t, []string{"--node", "master-1"}, "fault quorum: the cluster's data is on master-1")
-	assertContains(t, l.follow(t, hint).stderr, "Left out master-2", "if it lagged behind those")
+	assertContains(t, l.follow(t, hint).stderr, "Left out master-2", "if this member was behind them")
 	l.must(t, "boot", "master-2")
 	l.awaitContainers(t, "master-2", networkPods...)
 	l.replaced(t, "master-2", func() { l.etcdRestore(t, "replace-member", "master-2", "--node", "master-0", "--yes") })
@@ -192,7 +192,7 @@ func changedAddress(t *testing.T, l *lab) {
 	addresses[master] = to
 	defer func() { addresses[master] = from }()
 
-	hint := l.diagnosed(t, nil, "fault address-changed master-1: has 10.1.10.3, and the machine now has only 10.1.10.32")
+	hint := l.diagnosed(t, nil, "fault address-changed master-1: 10.1.10.3, but the machine now has only 10.1.10.32")
 	l.replaced(t, master, func() {
 		l.during(t, "readdress", append(strings.Fields(hint)[1:], "--yes"), func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
 		assertContains(t, l.etcdRestore(t, "resume", "--node", "master-0", "--yes").stdout, "the load balancer")

@@ -91,7 +91,7 @@ func TestDiagnose(t *testing.T) {
 		}, "fault split-brain m0: choose whose data to keep"},
 		{"one restored master against two that were not", func(e *Examination) {
 			e.Masters[0].Status = &etcd.Status{ID: "9", ClusterID: "new", Quorum: true, Revision: 9, Members: e.Masters[0].Status.Members}
-		}, "fault split-brain m1: first: etcd-restore replace-member m1; fault split-brain m2: replace-member m0 --waive lost-writes"},
+		}, "fault split-brain m1: starting with: etcd-restore replace-member m1; fault split-brain m2: replace-member m0 --waive lost-writes"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			e := healthy()

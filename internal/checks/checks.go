@@ -31,7 +31,7 @@ type Finding struct {
 const (
 	Alarm             = "alarm"
 	AllMasters        = "all-masters"
-	BackupSound       = "backup"
+	ValidBackup       = "backup"
 	Certificates      = "certificates"
 	DataDir           = "data-dir"
 	Diff              = "diff"
@@ -115,8 +115,8 @@ func (f *Findings) Advise(check, node, hint, format string, args ...any) {
 	*f = append(*f, Finding{Check: check, Severity: Warning, Node: node, Message: fmt.Sprintf(format, args...), Hint: hint})
 }
 
-// Settle applies the waivers and puts the worst findings first.
-func (f Findings) Settle(waive []string) Findings {
+// WithWaivers applies the waivers and puts the worst findings first.
+func (f Findings) WithWaivers(waive []string) Findings {
 	settled := append(Findings{}, f...)
 	for i, finding := range settled {
 		if finding.Waivable && slices.Contains(waive, finding.Check) {

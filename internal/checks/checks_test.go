@@ -11,12 +11,12 @@ import (
 )
 
 func TestProofOfStopAndChecksumsCannotBeWaived(t *testing.T) {
-	names := []string{BackupSound, Runtime, Ports, DuplicateManifest, AllMasters, ExcludedStopped, Lock}
+	names := []string{ValidBackup, Runtime, Ports, DuplicateManifest, AllMasters, ExcludedStopped, Lock}
 	var f Findings
 	for _, name := range append(names, Quota) {
 		f.Fault(name, "", "", "fault")
 	}
-	if got := f.Settle(append(names, Quota)).Faults(); !slices.Equal(got, names) {
+	if got := f.WithWaivers(append(names, Quota)).Faults(); !slices.Equal(got, names) {
 		t.Errorf("the faults left are %v", got)
 	}
 }

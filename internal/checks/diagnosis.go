@@ -13,7 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// Examination is a survey, and what came of trying things from each master afterwards.
+// Examination is a survey, with the results of the probes that were then run from each master.
 type Examination struct {
 	*cluster.Facts
 	Now time.Time
@@ -38,8 +38,8 @@ type Examination struct {
 
 // Probes are tried from one master.
 type Probes struct {
-	// Blind is true if sshd forbids forwarding, so that nothing can be tried from there.
-	Blind bool
+	// NoForwarding is true if sshd forbids forwarding, so that nothing can be tried from there.
+	NoForwarding bool
 	// Ready is its API server's answer, and Shared that at the API's shared address.
 	Ready, Shared error
 	// EtcdServers go with the master's. Peers has each other master's peer port.
@@ -52,8 +52,8 @@ type Probes struct {
 	SRVName string
 	SRV     []string
 	SRVErr  error
-	// LastWords has the last lines of the log of each pod that is not running, by manifest.
-	LastWords map[string]string
+	// LogSummaries has the last lines of the log of each pod that is not running, by manifest.
+	LogSummaries map[string]string
 }
 
 // APIView is what the API says. It may be stale, so it is only compared with what was just observed (invariant 9).
@@ -117,7 +117,7 @@ func Diagnose(e Examination, known Findings) Findings {
 	d.sharedAddress()
 	d.serviceNetwork()
 	if d.API != nil && d.API.Judge != nil {
-		d.API.Judge(d.Examination, d.etcdCure, &d.Findings)
+		d.API.Judge(d.Examination, d.etcdHint, &d.Findings)
 	}
 	d.twoMembers()
 	d.otherEtcd()
@@ -127,7 +127,7 @@ func Diagnose(e Examination, known Findings) Findings {
 	for i := range d.Findings {
 		d.Findings[i].Waivable = false
 	}
-	return d.Settle(nil)
+	return d.WithWaivers(nil)
 }
 
 // share runs a restore's checks, and gives each finding a next step.
@@ -211,5 +211,5 @@ func (d *diagnosis) etcdIsAService() bool {
 }
 
 func (d *diagnosis) probes(m *cluster.Master) *Probes {
-	return cmp.Or(d.Probes[m.Name], &Probes{Blind: true})
+	return cmp.Or(d.Probes[m.Name], &Probes{NoForwarding: true})
 }

@@ -78,7 +78,7 @@ func (d *diagnosis) certificates(m *cluster.Master) {
 	}
 }
 
-// kubelets goes by the leases. A Node's conditions stay as they were when nothing can update them.
+// kubelets uses the nodes' leases. A Node's conditions stay as they were when nothing can update them.
 func (d *diagnosis) kubelets() {
 	silent := map[string]time.Duration{}
 	if d.API != nil {
@@ -97,16 +97,16 @@ func (d *diagnosis) kubelets() {
 		case m.KubeletExpired:
 			d.Fault(Kubelet, m.Name, d.Advice().KubeletClient, "the kubelet's certificate has expired, so the kubelet cannot report to the API")
 		case hasLease && age > SilentAfter:
-			d.Fault(Kubelet, m.Name, cmp.Or(d.cause(m.Name), see), "the kubelet last reported %s ago%s", age, d.nodeSays(name))
+			d.Fault(Kubelet, m.Name, cmp.Or(d.cause(m.Name), see), "the kubelet last reported %s ago%s", age, d.nodeReadiness(name))
 		}
 		delete(silent, name)
 	}
 	var workers []string
 	for _, name := range slices.Sorted(maps.Keys(silent)) {
-		switch isMaster := d.nodeSays(name) != ""; {
+		switch isMaster := d.nodeReadiness(name) != ""; {
 		case silent[name] <= SilentAfter:
 		case isMaster || slices.Contains(d.API.ReadyWorkers, name):
-			d.Fault(Kubelet, name, "read the kubelet's log on "+name+": journalctl -u kubelet", "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeSays(name), ", though its Node says Ready"))
+			d.Fault(Kubelet, name, "read the kubelet's log on "+name+": journalctl -u kubelet", "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeReadiness(name), ", though its Node says Ready"))
 		default:
 			workers = append(workers, name)
 		}
@@ -116,7 +116,7 @@ func (d *diagnosis) kubelets() {
 	}
 }
 
-func (d *diagnosis) nodeSays(name string) string {
+func (d *diagnosis) nodeReadiness(name string) string {
 	for _, node := range d.API.Masters {
 		if node.Name == name && IsReady(node) {
 			return ", though its Node says Ready"
@@ -127,8 +127,8 @@ func (d *diagnosis) nodeSays(name string) string {
 	return ""
 }
 
-// holdsTheNetwork reports whether a static pod is one of those that every master runs, and that kubelets depend on.
-func holdsTheNetwork(pod staticpods.Manifest) bool {
+// isNetworkPod reports whether a static pod is one of those that every master runs, and that kubelets depend on.
+func isNetworkPod(pod staticpods.Manifest) bool {
 	return slices.Contains([]string{"keepalived", "haproxy", "kube-vip", "coredns", "mdns-publisher"}, pod.Name)
 }
 
@@ -144,7 +144,7 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 	for _, other := range d.Masters {
 		for _, pod := range other.Others {
 			stopped := slices.ContainsFunc(m.Stopped, func(file string) bool { return path.Base(file) == pod.File })
-			if holdsTheNetwork(pod) && other.Role == m.Role && m.APIURL != "" && !stopped && !slices.ContainsFunc(m.Others, pod.SamePod) && !slices.Contains(missed, pod.Name) {
+			if isNetworkPod(pod) && other.Role == m.Role && m.APIURL != "" && !stopped && !slices.ContainsFunc(m.Others, pod.SamePod) && !slices.Contains(missed, pod.Name) {
 				missed = append(missed, pod.Name)
 				d.Fault(Manifests, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; the extract command writes out a backup's copy", "this master has no manifest for %s, which %s runs", pod.Name, other.Name)
 			}
@@ -161,10 +161,10 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	report, hint := d.Fault, cmp.Or(d.cause(m.Name), fmt.Sprintf("read the pod's log on %s, under /var/log/pods/%s_%s-*", m.Name, pod.Namespace, pod.Name))
 	switch {
-	case pod.Component == "" && !holdsTheNetwork(pod):
+	case pod.Component == "" && !isNetworkPod(pod):
 		report = d.Advise
 	case pod.Component == staticpods.Etcd && m.Status == nil || pod.Component != "" && m.ClientURL != "" && !m.UsesEveryMember && m.Status == nil:
-		hint = d.etcdCure(m) // The other three cannot run without this master's etcd.
+		hint = d.etcdHint(m) // The other three cannot run without this master's etcd.
 	}
 	var newest staticpods.Container
 	for _, c := range m.Containers {
@@ -172,7 +172,7 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 			newest = c
 		}
 	}
-	switch words := d.probes(m).LastWords[pod.File]; {
+	switch words := d.probes(m).LogSummaries[pod.File]; {
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil && pod.Component != staticpods.Etcd:
 		report(Manifests, m.Name, "put the manifest back on "+m.Name+": sudo cp "+m.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil:

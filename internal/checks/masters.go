@@ -110,7 +110,7 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	} else if !facts.Confirmed {
 		f.Warn(AllMasters, "", "no master has the cluster's current member list, so the masters are taken from the backup and the manifests; use --node to add any master that joined later")
 	}
-	f.oneHistory(facts)
+	f.sameData(facts)
 	for i, m := range facts.Masters {
 		for _, other := range facts.Masters[:i] {
 			switch {
@@ -132,7 +132,7 @@ func (f *Findings) bothHalves(facts *cluster.Facts) {
 	}
 }
 
-func (f *Findings) oneHistory(facts *cluster.Facts) {
+func (f *Findings) sameData(facts *cluster.Facts) {
 	serving := slices.DeleteFunc(slices.Clone(facts.Masters), func(m *cluster.Master) bool { return m.Status == nil || m.Status.Learner })
 	slices.SortStableFunc(serving, func(a, b *cluster.Master) int { return cmp.Compare(b.Status.Revision, a.Status.Revision) })
 	for _, m := range serving {
@@ -160,7 +160,7 @@ func (f *Findings) Startable(facts *cluster.Facts, now time.Time) {
 func (f *Findings) Rebuildable(facts *cluster.Facts, admin *cluster.Admin, size int64, now time.Time) {
 	f.Stoppable(facts)
 	f.startable(facts, admin, now)
-	f.room(facts, size, false)
+	f.spaceOnMasters(facts, size, false)
 }
 
 func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now time.Time) {
@@ -275,7 +275,7 @@ func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time
 
 // Staging takes the database and a 64 MB WAL file. A running etcd preallocates a second one, and needs disk space to grow.
 const (
-	logRoom  = 2 * 64_000_000
+	walSpace = 2 * 64_000_000
 	headroom = 64 << 20
 )
 
@@ -289,8 +289,8 @@ type Scratch struct {
 
 // Space checks for the disk space to stage a database of the given size: beside the old data on each master, and twice on this machine, plain and packed.
 func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scratch Scratch) {
-	f.room(facts, size, mayRollBack)
-	needed := size + int64(len(facts.Masters))*logRoom/2 + headroom
+	f.spaceOnMasters(facts, size, mayRollBack)
+	needed := size + int64(len(facts.Masters))*walSpace/2 + headroom
 	if !scratch.HasDatabase {
 		needed += size
 	}
@@ -303,20 +303,20 @@ func (f *Findings) short(node, dir string, free, needed int64, hint string) {
 	}
 }
 
-func (f *Findings) room(facts *cluster.Facts, size int64, mayRollBack bool) {
-	const makeRoom = "free some disk space there; the cleanup command deletes the data that earlier runs kept, unless a run is unfinished"
+func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack bool) {
+	const freeSomeSpace = "free some disk space there; the cleanup command deletes the data that earlier runs kept, unless a run is unfinished"
 	for _, m := range facts.EtcdHosts() {
 		if m.LayoutErr != nil || m.DiskErr != nil {
 			continue
 		}
-		needed := size + size/10 + logRoom + headroom
-		f.short(m.Name, m.DataDir, m.Disk.Free, needed, makeRoom)
+		needed := size + size/10 + walSpace + headroom
+		f.short(m.Name, m.DataDir, m.Disk.Free, needed, freeSomeSpace)
 		// A rollback stages the old data once more, beside both.
-		if forBoth := needed + m.Disk.DatabaseSize*11/10 + logRoom; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
+		if forBoth := needed + m.Disk.DatabaseSize*11/10 + walSpace; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
 			f.Warn(DiskSpace, m.Name, "%s has enough disk space for the restore, but not for a rollback after it; both together need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
 		}
 		if m.WALDir != "" {
-			f.short(m.Name, m.WALDir, m.Disk.WALFree, logRoom+headroom, makeRoom)
+			f.short(m.Name, m.WALDir, m.Disk.WALFree, walSpace+headroom, freeSomeSpace)
 		}
 	}
 }

@@ -226,7 +226,7 @@ func (d *diagnosis) reach() {
 		if err := cmp.Or(m.JournalErr, m.MachineErr); err != nil {
 			d.Fault(AllMasters, m.Name, "fix the error above, or allow more time: "+d.Command("doctor", "--ssh-timeout", "20s"), "this master was only partly examined: %v", err)
 		}
-		if d.probes(m).Blind {
+		if d.probes(m).NoForwarding {
 			d.Advise(Ports, m.Name, "allow TCP forwarding in this master's sshd", "sshd does not forward connections, so this master's connections to etcd, the API and the Service network are not checked")
 		}
 	}

@@ -99,7 +99,7 @@ func (d *diagnosis) sharedAddress() {
 	var tried []*cluster.Master
 	ready := false
 	for _, m := range d.Masters {
-		if p := d.probes(m); !p.Blind && m.APIAddress != "" {
+		if p := d.probes(m); !p.NoForwarding && m.APIAddress != "" {
 			tried, ready = append(tried, m), ready || m.APIURL != "" && p.Ready == nil
 		}
 	}
@@ -113,7 +113,7 @@ func (d *diagnosis) serviceNetwork() {
 	if d.API == nil || d.API.Service == "" {
 		return
 	}
-	tried := slices.DeleteFunc(slices.Clone(d.Masters), func(m *cluster.Master) bool { return d.probes(m).Blind || m.Role == cluster.EtcdOnly })
+	tried := slices.DeleteFunc(slices.Clone(d.Masters), func(m *cluster.Master) bool { return d.probes(m).NoForwarding || m.Role == cluster.EtcdOnly })
 	hasProxy := d.API.HasProxy || slices.ContainsFunc(tried, func(m *cluster.Master) bool { return m.Machine.Proxy != "" || d.probes(m).Service == nil })
 	if !hasProxy && len(tried) > 0 {
 		d.Advise(ServiceNetwork, "", "if pods need Services, install kube-proxy or a network plugin that replaces it",

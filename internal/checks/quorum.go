@@ -237,9 +237,9 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		hint += "; to delete the data that earlier runs kept: " + d.Command("cleanup")
 	}
 	for dir, free := range map[string]int64{m.DataDir: m.Disk.Free, m.WALDir: m.Disk.WALFree} {
-		if dir != "" && free < logRoom {
+		if dir != "" && free < walSpace {
 			d.Fault(DiskSpace, m.Name, hint, "%s has %s free, and etcd stops when it cannot create a new WAL file of 64 MB", dir, humanize.IBytes(uint64(max(free, 0))))
-		} else if dir == m.DataDir && free < size+logRoom+headroom {
+		} else if dir == m.DataDir && free < size+walSpace+headroom {
 			d.Advise(DiskSpace, m.Name, hint, "%s has %s free, too little to defragment or restore a database of %s", dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
 		}
 	}
@@ -250,7 +250,7 @@ func ReadOnlyMessage(m *cluster.Master) string {
 	return "nothing can be written to " + strings.Join(m.ReadOnly, ", ") + "; the filesystem may have become read-only"
 }
 
-// endpoints gives each one's own cause, where a client would say only that a deadline passed.
+// endpoints reports why each endpoint fails, where a client would say only that a deadline passed.
 func (d *diagnosis) endpoints() {
 	for _, m := range d.Given {
 		if m.StatusErr != nil {
@@ -267,7 +267,7 @@ func (d *diagnosis) endpoints() {
 	}
 	for _, m := range d.EtcdHosts() {
 		if m.Status == nil && m.ClientURL != "" {
-			d.Fault(Endpoint, m.Name, d.etcdCure(m), "%v", m.StatusErr)
+			d.Fault(Endpoint, m.Name, d.etcdHint(m), "%v", m.StatusErr)
 		}
 		for _, peer := range d.EtcdHosts() {
 			if err := d.probes(m).Peers[peer.Name]; err != nil && peer.Status != nil && m.LostAddress() == "" {
@@ -277,8 +277,8 @@ func (d *diagnosis) endpoints() {
 	}
 }
 
-// etcdCure is the next step for a master whose etcd does not answer.
-func (d *diagnosis) etcdCure(m *cluster.Master) string {
+// etcdHint is the next step for a master whose etcd does not answer.
+func (d *diagnosis) etcdHint(m *cluster.Master) string {
 	pod := m.Pods[staticpods.Etcd]
 	switch {
 	case d.cause(m.Name) != "":

@@ -104,7 +104,7 @@ func deleteKept(ctx context.Context, j *job.Job) error {
 	}
 	return progress.Do(j.Report, "Deleting the kept data", 0, func(io.Writer) error {
 		for _, kept := range j.Preview.Deletes {
-			err := j.Lock.Persist(ctx, kept.Node, func() error { return kept.Delete(ctx, j.Lock.Node(kept.Node)) })
+			err := j.Lock.Retry(ctx, kept.Node, func() error { return kept.Delete(ctx, j.Lock.Node(kept.Node)) })
 			if err != nil {
 				return fmt.Errorf("delete %s on %s: %w", kept.Path, kept.Node, err)
 			}

@@ -10,7 +10,7 @@ import (
 
 // No single list of members can be trusted to be complete. A first master's manifest lists only itself,
 // and if its data goes, it starts a cluster of one that says the same. A backup lacks the members that
-// joined later. So a restore looks for every machine that any list names, and lets one go only if it
+// joined later. So a restore looks for every machine that any list names, and drops one only if it
 // cannot be found and the cluster's own data no longer lists it.
 
 // candidates returns the machines to look for, each once, those from the best sources first.

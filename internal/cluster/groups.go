@@ -106,8 +106,8 @@ func (m *Master) MemberID() string {
 	return ""
 }
 
-// readLandmarks asks a master's etcd where the API servers are, and whether the installer ever set this data up.
-func (m *Master) readLandmarks(ctx context.Context) {
+// readAPIServersAndSetup asks a master's etcd where the API servers are, and whether the installer ever set this data up.
+func (m *Master) readAPIServersAndSetup(ctx context.Context) {
 	prefixes := []string{kube.APIServerPods, kube.APIServerLeases}
 	if m.SetupKey != "" {
 		prefixes = append(prefixes, m.SetupKey)

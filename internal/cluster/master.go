@@ -33,7 +33,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 	defer runtime.Wait()
 	group.Go(func() {
 		if m.readStatus(ctx); m.Serves() && !m.WaitsToBeAdded && (m.Role == EtcdOnly || s.purpose != ForBackup) {
-			m.readLandmarks(ctx)
+			m.readAPIServersAndSetup(ctx)
 		}
 	})
 	if s.purpose != ForBackup {

@@ -94,17 +94,17 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 	// A scheduled --local backup has no SSH key.
 	var spent time.Duration
 	for len(s.facts.Masters) > 0 && (purpose != ForBackup || len(access.Addresses) > 0) {
-		fresh := slices.DeleteFunc(s.candidates(), func(m snapshot.Member) bool {
+		untried := slices.DeleteFunc(s.candidates(), func(m snapshot.Member) bool {
 			return s.found(m) || s.excluded(m) || slices.ContainsFunc(s.tried, func(t snapshot.Member) bool {
 				return SharePeerURL(m, t) && (t.Name != "" || m.Name == "") // A name that is learnt later may be an alias.
 			})
 		})
 		// A diagnosis has time to wait for silent machines only once. Later rounds follow old lists, mostly to machines that are gone.
-		if len(fresh) == 0 || purpose == ForDiagnosis && spent >= access.Patience {
+		if len(untried) == 0 || purpose == ForDiagnosis && spent >= access.Patience {
 			break
 		}
 		began := time.Now()
-		s.visitMembers(ctx, fresh)
+		s.visitMembers(ctx, untried)
 		spent += time.Since(began)
 	}
 	s.conclude(ctx)

@@ -59,7 +59,7 @@ func (d Dir) change(ctx context.Context, function string, args ...string) error 
 	return err
 }
 
-// State is where a master's data stands in a run.
+// State says how far a run has got with a master's data.
 type State struct {
 	// Staged is true if the new data is complete, in place or not.
 	Staged bool

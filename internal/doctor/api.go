@@ -31,7 +31,7 @@ func (x *examiner) askAPI(outer, ctx context.Context, from *cluster.Master) {
 		},
 		func() {
 			var service corev1.Service
-			ctx, cancel := x.limit(ctx, x.patience*2/3-time.Since(x.Now))
+			ctx, cancel := x.limit(ctx, x.timeout*2/3-time.Since(x.Now))
 			defer cancel()
 			if api.Get(ctx, "/api/v1/namespaces/default/services/kubernetes", &service) == nil && service.Spec.ClusterIP != "" {
 				view.Service = net.JoinHostPort(service.Spec.ClusterIP, "443")
@@ -44,11 +44,11 @@ func (x *examiner) askAPI(outer, ctx context.Context, from *cluster.Master) {
 
 // tryService makes several connections at once, since a proxy may send one to an API server that has just gone.
 func (x *examiner) tryService(ctx context.Context, address string) {
-	ctx, cancel := x.limit(ctx, x.patience*2/3)
+	ctx, cancel := x.limit(ctx, x.timeout*2/3)
 	defer cancel()
 	wait.Each(x.Masters, func(_ int, m *cluster.Master) error {
 		p := x.Probes[m.Name]
-		if p.Blind || m.Role == cluster.EtcdOnly {
+		if p.NoForwarding || m.Role == cluster.EtcdOnly {
 			return nil
 		}
 		errs := wait.Each(make([]struct{}, 5), func(int, struct{}) error { return reach(ctx, m, address) })

@@ -21,7 +21,7 @@ func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Pro
 		return
 	}
 	flags := m.Pods[staticpods.Etcd].Flags()
-	if domain := flags["discovery-srv"]; domain != "" && !p.Blind {
+	if domain := flags["discovery-srv"]; domain != "" && !p.NoForwarding {
 		service := "_etcd-server"
 		if strings.HasPrefix(m.PeerURLs[0], "https:") {
 			service += "-ssl"

@@ -60,7 +60,7 @@ func (d Diagnosis) Verdict() error {
 
 // Diagnose surveys the masters, tries things from each, and judges it all.
 func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnosis, error) {
-	x := &examiner{patience: o.Access.Patience}
+	x := &examiner{timeout: o.Access.Patience}
 	err := progress.Do(report, "Examining the masters", 0, func(io.Writer) error {
 		together(func() {
 			x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{Wanted: runs.LeftOut})
@@ -89,7 +89,7 @@ func conclude(facts *cluster.Facts, table []Master, findings checks.Findings) Di
 			}
 		}
 	}
-	return Diagnosis{Healthy: len(findings.Faults()) == 0, Masters: table, Findings: findings.Settle(nil)}
+	return Diagnosis{Healthy: len(findings.Faults()) == 0, Masters: table, Findings: findings.WithWaivers(nil)}
 }
 
 // readJournals adds what only the earlier runs can tell about masters outside the real cluster.
@@ -110,7 +110,7 @@ func together(jobs ...func()) {
 func (x *examiner) askGiven(ctx context.Context, endpoints []etcd.Endpoint) {
 	x.Given = make([]*cluster.Master, len(endpoints))
 	wait.Each(endpoints, func(i int, endpoint etcd.Endpoint) error {
-		endpoint.Timeout = x.patience
+		endpoint.Timeout = x.timeout
 		m := &cluster.Master{Name: endpoint.URL, Etcd: endpoint}
 		status, err := endpoint.Status(ctx)
 		if x.Given[i], m.StatusErr = m, err; err == nil {

@@ -23,7 +23,7 @@ import (
 // examiner fills in an examination. Everything is tried at once, so that it all takes as long as the slowest.
 type examiner struct {
 	checks.Examination
-	patience time.Duration
+	timeout time.Duration
 
 	mu      sync.Mutex
 	readAPI sync.Once
@@ -34,22 +34,22 @@ func (x *examiner) limit(ctx context.Context, limit time.Duration) (context.Cont
 }
 
 func (x *examiner) examine(outer context.Context) {
-	ctx, cancel := x.limit(outer, x.patience)
+	ctx, cancel := x.limit(outer, x.timeout)
 	defer cancel()
 	x.Probes, x.Unreached = map[string]*checks.Probes{}, map[string]error{}
 	for _, m := range x.Masters {
-		x.Probes[m.Name] = &checks.Probes{Peers: map[string]error{}, LastWords: map[string]string{}}
+		x.Probes[m.Name] = &checks.Probes{Peers: map[string]error{}, LogSummaries: map[string]string{}}
 	}
 	// A connection from this machine would prove nothing about a master, and could lead anywhere.
 	wait.Each(x.Masters, func(_ int, m *cluster.Master) error {
 		err := reach(ctx, m, net.JoinHostPort("localhost", cmp.Or(cluster.Port(m.ClientURL), cluster.Port(m.APIURL), "22")))
-		x.Probes[m.Name].Blind = err != nil && !errors.Is(err, nodes.ErrRefused)
+		x.Probes[m.Name].NoForwarding = err != nil && !errors.Is(err, nodes.ErrRefused)
 		return nil
 	})
 	jobs := []func(){func() { x.compareHashes(ctx) }}
 	for _, m := range x.Masters {
 		p := x.Probes[m.Name]
-		jobs = append(jobs, func() { x.readLastWords(ctx, m, p) }, func() { x.resolve(ctx, m, p) }, func() {
+		jobs = append(jobs, func() { x.readLogSummaries(ctx, m, p) }, func() { x.resolve(ctx, m, p) }, func() {
 			if m.APIURL == "" {
 				return
 			}
@@ -57,7 +57,7 @@ func (x *examiner) examine(outer context.Context) {
 				x.readAPI.Do(func() { x.askAPI(outer, ctx, m) })
 			}
 		})
-		if !p.Blind {
+		if !p.NoForwarding {
 			jobs = append(jobs, x.networkProbes(ctx, m, p)...)
 		}
 	}
@@ -88,7 +88,7 @@ func (x *examiner) examine(outer context.Context) {
 func (x *examiner) networkProbes(ctx context.Context, m *cluster.Master, p *checks.Probes) (jobs []func()) {
 	p.EtcdServers = make([]error, len(m.EtcdServers))
 	for i, server := range m.EtcdServers {
-		server.Timeout = x.patience
+		server.Timeout = x.timeout
 		jobs = append(jobs, func() { p.EtcdServers[i] = server.Read(ctx, []string{"health"}, func(string, []byte) {}) })
 	}
 	for _, peer := range x.EtcdHosts() {
@@ -148,7 +148,7 @@ func (x *examiner) compareHashes(ctx context.Context) {
 
 // askUnreached tries a missing machine's etcd from a master. Its client port is not on record, so it is taken to be like that master's.
 func (x *examiner) askUnreached(ctx context.Context, absent cluster.Absent) (asked bool, err error) {
-	i := slices.IndexFunc(x.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" && !x.Probes[m.Name].Blind })
+	i := slices.IndexFunc(x.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" && !x.Probes[m.Name].NoForwarding })
 	if i < 0 || len(absent.Member.PeerURLs) == 0 || x.IsAPIHost(absent.Member) {
 		return false, nil
 	}
@@ -163,11 +163,11 @@ func (x *examiner) askUnreached(ctx context.Context, absent cluster.Absent) (ask
 	return true, err
 }
 
-func (x *examiner) readLastWords(ctx context.Context, m *cluster.Master, p *checks.Probes) {
+func (x *examiner) readLogSummaries(ctx context.Context, m *cluster.Master, p *checks.Probes) {
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
 		if m.RuntimeErr == nil && !pod.Parked && !cluster.Runs(m.Containers, pod.File) {
 			tail, _ := m.Kubelet.LogTail(ctx, pod, 60) // The finding is reported even without the log.
-			p.LastWords[pod.File] = summarizeLog(tail)
+			p.LogSummaries[pod.File] = summarizeLog(tail)
 		}
 	}
 }

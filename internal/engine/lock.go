@@ -169,9 +169,9 @@ func (l *Lock) Node(name string) *nodes.Node {
 	})
 }
 
-// Persist runs work on a node, and runs it again after a dropped connection. It raises the epoch
+// Retry runs work on a node, and runs it again after a dropped connection. It raises the epoch
 // first, which shuts out whatever the old connection left behind.
-func (l *Lock) Persist(ctx context.Context, name string, work func() error) error {
+func (l *Lock) Retry(ctx context.Context, name string, work func() error) error {
 	const attempts = 5
 	err := work()
 	for i := 1; i < attempts && errors.Is(err, nodes.ErrConnectionLost); i++ {

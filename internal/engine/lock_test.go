@@ -130,7 +130,7 @@ func TestAScriptFromAnOldEpochChangesNothing(t *testing.T) {
 		Args:   []string{asleep, from, to},
 	}
 	ended, attempts := make(chan error, 1), 0
-	check(t, lock.Persist(t.Context(), "a", func() error {
+	check(t, lock.Retry(t.Context(), "a", func() error {
 		if attempts++; attempts > 1 {
 			return os.Remove(asleep)
 		}
@@ -153,7 +153,7 @@ func TestWorkIsRetriedOnlyAfterADroppedConnection(t *testing.T) {
 	on := newNodes(t)
 	lock := silentHolder(t, on, 0)
 	attempt := func(failure error) (attempts int, err error) {
-		err = lock.Persist(t.Context(), "a", func() error {
+		err = lock.Retry(t.Context(), "a", func() error {
 			attempts++
 			return failure
 		})

@@ -25,8 +25,8 @@ type Phase struct {
 	Stagger time.Duration
 	// HeadStart starts the other steps together when the first has ended, or has run for this long.
 	HeadStart time.Duration
-	// Whole phases are not interrupted half-way.
-	Whole bool
+	// Uninterruptible phases run to their end, even after Ctrl-C.
+	Uninterruptible bool
 }
 
 // turnOf returns the step that the i-th waits for, and the longest that it waits.

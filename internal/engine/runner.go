@@ -82,7 +82,7 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 	if err := r.Save(ctx); err != nil {
 		return err
 	}
-	if phase.Whole {
+	if phase.Uninterruptible {
 		ctx = context.WithoutCancel(ctx)
 	}
 	returned, ended := make([]chan struct{}, len(steps)), make([]time.Time, len(steps))
@@ -98,7 +98,7 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 				case <-time.After(limit):
 				}
 			}
-			if err := r.Lock.Persist(ctx, step.Node, func() error { return step.Do(ctx, moved) }); err != nil {
+			if err := r.Lock.Retry(ctx, step.Node, func() error { return step.Do(ctx, moved) }); err != nil {
 				return OnNode(step.Node, fmt.Errorf("%s: %w", phase.ID(step), err))
 			}
 			ended[i] = time.Now().UTC()
@@ -130,7 +130,7 @@ func (r *Runner) saveWherePossible(ctx context.Context) {
 		if node == nil {
 			return fmt.Errorf("%s: %w", name, errNotReached)
 		}
-		if err := r.Lock.Persist(ctx, name, func() error { return writeRun(ctx, node, r.Run.ID, text) }); err != nil {
+		if err := r.Lock.Retry(ctx, name, func() error { return writeRun(ctx, node, r.Run.ID, text) }); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		return nil
@@ -194,13 +194,13 @@ func (r *Runner) undo(ctx context.Context, phase Phase) {
 	if len(on) == 0 {
 		return
 	}
-	if phase.Whole {
+	if phase.Uninterruptible {
 		ctx = context.WithoutCancel(ctx)
 	}
 	task, before := r.Report.Begin(phase.UndoTitle, 0), len(r.lost)
 	r.onEach(on, func(name string) error {
 		id := phase.ID(steps[name])
-		if err := r.Lock.Persist(ctx, name, func() error { return steps[name].Undo(ctx) }); err != nil {
+		if err := r.Lock.Retry(ctx, name, func() error { return steps[name].Undo(ctx) }); err != nil {
 			return fmt.Errorf("undo %s: %w", id, err)
 		}
 		return nil

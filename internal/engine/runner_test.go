@@ -260,7 +260,7 @@ func TestAnInterruptReachesAStepUnlessItsPhaseIsWhole(t *testing.T) {
 	for name, whole := range map[string]bool{"whole": true, "ordinary": false} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.plan[1].Whole = whole
+			r.plan[1].Uninterruptible = whole
 			interruptAt := func(at string) context.Context {
 				ctx, interrupt := context.WithCancelCause(t.Context())
 				r.hook = func(ctx context.Context, event string) error {

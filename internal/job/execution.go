@@ -102,12 +102,12 @@ func (j *Job) undo(ctx context.Context, e Execution) error {
 			parked = append(parked, m.Name)
 		}
 	}
-	cure := run.Origin()
-	if cure == runs.KindRestore {
-		cure = "a restore"
+	restartedBy := run.Origin()
+	if restartedBy == runs.KindRestore {
+		restartedBy = "a restore"
 	}
 	if len(parked) > 0 {
-		j.Result.State = append(j.Result.State, fmt.Sprintf("etcd stays parked (its manifest is moved away, so it does not run) on %s, where it has no usable data; %s starts it again", strings.Join(parked, ", "), cure))
+		j.Result.State = append(j.Result.State, fmt.Sprintf("etcd stays parked (its manifest is moved away, so it does not run) on %s, where it has no usable data; %s starts it again", strings.Join(parked, ", "), restartedBy))
 	}
 	return nil
 }

@@ -34,17 +34,17 @@ func (o Options) Command(verb string) string {
 	return strings.TrimSpace("etcd-restore " + verb + " " + flags)
 }
 
-// NextSteps lists the ways on from an open run. failed names the masters that stand in its way, if any do.
+// NextSteps lists the commands that can follow an open run. failed names the masters that block it, if any do.
 func (j *Job) NextSteps(open *runs.Journal, failed []string) []string {
 	if len(failed) == 0 {
-		return j.waysOn(open, "")
+		return j.nextCommands(open, "")
 	}
 	names := strings.Join(failed, ", ")
 	var hints []string
-	for _, way := range j.waysOn(open, "") {
+	for _, way := range j.nextCommands(open, "") {
 		hints = append(hints, "once "+names+" is fixed, "+way)
 	}
-	for _, way := range j.waysOnWithout(open, failed) {
+	for _, way := range j.nextCommandsWithout(open, failed) {
 		hints = append(hints, "if "+names+" cannot be fixed now, power it off, keep it off, and "+j.startingElsewhere(way, failed))
 	}
 	return hints
@@ -68,8 +68,8 @@ func (j *Job) startingElsewhere(command string, failed []string) string {
 	return command + " --node " + shell.Quote(address)
 }
 
-// waysOn gives resume and rollback with more flags. The one that goes on in the run's direction comes first.
-func (j *Job) waysOn(open *runs.Journal, flags string) []string {
+// nextCommands gives resume and rollback with more flags. The one that continues in the run's direction comes first.
+func (j *Job) nextCommands(open *runs.Journal, flags string) []string {
 	resume, rollback := j.Command("resume"+flags), j.Command("rollback"+flags)
 	if open.Kind == runs.KindReplace {
 		ways := []string{"finish the replacement with: " + resume}
@@ -89,8 +89,8 @@ func (j *Job) waysOn(open *runs.Journal, flags string) []string {
 	return ways
 }
 
-// waysOnWithout gives the ways on that leave some masters out. There are none if nothing would be left to run the cluster.
-func (j *Job) waysOnWithout(open *runs.Journal, failed []string) []string {
+// nextCommandsWithout gives the commands that leave some masters out. There are none if nothing would be left to run the cluster.
+func (j *Job) nextCommandsWithout(open *runs.Journal, failed []string) []string {
 	if open.Kind == runs.KindReplace {
 		if !slices.Equal(failed, []string{open.Spec.Replace.Name}) {
 			return nil
@@ -119,7 +119,7 @@ func (j *Job) waysOnWithout(open *runs.Journal, failed []string) []string {
 	case members == 0 || apiHosts > 0 && apiHostsLeft == 0:
 		return nil
 	case 2*founders > len(open.Spec.Founders()):
-		return j.waysOn(open, without)
+		return j.nextCommands(open, without)
 	}
 	// The run's data was built for members that would have no quorum, so only a new run can go on.
 	if open.Origin() == runs.KindRecover {

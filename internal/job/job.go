@@ -62,7 +62,7 @@ func Plan(action string, o Options, report progress.Reporter, plan func(*Job) er
 		j.Close()
 		return nil, err
 	}
-	j.Preview.Findings = j.Findings.Settle(j.Waive)
+	j.Preview.Findings = j.Findings.WithWaivers(j.Waive)
 	j.Preview.Refused = j.Refused()
 	j.Preview.Idle = len(j.work) == 0 && j.unlocked == nil
 	j.Result.NothingToDo = j.Preview.Idle
@@ -70,7 +70,7 @@ func Plan(action string, o Options, report progress.Reporter, plan func(*Job) er
 }
 
 // Refused reports whether a finding so far refuses the job.
-func (j *Job) Refused() bool { return len(j.Findings.Settle(j.Waive).Faults()) > 0 }
+func (j *Job) Refused() bool { return len(j.Findings.WithWaivers(j.Waive).Faults()) > 0 }
 
 // Refusal returns the error for a job that its checks refuse, or nil.
 func (j *Job) Refusal() error {

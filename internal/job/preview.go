@@ -20,7 +20,7 @@ type Preview struct {
 	Action   string          `json:"action"`
 	Refused  bool            `json:"refused"`
 	Findings checks.Findings `json:"findings"`
-	// Run is the run that is planned or continued. State says where an earlier one stands.
+	// Run is the run that is planned or continued. State describes an earlier one.
 	Run    string        `json:"run,omitempty"`
 	State  []string      `json:"state,omitempty"`
 	Backup *backup.Brief `json:"backup,omitempty"`

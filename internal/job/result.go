@@ -10,7 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 )
 
-// Result is what a job came to. Scripts read it as JSON, so fields are only ever added.
+// Result is the outcome of a job. Scripts read it as JSON, so fields are only ever added.
 type Result struct {
 	Run string `json:"run,omitempty"`
 	// State says in words what the cluster runs on, and where the other data is.
@@ -35,7 +35,7 @@ func newResult() Result {
 	return Result{Kept: []datadir.Kept{}, Deleted: []datadir.Kept{}, Outcome: settle.NewOutcome(), Warnings: []string{}}
 }
 
-// Describe puts where a run stands into the result.
+// Describe puts a run's state into the result.
 func (j *Job) Describe(run *runs.Journal, extension platform.Extension) {
 	r := &j.Result
 	r.Run, r.State = run.ID, run.Describe()

@@ -45,11 +45,11 @@ func (m Move) In(text string) string {
 	return out.String()
 }
 
-// errOtherAuthority means that a certificate was not signed by the CA that is offered.
-var errOtherAuthority = errors.New("another CA signed the certificate")
+// errOtherCA means that a certificate was not signed by the CA that is offered.
+var errOtherCA = errors.New("another CA signed the certificate")
 
 // Reissue returns a certificate for the same key and names, with the new address in place of the old. Whatever follows it in the file stays.
-func (m Move) Reissue(file []byte, authority tls.Certificate, now time.Time) ([]byte, error) {
+func (m Move) Reissue(file []byte, ca tls.Certificate, now time.Time) ([]byte, error) {
 	block, rest := pem.Decode(file)
 	if block == nil {
 		return nil, errors.New("the file holds no certificate")
@@ -58,8 +58,8 @@ func (m Move) Reissue(file []byte, authority tls.Certificate, now time.Time) ([]
 	if err != nil {
 		return nil, err
 	}
-	if old.CheckSignatureFrom(authority.Leaf) != nil {
-		return nil, errOtherAuthority
+	if old.CheckSignatureFrom(ca.Leaf) != nil {
+		return nil, errOtherCA
 	}
 	from, to := net.ParseIP(m.From), net.ParseIP(m.To)
 	template := &x509.Certificate{
@@ -68,7 +68,7 @@ func (m Move) Reissue(file []byte, authority tls.Certificate, now time.Time) ([]
 		// It lasts a year, as kubeadm's do, unless the old one had longer to go.
 		NotBefore: now.Add(-time.Hour), NotAfter: slices.MaxFunc([]time.Time{now.AddDate(1, 0, 0), old.NotAfter}, time.Time.Compare),
 	}
-	if block.Bytes, err = x509.CreateCertificate(rand.Reader, template, authority.Leaf, old.PublicKey, authority.PrivateKey); err != nil {
+	if block.Bytes, err = x509.CreateCertificate(rand.Reader, template, ca.Leaf, old.PublicKey, ca.PrivateKey); err != nil {
 		return nil, err
 	}
 	return append(pem.EncodeToMemory(block), rest...), nil

@@ -172,7 +172,7 @@ func prepare(ctx context.Context, fresh []*host, kubeletTimeout time.Duration) e
 	}
 	defer lock.Release()
 	return wait.All(fresh, func(_ int, h *host) error {
-		if err := lock.Persist(ctx, h.name(), func() error { return h.plan.Apply(ctx, lock.Node(h.name()), kubeletTimeout) }); err != nil {
+		if err := lock.Retry(ctx, h.name(), func() error { return h.plan.Apply(ctx, lock.Node(h.name()), kubeletTimeout) }); err != nil {
 			return fmt.Errorf("%s: %w", h.name(), err)
 		}
 		return nil

@@ -129,12 +129,12 @@ func (r mover) reissue(ctx context.Context, m *cluster.Master, c cluster.Certifi
 		if len(files) != 2 {
 			continue
 		}
-		var authority tls.Certificate
+		var ca tls.Certificate
 		var issued []byte
-		if authority, err = tls.X509KeyPair(files[0].Data, files[1].Data); err != nil {
+		if ca, err = tls.X509KeyPair(files[0].Data, files[1].Data); err != nil {
 			continue
 		}
-		if issued, err = r.move.Reissue(old[0].Data, authority, time.Now()); err == nil {
+		if issued, err = r.move.Reissue(old[0].Data, ca, time.Now()); err == nil {
 			return issued, nil
 		}
 	}

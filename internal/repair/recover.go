@@ -48,8 +48,8 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 	if len(j.Facts.Masters) == 0 {
 		return nil
 	}
-	search, passedOver := salvage.Live(j.Facts, from)
-	j.Findings = append(j.Findings, passedOver...)
+	search, skipped := salvage.Live(j.Facts, from)
+	j.Findings = append(j.Findings, skipped...)
 	found, err := restore.Salvage(ctx, j, search)
 	if err != nil {
 		return err

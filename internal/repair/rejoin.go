@@ -39,12 +39,12 @@ func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension
 	move := mover{move: plan.Move, masters: j.Facts.Masters, warn: j.Warn}
 
 	add := func(phases ...engine.Phase) { e.Plan = append(e.Plan, phases...) }
-	add(engine.Phase{Name: runs.Stop, Title: "Stopping " + plan.Name, UndoTitle: "Starting " + plan.Name + " again", Whole: true,
+	add(engine.Phase{Name: runs.Stop, Title: "Stopping " + plan.Name, UndoTitle: "Starting " + plan.Name + " again", Uninterruptible: true,
 		Before: others.recheckQuorum, Steps: steps.On(e.Masters, n.stepDown, steps.Unstop)})
 	if len(plan.Remove) > 0 {
 		add(remove)
 	}
-	add(engine.Phase{Name: runs.SetAside, Title: "Setting the old data aside", Whole: true, Steps: steps.On(e.Masters, steps.SetAside, nil)})
+	add(engine.Phase{Name: runs.SetAside, Title: "Setting the old data aside", Uninterruptible: true, Steps: steps.On(e.Masters, steps.SetAside, nil)})
 	if plan.Move != nil {
 		add(engine.Phase{Name: runs.Readdress, Title: "Changing the master's address", Steps: steps.On(e.Masters, move.readdress, nil)})
 	}
@@ -168,7 +168,7 @@ func (n *newcomer) join(ctx context.Context, m steps.Master) error {
 }
 
 func (n *newcomer) promote(ctx context.Context) error {
-	return n.lock.Persist(ctx, n.master.Name, func() error { return n.master.Service.Await(ctx, staticpods.Etcd, n.tryPromoting) })
+	return n.lock.Retry(ctx, n.master.Name, func() error { return n.master.Service.Await(ctx, staticpods.Etcd, n.tryPromoting) })
 }
 
 // tryPromoting returns nil once the member votes.
@@ -206,7 +206,7 @@ func (n *newcomer) agree(ctx context.Context) error {
 // verify wants a write through the master's own API server, and its other pods as they were.
 func (n *newcomer) verify(ctx context.Context) error {
 	m := n.master
-	err := n.lock.Persist(ctx, m.Name, func() error {
+	err := n.lock.Retry(ctx, m.Name, func() error {
 		if err := m.Data.ReturnKeptWALs(ctx); err != nil {
 			return err
 		}

@@ -155,7 +155,7 @@ func keptAgain(ctx context.Context, j *job.Job, source runs.Source, keeper *runs
 		return nil, err
 	}
 	if now := found.File.Info().Revision; now != source.Revision {
-		j.Findings.Fault(checks.BackupSound, "", "", "the kept data now ends at revision %d, and the run began with %d", now, source.Revision)
+		j.Findings.Fault(checks.ValidBackup, "", "", "the kept data now ends at revision %d, and the run began with %d", now, source.Revision)
 	}
 	return found.File, nil
 }
@@ -163,7 +163,7 @@ func keptAgain(ctx context.Context, j *job.Job, source runs.Source, keeper *runs
 func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source runs.Source) (*backup.Backup, error) {
 	nameIt := j.Command("resume BACKUP") + "; " + orGiveUp
 	if o.Location == "" && source.Backup == "-" {
-		j.Findings.Fault(checks.BackupSound, "", "name the backup: "+nameIt, "staging did not finish, and the backup came from standard input")
+		j.Findings.Fault(checks.ValidBackup, "", "name the backup: "+nameIt, "staging did not finish, and the backup came from standard input")
 		return nil, nil
 	}
 	o.Location = cmp.Or(o.Location, source.Backup)
@@ -176,7 +176,7 @@ func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source r
 	case b == nil:
 		j.Findings[len(j.Findings)-1].Hint = "staging did not finish, so the backup is read again: add --identity if it is encrypted, and name it if it has moved: " + nameIt
 	case !source.Is(b.File.Info(), b.Replayed):
-		j.Findings.Fault(checks.BackupSound, "", "name the backup that the run began with, "+orGiveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
+		j.Findings.Fault(checks.ValidBackup, "", "name the backup that the run began with, "+orGiveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
 	}
 	return b, err
 }

@@ -55,11 +55,11 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 	plan := slices.Concat(engine.Plan{
 		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: journal.Spec.Source.Size,
 			Steps: steps.Stage(withEtcd(all), payload)},
-		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Whole: true,
+		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Uninterruptible: true,
 			Before: func(ctx context.Context) error { return recheck(ctx, facts, journal.Spec, all, run.Lock) },
 			Steps:  steps.On(all, steps.Stop, steps.Unstop)},
 	}, confirmation(journal.Spec.Source.Survivor, all), engine.Plan{
-		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Whole: true,
+		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Uninterruptible: true,
 			Steps: steps.On(all, steps.Swap, steps.Unswap)},
 		{Name: runs.StartEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger(journal.Spec.Source.Size, members),
 			Steps: steps.On(members, start.Etcd, steps.Halt)},

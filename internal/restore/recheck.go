@@ -27,7 +27,7 @@ func recheck(ctx context.Context, facts *cluster.Facts, spec runs.Spec, masters 
 		return fmt.Errorf("%s: %s", back[0].Node, back[0].Message)
 	}
 	return wait.All(masters, func(_ int, m steps.Master) error {
-		err := lock.Persist(ctx, m.Name, func() error { return errors.Join(recheckNode(ctx, m), recheckMember(ctx, spec, m.Host)) })
+		err := lock.Retry(ctx, m.Name, func() error { return errors.Join(recheckNode(ctx, m), recheckMember(ctx, spec, m.Host)) })
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}

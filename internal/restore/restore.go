@@ -51,7 +51,7 @@ func OpenBackup(ctx context.Context, j *job.Job, o backup.OpenOptions, allowNoCh
 	if failure.Code != outcome.Refused {
 		return nil, err
 	}
-	j.Findings.Fault(checks.BackupSound, "", strings.Join(failure.Hints, "; "), "%v", err)
+	j.Findings.Fault(checks.ValidBackup, "", strings.Join(failure.Hints, "; "), "%v", err)
 	return nil, nil
 }
 
@@ -110,7 +110,7 @@ func dataToCheck(b *backup.Backup, brief backup.Brief) checks.Backup {
 	}
 }
 
-// choices are the flags that hold a restore back. A hint that starts it again must keep them.
+// choices are the flags that limit what a restore does. A hint that starts it again must keep them.
 func (o Options) choices() []string {
 	var words []string
 	if o.Pause {

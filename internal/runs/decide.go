@@ -16,7 +16,7 @@ type Request struct {
 	Reached []string
 }
 
-// Action is what a request comes to.
+// Action is what must be done for a request.
 type Action string
 
 // The actions.

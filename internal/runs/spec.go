@@ -1,4 +1,4 @@
-// Package runs reads the journals: what each run set out to do, where it stands, and what resume and rollback do next.
+// Package runs reads the journals: what each run set out to do, how far it got, and what resume and rollback do next.
 // It does no I/O.
 package runs
 
@@ -36,7 +36,7 @@ type Spec struct {
 	Cordon    []string       `json:"cordon,omitempty"`
 	// Settled lists the nodes of Uncordon that have been dealt with. It is the one field that changes during a run.
 	Settled []string `json:"settled,omitempty"`
-	// Choices are a restore's flags that hold it back, as words, for a hint that starts it again.
+	// Choices are a restore's flags that limit what it does, as command-line words, for a hint that starts it again.
 	Choices []string `json:"choices,omitempty"`
 	// Secrets are read back at the end, as NAMESPACE/NAME.
 	Secrets []string `json:"secrets,omitempty"`

@@ -44,7 +44,7 @@ type Result struct {
 	File *snapshot.File
 	// Uncommitted counts the entries in it that were not known to be committed.
 	Uncommitted uint64
-	// Others belong to other clusters, Damaged have a WAL that can be read and no more, and Ahead were passed over by name.
+	// Others belong to other clusters, Damaged have a WAL that can be read and no more, and Ahead were skipped because --data-from names another.
 	Usable, Others, Damaged, Ahead []Copy
 	Findings                       checks.Findings
 }
@@ -95,7 +95,7 @@ func (s Search) Run(ctx context.Context, dir string, report progress.Reporter) (
 			if err := c.snap.download(ctx, filepath.Join(c.dir, "snap")); err != nil {
 				return err
 			}
-			if err = r.replay(ctx, c); err == nil || isOurFailure(ctx, err) {
+			if err = r.replay(ctx, c); err == nil || isLocalOrNetworkFailure(ctx, err) {
 				return err
 			}
 			r.Findings.Warn(s.Check, c.Name, "this master's %s is not used: %v", s.Noun, err)
@@ -127,8 +127,8 @@ func (r Result) Close() {
 	}
 }
 
-// isOurFailure tells the troubles of this machine and its links from damage in the data, which alone may pass a member over.
-func isOurFailure(ctx context.Context, err error) bool {
+// isLocalOrNetworkFailure tells a failure of this machine or the network from damaged data. Only damage is a reason to skip a member.
+func isLocalOrNetworkFailure(ctx context.Context, err error) bool {
 	isLocal := errors.As(err, new(*fs.PathError)) && !errors.Is(err, fs.ErrNotExist)
 	return ctx.Err() != nil || errors.Is(err, nodes.ErrConnectionLost) || isLocal
 }
@@ -152,7 +152,7 @@ func (s Search) copyWALs(ctx context.Context, dir string, r *Result) ([]Copy, er
 			return err
 		}
 		copies[i], damage[i] = c, c.describe(ctx)
-		if damage[i] != nil && isOurFailure(ctx, damage[i]) {
+		if damage[i] != nil && isLocalOrNetworkFailure(ctx, damage[i]) {
 			return damage[i]
 		}
 		return nil

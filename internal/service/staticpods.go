@@ -74,8 +74,8 @@ func (s StaticPods) Stop(ctx context.Context) error {
 
 // ProveStopped implements Service. It checks three things: no manifest, no container and no open port.
 func (s StaticPods) ProveStopped(ctx context.Context) error {
-	witnesses := []func(context.Context) error{s.proveParked, s.proveEnded}
-	return wait.All(witnesses, func(_ int, witness func(context.Context) error) error { return witness(ctx) })
+	proofs := []func(context.Context) error{s.proveParked, s.proveEnded}
+	return wait.All(proofs, func(_ int, prove func(context.Context) error) error { return prove(ctx) })
 }
 
 func (s StaticPods) proveParked(ctx context.Context) error {

@@ -1,5 +1,5 @@
 // Package settle does what follows through the API once etcd runs on new data: it frees the leader leases, uncordons nodes,
-// sees to the kubelets' certificate requests, and tries the API servers. It touches no file on a master.
+// handles the kubelets' certificate requests, and tries the API servers. It touches no file on a master.
 package settle
 
 import (

@@ -87,7 +87,7 @@ func (n *Nodes) Cordon(ctx context.Context, api *kube.Client) error {
 
 var errSilent = errors.New("some kubelets have not reported")
 
-// Await waits for the kubelets of the masters and of the cordoned nodes. Those that stay silent are only warned of.
+// Await waits for the kubelets of the masters and of the cordoned nodes. One that does not report only causes a warning.
 func (n *Nodes) Await(ctx context.Context, api *API, masters []runs.Host, timeout time.Duration, warn func(string, ...any)) error {
 	waiting := slices.Clone(n.Journal.Spec.Uncordon)
 	for _, m := range masters {
@@ -115,7 +115,7 @@ func (n *Nodes) Await(ctx context.Context, api *API, masters []runs.Host, timeou
 	return nil
 }
 
-// Look takes one look at the kubelets: it notes which have reported, uncordons those, and sees to their certificate requests.
+// Look takes one look at the kubelets: it notes which have reported, uncordons those, and handles their certificate requests.
 func (n *Nodes) Look(ctx context.Context, api *kube.Client) error {
 	if err := n.readHeartbeats(ctx, api); err != nil {
 		return err

@@ -20,7 +20,7 @@ import (
 func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *Dropouts, timeout time.Duration) error {
 	var alarmed atomic.Bool
 	err := wait.All(dropouts.Left(members), func(_ int, m Master) error {
-		err := lock.Persist(ctx, m.Name, func() error {
+		err := lock.Retry(ctx, m.Name, func() error {
 			return m.Service.Await(ctx, staticpods.Etcd, func(ctx context.Context) error {
 				status, err := m.Etcd.Status(ctx)
 				if err != nil {

@@ -31,7 +31,7 @@ func controlPlane(files []nodes.File) map[staticpods.Component]staticpods.Manife
 }
 
 var (
-	// ownFile matches what kubeadm makes for each master anew.
+	// ownFile matches what kubeadm makes separately for each master.
 	ownFile = regexp.MustCompile(`/(apiserver|apiserver-kubelet-client|apiserver-etcd-client|front-proxy-client|etcd/(server|peer|healthcheck-client))\.(crt|key)$|^/etc/kubernetes/[^/]*\.conf$`)
 	// ownSetting matches the kubelet's settings that belong to one machine.
 	ownSetting = regexp.MustCompile(`--provider-id[= ][^\s"']+|(?m)^providerID:.*$`)
@@ -57,8 +57,8 @@ func newSibling(model []nodes.File, clusterConfig, name, address string) (siblin
 	case yaml.Unmarshal([]byte(clusterConfig), &header) != nil || !strings.HasPrefix(header.APIVersion, "kubeadm.k8s.io/"):
 		return sibling{}, errors.New("the ConfigMap kubeadm-config cannot be read from the backup")
 	}
-	for _, authority := range []string{api.HostPath(api.Flags()["client-ca-file"]), etcd.HostPath(etcd.Flags()["peer-trusted-ca-file"])} {
-		if key := strings.TrimSuffix(authority, ".crt") + ".key"; !slices.ContainsFunc(model, func(f nodes.File) bool { return f.Path == key }) {
+	for _, ca := range []string{api.HostPath(api.Flags()["client-ca-file"]), etcd.HostPath(etcd.Flags()["peer-trusted-ca-file"])} {
+		if key := strings.TrimSuffix(ca, ".crt") + ".key"; !slices.ContainsFunc(model, func(f nodes.File) bool { return f.Path == key }) {
 			return sibling{}, fmt.Errorf("that master's files lack the CA key %s", key)
 		}
 	}

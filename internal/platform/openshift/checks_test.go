@@ -51,7 +51,7 @@ func TestTopologyInTheDataIsRefused(t *testing.T) {
 	for topology, refused := range map[string]bool{"External": true, "DualReplica": true, "HighlyAvailable": false, "HighlyAvailableArbiter": false, "SingleReplica": false, "": false} {
 		var f checks.Findings
 		problem, hint := ocp.Unsupported(topology)
-		if f.Topology("", problem, hint); slices.Contains(f.Settle(checks.Waivable()).Faults(), checks.Topology) != refused {
+		if f.Topology("", problem, hint); slices.Contains(f.WithWaivers(checks.Waivable()).Faults(), checks.Topology) != refused {
 			t.Errorf("%s: got %+v", topology, f)
 		}
 	}

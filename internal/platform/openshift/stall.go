@@ -65,7 +65,7 @@ func (o *rollout) cause(ctx context.Context, api *kube.Client) string {
 	case o.firstNew != 0 && len(behind) == 0 && o.unjoined != nil:
 		return o.unjoined.Error() + o.complaints()
 	}
-	cause := "the operator has made no revision with the new reason"
+	cause := "the operator has made no revision with the new forceRedeploymentReason"
 	if o.firstNew != 0 {
 		cause = "the operator has not started an installer pod"
 	}

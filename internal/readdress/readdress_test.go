@@ -63,7 +63,7 @@ func TestReissue(t *testing.T) {
 		IPAddresses: []net.IP{net.ParseIP("10.1.10.3"), net.ParseIP("10.1.10.31")},
 	}, &ca).Leaf
 	file, move := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: old.Raw}), "the chain\n"...), Move{"10.1.10.3", "10.1.10.32"}
-	if _, err := move.Reissue(file, other, time.Now()); !errors.Is(err, errOtherAuthority) {
+	if _, err := move.Reissue(file, other, time.Now()); !errors.Is(err, errOtherCA) {
 		t.Errorf("another authority gives %v", err)
 	}
 	text, err := move.Reissue(file, ca, time.Now())

@@ -1,19 +1,21 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	kubeconfig "k8s.io/client-go/tools/clientcmd/api/v1"
-	"sigs.k8s.io/yaml"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -65,22 +67,14 @@ func (s Files) Certificate(l KeyFiles, host string) Certificate {
 // Kubeconfig returns a kubeconfig's server and client certificate. Embedded files join the set under
 // made-up names. Plugins and tokens are ignored: nothing that a node says is run on this machine.
 func (s Files) Kubeconfig(file string) (server string, l KeyFiles) {
-	var config kubeconfig.Config
-	if yaml.Unmarshal(s[file], &config) != nil || len(config.Clusters) == 0 || len(config.AuthInfos) == 0 {
+	// Load only decodes. The library's other loaders would open the files that it names on this machine.
+	config, err := clientcmd.Load(s[file])
+	if err != nil || len(config.Clusters) == 0 || len(config.AuthInfos) == 0 {
 		return "", KeyFiles{}
 	}
-	cluster, user := config.Clusters[0].Cluster, config.AuthInfos[0].AuthInfo
-	for _, current := range config.Contexts {
-		if current.Name != config.CurrentContext {
-			continue
-		}
-		if i := slices.IndexFunc(config.Clusters, func(c kubeconfig.NamedCluster) bool { return c.Name == current.Context.Cluster }); i >= 0 {
-			cluster = config.Clusters[i].Cluster
-		}
-		if i := slices.IndexFunc(config.AuthInfos, func(u kubeconfig.NamedAuthInfo) bool { return u.Name == current.Context.AuthInfo }); i >= 0 {
-			user = config.AuthInfos[i].AuthInfo
-		}
-	}
+	current := cmp.Or(config.Contexts[config.CurrentContext], &clientcmdapi.Context{})
+	cluster := namedOrFirst(config.Clusters, current.Cluster)
+	user := namedOrFirst(config.AuthInfos, current.AuthInfo)
 	locate := func(part string, embedded []byte, named string) string {
 		switch {
 		case len(embedded) > 0:
@@ -98,6 +92,11 @@ func (s Files) Kubeconfig(file string) (server string, l KeyFiles) {
 		Cert: locate("cert", user.ClientCertificateData, user.ClientCertificate),
 		Key:  locate("key", user.ClientKeyData, user.ClientKey),
 	}
+}
+
+// namedOrFirst keeps a kubeconfig usable after "kubectl config unset current-context".
+func namedOrFirst[T any](entries map[string]*T, name string) *T {
+	return cmp.Or(entries[name], entries[slices.Sorted(maps.Keys(entries))[0]])
 }
 
 // API returns a client for an API server, as this master reaches it. admin may be nil.

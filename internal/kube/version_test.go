@@ -1,27 +1,25 @@
 package kube
 
-import (
-	"fmt"
-	"testing"
-)
+import "testing"
 
-func FuzzVersionsCompareByNumber(f *testing.F) {
-	f.Add(uint8(34), uint8(9), uint8(34), uint8(10), "")
-	f.Add(uint8(10), uint8(0), uint8(9), uint8(5), "rc.1")
-	f.Fuzz(func(t *testing.T, minorA, patchA, minorB, patchB uint8, suffix string) {
-		a, b := fmt.Sprintf("v1.%d.%d-%s", minorA, patchA, suffix), fmt.Sprintf("1.%d.%d", minorB, patchB)
-		if order, known := CompareMinor(a, b); !known || (order < 0) != (minorA < minorB) || (order > 0) != (minorA > minorB) {
-			t.Errorf("%q against %q: got %d, %t", a, b, order, known)
+func TestVersionsCompareByNumber(t *testing.T) {
+	for _, c := range []struct {
+		a, b, later string
+		order       int
+		known       bool
+	}{
+		{"v1.34.9", "1.34.10", "1.34.10", 0, true},
+		{"v1.10.0-rc.1", "1.9.5", "v1.10.0-rc.1", 1, true},
+		{"3.5", "3.6.4", "3.6.4", -1, true},
+		{"1.34.0", "2.0.0", "2.0.0", -1, true},
+		{"", "1.34.0", "1.34.0", 0, false},
+		{"1.34.0", "latest", "1.34.0", 0, false},
+	} {
+		if order, known := CompareMinor(c.a, c.b); order != c.order || known != c.known {
+			t.Errorf("CompareMinor(%q, %q) = %d, %t", c.a, c.b, order, known)
 		}
-		want := a
-		if minorA < minorB || minorA == minorB && patchA < patchB {
-			want = b
+		if later := LaterVersion(c.a, c.b); later != c.later {
+			t.Errorf("LaterVersion(%q, %q) = %q", c.a, c.b, later)
 		}
-		if got := LaterVersion(a, b); got != want || LaterVersion("", b) != b || LaterVersion(a, "") != a {
-			t.Errorf("of %q and %q: got %q, or an unknown version won", a, b, got)
-		}
-		if _, known := CompareMinor(a, "x"+suffix); known {
-			t.Errorf("%q is taken for a version", "x"+suffix)
-		}
-	})
+	}
 }

@@ -1,14 +1,14 @@
 package ocp
 
-import "github.com/etcd-restore/etcd-restore/internal/kube"
+import utilversion "k8s.io/apimachinery/pkg/util/version"
 
 // minor returns N of a version 4.N, a larger number for any later major version, and 0 if it is unknown.
 func minor(version string) int {
-	v, _ := kube.ParseVersion(version)
-	if v[0] < 4 {
+	v, err := utilversion.ParseGeneric(version)
+	if err != nil || v.Major() < 4 {
 		return 0
 	}
-	return 100*(v[0]-4) + v[1]
+	return int(100*(v.Major()-4) + v.Minor())
 }
 
 // AllMembersDocumented reports whether Red Hat's manual for a version has a restore of all members at once.

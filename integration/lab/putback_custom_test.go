@@ -83,14 +83,16 @@ func deletedCRD(t *testing.T, l *lab) {
 	l.kubectl(t, "delete", "-n", "operated", "secrets,exports", "--all", "--wait=false") // The garbage collector takes 30 s to learn of a new type.
 	l.kubectl(t, "delete", crd)
 
-	l.putBack(t, 0, backup, crd).want(t, "exports.safety.example.com done", "it had finished")
+	l.putBack(t, 0, backup, crd, "--dry-run").want(t, "customresourcedefinitions.apiextensions.k8s.io databases.safety.example.com", "zz-etcd-restore")
+	l.putBack(t, 0, backup, crd).want(t, "exports.safety.example.com done", "left out")
 	l.wantBornWith(t, "databases/operated/db", `"status":{"id":"outside-7"}`)
 	l.wantField(t, "operated", "secret/password", "{.data.word} "+owner, "c3dvcmRmaXNo "+l.field(t, "operated", "database/db", uid))
 	l.wantField(t, "", crd, versions, "v1 v1")
-	l.putBack(t, 0, backup, "-n", "operated").wantNoChange(t)
+	again := l.putBack(t, 0, backup, "-n", "operated")
+	again.wantNoChange(t)
 	l.wantField(t, "operated", "exports,databaserestores", names, "steady")
 
-	l.putBack(t, 0, backup, "databaserestore/done", "-n", "operated")
+	l.must(t, "run", "sh", "-c", strings.Replace(again["command for databaserestores.safety.example.com done"], "etcd-restore", `"$0"`, 1)+" --yes", l.product)
 	l.wantBornWith(t, "databaserestores/operated/done", `"status":{"state":"Succeeded"}`)
 	// Those who apply the CRD and the objects are their managers as before.
 	l.kubectl(t, "apply", "--server-side", "--validate=false", "-n", "operated", "-f", writeTemp(t, custom("Database", "db", "spec: {replicas: 2}")))
@@ -119,11 +121,11 @@ func statusInASecondWrite(t *testing.T, l *lab) {
 
 	// These credentials may change neither the CRD nor a status, which stops the run between the two writes as a kill could.
 	args := []string{backup, "buckets", "-n", "limited", "--kubeconfig", limited}
-	l.putBack(t, 4, args...).want(t, "buckets.safety.example.com one", "its status could not be written")
+	l.putBack(t, 4, args...).want(t, "buckets.safety.example.com one", "failed")
 	l.setStatus(t, "limited", "bucket/two", `{"id": "made-since"}`)
 	l.fill(t, "limited", role("buckets, buckets/status, bucketrestores, bucketrestores/status"))
 	l.insist(t, "auth", "can-i", "patch", "buckets", "--subresource=status", "-n", "limited", "--as=system:serviceaccount:limited:owner")
-	l.putBack(t, 0, args...).want(t, "buckets.safety.example.com one", "completed", "buckets.safety.example.com two", "another status")
+	l.putBack(t, 0, args...).want(t, "buckets.safety.example.com one", "completed", "buckets.safety.example.com two", "newer status")
 	const state = "{.items[*].status.id}{.items[*].metadata.annotations}"
 	l.wantField(t, "limited", "buckets", state, "first made-since")
 
@@ -132,7 +134,7 @@ func statusInASecondWrite(t *testing.T, l *lab) {
 	l.wantField(t, "limited", "buckets", state, "first second")
 
 	// A finished Restore must never be seen without its status, even if it is named.
-	l.putBack(t, 3, backup, "bucketrestore/done", "-n", "limited", "--kubeconfig", limited).want(t, "bucketrestores.safety.example.com done", "might overwrite data")
+	l.putBack(t, 3, backup, "bucketrestore/done", "-n", "limited", "--kubeconfig", limited).want(t, "bucketrestores.safety.example.com done", "failed")
 	l.wantField(t, "limited", "bucketrestores", names, "")
 
 	// A copy must not lead to the original's outside resources.
@@ -185,13 +187,13 @@ func whatACustomResourceOwned(t *testing.T, l *lab) {
 	// The owner is still there, so whoever removed these meant to.
 	l.kubectl(t, "delete", "-n", "family", "export/child")
 	l.awaitField(t, "family", "secrets", names, "")
-	l.putBack(t, 0, backup, "database/db", "-n", "family").want(t, "secrets password", "was not deleted")
+	l.putBack(t, 0, backup, "database/db", "-n", "family").want(t, "secrets password", "left out")
 	l.wantField(t, "family", "exports,secrets", names, "")
 
 	l.kubectl(t, "delete", "-n", "family", "database/db")
 	l.awaitField(t, "family", "deployments", names, "")
 	fix := l.breakWebhook(t, "family", "secrets", secret)
-	l.putBack(t, 4, backup, "databases", "-n", "family").want(t, "databases.safety.example.com db", "its operator would make a new one")
+	l.putBack(t, 4, backup, "databases", "-n", "family").want(t, "databases.safety.example.com db", "Secret password")
 	l.wantField(t, "family", "databases,exports", names, "")
 	fix()
 	l.putBack(t, 0, backup, "databases", "-n", "family")

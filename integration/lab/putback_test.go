@@ -57,7 +57,8 @@ func (l *lab) openShop(t testing.TB) {
 	l.awaitField(t, "shop", "pvc/cache", phase, "Bound")
 }
 
-// results maps "TYPE NAME" to the result, followed by the reason and the notes.
+// results maps "TYPE NAME" to the result, followed by the reason and the notes. A skipped object
+// that is left out has the result "left out", and its command is under "command for TYPE NAME".
 type results map[string]string
 
 func (l *lab) putBack(t testing.TB, exit int, args ...string) results {
@@ -68,8 +69,9 @@ func (l *lab) putBack(t testing.TB, exit int, args ...string) results {
 	out, err := l.try(slices.Concat([]string{"run", l.product, "put-back", "--yes", "-o", "json"}, args)...)
 	var document struct {
 		Objects []struct {
-			Type, Name, Result, Reason string
-			Notes                      []string
+			Type, Name, Result, Reason, Command string
+			Notes                               []string
+			LeftOut                             bool
 		}
 		Error struct {
 			Message string
@@ -79,6 +81,10 @@ func (l *lab) putBack(t testing.TB, exit int, args ...string) results {
 	check(t, json.Unmarshal([]byte(out.stdout), &document))
 	found := results{"error": fmt.Sprint(document.Error)}
 	for _, o := range document.Objects {
+		if o.LeftOut {
+			o.Result = "left out"
+			found["command for "+o.Type+" "+o.Name] = o.Command
+		}
 		found[o.Type+" "+o.Name] = strings.Join(append([]string{o.Result, o.Reason}, o.Notes...), ": ")
 	}
 	if err != nil && exitCode(err) != exit || err == nil && exit != 0 {
@@ -87,7 +93,7 @@ func (l *lab) putBack(t testing.TB, exit int, args ...string) results {
 	return found
 }
 
-// want takes pairs of an object and a text that its result must hold.
+// want takes pairs of an object and a text that its result must hold: the result's word, or a name, field or command in the reason.
 func (r results) want(t testing.TB, pairs ...string) {
 	t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
@@ -100,7 +106,8 @@ func (r results) want(t testing.TB, pairs ...string) {
 func (r results) wantNoChange(t testing.TB) {
 	t.Helper()
 	for _, name := range slices.Sorted(maps.Keys(r)) {
-		if name != "error" && !strings.HasPrefix(r[name], "exists") && !strings.HasPrefix(r[name], "skipped") {
+		result, _, _ := strings.Cut(r[name], ":")
+		if name != "error" && !strings.HasPrefix(name, "command for ") && !slices.Contains([]string{"exists", "skipped", "left out"}, result) {
 			t.Errorf("%s: %s", name, r[name])
 		}
 	}
@@ -115,34 +122,37 @@ func deletedNamespace(t *testing.T, l *lab) {
 	l.kubectl(t, "create", "configmap", "made-since")
 	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
 	l.kubectl(t, "delete", "namespace/shop", "crd/widgets.example.com", "--wait=false")
-	l.putBack(t, 3, backup, "-n", "shop").want(t, "error", "still being deleted", "error", "kubectl patch pv cache")
+	l.putBack(t, 3, backup, "-n", "shop").want(t, "error", "kubectl describe namespace shop", "error", "kubectl patch pv cache")
 	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": null}}`)
 	l.awaitField(t, "", "namespace/shop", uid, "")
 	l.awaitField(t, "", "pv/orders", phase, "Released")
 	l.awaitField(t, "", "pv/cache", uid, "")
 
-	wantAll := func(text string, parts ...string) {
-		t.Helper()
-		for _, part := range parts {
-			if !strings.Contains(strings.Join(strings.Fields(text), " "), part) {
-				t.Errorf("the output lacks %q", part)
+	critical := []string{
+		`{"type":"persistentvolumes","name":"cache","effect":"return"}`, `{"type":"namespaces","name":"shop","effect":"return"}`,
+		`{"type":"customresourcedefinitions.apiextensions.k8s.io","name":"widgets.example.com","effect":"return"}`,
+		`{"namespace":"default","type":"configmaps","vanish":1,"return":0,"revert":0}`,
+		`{"namespace":"shop","type":"deployments","vanish":0,"return":1,"revert":0}`, `{"namespace":"shop","type":"secrets","vanish":0,"return":2,"revert":0}`,
+	}
+	for _, command := range [][]string{{"diff"}, {"restore", "--dry-run"}} {
+		document := strings.Join(strings.Fields(l.etcdRestore(t, append(command, backup, "--node", "master-0", "-o", "json")...).stdout), "")
+		for _, part := range critical {
+			if !strings.Contains(document, part) {
+				t.Errorf("the output of %s lacks %s", command[0], part)
 			}
 		}
 	}
-	hurts := []string{"RETURNS PersistentVolume cache", "RETURNS namespace shop", "RETURNS CRD widgets.example.com"}
-	wantAll(l.etcdRestore(t, "diff", backup, "--node", "master-0").stdout, append(hurts, "default configmaps 1 - -", "shop deployments - 1 -", "shop secrets - 2 -")...)
-	wantAll(l.etcdRestore(t, "restore", backup, "--node", "master-0", "--dry-run").stdout, hurts...)
 
 	versions := l.field(t, "", "pv/orders", "{.metadata.resourceVersion}")
-	wantAll(l.etcdRestore(t, "put-back", backup, "-n", "shop", "--node", "master-0", "--dry-run").stdout,
-		"create namespaces shop", "unchecked deployments shop/web", "its Namespace shop is not there yet", "its CRD widgets.example.com is not there yet")
+	l.putBack(t, 0, backup, "-n", "shop", "--node", "master-0", "--dry-run").want(t, "namespaces shop", "created",
+		"deployments web", "unchecked", "deployments web", "Namespace shop", "widgets.example.com blue", "CRD widgets.example.com")
 	l.wantField(t, "", "pv/orders", "{.metadata.resourceVersion}", versions)
 	if made := l.kubectl(t, "get", "namespace/shop", "pv/cache", "crd/widgets.example.com", "--ignore-not-found"); made != "" {
 		t.Fatalf("the dry run made:\n%s", made)
 	}
 
 	l.putBack(t, 0, backup, "-n", "shop", "--node", "master-0").want(t,
-		"persistentvolumes orders", "reserved", "persistentvolumes cache", "created", "jobs migrate", "not run again", "configmaps kube-root-ca.crt", "skipped")
+		"persistentvolumes orders", "reserved", "persistentvolumes cache", "created", "jobs migrate", "skipped", "configmaps kube-root-ca.crt", "skipped")
 	l.awaitField(t, "shop", "deployment/web", "{.status.readyReplicas}", "1")
 	l.awaitRunning(t, "shop", true)
 	for _, name := range []string{"orders", "cache"} {
@@ -176,11 +186,11 @@ func TestPutBack(t *testing.T) {
 		{name: "owners", run: owners},
 		{name: "volumes", run: volumesInOtherUse},
 		{name: "a claim on its way out", run: claimOnItsWayOut},
-		{name: "logins", run: logins},
+		{name: "credentials for one namespace", run: limitedCredentials},
 		{name: "an autoscaler's hint", run: autoscalersHint},
 		{name: "other scalers", run: otherScalers},
 		{name: "overwrite deletes nothing", run: overwriteDeletesNothing},
-		{name: "guards come with a workload", run: guardsComeWithAWorkload},
+		{name: "policies come with a workload", run: policiesComeWithAWorkload},
 		{name: "status in a second write", run: statusInASecondWrite},
 		{name: "killed among custom resources", run: killedAmongCustomResources},
 		{name: "what a custom resource owned", run: whatACustomResourceOwned},
@@ -220,13 +230,13 @@ func overwrite(t *testing.T, l *lab) {
 	l.kubectl(t, "-n", "shop", "delete", "service/web")
 	l.apply(t, "{apiVersion: v1, kind: Service, metadata: {name: squatter}, spec: {type: NodePort, "+taken+"}}")
 
-	l.putBack(t, 0, backup, "-n", "shop").want(t, "configmaps settings", "exists", "services web", "cluster IP could not be had", "services web", "node ports could not be had")
+	l.putBack(t, 0, backup, "-n", "shop").want(t, "configmaps settings", "exists", "services web", "cluster IP", "services web", "node ports")
 	l.wantField(t, "shop", "configmap/settings", "{.data.colour}", "green")
 	l.putBack(t, 0, backup, "-n", "shop", "-l", "app=web", "--overwrite").want(t, "configmaps settings", "overwritten", "deployments web", "overwritten")
 	l.wantField(t, "shop", "configmap/settings", "{.data}", `{"colour":"blue"}`)
 	l.awaitField(t, "shop", "deployment/web", "{.status.readyReplicas}", "1")
 
-	l.putBack(t, 0, backup, "-n", "shop", "--overwrite").want(t, "persistentvolumeclaims cache", "never overwritten", "services web", "exists")
+	l.putBack(t, 0, backup, "-n", "shop", "--overwrite").want(t, "persistentvolumeclaims cache", "exists", "services web", "exists")
 	l.wantField(t, "", "pv/cache", policy+phase, "DeleteBound")
 	l.putBack(t, 0, backup, "-n", "shop", "--overwrite").wantNoChange(t)
 }
@@ -237,7 +247,7 @@ func copyOfANamespace(t *testing.T, l *lab) {
   volumes: [{name: disk, nfs: {server: nfs.invalid, path: /}}], containers: [{name: one, image: one, volumeMounts: [{name: disk, mountPath: /disk}]}]}}`)
 	const state = "{.items[*].metadata.resourceVersion}"
 	backup, volumes := l.backup(t), l.field(t, "", "pv", state)
-	l.putBack(t, 4, backup, "-n", "shop", "--to-namespace", "trial").want(t, "pods direct", "would write to the original's", "persistentvolumeclaims orders", "another volume")
+	l.putBack(t, 4, backup, "-n", "shop", "--to-namespace", "trial").want(t, "pods direct", "failed", "persistentvolumeclaims orders", "created")
 	l.wantField(t, "trial", "pvc", "{.items[*].status.phase}{.items[*].spec.volumeName}", "Pending Pending")
 	l.wantField(t, "trial", "secret/generated", owner, l.field(t, "trial", "widget/blue", uid))
 	l.wantField(t, "trial", "rolebinding/reader", "{.subjects[*].namespace}", "trial")
@@ -254,13 +264,13 @@ func owners(t *testing.T, l *lab) {
 	backup := l.backup(t)
 	l.kubectl(t, "delete", "-n", "shop", "widget/blue")
 	l.awaitField(t, "shop", "secret/generated", uid, "")
-	l.putBack(t, 0, backup, "secret", "generated", "-n", "shop").want(t, "secrets generated", "without its owner, the Widget blue")
+	l.putBack(t, 0, backup, "secret", "generated", "-n", "shop").want(t, "secrets generated", "Widget blue")
 	l.wantField(t, "shop", "secret/generated", owner, "")
 	l.kubectl(t, "delete", "-n", "shop", "secret/generated")
 
 	// A quota of none stops the run between the Secret and its owner, as a kill could.
 	l.kubectl(t, "create", "quota", "none", "-n", "shop", "--hard=count/widgets.example.com=0")
-	l.putBack(t, 4, backup, "-n", "shop").want(t, "widgets.example.com blue", "failed", "secrets generated", "not back yet")
+	l.putBack(t, 4, backup, "-n", "shop").want(t, "widgets.example.com blue", "failed", "secrets generated", "created")
 	l.kubectl(t, "delete", "quota", "none", "-n", "shop")
 	eventually(t, "the quota to be forgotten", func() error {
 		_, err := l.tryKubectl("create", "--dry-run=server", "-f", writeTemp(t, "{apiVersion: example.com/v1, kind: Widget, metadata: {name: red, namespace: shop}}"))
@@ -287,24 +297,24 @@ func volumesInOtherUse(t *testing.T, l *lab) {
 	backup := l.backup(t)
 	l.kubectl(t, "scale", "-n", "bank", "statefulset/db", "--replicas=2")
 	l.awaitField(t, "bank", "pod/db-1", phase, "Pending")
-	l.putBack(t, 3, backup, "sts", "db", "-n", "bank", "--overwrite").want(t, "statefulsets db", "delete the claims data-db-1")
+	l.putBack(t, 3, backup, "sts", "db", "-n", "bank", "--overwrite").want(t, "statefulsets db", "data-db-1")
 	l.kubectl(t, "delete", "-n", "bank", "statefulset/db")
 	l.awaitField(t, "", "pv/ledger", phase, "Released")
 	l.awaitField(t, "bank", "pvc", "{.items[*].metadata.name}", "")
 
 	l.kubectl(t, "patch", "pv/ledger", "-p", `{"spec": {"claimRef": null}}`)
-	l.putBack(t, 3, backup, "pvc", "-n", "bank", "--to-namespace", "default").want(t, "persistentvolumeclaims data-db-0", "could take it")
+	l.putBack(t, 3, backup, "pvc", "-n", "bank", "--to-namespace", "default").want(t, "persistentvolumeclaims data-db-0", "PV ledger")
 	l.apply(t, "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: other}, spec: "+asks+"}")
 	l.awaitField(t, "", "pv/ledger", phase+" {.spec.claimRef.name}", "Bound other")
 	l.putBack(t, 3, backup, "sts", "db", "-n", "bank", "--overwrite").want(t,
-		"persistentvolumes ledger", "belongs to the claim default/other", "persistentvolumeclaims data-db-0", "held back", "statefulsets db", "held back")
+		"persistentvolumes ledger", "default/other", "persistentvolumeclaims data-db-0", "failed", "statefulsets db", "failed")
 	l.wantField(t, "", "pv/ledger", phase+" {.spec.claimRef.name}", "Bound other")
 
 	l.kubectl(t, "delete", "pvc/other", "pv/ledger")
 	l.apply(t, volume("renamed"))
-	l.putBack(t, 3, backup, "sts", "db", "-n", "bank").want(t, "persistentvolumes ledger", "as the volume renamed")
+	l.putBack(t, 3, backup, "sts", "db", "-n", "bank").want(t, "persistentvolumes ledger", "PV renamed")
 	l.apply(t, strings.Replace(volume("ledger"), "Retain,", "Retain, claimRef: {namespace: bank, name: data-db-0, uid: stale},", 1))
-	l.putBack(t, 3, backup, "sts", "db", "-n", "bank").want(t, "persistentvolumes ledger", "as the volume renamed")
+	l.putBack(t, 3, backup, "sts", "db", "-n", "bank").want(t, "persistentvolumes ledger", "PV renamed")
 	l.kubectl(t, "delete", "pv/renamed", "pv/ledger")
 
 	// A volume that cannot be deleted stays released, with its policy of Delete.
@@ -321,7 +331,7 @@ func claimOnItsWayOut(t *testing.T, l *lab) {
 	backup := l.backup(t)
 	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
 	l.kubectl(t, "delete", "-n", "shop", "pvc/cache", "--wait=false")
-	l.putBack(t, 4, backup, "pvc/cache", "-n", "shop").want(t, "persistentvolumes cache", "keeps the disk", "persistentvolumeclaims cache", "being deleted")
+	l.putBack(t, 4, backup, "pvc/cache", "-n", "shop").want(t, "persistentvolumes cache", "reserved", "persistentvolumeclaims cache", "failed")
 	disk := l.field(t, "", "pv/cache", uid)
 	l.kubectl(t, "patch", "-n", "shop", "pvc/cache", "-p", `{"metadata": {"finalizers": null}}`)
 	l.awaitField(t, "", "pv/cache", phase, "Released")
@@ -337,7 +347,7 @@ func claimOnItsWayOut(t *testing.T, l *lab) {
 	l.awaitField(t, "shop", "pvc/cache", phase, "Bound")
 }
 
-func logins(t *testing.T, l *lab) {
+func limitedCredentials(t *testing.T, l *lab) {
 	l.openShop(t)
 	l.kubectl(t, "create", "rolebinding", "admin", "-n", "shop", "--clusterrole=admin", "--serviceaccount=shop:web")
 	admin, err := os.ReadFile(l.path("master-0", "etc/kubernetes/admin.conf"))

@@ -111,9 +111,9 @@ func (l *lab) outgrowAutoscaler(t testing.TB, namespace string) (backup, claims 
 
 func oldAutoscaler(t *testing.T, l *lab) {
 	backup, claims := l.outgrowAutoscaler(t, "grown")
-	l.putBack(t, 0, backup, "-n", "grown").want(t, "horizontalpodautoscalers db", "would delete the claims data-db-1, data-db-2")
+	l.putBack(t, 0, backup, "-n", "grown").want(t, "horizontalpodautoscalers db", "data-db-1, data-db-2")
 	l.putBack(t, 3, backup, "hpa/db", "-n", "grown")
-	l.putBack(t, 3, backup, "-n", "grown", "--overwrite").want(t, "statefulsets db", "delete the claims data-db-1, data-db-2")
+	l.putBack(t, 3, backup, "-n", "grown", "--overwrite").want(t, "statefulsets db", "data-db-1, data-db-2")
 	l.wantField(t, "grown", "hpa", names, "")
 	l.wantField(t, "grown", "statefulset/db", "{.spec.replicas}", "3")
 	l.wantField(t, "grown", "pvc", survivors, claims)
@@ -122,10 +122,10 @@ func oldAutoscaler(t *testing.T, l *lab) {
 func autoscalersHint(t *testing.T, l *lab) {
 	backup, claims := l.outgrowAutoscaler(t, "hinted")
 	l.followNote(t, l.putBack(t, 3, backup, "hpa/db", "-n", "hinted")["horizontalpodautoscalers db"])
-	l.putBack(t, 0, backup, "-n", "hinted").want(t, "horizontalpodautoscalers db", "only if you name it")
+	l.putBack(t, 0, backup, "-n", "hinted").want(t, "horizontalpodautoscalers db", "left out")
 	l.putBack(t, 0, backup, "hpa/db", "-n", "hinted")
 	l.awaitField(t, "hinted", "pods", names, "db-0")
-	l.putBack(t, 0, backup, "-n", "hinted", "--overwrite").want(t, "statefulsets db", "whenScaled stays Retain")
+	l.putBack(t, 0, backup, "-n", "hinted", "--overwrite").want(t, "statefulsets db", "whenScaled")
 	l.wantField(t, "hinted", "statefulset/db", "{.spec.persistentVolumeClaimRetentionPolicy.whenScaled}", "Retain")
 	l.wantField(t, "hinted", "pvc", survivors, claims)
 }
@@ -142,11 +142,11 @@ func otherScalers(t *testing.T, l *lab) {
 
 	// The plan knows of a StatefulSet that is still to come.
 	l.kubectl(t, "delete", "-n", "scaled", "statefulset/db", "hpa/db")
-	l.putBack(t, 0, backup, "-n", "scaled", "--dry-run").want(t, "statefulsets db", "created", "horizontalpodautoscalers db", "skipped")
+	l.putBack(t, 0, backup, "-n", "scaled", "--dry-run").want(t, "statefulsets db", "created", "horizontalpodautoscalers db", "left out")
 
 	// A live autoscaler waits for the StatefulSet.
 	l.fill(t, "scaled", autoscaler)
-	l.putBack(t, 0, backup, "statefulset/db", "-n", "scaled").want(t, "statefulsets db", "whenScaled is now Retain")
+	l.putBack(t, 0, backup, "statefulset/db", "-n", "scaled").want(t, "statefulsets db", "data-db-1")
 	l.awaitField(t, "scaled", "statefulset/db", "{.spec.replicas}", "1")
 	l.awaitField(t, "scaled", "pods", names, "db-0")
 	l.wantField(t, "scaled", "pvc", survivors, claims)
@@ -177,7 +177,7 @@ func jobsDoNotRunAgain(t *testing.T, l *lab) {
 
 	l.putBack(t, 0, backup, "job/named", "-n", "tasks")
 	result := l.putBack(t, 0, backup, "-n", "tasks")
-	result.want(t, "pods once", "only if you name it")
+	result.want(t, "pods once", "left out")
 	l.wantField(t, "tasks", "job/pay", "{.spec.suspend}", "true")
 	l.awaitField(t, "tasks", "job/pay", `{.status.conditions[?(@.type=="Suspended")].status}`, "True")
 	l.awaitField(t, "tasks", "pods", "{.items[*].metadata.generateName}", "named-")
@@ -195,7 +195,7 @@ func failedNetworkPolicy(t *testing.T, l *lab) {
 	backup := l.backup(t)
 	l.kubectl(t, "delete", "-n", "fenced", "networkpolicy/deny-all", "deployment/web", "configmap/settings")
 	fix := l.breakWebhook(t, "fenced", "networkpolicies", denyAll)
-	l.putBack(t, 4, backup, "-n", "fenced", "--overwrite").want(t, "deployments web", "held back", "deployments kept", "exists")
+	l.putBack(t, 4, backup, "-n", "fenced", "--overwrite").want(t, "deployments web", "deny-all", "deployments kept", "exists")
 	l.wantField(t, "fenced", "deployments", names, "kept")
 	l.wantField(t, "fenced", "configmap/settings", "{.data.colour}", "blue")
 	fix()
@@ -208,7 +208,7 @@ func failedNetworkPolicy(t *testing.T, l *lab) {
 	l.putBack(t, 0, backup, "-n", "fenced", "--overwrite").wantNoChange(t)
 }
 
-func guardsComeWithAWorkload(t *testing.T, l *lab) {
+func policiesComeWithAWorkload(t *testing.T, l *lab) {
 	l.define(t, "CiliumNetworkPolicy", "Database")
 	const cilium = "{apiVersion: safety.example.com/v1, kind: CiliumNetworkPolicy, metadata: {name: strict}}"
 	l.fill(t, "guarded", denyAll, cilium, deployment("web"), deployment("other"), custom("Database", "db", ""))
@@ -226,7 +226,7 @@ func guardsComeWithAWorkload(t *testing.T, l *lab) {
 	// A policy that was removed from under running pods stays away.
 	l.awaitField(t, "guarded", "deployment/web", "{.status.replicas}", "1")
 	l.kubectl(t, "delete", "-n", "guarded", "networkpolicy/deny-all")
-	l.putBack(t, 0, backup, "deployment/other", "-n", "guarded").want(t, "networkpolicies deny-all", "only if you name it")
+	l.putBack(t, 0, backup, "deployment/other", "-n", "guarded").want(t, "networkpolicies deny-all", "left out")
 	l.wantField(t, "guarded", "networkpolicies,deployments", names, "other web")
 }
 
@@ -240,7 +240,7 @@ func overwriteDeletesNothing(t *testing.T, l *lab) {
 	l.fill(t, "changed", custom("Database", "db", "spec: {replicas: 3}"), custom("Plain", "one", "spec: {colour: red}, status: {id: new}"))
 
 	result := l.putBack(t, 4, backup, "-n", "changed", "--overwrite")
-	result.want(t, "databases.safety.example.com db", "lower spec.replicas from 3")
+	result.want(t, "databases.safety.example.com db", "spec.replicas")
 	l.wantField(t, "changed", "database/db", "{.spec.replicas}", "3")
 	l.wantField(t, "changed", "plain/one", "{.spec.colour} {.status.id}", "blue new")
 	l.wantField(t, "changed", "cronjob/yearly", "{.spec.suspend}{.status.active}", "true")
@@ -249,5 +249,5 @@ func overwriteDeletesNothing(t *testing.T, l *lab) {
 
 	l.kubectl(t, "patch", "crd/plains.safety.example.com", "--type=json", "-p",
 		`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties", "value": {"added": {"type": "string"}}}]`)
-	l.putBack(t, 3, backup, "crd/plains.safety.example.com", "--overwrite").want(t, "customresourcedefinitions.apiextensions.k8s.io plains.safety.example.com", "would remove that field")
+	l.putBack(t, 3, backup, "crd/plains.safety.example.com", "--overwrite").want(t, "customresourcedefinitions.apiextensions.k8s.io plains.safety.example.com", "properties")
 }

@@ -21,7 +21,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
-const requestTimeout = 15 * time.Second
+const (
+	requestTimeout = 15 * time.Second
+	// The server also records userAgent as the manager of the fields that we write.
+	userAgent = "etcd-restore"
+)
 
 // Client makes JSON requests to one API server. A restore needs a handful of them, and client-go's
 // typed clients would double the program's size.
@@ -31,7 +35,6 @@ type Client struct {
 
 	server string
 	http   *http.Client
-	dryRun bool
 }
 
 // NewClient returns a client for the server at a URL, reached through dial.
@@ -80,18 +83,20 @@ func FromKubeconfig(files, contextName string) (*Client, error) {
 // Server is the API server's URL.
 func (c *Client) Server() string { return c.server }
 
-// Patient returns a client that waits as long as the API server does, as admission webhooks may need.
-func (c *Client) Patient() *Client {
-	patient := *c
-	patient.http = &http.Client{Transport: c.http.Transport, Timeout: time.Minute + requestTimeout}
-	return &patient
-}
-
-// DryRun returns a client whose writes the server checks and does not store (invariant 8).
-func (c *Client) DryRun() *Client {
-	dry := *c
-	dry.dryRun = true
-	return &dry
+// RESTConfig lets client-go's clients use this client's transport and credentials.
+func (c *Client) RESTConfig() *rest.Config {
+	return &rest.Config{
+		Host:        c.server,
+		Transport:   c.http.Transport,
+		BearerToken: c.Token,
+		UserAgent:   userAgent,
+		// The API server waits up to a minute for admission webhooks.
+		Timeout: time.Minute + requestTimeout,
+		// No client-side rate limit: the server says when it is busy.
+		QPS: -1,
+		// client-go would print the server's warnings to stderr as they are (invariant 11).
+		WarningHandler: rest.NoWarnings{},
+	}
 }
 
 // StatusError is a request that the server rejected.
@@ -123,11 +128,6 @@ func (c *Client) Create(ctx context.Context, path string, object, into any) erro
 	return c.do(ctx, http.MethodPost, path, object, into)
 }
 
-// Replace overwrites an object, provided that it still has the resource version given in it.
-func (c *Client) Replace(ctx context.Context, path string, object, into any) error {
-	return c.do(ctx, http.MethodPut, path, object, into)
-}
-
 // Patch applies a JSON merge patch.
 func (c *Client) Patch(ctx context.Context, path string, patch any) error {
 	return c.do(ctx, http.MethodPatch, path, patch, nil)
@@ -149,11 +149,7 @@ func (c *Client) do(ctx context.Context, method, path string, body, into any) er
 	if err != nil {
 		return err
 	}
-	if query := request.URL.Query(); c.dryRun && method != http.MethodGet {
-		query.Set("dryRun", metav1.DryRunAll)
-		request.URL.RawQuery = query.Encode()
-	}
-	request.Header.Set("User-Agent", "etcd-restore")
+	request.Header.Set("User-Agent", userAgent)
 	request.Header.Set("Content-Type", "application/json")
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)

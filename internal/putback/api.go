@@ -2,16 +2,20 @@ package putback
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
-	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -19,132 +23,90 @@ import (
 
 type object = unstructured.Unstructured
 
-var (
-	namespaceKind  = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
-	claimKind      = schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolumeClaim"}
-	definitionKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
-)
+// errNoAnswer ends the run, since every later object would wait as long.
+var errNoAnswer = errors.New("no answer")
 
-var (
-	// errNoAnswer ends the run, since every later object would wait as long.
-	errNoAnswer  = errors.New("no answer")
-	errNotServed = errors.New("the cluster does not serve")
-)
-
-// api finds each kind's path through the server's discovery.
+// api reads and writes objects of any kind.
 type api struct {
-	client *kube.Client
-	// served has only what was found: a new CustomResourceDefinition adds to it.
+	server    string
+	discovery *discovery.DiscoveryClient
+	dynamic   dynamic.Interface
+	// served caches only the kinds that were found, so the kind of a new CRD is looked up again.
 	served map[schema.GroupVersionKind]resource
+	// dryRun is the option of that name in every write.
+	dryRun []string
 	// wrote is true once a write may have been stored.
 	wrote bool
 }
 
-// resource is where the server has a kind.
-type resource struct {
-	metav1.APIResource
-	version schema.GroupVersion
-	// separateStatus is true if the status is a subresource.
-	separateStatus bool
-}
-
-func newAPI(client *kube.Client) *api {
-	return &api{client: client.Patient(), served: map[schema.GroupVersionKind]resource{}}
-}
-
-// answered tells the server's verdict on one request from a failure to reach it.
-func answered(err error) error {
-	if err == nil || errors.As(err, new(*kube.StatusError)) {
-		return err
+func newAPI(client *kube.Client) (a *api, err error) {
+	config := client.RESTConfig()
+	a = &api{server: config.Host, served: map[schema.GroupVersionKind]resource{}}
+	if a.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+		return nil, err
 	}
-	return fmt.Errorf("%w: %w", errNoAnswer, err)
+	// Aggregated discovery leaves out a version whose server is down, as if it did not exist.
+	a.discovery.UseLegacyDiscovery = true
+	a.dynamic, err = dynamic.NewForConfig(config)
+	return a, err
 }
 
-// join keeps names from a backup from reaching another path (invariant 11). Empty segments are left out.
-func join(segments ...string) (path string, err error) {
-	for _, segment := range segments {
-		if segment == "." || segment == ".." || strings.ContainsAny(segment, "/%") {
-			return "", fmt.Errorf("%q cannot be a name in the API", segment)
-		} else if segment != "" {
-			path += "/" + url.PathEscape(segment)
-		}
+// withDryRun returns a copy whose writes the server validates and does not store (invariant 8).
+func (a *api) withDryRun() *api {
+	dry := *a
+	dry.dryRun = []string{metav1.DryRunAll}
+	return &dry
+}
+
+// withoutClientLog keeps client-go from printing to stderr the errors that it also returns.
+func withoutClientLog(ctx context.Context) context.Context {
+	return klog.NewContext(ctx, klog.Logger{})
+}
+
+// classify tells the server's refusal of one request from a failure to reach the server.
+func classify(err error) error {
+	if refusal, refused := errors.AsType[*apierrors.StatusError](err); refused {
+		return &kube.StatusError{Code: int(refusal.ErrStatus.Code), Message: refusal.ErrStatus.Message}
 	}
-	return path, nil
-}
-
-func root(version schema.GroupVersion) []string {
-	if version.Group == "" {
-		return []string{"api", version.Version}
-	}
-	return []string{"apis", version.Group, version.Version}
-}
-
-// read leaves into alone, and reports false, for a path that does not exist.
-func (a *api) read(ctx context.Context, into any, segments ...string) (found bool, err error) {
-	path, err := join(segments...)
 	if err != nil {
-		return false, err
+		return fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
-	if err = a.client.Get(ctx, path, into); kube.HasStatus(err, http.StatusNotFound) {
-		return false, nil
-	}
-	return err == nil, answered(err)
+	return nil
 }
 
-// find falls back on another version of the group, if the one that was stored is no longer served.
-func (a *api) find(ctx context.Context, kind schema.GroupVersionKind) (resource, error) {
-	if r, known := a.served[kind]; known {
-		return r, nil
-	}
-	versions := []string{kind.Version}
-	for i := 0; i < len(versions); i++ {
-		version := schema.GroupVersion{Group: kind.Group, Version: versions[i]}
-		var list metav1.APIResourceList
-		if _, err := a.read(ctx, &list, root(version)...); err != nil {
-			return resource{}, err
-		}
-		if at := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") }); at >= 0 {
-			found := list.APIResources[at]
-			separate := slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == found.Name+"/status" })
-			a.served[kind] = resource{found, version, separate}
-			return a.served[kind], nil
-		}
-		if i == 0 && kind.Group != "" {
-			var group metav1.APIGroup
-			if _, err := a.read(ctx, &group, "apis", kind.Group); err != nil {
-				return resource{}, err
-			}
-			for _, other := range group.Versions {
-				if other.Version != extraVersion {
-					versions = append(versions, other.Version)
-				}
-			}
+// checkNames keeps names from a backup from reaching another URL path (invariant 11).
+// client-go checks only some of them, and its error would be taken for a server that does not answer.
+func checkNames(names ...string) error {
+	for _, name := range names {
+		if len(rest.IsValidPathSegmentName(name)) > 0 {
+			return fmt.Errorf("%q is not a valid name in the Kubernetes API", name)
 		}
 	}
-	return resource{}, fmt.Errorf("%w the type %s", errNotServed, kind.GroupKind())
+	return nil
 }
 
-func (r resource) segments(namespace, name string) []string {
-	if r.Namespaced {
-		return append(root(r.version), "namespaces", namespace, r.Name, name)
+// read returns nil for an object that does not exist.
+func (a *api) read(ctx context.Context, r schema.GroupVersionResource, namespace, name string, subresource ...string) (*object, error) {
+	if err := checkNames(namespace, name); err != nil {
+		return nil, err
 	}
-	return append(root(r.version), r.Name, name)
+	live, err := a.dynamic.Resource(r).Namespace(namespace).Get(ctx, name, metav1.GetOptions{}, subresource...)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, classify(err)
 }
 
-// get returns nil for an object that does not exist.
+// get is read for a kind that must first be looked up.
 func (a *api) get(ctx context.Context, kind schema.GroupVersionKind, id objects.ID) (*object, error) {
 	r, err := a.find(ctx, kind)
-	if err != nil || id.Name == "" || r.Namespaced && id.Namespace == "" {
+	if err != nil || id.Name == "" || r.namespaced && id.Namespace == "" {
 		return nil, err
 	}
-	live := &object{}
-	if found, err := a.read(ctx, live, r.segments(id.Namespace, id.Name)...); !found {
-		return nil, err
-	}
-	return live, nil
+	return a.read(ctx, r.GroupVersionResource, r.scope(id.Namespace), id.Name)
 }
 
-// getIfServed also returns nil if the cluster does not have the type.
+// getIfServed also returns nil if the cluster does not have the kind.
 func (a *api) getIfServed(ctx context.Context, kind schema.GroupVersionKind, id objects.ID) (*object, error) {
 	live, err := a.get(ctx, kind, id)
 	if errors.Is(err, errNotServed) {
@@ -153,44 +115,42 @@ func (a *api) getIfServed(ctx context.Context, kind schema.GroupVersionKind, id 
 	return live, err
 }
 
-// replicas reads an object's size as an autoscaler does. It is 0 for a type that cannot be scaled.
+// replicas reads an object's size as an autoscaler does. It is 0 for a kind that cannot be scaled.
 func (a *api) replicas(ctx context.Context, live *object) (int64, error) {
 	r, err := a.find(ctx, live.GroupVersionKind())
 	if err != nil {
 		return 0, err
 	}
-	var scale object
-	_, err = a.read(ctx, &scale, append(r.segments(live.GetNamespace(), live.GetName()), "scale")...)
-	return number(scale.Object, "spec", "replicas"), err
+	scale, err := a.read(ctx, r.GroupVersionResource, live.GetNamespace(), live.GetName(), "scale")
+	if scale == nil {
+		return 0, err
+	}
+	return number(scale.Object, "spec", "replicas"), nil
 }
 
-// checkServed asks for the objects themselves, since discovery can be ahead of them.
+// checkServed asks for the objects themselves, since discovery can list a version before it is served.
 func (a *api) checkServed(ctx context.Context, r resource) error {
-	path, err := join(append(root(r.version), r.Name)...)
-	if err != nil {
-		return err
-	}
-	return answered(a.client.Get(ctx, path+"?limit=1", nil))
+	_, err := a.dynamic.Resource(r.GroupVersionResource).List(ctx, metav1.ListOptions{Limit: 1})
+	return classify(err)
 }
 
-// list reads a collection in pages. The result is nil only beside an error.
-func (a *api) list(ctx context.Context, segments ...string) ([]object, error) {
-	path, err := join(segments...)
-	if err != nil {
-		return nil, err
-	}
+// list reads a collection in pages. The result is nil only with an error.
+func (a *api) list(ctx context.Context, r schema.GroupVersionResource, namespace string) ([]object, error) {
 	all := []object{}
-	for next, more := "", true; more; more = next != "" {
-		var page unstructured.UnstructuredList
-		if err := a.client.Get(ctx, path+"?limit=500&continue="+url.QueryEscape(next), &page); err != nil {
-			return nil, answered(err)
+	options := metav1.ListOptions{Limit: 500}
+	for {
+		page, err := a.dynamic.Resource(r).Namespace(namespace).List(ctx, options)
+		if err != nil {
+			return nil, classify(err)
 		}
-		all, next = append(all, page.Items...), page.GetContinue()
+		all = append(all, page.Items...)
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return all, nil
+		}
 	}
-	return all, nil
 }
 
-// write creates an object, or replaces it if it has a resource version. It returns what the server made of it.
+// write creates an object, or replaces it if it has a resource version. It returns the object as the server has it.
 func (a *api) write(ctx context.Context, o *object) (*object, error) {
 	r, err := a.find(ctx, o.GroupVersionKind())
 	if err != nil {
@@ -199,59 +159,58 @@ func (a *api) write(ctx context.Context, o *object) (*object, error) {
 	return a.writeTo(ctx, r, o)
 }
 
-func (a *api) writeTo(ctx context.Context, r resource, o *object) (*object, error) {
-	send, name := a.client.Create, ""
-	if o.GetResourceVersion() != "" {
-		send, name = a.client.Replace, o.GetName()
+func (a *api) writeTo(ctx context.Context, r resource, o *object) (stored *object, err error) {
+	// Nothing converts the fields, so the server must refuse a field that the other version lacks.
+	var validation string
+	if version := r.GroupVersion().String(); o.GetAPIVersion() != version {
+		o.SetAPIVersion(version)
+		validation = metav1.FieldValidationStrict
 	}
-	path, err := join(r.segments(o.GetNamespace(), name)...)
-	if err != nil {
-		return nil, err
+	client := a.dynamic.Resource(r.GroupVersionResource).Namespace(r.scope(o.GetNamespace()))
+	if o.GetResourceVersion() == "" {
+		stored, err = client.Create(ctx, o, metav1.CreateOptions{DryRun: a.dryRun, FieldValidation: validation})
+	} else {
+		stored, err = client.Update(ctx, o, metav1.UpdateOptions{DryRun: a.dryRun, FieldValidation: validation})
 	}
-	// Nothing converts the fields, so one that the other version lacks must not be dropped in silence.
-	if o.GetAPIVersion() != r.version.String() {
-		o.SetAPIVersion(r.version.String())
-		path += "?fieldValidation=Strict"
-	}
-	stored := &object{}
-	return stored, a.sent(send(ctx, path, o.Object, stored))
+	return stored, a.recordWrite(err)
 }
 
 // patch changes an object, provided that it still has its UID, and its resource version if one is set.
 func (a *api) patch(ctx context.Context, live *object, metadata, spec map[string]any) error {
-	r, err := a.find(ctx, live.GroupVersionKind())
-	if err != nil {
-		return err
-	}
-	path, err := join(r.segments(live.GetNamespace(), live.GetName())...)
-	if err != nil {
-		return err
-	}
-	if metadata["uid"] = live.GetUID(); live.GetResourceVersion() != "" {
+	metadata["uid"] = live.GetUID()
+	if live.GetResourceVersion() != "" {
 		metadata["resourceVersion"] = live.GetResourceVersion()
 	}
 	patch := map[string]any{"metadata": metadata}
 	if spec != nil {
 		patch["spec"] = spec
 	}
-	return a.sent(a.client.Patch(ctx, path, patch))
+	return a.mergePatch(ctx, live, patch)
 }
 
 // patchStatus writes the status subresource, provided that the object still has its UID.
 func (a *api) patchStatus(ctx context.Context, live *object, status map[string]any) error {
+	return a.mergePatch(ctx, live, map[string]any{"metadata": map[string]any{"uid": live.GetUID()}, "status": status}, "status")
+}
+
+func (a *api) mergePatch(ctx context.Context, live *object, patch map[string]any, subresource ...string) error {
 	r, err := a.find(ctx, live.GroupVersionKind())
 	if err != nil {
 		return err
 	}
-	path, err := join(append(r.segments(live.GetNamespace(), live.GetName()), "status")...)
+	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	return a.sent(a.client.Patch(ctx, path, map[string]any{"metadata": map[string]any{"uid": live.GetUID()}, "status": status}))
+	client := a.dynamic.Resource(r.GroupVersionResource).Namespace(live.GetNamespace())
+	_, err = client.Patch(ctx, live.GetName(), types.MergePatchType, body, metav1.PatchOptions{DryRun: a.dryRun}, subresource...)
+	return a.recordWrite(err)
 }
 
-func (a *api) sent(err error) error {
-	refusal, refused := errors.AsType[*kube.StatusError](err)
-	a.wrote = a.wrote || !refused || refusal.Code == http.StatusGatewayTimeout
-	return answered(err)
+func (a *api) recordWrite(err error) error {
+	err = classify(err)
+	if err == nil || errors.Is(err, errNoAnswer) || kube.HasStatus(err, http.StatusGatewayTimeout) {
+		a.wrote = true
+	}
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -16,24 +17,25 @@ import (
 // item is one object to put back.
 type item struct {
 	objects.ID
-	// stored is nil for a skipped object.
+	kind schema.GroupVersionKind
+	// stored is nil if skip is set.
 	stored *objects.Object
-	skip   string
+	skip   *skip
 	// named is true if the command line has the object's own name.
 	named bool
-	// implied is true if it comes only because of another object. It is then never overwritten.
+	// implied is true if the object is chosen only because another one is. It is then never overwritten.
 	implied bool
-	// forWorkload is true of a guard that comes only because a workload does.
+	// forWorkload is true of a policy that is chosen only because a workload is.
 	forWorkload bool
-	// parent is the owner, CRD or namespace that it comes with, if it is implied by one.
+	// parent is the owner, CRD or namespace that implied the object, if any.
 	parent *item
-	// depth counts the chosen custom resources above it.
+	// depth counts the chosen custom resources among its owners, and their owners.
 	depth int
-	// needs must be in place first.
+	// needs must exist before the object is written.
 	needs []*item
-	// after are the objects that a custom resource owned. None of those that come before it may have failed.
+	// after are the objects that a custom resource owned. The custom resource is not written if one of them has failed.
 	after []*item
-	// claim is the one that a volume comes for.
+	// claim is the PVC for which a PV was chosen.
 	claim *item
 }
 
@@ -41,9 +43,9 @@ type chooser struct {
 	*Job
 	snapshot *objects.Snapshot
 	chosen   map[objects.ID]*item
-	// related are the objects that the chosen ones may need, or be judged by.
+	// related are the objects that the chosen ones may need, or that decide whether one is skipped.
 	related map[objects.ID]objects.Entry
-	// byNamespace has every lasting object of the backup. The cluster-wide ones are under "".
+	// byNamespace has every object of the backup except the runtimeTypes. The cluster-scoped ones are under "".
 	byNamespace map[string][]objects.Entry
 	// owned has the objects of the namespaces that are indexed, by their owners' UIDs.
 	owned   map[types.UID][]objects.Entry
@@ -54,7 +56,7 @@ type chooser struct {
 
 // Choose reads the objects, and those that they need. It does not look at the cluster.
 func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report progress.Reporter) (*Job, error) {
-	job := &Job{options: o, report: report, byUID: map[types.UID]*item{}, backedUp: map[string]pastVolume{}}
+	job := &Job{options: o, report: report, byUID: map[types.UID]*item{}, backedUp: map[string]backedUpVolume{}}
 	c := chooser{
 		Job: job, snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{},
 		byNamespace: map[string][]objects.Entry{}, owned: map[types.UID][]objects.Entry{}, indexed: map[string]bool{},
@@ -72,7 +74,7 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 		}
 	}
 	if len(c.chosen) == 0 {
-		return nil, outcome.New(outcome.Failed, "the backup holds no such objects").Hint("try an earlier backup, or see what this one holds with: etcd-restore get BACKUP TYPE -A")
+		return nil, outcome.New(outcome.Failed, "the backup has no objects that match").Hint("try an earlier backup, or see what this backup has: etcd-restore get BACKUP TYPE -A")
 	}
 	if err := c.addImplied(ctx); err != nil {
 		return nil, err
@@ -91,7 +93,7 @@ func (c *chooser) addImplied(ctx context.Context) error {
 	if err := c.addContents(ctx); err != nil {
 		return err
 	}
-	if err := c.addGuards(ctx); err != nil {
+	if err := c.addPolicies(ctx); err != nil {
 		return err
 	}
 	for _, it := range slices.SortedFunc(maps.Values(c.chosen), inOrder) {
@@ -104,7 +106,7 @@ func (c *chooser) addImplied(ctx context.Context) error {
 }
 
 func (c *chooser) index(ctx context.Context) error {
-	all, err := c.snapshot.Find(ctx, func(id objects.ID) bool { return !slices.Contains(fleeting, id.Type) })
+	all, err := c.snapshot.Find(ctx, func(id objects.ID) bool { return !slices.Contains(runtimeTypes, id.Type) })
 	if err != nil {
 		return err
 	}
@@ -118,7 +120,7 @@ func (c *chooser) index(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			c.backedUp[entry.Name] = pastVolume{disk(volume.Object), claimOf(volume.Object)}
+			c.backedUp[entry.Name] = backedUpVolume{disk(volume.Object), claimOf(volume.Object)}
 		}
 	}
 	return nil
@@ -127,7 +129,7 @@ func (c *chooser) index(ctx context.Context) error {
 func (c *chooser) entries(ctx context.Context) ([]objects.Entry, error) {
 	q := c.options.Query
 	if q.Types == "" {
-		return c.wholeNamespace(ctx, q.Namespace)
+		return c.namespaceEntries(ctx, q.Namespace)
 	}
 	known, err := c.snapshot.Types(ctx)
 	if err != nil {
@@ -139,32 +141,32 @@ func (c *chooser) entries(ctx context.Context) ([]objects.Entry, error) {
 	}
 	if names := objects.Names(selection.Types); slices.Contains(names, objects.Namespaces) {
 		if len(names) > 1 || q.Name == "" || q.Namespace != "" && q.Namespace != q.Name {
-			return nil, outcome.New(outcome.Usage, "a namespace is put back whole, and one at a time").Hint("run: etcd-restore put-back BACKUP -n NAMESPACE")
+			return nil, outcome.New(outcome.Usage, "put-back takes one namespace at a time, with all its objects").Hint("run: etcd-restore put-back BACKUP -n NAMESPACE")
 		}
 		c.options.Query.Name = ""
-		return c.wholeNamespace(ctx, q.Name)
+		return c.namespaceEntries(ctx, q.Name)
 	}
 	for _, entry := range selection.Entries {
 		switch {
 		case entry.Namespace != "" && q.Namespace == "" && !c.options.AllNamespaces:
-			return nil, outcome.New(outcome.Usage, "%s are in namespaces", entry.Type).Hint("say which with -n, such as -n %s; or take all with -A", entry.Namespace)
+			return nil, outcome.New(outcome.Usage, "%s are namespaced, and no namespace was given", entry.Type).Hint("add -n, such as -n %s; or add -A for all namespaces", entry.Namespace)
 		case entry.Namespace == "" && c.copies():
-			return nil, outcome.New(outcome.Usage, "%s are in no namespace, so they cannot be copied to one", entry.Type).Hint("leave --to-namespace off")
+			return nil, outcome.New(outcome.Usage, "%s are cluster-scoped, so they cannot be copied to a namespace", entry.Type).Hint("remove --to-namespace")
 		case entry.Namespace == "" && q.Namespace != "" && q.Name == "" && q.Selector == nil:
-			return nil, outcome.New(outcome.Usage, "%s are in no namespace, so -n does not narrow them", entry.Type).Hint("name one, or leave -n off to take them all")
+			return nil, outcome.New(outcome.Usage, "%s are cluster-scoped, so -n does not apply to them", entry.Type).Hint("add an object's name, or remove -n to put back all of them")
 		}
 	}
 	return selection.Entries, nil
 }
 
-func (c *chooser) wholeNamespace(ctx context.Context, name string) ([]objects.Entry, error) {
+func (c *chooser) namespaceEntries(ctx context.Context, name string) ([]objects.Entry, error) {
 	entries, err := c.snapshot.Find(ctx, func(id objects.ID) bool {
 		return id.Namespace == name || id == objects.ID{Type: objects.Namespaces, Name: name}
 	})
 	if err == nil && len(entries) == 0 {
-		err = outcome.New(outcome.Failed, "the backup holds no namespace named %q", name).
-			Hint("see them with: etcd-restore get BACKUP namespaces").
-			Hint("name an earlier backup, which etcd-restore list shows; or, with a change log, a --revision that etcd-restore history finds")
+		err = outcome.New(outcome.Failed, "the backup has no namespace named %q", name).
+			Hint("list the backup's namespaces: etcd-restore get BACKUP namespaces").
+			Hint("use an earlier backup (see etcd-restore list); or, with a change log, an earlier --revision (see etcd-restore history)")
 	}
 	return entries, err
 }
@@ -174,16 +176,16 @@ func (c *chooser) choose(ctx context.Context, entry objects.Entry) error {
 	if err != nil || !stored.Matches(c.options.Query.Selector) {
 		return err
 	}
-	it := &item{ID: entry.ID, named: c.options.Query.Name != ""}
-	if it.skip, err = c.whySkip(ctx, stored, it.named); it.skip == "" {
+	it := &item{ID: entry.ID, kind: stored.GroupVersionKind(), named: c.options.Query.Name != ""}
+	if it.skip, err = c.whySkip(ctx, stored, it.named); it.skip == nil {
 		it.stored = stored
 	}
 	c.chosen[it.ID] = it
 	return err
 }
 
-// bring chooses an object because of another. It returns nil if that is chosen already, or a controller makes it again.
-func (c *chooser) bring(ctx context.Context, entry objects.Entry) (*item, error) {
+// chooseImplied chooses an object because of another. It returns nil if that is chosen already, or a controller re-creates it.
+func (c *chooser) chooseImplied(ctx context.Context, entry objects.Entry) (*item, error) {
 	if c.chosen[entry.ID] != nil {
 		return nil, nil
 	}
@@ -191,11 +193,11 @@ func (c *chooser) bring(ctx context.Context, entry objects.Entry) (*item, error)
 	if err != nil {
 		return nil, err
 	}
-	it := &item{ID: entry.ID, implied: true}
-	if it.skip, err = c.whySkip(ctx, stored, false); err != nil || it.skip == remade {
+	it := &item{ID: entry.ID, kind: stored.GroupVersionKind(), implied: true}
+	if it.skip, err = c.whySkip(ctx, stored, false); err != nil || it.skip == skipRecreated {
 		return nil, err
 	}
-	if it.skip == "" {
+	if it.skip == nil {
 		it.stored = stored
 	}
 	c.chosen[it.ID] = it
@@ -210,13 +212,13 @@ func (c *chooser) readRelated(ctx context.Context, id objects.ID) (*objects.Obje
 	return nil, nil
 }
 
-// addNeeds chooses an object's namespace, its definition, and what stands between it and its disk.
+// addNeeds chooses an object's namespace, its CRD, and its PVCs or its PV.
 func (c *chooser) addNeeds(ctx context.Context, it *item) error {
 	if it.stored == nil {
 		return nil
 	}
 	if it.Type == objects.Namespaces && it.stored.GetDeletionTimestamp() != nil {
-		c.report.Warn("the namespace %s was being deleted by then, so some of it is missing; an earlier backup or revision has more", it.Name)
+		c.report.Warn("the namespace %s was being deleted at the time of the backup, so some of its objects are missing; an earlier backup or revision may have them", it.Name)
 	}
 	wanted := []objects.ID{{Type: objects.Namespaces, Name: it.Namespace}, {Type: objects.Definitions, Name: it.Type}}
 	if volume := volumeName(it.stored.Object); it.Type == objects.Claims && !c.copies() && c.backedUp[volume].wasFor(it.ID) {
@@ -236,21 +238,22 @@ func (c *chooser) addNeeds(ctx context.Context, it *item) error {
 			}
 			needed = &item{ID: id, stored: stored, implied: true}
 			if id.Type == objects.Claims || id.Type == objects.Volumes {
-				needed.parent = it.parent // They come only if the object that needs them does.
+				needed.parent = it.parent // They are skipped together with the object that needs them.
 			}
 			c.chosen[id] = needed
 			if err := c.addNeeds(ctx, needed); err != nil {
 				return err
 			}
 		}
-		if it.needs = append(it.needs, needed); id.Type == objects.Volumes {
+		it.needs = append(it.needs, needed)
+		if id.Type == objects.Volumes {
 			needed.claim = it
 		}
 	}
 	return nil
 }
 
-// claimsOf finds a StatefulSet's claims. Without them it would make empty ones under the same names.
+// claimsOf finds a StatefulSet's PVCs. Without them its controller would create empty ones under the same names.
 func (c *chooser) claimsOf(set *objects.Object) (claims []objects.ID) {
 	for _, template := range objects.Maps(set.Object, "spec", "volumeClaimTemplates") {
 		prefix := objects.Text(template, "metadata", "name") + "-" + set.ID.Name + "-"

@@ -9,15 +9,15 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// assignedAnnotations are written by controllers, about the object that is gone.
+// assignedAnnotations are written by controllers, and describe the deleted object.
 var assignedAnnotations = []string{
 	"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
 	"kubernetes.io/service-account.uid", "openshift.io/internal-registry-pull-secret-ref",
 	bindCompleted, boundByController, ownersPending, statusPending,
 }
 
-// fresh returns a stored object as a client would have sent it, at its place in the cluster.
-func (j *Job) fresh(it *item) *object {
+// toSend returns a stored object as a client would have sent it, in its target namespace.
+func (j *Job) toSend(it *item) *object {
 	o, id := it.stored.DeepCopy(), j.target(it.ID)
 	o.SetNamespace(id.Namespace)
 	o.SetName(id.Name)
@@ -39,11 +39,11 @@ func strip(typeName string, o *object) {
 	case "pods":
 		remove(spec, "nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers")
 	case "jobs":
-		freshJob(o)
+		stripJob(o)
 	case "serviceaccounts":
-		freshAccount(o)
+		stripAccount(o)
 	case objects.Definitions:
-		if hasExtraVersion(o) {
+		if hasTemporaryVersion(o) {
 			spec["versions"] = ownVersions(o)
 		}
 	}
@@ -62,7 +62,7 @@ func remove(fields map[string]any, names ...string) {
 	}
 }
 
-func freshJob(job *object) {
+func stripJob(job *object) {
 	if objects.Map(job.Object, "spec")["manualSelector"] == true {
 		return
 	}
@@ -72,8 +72,8 @@ func freshJob(job *object) {
 	}
 }
 
-// freshAccount drops the references to the logins that OpenShift makes again under new names.
-func freshAccount(account *object) {
+// stripAccount drops the references to the pull secrets that OpenShift re-creates under new names.
+func stripAccount(account *object) {
 	for _, field := range []string{"secrets", "imagePullSecrets"} {
 		var kept []any
 		for _, reference := range objects.Maps(account.Object, field) {
@@ -81,16 +81,17 @@ func freshAccount(account *object) {
 				kept = append(kept, reference)
 			}
 		}
-		if delete(account.Object, field); kept != nil {
+		delete(account.Object, field)
+		if kept != nil {
 			account.Object[field] = kept
 		}
 	}
 }
 
-// isAutomaticAccount knows the bare accounts that controllers give a new namespace at once.
+// isAutomaticAccount recognises the empty service accounts that controllers create in every new namespace.
 func isAutomaticAccount(live *object) bool {
 	account := live.DeepCopy()
-	freshAccount(account)
+	stripAccount(account)
 	remove(objects.Map(account.Object, "metadata", "annotations"), assignedAnnotations...)
 	bare := len(account.GetLabels())+len(account.GetAnnotations()) == 0
 	remove(account.Object, "apiVersion", "kind", "metadata")

@@ -2,7 +2,6 @@ package putback
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,10 +10,10 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// makeCopy cuts an object's ties to the original: its disks, its addresses and its namespace's rights.
+// makeCopy changes an object so that it shares no disks, addresses or RBAC subjects with the original.
 func (p *pass) makeCopy(ctx context.Context, it *item, o *object, result *Result) error {
 	if isCustom(it.Type) && restoreKind.MatchString(o.GetKind()) && saysFinished(objects.Map(it.stored.Object, "status")) {
-		return errors.New("it had finished, and a copy gets no status, so its operator would overwrite data again; leave it out, since etcd-restore get shows what it held")
+		return fmt.Errorf("a copy gets no status, so %w", errRestoreWouldRun)
 	}
 	spec, annotations := objects.Map(o.Object, "spec"), objects.Map(o.Object, "metadata", "annotations")
 	switch it.Type {
@@ -42,18 +41,18 @@ func (p *pass) makeCopy(ctx context.Context, it *item, o *object, result *Result
 		if annotations["openshift.io/host.generated"] == "true" {
 			delete(spec, "host")
 		} else {
-			result.note("it has the original's host names, and may take its traffic")
+			result.note("the copy has the same host names as the original, and may take its traffic")
 		}
 	}
 	for _, pod := range []map[string]any{spec, objects.Map(spec, "template", "spec"), objects.Map(spec, "jobTemplate", "spec", "template", "spec")} {
 		if volume := sharedDisk(pod); volume != "" {
-			return fmt.Errorf("its volume %s names a disk or a host's folder itself, so the copy would write to the original's", volume)
+			return fmt.Errorf("the volume %s refers directly to a disk or a host path, so the copy would write to the original's data", volume)
 		}
 	}
 	return nil
 }
 
-// ownSources are the volumes that a pod in another namespace does not share.
+// ownSources are the kinds of volume that a pod in another namespace does not share.
 var ownSources = []string{"name", "emptyDir", "configMap", "secret", "projected", "downwardAPI", "persistentVolumeClaim", "ephemeral", "image", "gitRepo"}
 
 // sharedDisk names a volume that a pod would write to wherever it runs, or returns "".
@@ -76,16 +75,16 @@ func sharedDisk(pod map[string]any) string {
 	return ""
 }
 
-// unbindCopy has a claim ask for a volume of its own.
+// unbindCopy makes a copied PVC ask for a PV of its own.
 func (p *pass) unbindCopy(ctx context.Context, it *item, claim *object, result *Result) error {
 	remove(objects.Map(claim.Object, "spec"), "volumeName", "dataSource", "dataSourceRef")
 	remove(objects.Map(claim.Object, "metadata", "annotations"),
 		"volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
-	result.note("it asks for another volume; the data is not copied")
+	result.note("the copy asks for a PV of its own; the data is not copied")
 	volumes, err := p.liveVolumes(ctx)
 	for _, volume := range volumes {
 		if was := p.backedUp[volume.GetName()].claim; was.Namespace == it.Namespace && claimOf(volume.Object).Name == "" {
-			return fmt.Errorf("the volume %s of %s is free for any claim, so the copy could take it; put that claim back first", volume.GetName(), was.Path())
+			return fmt.Errorf("the PV %s is unbound, so the copy could bind to it; first put back its own PVC, %s", volume.GetName(), was.Path())
 		}
 	}
 	return err

@@ -17,7 +17,7 @@ var diskFields = map[string][]string{
 	"iscsi": {"iqn", "lun"}, "fc": {"targetWWNs", "lun", "wwids"}, "rbd": {"pool", "image"}, "cephfs": {"monitors", "path"}, "glusterfs": {"endpoints", "path"},
 }
 
-// disk is the same for two volumes of one disk. It is "" for a kind of volume that does not say.
+// disk is the same for two PVs that refer to one disk. It is "" for a kind of volume that is not in diskFields.
 func disk(volume map[string]any) string {
 	spec := objects.Map(volume, "spec")
 	for _, kind := range slices.Sorted(maps.Keys(diskFields)) {
@@ -27,11 +27,13 @@ func disk(volume map[string]any) string {
 		}
 		parts := []any{kind}
 		for _, field := range diskFields[kind] {
-			if parts = append(parts, source[field]); field == "path" {
-				parts[len(parts)-1] = path.Clean(objects.Text(source, field))
+			value := source[field]
+			if field == "path" {
+				value = path.Clean(objects.Text(source, field))
 			}
+			parts = append(parts, value)
 		}
-		// Each node has a folder of its own under one path.
+		// The same path is a different directory on each node.
 		if kind == "local" || kind == "hostPath" {
 			parts = append(parts, spec["nodeAffinity"])
 		}

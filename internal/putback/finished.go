@@ -2,6 +2,7 @@ package putback
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +23,9 @@ var (
 
 // restoreKind matches the custom resources that ask an operator to overwrite data.
 var restoreKind = regexp.MustCompile(`Restore(Job|Session|Request|Run|Action|Task)?$`)
+
+// errRestoreWouldRun refuses a finished Restore that its operator would see without its status.
+var errRestoreWouldRun = errors.New("the operator could run this finished Restore again and overwrite data; do not put it back, and read it with etcd-restore get")
 
 func hasFinished(o *objects.Object) bool {
 	switch o.ID.Type {
@@ -50,29 +54,29 @@ func saysFinished(status map[string]any) bool {
 	return slices.ContainsFunc(objects.Maps(status, "conditions"), func(condition map[string]any) bool {
 		name := strings.ToLower(objects.Text(condition, "type"))
 		if name == "succeeded" && condition["status"] == "False" {
-			return true // Tekton and Knative say so of a task that failed. One that runs has Unknown.
+			return true // Tekton and Knative report a failed task this way. A running one has Unknown.
 		}
 		return condition["status"] == "True" && slices.Contains(lastConditions, name)
 	})
 }
 
 // whySkipCustom keeps an operator from doing a task a second time.
-func (c *chooser) whySkipCustom(ctx context.Context, o *objects.Object) (string, error) {
+func (c *chooser) whySkipCustom(ctx context.Context, o *objects.Object) (*skip, error) {
 	done := saysFinished(objects.Map(o.Object, "status"))
 	switch isRestore := restoreKind.MatchString(o.GetKind()); {
 	case isRestore && done:
-		return finishedTask, nil
+		return skipFinishedTask, nil
 	case isRestore:
-		return unfinishedRestore, nil
-	case !done || isGuard(o.ID.Type):
-		return "", nil
+		return skipUnfinishedRestore, nil
+	case !done || isPolicy(o.ID.Type):
+		return nil, nil
 	}
 	// A database, an installed operator or an Argo Rollout may also say Failed, Succeeded or Completed. Unlike a task, it keeps pods running.
 	owned, err := c.ownedBy(ctx, o)
 	for _, entry := range owned {
 		if slices.Contains([]string{"deployments", statefulSets, "daemonsets", "replicasets"}, entry.Type) {
-			return "", err
+			return nil, err
 		}
 	}
-	return finishedTask, err
+	return skipFinishedTask, err
 }

@@ -24,7 +24,7 @@ func suspendJob(it *item, job *object, result *Result) {
 	switch {
 	case isSuspended(job.Object):
 	case it.named:
-		result.note("it had not finished when the backup was taken, so it runs from the start")
+		result.note("the Job had not finished at the time of the backup, so it runs again from the start")
 	default:
 		suspend(job)
 		noteSuspendedJob(result)
@@ -32,11 +32,11 @@ func suspendJob(it *item, job *object, result *Result) {
 }
 
 func noteSuspendedJob(result *Result) {
-	result.note("it is suspended, since it may have finished after the backup; only if it must run again from the start, run: %s", resumeCommand(result.ID))
+	result.note("the Job is suspended, because it may have finished after the backup; only if it must run again from the start, run: %s", resumeCommand(result.ID))
 }
 
-// suspendCronJob is for one that is overwritten. Its controller would at once start the last run that the new settings say was missed.
-// A CronJob that is created has missed none, since it comes without its status.
+// suspendCronJob is for a CronJob that is overwritten. Its controller would at once start the last run that the new settings say was missed.
+// A CronJob that is created has missed none, since it has no status.
 func suspendCronJob(it *item, cronJob, live *object, result *Result) {
 	differs := func(field string) bool {
 		return objects.Text(cronJob.Object, "spec", field) != objects.Text(live.Object, "spec", field)
@@ -45,9 +45,9 @@ func suspendCronJob(it *item, cronJob, live *object, result *Result) {
 	switch {
 	case isSuspended(cronJob.Object) || !startsMissedRun:
 	case it.named:
-		result.note("it may start a missed run at once")
+		result.note("the CronJob may start a missed run immediately")
 	default:
 		suspend(cronJob)
-		result.note("it is suspended, since it could start a missed run at once; when that is safe, run: %s", resumeCommand(result.ID))
+		result.note("the CronJob is suspended, because it could start a missed run immediately; when that is safe, run: %s", resumeCommand(result.ID))
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
 
-// ThroughMaster finds an API server that is ready, and logs in with the masters' own credentials. Call disconnect even after an error.
+// ThroughMaster finds an API server that is ready, and authenticates with the masters' own credentials. Call disconnect even after an error.
 func ThroughMaster(ctx context.Context, access cluster.Access, report progress.Reporter) (client *kube.Client, disconnect func() error, err error) {
 	var facts *cluster.Facts
 	err = progress.Do(report, "Finding an API server", 0, func(io.Writer) error {
@@ -22,7 +22,7 @@ func ThroughMaster(ctx context.Context, access cluster.Access, report progress.R
 			failures = append(failures, fmt.Errorf("%s: %w", absent.Name, absent.Err))
 		}
 		for _, m := range facts.Masters {
-			err := errors.Join(errors.New("it runs no API server"), m.LayoutErr)
+			err := errors.Join(errors.New("this master runs no API server"), m.LayoutErr)
 			if m.APIURL != "" {
 				client = m.API(m.APIURL, facts.Admin())
 				err = client.Get(ctx, "/readyz", nil)

@@ -13,6 +13,9 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
+// errHeldBack marks an object that fails only because another one did.
+var errHeldBack = errors.New("not put back")
+
 func (it *item) need(typeName string) *item {
 	if at := slices.IndexFunc(it.needs, func(needed *item) bool { return needed.Type == typeName }); at >= 0 {
 		return it.needs[at]
@@ -33,22 +36,22 @@ func (it *item) noun() string {
 func (p *pass) checkNeeds(it *item) error {
 	for _, needed := range it.needs {
 		if result := p.done[needed]; result != nil && result.Status == Failed {
-			return fmt.Errorf("it is held back, since its %s failed", needed.noun())
+			return fmt.Errorf("%w, because the %s failed", errHeldBack, needed.noun())
 		}
 	}
 	for _, owned := range it.after {
 		if result := p.done[owned]; result != nil && result.Status == Failed {
-			return fmt.Errorf("it is held back, since its %s failed and its operator would make a new one", owned.noun())
+			return fmt.Errorf("%w, because the %s failed and the operator would create a new one", errHeldBack, owned.noun())
 		}
 	}
-	if err := p.checkGuards(it); err != nil {
+	if err := p.checkPolicies(it); err != nil {
 		return err
 	}
 	if it.Type != objects.Claims || p.copies() {
 		return nil
 	}
 	if name, volume := volumeName(it.stored.Object), it.need(objects.Volumes); name != "" && (volume == nil || volume.claim != it) {
-		return fmt.Errorf("in the backup, its volume %s is missing or is another claim's", name)
+		return fmt.Errorf("the PV %s is not in the backup, or belongs to another PVC there", name)
 	}
 	return nil
 }
@@ -60,21 +63,21 @@ func (p *pass) awaitDefinition(ctx context.Context, it *item) error {
 		return nil
 	}
 	p.waitedFor[definition] = true
-	return wait.Until(ctx, "its CRD to be served", servingTimeout, func(ctx context.Context) error {
+	return wait.Until(ctx, "the CRD to be served", servingTimeout, func(ctx context.Context) error {
 		_, err := p.api.find(ctx, it.stored.GroupVersionKind())
 		return err
 	})
 }
 
-// awaited returns the object for want of which a dry run could not check another, or nil.
-func (p *pass) awaited(it *item, err error) *item {
+// missingDependency explains an error in a dry run: it returns the object that the server lacks and the real run creates first, or nil.
+func (p *pass) missingDependency(it *item, err error) *item {
 	if !p.dryRun || err == nil {
 		return nil
 	}
-	coming := func(other *item) bool {
+	willBeCreated := func(other *item) bool {
 		return other != nil && p.done[other] != nil && (p.done[other].Status == Created || p.done[other].Status == Unchecked)
 	}
-	if definition := it.need(objects.Definitions); errors.Is(err, errNotServed) && coming(definition) {
+	if definition := it.need(objects.Definitions); errors.Is(err, errNotServed) && willBeCreated(definition) {
 		return definition
 	}
 	refusal, refused := errors.AsType[*kube.StatusError](err)
@@ -82,7 +85,7 @@ func (p *pass) awaited(it *item, err error) *item {
 		return nil
 	}
 	for _, other := range p.items {
-		if !coming(other) {
+		if !willBeCreated(other) {
 			continue
 		}
 		// The server writes `namespaces "shop" not found`, and `serviceaccount "web" not found`.

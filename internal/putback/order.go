@@ -11,7 +11,7 @@ import (
 const otherTypes = "*"
 
 // order has what is needed before what needs it. Secrets and claims come before custom resources, whose
-// operators would make new ones. Quotas and webhooks come last, since they turn away whatever follows until they work.
+// operators would create new ones. Quotas and webhooks come last, since they reject later objects until they work.
 var order = strings.Fields(objects.Namespaces + " " + objects.Definitions + `
 	storageclasses volumeattributesclasses priorityclasses runtimeclasses ingressclasses clusterroles clusterrolebindings
 	persistentvolumes serviceaccounts secrets configmaps persistentvolumeclaims roles rolebindings
@@ -23,16 +23,16 @@ var order = strings.Fields(objects.Namespaces + " " + objects.Definitions + `
 	mutatingwebhookconfigurations validatingwebhookconfigurations`)
 
 func inOrder(a, b *item) int {
-	// Within a place, what an operator made comes ahead of its owner, or the operator would make a new one.
+	// Within one place in the order, an object comes before its owner, or the operator would create a new one.
 	return cmp.Or(place(a)-place(b), b.depth-a.depth, a.Compare(b.ID))
 }
 
-// place puts other projects' guards and autoscalers with the built-in ones.
+// place puts other projects' policies and autoscalers with the built-in ones.
 func place(it *item) int {
 	if at := slices.Index(order, it.Type); at >= 0 {
 		return at
 	}
-	if isGuard(it.Type) {
+	if isPolicy(it.Type) {
 		return slices.Index(order, "networkpolicies")
 	}
 	if it.stored != nil {

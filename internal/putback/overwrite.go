@@ -3,6 +3,7 @@ package putback
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,7 +15,10 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// neverOverwritten types have next to nothing that can change, and replacing one would cost its disk or run it again.
+// errDataLoss marks a write that is refused because a controller or the server would then delete data.
+var errDataLoss = errors.New("this could delete data")
+
+// neverOverwritten types are almost immutable, and replacing one would lose its disk or run it again.
 var neverOverwritten = []string{objects.Claims, "pods", "jobs", "builds"}
 
 // memberCount matches the fields in which operators take the size of a database or a group of machines.
@@ -103,14 +107,14 @@ func removeNulls(value any) {
 	}
 }
 
-// refuseLoss knows the changes to a CRD or a custom resource after which the server or an operator deletes data.
+// refuseLoss refuses the changes to a CRD or a custom resource after which the server or an operator deletes data.
 func refuseLoss(typeName string, changed []objects.Field) error {
 	for _, f := range changed {
 		if typeName == objects.Definitions && f.To == nil && strings.Contains(f.Path, ".properties") && strings.HasSuffix(f.Path, ".type") {
-			return fmt.Errorf("the backup's lacks %s, so the server would remove that field from every custom resource; leave --overwrite off", strings.TrimSuffix(f.Path, ".type"))
+			return fmt.Errorf("%w: the CRD in the backup lacks %s, so the server would remove that field from every custom resource; run without --overwrite", errDataLoss, strings.TrimSuffix(f.Path, ".type"))
 		}
 		if typeName == objects.Definitions && f.From == true && strings.HasSuffix(f.Path, ".x-kubernetes-preserve-unknown-fields") {
-			return fmt.Errorf("the backup's lacks %s, so the server would remove the fields that this keeps from every custom resource; leave --overwrite off", f.Path)
+			return fmt.Errorf("%w: the CRD in the backup lacks %s, so the server would remove unknown fields from every custom resource; run without --overwrite", errDataLoss, f.Path)
 		}
 		if !isCustom(typeName) || !strings.HasPrefix(f.Path, "spec.") {
 			continue
@@ -118,16 +122,16 @@ func refuseLoss(typeName string, changed []objects.Field) error {
 		now, isNumber := f.From.(int64)
 		then, _ := f.To.(int64)
 		if isNumber && then < now && memberCount.MatchString(f.Path) {
-			return fmt.Errorf("that would lower %s from %d, and its operator may then delete volumes; leave --overwrite off, or first scale it down as its operator's manual says", f.Path, now)
+			return fmt.Errorf("%w: the backup lowers %s from %d, and the operator may then delete volumes; run without --overwrite, or first scale down as the operator's manual says", errDataLoss, f.Path, now)
 		}
 		if (f.From == retain || f.From == "Orphan") && f.To == "Delete" {
-			return fmt.Errorf("that would change %s from %s to Delete; leave --overwrite off, or first make that change yourself", f.Path, f.From)
+			return fmt.Errorf("%w: the backup changes %s from %s to Delete; run without --overwrite, or first make that change yourself", errDataLoss, f.Path, f.From)
 		}
 	}
 	return nil
 }
 
-// inherit makes an object fit to replace the live one, whose server-assigned parts cannot change.
+// inherit prepares an object to replace the live one, whose server-assigned parts cannot change.
 func inherit(o, live *object) {
 	o.SetUID(live.GetUID())
 	o.SetResourceVersion(live.GetResourceVersion())
@@ -137,7 +141,7 @@ func inherit(o, live *object) {
 			annotate(o, name, value)
 		}
 	}
-	// If the type has no separate status, the write would otherwise remove what the operator knows now.
+	// If the type has no status subresource, the write would otherwise remove what the operator knows now.
 	if status, has := live.Object["status"]; has {
 		o.Object["status"] = status
 	}

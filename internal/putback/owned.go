@@ -10,7 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// addContents chooses what is deleted together with a CRD or a custom resource, and so on down.
+// addContents chooses what is deleted together with a CRD or a custom resource, recursively.
 func (c *chooser) addContents(ctx context.Context) error {
 	var queue []*item
 	for _, it := range slices.SortedFunc(maps.Values(c.chosen), inOrder) {
@@ -28,7 +28,7 @@ func (c *chooser) addContents(ctx context.Context) error {
 			return err
 		}
 		for _, entry := range contents {
-			it, err := c.bring(ctx, entry)
+			it, err := c.chooseImplied(ctx, entry)
 			if err != nil {
 				return err
 			}
@@ -106,11 +106,11 @@ func (c *chooser) indexOwners(ctx context.Context, namespace string) error {
 func (c *chooser) warnOfUnread() {
 	left := slices.DeleteFunc(c.unread, func(o *objects.Object) bool { return c.chosen[o.ID] != nil })
 	if len(left) > 0 {
-		c.report.Warn("%d objects cannot be read, so they do not come back with their owners; the first is %s: %v", len(left), left[0].ID, left[0].Unread)
+		c.report.Warn("%d objects cannot be read, so they are not put back with their owners; the first is %s: %v", len(left), left[0].ID, left[0].Unread)
 	}
 }
 
-// orderOwned has each custom resource wait for what it owned. Without those, its operator would make new passwords and empty disks.
+// orderOwned has each custom resource wait for what it owned. Without those, its operator would create new passwords and empty disks.
 func (j *Job) orderOwned() {
 	for _, it := range j.byUID {
 		for _, owner := range j.customOwners(it, map[types.UID]bool{it.stored.GetUID(): true}) {
@@ -142,19 +142,19 @@ func (j *Job) customOwners(it *item, seen map[types.UID]bool) (found []*item) {
 	return found
 }
 
-// whySkipOwned leaves out what did not go with its owner. If the owner is still there, its operator or a user removed the object.
-func (p *pass) whySkipOwned(ctx context.Context, it *item) (string, error) {
+// whySkipOwned skips an object that was not deleted together with its owner. If the owner still exists, its operator or a user removed the object.
+func (p *pass) whySkipOwned(ctx context.Context, it *item) (*skip, error) {
 	for owner := it.parent; owner != nil; owner = owner.parent {
 		if !isCustom(owner.Type) {
 			continue
 		}
 		live, err := p.api.getIfServed(ctx, owner.stored.GroupVersionKind(), p.target(owner.ID))
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		if live != nil && live.GetUID() == owner.stored.GetUID() && live.GetDeletionTimestamp() == nil {
-			return "its owner, the " + owner.noun() + ", was not deleted; it comes back only if you name it", nil
+			return unlessNamed("the owner, " + owner.noun() + ", was not deleted, so this object was probably deleted on purpose"), nil
 		}
 	}
-	return "", nil
+	return nil, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// ownersPending marks an object that came back before its owner, so that a second run finishes the job.
+// ownersPending marks an object that was created before its owner, so that a second run can add the reference.
 const ownersPending = "etcd-restore/owners-pending"
 
 // owners returns references to those of an object's owners that exist. The garbage collector deletes an
@@ -32,7 +32,7 @@ func (p *pass) owners(ctx context.Context, it *item, result *Result) (found []me
 		case owner != nil && (owner.Namespace != "" || !p.copies()):
 			pending = true
 		default:
-			result.note("it comes without its owner, the %s %s", reference.Kind, reference.Name)
+			result.note("the reference to the owner, %s %s, is dropped, because that object is missing", reference.Kind, reference.Name)
 		}
 	}
 	return found, pending, nil
@@ -52,14 +52,15 @@ func (p *pass) attachLateOwners(ctx context.Context, it *item) error {
 		}
 		metadata := map[string]any{"ownerReferences": withOwners(live.GetOwnerReferences(), found)}
 		if pending {
-			result.note("an owner of it is not back yet")
+			result.note("an owner of this object is still missing")
 		} else {
 			metadata["annotations"] = map[string]any{ownersPending: nil}
 		}
 		return p.api.patch(ctx, live, metadata, nil)
 	})
 	if err != nil {
-		result.Status, result.Reason = Failed, "it is back, and its owners could not be set: "+err.Error()
+		result.Status = Failed
+		result.Reason = "the object exists, but its owner references could not be set: " + err.Error()
 	}
 	return fatal(ctx, err)
 }

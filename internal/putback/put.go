@@ -15,19 +15,21 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-var errGoing = errors.New("the one in the cluster is being deleted; run this again once it is gone")
+var errTerminating = errors.New("the object in the cluster is being deleted; run the command again when it is gone")
 
 // put returns an error only if the run cannot go on.
 func (p *pass) put(ctx context.Context, it *item) (result Result, err error) {
-	if it.skip != "" {
-		return Result{ID: p.target(it.ID), Status: Skipped, Reason: it.skip}, nil
+	if it.skip != nil {
+		return p.reportSkipped(ctx, it)
 	}
 	err = retry(ctx, func() error {
 		result = Result{ID: p.target(it.ID)}
 		return p.attempt(ctx, it, &result)
 	})
-	if missing := p.awaited(it, err); missing != nil {
-		result.Status, result.Reason = Unchecked, fmt.Sprintf("its %s is not there yet", missing.noun())
+	if missing := p.missingDependency(it, err); missing != nil {
+		result.Status = Unchecked
+		result.Reason = fmt.Sprintf("the %s does not exist yet", missing.noun())
+		p.predictTemporaryVersion(it, missing)
 	} else if err != nil {
 		result = Result{ID: result.ID, Status: Failed, Reason: err.Error()}
 	}
@@ -41,7 +43,7 @@ func fatal(ctx context.Context, err error) error {
 	return context.Cause(ctx)
 }
 
-// retry starts over if a controller got in between a look and a write, or the server is busy.
+// retry starts over if a controller changed the object between a read and a write, or if the server is busy.
 func retry(ctx context.Context, attempt func() error) error {
 	for pause := 50 * time.Millisecond; ; pause *= 2 {
 		err := attempt()
@@ -66,9 +68,8 @@ func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
 		return err
 	}
 	live, err := p.api.get(ctx, it.stored.GroupVersionKind(), result.ID)
-	// Credentials for one namespace may not look outside it. If these are missing, what needs them will say so.
-	if kube.HasStatus(err, http.StatusForbidden) && (it.Type == objects.Namespaces || it.implied && it.Type == objects.Definitions || it.forWorkload) {
-		result.skip("these credentials may not read it")
+	if reason := whySkipForbidden(it); reason != nil && kube.HasStatus(err, http.StatusForbidden) {
+		*result = p.skipped(it, reason)
 		return nil
 	} else if err != nil {
 		return err
@@ -86,9 +87,9 @@ func (p *pass) attempt(ctx context.Context, it *item, result *Result) error {
 	return err
 }
 
-// isHalfDone knows what a run leaves behind if it is killed.
+// isHalfDone recognises what a run leaves behind if it is killed.
 func isHalfDone(live *object) bool {
-	return live.GetAnnotations()[statusPending] != "" || namesExtraVersion(live) || live.GroupVersionKind() == definitionKind && hasExtraVersion(live)
+	return live.GetAnnotations()[statusPending] != "" || namesTemporaryVersion(live) || live.GroupVersionKind() == definitionKind && hasTemporaryVersion(live)
 }
 
 // complete does what a killed run had left to do, and returns the object as it is then.
@@ -96,7 +97,7 @@ func (p *pass) complete(ctx context.Context, it *item, live *object, result *Res
 	switch {
 	case it.Type == objects.Definitions:
 		err = p.removeVersion(ctx, it.ID, it.stored.GetManagedFields(), result)
-	case namesExtraVersion(live): // Somebody else has taken the version out of the CRD.
+	case namesTemporaryVersion(live): // Somebody else has taken the version out of the CRD.
 		err = p.forgetVersionIn(ctx, live)
 	default:
 		err = p.completeStatus(ctx, it, live, result)
@@ -111,9 +112,12 @@ func (p *pass) complete(ctx context.Context, it *item, live *object, result *Res
 func (p *pass) converge(ctx context.Context, it *item, live *object, result *Result) error {
 	if live == nil || it.Type == objects.Volumes {
 		reason, err := p.whySkipImplied(ctx, it)
-		if reason != "" || err != nil {
-			result.skip(reason)
+		if err != nil {
 			return err
+		}
+		if reason != nil {
+			*result = p.skipped(it, reason)
+			return nil
 		}
 	}
 	switch {
@@ -124,7 +128,7 @@ func (p *pass) converge(ctx context.Context, it *item, live *object, result *Res
 			return err
 		}
 	case live.GetDeletionTimestamp() != nil:
-		return errGoing
+		return errTerminating
 	case !p.overwrites(it, live):
 		p.leave(it, live, result)
 		return nil
@@ -150,16 +154,16 @@ func (p *pass) converge(ctx context.Context, it *item, live *object, result *Res
 	return nil
 }
 
-func (p *pass) whySkipImplied(ctx context.Context, it *item) (string, error) {
+func (p *pass) whySkipImplied(ctx context.Context, it *item) (*skip, error) {
 	if it.forWorkload {
-		return p.whySkipGuard(ctx, it)
+		return p.whySkipPolicy(ctx, it)
 	}
 	return p.whySkipOwned(ctx, it)
 }
 
 // prepare returns the object to send, and whether an owner of it is still to come.
 func (p *pass) prepare(ctx context.Context, it *item, result *Result) (o *object, ownersToCome bool, err error) {
-	o = p.fresh(it)
+	o = p.toSend(it)
 	if p.copies() {
 		if err := p.makeCopy(ctx, it, o, result); err != nil {
 			return nil, false, err
@@ -173,23 +177,23 @@ func (p *pass) prepare(ctx context.Context, it *item, result *Result) (o *object
 	return o, ownersToCome, err
 }
 
-// checkScaling reports whether an object can be written with no live claim scaled away.
+// checkScaling reports whether an object can be written without a scale-down that deletes live PVCs.
 func (p *pass) checkScaling(ctx context.Context, it *item, o, live *object, result *Result) (proceed bool, err error) {
 	if it.Type == statefulSets {
 		err := p.keepClaims(ctx, o, live, result)
 		return err == nil, err
 	}
 	reason, err := p.whySkipScaler(ctx, it, o)
-	if reason != "" {
-		result.skip(reason)
+	if reason != nil {
+		*result = p.skipped(it, reason)
 	}
-	return reason == "" && err == nil, err
+	return reason == nil && err == nil, err
 }
 
 func (p *pass) leave(it *item, live *object, result *Result) {
 	result.Status = Exists
 	if it.Type == objects.Claims && !p.copies() && volumeName(it.stored.Object) != "" && volumeName(live.Object) != volumeName(it.stored.Object) {
-		result.note("it is not bound to %s, as it was; to have that volume back, remove this claim first", volumeName(it.stored.Object))
+		result.note("in the backup this PVC is bound to the PV %s, and now it is not; to use that PV again, delete this PVC first", volumeName(it.stored.Object))
 	} else if p.options.Overwrite && !it.implied {
 		result.note("%s are never overwritten", it.Type)
 	}
@@ -199,7 +203,8 @@ func (p *pass) leave(it *item, live *object, result *Result) {
 	if live.GetAnnotations()[ownersPending] == "" {
 		return
 	}
-	if result.Status = Adopted; !p.dryRun {
+	result.Status = Adopted
+	if !p.dryRun {
 		p.unowned = append(p.unowned, it)
 	}
 }
@@ -213,17 +218,17 @@ func (p *pass) create(ctx context.Context, it *item, o *object, result *Result) 
 		suspendJob(it, o, result)
 	}
 	if isToken(o) {
-		result.note("it gets a new token, since the old one named the old service account")
+		result.note("the Secret gets a new token, because the old token belonged to the deleted service account")
 	}
 	var stored *object
 	var err error
-	if status := p.statusToReturn(it); status != nil {
+	if status := p.statusToRestore(it); status != nil {
 		stored, err = p.createWithStatus(ctx, it, o, status, result)
 	} else {
 		stored, err = p.write(ctx, o, result)
 	}
 	if err == nil && !p.dryRun && !p.copies() {
-		p.returnFields(ctx, it.stored.GetManagedFields(), stored, result)
+		p.restoreManagers(ctx, it.stored.GetManagedFields(), stored, result)
 	}
 	return err
 }
@@ -233,9 +238,9 @@ func (p *pass) write(ctx context.Context, o *object, result *Result) (*object, e
 	stored, err := p.api.write(ctx, o)
 	for result.Type == "services" && kube.HasStatus(err, http.StatusUnprocessableEntity) {
 		if message := strings.ToLower(err.Error()); strings.Contains(message, "clusterip") && releaseAddresses(o) {
-			result.note("its old cluster IP could not be had")
+			result.note("the old cluster IP is not available, so the Service gets a new one")
 		} else if strings.Contains(message, "nodeport") && releasePorts(o) {
-			result.note("its old node ports could not be had")
+			result.note("the old node ports are not available, so the Service gets new ones")
 		} else {
 			break
 		}
@@ -244,13 +249,13 @@ func (p *pass) write(ctx context.Context, o *object, result *Result) (*object, e
 	return stored, err
 }
 
-// returnFields gives the fields back to their managers, or the next server-side apply would be in conflict with us.
-func (p *pass) returnFields(ctx context.Context, managers []metav1.ManagedFieldsEntry, live *object, result *Result) {
+// restoreManagers gives the fields back to their managers, or the next server-side apply would conflict with etcd-restore.
+func (p *pass) restoreManagers(ctx context.Context, managers []metav1.ManagedFieldsEntry, live *object, result *Result) {
 	if !slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Operation == metav1.ManagedFieldsOperationApply }) {
 		return
 	}
 	live.SetResourceVersion("")
-	managers, err := p.inLastingVersions(ctx, managers, live)
+	managers, err := p.inServedVersions(ctx, managers, live)
 	if err == nil {
 		err = p.api.patch(ctx, live, map[string]any{"managedFields": managers}, nil)
 	}

@@ -25,6 +25,8 @@ type Options struct {
 	// ToNamespace makes a copy.
 	ToNamespace string
 	Overwrite   bool
+	// Command is the command line as it was typed, without the arguments and flags that select objects.
+	Command string
 }
 
 // Status is what became of an object, or would in a dry run. Scripts depend on these words.
@@ -34,12 +36,12 @@ type Status string
 const (
 	Created     Status = "created"
 	Overwritten Status = "overwritten"
-	Reserved    Status = "reserved"  // a volume is set to Retain, and waits for its claim
-	Adopted     Status = "adopted"   // it came back earlier, and gets its owners now
-	Completed   Status = "completed" // an earlier run stopped before it was done with it
-	Exists      Status = "exists"    // it was left as it is
-	Skipped     Status = "skipped"   // it is not meant to come back
-	Unchecked   Status = "unchecked" // it would be created, and the server cannot try that yet
+	Reserved    Status = "reserved"  // a PV is set to Retain, and waits for its PVC
+	Adopted     Status = "adopted"   // an earlier run created the object, and this one sets its owners
+	Completed   Status = "completed" // an earlier run stopped part-way through the object
+	Exists      Status = "exists"    // the object was not changed
+	Skipped     Status = "skipped"   // the object is not put back, on purpose
+	Unchecked   Status = "unchecked" // the object will be created, but the server cannot validate it yet
 	Failed      Status = "failed"
 )
 
@@ -48,13 +50,17 @@ func (s Status) Changes() bool {
 	return s == Created || s == Overwritten || s == Reserved || s == Adopted || s == Completed || s == Unchecked
 }
 
-// Result is one object's. The ID is the one in the cluster, so a copy's has the new namespace.
+// Result is what became of one object. The ID is the one in the cluster, so a copy's has the new namespace.
 type Result struct {
 	objects.ID
 	Status Status `json:"result"`
 	// Reason is set if the object is skipped, unchecked or failed.
 	Reason string   `json:"reason,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
+	// LeftOut is true of a skipped object that the user may miss. The other skipped objects are not needed.
+	LeftOut bool `json:"leftOut,omitempty"`
+	// Command puts back an object that was left out, if any command can.
+	Command string `json:"command,omitempty"`
 }
 
 // Results are in the order of the work.
@@ -78,26 +84,34 @@ type Job struct {
 	// byUID has the items that are not skipped, by their UIDs in the backup.
 	byUID map[types.UID]*item
 	// backedUp has every volume in the backup, by name.
-	backedUp map[string]pastVolume
+	backedUp map[string]backedUpVolume
 }
 
-// DryRun has the server check every write, and store none. Its error is for a run that cannot start at all.
+// DryRun has the server validate every write, and store none. Its error is for a run that cannot start at all.
 func (j *Job) DryRun(ctx context.Context, client *kube.Client) (Results, error) {
-	p := j.newPass(client.DryRun(), true)
-	err := p.run(ctx, "Checking the objects with the API server")
+	a, err := newAPI(client)
+	if err != nil {
+		return nil, err
+	}
+	p := j.newPass(a.withDryRun())
+	err = p.run(ctx, "Checking the objects with the API server")
 	return p.results(), err
 }
 
-// Run looks at the cluster afresh, and goes on past an object that fails.
+// Run reads the cluster again, and continues after an object that fails.
 func (j *Job) Run(ctx context.Context, client *kube.Client) (Results, error) {
-	p := j.newPass(client, false)
-	err := p.run(ctx, "Putting the objects back")
+	a, err := newAPI(client)
+	if err != nil {
+		return nil, err
+	}
+	p := j.newPass(a)
+	err = p.run(ctx, "Putting the objects back")
 	results := p.results()
 	if err = cmp.Or(err, results.Err()); err == nil || !p.api.wrote {
 		return results, err
 	}
-	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: []string{"what was put back stays in the cluster"}}
-	return results, failure.Hint("fix the cause that is given above, and run the same command again; it goes on with what is missing")
+	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: []string{"the objects that were put back stay in the cluster"}}
+	return results, failure.Hint("fix the errors listed above, then run the same command again to put back the missing objects")
 }
 
 // Err is nil unless an object failed.
@@ -106,49 +120,48 @@ func (results Results) Err() error {
 	if failed == 0 {
 		return nil
 	}
-	return outcome.New(outcome.Refused, "%d of %d objects cannot be put back", failed, len(results)).Hint("the list above says why; fix that, and run the command again")
+	return outcome.New(outcome.Refused, "%d of %d objects cannot be put back", failed, len(results)).Hint("fix the error listed under each failed object, then run the same command again")
 }
 
-// pass is one walk through the objects. A dry run and a real one differ in their client.
+// pass is one walk through the objects. A dry run and a real one differ in their api.
 type pass struct {
 	*Job
-	api *api
-	// trial stores nothing, even in a real run.
-	trial  *api
+	api    *api
 	dryRun bool
 	done   map[*item]*Result
-	// waitedFor are the new definitions that have had their time to be served.
+	// waitedFor are the new CRDs for which this pass has already waited.
 	waitedFor map[*item]bool
 	// unowned are the objects that wait for an owner which comes later.
 	unowned []*item
-	// created has the objects that this pass made, by their places in the cluster.
+	// created has the objects that this pass created, by their IDs in the cluster.
 	created map[objects.ID]bool
 	// planned are the objects that a dry run would have written, and an autoscaler could scale.
 	planned []*object
-	// failedGuards hold back the workloads that they were to protect.
-	failedGuards []*item
+	// failedPolicies hold back the workloads that they were to protect.
+	failedPolicies []*item
 	// extended has the CRDs to which this pass has tried to add a version.
 	extended map[*item]extension
 	// volumes are the cluster's, once they have been listed.
 	volumes []object
 }
 
-func (j *Job) newPass(client *kube.Client, dryRun bool) *pass {
+func (j *Job) newPass(a *api) *pass {
 	return &pass{
-		Job: j, api: newAPI(client), trial: newAPI(client.DryRun()), dryRun: dryRun,
+		Job: j, api: a, dryRun: a.dryRun != nil,
 		done: map[*item]*Result{}, waitedFor: map[*item]bool{}, created: map[objects.ID]bool{}, extended: map[*item]extension{},
 	}
 }
 
 func (p *pass) run(ctx context.Context, title string) error {
+	ctx = withoutClientLog(ctx)
 	return progress.Do(p.report, title, 0, func(io.Writer) error {
-		if err := p.refuseClosingNamespaces(ctx); err != nil {
+		if err := p.refuseTerminatingNamespaces(ctx); err != nil {
 			return err
 		}
 		err := p.putAll(ctx)
 		p.removeVersions(ctx, err != nil)
 		if err != nil {
-			return p.lost(ctx, err)
+			return p.api.failure(ctx, err)
 		}
 		return nil
 	})
@@ -162,8 +175,8 @@ func (p *pass) putAll(ctx context.Context) error {
 			return err
 		}
 		p.created[result.ID] = result.Status == Created
-		if result.Status == Failed && isGuard(it.Type) {
-			p.failedGuards = append(p.failedGuards, it)
+		if result.Status == Failed && isPolicy(it.Type) {
+			p.failedPolicies = append(p.failedPolicies, it)
 		}
 	}
 	for _, it := range p.unowned {
@@ -174,9 +187,13 @@ func (p *pass) putAll(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) lost(ctx context.Context, err error) error {
-	return cmp.Or(context.Cause(ctx), error(outcome.New(outcome.Failed, "the API server at %s: %w", p.api.client.Server(), err).
-		Hint("check the credentials and the way to the server; if the control plane is down, start with: etcd-restore doctor")))
+// failure explains an error that ends the run.
+func (a *api) failure(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return outcome.New(outcome.Failed, "the API server at %s: %w", a.server, err).
+		Hint("check the credentials and the network connection; if the control plane is down, run: etcd-restore doctor")
 }
 
 func (p *pass) results() Results {
@@ -185,37 +202,37 @@ func (p *pass) results() Results {
 		if result := p.done[it]; result != nil {
 			results = append(results, *result)
 		} else if len(p.done) > 0 {
-			results = append(results, Result{ID: p.target(it.ID), Status: Failed, Reason: "the run stopped before it"})
+			results = append(results, Result{ID: p.target(it.ID), Status: Failed, Reason: "put-back stopped before it reached this object"})
 		}
 	}
 	return results
 }
 
-// refuseClosingNamespaces comes first, since whatever entered such a namespace would be deleted with it.
-func (p *pass) refuseClosingNamespaces(ctx context.Context) error {
+// refuseTerminatingNamespaces comes first, since an object created in such a namespace would be deleted with it.
+func (p *pass) refuseTerminatingNamespaces(ctx context.Context) error {
 	for _, it := range p.items {
 		if it.Type != objects.Namespaces {
 			continue
 		}
 		live, err := p.api.get(ctx, namespaceKind, p.target(it.ID))
 		if errors.Is(err, errNoAnswer) {
-			return p.lost(ctx, err)
+			return p.api.failure(ctx, err)
 		}
 		if live != nil && live.GetDeletionTimestamp() != nil {
 			refusal := outcome.New(outcome.Refused, "the namespace %s is still being deleted", live.GetName())
-			volumes, _ := p.liveVolumes(ctx) // The refusal stands without them.
+			volumes, _ := p.liveVolumes(ctx) // They are only needed for the hints.
 			for _, volume := range volumes {
-				if claimOf(volume.Object).Namespace == live.GetName() && policyOf(volume.Object) != retain {
-					refusal = refusal.Hint("its deletion will destroy a disk; to keep that, run at once: %s", retainCommand(volume.GetName()))
+				if claimOf(volume.Object).Namespace == live.GetName() && reclaimPolicy(volume.Object) != retain {
+					refusal = refusal.Hint("deleting the namespace will destroy a disk; to keep the disk, run now: %s", retainCommand(volume.GetName()))
 				}
 			}
-			return refusal.Hint("run this again once it is gone; if that takes long, see what holds it up with: kubectl describe namespace %s", live.GetName())
+			return refusal.Hint("run the same command again when the namespace is gone; if that takes long, see what blocks it: kubectl describe namespace %s", live.GetName())
 		}
 	}
 	return nil
 }
 
-// target is an object's place in the cluster.
+// target is an object's ID in the cluster.
 func (j *Job) target(id objects.ID) objects.ID {
 	switch to := j.options.ToNamespace; {
 	case to == "":
@@ -228,10 +245,6 @@ func (j *Job) target(id objects.ID) objects.ID {
 }
 
 func (j *Job) copies() bool { return j.options.ToNamespace != "" }
-
-func (r *Result) skip(reason string) {
-	*r = Result{ID: r.ID, Status: Skipped, Reason: reason}
-}
 
 func (r *Result) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, note) {

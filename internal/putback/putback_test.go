@@ -1,7 +1,6 @@
 package putback
 
 import (
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/json"
@@ -10,7 +9,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// The lab tests put-back against a real API server. These are the cases that it has no way to bring about.
+// The lab tests put-back against a real API server. These are the cases that it has no way to chooseImplied about.
 
 func parse(t *testing.T, typeName, text string) *objects.Object {
 	t.Helper()
@@ -30,32 +29,35 @@ func TestWhatIsSkipped(t *testing.T) {
 	ownedBy := func(apiVersion, kind string) string {
 		return "metadata: {ownerReferences: [{controller: true, apiVersion: " + apiVersion + ", kind: " + kind + "}]}"
 	}
-	for _, c := range []struct{ typeName, object, want string }{
-		{"pods", ownedBy("example.com/v1", "Database"), remade},
-		{"pods", "status: {phase: Succeeded}", finished},
-		{"pods", "status: {phase: Running}", ""},
-		{"jobs", ownedBy("batch/v1", "CronJob"), oneRun},
-		{"jobs", ownedBy("example.com/v1", "CronJob"), ""},
-		{"jobs", "status: {conditions: [{type: FailureTarget, status: 'True'}]}", finished},
-		{"jobs", "status: {conditions: [{type: Suspended, status: 'True'}]}", ""},
-		{"builds", "status: {phase: Complete}", finished},
-		{"replicationcontrollers", ownedBy("apps.openshift.io/v1", "DeploymentConfig"), remade},
-		{objects.Claims, ownedBy("apps/v1", "StatefulSet"), ""},
-		{objects.Claims, ownedBy("v1", "Pod"), remade},
-		{"secrets", ownedBy("example.com/v1", "Database"), ""},
-		{"secrets", "{type: kubernetes.io/dockercfg, metadata: {annotations: {kubernetes.io/service-account.name: builder}}}", remade},
-		{"secrets", "type: kubernetes.io/dockercfg", ""},
-		{"configmaps", "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}", "it was being deleted; name it to have it back"},
+	for _, c := range []struct {
+		typeName, object string
+		want             *skip
+	}{
+		{"pods", ownedBy("example.com/v1", "Database"), skipRecreated},
+		{"pods", "status: {phase: Succeeded}", skipFinished},
+		{"pods", "status: {phase: Running}", nil},
+		{"jobs", ownedBy("batch/v1", "CronJob"), skipScheduledRun},
+		{"jobs", ownedBy("example.com/v1", "CronJob"), nil},
+		{"jobs", "status: {conditions: [{type: FailureTarget, status: 'True'}]}", skipFinished},
+		{"jobs", "status: {conditions: [{type: Suspended, status: 'True'}]}", nil},
+		{"builds", "status: {phase: Complete}", skipFinished},
+		{"replicationcontrollers", ownedBy("apps.openshift.io/v1", "DeploymentConfig"), skipRecreated},
+		{objects.Claims, ownedBy("apps/v1", "StatefulSet"), nil},
+		{objects.Claims, ownedBy("v1", "Pod"), skipRecreated},
+		{"secrets", ownedBy("example.com/v1", "Database"), nil},
+		{"secrets", "{type: kubernetes.io/dockercfg, metadata: {annotations: {kubernetes.io/service-account.name: builder}}}", skipRecreated},
+		{"secrets", "type: kubernetes.io/dockercfg", nil},
+		{"configmaps", "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}", skipTerminating},
 	} {
 		if got, err := (&chooser{Job: &Job{}}).whySkip(t.Context(), parse(t, c.typeName, c.object), false); got != c.want || err != nil {
-			t.Errorf("%s %s: got %q, %v; want %q", c.typeName, c.object, got, err, c.want)
+			t.Errorf("%s %s: got %+v, %v; want %+v", c.typeName, c.object, got, err, c.want)
 		}
 	}
 }
 
-func TestOpenShiftsLoginsAreNotReferredTo(t *testing.T) {
+func TestOpenShiftsPullSecretsAreDropped(t *testing.T) {
 	stored := parse(t, "serviceaccounts", "{metadata: {uid: old}, secrets: [{name: a-dockercfg-x}], imagePullSecrets: [{name: a-dockercfg-x}, {name: own}]}")
-	got, _ := json.Marshal(new(Job).fresh(&item{ID: stored.ID, stored: stored}).Object)
+	got, _ := json.Marshal(new(Job).toSend(&item{ID: stored.ID, stored: stored}).Object)
 	if want := `{"imagePullSecrets":[{"name":"own"}],"metadata":{"name":"a","namespace":"shop"}}`; string(got) != want {
 		t.Errorf("got %s", got)
 	}
@@ -85,16 +87,4 @@ func TestACopyMayReadASharedDisk(t *testing.T) {
 			t.Errorf("%s: got %q", pod, got)
 		}
 	}
-}
-
-func FuzzNamesStayInTheirSegment(f *testing.F) {
-	for _, name := range []string{"web", "..", "a/../b", "a?dryRun=", "%2e%2e", "system:node"} {
-		f.Add(name)
-	}
-	f.Fuzz(func(t *testing.T, name string) {
-		path, err := join("secrets", name)
-		if err == nil && (strings.Count(path, "/") > 2 || strings.ContainsAny(path, "?#") || strings.HasSuffix(path, "/..")) {
-			t.Errorf("%q became %q", name, path)
-		}
-	})
 }

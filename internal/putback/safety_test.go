@@ -2,6 +2,7 @@ package putback
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +18,7 @@ func parseItem(t *testing.T, typeName, name, text string) *item {
 	t.Helper()
 	stored := parse(t, typeName, text)
 	stored.ID.Name = name
-	return &item{ID: stored.ID, stored: stored}
+	return &item{ID: stored.ID, kind: stored.GroupVersionKind(), stored: stored}
 }
 
 func parseObject(t *testing.T, text string) *object {
@@ -35,30 +36,33 @@ func asJSON(t *testing.T, value any) string {
 }
 
 func TestTasksComeBackOnlyIfNamed(t *testing.T) {
-	for _, c := range []struct{ typeName, object, want string }{
-		{customType, "status: {phase: Completed}", finishedTask},
-		{customType, "status: {phase: PartiallyFailed}", finishedTask},
-		{customType, "status: {state: succeeded}", finishedTask},
-		{customType, "status: {state: ready, completed: '2026-01-01T00:00:00Z'}", finishedTask},
-		{customType, "status: {complete: true}", finishedTask},
-		{customType, "status: {conditions: [{type: Complete, status: 'True'}]}", finishedTask},
-		{customType, "status: {conditions: [{type: Succeeded, status: 'False'}]}", finishedTask},
-		{customType, "status: {conditions: [{type: Succeeded, status: Unknown}]}", ""},
-		{customType, "status: {conditions: [{type: Ready, status: 'True'}, {type: Failed, status: 'False'}]}", ""},
-		{customType, "status: {state: ready, complete: false, completed: 3}", ""},
-		{customType, "status: {state: error}", ""},
-		{customType, "{metadata: {uid: has-servers}, status: {phase: Failed}}", ""},
-		{customType, "{metadata: {uid: rollout}, status: {conditions: [{type: Completed, status: 'True'}]}}", ""},
-		{customType, "{metadata: {uid: has-a-job}, status: {phase: Failed}}", finishedTask},
-		{customType, "{kind: ClusterRestore, status: {state: Succeeded}}", finishedTask},
-		{customType, "{kind: ClusterRestore, status: {state: Restoring}}", unfinishedRestore},
-		{customType, "kind: RestoreSession", unfinishedRestore},
-		{customType, "kind: RestorePolicy", ""},
-		{"networkpolicies.crd.antrea.io", "status: {phase: Failed}", ""},
-		{"pods", "spec: {restartPolicy: OnFailure}", cannotSuspend},
-		{"pods", "spec: {restartPolicy: Always}", ""},
-		{"builds", "status: {phase: Running}", cannotSuspend},
-		{"jobs", "metadata: {labels: {kueue.x-k8s.io/queue-name: batch}}", cannotSuspend},
+	for _, c := range []struct {
+		typeName, object string
+		want             *skip
+	}{
+		{customType, "status: {phase: Completed}", skipFinishedTask},
+		{customType, "status: {phase: PartiallyFailed}", skipFinishedTask},
+		{customType, "status: {state: succeeded}", skipFinishedTask},
+		{customType, "status: {state: ready, completed: '2026-01-01T00:00:00Z'}", skipFinishedTask},
+		{customType, "status: {complete: true}", skipFinishedTask},
+		{customType, "status: {conditions: [{type: Complete, status: 'True'}]}", skipFinishedTask},
+		{customType, "status: {conditions: [{type: Succeeded, status: 'False'}]}", skipFinishedTask},
+		{customType, "status: {conditions: [{type: Succeeded, status: Unknown}]}", nil},
+		{customType, "status: {conditions: [{type: Ready, status: 'True'}, {type: Failed, status: 'False'}]}", nil},
+		{customType, "status: {state: ready, complete: false, completed: 3}", nil},
+		{customType, "status: {state: error}", nil},
+		{customType, "{metadata: {uid: has-servers}, status: {phase: Failed}}", nil},
+		{customType, "{metadata: {uid: rollout}, status: {conditions: [{type: Completed, status: 'True'}]}}", nil},
+		{customType, "{metadata: {uid: has-a-job}, status: {phase: Failed}}", skipFinishedTask},
+		{customType, "{kind: ClusterRestore, status: {state: Succeeded}}", skipFinishedTask},
+		{customType, "{kind: ClusterRestore, status: {state: Restoring}}", skipUnfinishedRestore},
+		{customType, "kind: RestoreSession", skipUnfinishedRestore},
+		{customType, "kind: RestorePolicy", nil},
+		{"networkpolicies.crd.antrea.io", "status: {phase: Failed}", nil},
+		{"pods", "spec: {restartPolicy: OnFailure}", skipCannotSuspend},
+		{"pods", "spec: {restartPolicy: Always}", nil},
+		{"builds", "status: {phase: Running}", skipCannotSuspend},
+		{"jobs", "metadata: {labels: {kueue.x-k8s.io/queue-name: batch}}", skipCannotSuspend},
 	} {
 		chooser := &chooser{Job: &Job{}, indexed: map[string]bool{"shop": true}, owned: map[types.UID][]objects.Entry{
 			"has-servers": {{ID: objects.ID{Type: statefulSets}}},
@@ -67,13 +71,13 @@ func TestTasksComeBackOnlyIfNamed(t *testing.T) {
 		}}
 		o := parse(t, c.typeName, c.object)
 		if got, err := chooser.whySkip(t.Context(), o, false); got != c.want || err != nil {
-			t.Errorf("%s %s: got %q, %v; want %q", c.typeName, c.object, got, err, c.want)
+			t.Errorf("%s %s: got %+v, %v; want %+v", c.typeName, c.object, got, err, c.want)
 		}
-		if got, err := chooser.whySkip(t.Context(), o, true); got != "" || err != nil {
-			t.Errorf("%s %s is skipped though it is named: %q, %v", c.typeName, c.object, got, err)
+		if got, err := chooser.whySkip(t.Context(), o, true); got != nil || err != nil {
+			t.Errorf("%s %s is skipped though it is named: %+v, %v", c.typeName, c.object, got, err)
 		}
-		if c.want != "" && !AsksForName(c.want) {
-			t.Errorf("%q does not say how to have the object back", c.want)
+		if c.want != nil && !c.want.byName {
+			t.Errorf("%+v offers no command", c.want)
 		}
 	}
 }
@@ -123,20 +127,20 @@ func TestHowFarAnAutoscalerGoes(t *testing.T) {
 
 func TestOverwritingLosesNoData(t *testing.T) {
 	const schema = "spec: {versions: [{name: v1, schema: {properties: {a: {type: string}"
-	for _, c := range []struct{ typeName, live, backup, want string }{
-		{customType, "spec: {pxc: {size: 5}}", "spec: {pxc: {size: 3}}", "lower spec.pxc.size from 5"},
-		{customType, "spec: {nodeSets: [{name: a, count: 1}, {name: b, count: 2}]}", "spec: {nodeSets: [{name: a, count: 1}]}", "lower spec.nodeSets[name=b].count"},
-		{customType, "spec: {deletionPolicy: Orphan}", "spec: {deletionPolicy: Delete}", "from Orphan to Delete"},
+	for _, c := range []struct{ typeName, live, backup, field string }{
+		{customType, "spec: {pxc: {size: 5}}", "spec: {pxc: {size: 3}}", "spec.pxc.size"},
+		{customType, "spec: {nodeSets: [{name: a, count: 1}, {name: b, count: 2}]}", "spec: {nodeSets: [{name: a, count: 1}]}", "spec.nodeSets[name=b].count"},
+		{customType, "spec: {deletionPolicy: Orphan}", "spec: {deletionPolicy: Delete}", "spec.deletionPolicy"},
 		{customType, "spec: {instances: 1, port: 90}", "spec: {instances: 3, port: 80}", ""},
 		{"deployments", "spec: {replicas: 3}", "spec: {replicas: 1}", ""},
-		{objects.Definitions, schema + ", b: {type: string}}}}]}", schema + "}}}]}", "remove that field"},
-		{objects.Definitions, schema + "}, x-kubernetes-preserve-unknown-fields: true}}]}", schema + "}}}]}", "remove the fields"},
+		{objects.Definitions, schema + ", b: {type: string}}}}]}", schema + "}}}]}", "properties.b"},
+		{objects.Definitions, schema + "}, x-kubernetes-preserve-unknown-fields: true}}]}", schema + "}}}]}", "x-kubernetes-preserve-unknown-fields"},
 		{objects.Definitions, schema + "}}}]}", schema + "}, x-kubernetes-preserve-unknown-fields: true}}]}", ""},
 		{objects.Definitions, schema + "}}}]}", schema + ", b: {type: string}}}}]}", ""},
 	} {
 		err := refuseLoss(c.typeName, changes(c.typeName, parseObject(t, c.live), parseObject(t, c.backup)))
-		if c.want == "" && err != nil || c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
-			t.Errorf("%s to %s: got %v, want %q", c.live, c.backup, err, c.want)
+		if c.field == "" && err != nil || c.field != "" && (!errors.Is(err, errDataLoss) || !strings.Contains(err.Error(), c.field)) {
+			t.Errorf("%s to %s: got %v, want %q", c.live, c.backup, err, c.field)
 		}
 	}
 }
@@ -159,27 +163,27 @@ func TestWhatCountsAsChanged(t *testing.T) {
 	}
 }
 
-func TestWhatAFailedGuardHoldsBack(t *testing.T) {
-	guard := objects.ID{Type: "networkpolicies", Namespace: "shop"}
+func TestWhatAFailedPolicyHoldsBack(t *testing.T) {
+	policy := objects.ID{Type: "networkpolicies", Namespace: "shop"}
 	for typeName, want := range map[string]bool{
 		"deployments": true, "cronjobs": true, "pods": true, customType: true, "ingresses": true,
 		"secrets": false, "resourcequotas": false, "ciliumnetworkpolicies.cilium.io": false,
 	} {
-		if got := protects(guard, objects.ID{Type: typeName, Namespace: "shop"}); got != want {
+		if got := protects(policy, objects.ID{Type: typeName, Namespace: "shop"}); got != want {
 			t.Errorf("%s: got %t", typeName, got)
 		}
 	}
 	elsewhere := objects.ID{Type: "pods", Namespace: "bank"}
-	if protects(guard, elsewhere) || !protects(objects.ID{Type: "adminnetworkpolicies.policy.networking.k8s.io"}, elsewhere) {
-		t.Error("only a cluster-wide guard must hold back other namespaces")
+	if protects(policy, elsewhere) || !protects(objects.ID{Type: "adminnetworkpolicies.policy.networking.k8s.io"}, elsewhere) {
+		t.Error("only a cluster-scoped policy must hold back other namespaces")
 	}
 }
 
-func TestWhichPodsKeepAGuardAway(t *testing.T) {
+func TestWhichPodsKeepAPolicyAway(t *testing.T) {
 	const web = "spec: {podSelector: {matchLabels: {app: web}}}"
 	for _, c := range []struct {
-		typeName, guard, pod string
-		want                 bool
+		typeName, policy, pod string
+		want                  bool
 	}{
 		{"networkpolicies", "spec: {podSelector: {}}", "status: {phase: Running}", true},
 		{"networkpolicies", "spec: {}", "status: {phase: Pending}", true},
@@ -189,7 +193,7 @@ func TestWhichPodsKeepAGuardAway(t *testing.T) {
 		{"networkpolicies", web, "metadata: {labels: {app: db}}", false},
 		{"ciliumnetworkpolicies.cilium.io", web, "metadata: {labels: {app: db}}", true},
 	} {
-		if got := mayCutOff(parseItem(t, c.typeName, "a", c.guard), parseObject(t, c.pod)); got != c.want {
+		if got := mayBlock(parseItem(t, c.typeName, "a", c.policy), parseObject(t, c.pod)); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}
 	}
@@ -202,7 +206,7 @@ func TestOrderOfCustomResources(t *testing.T) {
 		parseItem(t, "a.example.com", "owner", "metadata: {uid: owner}"),
 		parseItem(t, "b.example.com", "child", "metadata: {uid: child, ownerReferences: [{uid: owner}, {uid: child}]}"),
 		parseItem(t, "c.example.com", "grandchild", "metadata: {uid: grandchild, ownerReferences: [{uid: child}]}"),
-		parseItem(t, "peerauthentications.security.istio.io", "guard", "metadata: {uid: guard}"),
+		parseItem(t, "peerauthentications.security.istio.io", "policy", "metadata: {uid: policy}"),
 	}
 	claim := parseItem(t, objects.Claims, "claim", "metadata: {uid: claim}")
 	items[1].needs = []*item{claim}
@@ -217,7 +221,7 @@ func TestOrderOfCustomResources(t *testing.T) {
 	for _, it := range items {
 		names = append(names, it.Name)
 	}
-	if got, want := strings.Join(names, " "), "guard grandchild child owner set scaler"; got != want {
+	if got, want := strings.Join(names, " "), "policy grandchild child owner set scaler"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if !slices.Contains(owner.after, claim) {
@@ -227,10 +231,10 @@ func TestOrderOfCustomResources(t *testing.T) {
 
 func TestTheStatusThatComesBack(t *testing.T) {
 	it := parseItem(t, customType, "a", "{metadata: {generation: 7}, status: {id: x, observedGeneration: 7, conditions: [{observedGeneration: 6}]}}")
-	if got, want := asJSON(t, new(Job).statusToReturn(it)), `{"conditions":[{"observedGeneration":0}],"id":"x","observedGeneration":1}`; got != want {
+	if got, want := asJSON(t, new(Job).statusToRestore(it)), `{"conditions":[{"observedGeneration":0}],"id":"x","observedGeneration":1}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if got := (&Job{options: Options{ToNamespace: "copy"}}).statusToReturn(it); got != nil {
+	if got := (&Job{options: Options{ToNamespace: "copy"}}).statusToRestore(it); got != nil {
 		t.Errorf("a copy gets the status %v", got)
 	}
 }
@@ -239,25 +243,25 @@ func TestAFinishedRestoreIsNotCopied(t *testing.T) {
 	p := &pass{Job: &Job{options: Options{ToNamespace: "copy"}}}
 	for kind, refused := range map[string]bool{"DatabaseRestore": true, "Database": false} {
 		it := parseItem(t, customType, "a", "{kind: "+kind+", status: {phase: Completed}}")
-		if err := p.makeCopy(t.Context(), it, p.fresh(it), &Result{}); (err != nil) != refused {
+		if err := p.makeCopy(t.Context(), it, p.toSend(it), &Result{}); errors.Is(err, errRestoreWouldRun) != refused {
 			t.Errorf("%s: got %v", kind, err)
 		}
 	}
 }
 
-func TestTheExtraVersion(t *testing.T) {
+func TestTheTemporaryVersion(t *testing.T) {
 	const own = `{"name":"v1","served":true,"storage":true,"subresources":{"status":{}}}`
 	definition := parseObject(t, "spec: {versions: ["+own+"]}")
 	want := "[" + own + `,{"name":"zz-etcd-restore","served":true,"storage":false}]`
-	if got := asJSON(t, withExtraVersion(definition, "v1")); got != want {
+	if got := asJSON(t, withTemporaryVersion(definition, "v1")); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if got := withExtraVersion(parseObject(t, "spec: {conversion: {strategy: Webhook}, versions: ["+own+"]}"), "v1"); got != nil {
+	if got := withTemporaryVersion(parseObject(t, "spec: {conversion: {strategy: Webhook}, versions: ["+own+"]}"), "v1"); got != nil {
 		t.Errorf("a conversion webhook would be asked for %v", got)
 	}
 	// A backup may have been taken while an earlier run was at work.
 	backedUp := parseItem(t, objects.Definitions, "a", "spec: {versions: "+want+"}")
-	if hasExtraVersion(new(Job).fresh(backedUp)) {
-		t.Error("the CRD comes back with the extra version")
+	if hasTemporaryVersion(new(Job).toSend(backedUp)) {
+		t.Error("the CRD comes back with the temporary version")
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 const retentionField = "persistentVolumeClaimRetentionPolicy"
 
-// statelessKinds delete no claims when they are scaled down.
+// statelessKinds delete no PVCs when they are scaled down.
 var statelessKinds = []string{"Deployment", "ReplicaSet", "ReplicationController", "DeploymentConfig"}
 
 func number(o map[string]any, path ...string) int64 {
@@ -61,9 +61,9 @@ func isScaledAway(name, prefix string, set *object, replicas int64) bool {
 	return fits && err == nil && (int64(ordinal) < first || int64(ordinal) >= first+replicas)
 }
 
-// liveClaims leaves out the claims that this run created, since it has set their volumes to Retain.
+// liveClaims leaves out the PVCs that this run created, since it has set their PVs to Retain.
 func (p *pass) liveClaims(ctx context.Context, namespace string) (names []string, err error) {
-	claims, err := p.api.list(ctx, "api", "v1", "namespaces", namespace, objects.Claims)
+	claims, err := p.api.list(ctx, coreResource(objects.Claims), namespace)
 	for _, claim := range claims {
 		if !p.created[objects.ID{Type: objects.Claims, Namespace: namespace, Name: claim.GetName()}] {
 			names = append(names, claim.GetName())
@@ -72,7 +72,7 @@ func (p *pass) liveClaims(ctx context.Context, namespace string) (names []string
 	return names, err
 }
 
-// claimsScaledAway returns the live claims that a StatefulSet would not use with that many replicas.
+// claimsScaledAway returns the live PVCs that a StatefulSet would not use with that many replicas.
 func (p *pass) claimsScaledAway(ctx context.Context, set *object, replicas int64) (names []string, err error) {
 	claims, err := p.liveClaims(ctx, set.GetNamespace())
 	for _, template := range objects.Maps(set.Object, "spec", "volumeClaimTemplates") {
@@ -85,7 +85,7 @@ func (p *pass) claimsScaledAway(ctx context.Context, set *object, replicas int64
 	return names, err
 }
 
-// scaled returns an autoscaler's target, or nil. A dry run has stored nothing, so it answers with what it would have.
+// scaled returns an autoscaler's target, or nil. A dry run has stored nothing, so there it returns the object that would have been written.
 func (p *pass) scaled(ctx context.Context, kind schema.GroupVersionKind, id objects.ID) (target *object, replicas int64, err error) {
 	for _, o := range p.planned {
 		if o.GroupVersionKind().GroupKind() == kind.GroupKind() && o.GetNamespace() == id.Namespace && o.GetName() == id.Name {
@@ -100,15 +100,15 @@ func (p *pass) scaled(ctx context.Context, kind schema.GroupVersionKind, id obje
 	return target, replicas, err
 }
 
-// whySkipScaler keeps an old autoscaler from scaling down what has live data. It returns "" for any other object.
-func (p *pass) whySkipScaler(ctx context.Context, it *item, scaler *object) (string, error) {
+// whySkipScaler keeps an old autoscaler from scaling down what has live data. It returns nil for any other object.
+func (p *pass) whySkipScaler(ctx context.Context, it *item, scaler *object) (*skip, error) {
 	kind, name := scaleTarget(scaler.Object)
 	if name == "" || slices.Contains(statelessKinds, kind.Kind) {
-		return "", nil
+		return nil, nil
 	}
 	target, replicas, err := p.scaled(ctx, kind, objects.ID{Namespace: scaler.GetNamespace(), Name: name})
 	if target == nil || err != nil {
-		return "", err
+		return nil, err
 	}
 	fewest := fewestReplicas(scaler)
 	var claims []string
@@ -118,39 +118,39 @@ func (p *pass) whySkipScaler(ctx context.Context, it *item, scaler *object) (str
 		claims, err = p.liveClaims(ctx, scaler.GetNamespace()) // Only its operator knows which are its own.
 	}
 	if err != nil || len(claims) == 0 {
-		return "", err
+		return nil, err
 	}
-	danger := fmt.Sprintf("it could scale the %s %s down to %d", kind.Kind, name, fewest)
+	danger := fmt.Sprintf("the autoscaler could scale the %s %s down to %d", kind.Kind, name, fewest)
 	if deletesClaims(target) {
-		danger += ", which would delete the claims " + strings.Join(claims, ", ")
+		danger += ", which would delete the PVCs " + strings.Join(claims, ", ")
 		if it.named {
-			return "", fmt.Errorf("%s; to keep them, first run: %s", danger, keepClaimsCommand(target))
+			return nil, fmt.Errorf("%w: %s; to keep them, first run: %s", errDataLoss, danger, keepClaimsCommand(target))
 		}
-		return danger + "; to have it back, name it after you have run: " + keepClaimsCommand(target), nil
+		return unlessNamed(danger + "; to keep them, first run: " + keepClaimsCommand(target)), nil
 	}
 	if it.named || replicas <= fewest {
-		return "", nil
+		return nil, nil
 	}
-	return danger + ", which may cost data; it comes back only if you name it", nil
+	return unlessNamed(danger + ", which may delete data"), nil
 }
 
-// keepClaims keeps a StatefulSet that is written from deleting live claims. live is nil if it is created.
+// keepClaims keeps a StatefulSet that is written from deleting live PVCs. live is nil if it is created.
 func (p *pass) keepClaims(ctx context.Context, set, live *object, result *Result) error {
 	if !deletesClaims(set) {
 		return nil
 	}
 	replicas := number(set.Object, "spec", "replicas")
 	if live != nil {
-		// The claims tell more than the pods, which may be missing for a moment.
+		// The PVCs tell more than the pods, which may be missing for a moment.
 		claims, err := p.claimsScaledAway(ctx, set, replicas)
 		shrinks := replicas < number(live.Object, "spec", "replicas") || number(set.Object, "spec", "ordinals", "start") != number(live.Object, "spec", "ordinals", "start")
 		if err != nil || len(claims) == 0 || !shrinks {
 			return err
 		}
-		return fmt.Errorf("that would scale it down, and delete the claims %s; to keep them, first run: %s", strings.Join(claims, ", "), keepClaimsCommand(live))
+		return fmt.Errorf("%w: the backup scales the StatefulSet down, which deletes the PVCs %s; to keep them, first run: %s", errDataLoss, strings.Join(claims, ", "), keepClaimsCommand(live))
 	}
 	// A new StatefulSet adopts the pods of an old one, and an autoscaler may be waiting for it.
-	scalers, err := p.api.list(ctx, "apis", "autoscaling", "v1", "namespaces", set.GetNamespace(), autoscalers)
+	scalers, err := p.api.list(ctx, autoscalerResource, set.GetNamespace())
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (p *pass) keepClaims(ctx context.Context, set, live *object, result *Result
 	claims, err := p.claimsScaledAway(ctx, set, replicas)
 	if len(claims) > 0 {
 		objects.Map(set.Object, "spec", retentionField)["whenScaled"] = retain
-		result.note("its policy whenScaled is now Retain, since Delete could remove the claims %s", strings.Join(claims, ", "))
+		result.note("the PVC retention policy whenScaled is set to Retain, because Delete could delete the PVCs %s", strings.Join(claims, ", "))
 	}
 	return err
 }
@@ -173,7 +173,7 @@ func keepRetention(set, live *object, result *Result) {
 	for _, when := range []string{"whenDeleted", "whenScaled"} {
 		if policy[when] == "Delete" && objects.Text(live.Object, "spec", retentionField, when) != "Delete" {
 			policy[when] = retain
-			result.note("its policy %s stays Retain, though the backup has Delete", when)
+			result.note("the PVC retention policy %s stays Retain, although the backup has Delete", when)
 		}
 	}
 }

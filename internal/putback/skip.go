@@ -3,36 +3,50 @@ package putback
 import (
 	"context"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
-const (
-	remade   = "a controller makes it again"
-	finished = "it had finished, and is not run again"
-	oneRun   = "its owner starts the next run; name it to have this one again"
+// skip is why an object is not put back.
+type skip struct {
+	reason string
+	// leftOut is true if the user may miss the object.
+	leftOut bool
+	// byName is true if a command that names the object puts it back.
+	byName bool
+}
 
-	finishedTask      = "it had finished, and its operator could run it again; it comes back only if you name it"
-	unfinishedRestore = "it may have finished after the backup, and would overwrite data again; it comes back only if you name it"
-	cannotSuspend     = "it may have finished after the backup, and cannot be kept suspended; it comes back only if you name it"
+func unlessNamed(reason string) *skip { return &skip{reason: reason, leftOut: true, byName: true} }
+
+var (
+	skipRecreated   = &skip{reason: "re-created automatically by a controller"}
+	skipRuntime     = &skip{reason: "only a record of what was running"}
+	skipFinished    = &skip{reason: "already finished, and not run again"}
+	skipStillExists = &skip{reason: "still in the cluster"}
+	skipForbidden   = &skip{reason: "these credentials may not check whether the object exists"}
+
+	skipScheduledRun      = unlessNamed("this is one run of a CronJob or BuildConfig, which starts the next run itself")
+	skipFinishedTask      = unlessNamed("this task had finished, and its operator could run it again")
+	skipUnfinishedRestore = unlessNamed("this Restore may have finished after the backup, and would overwrite data again")
+	skipCannotSuspend     = unlessNamed("this task may have finished after the backup, and would start again immediately")
+	skipTerminating       = unlessNamed("the object was being deleted at the time of the backup")
+	skipBlocksPods        = unlessNamed("this policy could block pods that are now running without it")
+	skipForbiddenPolicy   = &skip{reason: "these credentials may not read this policy, so workloads may run without it", leftOut: true}
 )
-
-// AsksForName reports whether the reason for a skip offers to put the object back if it is named.
-func AsksForName(reason string) bool { return strings.Contains(reason, "name it") }
 
 // queueLabel hands a Job to Kueue, which resumes it.
 const queueLabel = "kueue.x-k8s.io/queue-name"
 
-// fleeting types describe what was running, and are wrong by now.
-var fleeting = []string{"events", "leases", "volumeattachments", "ipaddresses", "csistoragecapacities", "resourceslices", "podcertificaterequests"}
+// runtimeTypes describe what was running, and are out of date.
+var runtimeTypes = []string{"events", "leases", "volumeattachments", "ipaddresses", "csistoragecapacities", "resourceslices", "podcertificaterequests"}
 
-// makers lists, by type, the controllers' kinds that make it again. Whatever an operator made comes back,
-// since it would not make the same password or data twice.
-var makers = map[string][]string{
+// recreatedBy lists, by type, the kinds whose controllers re-create it. What an operator created is put back,
+// since the operator would not create the same password or data twice.
+var recreatedBy = map[string][]string{
 	"replicasets":            {"Deployment.apps"},
 	"controllerrevisions":    {"StatefulSet.apps", "DaemonSet.apps"},
 	"replicationcontrollers": {"DeploymentConfig.apps.openshift.io"},
@@ -41,50 +55,87 @@ var makers = map[string][]string{
 	objects.Claims:           {"Pod"},
 }
 
-// whySkip returns "" for an object that is to come back.
-func (c *chooser) whySkip(ctx context.Context, o *objects.Object, named bool) (string, error) {
-	var maker string
+// whySkip returns nil for an object that is to be put back.
+func (c *chooser) whySkip(ctx context.Context, o *objects.Object, named bool) (*skip, error) {
+	var controller string
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
-		maker = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().String()
+		controller = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().String()
 	}
 	switch typeName := o.ID.Type; {
-	case slices.Contains(fleeting, typeName):
-		return "it is a record of what was running", nil
+	case slices.Contains(runtimeTypes, typeName):
+		return skipRuntime, nil
 	case hasFinished(o):
-		return finished, nil
-	case !named && (typeName == "jobs" && maker == "CronJob.batch" || typeName == "builds" && maker == "BuildConfig.build.openshift.io"):
-		return oneRun, nil
-	case maker != "" && (typeName == "pods" || slices.Contains(makers[typeName], maker)),
+		return skipFinished, nil
+	case !named && (typeName == "jobs" && controller == "CronJob.batch" || typeName == "builds" && controller == "BuildConfig.build.openshift.io"):
+		return skipScheduledRun, nil
+	case controller != "" && (typeName == "pods" || slices.Contains(recreatedBy[typeName], controller)),
 		typeName == "pods" && o.GetAnnotations()["kubernetes.io/config.mirror"] != "",
 		typeName == "configmaps" && (o.ID.Name == "kube-root-ca.crt" || o.ID.Name == "openshift-service-ca.crt"),
-		typeName == "secrets" && isRegistryLogin(o):
-		return remade, nil
+		typeName == "secrets" && isGeneratedPullSecret(o):
+		return skipRecreated, nil
 	case !named && runsOnce(o):
-		return cannotSuspend, nil
+		return skipCannotSuspend, nil
 	case !named && isCustom(typeName):
-		if reason, err := c.whySkipCustom(ctx, o); reason != "" || err != nil {
+		if reason, err := c.whySkipCustom(ctx, o); reason != nil || err != nil {
 			return reason, err
 		}
 	case typeName == "endpoints":
 		service, err := c.readRelated(ctx, objects.ID{Type: "services", Namespace: o.ID.Namespace, Name: o.ID.Name})
 		if service != nil && len(objects.Map(service.Object, "spec", "selector")) > 0 || err != nil {
-			return remade, err
+			return skipRecreated, err
 		}
 	}
 	if o.GetDeletionTimestamp() == nil || named || slices.Contains([]string{objects.Namespaces, objects.Volumes}, o.ID.Type) {
-		return "", nil
+		return nil, nil
 	}
-	// If its namespace or its CRD was going too, that is the mistake to undo.
+	// If its namespace or its CRD was being deleted too, that is the mistake to undo.
 	for _, id := range []objects.ID{{Type: objects.Namespaces, Name: o.ID.Namespace}, {Type: objects.Definitions, Name: o.ID.Type}} {
 		holder, err := c.readRelated(ctx, id)
 		if err != nil || holder != nil && holder.GetDeletionTimestamp() != nil {
-			return "", err
+			return nil, err
 		}
 	}
-	return "it was being deleted; name it to have it back", nil
+	return skipTerminating, nil
 }
 
-// runsOnce knows the tasks that would start as soon as they are back.
+// whySkipForbidden is for credentials that are limited to one namespace. It returns nil for an object that must be readable.
+func whySkipForbidden(it *item) *skip {
+	switch {
+	case it.forWorkload:
+		return skipForbiddenPolicy
+	case it.Type == objects.Namespaces, it.implied && it.Type == objects.Definitions:
+		return skipForbidden // If it is missing, the objects that need it fail.
+	}
+	return nil
+}
+
+// reportSkipped is for an object that Choose skipped. One that is still in the cluster is not left out.
+func (p *pass) reportSkipped(ctx context.Context, it *item) (Result, error) {
+	if !it.skip.leftOut || p.options.Overwrite {
+		return p.skipped(it, it.skip), nil
+	}
+	live, err := p.api.get(ctx, it.kind, p.target(it.ID))
+	if live != nil && live.GetDeletionTimestamp() == nil {
+		return p.skipped(it, skipStillExists), nil
+	}
+	return p.skipped(it, it.skip), fatal(ctx, err)
+}
+
+func (j *Job) skipped(it *item, why *skip) Result {
+	result := Result{ID: j.target(it.ID), Status: Skipped, Reason: why.reason, LeftOut: why.leftOut}
+	if !why.byName || j.options.Command == "" {
+		return result
+	}
+	command := j.options.Command + " " + shell.Quote(it.Type+"/"+it.Name)
+	if it.Namespace != "" {
+		result.Command = command + " -n " + shell.Quote(it.Namespace)
+	} else if !j.copies() { // A cluster-scoped object cannot be copied.
+		result.Command = command
+	}
+	return result
+}
+
+// runsOnce recognises the tasks that would start as soon as they are created.
 func runsOnce(o *objects.Object) bool {
 	switch o.ID.Type {
 	case "pods":
@@ -96,8 +147,8 @@ func runsOnce(o *objects.Object) bool {
 	return o.ID.Type == "builds"
 }
 
-// isRegistryLogin knows the Secret that OpenShift makes for each service account.
-func isRegistryLogin(secret *objects.Object) bool {
+// isGeneratedPullSecret recognises the Secret that OpenShift creates for each service account.
+func isGeneratedPullSecret(secret *objects.Object) bool {
 	annotations := secret.GetAnnotations()
 	return secret.Object["type"] == "kubernetes.io/dockercfg" &&
 		annotations["kubernetes.io/service-account.name"]+annotations["openshift.io/internal-registry-auth-token.service-account"] != ""

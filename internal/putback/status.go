@@ -13,12 +13,12 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// statusPending marks a custom resource that came back ahead of its status, so that a second run writes that.
+// statusPending marks a custom resource that was created without its status, so that a second run can write the status.
 const statusPending = "etcd-restore/status-pending"
 
-// statusToReturn is nil unless the object is a custom resource with a status, which may be the only record of an outside resource.
-// A copy gets none, or deleting the copy would delete the original's outside resource.
-func (j *Job) statusToReturn(it *item) map[string]any {
+// statusToRestore is nil unless the object is a custom resource with a status, which may be the only record of an external resource.
+// A copy gets none, or deleting the copy would delete the original's external resource.
+func (j *Job) statusToRestore(it *item) map[string]any {
 	if !isCustom(it.Type) || j.copies() {
 		return nil
 	}
@@ -39,14 +39,14 @@ func (j *Job) statusToReturn(it *item) map[string]any {
 }
 
 // createWithStatus stores the object and its status in one write wherever it can. An operator acts within
-// milliseconds, and takes an object without a status for a new one.
+// milliseconds, and treats an object without a status as new.
 func (p *pass) createWithStatus(ctx context.Context, it *item, o *object, status map[string]any, result *Result) (*object, error) {
 	o.Object["status"] = status
 	r, err := p.api.find(ctx, o.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
-	if !r.separateStatus {
+	if !r.statusSubresource {
 		return p.api.write(ctx, o)
 	}
 	added, err := p.addVersion(ctx, it.need(objects.Definitions), r)
@@ -54,19 +54,19 @@ func (p *pass) createWithStatus(ctx context.Context, it *item, o *object, status
 		return nil, err
 	}
 	if added {
-		// A webhook that is for the real version alone must still have its say.
-		if stored, err := p.trial.write(ctx, o); err != nil || p.dryRun {
+		// A webhook that matches only the real version must still be able to refuse the object.
+		if stored, err := p.api.withDryRun().write(ctx, o); err != nil || p.dryRun {
 			return stored, err
 		}
-		stored, err := p.createInExtraVersion(ctx, r, o)
-		if !refusedForGood(err) {
+		stored, err := p.createInTemporaryVersion(ctx, r, o)
+		if !isFinalRefusal(err) {
 			return stored, err
 		}
 	}
 	if restoreKind.MatchString(o.GetKind()) && saysFinished(status) {
-		return nil, errors.New("its status could only follow in a second write, and its operator might overwrite data before that; leave it out, since etcd-restore get shows what it held")
+		return nil, fmt.Errorf("the status can only be set in a second write, and before that %w", errRestoreWouldRun)
 	}
-	result.note("its status follows in a second write, so an operator that is running may take it for new")
+	result.note("the status is set in a second write, so a running operator may treat the object as new")
 	annotate(o, statusPending, "true")
 	stored, err := p.api.write(ctx, o)
 	if err != nil || p.dryRun {
@@ -75,9 +75,9 @@ func (p *pass) createWithStatus(ctx context.Context, it *item, o *object, status
 	return stored, p.writeStatus(ctx, stored, status)
 }
 
-// refusedForGood reports whether to give up on a request. A webhook that cannot read one gives an internal error.
+// isFinalRefusal reports whether to give up on a request. A webhook that cannot read one gives an internal error.
 // So does an etcd that is slow, and then the write may have been stored.
-func refusedForGood(err error) bool {
+func isFinalRefusal(err error) bool {
 	refusal, refused := errors.AsType[*kube.StatusError](err)
 	return refused && slices.Contains([]int{
 		http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusInternalServerError,
@@ -86,7 +86,7 @@ func refusedForGood(err error) bool {
 
 func (p *pass) writeStatus(ctx context.Context, live *object, status map[string]any) error {
 	if err := p.api.patchStatus(ctx, live, status); err != nil {
-		return fmt.Errorf("it is back, and its status could not be written: %w", err)
+		return fmt.Errorf("the object exists, but its status could not be written: %w", err)
 	}
 	return p.clearStatusPending(ctx, live)
 }
@@ -99,7 +99,7 @@ func (p *pass) clearStatusPending(ctx context.Context, live *object) error {
 
 // completeStatus is for a run after one that stopped between an object and its status.
 func (p *pass) completeStatus(ctx context.Context, it *item, live *object, result *Result) error {
-	status := p.statusToReturn(it)
+	status := p.statusToRestore(it)
 	if status == nil {
 		return p.clearStatusPending(ctx, live)
 	}
@@ -107,9 +107,9 @@ func (p *pass) completeStatus(ctx context.Context, it *item, live *object, resul
 	if !slices.ContainsFunc(live.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource == "status" }) {
 		return p.writeStatus(ctx, live, status)
 	}
-	// What the operator has written since may be the only record of another outside resource.
+	// What the operator has written since may be the only record of another external resource.
 	if len(objects.Differences(objects.Map(live.Object, "status"), status)) > 0 {
-		result.note("it has been given another status since, which stays; etcd-restore get shows the backup's")
+		result.note("the object already has a newer status, which is kept; etcd-restore get shows the status in the backup")
 	}
 	return p.clearStatusPending(ctx, live)
 }

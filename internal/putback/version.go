@@ -18,48 +18,51 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
-// extraVersion is a version that a CRD serves while its objects come back. The server drops the status of a new object
+// temporaryVersion is a version that a CRD serves while its objects are put back. The server drops the status of a new object
 // if its version has a status subresource, and this one has none. The CRD's own versions stay as they are, so its
-// operator works on. Nothing is stored as this version, and no client prefers it: discovery puts names like v1 and
+// operator keeps working. Nothing is stored as this version, and no client prefers it: discovery puts names like v1 and
 // v1beta1 first, and all others, such as v1beta, in the order of the alphabet.
-const extraVersion = "zz-etcd-restore"
+const temporaryVersion = "zz-etcd-restore"
+
+const temporaryVersionNote = "during the run the CRD also serves the temporary version " + temporaryVersion +
+	", so that each object is created together with its status"
 
 const servingTimeout = 30 * time.Second
 
-// extension is what became of the attempt to add extraVersion to a CRD.
+// extension is what became of the attempt to add temporaryVersion to a CRD.
 type extension struct {
 	added, refused bool
 	// mayBeStored is also true after a timeout or an internal error, which do not tell.
 	mayBeStored bool
-	// managers are the CRD's from before.
+	// managers are the CRD's managed fields from before the attempt.
 	managers []metav1.ManagedFieldsEntry
 }
 
-func isExtraVersion(version map[string]any) bool { return version["name"] == extraVersion }
+func isTemporaryVersion(version map[string]any) bool { return version["name"] == temporaryVersion }
 
-func hasExtraVersion(definition *object) bool {
-	return slices.ContainsFunc(objects.Maps(definition.Object, "spec", "versions"), isExtraVersion)
+func hasTemporaryVersion(definition *object) bool {
+	return slices.ContainsFunc(objects.Maps(definition.Object, "spec", "versions"), isTemporaryVersion)
 }
 
-// ownVersions returns a CRD's versions without extraVersion.
+// ownVersions returns a CRD's versions without temporaryVersion.
 func ownVersions(definition *object) (versions []any) {
 	for _, version := range objects.Maps(definition.Object, "spec", "versions") {
-		if !isExtraVersion(version) {
+		if !isTemporaryVersion(version) {
 			versions = append(versions, version)
 		}
 	}
 	return versions
 }
 
-// withExtraVersion returns a CRD's versions and a copy of one of them. It returns nil if a conversion webhook would have to know the copy.
-func withExtraVersion(definition *object, like string) []any {
+// withTemporaryVersion returns a CRD's versions and a copy of one of them. It returns nil if a conversion webhook would have to know the copy.
+func withTemporaryVersion(definition *object, like string) []any {
 	if objects.Text(definition.Object, "spec", "conversion", "strategy") == "Webhook" {
 		return nil
 	}
 	for _, version := range objects.Maps(definition.Object, "spec", "versions") {
 		if version["name"] == like {
 			extra := maps.Clone(version)
-			extra["name"] = extraVersion
+			extra["name"] = temporaryVersion
 			extra["storage"] = false
 			delete(extra, "subresources")
 			return append(ownVersions(definition), extra)
@@ -68,12 +71,12 @@ func withExtraVersion(definition *object, like string) []any {
 	return nil
 }
 
-func (r resource) inExtraVersion() resource {
-	r.version.Version = extraVersion
+func (r resource) inTemporaryVersion() resource {
+	r.Version = temporaryVersion
 	return r
 }
 
-// addVersion reports false if the CRD cannot have extraVersion, or these credentials may not change it.
+// addVersion reports false if the CRD cannot have temporaryVersion, or these credentials may not change it.
 func (p *pass) addVersion(ctx context.Context, definition *item, r resource) (added bool, err error) {
 	known := p.extended[definition]
 	if known.added || known.refused || definition == nil || definition.stored == nil {
@@ -83,49 +86,65 @@ func (p *pass) addVersion(ctx context.Context, definition *item, r resource) (ad
 	if live == nil {
 		return false, ignoreRefusal(err)
 	}
-	versions := withExtraVersion(live, r.version.Version)
+	versions := withTemporaryVersion(live, r.Version)
 	if versions == nil {
 		known.refused = true
 		p.extended[definition] = known
 		return false, nil
 	}
-	if !hasExtraVersion(live) {
+	if !hasTemporaryVersion(live) {
 		known.managers = live.GetManagedFields()
 	}
 	err = p.api.patch(ctx, live, map[string]any{}, map[string]any{"versions": versions})
-	refusal, turnedDown := errors.AsType[*kube.StatusError](err)
-	known.added, known.refused = err == nil, refusedForGood(err)
-	known.mayBeStored = known.mayBeStored || !turnedDown || refusal.Code >= http.StatusInternalServerError
-	if p.extended[definition] = known; err != nil {
+	refusal, refused := errors.AsType[*kube.StatusError](err)
+	known.added = err == nil
+	known.refused = isFinalRefusal(err)
+	known.mayBeStored = known.mayBeStored || !refused || refusal.Code >= http.StatusInternalServerError
+	p.extended[definition] = known
+	if err != nil {
 		return false, ignoreRefusal(err)
 	}
-	p.done[definition].note("it serves one more version during the run, so that its objects come back with their status in one write")
+	p.done[definition].note(temporaryVersionNote)
 	if p.dryRun {
 		return true, nil
 	}
-	return true, wait.Until(ctx, "its CRD to serve the version "+extraVersion, servingTimeout, func(ctx context.Context) error {
-		return p.api.checkServed(ctx, r.inExtraVersion())
+	return true, wait.Until(ctx, "the CRD to serve the version "+temporaryVersion, servingTimeout, func(ctx context.Context) error {
+		return p.api.checkServed(ctx, r.inTemporaryVersion())
 	})
 }
 
+// predictTemporaryVersion is addVersion for a dry run in which the object's CRD does not exist yet.
+func (p *pass) predictTemporaryVersion(it, missing *item) {
+	if missing.Type != objects.Definitions || p.statusToRestore(it) == nil {
+		return
+	}
+	definition, own := &missing.stored.Unstructured, it.stored.GroupVersionKind().Version
+	hasStatusSubresource := slices.ContainsFunc(objects.Maps(definition.Object, "spec", "versions"), func(version map[string]any) bool {
+		return version["name"] == own && objects.Map(version, "subresources", "status") != nil
+	})
+	if hasStatusSubresource && withTemporaryVersion(definition, own) != nil {
+		p.done[missing].note(temporaryVersionNote)
+	}
+}
+
 func ignoreRefusal(err error) error {
-	if refusedForGood(err) {
+	if isFinalRefusal(err) {
 		return nil
 	}
 	return err
 }
 
-// createInExtraVersion returns the object in its real version.
-func (p *pass) createInExtraVersion(ctx context.Context, r resource, o *object) (*object, error) {
+// createInTemporaryVersion returns the object in its real version.
+func (p *pass) createInTemporaryVersion(ctx context.Context, r resource, o *object) (*object, error) {
 	extra := o.DeepCopy()
-	extra.SetAPIVersion(r.inExtraVersion().version.String())
-	stored, err := p.api.writeTo(ctx, r.inExtraVersion(), extra)
+	extra.SetAPIVersion(r.inTemporaryVersion().GroupVersion().String())
+	stored, err := p.api.writeTo(ctx, r.inTemporaryVersion(), extra)
 	if kube.HasStatus(err, http.StatusNotFound) {
-		return nil, fmt.Errorf("its CRD no longer serves the version %s, which this run added; run the same command again", extraVersion)
+		return nil, fmt.Errorf("the CRD no longer serves the version %s, which this run added; run the same command again", temporaryVersion)
 	} else if err != nil {
 		return nil, err
 	}
-	stored.SetAPIVersion(r.version.String())
+	stored.SetAPIVersion(r.GroupVersion().String())
 	return stored, nil
 }
 
@@ -143,7 +162,7 @@ func (p *pass) removeVersions(ctx context.Context, stopped bool) {
 		result := p.done[definition]
 		if err := retry(ctx, func() error { return p.removeVersion(ctx, definition.ID, e.managers, result) }); err != nil {
 			result.Status = Failed
-			result.Reason = fmt.Sprintf("it may still serve the version %s, which this run added: %v", extraVersion, err)
+			result.Reason = fmt.Sprintf("the CRD may still serve the version %s, which this run added: %v", temporaryVersion, err)
 		}
 	}
 }
@@ -154,31 +173,31 @@ func (p *pass) removeVersion(ctx context.Context, id objects.ID, managers []meta
 		return err
 	}
 	// If somebody has applied the CRD meanwhile, the version is gone and the fields are theirs.
-	if err := p.forgetVersion(ctx, live); err != nil || !hasExtraVersion(live) {
+	if err := p.forgetVersion(ctx, live); err != nil || !hasTemporaryVersion(live) {
 		return err
 	}
 	if err := p.api.patch(ctx, live, map[string]any{}, map[string]any{"versions": ownVersions(live)}); err != nil {
 		return err
 	}
-	p.returnFields(ctx, managers, live, result)
+	p.restoreManagers(ctx, managers, live, result)
 	return nil
 }
 
-// forgetVersion takes extraVersion out of the objects' managed fields. A server-side apply fails if they name a version that is gone.
+// forgetVersion takes temporaryVersion out of the objects' managed fields. A server-side apply fails if they name a version that is gone.
 func (p *pass) forgetVersion(ctx context.Context, definition *object) error {
 	group := objects.Text(definition.Object, "spec", "group")
 	versions := objects.Maps(definition.Object, "spec", "versions")
-	served := slices.IndexFunc(versions, func(version map[string]any) bool { return version["served"] == true && !isExtraVersion(version) })
+	served := slices.IndexFunc(versions, func(version map[string]any) bool { return version["served"] == true && !isTemporaryVersion(version) })
 	if served < 0 {
 		return errors.New("the CRD serves no other version")
 	}
 	own := schema.GroupVersion{Group: group, Version: objects.Text(versions[served], "name")}
-	all, err := p.api.list(ctx, append(root(own), objects.Text(definition.Object, "spec", "names", "plural"))...)
+	all, err := p.api.list(ctx, own.WithResource(objects.Text(definition.Object, "spec", "names", "plural")), "")
 	if err != nil {
 		return err
 	}
 	for _, listed := range all {
-		if !namesExtraVersion(&listed) {
+		if !namesTemporaryVersion(&listed) {
 			continue
 		}
 		if err := retry(ctx, func() error { return p.forgetVersionIn(ctx, &listed) }); err != nil {
@@ -188,25 +207,25 @@ func (p *pass) forgetVersion(ctx context.Context, definition *object) error {
 	return nil
 }
 
-func namesExtraVersion(o *object) bool {
-	return slices.ContainsFunc(o.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return strings.HasSuffix(m.APIVersion, "/"+extraVersion) })
+func namesTemporaryVersion(o *object) bool {
+	return slices.ContainsFunc(o.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return strings.HasSuffix(m.APIVersion, "/"+temporaryVersion) })
 }
 
-// forgetVersionIn reads the object again, since its operator is at work on it.
+// forgetVersionIn reads the object again, since its operator may be changing it.
 func (p *pass) forgetVersionIn(ctx context.Context, listed *object) error {
 	live, err := p.api.get(ctx, listed.GroupVersionKind(), objects.ID{Namespace: listed.GetNamespace(), Name: listed.GetName()})
 	if live == nil {
 		return err
 	}
-	managers, err := p.inLastingVersions(ctx, live.GetManagedFields(), live)
+	managers, err := p.inServedVersions(ctx, live.GetManagedFields(), live)
 	if err != nil {
 		return err
 	}
 	return p.api.patch(ctx, live, map[string]any{"managedFields": managers}, nil)
 }
 
-// inLastingVersions gives the live object's version to each manager that names extraVersion, or one that is no longer served.
-func (p *pass) inLastingVersions(ctx context.Context, managers []metav1.ManagedFieldsEntry, live *object) ([]metav1.ManagedFieldsEntry, error) {
+// inServedVersions gives the live object's version to each manager that names temporaryVersion, or one that is no longer served.
+func (p *pass) inServedVersions(ctx context.Context, managers []metav1.ManagedFieldsEntry, live *object) ([]metav1.ManagedFieldsEntry, error) {
 	managers = slices.Clone(managers)
 	for i, manager := range managers {
 		kind := schema.FromAPIVersionAndKind(manager.APIVersion, live.GetKind())
@@ -217,7 +236,7 @@ func (p *pass) inLastingVersions(ctx context.Context, managers []metav1.ManagedF
 		if err != nil {
 			return nil, err
 		}
-		if kind.Version == extraVersion || r.version != kind.GroupVersion() {
+		if kind.Version == temporaryVersion || r.GroupVersion() != kind.GroupVersion() {
 			managers[i].APIVersion = live.GetAPIVersion()
 		}
 	}

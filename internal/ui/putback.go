@@ -20,22 +20,38 @@ type PutBack struct {
 	Command string `json:"command,omitempty"`
 }
 
-// statuses are in the order of the totals, each with its word in a plan.
-var statuses = []struct {
-	putback.Status
-	planned string
-}{
-	{putback.Created, "create"}, {putback.Unchecked, "unchecked"}, {putback.Overwritten, "overwrite"}, {putback.Reserved, "reserve"},
-	{putback.Adopted, "adopt"}, {putback.Completed, "complete"}, {putback.Exists, "exists"}, {putback.Skipped, "skip"}, {putback.Failed, "FAIL"},
+// putBackWording is how one status is written. The totals follow their number.
+type putBackWording struct {
+	status               putback.Status
+	planLabel, doneLabel string
+	planTotal, doneTotal string
 }
 
-// Text has a line for each object that is meant to come back. The skipped ones share lines.
+// putBackWordings are in the order of the totals. Skipped objects are counted apart.
+var putBackWordings = []putBackWording{
+	{putback.Created, "create", "created", "will be created", "created"},
+	{putback.Unchecked, "create", "", "will be created (not validated)", ""},
+	{putback.Overwritten, "overwrite", "overwritten", "will be overwritten", "overwritten"},
+	{putback.Reserved, "reserve", "reserved", "will be reserved for a PVC", "reserved for a PVC"},
+	{putback.Adopted, "set owner", "owner set", "will get an owner", "got an owner"},
+	{putback.Completed, "complete", "completed", "will be completed", "completed"},
+	{putback.Exists, "exists", "exists", "already there", "already there"},
+	{putback.Failed, "FAIL", "FAILED", "would fail", "failed"},
+}
+
+// detailIndent is for the lines under an object.
+var detailIndent = strings.Repeat(" ", 14)
+
+func resultLabel(word string) string { return fmt.Sprintf("%-12s", word) }
+
+// Text has a line for each object that is to be put back. The skipped ones share lines.
 func (r PutBack) Text(now time.Time) Text {
 	var p Text
+	changes := r.Objects.Count(putback.Status.Changes)
 	switch {
 	case r.DryRun:
 		p.toned(strong, "Plan: put-back")
-	case r.Objects.Count(putback.Status.Changes) == 0:
+	case changes == 0:
 		p.toned(strong, "Nothing was put back:")
 	default:
 		p.toned(strong, "Put back:")
@@ -44,59 +60,114 @@ func (r PutBack) Text(now time.Time) Text {
 	p.field("Taken", taken(r.Backup, now))
 	p.exactField("API server", r.Server)
 	p.line("")
-	words := map[putback.Status]string{}
-	var totals []string
-	for _, s := range statuses {
-		if words[s.Status] = string(s.Status); r.DryRun {
-			words[s.Status] = s.planned
-		}
-		if n := r.Objects.Count(func(other putback.Status) bool { return other == s.Status }); n > 0 {
-			totals = append(totals, fmt.Sprint(n, " ", strings.Replace(strings.ToLower(words[s.Status]), "exists", "there already", 1)))
-		}
-	}
-	words[putback.Failed] = strings.ToUpper(words[putback.Failed])
-	var skipped, unchecked []putback.Result
+
+	labels, totals := r.labelsAndTotals()
+	var notNeeded, leftOut, notValidated []putback.Result
 	for _, result := range r.Objects {
-		if result.Status == putback.Skipped {
-			skipped = append(skipped, result)
-			continue
+		switch {
+		case result.LeftOut:
+			leftOut = append(leftOut, result)
+		case result.Status == putback.Skipped:
+			notNeeded = append(notNeeded, result)
+		default:
+			p.putBackObject(labels[result.Status], result)
 		}
-		heading := paragraph{label: fmt.Sprintf("%-12s", words[result.Status]), text: result.String(), whole: true}
-		if result.Status == putback.Failed {
-			heading.tone = bad
-		}
-		p.add(heading)
 		if result.Status == putback.Unchecked {
-			unchecked = append(unchecked, result)
-		} else if result.Reason != "" {
-			// It may end in a command, which must be safe to copy.
-			p.labelled(plain, strings.Repeat(" ", 14), strings.ReplaceAll(result.Reason, "; ", ";\n"))
-		}
-		for _, note := range result.Notes {
-			p.labelled(plain, strings.Repeat(" ", 14), note)
+			notValidated = append(notValidated, result)
 		}
 	}
-	type alike struct{ Type, Reason string }
-	kinds, names := group(skipped, func(r putback.Result) (alike, string) { return alike{r.Type, r.Reason}, r.Path() })
-	for _, kind := range kinds {
-		which := strings.Join(names[kind], ", ")
-		// The operator needs the names of those that come back only if they are named.
-		if n := len(names[kind]); n > 1 && !putback.AsksForName(kind.Reason) {
-			which = fmt.Sprintf("(%d of them)", n)
-		}
-		p.labelled(plain, fmt.Sprintf("%-12s", words[putback.Skipped]), fmt.Sprintf("%s %s: %s", kind.Type, which, kind.Reason))
+	p.putBackNotNeeded(notNeeded)
+	p.putBackLeftOut(leftOut)
+	if len(leftOut) > 0 {
+		totals = append(totals, fmt.Sprintf("%d left out (see above)", len(leftOut)))
 	}
+	if len(notNeeded) > 0 {
+		totals = append(totals, fmt.Sprintf("%d skipped (not needed)", len(notNeeded)))
+	}
+
 	p.line("")
-	p.line("In all: %s.", strings.Join(totals, ", "))
-	if r.Objects.Count(putback.Status.Changes) == 0 && !r.Overwrite {
-		p.line("What exists is left as it is, even if it has changed; --overwrite replaces it.")
+	p.line("Total: %s.", strings.Join(totals, ", "))
+	if changes == 0 && !r.Overwrite {
+		p.line("Objects that exist are not changed, even if they differ from the backup. To replace them, add --overwrite.")
 	}
-	if reasons, _ := group(unchecked, func(r putback.Result) (string, string) { return r.Reason, "" }); len(reasons) > 0 {
-		p.line("An unchecked object will be created. The server cannot try that first, since:")
+	if reasons, _ := group(notValidated, func(r putback.Result) (string, string) { return r.Reason, "" }); len(reasons) > 0 {
+		p.line("The API server cannot validate some objects in advance, because:")
 		for _, reason := range reasons {
 			p.labelled(plain, "  ", reason)
 		}
 	}
 	p.toDoIt(r.Command)
 	return p
+}
+
+func (r PutBack) labelsAndTotals() (labels map[putback.Status]string, totals []string) {
+	labels = map[putback.Status]string{}
+	for _, w := range putBackWordings {
+		label, total := w.doneLabel, w.doneTotal
+		if r.DryRun || w.status == putback.Unchecked {
+			label, total = w.planLabel, w.planTotal
+		}
+		labels[w.status] = label
+		if n := r.Objects.Count(func(s putback.Status) bool { return s == w.status }); n > 0 {
+			totals = append(totals, fmt.Sprint(n, " ", total))
+		}
+	}
+	return labels, totals
+}
+
+func (p *Text) putBackObject(label string, result putback.Result) {
+	heading := paragraph{label: resultLabel(label), text: result.String(), whole: true}
+	switch result.Status {
+	case putback.Failed:
+		heading.tone = bad
+	case putback.Unchecked:
+		heading.text += " (not validated)"
+	}
+	p.add(heading)
+	if result.Status == putback.Failed {
+		p.putBackReason(result.Reason)
+	}
+	for _, note := range result.Notes {
+		p.labelled(plain, detailIndent, note)
+	}
+}
+
+// putBackReason gives each clause a line, since the last may be a command that must be safe to copy.
+func (p *Text) putBackReason(reason string) {
+	p.labelled(plain, detailIndent, strings.ReplaceAll(reason, "; ", ";\n"))
+}
+
+// skipGroup is the skipped objects that share a line.
+type skipGroup struct{ typeName, reason string }
+
+func skipGroupOf(r putback.Result) skipGroup { return skipGroup{r.Type, r.Reason} }
+
+func (p *Text) putBackNotNeeded(results []putback.Result) {
+	groups, names := group(results, func(r putback.Result) (skipGroup, string) { return skipGroupOf(r), r.Path() })
+	for _, g := range groups {
+		which := strings.Join(names[g], ", ")
+		if len(names[g]) > 1 {
+			which = fmt.Sprintf("(%d of them)", len(names[g]))
+		}
+		p.labelled(plain, resultLabel("not needed"), fmt.Sprintf("%s %s: %s", g.typeName, which, g.reason))
+	}
+}
+
+// putBackLeftOut names every object, and gives the command for the first of each group.
+func (p *Text) putBackLeftOut(results []putback.Result) {
+	groups, names := group(results, func(r putback.Result) (skipGroup, string) { return skipGroupOf(r), r.Path() })
+	_, commands := group(results, func(r putback.Result) (skipGroup, string) { return skipGroupOf(r), r.Command })
+	for _, g := range groups {
+		p.labelled(caution, resultLabel("LEFT OUT"), g.typeName+" "+strings.Join(names[g], ", "))
+		p.putBackReason(g.reason)
+		switch len(commands[g]) {
+		case 0:
+			continue
+		case 1:
+			p.labelled(plain, detailIndent, "only if you want it back anyway, run:")
+		default:
+			p.labelled(plain, detailIndent, "only if you want one back anyway, name it as in:")
+		}
+		p.add(paragraph{label: detailIndent, text: commands[g][0], command: true})
+	}
 }

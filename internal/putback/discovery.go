@@ -1,0 +1,97 @@
+package putback
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/restmapper"
+)
+
+var errNotServed = errors.New("the cluster does not serve")
+
+// resource is where the server has a kind.
+type resource struct {
+	schema.GroupVersionResource
+	namespaced, statusSubresource bool
+}
+
+// scope drops the namespace for a cluster-scoped resource.
+func (r resource) scope(namespace string) string {
+	if r.namespaced {
+		return namespace
+	}
+	return ""
+}
+
+// find falls back on another version of the group, if the version in the backup is no longer served.
+func (a *api) find(ctx context.Context, kind schema.GroupVersionKind) (resource, error) {
+	if r, known := a.served[kind]; known {
+		return r, nil
+	}
+	if err := checkNames(kind.Group, kind.Version); err != nil {
+		return resource{}, err
+	}
+	r, err := a.discover(ctx, kind.GroupKind(), kind.Version)
+	if errors.Is(err, errNotServed) && kind.Group != "" {
+		var versions []string
+		if versions, err = a.versionsOf(ctx, kind.Group); err == nil {
+			r, err = a.discover(ctx, kind.GroupKind(), versions...)
+		}
+	}
+	if err == nil {
+		a.served[kind] = r
+	}
+	return r, err
+}
+
+// versionsOf returns a group's versions in the server's order of preference, without temporaryVersion.
+func (a *api) versionsOf(ctx context.Context, name string) (versions []string, err error) {
+	list, err := a.discovery.ServerGroupsWithContext(ctx)
+	if err != nil {
+		return nil, classify(err)
+	}
+	for _, group := range list.Groups {
+		for _, version := range group.Versions {
+			if group.Name == name && version.Version != temporaryVersion {
+				versions = append(versions, version.Version)
+			}
+		}
+	}
+	return versions, nil
+}
+
+// discover maps a kind in the first of the versions that has it. It asks only about that group, so an aggregated API
+// that is down affects only its own objects. A version that cannot be read gives its error, and never errNotServed.
+func (a *api) discover(ctx context.Context, kind schema.GroupKind, versions ...string) (resource, error) {
+	group := &restmapper.APIGroupResources{Group: metav1.APIGroup{Name: kind.Group}, VersionedResources: map[string][]metav1.APIResource{}}
+	var unread error
+	for _, version := range versions {
+		if version == "" {
+			continue // The backup has an apiVersion that cannot be parsed.
+		}
+		list, err := a.discovery.ServerResourcesForGroupVersionWithContext(ctx, kind.WithVersion(version).GroupVersion().String())
+		if err == nil {
+			group.Group.Versions = append(group.Group.Versions, metav1.GroupVersionForDiscovery{Version: version})
+			group.VersionedResources[version] = list.APIResources
+		} else if !apierrors.IsNotFound(err) {
+			unread = cmp.Or(unread, classify(err))
+		}
+	}
+	mapping, err := restmapper.NewDiscoveryRESTMapper([]*restmapper.APIGroupResources{group}).RESTMapping(kind)
+	if err != nil {
+		return resource{}, cmp.Or(unread, fmt.Errorf("%w the type %s", errNotServed, kind))
+	}
+	isStatus := func(r metav1.APIResource) bool { return r.Name == mapping.Resource.Resource+"/status" }
+	return resource{
+		GroupVersionResource: mapping.Resource,
+		namespaced:           mapping.Scope.Name() == meta.RESTScopeNameNamespace,
+		statusSubresource:    slices.ContainsFunc(group.VersionedResources[mapping.Resource.Version], isStatus),
+	}, nil
+}

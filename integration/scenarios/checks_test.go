@@ -38,6 +38,12 @@ func (s *scene) wantRefusal(check, node string, args ...string) {
 	}
 }
 
+// wantRunRefused is wantRefusal for resume, rollback and cleanup.
+func (s *scene) wantRunRefused(check, node, verb string, flags ...string) {
+	s.t.Helper()
+	s.wantRefusal(check, node, append([]string{verb, "--node", "master-0", "--yes"}, flags...)...)
+}
+
 // wantFault runs a real restore, which a check must refuse before it sends any change.
 func (s *scene) wantFault(check, node string, flags ...string) document {
 	s.t.Helper()

@@ -156,7 +156,7 @@ func TestDoctorGivesEachEndpointsOwnCause(t *testing.T) {
 	}
 }
 
-// Each fault is mended by the command that doctor gives for it.
+// Each fault is fixed by the command that doctor gives for it.
 func TestDoctorLeadsToTheRepair(t *testing.T) {
 	t.Run("a member whose data has rotted", func(t *testing.T) {
 		s := newScene(t, sandbox.Options{})

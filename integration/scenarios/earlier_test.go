@@ -40,12 +40,12 @@ func TestRollbackReachesTheDataOfAnyRun(t *testing.T) {
 		t.Fatalf("status lists %v", runs)
 	}
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, runs[0]+"  restore", runs[1]+"  restore", "rollback --run RUN")
-	s.wantText(s.steer(3, "rollback", "--run", "9-20260101T000000Z").Stderr, "no run 9-20260101T000000Z is on record")
+	s.wantRunRefused("journal", "", "rollback", "--run", "9-20260101T000000Z")
 
 	// It is killed, turned back from, and then run to its end.
 	back := append(steerArgs("rollback", "master-0"), "--run", runs[0])
 	s.crash(s.pointAt(after, "swap", back...), back...)
-	s.wantText(s.steer(3, "rollback", "--run", runs[1]).Stderr, "must be finished or undone first")
+	s.wantRunRefused("journal", "", "rollback", "--run", runs[1])
 	s.recoverBy("resume", "master-1")
 	s.wantText(s.run(0, back...).Stdout, "Done: the cluster runs on the data from before run "+runs[0])
 	s.wantData(s.original)
@@ -63,7 +63,7 @@ func TestRollbackReachesTheDataOfAnyRun(t *testing.T) {
 	if runs := s.runsWithData(); len(runs) > 0 {
 		t.Errorf("after cleanup, status lists %v", runs)
 	}
-	s.wantText(s.steer(3, "rollback", "--run", runs[0]).Stderr, "cleanup has deleted")
+	s.wantRunRefused("kept-data", "", "rollback", "--run", runs[0])
 }
 
 func TestRollbackAfterARestoreThatFailedInStaging(t *testing.T) {
@@ -93,7 +93,7 @@ func TestCleanupSparesTheLastGoodCopy(t *testing.T) {
 		t.Fatalf("the emptied master serves %v: %v", data, err)
 	}
 	s.wantText(s.steer(3, "cleanup").Stderr, "has been emptied", "last good copy")
-	s.wantText(s.steer(3, "resume").Stderr, "no master serves its data")
+	s.wantRunRefused("quorum", "", "resume")
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "no master serves its data")
 
 	t.Run("with the journals gone", func(t *testing.T) {

@@ -171,7 +171,7 @@ func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 			}
 			s.restore(0)
 			s.wantData(s.backedUp)
-			s.wantText(s.steer(3, "rollback").Stderr, "nothing to go back to")
+			s.wantRunRefused("kept-data", "", "rollback")
 			s.wantData(s.backedUp)
 		})
 	}
@@ -191,7 +191,7 @@ func TestInterrupt(t *testing.T) {
 	}
 	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum"), "resume it or roll it back first")
 	s.wantText(s.restore(3).Stderr, "unfinished-run", "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
-	s.wantText(s.steer(3, "cleanup").Stderr, "unfinished")
+	s.wantRunRefused("journal", "", "cleanup")
 	s.recoverBy("resume", "master-0")
 }
 

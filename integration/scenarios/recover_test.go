@@ -72,7 +72,9 @@ func TestRecoveryAppliesTheWholeLog(t *testing.T) {
 		t.Run(map[bool]string{true: "the survivor runs", false: "the survivor is down"}[running], func(t *testing.T) {
 			s := newScene(t, sandbox.Options{WALDir: !running, EtcdFlags: []string{"--election-timeout=1000"}})
 			survivor := s.Nodes[2]
-			s.wantText(s.run(3, recoverArgs()...).Stderr, "the cluster has a quorum")
+			if found := s.json(3, recoverArgs()...).Findings; len(found) != 1 || found[0].Check != "quorum" {
+				t.Errorf("a cluster with a quorum has the findings %+v", found)
+			}
 			s.makeLeader(survivor)
 			stop := s.keepWriting(survivor)
 			s.put("last", "acknowledged")

@@ -119,7 +119,7 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 	if len(s.glob(first, "/var/lib/etcd/etcd-restore/*/old/member/snap/db")) != 1 || len(s.glob(first, "/var/lib/etcd-wal/wal/etcd-restore/*/old/*.wal")) == 0 {
 		t.Error("the old data was not kept")
 	}
-	s.wantRefusal("journal", "", "rollback", "--node", "master-0", "--yes")
+	s.wantRunRefused("journal", "", "rollback")
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "replace-member", "finished")
 	s.steer(0, "cleanup")
 	if kept := s.glob(first, "/var/lib/etcd*/*/etcd-restore/*"); len(kept)+len(s.glob(first, "/var/lib/etcd/etcd-restore/*")) > 0 {
@@ -129,7 +129,7 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 
 func TestReplacementNeverCostsTheQuorum(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
-	s.wantText(s.run(3, replaceArgs("master-7")...).Stderr, "neither a member nor a master")
+	s.wantRefusal("member", "", replaceArgs("master-7")...)
 	s.wantText(s.run(3, replaceArgs("127.0.0.1")...).Stderr, "could be any of")
 	s.wantRefusal("member", "master-1", replaceArgs("master-1", "--remove-only")...)
 	s.Nodes[2].StopSSH()

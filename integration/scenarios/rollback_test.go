@@ -58,7 +58,7 @@ func TestRollbackBringsBackEveryAcknowledgedWrite(t *testing.T) {
 	}
 	containers := s.containers()
 	s.wantText(s.steer(0, "rollback").Stdout, "runs on the data from before the restore")
-	s.wantText(s.steer(3, "resume").Stderr, "was rolled back")
+	s.wantRunRefused("journal", "", "resume")
 	s.wantSameContainers(containers)
 }
 
@@ -85,8 +85,8 @@ func TestNothingToActOn(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	before := s.state()
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "No run is on record")
-	s.wantText(s.steer(3, "resume").Stderr, "no run is on record")
-	s.wantText(s.steer(3, "rollback").Stderr, "no run is on record")
+	s.wantRunRefused("journal", "", "resume")
+	s.wantRunRefused("journal", "", "rollback")
 	s.steer(0, "cleanup")
 	if s.state() != before {
 		t.Error("the node has changed")
@@ -115,7 +115,7 @@ func TestNothingToActOn(t *testing.T) {
 	if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore/*"); len(left) != 1 || s.read(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine") == "" {
 		t.Errorf("cleanup left %v", left)
 	}
-	s.wantText(s.steer(3, "rollback").Stderr, "cleanup has deleted")
+	s.wantRunRefused("kept-data", "", "rollback")
 	s.wantData(s.backedUp)
 }
 
@@ -136,7 +136,7 @@ func TestResumeAsksForABackupThatMoved(t *testing.T) {
 	s.check(os.Rename(s.backup, moved))
 	s.wantText(s.steer(3, "resume").Stderr, "etcd-restore resume BACKUP")
 	s.takeBackup()
-	s.wantText(s.steer(3, "resume", s.backup).Stderr, "is not the backup that the run began with")
+	s.wantRunRefused("backup", "", "resume", s.backup)
 	s.steer(0, "resume", moved)
 	s.wantData(s.backedUp)
 }

@@ -31,7 +31,7 @@ func TestWithout(t *testing.T) {
 		}
 		return conn.Close()
 	})
-	s.wantText(s.steer(3, "rollback").Stderr, "excluded-stopped on master-2")
+	s.wantRunRefused("excluded-stopped", "master-2", "rollback")
 	n.PowerOff()
 	s.check(n.DestroyData())
 	s.join(n)

@@ -10,9 +10,9 @@ spec:
   failedJobsHistoryLimit: 5
   jobTemplate:
     spec:
-      # Under the schedule's hour, so that one stuck run cannot hold up the next.
+      # Less than the hour between backups, so that a stuck backup cannot delay the next.
       activeDeadlineSeconds: 2700
-      # A new pod may land on a master whose member is well.
+      # A new pod may land on a master whose etcd member is healthy.
       backoffLimit: 2
       template:
         metadata:
@@ -32,7 +32,7 @@ spec:
           - {key: node-role.kubernetes.io/master, operator: Exists}
           - {key: node.kubernetes.io/unschedulable, operator: Exists}
           securityContext:
-            # The keys belong to root. Being their owner is all that it needs.
+            # The keys belong to root. The pod needs to be their owner, and no capability.
             runAsUser: 0
             seccompProfile: {type: RuntimeDefault}
           containers:

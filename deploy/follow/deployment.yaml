@@ -4,9 +4,9 @@ metadata:
   name: etcd-follow
   namespace: etcd-restore
 spec:
-  # A second does no harm, and covers the time that this one takes to move to another master.
+  # A second replica is safe, and keeps recording while this one moves to another master.
   replicas: 1
-  # The old pod holds the host's port. The new one reads from etcd what came in between.
+  # The old pod holds the host's port. The new one reads the missed writes from etcd.
   strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: etcd-follow}
@@ -36,7 +36,7 @@ spec:
       securityContext:
         runAsUser: 0
         seccompProfile: {type: RuntimeDefault}
-        # SELinux keeps an ordinary container from the host's files.
+        # SELinux stops an ordinary container from reading the host's files.
         seLinuxOptions: {type: spc_t}
       containers:
       - name: follow
@@ -47,7 +47,7 @@ spec:
         - secretRef: {name: etcd-restore}
         ports:
         - {name: metrics, containerPort: 9779}
-        # A restart would not mend an outage, and would lose what waits in memory. So health decides only readiness.
+        # A restart would not fix an outage, and would lose what waits in memory. So health decides only readiness.
         readinessProbe:
           httpGet: {path: /healthz, port: metrics}
           periodSeconds: 5

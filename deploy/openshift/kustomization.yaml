@@ -17,7 +17,7 @@ patches:
     - op: add
       path: /spec/jobTemplate/spec/template/spec/nodeSelector
       value: {node-role.kubernetes.io/master: ""}
-    # SELinux keeps an ordinary container from the host's files.
+    # SELinux stops an ordinary container from reading the host's files.
     - op: add
       path: /spec/jobTemplate/spec/template/spec/securityContext/seLinuxOptions
       value: {type: spc_t}

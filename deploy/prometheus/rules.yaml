@@ -3,7 +3,7 @@ groups:
 - name: etcd-restore
   rules:
   - alert: EtcdBackupStale
-    # The second half is a schedule that has never succeeded.
+    # The second half of the expression catches a schedule that has never succeeded.
     expr: |
       time() - etcd_restore_backup_last_success_timestamp_seconds > 3 * 3600
       or etcd_restore_backup_last_attempt_timestamp_seconds unless etcd_restore_backup_last_success_timestamp_seconds
@@ -21,13 +21,13 @@ groups:
     expr: etcd_restore_backup_last_suspect == 1
     labels: {severity: warning}
     annotations:
-      summary: The latest etcd backup is suspect. etcd-restore list says why.
+      summary: The latest etcd backup is suspect, so it may lack data. etcd-restore list says why.
   - alert: EtcdBackupMetricsMissing
     expr: absent(etcd_restore_backup_last_attempt_timestamp_seconds)
     for: 2h
     labels: {severity: critical}
     annotations:
-      summary: No etcd backup reports at all.
+      summary: No etcd backup has reported any metrics.
   - alert: EtcdDrillFailing
     expr: etcd_restore_drill_last_attempt_succeeded == 0 or time() - etcd_restore_drill_last_success_timestamp_seconds > 8 * 86400
     for: 15m
@@ -43,12 +43,12 @@ groups:
     annotations:
       summary: The change log is over a minute behind etcd. Read the follower's log.
   - alert: EtcdChangeLogStopped
-    # It is quiet where no follower has run lately.
+    # This alert does not fire where no follower has run recently.
     expr: count(max_over_time(etcd_restore_follow_revision[1d])) unless count(etcd_restore_follow_revision)
     for: 5m
     labels: {severity: critical}
     annotations:
-      summary: No follower of etcd reports any more.
+      summary: etcd-restore follow has stopped reporting metrics.
   - alert: EtcdChangeLogWithoutBase
     expr: time() - etcd_restore_follow_base_timestamp_seconds > 86400
     for: 30m
@@ -59,4 +59,4 @@ groups:
     expr: etcd_restore_follow_base_suspect == 1
     labels: {severity: warning}
     annotations:
-      summary: The change log's newest base backup is suspect. etcd-restore list says why.
+      summary: The change log's newest base backup is suspect, so it may lack data. etcd-restore list says why.

@@ -69,13 +69,13 @@ func TestEachFaultInABackupHasItsOwnMessage(t *testing.T) {
 		edit func([]byte) []byte
 		want string
 	}{
-		{"manifest.json", firstHalf, "manifest.json: it is damaged"},
+		{"manifest.json", firstHalf, "manifest.json: the manifest is damaged"},
 		{"manifest.json", newer, "format 99, from a newer etcd-restore"},
 		{"manifest.json", nil, "has no manifest, so the backup never finished"},
 		{"snapshot.db.zst", firstHalf, "snapshot.db.zst: cut short"},
 		{"snapshot.db.zst", flipped, "snapshot.db.zst: wrong checksum"},
 		{"files.tar.zst", flipped, "files.tar.zst: wrong checksum"},
-		{"files.tar.zst", nil, "the snapshot is sound, and can be named alone"},
+		{"files.tar.zst", nil, "the snapshot is valid; to use it without"},
 	} {
 		_, folder := copyOfBackup(t)
 		change(t, filepath.Join(folder, c.file), c.edit)
@@ -92,6 +92,6 @@ func TestAStorePassesOverFoldersThatAreNoBackups(t *testing.T) {
 	if r := run(t, healthy, 0, "list", store).prints(folder).logs("warning: skipping", "broken"); strings.Count(r.Stdout, store) != 1 {
 		t.Errorf("got %s", r.Result)
 	}
-	run(t, healthy, 0, "verify", store).prints(folder + " is sound").logs("warning: skipping")
-	run(t, healthy, 0, "verify", filepath.Join(store, "unfinished", "snapshot.db.zst")).prints("is sound")
+	run(t, healthy, 0, "verify", store).prints(folder + " is valid").logs("warning: skipping")
+	run(t, healthy, 0, "verify", filepath.Join(store, "unfinished", "snapshot.db.zst")).prints("is valid")
 }

@@ -83,10 +83,10 @@ func TestDiff(t *testing.T) {
 
 	for _, against := range [][]string{{"--node", "master-0"}, {backup()}} {
 		line := append([]string{"diff", first}, against...)
-		run(t, s, 0, append(line, "--fields", "--type", "cm")...).prints("vanish  configmaps default/added", "return  configmaps default/deleted", `data.value: "new" -> "\u001b[2Jold"`)
+		run(t, s, 0, append(line, "--fields", "--type", "cm")...).prints("deleted       configmaps default/added", "re-created    configmaps default/deleted", `data.value: "new" -> "\u001b[2Jold"`)
 		if got := decode[struct{ Vanish, Return, Revert int }](run(t, s, 0, append(line, "-o", "json")...)); got.Vanish != 1 || got.Return != 1 || got.Revert != 1 {
 			t.Errorf("%v: got %+v", against, got)
 		}
 	}
-	run(t, s, 0, "restore", first, "--node", "master-0", "--dry-run").prints("1 object would vanish, 1 return, 1 revert")
+	run(t, s, 0, "restore", first, "--node", "master-0", "--dry-run").prints("1 object deleted, 1 re-created, 1 changed back")
 }

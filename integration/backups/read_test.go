@@ -14,7 +14,7 @@ func digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(cont
 func TestReadingABackup(t *testing.T) {
 	store, folder := copyOfBackup(t)
 	run(t, healthy, 0, "list", store).prints("BACKUP", folder, "3 masters")
-	run(t, healthy, 0, "verify", store).prints(folder + " is sound").logs("Using " + filepath.Base(folder))
+	run(t, healthy, 0, "verify", store).prints(folder + " is valid").logs("Using " + filepath.Base(folder))
 	run(t, healthy, 0, "inspect", folder+"/manifest.json").prints("Member        master-2", "Encrypted by", "secrets")
 	d := decode[document](run(t, healthy, 0, "inspect", folder, "-o", "json"))
 	if d.TimeFrom != "manifest" || names(d.Members) != "[master-0 master-1 master-2]" || d.Objects["nodes"] != 3 {
@@ -37,12 +37,12 @@ func TestReadingABackup(t *testing.T) {
 		}
 	}
 	checkPrivate(t, dir)
-	run(t, healthy, 3, "extract", store, "--to", dir).logs("exists already")
+	run(t, healthy, 3, "extract", store, "--to", dir).logs("already exists")
 }
 
 func TestReadingAPlainSnapshot(t *testing.T) {
 	path, dir := writeFile(t, "snapshot.db", plainSnapshot()), t.TempDir()
-	run(t, healthy, 0, "inspect", path).prints("going by its leases", "no master", "nodes")
+	run(t, healthy, 0, "inspect", path).prints("estimated from its leases", "no master", "nodes")
 	if d := decode[document](run(t, healthy, 0, "verify", path, "-o", "json")); d.SHA256 != digest(plainSnapshot()) || !d.HasChecksum || d.Revision < 2 {
 		t.Errorf("got %+v", d)
 	}

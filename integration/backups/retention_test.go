@@ -58,7 +58,7 @@ func TestADamagedBackupIsNeitherChosenNorReliedOn(t *testing.T) {
 	store := t.TempDir()
 	oldest, valid, damaged, newest := takeInto(t, healthy, store), takeInto(t, healthy, store), takeInto(t, healthy, store), takeInto(t, healthy, store)
 	run(t, healthy, 0, "verify", store, "--all").prints("4 backups: 4 valid.")
-	run(t, healthy, 2, "verify", valid, "--all").logs("is one backup")
+	run(t, healthy, 2, "verify", valid, "--all").logs("is a single backup")
 	changeOneByte(t, damaged+"/snapshot.db.zst")
 	run(t, healthy, 0, "verify", store)
 	changeOneByte(t, newest+"/snapshot.db.zst")
@@ -148,7 +148,7 @@ func TestTheBackupBeforeALossOutlastsTheRules(t *testing.T) {
 	third := takeInto(t, healthy, store, "--keep-last", "1")
 	run(t, healthy, 0, "prune", store, "--keep-last", "1")
 	wantOnly(t, store, before, after[3], second, third)
-	run(t, healthy, 0, "inspect", store).logs("passing over 2 newer suspect")
+	run(t, healthy, 0, "inspect", store).logs("skipping 2 newer suspect")
 }
 
 // followBriefly runs a follower until it has a lineage, and returns what it said.
@@ -215,7 +215,7 @@ func TestACopyOnASpareClusterIsAnotherCluster(t *testing.T) {
 	overSSH(t, spare, store, "--keep-last", "1", "--keep-log", "1s")
 	base := overSSH(t, production, store)
 	check(t, production.Put(t.Context(), "late", "write"))
-	if said := followBriefly(t, production, store); !strings.Contains(said, "goes on after") {
+	if said := followBriefly(t, production, store); !strings.Contains(said, "continues after") {
 		t.Errorf("the original's follower lost its lineage:\n%s", said)
 	}
 	if ranges := decode[listed](run(t, production, 0, "list", store, "--cluster", ours, "-o", "json")).Ranges; len(ranges) != 1 || ranges[0].Gap != "" {

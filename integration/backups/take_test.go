@@ -180,11 +180,11 @@ func TestBackupsOfAFailingCluster(t *testing.T) {
 	stopEtcd(t, s.Nodes[1], s.Nodes[2], false)
 	t.Run("there is no quorum", func(t *testing.T) {
 		m := decode[manifest](backup(t, store, "master-2").logs("marked suspect", "without quorum"))
-		run(t, s, 0, "list", store).prints("suspect: it was taken without quorum")
-		run(t, s, 0, "verify", m.Location).prints("is sound", "Suspect")
-		run(t, s, 0, "verify", store).prints(good.Location + " is sound").logs("passing over 1 newer suspect")
+		run(t, s, 0, "list", store).prints("suspect: the backup was taken without quorum")
+		run(t, s, 0, "verify", m.Location).prints("is valid", "Suspect")
+		run(t, s, 0, "verify", store).prints(good.Location + " is valid").logs("skipping 1 newer suspect")
 		alone := t.TempDir()
 		check(t, os.Rename(m.Location, filepath.Join(alone, "suspect")))
-		run(t, s, 3, "verify", alone).logs("is suspect, so none is chosen automatically")
+		run(t, s, 3, "verify", alone).logs("so none is chosen automatically")
 	})
 }

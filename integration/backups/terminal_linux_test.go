@@ -67,7 +67,8 @@ func TestOnATerminal(t *testing.T) {
 					t.Errorf("%s: too wide: %s", variables, line)
 				}
 			}
-			if !regexp.MustCompile(`\n  etcd-restore restore \S+ --node master-0\n$`).MatchString(screen) {
+			joined := regexp.MustCompile(` \\\n +`).ReplaceAllString(screen, " ")
+			if !regexp.MustCompile(`\n  etcd-restore restore \S+ --node master-0\n$`).MatchString(joined) {
 				t.Errorf("%s: the command is not whole in:\n%s", variables, screen)
 			}
 		}

@@ -32,7 +32,7 @@ func TestARestoreUnderAFollower(t *testing.T) {
 	if match == nil {
 		t.Fatalf("got\n%s", out)
 	}
-	o.says(0, []string{"diff", o.store, "--revision", match[1], "--node", "master-0"}, "1 object would vanish, 1 return")
+	o.says(0, []string{"diff", o.store, "--revision", match[1], "--node", "master-0"}, "1 object deleted, 1 re-created")
 	// Killed while it stages, it has to replay the log again.
 	restore := o.command("restore", o.store, "--revision", match[1], "--node", "master-0", "--yes")
 	started := make(chan struct{})

@@ -42,9 +42,9 @@ func TestTimes(t *testing.T) {
 	o.wantReaches(s.all(before), before, "--at", when.In(time.FixedZone("", 7200)).Format(time.RFC3339Nano))
 	o.wantReaches(s.all(after), after, "--at", "latest")
 	o.wantReaches(s.all(before-1), before-1)
-	o.says(3, o.extraction("--at", "2h ago"), "the log starts later", fmt.Sprint("--revision ", before-1))
-	o.says(3, o.extraction("--revision", after+1), "the log ends earlier", fmt.Sprint("--revision ", after))
-	o.says(0, []string{"drill", o.store, "--revision", fmt.Sprint(before)}, "passed its drill", fmt.Sprint("Using revision ", before, ", of 20"))
+	o.says(3, o.extraction("--at", "2h ago"), "the change log starts later", fmt.Sprint("--revision ", before-1))
+	o.says(3, o.extraction("--revision", after+1), "the change log ends earlier", fmt.Sprint("--revision ", after))
+	o.says(0, []string{"drill", o.store, "--revision", fmt.Sprint(before)}, "passed its drill", fmt.Sprint("Using revision ", before, ", from 20"))
 
 	// An idle log still moves on in time.
 	eventually(t, "an idle segment", func() bool { return o.list().Ranges[0].To.Time.Sub(end) > time.Second })
@@ -115,7 +115,7 @@ func TestARewoundClusterStartsALineage(t *testing.T) {
 	s.put("step", "another history")
 	s.put("step", "goes further")
 	f = o.follow("--endpoints", s.url)
-	f.await("another write at revision")
+	f.await("differs from the change log's")
 	o.await(2, 0)
 	o.wantReaches(want, end, "--at", when.Format(time.RFC3339Nano))
 	o.wantReaches(s.all(end+1), end+1, "--at", "latest")
@@ -125,7 +125,7 @@ func TestARewoundClusterStartsALineage(t *testing.T) {
 	f.await("went back")
 	ranges := o.await(3, 0).Ranges
 	o.await(3, s.put("step", "a third history"))
-	o.says(3, o.extraction("--revision", end), "more than one history", "--lineage "+ranges[0].Lineage)
+	o.says(3, o.extraction("--revision", end), "more than one lineage", "--lineage "+ranges[0].Lineage)
 	o.wantReaches(s.all(end), end, "--revision", end, "--lineage", ranges[2].Lineage)
 	o.says(0, []string{"verify", o.store}, "form a chain")
 }
@@ -141,8 +141,8 @@ func TestABackupOfALostHistoryIsNoBase(t *testing.T) {
 	o.follow("--endpoints", s.url)
 	last, _ := step(s, o, 1)
 	o.wantReaches(s.all(revision), revision, "--revision", revision)
-	o.says(3, []string{"verify", o.store}, "is of another history")
-	o.says(0, []string{"prune", o.store, "--keep-last", "1"}, "the change log starts from it")
+	o.says(3, []string{"verify", o.store}, "does not belong to this lineage")
+	o.says(0, []string{"prune", o.store, "--keep-last", "1"}, "the change log starts from this backup")
 	o.wantReaches(s.all(last), last, "--at", "latest")
 }
 
@@ -157,7 +157,7 @@ func TestALineageWithNoWriteYetKnowsItsHistory(t *testing.T) {
 	f.stop()
 	s.restore(earlier.extract())
 	s.put("new", "1")
-	o.follow("--endpoints", s.url).await("another write at revision")
+	o.follow("--endpoints", s.url).await("differs from the change log's")
 }
 
 func TestAFollowerThatFellBehindLeavesTheOthersHistoryAlone(t *testing.T) {
@@ -173,7 +173,7 @@ func TestAFollowerThatFellBehindLeavesTheOthersHistoryAlone(t *testing.T) {
 	s.restore(o.extract("--revision", fork))
 	s.put("step", "another history")
 	must(0, behind.cmd.Process.Signal(syscall.SIGCONT))
-	behind.await("another write at revision")
+	behind.await("differs from the change log's")
 	o.await(2, 0)
 	o.wantReaches(want, old, "--at", when.Format(time.RFC3339Nano))
 	o.says(0, []string{"verify", o.store}, "form a chain")
@@ -274,7 +274,7 @@ func TestAnOutageOfTheStore(t *testing.T) {
 	mend := o.breakStore(f)
 	during := s.put("a", "1")
 	want := s.all(during)
-	f.await("the store is out")
+	f.await("the store is unavailable; retrying")
 	awaitHealth(t, address, http.StatusServiceUnavailable, "behind")
 	// What it holds in memory, it needs etcd for no longer.
 	must(s.Compact(t.Context(), s.put("a", "2")))
@@ -297,7 +297,7 @@ func TestEncryption(t *testing.T) {
 	identity := t.TempDir() + "/key"
 	must(0, os.WriteFile(identity, []byte(key.String()), 0o600))
 	o.says(3, o.extraction("--at", "latest"), "--identity")
-	o.says(0, []string{"verify", o.store}, "have their checksums")
+	o.says(0, []string{"verify", o.store}, "have correct checksums")
 	o.wantReaches(s.all(revision), revision, "--at", "latest", "--identity", identity)
 }
 
@@ -312,7 +312,7 @@ func TestALongLogGetsABaseAndIsPruned(t *testing.T) {
 	kept, _ := step(s, o, 1)
 	step(s, o, 1)
 
-	o.says(0, []string{"prune", o.store, "--keep-last", "1", "--keep-log", "1h"}, "the change log starts from it", "Deleted 0 of 2")
+	o.says(0, []string{"prune", o.store, "--keep-last", "1", "--keep-log", "1h"}, "the change log starts from this backup", "Deleted 0 of 2")
 	o.wantReaches(s.all(old), old, "--revision", old)
 	segments := len(o.segments())
 	o.says(0, []string{"prune", o.store, "--keep-last", "1"}, "Deleted 1 of 2", "of the change log")
@@ -320,7 +320,7 @@ func TestALongLogGetsABaseAndIsPruned(t *testing.T) {
 		t.Errorf("%d of %d segments are left", len(o.segments()), segments)
 	}
 	last, _ := step(s, o, 1)
-	o.says(3, o.extraction("--revision", old), "the log starts later")
+	o.says(3, o.extraction("--revision", old), "the change log starts later")
 	o.says(0, []string{"verify", o.store}, "form a chain")
 	o.wantReaches(s.all(kept), kept, "--revision", kept)
 	o.wantReaches(s.all(last), last, "--at", "latest")

@@ -44,7 +44,7 @@ func TestASegmentThatUnpacksToAGibibyte(t *testing.T) {
 	for _, n := range []int64{good + 1, time.Now().UnixMicro(), 0, 1, 2 << 30} {
 		head = binary.AppendUvarint(head, uint64(n))
 	}
-	for text, packed := range map[string][]byte{"do not decode": zeros, "not enough memory": slices.Concat(encoder.EncodeAll(head, nil), zeros)} {
+	for text, packed := range map[string][]byte{"cannot be decoded": zeros, "not enough memory": slices.Concat(encoder.EncodeAll(head, nil), zeros)} {
 		segment := o.addSegment(1, time.Now(), packed)
 		o.says(3, o.extraction("--at", "latest"), text)
 		o.says(3, []string{"verify", o.store}, text)

@@ -95,7 +95,7 @@ func restoreFromTheCronJob(t *testing.T, l *lab) {
 	l.kubectl(t, "cordon", "master-1")
 	store, flags := l.backupByCronJob(t)
 	l.diverge(t, d)
-	assertContains(t, l.exits(t, 3, "restore", store, "--node", "master-0", "--yes"), "it is encrypted, and no private key was given")
+	assertContains(t, l.exits(t, 3, "restore", store, "--node", "master-0", "--yes"), "the data is encrypted, and no private key was given")
 	extracted := t.TempDir()
 	l.etcdRestore(t, append([]string{"extract", store, "--to", extracted}, flags...)...)
 	if keys, _ := filepath.Glob(extracted + "/files/*/etc/kubernetes/enc/encryption.yaml"); len(keys) != 1 {

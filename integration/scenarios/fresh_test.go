@@ -71,7 +71,7 @@ func TestFreshHostsPlanShowsEveryMaster(t *testing.T) {
 	s.program(s.Nodes[0], "uname", "echo master-0")
 	before := s.state()
 	text := s.restore(0, "--fresh-hosts", "--dry-run").Stdout
-	s.wantText(text, "On the fresh host master-0", "On master-1", "master-2", "1 revert", "prepare-hosts > stage > stop > swap", "this restore replaces the data there too")
+	s.wantText(text, "On the fresh host master-0", "On master-1", "master-2", "1 changed back", "prepare-hosts > stage > stop > swap", "this restore replaces the data there too")
 	plan := s.json(0, s.restoreArgs("--fresh-hosts", "--dry-run")...)
 	if len(plan.Masters) != 3 || plan.Masters[0].KeptIn != "" || plan.Masters[1].KeptIn == "" || plan.Masters[2].KeptIn == "" {
 		t.Errorf("the plan covers %+v", plan.Masters)

@@ -61,7 +61,7 @@ func TestOtherTypesInAnotherEtcd(t *testing.T) {
 		t.Errorf("the metrics show a success:\n%s", metrics)
 	}
 	s.run(0, "prune", "backups", "--keep-last", "1")
-	s.wantText(s.run(0, "list", "backups").Stdout, "incomplete: it lacks pods", filepath.Base(complete))
+	s.wantText(s.run(0, "list", "backups").Stdout, "incomplete: lacks pods", filepath.Base(complete))
 	s.wantText(s.run(0, "inspect", incomplete).Stdout, "events, pods, which are in another etcd")
 
 	s.wantText(s.run(1, append([]string{"backup", "--to", "second"}, s.endpointFlags()...)...).Stderr, lacks)

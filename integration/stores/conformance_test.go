@@ -123,16 +123,16 @@ func schedule(t *testing.T, b servers.Bucket) {
 	first := o.backup(0, "--to", at, "--unencrypted")
 	theirs := open(t, first.location()).Join("notes.txt")
 	check(t, theirs.WriteBytes(t.Context(), []byte("not ours")))
-	o.run(0, "verify", first.location()).says("is sound")
+	o.run(0, "verify", first.location()).says("is valid")
 
 	second := o.backup(0, "--to", at, "--recipient", recipient, "--drill", "--keep-last", "2").says("The drill passed", "Deleted 0 of 2").location()
 	o.run(0, "list", at, "--max-age", "2h").says("encrypted")
-	o.run(3, "list", at, "--max-age", "1ms").says("which is over 1ms")
+	o.run(3, "list", at, "--max-age", "1ms").says("over the limit of 1ms")
 	o.run(0, "verify", at).says(second, "its content was not read")
 	o.run(3, "inspect", at).says("no private key was given", recipient)
 	o.run(0, "drill", at, "--identity", identity).says(second + " passed its drill")
-	o.run(0, "extract", second, "--to", t.TempDir(), "-i", identity).says("among them private keys")
-	o.run(0, "verify", open(t, second).Join("snapshot.db.zst.age").String(), "-i", identity).says("is sound")
+	o.run(0, "extract", second, "--to", t.TempDir(), "-i", identity).says("including private keys")
+	o.run(0, "verify", open(t, second).Join("snapshot.db.zst.age").String(), "-i", identity).says("is valid")
 	o.run(0, "restore", at, "--node", "master-0", "--dry-run", "-i", identity).says("Checks: passed")
 
 	abandoned, running := open(t, at).Join("20200101T000000Z-abcd/snapshot.db.zst"), open(t, at).Join(time.Now().UTC().Format("20060102T150405Z")+"-abcd/snapshot.db.zst")
@@ -173,7 +173,7 @@ func lostInMidUpload(t *testing.T, b servers.Bucket) {
 		copied := o.backup(1, "--to", at, "--to", second, "--keep-last", "1", "--store-timeout", "2s").says("the copy in "+store.Label(at)+" failed", "nothing was pruned")
 		o.run(0, "verify", copied.location())
 	}
-	o.run(1, "verify", earlier, "--store-timeout", "500ms").says("this says nothing about the backup")
+	o.run(1, "verify", earlier, "--store-timeout", "500ms").says("the backup itself may be fine")
 
 	struck := b.Link.Break(servers.Frozen, 7<<20)
 	killed := o.command("backup", "--node", "master-0", "--to", at)
@@ -186,5 +186,5 @@ func lostInMidUpload(t *testing.T, b servers.Bucket) {
 	if got := o.list(at); !slices.Equal(got, []string{earlier}) || len(o.list(second)) != 2 {
 		t.Errorf("the store lists %v, and the second %v", got, o.list(second))
 	}
-	o.run(0, "verify", at).says("is sound")
+	o.run(0, "verify", at).says("is valid")
 }

@@ -33,7 +33,7 @@ func TestAFullDiskLeavesEarlierBackupsWhole(t *testing.T) {
 	}
 	cmd.Path, cmd.Args = unshare[0], append(unshare, "sh", "-ec", onSmallDisk, "sh", t.TempDir(), fmt.Sprint(size*3/2), cmd.Path)
 	out, err := cmd.CombinedOutput()
-	for _, want := range []string{"no space left on device", "store: exit 1", "scratch: exit 1", "set TMPDIR", "is sound", "folders: 1"} {
+	for _, want := range []string{"no space left on device", "store: exit 1", "scratch: exit 1", "set TMPDIR", "is valid", "folders: 1"} {
 		if !strings.Contains(string(out), want) {
 			t.Fatalf("want %q; got %v:\n%s", want, err, out)
 		}

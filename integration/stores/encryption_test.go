@@ -22,12 +22,12 @@ func TestEncryption(t *testing.T) {
 	}
 	folder := o.backup(0, "--to", dir+"/a, store", "--recipient", recipient, "--recipient", dir+"/rsa.pub", "--recipient", string(must(os.ReadFile(dir+"/ed25519.pub")))).location()
 	for _, key := range []string{identity, dir + "/ed25519", dir + "/rsa"} {
-		o.run(0, "verify", folder, "-i", stranger, "-i", key).says("is sound")
+		o.run(0, "verify", folder, "-i", stranger, "-i", key).says("is valid")
 	}
 	o.run(3, "verify", folder, "-i", stranger).says("wrong key", recipient)
 	o.run(2, "verify", folder, "-i", dir+"/rsa.pub").says("holds a public key")
 	o.backup(2, "--to", dir, "--recipient", identity).says("is a private key")
-	o.backup(2, "--to", dir, "--recipient", recipient[:len(recipient)-1]).says("not a whole")
+	o.backup(2, "--to", dir, "--recipient", recipient[:len(recipient)-1]).says("not a complete")
 	for _, file := range must(filepath.Glob(folder + "/*")) {
 		if !bytes.HasPrefix(must(os.ReadFile(file)), []byte("age-encryption.org/v1")) && filepath.Base(file) != "manifest.json" {
 			t.Errorf("%s is not encrypted", file)

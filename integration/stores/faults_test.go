@@ -131,7 +131,7 @@ func deleting(t *testing.T, b servers.Bucket) {
 		gated := b.Behind(t, gate)
 		return newOperator(t, gated.Env...).run(exit, "prune", gated.URL("deleting"), "--keep-last", "1")
 	}
-	prune(1, breaking(servers.Delete, "", servers.Exchange.Forbid)).says("Deleted 0 of 3", "could not be deleted", "the bucket's policy").never("1 abandoned upload")
+	prune(1, breaking(servers.Delete, "", servers.Exchange.Forbid)).says("Deleted 0 of 3", "the deletion failed", "the bucket's policy").never("1 abandoned upload")
 	prune(0, breaking(servers.Read, "snapshot.db.zst", underLegalHold)).says("Deleted 0 of 3", "under a legal hold").never("1 abandoned upload")
 	prune(0, breaking(servers.Read, oldestID, servers.Exchange.Forbid)).says("skipping", oldestID, "Deleted 1 of 2", "1 abandoned upload")
 
@@ -159,7 +159,7 @@ func createOnly(t *testing.T, b servers.Bucket) {
 		}
 	})
 	taken := newOperator(t, limited.Env...).backup(0, "--to", limited.URL("create-only"), "--unencrypted").says("earlier backups cannot be read")
-	newOperator(t, b.Env...).run(0, "verify", b.URL("create-only")).says(store.Base(taken.location()), "is sound")
+	newOperator(t, b.Env...).run(0, "verify", b.URL("create-only")).says(store.Base(taken.location()), "is valid")
 	if !lost.Load() {
 		t.Error("no answer was lost")
 	}

@@ -39,7 +39,7 @@ func hints(t *testing.T, b servers.Bucket) {
 	command := o.run(0, "list", at).hinted("take one with: etcd-restore ")
 	command[slices.Index(command, "MASTER")], command[slices.Index(command, "KEY")] = "master-0", recipient
 	taken := follow(command).location()
-	follow(o.run(3, "accept", at).hinted("see them with: etcd-restore ")).says(taken)
+	follow(o.run(3, "accept", at).hinted("list the backups with: etcd-restore ")).says(taken)
 
 	_, parameters, _ := strings.Cut(at, "?")
 	for _, r := range []result{o.run(0, "verify", at), o.run(3, "inspect", at), o.run(0, "prune", at, "--keep-last", "1"), o.run(3, "verify", b.URL("hints/absent"))} {

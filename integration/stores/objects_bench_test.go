@@ -65,10 +65,10 @@ func BenchmarkObjects(b *testing.B) {
 			name, prints string
 			args         []string
 		}{
-			{"verify", "is sound", []string{"verify", f.first}},
+			{"verify", "is valid", []string{"verify", f.first}},
 			{"get", "settings-77777", []string{"get", f.first, "cm", "settings-77777", "-n", "namespace-277", "-o", "yaml"}},
-			{"diff", "1,000 objects would vanish, 0 return, 2,000 revert", []string{"diff", f.first, "--endpoints", endpoint}},
-			{"diff-of-two", "1,000 objects would vanish, 0 return, 2,000 revert", []string{"diff", f.first, f.second}},
+			{"diff", "1,000 objects deleted, 0 re-created, 2,000 changed back", []string{"diff", f.first, "--endpoints", endpoint}},
+			{"diff-of-two", "1,000 objects deleted, 0 re-created, 2,000 changed back", []string{"diff", f.first, f.second}},
 		}
 		seconds, memory := make([][]float64, len(commands)), make([]float64, len(commands))
 		for range 3 {

@@ -53,7 +53,7 @@ func TestS3(t *testing.T) {
 		}}))
 		locked := o.backup(0, "--to", at).location()
 		o.backup(0, "--to", at, "--keep-last", "1").says("Deleted 1 of 3")
-		o.run(0, "prune", at, "--keep-last", "1").says("Object Lock holds it until")
+		o.run(0, "prune", at, "--keep-last", "1").says("Object Lock protects the backup until")
 		o.run(0, "verify", locked)
 	})
 
@@ -73,7 +73,7 @@ func TestS3(t *testing.T) {
 		for _, key := range []string{running + "/snapshot.db.zst", "20200101T000000Z-abcd/theirs", "theirs/snapshot.db.zst"} {
 			must(client.CreateMultipartUpload(t.Context(), &s3.CreateMultipartUploadInput{Bucket: aws.String("backups"), Key: aws.String("parts/" + key)}))
 		}
-		newOperator(t, b.Env...).run(0, "prune", b.URL("parts"), "--keep-last", "1").says(running, "it may still be in progress")
+		newOperator(t, b.Env...).run(0, "prune", b.URL("parts"), "--keep-last", "1").says(running, "may still be in progress")
 		for _, variable := range b.Env {
 			name, value, _ := strings.Cut(variable, "=")
 			check(t, os.Setenv(name, value)) // Every test here sets the same.

@@ -44,9 +44,9 @@ func TestASharedStoreThroughAShrinkAndARestore(t *testing.T) {
 	if got := ours.list(at); !slices.Equal(got, []string{shrunk, good, other}) {
 		t.Fatalf("the store holds %v", got)
 	}
-	ours.run(3, "accept", at).says("not one backup")
+	ours.run(3, "accept", at).says("not a single backup")
 	ours.run(0, "accept", shrunk, "--dry-run")
-	ours.run(0, "verify", at, "--cluster", id).says(good + " is sound")
+	ours.run(0, "verify", at, "--cluster", id).says(good + " is valid")
 	ours.run(0, "accept", shrunk).says("counts as good")
 	latest := ours.backup(0, "--to", at, "--keep-last", "1").location()
 	if got := ours.list(at); !slices.Equal(got, []string{latest, good, other}) || len(must(os.ReadDir(at))) != 3 {
@@ -108,7 +108,7 @@ func TestAFailureKeepsTheLastSuccess(t *testing.T) {
 		}
 	}
 	check(t, os.WriteFile(file, []byte("node_load1 3\n"), 0o644))
-	o.run(1, "drill", at).says("name a file of their own")
+	o.run(1, "drill", at).says("name a separate file")
 }
 
 func TestAlertRules(t *testing.T) {

@@ -12,7 +12,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
-// acceptance is the content of acceptedFile. Only the file's presence is read: the manifest may be under a lock, and is never rewritten.
+// acceptance is the content of acceptedFile. Readers check only that the file exists.
+// It is a separate file because the manifest may be under an object lock, and is never rewritten.
 type acceptance struct {
 	Format  int       `json:"format"`
 	Time    time.Time `json:"time"`
@@ -26,11 +27,11 @@ func Accept(ctx context.Context, path store.Path, dryRun bool) (Entry, error) {
 	case errors.Is(err, store.ErrUnavailable):
 		return e, err
 	case errors.Is(err, fs.ErrNotExist):
-		return e, outcome.New(outcome.Refused, "%s is not one backup", path.Label()).Hint("name the backup itself; see them with: etcd-restore list %s", shell.Quote(path.String()))
+		return e, outcome.New(outcome.Refused, "%s is not a single backup", path.Label()).Hint("name one backup in the store; list the backups with: etcd-restore list %s", shell.Quote(path.String()))
 	case err != nil:
 		return e, &outcome.Error{Code: outcome.Refused, Err: err}
 	case e.Damage != "":
-		return e, outcome.New(outcome.Refused, "%s is damaged: %s", path.Label(), e.Damage).Hint("take a new backup, and accept that")
+		return e, outcome.New(outcome.Refused, "%s is damaged: %s", path.Label(), e.Damage).Hint("take a new backup, and accept the new one")
 	case len(e.Suspect) == 0:
 		return e, nil
 	}

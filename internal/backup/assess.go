@@ -19,7 +19,7 @@ type Assessment struct {
 	recorded *Loss
 }
 
-// clockSlack is how far ahead of the clock a backup's time may be and still be believed.
+// clockSlack is how far ahead of the clock a backup's time may be and still be trusted.
 const clockSlack = time.Minute
 
 // assess fills in the Assessment of each of a store's backups, which are newest first.
@@ -57,7 +57,7 @@ func readClocks(entries []Entry, now time.Time) (present, elapsed time.Time) {
 	return now, now
 }
 
-// markFuture takes one cluster's backups, newest first. The clock catches up with a wrong date, so a backup also
+// markFuture sets Future on one cluster's backups, which are newest first. Time passes any wrong date in the end, so a backup also
 // counts as in the future for as long as its date puts it ahead of the one that is really the newest.
 func markFuture(backups []*Entry, now time.Time) {
 	overtaken := map[string]bool{}

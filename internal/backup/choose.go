@@ -18,7 +18,7 @@ import (
 func OfCluster(entries []Entry, prefix string) ([]Entry, error) {
 	chosen := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !strings.HasPrefix(e.ClusterID(), prefix) })
 	if matches := len(byCluster(chosen)); prefix != "" && matches != 1 {
-		return nil, outcome.New(outcome.Refused, "--cluster %s matches %d of the store's clusters", prefix, matches).Hint("they are: %s", describeClusters(entries))
+		return nil, outcome.New(outcome.Refused, "--cluster %s matches %d of the store's clusters", prefix, matches).Hint("the store's clusters are: %s", describeClusters(entries))
 	}
 	return chosen, nil
 }
@@ -36,7 +36,7 @@ func byCluster(entries []Entry) [][]Entry {
 	return groups
 }
 
-// describeClusters gives a member's address too, since the masters of a copy often have the original's names.
+// describeClusters includes a member's address, since the masters of a copy often have the original's names.
 func describeClusters(entries []Entry) string {
 	var described []string
 	for _, group := range byCluster(entries) {
@@ -71,7 +71,7 @@ func choices(entries []Entry) []Entry {
 	return append(dated, future...)
 }
 
-// newest picks the backup that a store stands for.
+// newest picks the backup to use when the operator names a store.
 func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, error) {
 	if len(entries) == 0 {
 		return Entry{}, outcome.New(outcome.Refused, "%s holds no backup", in.Label()).Hint("for a snapshot that another tool made, name the file itself")
@@ -79,7 +79,7 @@ func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, er
 	list := "see them all with: etcd-restore list " + shell.Quote(in.String())
 	candidates := choices(entries)
 	if len(candidates) == 0 {
-		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect, so none is chosen automatically", in.Label()).Hint("name one yourself; %s", list)
+		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect (may lack data), so none is chosen automatically", in.Label()).Hint("name a backup yourself; %s", list)
 	}
 	chosen := candidates[0]
 	if slices.ContainsFunc(entries, func(e Entry) bool { return !e.goesWith(chosen) }) {
@@ -88,10 +88,10 @@ func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, er
 	}
 	newer := entries[:slices.IndexFunc(entries, func(e Entry) bool { return e.Manifest == chosen.Manifest })]
 	if suspect := slices.DeleteFunc(slices.Clone(newer), func(e Entry) bool { return len(e.Suspect) == 0 }); len(suspect) > 0 {
-		report.Warn("passing over %d newer suspect backup(s); the newest is suspect because %s", len(suspect), suspect[0].Suspect[0])
+		report.Warn("skipping %d newer suspect backup(s), which may lack data; the newest is suspect because %s", len(suspect), suspect[0].Suspect[0])
 	}
 	if future := choices(newer); len(future) > 0 {
-		report.Warn("passing over %d backup(s) dated in the future; if this machine's clock is slow, the newest is %s", len(future), future[0].path.Label())
+		report.Warn("skipping %d backup(s) dated in the future; if this machine's clock is slow, the newest is %s", len(future), future[0].path.Label())
 	}
 	if chosen.Future {
 		report.Warn("%s is dated in the future, so it may not be the newest; check the clocks, or name a backup yourself", chosen.ID)
@@ -111,7 +111,7 @@ func CheckAge(entries []Entry, limit time.Duration, now time.Time) error {
 		}
 		problem := "has no good backup"
 		if i := slices.IndexFunc(group, dependable); i >= 0 {
-			problem = fmt.Sprintf("had its newest good backup %s ago, which is over %s", now.Sub(group[i].Created).Round(time.Second), limit)
+			problem = fmt.Sprintf("had its newest good backup %s ago, which is over the limit of %s", now.Sub(group[i].Created).Round(time.Second), limit)
 		}
 		stale = append(stale, fmt.Sprintf("the cluster %.8s %s", group[0].ClusterID(), problem))
 	}
@@ -119,7 +119,7 @@ func CheckAge(entries []Entry, limit time.Duration, now time.Time) error {
 		stale = []string{"the store holds no backup"}
 	}
 	if len(stale) > 0 {
-		return outcome.New(outcome.Refused, "%s", strings.Join(stale, "\n")).Hint("look at the schedule's log; --cluster ID checks one cluster only")
+		return outcome.New(outcome.Refused, "%s", strings.Join(stale, "\n")).Hint("read the output of the scheduled backups; to check only one cluster, add --cluster ID")
 	}
 	return nil
 }

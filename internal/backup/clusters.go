@@ -14,7 +14,7 @@ import (
 // ControlPlane is what a backup knows of its cluster apart from the data. All that is in the data, the UID included,
 // goes along when a backup is restored onto a spare cluster.
 type ControlPlane struct {
-	// ID is handed on from each backup of a cluster to the next. It still joins them when those between are pruned.
+	// ID is copied from each backup of a cluster to the next, so it still links two backups when those between them are pruned.
 	ID string `json:"id,omitempty"`
 	// Copy is true if the store already held another cluster with the same UID.
 	Copy bool `json:"copy,omitempty"`
@@ -33,7 +33,7 @@ func mastersCAs(facts *cluster.Facts) []string {
 	return nil
 }
 
-// ClusterID is what retention and --cluster go by. A restore changes etcd's own ID, so that serves only for an etcd without Kubernetes.
+// ClusterID is the ID that retention and --cluster use. A restore changes etcd's cluster ID, so that is used only for an etcd without Kubernetes.
 func (e Entry) ClusterID() string {
 	if e.AssignedID == "" && e.ControlPlane.Copy {
 		return e.controlPlaneID()
@@ -44,7 +44,7 @@ func (e Entry) ClusterID() string {
 // IsCopy reports whether the backup's cluster was made from the data of another.
 func (e Entry) IsCopy() bool { return e.Cluster.UID != "" && e.ClusterID() != e.Cluster.UID }
 
-// controlPlaneID is derived from the CAs and the members for a backup that was handed none.
+// controlPlaneID is derived from the CAs and the members if the manifest has no ID.
 func (m *Manifest) controlPlaneID() string {
 	if m.ControlPlane.ID != "" {
 		return m.ControlPlane.ID
@@ -57,7 +57,7 @@ func (m *Manifest) controlPlaneID() string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-// cas prefers the masters' word to the data's, which is another cluster's until a controller has corrected it.
+// cas prefers the CA in the masters' files. The CA in the data may be another cluster's until a controller has corrected it.
 func (m *Manifest) cas() []string {
 	if cas := m.casOfMasters(); len(cas) > 0 || m.Cluster.CAFingerprint == "" {
 		return cas
@@ -74,14 +74,14 @@ func (m *Manifest) casOfMasters() []string {
 
 // oneCluster is the backups that are known to be of one cluster.
 type oneCluster struct {
-	// backups are oldest first. samples has one of each that differ in what tells clusters apart.
+	// backups are oldest first. samples has one manifest for each distinct combination of UID, CAs and members.
 	backups []*Entry
 	samples []*Manifest
-	// namesakes are all the clusters with this UID, this one included. The first is the original, unless all are copies.
-	namesakes []*oneCluster
+	// sameUID lists all the clusters with this UID, this one included. The first is the original, unless all are copies.
+	sameUID []*oneCluster
 }
 
-// identify tells apart the clusters among backups that are newest first. Of those with one UID, the original has that for its ID.
+// identify tells apart the clusters among backups that are newest first. Among clusters with the same UID, the original uses the UID as its ID.
 func identify(entries []Entry) {
 	for i := range entries {
 		entries[i].AssignedID = Entry{Manifest: entries[i].Manifest}.ClusterID()
@@ -93,7 +93,7 @@ func identify(entries []Entry) {
 			clusters[0], clusters[i] = clusters[i], clusters[0]
 		}
 		for i, c := range clusters {
-			c.namesakes = clusters
+			c.sameUID = clusters
 			id := uid
 			if i > 0 || c.recordedAsCopy() {
 				id = c.backups[0].controlPlaneID()
@@ -120,7 +120,7 @@ func (c *oneCluster) recordedAsCopy() bool {
 	return slices.ContainsFunc(c.samples, func(m *Manifest) bool { return m.ControlPlane.Copy })
 }
 
-// alike gathers the backups that do not differ, since a store may hold thousands and each pair of the rest is compared.
+// alike groups backups with the same identity. A store may hold thousands of backups, and merge compares every pair of groups.
 func alike(backups []*Entry) (clusters []*oneCluster) {
 	known := map[string]*oneCluster{}
 	for _, e := range backups {
@@ -143,7 +143,7 @@ func merge(clusters []*oneCluster, same func(a, b *oneCluster) bool) []*oneClust
 				a.samples = append(a.samples, b.samples...)
 				slices.SortStableFunc(a.backups, func(x, y *Entry) int { return x.Created.Compare(y.Created) })
 				clusters = slices.Delete(clusters, j, j+1)
-				j = i // What was joined may lead to one that was passed over.
+				j = i // The merged cluster may now match one that was skipped.
 			}
 		}
 	}
@@ -156,7 +156,7 @@ func shareMachines(a, b *oneCluster) bool {
 	})
 }
 
-// sameControlPlane holds across a restore, a replaced member and a CA rotation.
+// sameControlPlane stays true across a restore, a replaced member and a CA rotation.
 func sameControlPlane(a, b *Manifest) bool {
 	if a.controlPlaneID() == b.controlPlaneID() {
 		return true
@@ -177,7 +177,7 @@ func sameControlPlane(a, b *Manifest) bool {
 	return 2*shared > max(len(a.Etcd.Members), len(b.Etcd.Members)) || shared > 0 && sameEtcd
 }
 
-// isRebuild holds for other machines with the same CA, unless both ran at once.
+// isRebuild reports whether two groups of machines have the same CA, and never ran at the same time.
 func isRebuild(a, b *oneCluster) bool {
 	var same bool
 	var best caEvidence
@@ -213,7 +213,7 @@ const (
 	otherCA
 )
 
-// caEvidence is where both backups' CAs are known from. A later one is better.
+// caEvidence says where both backups' CAs were read. A higher value is stronger evidence.
 type caEvidence int
 
 const (
@@ -259,19 +259,19 @@ func (e Entry) owns(l *changelog.Lineage) bool {
 	case e.cluster == nil:
 		return true
 	}
-	owner := slices.IndexFunc(e.cluster.namesakes, func(c *oneCluster) bool {
+	owner := slices.IndexFunc(e.cluster.sameUID, func(c *oneCluster) bool {
 		return slices.ContainsFunc(c.samples, func(m *Manifest) bool { return m.Etcd.ClusterID == l.EtcdClusterID })
 	})
-	return e.cluster == e.cluster.namesakes[max(owner, 0)]
+	return e.cluster == e.cluster.sameUID[max(owner, 0)]
 }
 
-// goesWith is more lenient to a suspect backup, which may be of the same cluster emptied, and must not hide the good ones.
+// goesWith is sameCluster, but also accepts a suspect backup of the same machines after they were emptied. That backup must not hide the good ones.
 func (e Entry) goesWith(good Entry) bool {
 	emptied := len(e.Suspect) > 0 && e.Cluster.UID != good.Cluster.UID && sameMachines(e.Manifest, good.Manifest)
 	return emptied || sameCluster(e, good)
 }
 
-// sameCluster also holds across a loss of all data, after which the same machines have a new UID.
+// sameCluster stays true across a loss of all data, after which the same machines have a new UID.
 func sameCluster(a, b Entry) bool {
 	if a.Cluster.UID != "" && a.Cluster.UID == b.Cluster.UID {
 		return a.ClusterID() == b.ClusterID()

@@ -33,7 +33,7 @@ type Brief struct {
 	OtherEtcd kube.OtherEtcd `json:"otherEtcd,omitempty"`
 	// Replayed is set for a point in the change log. Location is then the backup that it was replayed onto.
 	Replayed *changelog.Replayed `json:"replayed,omitempty"`
-	// DigestsOnly is true of an encrypted backup that was checked without its key. The other fields are then the manifest's word.
+	// DigestsOnly is true of an encrypted backup that was checked without its key. The other fields then come from the manifest.
 	DigestsOnly bool `json:"digestsOnly,omitempty"`
 }
 
@@ -53,7 +53,7 @@ type Description struct {
 
 func (b *Backup) manifestOrEmpty() *Manifest { return cmp.Or(b.Manifest, &Manifest{}) }
 
-// Brief sums the backup up.
+// Brief returns a summary of the backup.
 func (b *Backup) Brief() Brief {
 	manifest := b.manifestOrEmpty()
 	if b.File == nil {

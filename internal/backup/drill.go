@@ -22,9 +22,9 @@ func (b *Backup) Drill(ctx context.Context, report progress.Reporter) (drill.Res
 func adviseOnDrill(err error) error {
 	switch {
 	case errors.Is(err, drill.ErrFailed):
-		return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("do not rely on this backup; take another, and drill that")
+		return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("do not rely on this backup; take a new backup, and run the drill on the new one")
 	case err != nil:
-		return outcome.New(outcome.Failed, "the drill could not run: %w", err).Hint("it needs room for two databases and 200 MB under TMPDIR")
+		return outcome.New(outcome.Failed, "the drill could not run: %w", err).Hint("a drill needs disk space for two databases and 200 MB under TMPDIR")
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ type Extraction struct {
 	// FilesDir holds a folder for each master. It is empty if the backup covers none.
 	FilesDir string `json:"filesDir,omitempty"`
 	Files    int    `json:"files"`
-	// Resources is the vendor's archive, with the static pod resources of Master.
+	// Resources is OpenShift's archive, with the static pod resources of Master.
 	Resources string              `json:"resources,omitempty"`
 	Master    string              `json:"master,omitempty"`
 	DryRun    bool                `json:"dryRun"`
@@ -64,7 +64,7 @@ func (b *Backup) Extract(ctx context.Context, o ExtractOptions, report progress.
 	}
 	for _, path := range []string{e.Snapshot, e.FilesDir, e.Resources} {
 		if _, err := os.Lstat(path); err == nil {
-			return e, outcome.New(outcome.Refused, "%s exists already", path).Hint("give --to a new or empty folder")
+			return e, outcome.New(outcome.Refused, "%s already exists", path).Hint("give --to a new or empty folder")
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return e, err
 		}
@@ -102,26 +102,26 @@ func (b *Backup) planPlain(_ context.Context, o ExtractOptions, e *Extraction) (
 
 // planPair plans what cluster-backup.sh would have written on one master.
 func (b *Backup) planPair(ctx context.Context, o ExtractOptions, e *Extraction) (writeRest func() error, err error) {
-	whole := slices.DeleteFunc(slices.Sorted(maps.Keys(b.Resources)), func(name string) bool { return !b.Resources[name].Complete() })
+	complete := slices.DeleteFunc(slices.Sorted(maps.Keys(b.Resources)), func(name string) bool { return !b.Resources[name].Complete() })
 	present, err := findPairs(ctx, store.Local(o.Dir), 0)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(whole) == 0:
+	case len(complete) == 0:
 		return nil, outcome.New(outcome.Refused, "the backup holds no OpenShift master's static pod resources").
-			Hint("use one that was taken with --node or --local; without --format, extract writes the snapshot alone")
-	case o.Master != "" && !slices.Contains(whole, o.Master):
+			Hint("use a backup that was taken with --node or --local; without --format, extract writes the snapshot alone")
+	case o.Master != "" && !slices.Contains(complete, o.Master):
 		return nil, outcome.New(outcome.Refused, "the backup has no static pod resources under the name %s", o.Master).
-			Hint("leave --master off%s", strings.TrimSuffix(", or name one of: "+strings.Join(whole, ", "), ", or name one of: "))
-	// The vendor's script would take the newest file of each kind, whichever backup it is from.
+			Hint("leave --master off%s", strings.TrimSuffix(", or name one of: "+strings.Join(complete, ", "), ", or name one of: "))
+	// OpenShift's restore script would take the newest file of each kind, whichever backup it is from.
 	case len(present) > 0:
-		return nil, outcome.New(outcome.Refused, "%s holds a backup already", o.Dir).Hint("give --to a new or empty folder")
+		return nil, outcome.New(outcome.Refused, "%s already holds a backup", o.Dir).Hint("give --to a new or empty folder")
 	}
 	p := pair{dir: store.Local(o.Dir), stamp: b.Time.UTC().Format(pairTime)}
 	if len(b.Brief().Suspect) > 0 {
 		p.stamp += dirtyMark
 	}
-	e.Snapshot, e.Resources, e.Master = p.snapshot().String(), p.archive().String(), cmp.Or(o.Master, whole[0])
+	e.Snapshot, e.Resources, e.Master = p.snapshot().String(), p.archive().String(), cmp.Or(o.Master, complete[0])
 	return func() error { return b.writeResourceArchive(e.Resources, b.Resources[e.Master]) }, nil
 }
 

@@ -23,8 +23,8 @@ func fallbacksAmong(entries []Entry) (paths []store.Path) {
 	return paths
 }
 
-// offerNextValid adds to a refusal of a store's choice the command that uses the next backup which opens.
-// It never takes that one itself: older data is for the operator to accept.
+// offerNextValid is for a chosen backup that cannot be used. It adds a hint with the command that uses the next valid backup.
+// It never uses that backup itself: only the operator may accept older data.
 func (b *Backup) offerNextValid(ctx context.Context, err error, report progress.Reporter) error {
 	failure := outcome.Of(err)
 	o := b.options

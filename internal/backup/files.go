@@ -32,7 +32,7 @@ type masterFiles struct {
 	files []nodes.File
 }
 
-// readFiles covers each master that it can. A snapshot without some master's files is far better than none.
+// readFiles reads the files of every master that answers. A snapshot without some master's files is far better than none.
 func (p *Prepared) readFiles(ctx context.Context) {
 	p.Masters, p.Uncovered = []Covered{}, []Uncovered{}
 	uncovered := func(name string, reason error) {
@@ -49,7 +49,7 @@ func (p *Prepared) readFiles(ctx context.Context) {
 	}) {
 		name := p.facts.Masters[i].Name
 		if unread := p.facts.Masters[i].KeyringErr; unread != nil {
-			p.report.Warn("on %s, %v; without those keys, the Secrets in the backup cannot be read", name, unread)
+			p.report.Warn("on %s, %v; without the encryption keys, the Secrets in the backup cannot be read", name, unread)
 		}
 		if err != nil {
 			uncovered(name, err)
@@ -60,7 +60,7 @@ func (p *Prepared) readFiles(ctx context.Context) {
 		for _, file := range slices.CompactFunc(read[i], func(a, b nodes.File) bool { return a.Path == b.Path }) {
 			if file.Data == nil && file.Size > 0 {
 				covered.Skipped = append(covered.Skipped, file.Path)
-				p.report.Warn("%s on %s is too large to be configuration, or may not be read, and is not in the backup", file.Path, name)
+				p.report.Warn("%s on %s is not in the backup: the file is too large to be configuration, or reading it is not permitted", file.Path, name)
 			} else {
 				kept.files = append(kept.files, file)
 			}
@@ -74,15 +74,15 @@ func (p *Prepared) readFiles(ctx context.Context) {
 	for _, member := range p.sources[0].Members {
 		listed := slices.ContainsFunc(p.Uncovered, func(u Uncovered) bool { return cluster.Names(u.Name, member) })
 		if !listed && p.facts.Master(member.Name) == nil {
-			p.Uncovered = append(p.Uncovered, Uncovered{cluster.Label(member), "it was not contacted"})
+			p.Uncovered = append(p.Uncovered, Uncovered{cluster.Label(member), "the member's host was not contacted"})
 		}
 	}
 	if len(p.Masters) == 0 {
-		p.report.Warn("the backup holds no master's files, such as the keys for encryption at rest; use --node or --local to keep them")
+		p.report.Warn("the backup holds no master's files, such as the keys for encryption at rest; use --node or --local to include them")
 	}
 }
 
-// folderOf makes one folder's name of a member's, which may be any text.
+// folderOf turns a member's name, which may be any text, into a safe folder name.
 func folderOf(master string) string {
 	folder := url.PathEscape(master)
 	if strings.Trim(folder, ".") == "" {
@@ -176,11 +176,11 @@ func (b *Backup) eachFile(visit func(header *tar.Header, content io.Reader) erro
 		case err != nil:
 			return fmt.Errorf("%s: %w: %w", label, snapshot.ErrDamaged, err)
 		case header.Typeflag != tar.TypeReg || !filepath.IsLocal(header.Name):
-			return fmt.Errorf("%s: %w: it holds %q, which a backup never does", label, snapshot.ErrDamaged, header.Name)
+			return fmt.Errorf("%s: %w: the archive holds %q, which etcd-restore never writes", label, snapshot.ErrDamaged, header.Name)
 		}
 		// A sparse entry comes out larger than the archive that holds it.
 		if left -= header.Size; left < 0 {
-			return fmt.Errorf("%s: %w: its files are larger than the manifest says", label, snapshot.ErrDamaged)
+			return fmt.Errorf("%s: %w: the archive's files are larger than the manifest says", label, snapshot.ErrDamaged)
 		}
 		if err := visit(header, archive); err != nil {
 			return err

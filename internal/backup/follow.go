@@ -25,7 +25,7 @@ type Followed struct {
 	facts   *cluster.Facts
 	// past leads to the other masters when the named one is gone.
 	past cluster.Past
-	// live stands for a backup taken now, to tell the store's backups of this cluster from those of a copy.
+	// live is the manifest that a backup taken now would have. It tells this cluster's backups from those of a copy.
 	live atomic.Pointer[Manifest]
 	// omission is as it was last seen. The health check reads it from another goroutine.
 	omission atomic.Pointer[Omission]
@@ -39,7 +39,7 @@ func NewFollowed(o TakeOptions, in store.Path, report progress.Reporter) *Follow
 // Close ends the connections.
 func (f *Followed) Close() { f.facts.Close() }
 
-// Incomplete says why the change log and its bases lack some of the cluster's objects. It returns nil if they lack none that last.
+// Incomplete says why the change log and its bases lack some of the cluster's objects. It returns nil if they lack no lasting objects.
 func (f *Followed) Incomplete() error {
 	if omission := f.omission.Load(); omission != nil {
 		return omission.Failure()
@@ -68,7 +68,7 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	for _, s := range sources {
 		members = append(members, s.Endpoint)
 	}
-	// A master reaches the other members with its own login.
+	// A master reaches the other members with its own client certificate.
 	if f.options.Access.Local && len(f.options.Endpoints) == 0 {
 		members = append(members, members[0].Peers(ctx)...)
 	}

@@ -13,27 +13,27 @@ import (
 // chooseLatest finds the newest data among a store's backups and its change log. It returns a backup
 // if that is where the data is, and otherwise a point in the log.
 func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log changelog.Log, entries []Entry, report progress.Reporter) (*Entry, changelog.Target, error) {
-	var rivals []changelog.Base
+	var candidates []changelog.Base
 	for _, e := range entries {
-		rivals = append(rivals, e.base())
+		candidates = append(candidates, e.base())
 	}
-	// A backup that is named is only where the replay starts, so other lineages are out of the question.
+	// A backup that is named is only where the replay starts, so other lineages are not considered.
 	if len(entries) == 1 && entries[0].path.Same(path) {
 		report = progress.Silent{}
 		if log.Until().After(entries[0].Created) {
-			rivals = nil
+			candidates = nil
 		}
 	}
 	if b.options.Cluster != "" {
 		log = logOf(log, entries)
 	}
-	end, err := log.Latest(ctx, Bases(entries), rivals, b.options.At, b.options.Identities, report)
+	end, err := log.Latest(ctx, Bases(entries), candidates, b.options.At, b.options.Identities, report)
 	if err != nil || len(end.Newer) == 0 {
 		return nil, end.Target, err
 	}
 	newer := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !slices.Contains(end.Newer, e.base()) })
 	if !end.Target.Latest && !slices.ContainsFunc(end.Newer, func(base changelog.Base) bool { return !base.Suspect }) {
-		report.Warn("passing over %d suspect backup(s) that are newer than the change log, such as %s", len(newer), newer[0].ID)
+		report.Warn("skipping %d suspect backup(s) that are newer than the change log, such as %s", len(newer), newer[0].ID)
 		return nil, end.Target, nil
 	}
 	chosen, err := newest(newer, path, report)

@@ -11,7 +11,7 @@ import (
 )
 
 // learnCAs reads the CA out of the masters' files where manifests do not record it, and one UID has been on separate machines.
-// Otherwise a copy whose data still names the original's CA would pass for a rebuild. A failure leaves the CA in the data to go by.
+// Otherwise a copy whose data still names the original's CA would look like a rebuild. If reading fails, the CA in the data is used.
 func learnCAs(ctx context.Context, entries []Entry) {
 	for _, backups := range byUID(entries) {
 		if len(merge(alike(backups), shareMachines)) < 2 {

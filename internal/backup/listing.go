@@ -82,7 +82,7 @@ func readStore(ctx context.Context, in store.Path) (listing, error) {
 func (l listing) checkNewerThan(t time.Time, report progress.Reporter) (err error) {
 	for _, u := range l.unread {
 		if u.mayBeAfter(t) {
-			err = fmt.Errorf("what may be the newest backup cannot be read: %w", u.err)
+			err = fmt.Errorf("a backup that may be the newest cannot be read: %w", u.err)
 		} else {
 			report.Warn("skipping %v", u.err)
 		}
@@ -91,7 +91,7 @@ func (l listing) checkNewerThan(t time.Time, report progress.Reporter) (err erro
 }
 
 // judgeUnread fails rather than leave out what may be the store's newest backup. An unusable manifest only gets
-// a warning: no credentials would cure that, and it must not keep the operator from listing the others.
+// a warning: other credentials would not fix that, and it must not keep the operator from listing the others.
 func (l listing) judgeUnread(report progress.Reporter) error {
 	var refused listing
 	for _, u := range l.unread {

@@ -51,7 +51,7 @@ func (e Entry) checkCluster(ctx context.Context, prefix string) error {
 	if refusal == nil {
 		return nil
 	}
-	// A backup that does not record that its cluster is a copy shows it only beside the original's.
+	// If the manifest does not say that the cluster is a copy, only the original's backups in the same store show that.
 	if found, err := readStore(ctx, e.path.Join("..")); err == nil {
 		if ours, _ := OfCluster(found.entries, prefix); slices.ContainsFunc(ours, func(other Entry) bool { return other.ID == e.ID }) {
 			return nil
@@ -81,7 +81,7 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 			return err
 		}
 		for _, p := range pairs {
-			if p.whole && !p.dirty() {
+			if p.complete && !p.dirty() {
 				b.fallbacks = append(b.fallbacks, p.snapshot())
 			}
 		}
@@ -114,6 +114,8 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 }
 
 func (b *Backup) use(e Entry) {
-	b.Location, b.Manifest, b.stored, b.storedSize = e.Location, e.Manifest, e.path.Join(e.named(snapshotFile)), e.Snapshot.Stored.Size
-	b.Time, b.TimeFrom, b.suspect = e.Created, "manifest", e.Suspect
+	b.Location, b.Manifest = e.Location, e.Manifest
+	b.stored, b.storedSize = e.path.Join(e.named(snapshotFile)), e.Snapshot.Stored.Size
+	b.Time, b.TimeFrom = e.Created, "manifest"
+	b.suspect = e.Suspect
 }

@@ -38,7 +38,7 @@ type Loss struct {
 	// Seen is the time of the backup that showed the loss.
 	Seen  time.Time `json:"seen"`
 	Until time.Time `json:"until"`
-	// Large is false for a fall that may still become large. That backup is let go if the count recovers.
+	// Large is false for a fall that may still become large. That backup can be pruned again if the count recovers.
 	Large bool `json:"large"`
 }
 
@@ -50,7 +50,7 @@ func (l Loss) String() string {
 	return fmt.Sprintf("kept until %s, or until the count recovers: %s", until, l.Reason)
 }
 
-// objects takes all keys where lasting objects were not counted. That is too many, which errs towards keeping the backup.
+// objects returns the number of keys if lasting objects were not counted. That is too high, which only makes the backup more likely to be kept.
 func (m *Manifest) objects() int64 {
 	if m.Lasting == nil {
 		return m.Etcd.Keys
@@ -157,15 +157,15 @@ func newLoss(before, after *Entry, large bool) *Loss {
 		}
 		return fmt.Sprintf("%d lasting objects", e.objects())
 	}
-	cause := "a loss may have begun after it"
+	cause := "a loss of objects may have begun after this backup"
 	switch {
 	case before.Lasting == nil && after.Lasting != nil:
-		cause = "a loss after it cannot be ruled out, since its count includes Events"
+		cause = "a loss after this backup cannot be ruled out, since its count includes Events"
 	case large:
-		cause = "it is from before a large loss"
+		cause = "this backup is from before a large loss"
 	}
 	loss := &Loss{
-		Reason: fmt.Sprintf("%s (it has %s, and a later backup had %s)", cause, describe(before), describe(after)),
+		Reason: fmt.Sprintf("%s (this backup has %s, and a later backup had %s)", cause, describe(before), describe(after)),
 		Seen:   after.Created, Until: before.Created.Add(lossWindow), Large: large,
 	}
 	if large {
@@ -189,7 +189,7 @@ func (f folder) readLoss(ctx context.Context) *Loss {
 	var record lossRecord
 	text, err := f.path.Join(keptFile).ReadAll(ctx, 1<<16)
 	if cmp.Or(err, json.Unmarshal(text, &record)) != nil || record.Until.IsZero() {
-		return &Loss{Reason: "its " + keptFile + " marks it as from before a large loss", Seen: file.Modified, Until: file.Modified.Add(keptAfterLoss), Large: true}
+		return &Loss{Reason: keptFile + " marks this backup as from before a large loss", Seen: file.Modified, Until: file.Modified.Add(keptAfterLoss), Large: true}
 	}
 	return &record.Loss
 }

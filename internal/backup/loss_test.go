@@ -37,7 +37,7 @@ func TestTheBackupBeforeALossStays(t *testing.T) {
 				if !s.has(before) || s.has(earlier) {
 					t.Fatalf("the last backup before the loss is there: %t; the one before it: %t", s.has(before), s.has(earlier))
 				}
-				if kept := s.entry(before).Kept; kept == nil || !kept.Large || kept.Until.Before(before.Created.Add(7*day)) || !strings.Contains(kept.Reason, "it has 1000") {
+				if kept := s.entry(before).Kept; kept == nil || !kept.Large || kept.Until.Before(before.Created.Add(7*day)) || !strings.Contains(kept.Reason, "has 1000") {
 					t.Errorf("it is listed as %v", kept)
 				}
 			})

@@ -118,7 +118,7 @@ type Etcd struct {
 	Revision  int64             `json:"revision"`
 	Keys      int64             `json:"keys"`
 	Members   []snapshot.Member `json:"members"`
-	// Mark stands for the writes at Revision, by which a change log knows its own history.
+	// Mark is a hash of the writes at Revision. It shows whether the backup belongs to a change log's lineage.
 	Mark string `json:"mark,omitempty"`
 }
 
@@ -159,11 +159,11 @@ func parseManifest(text []byte) (*Manifest, error) {
 	err := json.Unmarshal(text, &m)
 	switch {
 	case m.Format > encryptedFormat:
-		return nil, fmt.Errorf("it has format %d, %w", m.Format, errNewerFormat)
+		return nil, fmt.Errorf("the manifest has format %d, %w", m.Format, errNewerFormat)
 	case err != nil:
-		return nil, fmt.Errorf("it is damaged: %w", err)
+		return nil, fmt.Errorf("the manifest is damaged: %w", err)
 	case m.Format < plainFormat || m.Created.IsZero() || m.Snapshot.Stored.SHA256 == "":
-		return nil, errors.New("it is not the manifest of a backup")
+		return nil, errors.New("the file is not the manifest of a backup")
 	}
 	return &m, nil
 }
@@ -191,9 +191,9 @@ func (want Digest) match(got Digest) error {
 	case got.Size == 0 && want.Size > 0:
 		return snapshot.ErrEmpty
 	case got.Size < want.Size:
-		return fmt.Errorf("%w: it has %d of the %d bytes that the manifest lists", snapshot.ErrTruncated, got.Size, want.Size)
+		return fmt.Errorf("%w: the file has %d of the %d bytes that the manifest lists", snapshot.ErrTruncated, got.Size, want.Size)
 	case got != want:
-		return fmt.Errorf("%w: its SHA-256 is not the one in the manifest", snapshot.ErrChecksum)
+		return fmt.Errorf("%w: the file's SHA-256 is not the one in the manifest", snapshot.ErrChecksum)
 	}
 	return nil
 }

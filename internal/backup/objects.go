@@ -43,7 +43,7 @@ func (b *Backup) Objects(ctx context.Context, keys kube.Keyring, report progress
 	return objects.Open(ctx, b.File, b.Summary, keys, report)
 }
 
-// OfSnapshot lets data that is no backup be compared like one. The caller closes the file.
+// OfSnapshot wraps a plain snapshot so that it can be compared like a backup. The caller closes the file.
 func OfSnapshot(file *snapshot.File, summary objects.Summary) *Backup {
 	return &Backup{File: file, Summary: summary}
 }
@@ -70,7 +70,7 @@ type CompareOptions struct {
 	Keys      kube.Keyring
 }
 
-// CompareTwo takes a second backup for the present. It opens both at once.
+// CompareTwo compares a backup with a second backup in place of the live cluster. It opens both at once.
 func CompareTwo(ctx context.Context, first, second OpenOptions, o CompareOptions, report progress.Reporter) (Comparison, error) {
 	var opened [2]*Backup
 	reporters := []progress.Reporter{report, progress.WithoutTasks{Reporter: report}}
@@ -104,7 +104,7 @@ func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, fac
 	}
 	best := sources[0]
 	if len(doubts) > 0 {
-		report.Warn("the members are not one healthy cluster, so what %s holds may not be the latest", best.Name)
+		report.Warn("the members are not one healthy cluster, so the data on %s may not be the latest", best.Name)
 	}
 	for _, m := range facts.Masters {
 		o.Keys = o.Keys.With(m.Keyring)
@@ -121,7 +121,7 @@ func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, fac
 
 func (b *Backup) compare(ctx context.Context, present objects.Side, presentUID string, o CompareOptions, report progress.Reporter) (diff *objects.Diff, err error) {
 	if uid := b.Summary.Identity.UID; uid != "" && presentUID != "" && uid != presentUID {
-		report.Warn("the two sides are of different clusters, or one was started afresh")
+		report.Warn("the two sides are from different clusters, or one cluster was emptied in between")
 	}
 	past, err := b.Objects(ctx, o.Keys, report)
 	if err != nil {
@@ -147,7 +147,7 @@ func (b *Backup) compare(ctx context.Context, present objects.Side, presentUID s
 	}
 	held, err := past.Find(ctx, func(id objects.ID) bool { return id == objects.ID{Type: objects.Namespaces, Name: o.Namespace} })
 	if err == nil && len(held) == 0 {
-		err = outcome.New(outcome.Failed, "neither side has a namespace named %q", o.Namespace).Hint("leave -n off to see what differs in all of them")
+		err = outcome.New(outcome.Failed, "neither side has a namespace named %q", o.Namespace).Hint("leave -n off to see the differences in all namespaces")
 	}
 	return diff, err
 }

@@ -56,12 +56,12 @@ type Backup struct {
 	Manifest *Manifest
 	File     *snapshot.File
 	Summary  objects.Summary
-	// Time is when it was taken. TimeFrom is "manifest", "log", "leases" or "file", or "" if there is no telling.
+	// Time is when it was taken. TimeFrom is "manifest", "log", "leases" or "file", or "" if the time is unknown.
 	Time     time.Time
 	TimeFrom string
 	// Replayed is set if the change log has taken the data beyond the manifest's.
 	Replayed *changelog.Replayed
-	// Resources are OpenShift's static pod resources, by master. The vendor's backup names no master.
+	// Resources are OpenShift's static pod resources, by master. A backup from cluster-backup.sh names no master.
 	Resources map[string]ocp.Resources
 
 	options OpenOptions
@@ -108,7 +108,7 @@ func openPath(ctx context.Context, path store.Path, o OpenOptions, report progre
 		return nil, cmp.Or(context.Cause(ctx), b.advise(err))
 	}
 	if b.isPart() {
-		report.Warn("%s is named like an unfinished download, but it is whole", b.stored.Label())
+		report.Warn("%s is named like an unfinished download, but is complete", b.stored.Label())
 	}
 	return b, nil
 }
@@ -159,7 +159,7 @@ func (b *Backup) verify(ctx context.Context, plan *changelog.Plan, report progre
 			err = b.readResources()
 		}
 		if err != nil && !isAny(err, store.ErrUnavailable, memory.ErrShort) {
-			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is sound, and can be named alone: %s", shell.Quote(b.stored.String()))
+			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is valid; to use it without the masters' files, name this file: %s", shell.Quote(b.stored.String()))
 		}
 		return err
 	})
@@ -255,15 +255,15 @@ func (b *Backup) advise(err error) error {
 	case is(store.ErrNoBucket, store.ErrArchived):
 		return refused.Hint("%s", store.Advice(err))
 	case is(store.ErrUnavailable):
-		return failed.Hint("this says nothing about the backup; if the store stays out of reach, use another copy")
+		return failed.Hint("the backup itself may be fine; if the store stays unreachable, use another copy")
 	case is(syscall.ENOSPC, syscall.EDQUOT):
-		return failed.Hint("this machine is short of room to unpack the backup; set TMPDIR to a folder with more")
+		return failed.Hint("this machine has too little disk space to unpack the backup; set TMPDIR to a folder with more free space")
 	case is(memory.ErrShort):
 		return refused.Hint("raise the memory limit (ulimit, or the container's), or run the command on a machine with more memory")
 	case is(seal.ErrNoKey, seal.ErrWrongKey) && b.Manifest != nil:
 		return refused.Hint("give --identity FILE, with the private key for one of: %s", strings.Join(b.Manifest.Recipients, ", "))
 	case is(seal.ErrNoKey, seal.ErrWrongKey):
-		return refused.Hint("give --identity FILE with its private key, or decrypt it first")
+		return refused.Hint("give --identity FILE with the private key, or decrypt the file first")
 	case is(fs.ErrPermission):
 		return refused.Hint("run the command as root, or as the user who took the backup")
 	case is(fs.ErrNotExist):
@@ -272,11 +272,11 @@ func (b *Backup) advise(err error) error {
 		refused.Err = fmt.Errorf("this is a .part file, left by a snapshot that never finished: %w", err)
 		return refused.Hint("use the file without .part, or an earlier snapshot")
 	case is(snapshot.ErrNoChecksum):
-		return refused.Hint("if it is a copy of member/snap/db and there is nothing better, add --waive no-checksum")
+		return refused.Hint("if the file is a copy of member/snap/db and you have no better backup, add --waive no-checksum")
 	case is(snapshot.ErrNotSnapshot):
 		return refused.Hint("BACKUP is a backup's folder, a store, or an etcd snapshot, which may be compressed or archived")
 	case is(snapshot.ErrEmpty, snapshot.ErrTruncated, snapshot.ErrChecksum, snapshot.ErrDamaged):
-		return refused.Hint("copy it again from where it was made, or use another backup")
+		return refused.Hint("copy the file again from where it was made, or use another backup")
 	}
 	return refused
 }

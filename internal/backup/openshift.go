@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
-// refuseTopology turns down masters whose files are not those of a cluster that could be restored.
+// refuseTopology refuses masters whose files are not those of a cluster that could be restored.
 func refuseTopology(facts *cluster.Facts) error {
 	for _, m := range facts.Masters {
 		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {
@@ -25,7 +25,7 @@ func refuseTopology(facts *cluster.Facts) error {
 	return nil
 }
 
-// checkLiveRollouts spares the cluster a snapshot that would be refused. The snapshot itself has the last word.
+// checkLiveRollouts avoids taking a snapshot that would be refused. The snapshot is checked again once it is saved.
 func (p *Prepared) checkLiveRollouts(ctx context.Context) (suspect []string, err error) {
 	var state ocp.State
 	if p.sources[0].Read(ctx, ocp.StateKeys(), state.Add) != nil {
@@ -34,7 +34,7 @@ func (p *Prepared) checkLiveRollouts(ctx context.Context) (suspect []string, err
 	return p.checkRollouts(state)
 }
 
-// checkRollouts refuses data that does not go with the masters' files. Waived, it gives the reasons for suspicion.
+// checkRollouts refuses data that does not match the masters' files. If the check is waived, it returns why the backup is suspect.
 func (p *Prepared) checkRollouts(state ocp.State) (suspect []string, err error) {
 	onDisk := map[string]ocp.Resources{}
 	for _, m := range p.facts.Masters {
@@ -50,7 +50,7 @@ func (p *Prepared) checkRollouts(state ocp.State) (suspect []string, err error) 
 		return rollouts, nil
 	}
 	return nil, outcome.New(outcome.Refused, "%s", strings.Join(rollouts, "\n")).
-		Hint("wait until it is done; or add --waive %s, which marks the backup as suspect", checks.Rollout)
+		Hint("wait until the rollout is done; or add --waive %s, which marks the backup as suspect", checks.Rollout)
 }
 
 // readResources picks the static pod resources out of the masters' files.

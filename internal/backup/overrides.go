@@ -19,14 +19,14 @@ type Omission struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 }
 
-// findOmission goes by the API servers' manifests, or where none was read, by their mirror pods.
+// findOmission reads the API servers' manifests, or their mirror pods if no manifest was read.
 func findOmission(ctx context.Context, facts *cluster.Facts, member etcd.Endpoint, waive []string) (Omission, error) {
 	types, known := facts.OtherEtcd()
 	var err error
 	if !known {
 		var servers kube.APIServers
 		if err = member.ReadPrefixes(ctx, []string{kube.APIServerPods}, servers.Add); err != nil {
-			err = fmt.Errorf("it cannot be told whether the API servers keep some types in another etcd: %w", err)
+			err = fmt.Errorf("cannot tell whether the API servers keep some types in another etcd: %w", err)
 		}
 		types = servers.OtherEtcd
 	}
@@ -52,7 +52,7 @@ func (o Omission) Failure() error {
 		return nil
 	}
 	return outcome.New(outcome.Failed, "the backup is incomplete: it lacks %s, which are in another etcd (--etcd-servers-overrides)", o.OtherEtcd.Lasting()).
-		Hint("back that etcd up too, by giving its members with --endpoints and another store with --to; then add --waive %s here", checks.OtherEtcd)
+		Hint("back up the other etcd too, by giving its members with --endpoints and another store with --to; then add --waive %s to this command", checks.OtherEtcd)
 }
 
 // Dependable is true of a good backup that is also complete. Only those count as a success, or push others out of a store.

@@ -40,7 +40,7 @@ func readLog(ctx context.Context, path store.Path, cluster string, report progre
 	case !info.IsDir && path.Base() == manifestFile:
 		path = path.Dir()
 	case !info.IsDir:
-		return nil, found, outcome.New(outcome.Usage, "%s is a file, and a change log is in a store", path.Label()).Hint("name the store that follow writes to")
+		return nil, found, outcome.New(outcome.Usage, "%s is a file, but a change log needs a store", path.Label()).Hint("name the store that follow writes to")
 	}
 	one, err := readEntry(ctx, path)
 	if found.entries = []Entry{one}; errors.Is(err, fs.ErrNotExist) {
@@ -53,7 +53,7 @@ func readLog(ctx context.Context, path store.Path, cluster string, report progre
 	if err != nil {
 		return nil, found, err
 	}
-	// An etcd without Kubernetes has nothing to know it by across a restore. A damaged or archived backup still shows its cluster.
+	// An etcd without Kubernetes has no identity that survives a restore. A damaged or archived backup still shows its cluster.
 	known := slices.DeleteFunc(slices.Clone(found.entries), func(e Entry) bool { return len(e.Suspect) > 0 || e.Cluster == kube.Identity{} })
 	if slices.ContainsFunc(known, func(e Entry) bool { return !e.goesWith(known[0]) }) {
 		return nil, found, outcome.New(outcome.Refused, "%s holds backups of more than one cluster: %s", path.Label(), describeClusters(found.entries)).Hint("choose one with --cluster ID")
@@ -85,7 +85,7 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		}
 		if newer != nil {
 			b.use(*newer)
-			report.Note("Using the backup %s, of %s: the change log has nothing newer", newer.ID, changelog.Time(newer.Created))
+			report.Note("Using the backup %s, taken at %s: the change log has nothing newer", newer.ID, changelog.Time(newer.Created))
 			err := b.verify(ctx, nil, report)
 			if isDamage(err) && !newer.path.Same(path) {
 				b.Store, b.fallbacks = path.String(), fallbacksAmong(entries)
@@ -105,7 +105,7 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 		switch {
 		case err == nil:
 			b.Time, b.TimeFrom = b.Replayed.Time, "log"
-			report.Note("Using revision %d, of %s: the backup %s, and the log after it", b.Replayed.Revision, changelog.TimeAfter(b.Time), b.Manifest.ID)
+			report.Note("Using revision %d, from %s: the backup %s, and the change log after it", b.Replayed.Revision, changelog.TimeAfter(b.Time), b.Manifest.ID)
 			return nil
 		case inLog:
 			log.Forget(damage.Segment)

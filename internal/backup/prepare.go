@@ -65,7 +65,7 @@ type Prepared struct {
 	unread atomic.Pointer[error]
 }
 
-// target is a store to write to. With err it is known to be out of reach, and the others still get their copies.
+// target is a store to write to. If err is set it is unreachable, and the others still get their copies.
 type target struct {
 	location string
 	path     store.Path

@@ -38,15 +38,15 @@ type Pruning struct {
 	Backups []Verdict `json:"backups"`
 	// Unfinished are the folders of backups that never got their manifest.
 	Unfinished []Verdict `json:"unfinished"`
-	// Segments counts those of the change log that go.
+	// Segments counts the change log's segments that are deleted.
 	Segments int `json:"segments"`
 }
 
-// An upload that has been still for this long is abandoned. One that goes on after all finds its files gone, and fails.
+// An upload with no activity for this long is abandoned. If it does continue, it finds its files gone, and fails.
 const abandonedAfter = 24 * time.Hour
 
 // Prune deletes the backups that the policy does not keep, and abandoned uploads. It deletes nothing until it has read back
-// the backups that must stay. After that, a failure to delete one does not spare the rest.
+// the backups that must stay. After that, a failure to delete one backup does not stop the other deletions.
 func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.Reporter) (Pruning, error) {
 	p := Pruning{Store: in.String(), DryRun: o.DryRun, Backups: []Verdict{}}
 	if o.Policy.Empty() {
@@ -100,12 +100,12 @@ func planPrune(ctx context.Context, in store.Path, o PruneOptions, report progre
 	}
 	uploads, err := in.Uploads(ctx)
 	if err != nil {
-		report.Warn("unfinished uploads are not cleared: %v", err)
+		report.Warn("unfinished uploads are not deleted: %v", err)
 	}
 	p.now = time.Now()
 	unfinished = judgeUnfinished(in, p.found.unfinished, uploads, p.now)
 	for _, group := range byCluster(entries) {
-		plan, err := p.plan(ctx, group, slices.ContainsFunc(unfinished, goes))
+		plan, err := p.plan(ctx, group, slices.ContainsFunc(unfinished, isDeleted))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -127,7 +127,7 @@ func (o PruneOptions) selectFrom(entries []Entry) ([]Entry, error) {
 		Hint("check that nothing else deletes from the store, and run the backup again")
 }
 
-// keepAll makes the result true of a prune that stopped before it deleted anything.
+// keepAll corrects the result of a prune that stopped before it deleted anything.
 func (p *Pruning) keepAll() {
 	p.Segments = 0
 	for _, verdicts := range [][]Verdict{p.Backups, p.Unfinished} {
@@ -139,26 +139,26 @@ func (p *Pruning) keepAll() {
 	}
 }
 
-// each works on all that is to go. What it fails on is kept.
+// each calls work for everything that is to be deleted. If work fails, that backup is marked as kept.
 func (p *Pruning) each(ctx context.Context, work func(*Verdict, context.Context) error) error {
-	var doomed []*Verdict
+	var toDelete []*Verdict
 	for _, verdicts := range [][]Verdict{p.Backups, p.Unfinished} {
 		for i := range verdicts {
 			if !verdicts[i].Keep {
-				doomed = append(doomed, &verdicts[i])
+				toDelete = append(toDelete, &verdicts[i])
 			}
 		}
 	}
 	var group errgroup.Group
 	group.SetLimit(8)
-	for _, v := range doomed {
+	for _, v := range toDelete {
 		group.Go(func() error {
 			err := context.Cause(ctx)
 			if err == nil {
 				err = work(v, ctx)
 			}
 			if err != nil {
-				v.Keep, v.Reasons = true, []string{"it could not be deleted: " + err.Error()}
+				v.Keep, v.Reasons = true, []string{"the deletion failed: " + err.Error()}
 			}
 			return err
 		})
@@ -166,7 +166,7 @@ func (p *Pruning) each(ctx context.Context, work func(*Verdict, context.Context)
 	return group.Wait()
 }
 
-// ours lists the files in a folder that a backup writes, the manifest first: without it, what is left is no backup.
+// ours lists the files in a folder that a backup writes, the manifest first: once that is deleted, the rest no longer counts as a backup.
 func (f folder) ours() []string {
 	var names []string
 	for _, name := range []string{manifestFile, acceptedFile, keptFile, snapshotFile, snapshotFile + seal.Suffix, filesFile, filesFile + seal.Suffix} {
@@ -179,7 +179,7 @@ func (f folder) ours() []string {
 	return names
 }
 
-// respectLock keeps a backup whole while the bucket holds any of its files.
+// respectLock keeps all of a backup while the bucket has a lock on any of its files.
 func (v *Verdict) respectLock(ctx context.Context) error {
 	for _, name := range v.ours() {
 		reason, err := v.path.Join(name).Held(ctx)
@@ -208,7 +208,7 @@ func (v *Verdict) delete(ctx context.Context) error {
 	return nil
 }
 
-// judgeUnfinished takes only folders that are named as a backup's are, and only the files in them that are.
+// judgeUnfinished considers only folders and files with the names that a backup gives them.
 func judgeUnfinished(in store.Path, folders []folder, uploads []store.Upload, now time.Time) []Verdict {
 	for _, upload := range uploads {
 		if name := path.Dir(upload.Name); !slices.ContainsFunc(folders, func(f folder) bool { return f.path.Base() == name }) && !strings.Contains(name, "/") {
@@ -228,7 +228,7 @@ func judgeUnfinished(in store.Path, folders []folder, uploads []store.Upload, no
 			}
 		}
 		if now.Sub(active) < abandonedAfter {
-			v.Keep, v.Reasons = true, []string{"it may still be in progress"}
+			v.Keep, v.Reasons = true, []string{"the upload may still be in progress"}
 		}
 		if isOurs && !f.link && len(f.ours())+len(v.uploads) > 0 {
 			verdicts = append(verdicts, v)

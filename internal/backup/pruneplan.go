@@ -14,7 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
-// planner decides what goes from a store, and reads back the backups that the decision relies on. It changes nothing.
+// planner decides what to delete from a store, and reads back the backups that the decision relies on. It changes nothing.
 type planner struct {
 	PruneOptions
 	store  store.Path
@@ -33,18 +33,18 @@ type clusterPlan struct {
 	trim     changelog.Trim
 }
 
-func goes(v Verdict) bool { return !v.Keep }
+func isDeleted(v Verdict) bool { return !v.Keep }
 
-// plan judges one cluster's backups. alsoDeleting says that something else goes from the store, which may be of this cluster.
+// plan judges one cluster's backups. alsoDeleting says that unfinished uploads will be deleted too, which may be this cluster's.
 func (p *planner) plan(ctx context.Context, entries []Entry, alsoDeleting bool) (clusterPlan, error) {
 	c := clusterPlan{entries: entries, verdicts: p.Policy.judge(entries)}
 	for i, e := range entries {
 		if e.ID == p.taken && !c.verdicts[i].Keep {
-			c.verdicts[i].Keep, c.verdicts[i].Reasons = true, []string{"it has just been taken"}
+			c.verdicts[i].Keep, c.verdicts[i].Reasons = true, []string{"the backup has just been taken"}
 		}
 	}
 	c.trim = p.judgeLog(ctx, entries, c.verdicts)
-	if !alsoDeleting && !slices.ContainsFunc(c.verdicts, goes) && len(c.trim.Segments) == 0 {
+	if !alsoDeleting && !slices.ContainsFunc(c.verdicts, isDeleted) && len(c.trim.Segments) == 0 {
 		return c, nil
 	}
 	for _, e := range c.newestThatStay() {
@@ -55,7 +55,7 @@ func (p *planner) plan(ctx context.Context, entries []Entry, alsoDeleting bool) 
 	for _, i := range c.irreplaceable() {
 		switch err := p.readBack(ctx, entries[i]); {
 		case isDamage(err):
-			p.report.Warn("an earlier backup stays in place of a damaged one: %v", err)
+			p.report.Warn("keeping an earlier backup in place of a damaged one: %v", err)
 			entries[i].Damage = err.Error()
 			_, elapsed := readClocks(p.found.entries, p.now)
 			markLosses(pointersTo(entries), elapsed)
@@ -91,11 +91,11 @@ type damagedError struct {
 }
 
 func (d damagedError) Error() string {
-	return fmt.Sprintf("the backup %s, which was to stay, is damaged: %v", d.id, d.err)
+	return fmt.Sprintf("the backup %s, which the rules keep, is damaged: %v", d.id, d.err)
 }
 
 func (p *planner) refuse(e Entry, err error) error {
-	refusal := outcome.New(outcome.Failed, "read back %s, which is to stay: %w", e.ID, err)
+	refusal := outcome.New(outcome.Failed, "read back %s, which the rules keep: %w", e.ID, err)
 	if isDamage(err) {
 		refusal = &outcome.Error{Code: outcome.Refused, Err: damagedError{e.ID, err}}
 		refusal = refusal.Hint("take a new backup of that cluster, and then prune again").
@@ -120,19 +120,19 @@ func (c clusterPlan) newestThatStay() (newest []Entry) {
 	return newest
 }
 
-// irreplaceable returns the indexes of the backups that no newer one can stand in for, while an older one that could is about to go.
-// An older backup that stays is no base either, once the segments that lead on from it have gone.
+// irreplaceable returns the indexes of the kept backups that only an older backup could replace, when that older one is about to be deleted.
+// An older backup that is kept also stops being a base once the segments after it are deleted.
 func (c clusterPlan) irreplaceable() (indexes []int) {
-	olderGoes, olderLosesLog := false, false
+	olderIsDeleted, olderLosesLog := false, false
 	for i, e := range slices.Backward(c.entries) {
 		if e.Damage != "" {
 			continue
 		}
-		needed := e.Kept != nil && olderGoes || startsLog(c.trim, e.Location) && (olderGoes || olderLosesLog)
+		needed := e.Kept != nil && olderIsDeleted || startsLog(c.trim, e.Location) && (olderIsDeleted || olderLosesLog)
 		if needed && !e.OutOfReach() {
 			indexes = append(indexes, i)
 		}
-		olderGoes, olderLosesLog = olderGoes || goes(c.verdicts[i]), len(c.trim.Segments) > 0
+		olderIsDeleted, olderLosesLog = olderIsDeleted || isDeleted(c.verdicts[i]), len(c.trim.Segments) > 0
 	}
 	return indexes
 }
@@ -141,27 +141,27 @@ func startsLog(trim changelog.Trim, location string) bool {
 	return slices.ContainsFunc(trim.Needed, func(b changelog.Base) bool { return b.Location == location })
 }
 
-// recordLosses comes before any deletion, which may take the backup that shows a loss. If a record cannot be written, that backup stays.
+// recordLosses comes before any deletion, which may remove the backup that shows a loss. If a record cannot be written, that backup stays.
 func (c clusterPlan) recordLosses(ctx context.Context, report progress.Reporter) {
 	for _, e := range c.entries {
-		if e.Kept == nil || !e.Kept.Large || e.recorded != nil || e.exemption() != "" || !slices.ContainsFunc(c.verdicts, goes) {
+		if e.Kept == nil || !e.Kept.Large || e.recorded != nil || e.exemption() != "" || !slices.ContainsFunc(c.verdicts, isDeleted) {
 			continue
 		}
 		err := e.recordLoss(ctx)
 		if err == nil {
 			continue
 		}
-		report.Warn("the loss after %s cannot be recorded, so the backup that shows it stays too: %v", e.ID, err)
+		report.Warn("the loss after %s cannot be recorded, so the backup that shows the loss is kept too: %v", e.ID, err)
 		for i, v := range c.verdicts {
 			if !v.Keep && v.Created.Equal(e.Kept.Seen) {
-				c.verdicts[i].Keep, c.verdicts[i].Reasons = true, []string{"it shows the loss after " + e.ID}
+				c.verdicts[i].Keep, c.verdicts[i].Reasons = true, []string{"this backup shows the loss after " + e.ID}
 			}
 		}
 	}
 }
 
-// mostLog bounds the log unless a rule says otherwise: a day of it is up to 29,000 files, which every reader lists.
-const mostLog = 7 * 24 * time.Hour
+// maxLogAge limits the change log unless a rule says otherwise: a day of it is up to 29,000 files, which every reader lists.
+const maxLogAge = 7 * 24 * time.Hour
 
 // judgeLog also keeps the backups that the remaining log starts from.
 func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verdict) changelog.Trim {
@@ -170,7 +170,7 @@ func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verd
 	if end.After(p.now) {
 		end = p.now
 	}
-	horizon := end.Add(-cmp.Or(p.Policy.Log, mostLog))
+	horizon := end.Add(-cmp.Or(p.Policy.Log, maxLogAge))
 	if p.Policy.Log == 0 {
 		oldest := p.now
 		for _, v := range verdicts {
@@ -183,7 +183,7 @@ func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verd
 	trim := log.TrimBefore(ctx, horizon, Bases(entries), p.now)
 	for i, v := range verdicts {
 		if !v.Keep && startsLog(trim, v.Location) {
-			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from it"}
+			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from this backup"}
 		}
 	}
 	// Unless a known base reaches back to the horizon, a backup that cannot be read may be what the log starts from.

@@ -67,7 +67,7 @@ func (p *Prepared) publish(ctx context.Context, m *Manifest, packed *scratch.Dir
 	return copies, errs
 }
 
-// copyTo writes the manifest last, once the store shows the other files whole (invariant 12).
+// copyTo writes the manifest last, once the store shows that the other files are complete (invariant 12).
 func (p *Prepared) copyTo(ctx context.Context, to store.Path, m *Manifest, packed *scratch.Dir, moved io.Writer) (err error) {
 	defer func() {
 		if err != nil {
@@ -120,7 +120,7 @@ func (p *Prepared) confirm(ctx context.Context, file store.Path, want Digest) er
 	return nil
 }
 
-// withdraw clears up as far as the store lets it; prune does the rest. The manifest may have arrived although its answer did not.
+// withdraw deletes a failed copy, as far as the store allows; prune does the rest. The manifest may have arrived although its answer did not.
 func withdraw(ctx context.Context, from store.Path, m *Manifest) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()

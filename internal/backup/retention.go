@@ -14,7 +14,7 @@ type Policy struct {
 	Within time.Duration
 	// Each of these keeps the newest backup of that many periods, in UTC. Periods with no backup do not count.
 	Hourly, Daily, Weekly, Monthly int
-	// Log is how much of the change log stays, back from its end. Without it, all since the oldest backup that stays does, up to mostLog.
+	// Log is how much of the change log to keep, counted back from its end. By default it is kept since the oldest kept backup, up to maxLogAge.
 	Log time.Duration
 }
 
@@ -48,7 +48,8 @@ func (p Policy) reasons(times []time.Time) [][]string {
 		last := ""
 		for i, t := range times {
 			if period := rule.period(t.UTC()); period != last && rule.count > 0 {
-				kept[i], last = append(kept[i], rule.name+" "+period), period
+				kept[i] = append(kept[i], rule.name+" "+period)
+				last = period
 				rule.count--
 			}
 		}
@@ -72,11 +73,11 @@ type Verdict struct {
 func (e Entry) exemption() string {
 	switch {
 	case e.link || e.path.Base() != e.ID:
-		return "someone has renamed, copied or linked it"
+		return "the backup's folder was renamed, copied or linked"
 	case e.Archived != "":
-		return "it is in the archive tier " + e.Archived
+		return "the backup is in the archive tier " + e.Archived
 	case e.Future:
-		return "its time is in the future"
+		return "the backup's time is in the future"
 	}
 	return ""
 }
@@ -134,7 +135,7 @@ func (v *Verdict) conclude(e Entry, oldestKept time.Time) {
 	case len(v.Reasons) == 0:
 		v.Reasons = []string{"no rule keeps it"}
 	case doubtful && e.Created.Before(oldestKept):
-		v.Reasons = []string{"older than every good backup that stays"}
+		v.Reasons = []string{"older than every good backup that is kept"}
 	default:
 		v.Keep = true
 	}

@@ -30,7 +30,7 @@ func chooseSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluste
 		for _, absent := range facts.Missing {
 			failures = append(failures, fmt.Errorf("%s: %w", absent.Name, absent.Err))
 		}
-		return nil, nil, outcome.New(outcome.Failed, "%w:\n%w", ErrNoMember, errors.Join(failures...)).Hint("mend the cause above, or name another member")
+		return nil, nil, outcome.New(outcome.Failed, "%w:\n%w", ErrNoMember, errors.Join(failures...)).Hint("fix the error shown for each member above, or name another member with --node or --endpoints")
 	}
 	for _, failure := range failures {
 		report.Warn("%v", failure)
@@ -45,7 +45,7 @@ func chooseSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluste
 }
 
 // findSources asks the given endpoints, or else takes the masters' answers. It also returns each failure.
-// Where no etcd static pod was found, it goes the API server's way.
+// If no etcd static pod was found, it uses the API server's --etcd-servers.
 func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.Facts) (sources []source, failures []error) {
 	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" }) {
 		for _, m := range facts.Masters {
@@ -93,7 +93,7 @@ func (s source) doubt() (doubt int) {
 func rank(sources []source) (ranked []source, suspect []string, err error) {
 	ranked = slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return s.Learner })
 	if len(ranked) == 0 {
-		return nil, nil, errors.New("only learners answer, and they give no snapshots")
+		return nil, nil, errors.New("only learners answer, and a learner does not serve snapshots")
 	}
 	slices.SortStableFunc(ranked, func(a, b source) int {
 		return cmp.Or(a.doubt()-b.doubt(), cmp.Compare(b.Revision, a.Revision))
@@ -106,15 +106,15 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	})
 	best := groups[0][0]
 	if !best.Quorum {
-		suspect = append(suspect, "it was taken without quorum, so it may lack the latest writes")
+		suspect = append(suspect, "the backup was taken without quorum, so it may lack the latest writes")
 	}
 	if best.Corrupt {
-		suspect = append(suspect, "it was taken under a CORRUPT alarm")
+		suspect = append(suspect, "the backup was taken under a CORRUPT alarm")
 	}
 	if len(groups) > 1 {
 		suspect = append(suspect, "the members belong to more than one etcd cluster")
 	}
-	// The others stand in if the best fails, as long as they are as good.
+	// The other members are fallbacks for the best one, if they are equally good.
 	return slices.DeleteFunc(groups[0], func(s source) bool {
 		return s.Corrupt != best.Corrupt || !s.Quorum && (best.Quorum || s.Revision < best.Revision)
 	}), suspect, nil

@@ -66,7 +66,7 @@ func TestCompareWithEarlier(t *testing.T) {
 	}{
 		"the first":           {nil, ""},
 		"half as many keys":   {[]Entry{of("u", "ca", 200)}, ""},
-		"far fewer keys":      {[]Entry{of("u", "ca", 201)}, "it has 100 keys, and the last good backup had 201"},
+		"far fewer keys":      {[]Entry{of("u", "ca", 201)}, "the backup has 100 keys, and the last good backup had 201"},
 		"an accepted loss":    {[]Entry{of("u", "ca", 150), of("u", "ca", 900)}, ""},
 		"a loss in steps":     {[]Entry{of("u", "ca", 150), of("u", "ca", 250)}, "had 250"},
 		"after a suspect one": {[]Entry{of("u", "ca", 100, "few keys"), of("u", "ca", 900)}, "had 900"},
@@ -82,7 +82,7 @@ func TestAnEmptiedClusterIsKnownByItsMachines(t *testing.T) {
 	good.Etcd = Etcd{Keys: 500, Members: []snapshot.Member{{PeerURLs: []string{"https://192.0.2.1:2380"}}}}
 	emptied.Etcd = Etcd{ClusterID: "1", Members: good.Etcd.Members}
 	emptied.Suspect = emptied.placeAmong([]Entry{good})
-	checkSuspect(t, "emptied", emptied.Suspect, "it has 0 keys")
+	checkSuspect(t, "emptied", emptied.Suspect, "has 0 keys")
 	chosen, err := newest([]Entry{emptied, good}, good.path, progress.Silent{})
 	if err = errors.Join(err, CheckAge([]Entry{emptied, good}, 2*time.Hour, sunday)); err != nil || chosen.Manifest != good.Manifest {
 		t.Errorf("its backup hides the good one: %v", err)

@@ -19,7 +19,7 @@ import (
 type Entry struct {
 	Location string `json:"location"`
 	*Manifest
-	// Accepted has what Suspect had, once the operator has accepted the backup.
+	// Accepted holds the former Suspect reasons, once the operator has accepted the backup.
 	Accepted []string `json:"accepted,omitempty"`
 	// Damage names a file that is missing or has the wrong size.
 	Damage string `json:"damage,omitempty"`
@@ -60,7 +60,7 @@ func Locate(ctx context.Context, location string, o store.Options) (store.Path, 
 	return path, err
 }
 
-// List returns a store's backups, newest first. A folder with no manifest is no backup (invariant 12).
+// List returns a store's backups, newest first. A folder with no manifest is not a backup (invariant 12).
 func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
 	found, err := scan(ctx, in, report)
 	if err == nil && len(found.entries) == 0 {
@@ -71,6 +71,9 @@ func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry
 	}
 	if err == nil && len(found.entries) > 0 {
 		report.Note("The list shows missing files and wrong sizes, but verifies no content. To verify every backup: etcd-restore verify %s --all", shell.Quote(in.String()))
+	}
+	if slices.ContainsFunc(found.entries, func(e Entry) bool { return len(e.Suspect) > 0 }) {
+		report.Note("A suspect backup may lack data, so it is never chosen automatically. You can still name it, or accept it")
 	}
 	return found.entries, err
 }
@@ -137,7 +140,7 @@ func (f *folder) readManifest(ctx context.Context) (text []byte, err error) {
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("%s: the folder's listing and an attempt to read the file disagree on whether it exists", manifest.Label())
+	return nil, fmt.Errorf("%s: cannot tell whether the file exists: listing the folder and reading the file disagree", manifest.Label())
 }
 
 // archiveTier looks at the files that a restore reads.

@@ -14,7 +14,7 @@ const suspectWindow = 7 * 24 * time.Hour
 // compareWithEarlier says why a backup is suspect beside its cluster's good ones. Schedules keep running after a disaster.
 func compareWithEarlier(taken Entry, earlier []Entry) []string {
 	good := slices.DeleteFunc(slices.Clone(earlier), func(before Entry) bool {
-		// Emptied, and with no master's files, a cluster shows nothing of who it was but its machines.
+		// Without the masters' files, an emptied cluster can be recognised only by its machines.
 		emptied := taken.Cluster == (kube.Identity{}) && before.Cluster.UID != "" && sameMachines(taken.Manifest, before.Manifest)
 		return len(before.Suspect) > 0 || before.Future || !sameCluster(taken, before) && !emptied
 	})
@@ -23,14 +23,14 @@ func compareWithEarlier(taken Entry, earlier []Entry) []string {
 	}
 	last := good[0]
 	if now, then, unit := counts(taken.Manifest, last.Manifest); 2*now < then {
-		return []string{fmt.Sprintf("it has %d %s, and the last good backup had %d", now, unit, then)}
+		return []string{fmt.Sprintf("the backup has %d %s, and the last good backup had %d", now, unit, then)}
 	}
 	if last.Cluster.UID != "" && taken.Cluster.UID != last.Cluster.UID {
 		return []string{"the cluster's data was emptied since the last good backup"}
 	}
 	smallest := last
 	for i, before := range good[1:] {
-		// A loss that the operator has accepted stays so, even once the accepted backup is pruned.
+		// A loss that the operator has accepted stays accepted, even once the accepted backup is pruned.
 		least, then, _ := counts(smallest.Manifest, before.Manifest)
 		if len(good[i].Accepted) > 0 || 2*least < then || last.Created.Sub(before.Created) > suspectWindow {
 			break
@@ -39,7 +39,7 @@ func compareWithEarlier(taken Entry, earlier []Entry) []string {
 			smallest = before
 		}
 		if now, then, unit := counts(taken.Manifest, before.Manifest); 2*now < then {
-			return []string{fmt.Sprintf("it has %d %s, and the good backup %s had %d", now, unit, before.ID, then)}
+			return []string{fmt.Sprintf("the backup has %d %s, and the good backup %s had %d", now, unit, before.ID, then)}
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// Taken is what came of a backup. Its Entry is the first copy that was stored, and has no Manifest if none was.
+// Taken is the result of a backup. Its Entry is the first copy that was stored, and has no Manifest if none was.
 type Taken struct {
 	Entry
 	Copies []Copy        `json:"copies"`
@@ -37,14 +37,14 @@ type Taken struct {
 }
 
 // Take saves, checks and drills the snapshot on this machine, stores it, and prunes if all of that went well.
-// The result says how far it got, even beside an error.
+// The result says how far it got, even when there is an error.
 func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 	dir, err := scratch.New()
 	if err != nil {
 		return t, err
 	}
 	defer dir.Remove()
-	if err := p.checkRoom(dir); err != nil {
+	if err := p.checkDiskSpace(dir); err != nil {
 		return t, adviseOnScratch(err)
 	}
 	m := p.newManifest(time.Now())
@@ -65,17 +65,17 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 	t.Copies, errs = p.publish(ctx, m, dir)
 	if unread := p.unread.Load(); unread != nil && drillErr == nil {
 		t.Drill, t.DrillFailed = nil, true
-		drillErr = outcome.New(outcome.Failed, "the backup is stored, and the drill cannot read it back: %w", *unread).Hint("allow the credentials to read, or leave --drill off")
+		drillErr = outcome.New(outcome.Failed, "the backup is stored, but the drill cannot read it back: %w", *unread).Hint("allow the credentials to read, or leave --drill off")
 	}
 	if stored := slices.Index(errs, nil); stored >= 0 {
 		t.Entry = Entry{Location: t.Copies[stored].Location, Manifest: m}
 		for _, reason := range m.Suspect {
-			p.report.Warn("the backup is marked suspect, and will not be chosen automatically: %s", reason)
+			p.report.Warn("the backup is marked suspect: it may lack data, and will not be chosen automatically. The reason: %s", reason)
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		failure := &outcome.Error{Code: outcome.Failed, Err: cmp.Or(context.Cause(ctx), errors.Join(err, drillErr))}
-		return t, failure.Hint("earlier backups are as they were, and nothing was pruned; run the backup again once the store takes it")
+		return t, failure.Hint("earlier backups are unchanged, and nothing was pruned; run the backup again once the store accepts writes")
 	}
 	if err := cmp.Or(drillErr, p.Failure()); err != nil {
 		return t, err
@@ -83,8 +83,8 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 	return t, p.prune(ctx, &t)
 }
 
-// checkRoom refuses to fill the disk: on a master, etcd may be on the same one.
-func (p *Prepared) checkRoom(dir *scratch.Dir) error {
+// checkDiskSpace refuses to fill the disk: on a master, etcd may be on the same one.
+func (p *Prepared) checkDiskSpace(dir *scratch.Dir) error {
 	needed := p.Size + p.Size/2
 	if p.options.Drill {
 		needed += p.Size + 200e6
@@ -97,7 +97,7 @@ func (p *Prepared) checkRoom(dir *scratch.Dir) error {
 
 func adviseOnScratch(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return (&outcome.Error{Code: outcome.Failed, Err: err}).Hint("a backup needs room for the database and its compressed copy; set TMPDIR to a folder with more")
+		return (&outcome.Error{Code: outcome.Failed, Err: err}).Hint("a backup needs disk space for the database and its compressed copy; set TMPDIR to a folder with more free space")
 	}
 	return err
 }
@@ -131,7 +131,7 @@ func (p *Prepared) prune(ctx context.Context, t *Taken) error {
 		return nil
 	}
 	if len(t.Suspect) > 0 {
-		p.report.Warn("nothing is pruned after a suspect backup; if it is right, run: etcd-restore accept %s", shell.Quote(t.Location))
+		p.report.Warn("nothing is pruned after a suspect backup; if its data is correct, run: etcd-restore accept %s", shell.Quote(t.Location))
 		return nil
 	}
 	var errs []error
@@ -147,7 +147,7 @@ func (p *Prepared) prune(ctx context.Context, t *Taken) error {
 			errs = append(errs, fmt.Errorf("the copy in %s was damaged when it was read back, so nothing was pruned there: %w", target.path.Label(), damaged.err))
 			hints = append(hints, "check the disks or the server of that store, and run the backup again")
 		} else if err != nil {
-			errs = append(errs, fmt.Errorf("the backup is stored, and pruning %s failed: %w", target.path.Label(), err))
+			errs = append(errs, fmt.Errorf("the backup is stored, but pruning %s failed: %w", target.path.Label(), err))
 			hints = append(hints, outcome.Of(err).Hints...)
 		}
 	}
@@ -176,7 +176,7 @@ func (p *Prepared) saveSnapshot(ctx context.Context, dir *scratch.Dir, m *Manife
 		if err == nil || ctx.Err() != nil || errors.As(err, new(*fs.PathError)) || i == len(p.sources)-1 {
 			break
 		}
-		p.report.Warn("%s failed, so trying another member: %v", from.Name, err)
+		p.report.Warn("the snapshot from %s failed; trying another member: %v", from.Name, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("save a snapshot from %s: %w", from.Name, err)

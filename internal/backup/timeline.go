@@ -37,7 +37,7 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 	entries := found.entries
 	log = logOf(log, entries)
 	if t.Ranges = log.Ranges(Bases(entries)); len(t.Ranges) == 0 {
-		return t, outcome.New(outcome.Refused, "%s has no change log with a backup to start from", path.Label()).Hint("etcd-restore follow records one")
+		return t, outcome.New(outcome.Refused, "%s has no change log with a backup to start from", path.Label()).Hint("etcd-restore follow records a change log")
 	}
 	b, err := openNewestBase(ctx, log, Bases(entries), o, report)
 	if err != nil {
@@ -78,7 +78,7 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 	return t, err
 }
 
-// openNewestBase passes over a damaged one, since any base has the types and the keys. The log must have a range.
+// openNewestBase skips a damaged base, since any base has the types and the keys. The log must have a range.
 func openNewestBase(ctx context.Context, log changelog.Log, bases []changelog.Base, o OpenOptions, report progress.Reporter) (*Backup, error) {
 	for {
 		base := slices.MaxFunc(log.Ranges(bases), func(a, b changelog.Range) int { return a.To.Time.Compare(b.To.Time) }).NewestBase()

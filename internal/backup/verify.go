@@ -55,7 +55,7 @@ func (s StoreCheck) Count(result string) (n int) {
 	return n
 }
 
-// VerifyAll goes on past a fault, and returns what it found beside the error.
+// VerifyAll continues after a fault, and returns its results together with the error.
 func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (StoreCheck, error) {
 	in, err := Locate(ctx, o.Location, o.Store)
 	if err != nil {
@@ -79,7 +79,7 @@ func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (St
 		brief, err := check(ctx, p.snapshot(), each, report)
 		s.Backups = append(s.Backups, Checked{Location: p.snapshot().String(), Time: brief.Time, Suspect: brief.Suspect}.with(err))
 	}
-	// There is no telling which cluster these are of.
+	// The cluster of these backups is unknown.
 	for _, u := range found.unread {
 		s.Backups = append(s.Backups, Checked{Location: u.path.String(), Time: u.began}.with(u.err))
 	}
@@ -113,8 +113,8 @@ func readEverything(ctx context.Context, in store.Path) (found listing, pairs []
 		_, err = readEntry(ctx, in)
 	}
 	if err == nil || errors.Is(err, errBadManifest) {
-		return found, nil, outcome.New(outcome.Usage, "--all goes with a store, and %s is one backup", in.Label()).
-			Hint("check it with: etcd-restore verify %s", shell.Quote(in.String()))
+		return found, nil, outcome.New(outcome.Usage, "--all needs a store, but %s is a single backup", in.Label()).
+			Hint("check this backup with: etcd-restore verify %s", shell.Quote(in.String()))
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return found, nil, err
@@ -136,7 +136,7 @@ func (e Entry) verify(ctx context.Context, o OpenOptions, report progress.Report
 		c.Result, c.Problem = Damaged, e.Damage
 		return c
 	case e.OutOfReach():
-		c.Result, c.Problem = Archived, "it is in the archive tier "+e.Archived
+		c.Result, c.Problem = Archived, "the backup is in the archive tier "+e.Archived
 		return c
 	}
 	brief, err := check(ctx, e.path, o, report)
@@ -171,7 +171,7 @@ func (s StoreCheck) damage() error {
 		return nil
 	}
 	return outcome.New(outcome.Refused, "%d of %d backups are damaged", s.Count(Damaged), len(s.Backups)).
-		Hint("use only those that are listed as valid; if the newest is damaged, take a backup now")
+		Hint("use only the backups that are listed as valid; if the newest is damaged, take a backup now")
 }
 
 func (s StoreCheck) unread() error {
@@ -179,7 +179,7 @@ func (s StoreCheck) unread() error {
 	if i < 0 {
 		return nil
 	}
-	failure := outcome.New(outcome.Failed, "%d of %d backups could not be checked; the first is: %w", s.Count(Unreadable), len(s.Backups), s.Backups[i].err)
+	failure := outcome.New(outcome.Failed, "%d of %d backups could not be checked; the first error: %w", s.Count(Unreadable), len(s.Backups), s.Backups[i].err)
 	failure.Hints = outcome.Of(s.Backups[i].err).Hints
 	return failure
 }

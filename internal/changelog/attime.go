@@ -11,10 +11,10 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 )
 
-// MuchDoubt is more than a running follower has about the time of a write.
+// MuchDoubt is a limit on the uncertainty of a write's time. A follower that is running stays below it.
 const MuchDoubt = 2500 * time.Millisecond
 
-// sighting is what one follower says of a time. The point is the last that it had seen by then.
+// sighting is one follower's record of a given time. Point is the last revision that the follower had seen by then.
 type sighting struct {
 	Point
 	in Range
@@ -25,9 +25,9 @@ type sighting struct {
 }
 
 // atTime returns the last revision that had been seen by a time, so the result never holds a later write.
-// It takes a follower that was watching then, and whose clock no other disputes.
+// It needs a follower that was watching at that time, and whose clock no other clock contradicts.
 func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Target, identities seal.Identities) (Range, int64, error) {
-	var believed, disputed, unwatched []sighting
+	var trusted, disputed, unwatched []sighting
 	for _, r := range ranges {
 		sightings, err := r.sightings(ctx, t.Time, identities)
 		if err != nil {
@@ -41,22 +41,22 @@ func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Targe
 			case s.by.disputed || r.overtakenBefore(t.Time, bases):
 				disputed = append(disputed, s)
 			default:
-				believed = append(believed, s)
+				trusted = append(trusted, s)
 			}
 		}
 	}
-	// Of two followers' clocks either may be the wrong one, unless the store's clock sides with one.
+	// Of two followers' clocks either may be the wrong one, unless the store's clock agrees with one of them.
 	undecided := slices.ContainsFunc(disputed, func(s sighting) bool { return !s.by.aheadOfStore() })
 	switch {
-	case len(believed) > 0 && !undecided:
+	case len(trusted) > 0 && !undecided:
 		var holding []Range
-		for _, s := range believed {
+		for _, s := range trusted {
 			holding = append(holding, s.in)
 		}
-		newest := slices.MaxFunc(believed, func(a, b sighting) int { return cmp.Compare(a.Revision, b.Revision) })
+		newest := slices.MaxFunc(trusted, func(a, b sighting) int { return cmp.Compare(a.Revision, b.Revision) })
 		return newest.in, newest.Revision, oneHistory(holding, t)
 	case len(disputed) > 0:
-		return Range{}, 0, refuseDisputed(t, slices.Concat(believed, disputed))
+		return Range{}, 0, refuseDisputed(t, slices.Concat(trusted, disputed))
 	case len(unwatched) > 0:
 		return Range{}, 0, refuseUnwatched(t, unwatched, bases)
 	}
@@ -72,10 +72,10 @@ func (r Range) overtakenBefore(t time.Time, bases []Base) bool {
 	})
 }
 
-const historyHint = "etcd-restore history finds the revision of a write, and --revision reaches it without a time"
+const historyHint = "etcd-restore history shows the revision of each write; --revision selects that point without any clock"
 
 func refuseDisputed(t Target, sightings []sighting) error {
-	refusal := outcome.New(outcome.Refused, "%s cannot be reached: a follower's clock was wrong, since the log dates writes after later writes, or after they were stored", t)
+	refusal := outcome.New(outcome.Refused, "%s cannot be reached: a follower's clock was wrong: times in the change log are out of order, or later than the store's dates for its files", t)
 	for _, s := range sightings {
 		refusal = refusal.Hint("by a clock that may be wrong, that time is: --revision %d --lineage %s", s.Revision, s.in.Lineage)
 	}
@@ -85,22 +85,22 @@ func refuseDisputed(t Target, sightings []sighting) error {
 
 func refuseUnwatched(t Target, sightings []sighting, bases []Base) error {
 	before := slices.MaxFunc(sightings, func(a, b sighting) int { return a.Time.Compare(b.Time) }).Point
-	refusal := outcome.New(outcome.Refused, "%s cannot be reached: the log has no times for the writes around then, since no follower was watching or its clock was wrong", t)
+	refusal := outcome.New(outcome.Refused, "%s cannot be reached: the change log has no times for the writes around then, since no follower was watching or its clock was wrong", t)
 	return hintNearest(refusal, t, &before, nil, bases).Hint(historyHint)
 }
 
 // sightings reads the segment that was open at a time, for each follower that had one. A follower takes a new
 // name when its clock goes back, so one name's times only ever rise.
 func (r Range) sightings(ctx context.Context, t time.Time, identities seal.Identities) (sightings []sighting, err error) {
-	if t.After(r.run.claimedUntil()) || !slices.ContainsFunc(r.bases, func(b Base) bool { return !b.Created.After(t) }) {
+	if t.After(r.chain.claimedUntil()) || !slices.ContainsFunc(r.bases, func(b Base) bool { return !b.Created.After(t) }) {
 		return nil, nil
 	}
-	byWriter := map[string]run{}
-	for _, s := range r.run {
+	byWriter := map[string]chain{}
+	for _, s := range r.chain {
 		byWriter[s.writer] = append(byWriter[s.writer], s)
 	}
-	// The whole run is tried too, since a follower's earlier segments may be pruned or damaged.
-	views := []run{r.run}
+	// The whole chain is tried too, since a follower's earlier segments may be pruned or damaged.
+	views := []chain{r.chain}
 	for _, writer := range slices.Sorted(maps.Keys(byWriter)) {
 		if _, found := byWriter[writer].lastClosed(t); found {
 			views = append(views, byWriter[writer])
@@ -125,7 +125,7 @@ func (r Range) sightings(ctx context.Context, t time.Time, identities seal.Ident
 		if err != nil {
 			return nil, err
 		}
-		if c.sealed {
+		if c.undecrypted {
 			return nil, seal.ErrNoKey
 		}
 		known, watched := c.advance(known, t)
@@ -135,7 +135,7 @@ func (r Range) sightings(ctx context.Context, t time.Time, identities seal.Ident
 }
 
 // lastClosed returns the segment that goes furthest of those that were closed by a time.
-func (r run) lastClosed(t time.Time) (last Segment, found bool) {
+func (r chain) lastClosed(t time.Time) (last Segment, found bool) {
 	for _, s := range r {
 		if !s.Until.After(t) && (!found || compareProgress(s, last) > 0) {
 			last, found = s, true
@@ -145,7 +145,7 @@ func (r run) lastClosed(t time.Time) (last Segment, found bool) {
 }
 
 // openAt returns the first segment to be closed after a time, of those that go on from a revision.
-func (r run) openAt(t time.Time, revision int64) (open Segment, found bool) {
+func (r chain) openAt(t time.Time, revision int64) (open Segment, found bool) {
 	for _, s := range r {
 		if s.Until.After(t) && s.After <= revision && revision <= s.Last && (!found || s.Until.Before(open.Until)) {
 			open, found = s, true

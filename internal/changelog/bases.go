@@ -10,7 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
-// bases is when the lineage that is being followed needs its next base.
+// bases tracks when the current lineage needs its next base backup.
 type bases struct {
 	mu sync.Mutex
 	baseState
@@ -23,7 +23,7 @@ type baseState struct {
 	created time.Time
 	since   int64
 	suspect bool
-	// unbroken is when the present watch began. Any later backup is of this history.
+	// unbroken is when the present watch began. Any later backup belongs to this lineage.
 	unbroken time.Time
 }
 
@@ -69,7 +69,7 @@ func (f *Follower) keepBases(ctx context.Context) {
 	}
 }
 
-// isRecent does not hold for a date in the future, which would put the next base off.
+// isRecent is false for a date in the future, which would otherwise delay the next base.
 func (f *Follower) isRecent(created time.Time) bool {
 	return time.Since(created) < f.options.BaseEvery && !inFuture(created)
 }
@@ -89,13 +89,13 @@ func (f *Follower) canUse(b Base, l *Lineage) bool {
 	return b.EtcdClusterID == l.EtcdClusterID && !b.Foreign && !b.Suspect && !b.Archived && f.isRecent(b.Created)
 }
 
-// nextBase takes none if a schedule or another follower just has.
+// nextBase takes a backup, unless a schedule or another follower has just taken one.
 func (f *Follower) nextBase(ctx context.Context, was baseState) (Base, error) {
 	stored, err := f.cluster.Bases(ctx)
 	if err != nil {
 		return Base{}, err
 	}
-	// For a moment a new lineage has no watch, and a backup from before its start is of another history.
+	// For a moment a new lineage has no watch, and a backup from before its start belongs to another lineage.
 	known := later(was.created, later(was.unbroken, was.lineage.Started))
 	for _, b := range stored {
 		if f.canUse(b, was.lineage) && b.Created.After(known) {
@@ -104,7 +104,7 @@ func (f *Follower) nextBase(ctx context.Context, was baseState) (Base, error) {
 	}
 	taken, err := f.cluster.TakeBase(ctx, was.member)
 	if err == nil {
-		f.report.Note("Took the base %s, at revision %d", store.Label(taken.Location), taken.Revision)
+		f.report.Note("Took the base backup %s, at revision %d", store.Label(taken.Location), taken.Revision)
 	}
 	return taken, err
 }

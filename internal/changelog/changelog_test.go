@@ -98,7 +98,7 @@ func FuzzSegment(f *testing.F) {
 			t.Errorf("%q runs backwards", name)
 		}
 		sum := sha256.Sum256(body)
-		if c, err := unpack(segment, append(body, sum[:]...)); err == nil && !c.sealed && (c.Format != format || len(c.revisions) != 1) {
+		if c, err := unpack(segment, append(body, sum[:]...)); err == nil && !c.undecrypted && (c.Format != format || len(c.revisions) != 1) {
 			t.Errorf("got %+v", c)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 )
 
 // Every time in the log comes from a follower's clock, which may have been wrong. Revisions are never wrong, so
-// their order, and the dates that the store gave the files, show which times cannot be believed.
+// their order, and the dates that the store gave the files, show which times cannot be trusted.
 
 const (
 	// clockSlack is how far two clocks may differ before one of them counts as wrong.
@@ -28,13 +28,13 @@ func (s Segment) storedBy() time.Time {
 	return earlier(s.Until, s.stored)
 }
 
-// aheadOfStore holds for a segment that was in the store before the time that it claims.
+// aheadOfStore is true for a segment that was in the store before the time that it claims.
 func (s Segment) aheadOfStore() bool { return s.Until.Sub(s.storedBy()) > clockSlack }
 
 // closed is Until, unless another clock has shown that to be too late.
 func (s Segment) closed() time.Time { return cmp.Or(s.closedBy, s.Until) }
 
-// notAfter takes another clock's word that the segment was closed by a time.
+// notAfter records that, by another clock, the segment was closed by a given time.
 func (s *Segment) notAfter(t time.Time) {
 	if s.Until.Sub(t) > clockSlack {
 		s.disputed, s.closedBy = true, earlier(s.closed(), t)
@@ -54,7 +54,7 @@ func (log Log) compareClocks() {
 	}
 }
 
-// disputeByOrder goes by the fact that a segment is closed before it is stored, and before any later revision is seen.
+// disputeByOrder uses the fact that a segment is closed before it is stored, and before any later revision is seen.
 func (l *Lineage) disputeByOrder() {
 	newestFirst := make([]*Segment, len(l.segments))
 	for i := range l.segments {
@@ -96,9 +96,9 @@ func (l *Lineage) disputeByStuckClock() {
 	}
 }
 
-// takeOverFrom goes by the fact that a follower had left one lineage when it started the next.
+// takeOverFrom uses the fact that a follower had left one lineage when it started the next.
 func (l *Lineage) takeOverFrom(previous *Lineage) {
-	last, left := run(previous.segments).last(), l.PreviousRevision
+	last, left := chain(previous.segments).last(), l.PreviousRevision
 	// Earlier releases did not record where they left it, but no other follower can have gone on into the future.
 	if left == 0 && inFuture(previous.until()) {
 		left = last
@@ -122,7 +122,7 @@ func (l *Lineage) follows(other *Lineage) bool {
 	return false
 }
 
-// compareEnds orders lineages by which ends later. It goes by their times only if neither took over from the other.
+// compareEnds orders lineages by which ends later. It compares their times only if neither took over from the other.
 func compareEnds(a, b *Lineage) int {
 	switch {
 	case a.follows(b):
@@ -142,16 +142,16 @@ func (l *Lineage) start() time.Time {
 	return start
 }
 
-// until is when the run ends, as far as can be believed.
-func (r run) until() (t time.Time) {
+// until is when the chain ends, after correcting disputed times.
+func (r chain) until() (t time.Time) {
 	for _, s := range r {
 		t = later(t, s.closed())
 	}
 	return t
 }
 
-// claimedUntil is when the run ends by the fastest clock that wrote to it.
-func (r run) claimedUntil() (t time.Time) {
+// claimedUntil is when the chain ends by the fastest clock that wrote to it.
+func (r chain) claimedUntil() (t time.Time) {
 	for _, s := range r {
 		t = later(t, s.Until)
 	}

@@ -31,7 +31,7 @@ type Options struct {
 
 // Cluster is what is followed, with its backups.
 type Cluster interface {
-	// Members looks at the cluster afresh. The best member is first, and the status is its own.
+	// Members discovers the members again. It returns the best member first, and that member's status.
 	Members(ctx context.Context) ([]etcd.Endpoint, etcd.Status, error)
 	// Bases returns the store's backups, newest first.
 	Bases(ctx context.Context) ([]Base, error)
@@ -78,10 +78,10 @@ func (f *Follower) Status() Status {
 	return s
 }
 
-// lastWrites is how long a follower that is stopped waits for the store.
-const lastWrites = 20 * time.Second
+// flushTimeout is how long a follower that is stopped waits for the store.
+const flushTimeout = 20 * time.Second
 
-// Run fails if it cannot start. From then on it outlasts every fault, and returns when the context ends.
+// Run fails if it cannot start. After that it retries every failure, and returns when the context ends.
 func (f *Follower) Run(ctx context.Context) error {
 	w, err := f.connect(ctx)
 	if err != nil {
@@ -116,16 +116,16 @@ func (f *Follower) Run(ctx context.Context) error {
 	if err == nil {
 		w.close()
 	}
-	flushing, cancel := context.WithTimeout(sending, lastWrites)
+	flushing, cancel := context.WithTimeout(sending, flushTimeout)
 	defer cancel()
 	if !f.outbox.awaitBelow(flushing, 0) {
-		return outcome.New(outcome.Failed, "the store did not take the writes after revision %d", f.Status().Revision).
-			Hint("start it again soon: it reads them from etcd, unless that has compacted them")
+		return outcome.New(outcome.Failed, "the store did not accept the writes after revision %d", f.Status().Revision).
+			Hint("start follow again soon: it reads those writes from etcd, unless etcd has compacted them")
 	}
 	return nil
 }
 
-// connect goes on with the lineage wherever it can. Only the best of all members can start a new one:
+// connect continues the lineage on any member that has it. Only the best of all members can start a new one:
 // a master that has lost its data serves a history of its own.
 func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 	defer func() {
@@ -151,9 +151,9 @@ func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 		w, err := f.rejoin(ctx, members[0])
 		reason, isBroken := errors.AsType[broken](err)
 		if !isBroken {
-			if err == nil && r.sealedAt.IsZero() {
-				f.report.Note("Following %s: the lineage %s goes on after revision %d", best.Name, r.lineage.ID, r.revision)
-				err = r.seal()
+			if err == nil && r.closedAt.IsZero() {
+				f.report.Note("Following %s: the lineage %s (one unbroken part of the change log) continues after revision %d", best.Name, r.lineage.ID, r.revision)
+				err = r.closeSegment()
 			}
 			return w, err
 		}
@@ -161,12 +161,12 @@ func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 		next.Break = reason.reason
 	}
 	if w, err = f.begin(ctx, members[0], next); err == nil {
-		f.report.Note("Following %s: the lineage %s starts after revision %d", best.Name, next.ID, next.Revision)
+		f.report.Note("Following %s: the lineage %s (one unbroken part of the change log) starts after revision %d", best.Name, next.ID, next.Revision)
 	}
 	return w, err
 }
 
-// rejoin also proves the history up to where another follower has taken the lineage meanwhile, if the store answers.
+// rejoin resumes the watch. If another follower has extended the lineage meanwhile, and the store answers, it checks that the member has those revisions too.
 func (f *Follower) rejoin(ctx context.Context, member etcd.Endpoint) (*watch, error) {
 	r := f.recorder
 	w, err := watchFrom(ctx, member, r.position)
@@ -229,7 +229,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 			f.bases.lineage = l
 			if ranges := (Log{l}).Ranges(stored); len(ranges) > 0 && ranges[len(ranges)-1].To.Revision == last.Last {
 				r := ranges[len(ranges)-1]
-				f.bases.created, f.bases.since = r.NewestBase().Created, Plan{segments: r.run.between(r.NewestBase().Revision, last.Last)}.Size()
+				f.bases.created, f.bases.since = r.NewestBase().Created, Plan{segments: r.chain.between(r.NewestBase().Revision, last.Last)}.Size()
 				if newest := r.bases[len(r.bases)-1]; newest.Suspect {
 					f.bases.created, f.bases.suspect = newest.Created, true
 				}
@@ -245,7 +245,7 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 	var w *watch
 	var at position
 	var base time.Time
-	// With the store out, the log still starts, and waits in memory.
+	// If the store is unavailable, the change log still starts, and waits in memory.
 	stored, err := f.cluster.Bases(ctx)
 	if err != nil && f.recorder == nil {
 		return nil, err
@@ -269,12 +269,12 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 	l.ID, l.EtcdClusterID, l.Revision = fmt.Sprintf("%s-%s", l.Started.Format("20060102T150405Z"), randomName()), at.etcdClusterID, at.revision
 	l.path = f.options.Store.Join(logFolder).Join(l.ID)
 	text, _ := json.MarshalIndent(l, "", "  ") // It holds only text, numbers and a time.
-	f.outbox.add(parcel{path: l.path.Join(lineageFile), content: append(text, '\n'), revision: at.revision})
+	f.outbox.add(pendingFile{path: l.path.Join(lineageFile), content: append(text, '\n'), revision: at.revision})
 	if l.Break != "" {
 		f.breaks.Add(1)
 		f.report.Warn("the lineage %s ends, since %s", l.Previous, l.Break)
 	}
 	f.bases.with(func() { f.bases.baseState = baseState{lineage: l, member: member, created: base} })
 	f.recorder = f.newRecorder(l, at, l.Started, l.Started)
-	return w, f.recorder.seal()
+	return w, f.recorder.closeSegment()
 }

@@ -21,19 +21,19 @@ type End struct {
 	Newer []Base
 }
 
-// Latest resolves a target that is Latest. bases are the backups that a replay can start from. rivals are those that
-// may be newer than the log, damaged ones included, so that none is passed over in silence.
-func (log Log) Latest(ctx context.Context, bases, rivals []Base, t Target, identities seal.Identities, report progress.Reporter) (End, error) {
+// Latest resolves a target that is Latest. bases are the backups that a replay can start from. candidates are those that
+// may be newer than the log, damaged ones included, so that none is skipped without a warning.
+func (log Log) Latest(ctx context.Context, bases, candidates []Base, t Target, identities seal.Identities, report progress.Reporter) (End, error) {
 	if t.Lineage != "" {
 		log = slices.DeleteFunc(slices.Clone(log), func(l *Lineage) bool { return l.ID != t.Lineage })
-		rivals = nil
+		candidates = nil
 	}
-	end := End{Target: t, Newer: rivals}
-	newest := log.newestUsable(bases, slices.ContainsFunc(rivals, isTrusted), report)
+	end := End{Target: t, Newer: candidates}
+	newest := log.newestUsable(bases, slices.ContainsFunc(candidates, isTrusted), report)
 	if newest != nil {
-		end.Target = Target{Revision: run(newest.segments).last(), Lineage: newest.ID}
+		end.Target = Target{Revision: chain(newest.segments).last(), Lineage: newest.ID}
 		var err error
-		if end.Newer, err = newest.newerBackups(ctx, rivals, identities); err != nil {
+		if end.Newer, err = newest.newerBackups(ctx, candidates, identities); err != nil {
 			return end, err
 		}
 	}
@@ -44,9 +44,9 @@ func (log Log) Latest(ctx context.Context, bases, rivals []Base, t Target, ident
 		case l.fault != "":
 			refusal := outcome.New(outcome.Refused, "%s cannot be reached: %s", t, l.fault)
 			if newest != nil {
-				refusal = refusal.Hint("the log before that ends with: --at latest --lineage %s", newest.ID)
+				refusal = refusal.Hint("for the end of the change log before that, use: --at latest --lineage %s", newest.ID)
 			}
-			return end, refusal.Hint("without --at, the store stands for its newest backup")
+			return end, refusal.Hint("to use the store's newest backup, leave --at off")
 		case len(Log{l}.Ranges(bases)) == 0:
 			report.Warn("the newer lineage %s has no backup to start from, so its writes are left out", l.ID)
 		}
@@ -57,7 +57,7 @@ func (log Log) Latest(ctx context.Context, bases, rivals []Base, t Target, ident
 func isTrusted(b Base) bool { return !b.Suspect }
 
 // newestUsable returns nil if no lineage has a base. One whose bases are all suspect may be that of a cluster
-// which was emptied, and is passed over if there is anything else.
+// which was emptied, and is skipped if there is anything else.
 func (log Log) newestUsable(bases []Base, hasTrustedBackup bool, report progress.Reporter) *Lineage {
 	var newest, newestTrusted *Lineage
 	for _, r := range log.Ranges(bases) {
@@ -71,13 +71,13 @@ func (log Log) newestUsable(bases []Base, hasTrustedBackup bool, report progress
 	if newest == newestTrusted || newestTrusted == nil && !hasTrustedBackup {
 		return newest
 	}
-	report.Warn("passing over the lineage %s, whose backups are suspect; --lineage chooses it", newest.ID)
+	report.Warn("skipping the lineage %s, whose backups are suspect; to use it anyway, name it with --lineage", newest.ID)
 	return newestTrusted
 }
 
-var errUnordered = errors.New("their revisions and their clocks do not tell")
+var errUnordered = errors.New("their revisions and times do not show which is newer")
 
-// newerBackups refuses if it finds none, and cannot tell of one.
+// newerBackups returns the backups that are newer than the lineage. It refuses if no trusted one is newer and the order of one is unknown.
 func (l *Lineage) newerBackups(ctx context.Context, backups []Base, identities seal.Identities) (newer []Base, err error) {
 	var refusal error
 	end := l.ending()
@@ -85,8 +85,8 @@ func (l *Lineage) newerBackups(ctx context.Context, backups []Base, identities s
 		switch isNewer, err := end.isBefore(ctx, b, identities); {
 		case errors.Is(err, errUnordered):
 			if refusal == nil && isTrusted(b) {
-				refusal = outcome.New(outcome.Refused, "either the change log or the backup of %s may hold the newest data: %w", Time(b.Created), err).
-					Hint("for the end of the log, at revision %d, use: --at latest --lineage %s", end.Revision, l.ID).
+				refusal = outcome.New(outcome.Refused, "either the change log or the backup taken at %s may hold the newest data: %w", Time(b.Created), err).
+					Hint("for the end of the change log, at revision %d, use: --at latest --lineage %s", end.Revision, l.ID).
 					Hint("for the backup, at revision %d, name it without --at: %s", b.Revision, shell.Quote(b.Location))
 			}
 		case err != nil:
@@ -111,7 +111,7 @@ type ending struct {
 }
 
 func (l *Lineage) ending() ending {
-	e := ending{Point: Point{l.until(), run(l.segments).last()}, of: l, started: l.start()}
+	e := ending{Point: Point{l.until(), chain(l.segments).last()}, of: l, started: l.start()}
 	for _, s := range l.segments {
 		if !inFuture(s.closed()) {
 			e.lastPast = later(e.lastPast, s.closed())
@@ -120,7 +120,7 @@ func (l *Lineage) ending() ending {
 	return e
 }
 
-// isBefore goes by revisions within one history, since the backup and the log may have their times from different clocks.
+// isBefore compares revisions within one etcd cluster, since the backup and the log may have their times from different clocks.
 func (e ending) isBefore(ctx context.Context, b Base, identities seal.Identities) (bool, error) {
 	sameEtcd := b.EtcdClusterID == e.of.EtcdClusterID
 	datedLater := b.Created.After(e.Time) && !b.Future && !inFuture(b.Created)
@@ -158,7 +158,7 @@ func (l *Lineage) hasWrite(ctx context.Context, b Base, identities seal.Identiti
 		return false, errUnordered
 	case err != nil:
 		return false, err
-	case c.sealed:
+	case c.undecrypted:
 		return false, seal.ErrNoKey
 	}
 	return c.markAt(b.Revision) == b.Mark, nil

@@ -25,7 +25,7 @@ const (
 	hourFolder  = "20060102T15"
 )
 
-// Lineage is a stretch of one etcd's history that was followed without a break.
+// Lineage is one unbroken part of the change log: every revision of one etcd cluster, from where a follower started until a gap or a restore.
 type Lineage struct {
 	Format  int       `json:"format"`
 	ID      string    `json:"id"`
@@ -44,9 +44,9 @@ type Lineage struct {
 	path store.Path
 	// fault is set if nothing is known of it but its ID and its segments.
 	fault string
-	// segments are in order of After, Last and Until. Two followers' overlap.
+	// segments are in order of After, Last and Until. The segments of two followers overlap.
 	segments []Segment
-	// drafts are what a killed follower was writing.
+	// drafts are the unfinished files that a killed follower left.
 	drafts []Segment
 	// predecessor is the previous lineage, if that ends where this one's follower left it.
 	predecessor *Lineage
@@ -55,7 +55,7 @@ type Lineage struct {
 func randomName() string { return strings.ToLower(rand.Text()[:4]) }
 
 // until is the zero time if there is no segment.
-func (l *Lineage) until() time.Time { return run(l.segments).until() }
+func (l *Lineage) until() time.Time { return chain(l.segments).until() }
 
 // end is the segment that goes furthest. There must be one.
 func (l *Lineage) end() Segment { return slices.MaxFunc(l.segments, compareProgress) }
@@ -64,7 +64,7 @@ func compareProgress(a, b Segment) int {
 	return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until))
 }
 
-// sharesHistory holds for the lineages of two followers that began at once. The later one is the argument.
+// sharesHistory is true for the lineages of two followers that began at once. The later one is the argument.
 func (l *Lineage) sharesHistory(later *Lineage) bool {
 	return l == later || l.EtcdClusterID == later.EtcdClusterID && !later.start().After(l.until())
 }
@@ -118,7 +118,7 @@ func read(ctx context.Context, in store.Path, report progress.Reporter, wanted f
 	return log, nil
 }
 
-// list takes a folder that does not exist, as one that a prune has just emptied, for an empty one.
+// list treats a missing folder as empty, since a prune may just have removed it.
 func list(ctx context.Context, folder store.Path) ([]store.Info, error) {
 	entries, err := folder.List(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -152,7 +152,10 @@ func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
 			s, isSegment := parseSegmentName(name)
 			s.stored = file.Modified
 			s.Archived = file.Archived != "" && !file.Retrieved
-			if s.Size, s.lineage, s.path = file.Size, l.ID, l.path.Join(hour.Name).Join(file.Name); isSegment && isDraft {
+			s.Size = file.Size
+			s.lineage = l.ID
+			s.path = l.path.Join(hour.Name).Join(file.Name)
+			if isSegment && isDraft {
 				l.drafts = append(l.drafts, s)
 			} else if isSegment {
 				l.segments = append(l.segments, s)
@@ -165,32 +168,32 @@ func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
 	return nil
 }
 
-// Forget leaves a damaged segment out of every later plan. Another follower's may stand in for it.
+// Forget leaves a damaged segment out of every later plan. Another follower's segment may replace it.
 func (log Log) Forget(damaged Segment) {
 	for _, l := range log {
 		l.segments = slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.path.String() == damaged.path.String() })
 	}
 }
 
-// run is some of a lineage's segments, with no revision missing among them.
-type run []Segment
+// chain is a sequence of a lineage's segments, with no revision missing among them.
+type chain []Segment
 
-func (l *Lineage) runs() (runs []run) {
+func (l *Lineage) chains() (chains []chain) {
 	var start int
 	var last int64
 	for i, s := range l.segments {
 		if i > 0 && s.After > last {
-			runs, start = append(runs, l.segments[start:i]), i
+			chains, start = append(chains, l.segments[start:i]), i
 		}
 		last = max(last, s.Last)
 	}
 	if len(l.segments) > 0 {
-		runs = append(runs, l.segments[start:])
+		chains = append(chains, l.segments[start:])
 	}
-	return runs
+	return chains
 }
 
-func (r run) last() (revision int64) {
+func (r chain) last() (revision int64) {
 	for _, s := range r {
 		revision = max(revision, s.Last)
 	}
@@ -198,12 +201,12 @@ func (r run) last() (revision int64) {
 }
 
 // holding returns a segment that has a revision's mark.
-func (r run) holding(revision int64) Segment {
+func (r chain) holding(revision int64) Segment {
 	return r[slices.IndexFunc(r, func(s Segment) bool { return s.After <= revision && revision <= s.Last })]
 }
 
 // between returns the segments that lead from one revision to another. There is always one, to check the start by.
-func (r run) between(from, to int64) (path []Segment) {
+func (r chain) between(from, to int64) (path []Segment) {
 	if from == to {
 		return []Segment{r.holding(from)}
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
-// outboxBytes is what waits in memory while the store is out. Past it the watch waits, and etcd holds the rest until it compacts.
+// outboxBytes is what waits in memory while the store is unavailable. Above it the watch waits, and etcd holds the rest until it compacts.
 const outboxBytes = 64 << 20
 
-// parcel is a file on its way to the store. With it stored, the log has every write up to a revision and a time.
-type parcel struct {
+// pendingFile is a file on its way to the store. Once it is stored, the log has every write up to a revision and a time.
+type pendingFile struct {
 	path     store.Path
 	content  []byte
 	revision int64
@@ -23,7 +23,7 @@ type parcel struct {
 // outbox stores files in order, so that a crash leaves no hole in the log.
 type outbox struct {
 	mu       sync.Mutex
-	waiting  []parcel
+	waiting  []pendingFile
 	size     int64
 	revision int64
 	complete time.Time
@@ -33,7 +33,7 @@ type outbox struct {
 
 func newOutbox() *outbox { return &outbox{added: make(chan struct{}, 1)} }
 
-func (o *outbox) add(p parcel) {
+func (o *outbox) add(p pendingFile) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.waiting, o.size = append(o.waiting, p), o.size+int64(len(p.content))
@@ -67,7 +67,7 @@ func (o *outbox) state() (revision int64, complete time.Time, size int64) {
 	return o.revision, o.complete, o.size
 }
 
-func (o *outbox) next() (p parcel, found bool) {
+func (o *outbox) next() (p pendingFile, found bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.waiting) == 0 {
@@ -76,14 +76,17 @@ func (o *outbox) next() (p parcel, found bool) {
 	return o.waiting[0], true
 }
 
-func (o *outbox) stored(p parcel) {
+func (o *outbox) stored(p pendingFile) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.waiting[0] = parcel{}
-	o.waiting, o.size, o.revision, o.complete = o.waiting[1:], o.size-int64(len(p.content)), p.revision, later(o.complete, p.complete)
+	o.waiting[0] = pendingFile{}
+	o.waiting = o.waiting[1:]
+	o.size -= int64(len(p.content))
+	o.revision = p.revision
+	o.complete = later(o.complete, p.complete)
 }
 
-// send never gives a file up.
+// send stores the waiting files, and retries each until it succeeds.
 func (o *outbox) send(ctx context.Context, report progress.Reporter) {
 	trouble := outage{what: "the store", report: report}
 	for ctx.Err() == nil {
@@ -115,7 +118,7 @@ func (o *outage) failed(ctx context.Context, err error) {
 	}
 	if time.Since(o.warned) > time.Minute && ctx.Err() == nil {
 		o.warned = time.Now()
-		o.report.Warn("%s is out, and is tried again until it is back: %v", o.what, err)
+		o.report.Warn("%s is unavailable; retrying until it is back: %v", o.what, err)
 	}
 	sleep(ctx, min(100*time.Millisecond+time.Since(o.began)/10, 2*time.Second))
 }

@@ -11,18 +11,18 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// No follower is writing to a lineage that has been still for this long.
+// No follower is writing to a lineage that has had no new segment for this long.
 const abandonedAfter = 24 * time.Hour
 
 // Until is when the log ends, by the fastest clock that wrote to it.
 func (log Log) Until() (t time.Time) {
 	for _, l := range log {
-		t = later(t, run(l.segments).claimedUntil())
+		t = later(t, chain(l.segments).claimedUntil())
 	}
 	return t
 }
 
-// Trim is what can go from a log, and the backups that the rest needs.
+// Trim is what can be deleted from a change log, and the backups that the rest needs.
 type Trim struct {
 	Needed   []Base
 	Segments []Segment
@@ -33,8 +33,8 @@ type Trim struct {
 // TrimBefore leaves every point from a time on as recoverable as it was.
 func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, now time.Time) (trim Trim) {
 	for _, l := range log {
-		var doomed []Segment
-		for _, segments := range l.runs() {
+		var toDelete []Segment
+		for _, segments := range l.chains() {
 			stays := func(s Segment) bool { return !s.Until.Before(horizon) }
 			if r, recoverable := l.rangeOf(segments, bases); recoverable && !segments.claimedUntil().Before(horizon) {
 				needed := r.basesFor(ctx, horizon, now)
@@ -43,16 +43,16 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 					return s.Last >= needed[0].Revision && (s.After < s.Last || !s.Until.Before(needed[0].Created))
 				}
 			}
-			doomed = append(doomed, slices.DeleteFunc(slices.Clone(segments), stays)...)
+			toDelete = append(toDelete, slices.DeleteFunc(slices.Clone(segments), stays)...)
 		}
 		// A follower goes on from its last segment.
-		abandoned := now.Sub(later(l.Started, run(l.segments).claimedUntil())) > abandonedAfter
-		if whole := len(doomed) == len(l.segments); whole && abandoned {
+		abandoned := now.Sub(later(l.Started, chain(l.segments).claimedUntil())) > abandonedAfter
+		if whole := len(toDelete) == len(l.segments); whole && abandoned {
 			trim.lineages = append(trim.lineages, l)
-		} else if whole && len(doomed) > 0 {
-			doomed = doomed[:len(doomed)-1]
+		} else if whole && len(toDelete) > 0 {
+			toDelete = toDelete[:len(toDelete)-1]
 		}
-		trim.Segments = append(trim.Segments, doomed...)
+		trim.Segments = append(trim.Segments, toDelete...)
 		for _, draft := range l.drafts {
 			if now.Sub(draft.Until) > abandonedAfter {
 				trim.Segments = append(trim.Segments, draft)
@@ -62,11 +62,11 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 	return trim
 }
 
-// basesFor returns the newest base from before a time, or else the oldest. If it is not sure to be of this history, the later ones are needed too.
+// basesFor returns the newest base from before a time, or else the oldest. If that may belong to another lineage, the later ones are needed too.
 func (r Range) basesFor(ctx context.Context, horizon, now time.Time) []Base {
 	// A slow clock makes a base look old. The log before it shows that it is not.
 	limit := r.To.Revision
-	for _, s := range r.run {
+	for _, s := range r.chain {
 		if s.Until.Sub(horizon) > clockSlack && !s.Until.After(now) {
 			limit = min(limit, s.Last)
 		}
@@ -80,12 +80,12 @@ func (r Range) basesFor(ctx context.Context, horizon, now time.Time) []Base {
 	return r.bases
 }
 
-// owns needs no key. Inside an encrypted segment there is no mark to go by, and then the follower must have been watching at the time.
+// owns reports whether a backup belongs to the range. It needs no key: inside an encrypted segment no mark can be read, and then the follower must have been watching at the time.
 func (r Range) owns(ctx context.Context, b Base) bool {
-	holding := r.run.holding(b.Revision)
+	holding := r.chain.holding(b.Revision)
 	// An archived segment has only its name to show that. Without this, a log under a lifecycle rule would never be pruned.
 	if holding.Archived {
-		return slices.ContainsFunc(r.run, func(s Segment) bool {
+		return slices.ContainsFunc(r.chain, func(s Segment) bool {
 			return s.After <= b.Revision && b.Revision <= s.Last && s.Until.Sub(b.Created).Abs() < time.Minute
 		})
 	}

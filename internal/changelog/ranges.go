@@ -44,8 +44,8 @@ type Range struct {
 	// Archived counts the bases and segments that are in an archive tier. The points that need one must wait for its retrieval.
 	Archived int `json:"archived,omitempty"`
 
-	of  *Lineage
-	run run
+	of    *Lineage
+	chain chain
 	// bases are oldest first.
 	bases []Base
 }
@@ -54,10 +54,10 @@ type Range struct {
 func (log Log) Ranges(bases []Base) []Range {
 	ranges := []Range{}
 	for _, l := range log {
-		gap, runs := l.Break, l.runs()
-		for i, segments := range runs {
+		gap, chains := l.Break, l.chains()
+		for i, segments := range chains {
 			if i > 0 {
-				gap = missing(runs[i-1], segments)
+				gap = missing(chains[i-1], segments)
 			}
 			if r, recoverable := l.rangeOf(segments, bases); recoverable {
 				r.Gap = gap
@@ -68,13 +68,13 @@ func (log Log) Ranges(bases []Base) []Range {
 	return ranges
 }
 
-func missing(before, after run) string {
+func missing(before, after chain) string {
 	return fmt.Sprintf("the segments with the revisions from %d to %d are missing or damaged", before.last()+1, after[0].After)
 }
 
 // rangeOf takes any backup of this etcd that was made while the lineage was followed. A replay checks that by its mark.
-func (l *Lineage) rangeOf(segments run, bases []Base) (r Range, recoverable bool) {
-	r = Range{Lineage: l.ID, To: Point{segments.until(), segments.last()}, Suspect: true, of: l, run: segments}
+func (l *Lineage) rangeOf(segments chain, bases []Base) (r Range, recoverable bool) {
+	r = Range{Lineage: l.ID, To: Point{segments.until(), segments.last()}, Suspect: true, of: l, chain: segments}
 	// A follower dates its bases by the same clock as its segments, right or wrong.
 	first, last := l.start(), segments.claimedUntil()
 	for _, b := range bases {
@@ -110,7 +110,7 @@ func (l *Lineage) rangeOf(segments run, bases []Base) (r Range, recoverable bool
 	return r, true
 }
 
-// baseFor returns the newest base at or before a revision. A suspect or archived one serves only if there is no other.
+// baseFor returns the newest base at or before a revision. A suspect or archived one is used only if there is no other.
 func (r Range) baseFor(revision int64) Base {
 	chosen := r.bases[0]
 	for _, b := range r.bases {
@@ -124,7 +124,7 @@ func (r Range) baseFor(revision int64) Base {
 // NewestBase is the one that the range's end is replayed from.
 func (r Range) NewestBase() Base { return r.baseFor(r.To.Revision) }
 
-// Time is a moment as the commands print it, and take it again.
+// Time formats a time as the commands print it, which --at also accepts.
 func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
 // TimeAfter rounds up, so that what happened then is included when it is typed again.

@@ -33,7 +33,7 @@ type recorder struct {
 	open     header
 	records  []byte
 	opened   time.Time
-	sealedAt time.Time
+	closedAt time.Time
 	lookups  *errgroup.Group
 	mu       sync.Mutex
 }
@@ -52,11 +52,11 @@ func (f *Follower) newRecorder(l *Lineage, at position, complete, clock time.Tim
 // ahead is how far the log's times are beyond this machine's clock.
 func (r *recorder) ahead() time.Duration { return time.Until(later(r.clock, r.complete.Round(0))) }
 
-// setClockBack goes on with this machine's time, and under a new name, by which a reader keeps the two clocks apart.
+// setClockBack continues with this machine's time under a new writer name, so that a reader can keep the two clocks apart.
 func (r *recorder) setClockBack() {
 	now, step := time.Now(), r.ahead()
 	if step > MuchDoubt {
-		r.report.Warn("the log is dated %s ahead of this machine's clock, so one of the two clocks was wrong; new writes get this machine's time", step.Round(time.Second))
+		r.report.Warn("the change log is dated %s ahead of this machine's clock, so one of the two clocks was wrong; new writes get this machine's time", step.Round(time.Second))
 	}
 	r.name = randomName()
 	r.clock = now.Truncate(time.Microsecond)
@@ -70,13 +70,13 @@ func (r *recorder) followClock() error {
 		return nil
 	}
 	if len(r.records) > 0 {
-		if err := r.seal(); err != nil {
+		if err := r.closeSegment(); err != nil {
 			return err
 		}
 	}
 	r.setClockBack()
 	r.reopen()
-	return r.seal()
+	return r.closeSegment()
 }
 
 func (r *recorder) reopen() {
@@ -86,13 +86,13 @@ func (r *recorder) reopen() {
 	r.lookups.SetLimit(32)
 }
 
-// record runs until the watch ends, and then seals what it has.
+// record runs until the watch ends, and then closes the open segment.
 func (r *recorder) record(ctx context.Context, w *watch) error {
 	defer w.close()
 	r.resumed = time.Now()
 	err := r.receive(ctx, w)
-	if len(r.records) > 0 || r.complete.After(r.sealedAt) {
-		if err := r.seal(); err != nil {
+	if len(r.records) > 0 || r.complete.After(r.closedAt) {
+		if err := r.closeSegment(); err != nil {
 			return err
 		}
 	}
@@ -119,13 +119,13 @@ func (r *recorder) receive(ctx context.Context, w *watch) error {
 			progressed = time.Now()
 		case p := <-probes:
 			if p.etcdClusterID != r.etcdClusterID {
-				return broken{"the member is of another cluster now"}
+				return broken{"the member now belongs to another cluster"}
 			} else if awaited == nil {
 				awaited, progressed = &p, time.Now()
 			}
 		case <-ticker.C:
 			if awaited != nil && time.Since(progressed) > stallTimeout {
-				return fmt.Errorf("etcd at %s: its watch is behind, and sent nothing for %s", w.member.URL, stallTimeout)
+				return fmt.Errorf("etcd at %s: the watch is behind, and sent nothing for %s", w.member.URL, stallTimeout)
 			}
 		case <-w.ctx.Done():
 			return context.Cause(w.ctx)
@@ -143,7 +143,7 @@ func (r *recorder) receive(ctx context.Context, w *watch) error {
 			}
 		}
 		if r.due() {
-			if err := r.seal(); err != nil {
+			if err := r.closeSegment(); err != nil {
 				return err
 			}
 			r.outbox.awaitBelow(ctx, outboxBytes)
@@ -159,7 +159,7 @@ func (r *recorder) due() bool {
 	}
 	// A backup counts as a base once the log has gone past its time.
 	newBase := r.bases.newest()
-	return r.complete.Sub(r.sealedAt) >= min(idleLags*r.options.MaxLag, longestSilence/2) || r.complete.After(newBase) && !r.sealedAt.After(newBase)
+	return r.complete.Sub(r.closedAt) >= min(idleLags*r.options.MaxLag, longestSilence/2) || r.complete.After(newBase) && !r.closedAt.After(newBase)
 }
 
 func (r *recorder) add(w *watch, o observed) error {
@@ -175,14 +175,15 @@ func (r *recorder) add(w *watch, o observed) error {
 	}
 	r.clock = later(now, r.clock.Add(time.Microsecond)).Truncate(time.Microsecond)
 	o.Seen, o.Doubt = r.clock, max(0, r.clock.Sub(r.complete))
-	r.records, r.revision, r.mark = o.appendTo(r.records), o.Number, o.mark()
+	r.records = o.appendTo(r.records)
+	r.revision, r.mark = o.Number, o.mark()
 	for _, id := range o.leases {
 		r.lookUp(w, id)
 	}
 	return nil
 }
 
-// lookUp asks at once, since a lease may not last until the segment is sealed.
+// lookUp asks at once, since a lease may not last until the segment is closed.
 func (r *recorder) lookUp(w *watch, id int64) {
 	r.mu.Lock()
 	_, asked := r.open.Leases[id]
@@ -202,10 +203,11 @@ func (r *recorder) lookUp(w *watch, id int64) {
 	})
 }
 
-func (r *recorder) seal() error {
+func (r *recorder) closeSegment() error {
 	_ = r.lookups.Wait() // They cannot fail.
 	r.clock = later(r.clock, r.complete).Truncate(time.Microsecond)
-	r.open.Last, r.open.LastMark, r.open.Until, r.open.Complete = r.revision, r.mark, r.clock.UTC(), r.complete.UTC()
+	r.open.Last, r.open.LastMark = r.revision, r.mark
+	r.open.Until, r.open.Complete = r.clock.UTC(), r.complete.UTC()
 	if !r.resumed.Before(r.began) {
 		r.open.Resumed = r.resumed.UTC()
 	}
@@ -216,8 +218,8 @@ func (r *recorder) seal() error {
 	name := Segment{After: r.open.After, Last: r.revision, Until: r.clock}.name(r.name)
 	path := r.lineage.path.Join(r.open.Until.Format(hourFolder)).Join(name)
 	r.bases.grow(int64(len(content)))
-	r.sealedAt = later(r.clock, r.complete)
+	r.closedAt = later(r.clock, r.complete)
 	r.reopen()
-	r.outbox.add(parcel{path: path, content: content, revision: r.revision, complete: r.complete})
+	r.outbox.add(pendingFile{path: path, content: content, revision: r.revision, complete: r.complete})
 	return nil
 }

@@ -17,7 +17,7 @@ func (log Log) refusal(ranges []Range, bases []Base, t Target) error {
 			problem = fmt.Sprintf("the store has no lineage %q with a backup to start from", t.Lineage)
 		}
 		return hintNearest(outcome.New(outcome.Refused, "%s", problem), t, nil, nil, bases).
-			Hint("etcd-restore list shows what it has, and etcd-restore follow records a log")
+			Hint("etcd-restore list shows what the store has, and etcd-restore follow records a change log")
 	}
 	var before, after *Point
 	var why []string
@@ -31,11 +31,11 @@ func (log Log) refusal(ranges []Range, bases []Base, t Target) error {
 	}
 	switch {
 	case before == nil:
-		why = []string{"the log starts later"}
+		why = []string{"the change log starts later"}
 	case len(why) == 0 && after == nil:
-		why = []string{"the log ends earlier"}
+		why = []string{"the change log ends earlier"}
 	case len(why) == 0:
-		why = []string{"it is in a gap"}
+		why = []string{"that point is in a gap"}
 	}
 	return hintNearest(outcome.New(outcome.Refused, "%s cannot be reached: %s", t, strings.Join(why, "; ")), t, before, after, bases)
 }
@@ -57,7 +57,7 @@ func hintNearest(refusal *outcome.Error, t Target, before, after *Point, bases [
 	}{{"before", -1, before}, {"after", 1, after}} {
 		whose := "the"
 		if b, found := nearerBackup(t, side.sign, side.inLog, bases); found {
-			refusal = refusal.Hint("the nearest point %s it is the backup of %s; name that without --at or --revision: %s", side.name, Time(b.Created), shell.Quote(b.Location))
+			refusal = refusal.Hint("the nearest point %s it is the backup taken at %s; name that backup without --at or --revision: %s", side.name, Time(b.Created), shell.Quote(b.Location))
 			whose = "the change log's"
 		}
 		if side.inLog == nil {
@@ -90,14 +90,14 @@ func nearerBackup(t Target, sign int64, inLog *Point, bases []Base) (nearest Bas
 
 // whatFollows says why a range ends, if that is known.
 func (r Range) whatFollows(log Log) (reasons []string) {
-	for _, next := range r.of.runs() {
+	for _, next := range r.of.chains() {
 		if next[0].After > r.To.Revision {
-			return []string{missing(r.run, next)}
+			return []string{missing(r.chain, next)}
 		}
 	}
 	for _, l := range log {
 		if l.Previous == r.Lineage {
-			reasons = append(reasons, "it is in a gap, since "+l.Break)
+			reasons = append(reasons, "that point is in a gap, since "+l.Break)
 		}
 	}
 	return slices.Compact(reasons)

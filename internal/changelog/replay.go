@@ -23,7 +23,7 @@ import (
 )
 
 // ErrOtherHistory means that a base is not from the lineage that it seemed to belong to.
-var ErrOtherHistory = errors.New("its last write is not the one that the log has at that revision")
+var ErrOtherHistory = errors.New("the backup's last write differs from the change log's write at that revision")
 
 // MarkOf returns the mark of a verified snapshot at its revision, or "" if that revision has left no write.
 func MarkOf(path string, revision int64) (mark string, err error) {
@@ -129,7 +129,7 @@ type replayer struct {
 }
 
 func (r *replayer) add(c contents, target int64) error {
-	if c.sealed {
+	if c.undecrypted {
 		return seal.ErrNoKey
 	}
 	skip := r.Revision - c.Segment.After
@@ -168,7 +168,7 @@ func (r *replayer) add(c contents, target int64) error {
 	return r.commit()
 }
 
-var errNotNext = errors.New("it does not go on from the segment before it")
+var errNotNext = errors.New("the segment does not continue from the segment before it")
 
 // markAt is "" if it is not known.
 func (c contents) markAt(revision int64) string {
@@ -177,7 +177,7 @@ func (c contents) markAt(revision int64) string {
 		return c.AfterMark
 	case revision == c.Segment.Last:
 		return c.LastMark
-	case c.sealed:
+	case c.undecrypted:
 		return ""
 	}
 	return c.revisions[revision-c.Segment.After-1].mark()
@@ -205,7 +205,7 @@ const (
 	leaseUnknown = 0  // etcd did not answer
 )
 
-var standInTTL = map[int64]int64{leaseEnded: 10, leaseUnknown: 3600}
+var defaultTTL = map[int64]int64{leaseEnded: 10, leaseUnknown: 3600}
 
 func (r *replayer) putLeases(tx *bolt.Tx) error {
 	leases, err := tx.CreateBucketIfNotExists(schema.Lease.Name())
@@ -217,7 +217,7 @@ func (r *replayer) putLeases(tx *bolt.Tx) error {
 		if ttl <= 0 && leases.Get(key) != nil {
 			continue
 		}
-		record, err := proto.Marshal(&leasepb.Lease{ID: id, TTL: cmp.Or(standInTTL[ttl], ttl)})
+		record, err := proto.Marshal(&leasepb.Lease{ID: id, TTL: cmp.Or(defaultTTL[ttl], ttl)})
 		if err = cmp.Or(err, leases.Put(key, record)); err != nil {
 			return err
 		}

@@ -70,33 +70,33 @@ func (r Revision) appendTo(b []byte) []byte {
 	return b
 }
 
-var errRecords = errors.New("its records do not decode")
+var errRecords = errors.New("the segment's records cannot be decoded")
 
 // parseRevisions returns records that point into b.
 func parseRevisions(b []byte) ([]Revision, error) {
-	sound := true
+	valid := true
 	next := func() int64 {
 		n, size := binary.Uvarint(b)
 		if size <= 0 || int64(n) < 0 {
-			sound = false
+			valid = false
 			return 0
 		}
 		b = b[size:]
 		return int64(n)
 	}
 	var revisions []Revision
-	for sound && len(b) > 0 {
+	for valid && len(b) > 0 {
 		r := Revision{Number: next(), Seen: time.UnixMicro(next()).UTC(), Doubt: time.Duration(next()) * time.Microsecond}
-		for writes := next(); sound && writes > 0; writes-- {
+		for writes := next(); valid && writes > 0; writes-- {
 			tagged := next()
 			length := tagged >> 1
-			if sound = sound && length > 0 && length <= int64(len(b)); sound {
+			if valid = valid && length > 0 && length <= int64(len(b)); valid {
 				r.Writes, b = append(r.Writes, Write{tagged&1 == 1, b[:length:length]}), b[length:]
 			}
 		}
-		revisions, sound = append(revisions, r), sound && len(r.Writes) > 0
+		revisions, valid = append(revisions, r), valid && len(r.Writes) > 0
 	}
-	if !sound {
+	if !valid {
 		return nil, errRecords
 	}
 	return revisions, nil

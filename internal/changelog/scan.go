@@ -21,9 +21,9 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 				done = max(done, revision)
 			}
 		}
-		for runs, i := l.runs(), 1; i < len(runs); i++ {
-			if runs[i][0].Until.After(since) {
-				damaged(errors.New(missing(runs[i-1], runs[i])))
+		for chains, i := l.chains(), 1; i < len(chains); i++ {
+			if chains[i][0].Until.After(since) {
+				damaged(errors.New(missing(chains[i-1], chains[i])))
 			}
 		}
 		recent := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.Until.Before(since) || s.After == s.Last })
@@ -31,7 +31,7 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 			if errors.As(err, new(*Damage)) || errors.Is(err, store.ErrArchived) {
 				damaged(err)
 				return nil
-			} else if c.sealed {
+			} else if c.undecrypted {
 				return seal.ErrNoKey
 			}
 			for _, r := range c.revisions {
@@ -52,10 +52,10 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 	return nil
 }
 
-// Check is what came of reading a whole log.
+// Check is the result of reading a whole change log.
 type Check struct {
 	Segments int `json:"segments"`
-	// Sealed counts the encrypted ones whose records were not read, for want of a key.
+	// Sealed counts the encrypted ones whose records were not read, because no key was given.
 	Sealed int `json:"sealed"`
 	// Archived counts those that were not read, since they are in an archive tier. Segments leaves them out.
 	Archived int      `json:"archived,omitempty"`
@@ -64,7 +64,7 @@ type Check struct {
 	Ranges []Range `json:"ranges"`
 }
 
-// Verify reads every segment, and checks that each goes on from the one before it, and that the bases lie on the way.
+// Verify reads every segment, and checks that each goes on from the one before it, and that each base matches the log at its revision.
 func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identities) (Check, error) {
 	check := Check{Faults: []string{}}
 	var foreign []Base
@@ -72,9 +72,9 @@ func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identit
 		if l.fault != "" {
 			check.Faults = append(check.Faults, l.fault)
 		}
-		runs := l.runs()
-		for i := 1; i < len(runs); i++ {
-			check.Faults = append(check.Faults, fmt.Sprintf("in the lineage %s, %s", l.ID, missing(runs[i-1], runs[i])))
+		chains := l.chains()
+		for i := 1; i < len(chains); i++ {
+			check.Faults = append(check.Faults, fmt.Sprintf("in the lineage %s, %s", l.ID, missing(chains[i-1], chains[i])))
 		}
 		var expected []Base
 		for _, r := range (Log{l}).Ranges(bases) {
@@ -101,10 +101,10 @@ func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identit
 			}
 			for _, b := range expected {
 				if differs(b.Revision, b.Mark) && !slices.Contains(foreign, b) {
-					foreign, check.Faults = append(foreign, b), append(check.Faults, fmt.Sprintf("%s is of another history: %v", b.Location, ErrOtherHistory))
+					foreign, check.Faults = append(foreign, b), append(check.Faults, fmt.Sprintf("%s does not belong to this lineage: %v", b.Location, ErrOtherHistory))
 				}
 			}
-			if c.sealed {
+			if c.undecrypted {
 				check.Sealed++
 			}
 			if c.Segment.Last > reached {

@@ -113,8 +113,8 @@ type Damage struct {
 
 func (d *Damage) Error() string { return fmt.Sprintf("%s is damaged: %v", d.path.Label(), d.Err) }
 
-// errNewerFormat marks a file that is no damage, and that this version must not go past.
-var errNewerFormat = errors.New("it is from a newer etcd-restore; use that version")
+// errNewerFormat marks a file that is not damaged, but that this version cannot read and must not skip.
+var errNewerFormat = errors.New("the file is from a newer etcd-restore; use that version")
 
 // contents is a segment that has been read.
 type contents struct {
@@ -123,8 +123,8 @@ type contents struct {
 	// The records go from packed to records, and then to revisions, which point into those.
 	packed, records []byte
 	revisions       []Revision
-	// sealed is true if the records were not read, for want of a key.
-	sealed bool
+	// undecrypted is true if the records were not read, because no key was given.
+	undecrypted bool
 }
 
 // read returns a *Damage for a fault in the file itself.
@@ -139,14 +139,14 @@ func (s Segment) read(ctx context.Context, identities seal.Identities) (contents
 // fetch is the part of reading that takes memory in proportion to the file. The result has no revisions yet.
 func (s Segment) fetch(ctx context.Context, identities seal.Identities) (contents, error) {
 	if s.Size > maxSegment {
-		return contents{}, &Damage{s, errors.New("it is larger than any segment")}
+		return contents{}, &Damage{s, errors.New("the file is larger than any segment can be")}
 	}
 	if err := memory.Check(s.Size * memoryPerByte); err != nil {
 		return contents{}, s.blame(err)
 	}
 	file, err := s.path.ReadAll(ctx, maxSegment)
 	if errors.Is(err, fs.ErrNotExist) {
-		return contents{}, &Damage{s, errors.New("it is gone")}
+		return contents{}, &Damage{s, errors.New("the file is missing")}
 	} else if err != nil {
 		return contents{}, err
 	}
@@ -154,7 +154,7 @@ func (s Segment) fetch(ctx context.Context, identities seal.Identities) (content
 	return c, s.blame(err)
 }
 
-// blame tells a fault in the file from one in the reader.
+// blame returns a *Damage for a fault in the file, and a plain error for a problem on this machine.
 func (s Segment) blame(err error) error {
 	switch {
 	case err == nil:
@@ -168,7 +168,7 @@ func (s Segment) blame(err error) error {
 func (s Segment) open(file []byte, identities seal.Identities) (c contents, err error) {
 	body := file[:max(0, len(file)-sha256.Size)]
 	if sum := sha256.Sum256(body); !bytes.Equal(sum[:], file[len(body):]) {
-		return c, errors.New("its checksum is wrong")
+		return c, errors.New("the file's checksum is wrong")
 	}
 	line, payload, _ := bytes.Cut(body, []byte("\n"))
 	h := &c.header
@@ -176,11 +176,11 @@ func (s Segment) open(file []byte, identities seal.Identities) (c contents, err 
 	case h.Format > format:
 		return c, errNewerFormat
 	case err != nil || h.Format < format:
-		return c, errors.New("it has no header")
+		return c, errors.New("the file has no header")
 	case h.Lineage != s.lineage || h.After != s.After || h.Last != s.Last || !h.Until.Equal(s.Until):
-		return c, errors.New("its header does not fit its name, so it was moved here or renamed")
+		return c, errors.New("the file's header does not match its name, so the file was moved here or renamed")
 	}
-	if c.Segment, c.sealed = s, h.Encrypted && len(identities) == 0; c.sealed {
+	if c.Segment, c.undecrypted = s, h.Encrypted && len(identities) == 0; c.undecrypted {
 		return c, nil
 	}
 	if h.Encrypted {

@@ -59,7 +59,7 @@ func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal
 
 func (r Range) planTo(revision int64) Plan {
 	base := r.baseFor(revision)
-	return Plan{Lineage: r.Lineage, Base: base, Revision: revision, segments: r.run.between(base.Revision, revision)}
+	return Plan{Lineage: r.Lineage, Base: base, Revision: revision, segments: r.chain.between(base.Revision, revision)}
 }
 
 // oneHistory refuses a target that means different data in the ranges that hold it. They are oldest first.
@@ -67,7 +67,7 @@ func oneHistory(holding []Range, t Target) error {
 	first := holding[0]
 	for _, other := range holding[1:] {
 		if !first.of.sharesHistory(other.of) {
-			return outcome.New(outcome.Refused, "%s is in more than one history", t).
+			return outcome.New(outcome.Refused, "%s is in more than one lineage (unbroken part of the change log), and their data differs", t).
 				Hint("choose with --lineage %s or --lineage %s; etcd-restore list shows their times", first.Lineage, other.Lineage)
 		}
 	}

@@ -41,7 +41,7 @@ func (c *contents) unpackOrdinary() {
 
 // decode sets the revisions.
 func (c *contents) decode() (err error) {
-	if c.sealed {
+	if c.undecrypted {
 		return nil
 	}
 	if len(c.packed) > 0 {

@@ -79,14 +79,14 @@ func (w *watch) close() {
 	_ = w.client.Close()
 }
 
-// probe reads through the quorum, so a member that is cut off cannot pass for an idle one.
+// probe reads through the quorum, so a member that is cut off cannot look like an idle one.
 func (w *watch) probe() (probe, error) {
 	ctx, cancel := context.WithTimeout(w.ctx, probeTimeout)
 	defer cancel()
 	asked := time.Now()
 	answer, err := w.client.Get(ctx, "\x00", clientv3.WithCountOnly())
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("it did not answer within %s", probeTimeout)
+		err = fmt.Errorf("no answer within %s", probeTimeout)
 	}
 	if err != nil {
 		return probe{}, fmt.Errorf("etcd at %s: %w", w.member.URL, err)
@@ -133,7 +133,7 @@ func watchFromNow(ctx context.Context, member etcd.Endpoint) (w *watch, at posit
 func (w *watch) prove(from position, now probe) error {
 	switch {
 	case now.etcdClusterID != from.etcdClusterID:
-		return broken{"the cluster was restored, or made anew"}
+		return broken{"the cluster was restored or re-created"}
 	case now.revision < from.revision:
 		return broken{fmt.Sprintf("the cluster went back from revision %d to %d", from.revision, now.revision)}
 	case from.mark == "":
@@ -150,7 +150,7 @@ func (w *watch) prove(from position, now probe) error {
 		if from.mark == "" {
 			w.first = &first
 		} else if first.Number != from.revision || first.mark() != from.mark {
-			return broken{fmt.Sprintf("the cluster has another write at revision %d than the log, as after a restore", from.revision)}
+			return broken{fmt.Sprintf("the cluster's write at revision %d differs from the change log's, as after a restore", from.revision)}
 		}
 		return nil
 	case <-w.ctx.Done():
@@ -159,7 +159,7 @@ func (w *watch) prove(from position, now probe) error {
 		if now.revision == from.revision {
 			return broken{fmt.Sprintf("etcd has compacted revision %d", from.revision)}
 		}
-		return fmt.Errorf("etcd at %s: its watch sent nothing for %s", w.member.URL, stallTimeout)
+		return fmt.Errorf("etcd at %s: the watch sent nothing for %s", w.member.URL, stallTimeout)
 	}
 }
 
@@ -190,7 +190,7 @@ func (w *watch) stream(start int64) error {
 		case response.CompactRevision > 0:
 			return broken{fmt.Sprintf("etcd had compacted the revisions from %d to %d before they were recorded", start, response.CompactRevision)}
 		case response.Canceled:
-			err = fmt.Errorf("it ended the watch: %s", response.CancelReason)
+			err = fmt.Errorf("the server ended the watch: %s", response.CancelReason)
 		}
 		for _, event := range response.Events {
 			if event.Kv.GetModRevision() != current.Number {

@@ -1,4 +1,4 @@
-// Package drill proves a snapshot by starting a real etcd on it.
+// Package drill tests a snapshot by starting a real etcd on it.
 package drill
 
 import (
@@ -38,7 +38,7 @@ type Result struct {
 	RestoreSeconds float64 `json:"restoreSeconds"`
 	StartSeconds   float64 `json:"startSeconds"`
 	ReadSeconds    float64 `json:"readSeconds"`
-	// Seconds is the whole. A caller that opened the backup first adds its own time.
+	// Seconds is the total. A caller that opened the backup first adds its own time.
 	Seconds float64 `json:"seconds"`
 }
 
@@ -99,7 +99,7 @@ func blame(ctx context.Context, err error) error {
 	if ctx.Err() != nil || errors.As(err, new(syscall.Errno)) {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	return fmt.Errorf("%w: etcd does not run on the data: %w", ErrFailed, err)
+	return fmt.Errorf("%w: etcd does not run on the backup's data: %w", ErrFailed, err)
 }
 
 const memberName = "drill"
@@ -138,9 +138,9 @@ func start(ctx context.Context, dataDir string, size int64, logger *zap.Logger) 
 	case <-server.Server.ReadyNotify():
 		return server, nil
 	case <-server.Server.StopNotify():
-		err = errors.New("it stopped")
+		err = errors.New("the server stopped")
 	case <-time.After(5 * time.Minute):
-		err = errors.New("it did not become ready")
+		err = errors.New("the server did not become ready")
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
@@ -148,7 +148,7 @@ func start(ctx context.Context, dataDir string, size int64, logger *zap.Logger) 
 	return nil, err
 }
 
-// readAll asks at the revision that the server started with, since leases expire meanwhile. It goes beneath etcd's own authentication.
+// readAll asks at the revision that the server started with, since leases expire meanwhile. It reads the key-value store directly, so etcd's authentication does not apply.
 func readAll(ctx context.Context, kv mvcc.KV, revision int64) (c contents, err error) {
 	for from := []byte{0}; ; {
 		page, err := kv.Range(ctx, from, []byte{}, mvcc.RangeOptions{Rev: revision, Limit: 200})

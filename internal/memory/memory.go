@@ -18,7 +18,7 @@ import (
 // ErrShort means that the input may be valid, and needs more memory than this process can get.
 var ErrShort = errors.New("not enough memory")
 
-// small is what any command may take without asking.
+// small is how much memory any command may take without a check.
 const small = 64 << 20
 
 // Check returns ErrShort unless the process can take that many more bytes.

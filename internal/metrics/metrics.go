@@ -46,7 +46,7 @@ const (
 )
 
 var help = map[string]string{
-	BackupAttempt:   "When the latest backup ended, well or not.",
+	BackupAttempt:   "When the latest backup ended, whether it succeeded or failed.",
 	BackupSucceeded: "1 if the latest backup exited 0.",
 	BackupSuspect:   "1 if the latest stored backup is suspect.",
 	BackupSuccess:   "When a backup that is not suspect last reached every store.",
@@ -59,10 +59,10 @@ var help = map[string]string{
 	DrillDuration:   "How long the last passed drill took.",
 	FollowLag:       "How long ago the store was last known to have every write.",
 	FollowRevision:  "The last revision in the store.",
-	FollowWaiting:   "The segments that wait in memory for the store.",
+	FollowWaiting:   "Bytes of segments that wait in memory to be stored.",
 	FollowBreaks:    "How often this process has had to start a new lineage.",
 	FollowBase:      "When the lineage's newest base backup was taken, or 0.",
-	FollowSuspect:   "1 if that backup is suspect.",
+	FollowSuspect:   "1 if the newest base backup is suspect.",
 }
 
 // Values are what one command has learnt. A metric that is left out keeps its earlier value, so a failure never erases the last success.
@@ -82,7 +82,7 @@ func Now() float64 { return float64(time.Now().Unix()) }
 // Sinks are where values go. Either may be "".
 type Sinks struct{ File, Pushgateway string }
 
-// Report goes on when the command was interrupted, since that is a failure to tell of.
+// Report also works after an interrupt, since that failure must be reported too.
 func (s Sinks) Report(ctx context.Context, values Values) error {
 	var errs []error
 	if s.File != "" {
@@ -135,7 +135,7 @@ func readFile(path string) (Values, error) {
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return values, nil
 	} else if err != nil || !info.Mode().IsRegular() {
-		return nil, cmp.Or(err, errors.New("it is not a regular file"))
+		return nil, cmp.Or(err, errors.New("the path is not a regular file"))
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -152,7 +152,7 @@ func readFile(path string) (Values, error) {
 		}
 	}
 	if err != nil {
-		return nil, errors.New("it holds something other than these metrics; name a file of their own")
+		return nil, errors.New("the file holds something other than these metrics; name a separate file for them")
 	}
 	return values, nil
 }
@@ -167,7 +167,7 @@ func CheckPushgateway(address string) error {
 func newPusher(address string) (*push.Pusher, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, errors.New("give its address as http://HOST:PORT")
+		return nil, errors.New("give the Pushgateway's address as http://HOST:PORT")
 	}
 	base, group, grouped := strings.Cut(strings.TrimSuffix(u.Path, "/"), "/metrics/job/")
 	labels := []string{"etcd-restore"}

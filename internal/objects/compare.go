@@ -85,7 +85,7 @@ func (c *comparison) look(key []byte) (at snapshot.Revision, found bool) {
 }
 
 // byRevision reads only the values whose revisions differ. An equal revision means an equal value only if
-// one side descends from the other, so it gives up unless every key that is old enough bears that out.
+// one side descends from the other, so it gives up unless every key that is old enough confirms that.
 func (c *comparison) byRevision(ctx context.Context) (done bool, err error) {
 	if uid, _ := c.present.identity(); uid == "" || uid != c.backup.uid {
 		return false, nil
@@ -103,7 +103,7 @@ func (c *comparison) byRevision(ctx context.Context) (done bool, err error) {
 		case at.Main == revision:
 			equal++
 		case !c.wants(string(key)):
-		case len(value) > 0: // A snapshot has it at hand, asked or not.
+		case len(value) > 0: // A snapshot always supplies the value.
 			return c.compare(ctx, key, value)
 		default:
 			rewritten = append(rewritten, string(key))

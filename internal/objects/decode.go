@@ -72,8 +72,8 @@ func decode(key string, value []byte, keys kube.Keyring) *Object {
 
 // The parsers' own errors could quote a Secret.
 var (
-	errNoObject = errors.New("its value is not a Kubernetes object")
-	errDamaged  = errors.New("its value is damaged")
+	errNoObject = errors.New("the stored value is not a Kubernetes object")
+	errDamaged  = errors.New("the stored value is damaged")
 )
 
 func (o *Object) unmarshal(plain []byte) error {
@@ -107,7 +107,7 @@ func (o *Object) unmarshalProtobuf(body []byte) (unread error) {
 	if !known {
 		// Every type has its metadata in the same field.
 		message = &metav1.PartialObjectMetadata{}
-		unread = fmt.Errorf("it is stored as protobuf of %.60s %.60s, which this program has no definition of", envelope.APIVersion, envelope.Kind)
+		unread = fmt.Errorf("the object is stored as protobuf of %.60s %.60s, a type that etcd-restore has no definition of", envelope.APIVersion, envelope.Kind)
 	}
 	var err error
 	if err = message.Unmarshal(envelope.Raw); err == nil {

@@ -77,7 +77,7 @@ type Churn struct {
 	StatusOnly int `json:"statusOnly"`
 }
 
-// Change is one object's.
+// Change is what a restore would do to one object.
 type Change struct {
 	ID
 	Effect Effect  `json:"effect"`

@@ -24,7 +24,7 @@ var churn = []string{
 	`metadata.annotations["endpoints.kubernetes.io/last-change-trigger-time"]`,
 }
 
-// IsChurn reports whether the field is among those.
+// IsChurn reports whether the field changes without anyone editing the object.
 func (f Field) IsChurn() bool { return slices.ContainsFunc(churn, f.isUnder) }
 
 func (f Field) isUnder(path string) bool {

@@ -12,8 +12,8 @@ const (
 )
 
 var (
-	errTooDeep   = fmt.Errorf("its fields are nested more than %d levels deep", maxDepth)
-	errLongPaths = fmt.Errorf("its fields are nested so that their paths add up to more than %d MiB", maxPathBytes>>20)
+	errTooDeep   = fmt.Errorf("the object's fields are nested more than %d levels deep", maxDepth)
+	errLongPaths = fmt.Errorf("the object's fields are nested so that their paths add up to more than %d MiB", maxPathBytes>>20)
 )
 
 // limitNesting leaves only the type and the plain metadata of an object that is past a limit.

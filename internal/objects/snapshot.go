@@ -115,7 +115,7 @@ func (s *Snapshot) Read(ctx context.Context, e Entry) (*Object, error) {
 	return o, nil
 }
 
-// Matches reports whether the labels fit a selector, which may be nil. Labels that cannot be read might, so they do.
+// Matches reports whether the labels fit a selector, which may be nil. An object whose labels cannot be read matches every selector.
 func (o *Object) Matches(selector labels.Selector) bool {
 	return selector == nil || o.Unread != nil && o.GetUID() == "" || selector.Matches(labels.Set(o.GetLabels()))
 }

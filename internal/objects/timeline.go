@@ -111,7 +111,7 @@ func askedSince(o *Object, t time.Time) bool {
 	return t.Sub(asked) < 2*time.Second
 }
 
-// Events returns those of the query's type, and other namespaces in which its name was written.
+// Events returns the events of the query's type, and other namespaces in which its name was written.
 func (t *Timeline) Events() (events []Event, elsewhere []string, err error) {
 	types, err := t.types.Resolve(t.query.Types)
 	names := Names(types)

@@ -137,11 +137,11 @@ func (types Types) resolveOne(word string) ([]Type, error) {
 	}
 	switch {
 	case len(named) > 1:
-		return nil, outcome.New(outcome.Usage, "%q fits more than one type", word).Hint("name one of: %s", strings.Join(Names(named), ", "))
+		return nil, outcome.New(outcome.Usage, "%q matches more than one type", word).Hint("name one of: %s", strings.Join(Names(named), ", "))
 	case len(named) == 1:
 		return named, nil
 	case len(inCategory) == 0:
-		return nil, outcome.New(outcome.Usage, "the backup knows no type %q", word).Hint("etcd-restore inspect lists the types that it holds; a namespace goes after -n")
+		return nil, outcome.New(outcome.Usage, "the backup knows no type %q", word).Hint("etcd-restore inspect lists the types that the backup holds; a namespace goes after -n")
 	}
 	return inCategory, nil
 }

@@ -25,7 +25,7 @@ var (
 	ErrPaused      = errors.New("paused")
 )
 
-// Error is a failure with advice.
+// Error is a failure with its exit code and hints.
 type Error struct {
 	Code  Code
 	Err   error

@@ -25,7 +25,7 @@ func New() (*Dir, error) {
 	sweep()
 	path, err := os.MkdirTemp("", prefix)
 	if err != nil {
-		return nil, fmt.Errorf("make a temporary folder: %w; set TMPDIR to a writable one", err)
+		return nil, fmt.Errorf("make a temporary folder: %w; set TMPDIR to a writable folder", err)
 	}
 	// Some filesystems have no locks. There the sweep cannot take one either, and leaves the folder alone.
 	lock, _ := tryLock(path)
@@ -64,11 +64,11 @@ func sweep() {
 // Join returns a path in the folder.
 func (d *Dir) Join(name string) string { return filepath.Join(d.Path, name) }
 
-// Free returns how many bytes the folder's filesystem has room for.
+// Free returns how many bytes the folder's filesystem has free.
 func (d *Dir) Free() (int64, error) {
 	var stat syscall.Statfs_t
 	if err := syscall.Statfs(d.Path, &stat); err != nil {
-		return 0, fmt.Errorf("measure the room in %s: %w", d.Path, err)
+		return 0, fmt.Errorf("measure the free disk space in %s: %w", d.Path, err)
 	}
 	return int64(stat.Bavail * uint64(stat.Bsize)), nil
 }

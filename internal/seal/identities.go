@@ -20,10 +20,10 @@ import (
 // Identities are private keys.
 type Identities []age.Identity
 
-// The reasons why a file cannot be decrypted, although it may be sound.
+// The reasons why a file cannot be decrypted, although it may be valid.
 var (
-	ErrNoKey    = errors.New("it is encrypted, and no private key was given")
-	ErrWrongKey = errors.New("wrong key: it is not encrypted to any of the given private keys")
+	ErrNoKey    = errors.New("the data is encrypted, and no private key was given")
+	ErrWrongKey = errors.New("wrong key: none of the --identity keys decrypts this file")
 )
 
 // ReadIdentities reads files of age or SSH private keys. passphrase is nil if there is nobody to ask.
@@ -39,7 +39,7 @@ func ReadIdentities(files []string, passphrase func(file string) (string, error)
 		}
 		found, err := parseIdentities(text, func() (string, error) {
 			if passphrase == nil {
-				return "", errors.New("has a passphrase, and there is no terminal to ask for it on")
+				return "", errors.New("has a passphrase, and there is no terminal on which to ask for it")
 			}
 			return passphrase(file)
 		})
@@ -51,7 +51,7 @@ func ReadIdentities(files []string, passphrase func(file string) (string, error)
 	return all, nil
 }
 
-var errPassphrase = errors.New("does not open with that passphrase")
+var errPassphrase = errors.New("cannot be decrypted with that passphrase")
 
 func parseIdentities(text []byte, passphrase func() (string, error)) (Identities, error) {
 	text = toUTF8(text)

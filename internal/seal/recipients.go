@@ -18,7 +18,7 @@ import (
 // Suffix ends the name of an encrypted file.
 const Suffix = ".age"
 
-// header is how one starts.
+// header is the start of an encrypted file.
 const header = "age-encryption.org/"
 
 // Recipients are the public keys that a backup is encrypted to.
@@ -76,7 +76,7 @@ func (r *Recipients) add(text string) error {
 			keys[0], err = agessh.ParseRecipient(name)
 		}
 		if err != nil {
-			return errors.New("has a line that is not a whole age1, ssh-ed25519 or ssh-rsa public key")
+			return errors.New("has a line that is not a complete age1, ssh-ed25519 or ssh-rsa public key")
 		}
 		if found = true; !slices.Contains(r.Names, name) {
 			r.Names, r.keys = append(r.Names, name), append(r.keys, keys...)

@@ -52,7 +52,7 @@ func Advice(err error) string {
 	case e.Is(errSettings):
 		return "check the location's parameters, and the credentials: " + c.credentials
 	case e.Is(errRefused):
-		return "allow these credentials that action in the bucket's policy, or use others: " + c.credentials
+		return "allow that action for these credentials in the bucket's policy, or use other credentials: " + c.credentials
 	case e.Is(errRegion):
 		return e.bucket.adviseOnRegion(answerIn(e.cause).region)
 	case e.Is(errClock):
@@ -60,7 +60,7 @@ func Advice(err error) string {
 	case e.Is(errCertificate) && location.Scheme == "s3":
 		return "check the host name in ?endpoint=; for a private CA, add ca=FILE to the location's parameters"
 	case e.Is(errCertificate):
-		return "if a proxy with a private CA is on the way, name that CA's file in SSL_CERT_FILE"
+		return "if requests go through a proxy with a private CA, name that CA's file in SSL_CERT_FILE"
 	case e.Is(errLookUp):
 		return "check this machine's DNS, and check " + c.address
 	case e.Is(errLocked):
@@ -76,7 +76,7 @@ func (b *bucket) adviseOnRegion(region string) string {
 		return "give the bucket's region in the location's parameters, as region=NAME"
 	}
 	corrected := *b.location
-	// The other parameters stay as they were typed, so that the operator knows them again.
+	// The other parameters stay as they were typed, so that the operator recognises them.
 	others := strings.FieldsFunc(corrected.RawQuery, func(r rune) bool { return r == '&' })
 	others = slices.DeleteFunc(others, func(parameter string) bool { return strings.HasPrefix(parameter, "region=") })
 	corrected.RawQuery = strings.Join(append(others, "region="+region), "&")

@@ -17,7 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
-// bucket is one of any cloud.
+// bucket is a bucket or a container in any of the supported clouds.
 type bucket struct {
 	*blob.Bucket
 	// location is as the operator gave it.
@@ -157,7 +157,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 			return nil
 		}
 		d.disconnect()
-		return fmt.Errorf("the connection broke: %v", err) //nolint:errorlint // A wrapped EOF would pass for the file's end.
+		return fmt.Errorf("the connection broke: %v", err) //nolint:errorlint // A wrapped EOF would look like the end of the file.
 	})
 	switch {
 	case err != nil:

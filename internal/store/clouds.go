@@ -30,7 +30,7 @@ func openGoogle(ctx context.Context, u *url.URL) (*blob.Bucket, error) {
 		}
 	}
 	b, err := gcsblob.OpenBucket(ctx, client, u.Host, nil)
-	// Left to itself, the client repeats a request until the timeout, and a server's error would pass for a slow link.
+	// Left to itself, the client repeats a request until the timeout, and a server's error would look like a slow link.
 	var google *storage.Client
 	if err == nil && b.As(&google) {
 		google.SetRetry(storage.WithMaxAttempts(3))

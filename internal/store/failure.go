@@ -32,7 +32,7 @@ func (k *kindError) Error() string   { return k.text }
 func (k *kindError) Unwrap() []error { return k.within }
 
 var (
-	// ErrUnavailable marks a failure of the bucket or of the way there, which says nothing about the files in it.
+	// ErrUnavailable marks a failure of the bucket or of the network, which says nothing about the files in it.
 	ErrUnavailable = errors.New("the store is unavailable")
 	// ErrNoBucket is not fs.ErrNotExist, since a bucket that cannot be found does not show that a file is gone.
 	ErrNoBucket = newKind("the server has no such bucket", ErrUnavailable)
@@ -45,9 +45,9 @@ var (
 	errRegion      = newKind("the bucket is in another region", ErrUnavailable)
 	errClock       = newKind("this machine's clock differs from the store's", ErrUnavailable)
 	errCertificate = newKind("the store's certificate is not trusted", ErrUnavailable)
-	errLookUp      = newKind("the store's host name is not known", ErrUnavailable)
-	errLocked      = newKind("the bucket's retention policy holds the file", ErrUnavailable)
-	errStalled     = newKind("the store moved no data within the timeout, twice", ErrUnavailable)
+	errLookUp      = newKind("the store's host name is not known to DNS", ErrUnavailable)
+	errLocked      = newKind("the bucket's retention policy protects the file", ErrUnavailable)
+	errStalled     = newKind("the store moved no data within the timeout, in two attempts", ErrUnavailable)
 )
 
 // answer is what a server said to a request that failed. It is empty if no server answered.

@@ -40,9 +40,9 @@ func (b *bucket) held(ctx context.Context, name string) (string, error) {
 func describeHold(legalHold bool, policy string, until time.Time) string {
 	switch {
 	case legalHold:
-		return "it is under a legal hold"
+		return "the backup is under a legal hold"
 	case until.After(time.Now()):
-		return policy + " holds it until " + until.UTC().Format(time.RFC3339)
+		return policy + " protects the backup until " + until.UTC().Format(time.RFC3339)
 	}
 	return ""
 }

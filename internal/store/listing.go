@@ -19,7 +19,7 @@ import (
 
 const pageSize = 1000
 
-var errBrokenOff = errors.New("the listing broke off")
+var errBrokenOff = errors.New("the listing was cut short")
 
 func folderKey(name string) string { return strings.TrimPrefix(name+"/", "/") }
 
@@ -76,7 +76,7 @@ func (b *bucket) list(ctx context.Context, name string) ([]Info, error) {
 	return entries, nil
 }
 
-// objects goes by the pages' tokens. gocloud's iterator ends with io.EOF, which a broken connection's error wraps too.
+// objects follows the page tokens itself. gocloud's iterator ends with io.EOF, which a broken connection's error wraps too.
 func (b *bucket) objects(ctx context.Context, options *blob.ListOptions) ([]*blob.ListObject, error) {
 	var all []*blob.ListObject
 	for token := blob.FirstPageToken; len(token) > 0; {

@@ -65,7 +65,7 @@ type Options struct {
 }
 
 // ErrLocation marks a location that is spelled wrongly.
-var ErrLocation = errors.New("it is not a store")
+var ErrLocation = errors.New("not a valid store")
 
 // IsURL tells a URL from a path.
 func IsURL(location string) bool { return strings.Contains(location, "://") }
@@ -122,17 +122,17 @@ func parseURL(location string) (*url.URL, error) {
 	case !known:
 		return nil, errors.New("a URL starts with s3://, gs://, azblob:// or file://")
 	case secondURL.MatchString(location) || secondURL.MatchString(u.Host+u.Path+"/"):
-		return nil, errors.New("it looks like a list; repeat the flag for each store, or give each a line of the variable")
+		return nil, errors.New("the value looks like a list; repeat the flag for each store, or put each store on its own line of the variable")
 	case u.User != nil || strings.ContainsAny(query.Get("endpoint")+query.Get("domain"), "@?"):
 		return nil, errors.New("credentials go in the cloud's usual variables or files, not in the URL")
 	case (u.Host == "") != (u.Scheme == "file") || u.Port() != "":
 		return nil, errors.New("the bucket's name comes after the two slashes, and a server's address goes in ?endpoint=; a folder is file:///PATH")
 	case err != nil || u.Fragment != "":
-		return nil, errors.New("its parameters are malformed; join them with &, and write a # as %23")
+		return nil, errors.New("the URL's parameters are malformed; join them with &, and write a # as %23")
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if !slices.Contains(allowed, name) {
-			return nil, fmt.Errorf("%s:// has no parameter %q; it has: %s", u.Scheme, name, cmp.Or(strings.Join(allowed, ", "), "none"))
+			return nil, fmt.Errorf("%s:// has no parameter %q; the parameters are: %s", u.Scheme, name, cmp.Or(strings.Join(allowed, ", "), "none"))
 		}
 		if len(query[name]) > 1 {
 			return nil, fmt.Errorf("the parameter %s is given more than once", name)
@@ -265,7 +265,7 @@ func (p Path) ReadAll(ctx context.Context, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(reader, limit))
 }
 
-// Write makes a private file that appears whole and durable, or not at all. What it sends is also written to moved.
+// Write makes a private file that appears complete and durable, or not at all. What it sends is also written to moved.
 func (p Path) Write(ctx context.Context, content *io.SectionReader, moved io.Writer) error {
 	return p.failed("write", p.driver.write(ctx, p.name, content, moved))
 }
@@ -292,7 +292,7 @@ func (p Path) Held(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// Uploads lists the unfinished ones under a folder. Only S3 keeps such parts for ever.
+// Uploads lists the unfinished uploads under a folder. Only S3 keeps such parts for ever.
 func (p Path) Uploads(ctx context.Context) ([]Upload, error) {
 	if b, ok := p.driver.(*bucket); ok && b.s3 != nil {
 		uploads, err := b.uploads(ctx, p.name)

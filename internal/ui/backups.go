@@ -16,7 +16,7 @@ import (
 )
 
 func (p *Text) replayedTo(r changelog.Replayed) {
-	p.field("Replayed to", fmt.Sprintf("revision %d, of %s", r.Revision, moment(r.Time)))
+	p.field("Replayed to", fmt.Sprintf("revision %d, from %s", r.Revision, moment(r.Time)))
 }
 
 func taken(b backup.Brief, now time.Time) string {
@@ -24,9 +24,9 @@ func taken(b backup.Brief, now time.Time) string {
 		return "at an unknown time"
 	}
 	if r := b.Replayed; r != nil {
-		return fmt.Sprintf("replayed to revision %d, of %s (%s)", r.Revision, moment(r.Time), age(r.Time, now))
+		return fmt.Sprintf("replayed to revision %d, from %s (%s)", r.Revision, moment(r.Time), age(r.Time, now))
 	}
-	source := map[string]string{"leases": ", going by its leases", "file": ", going by the file's date"}[b.TimeFrom]
+	source := map[string]string{"leases": ", estimated from its leases", "file": ", estimated from the file's date"}[b.TimeFrom]
 	return fmt.Sprintf("%s (%s)%s", moment(b.Time), age(b.Time, now), source)
 }
 
@@ -85,10 +85,10 @@ func notesOn(e backup.Entry) (notes []string) {
 		notes = append(notes, "encrypted")
 	}
 	if types := e.OtherEtcd.Lasting(); len(types) > 0 {
-		notes = append(notes, "incomplete: it lacks "+types.String())
+		notes = append(notes, "incomplete: lacks "+types.String())
 	}
 	if e.Archived != "" {
-		notes = append(notes, "archived: it is in the tier "+e.Archived)
+		notes = append(notes, "archived: in the tier "+e.Archived)
 	}
 	if e.Future {
 		notes = append(notes, "dated in the future")
@@ -97,21 +97,21 @@ func notesOn(e backup.Entry) (notes []string) {
 		notes = append(notes, e.Kept.String())
 	}
 	if e.IsCopy() {
-		notes = append(notes, fmt.Sprintf("of a copy of the cluster %.8s", e.Cluster.UID))
+		notes = append(notes, fmt.Sprintf("from a copy of the cluster %.8s", e.Cluster.UID))
 	}
 	return notes
 }
 
-// Verified says that a backup is sound.
+// Verified says that a backup is valid.
 func Verified(b backup.Brief, now time.Time) Text {
 	var p Text
 	if b.DigestsOnly {
-		p.line("%s is as it was stored: its files have the digests in its manifest.", b.Location)
-		p.line("It is encrypted, and its content was not read; --identity checks that too.")
+		p.line("%s is unchanged since it was stored: its files have the digests in its manifest.", b.Location)
+		p.line("The backup is encrypted, so its content was not read. Add --identity to check the content too.")
 	} else if b.HasChecksum {
-		p.toned(good, "%s is sound: its checksums and its database's structure are right.", b.Location)
+		p.toned(good, "%s is valid: its checksums and its database's structure are correct.", b.Location)
 	} else {
-		p.line("%s has no checksum; its database's structure is right.", b.Location)
+		p.line("%s has no checksum; its database's structure is correct.", b.Location)
 	}
 	p.brief(b, now)
 	return p
@@ -126,8 +126,15 @@ func (p *Text) brief(b backup.Brief, now time.Time) {
 	for _, recipient := range b.Recipients {
 		p.exactField("Recipient", recipient)
 	}
-	for _, reason := range b.Suspect {
+	p.suspect(b.Suspect)
+}
+
+func (p *Text) suspect(reasons []string) {
+	for _, reason := range reasons {
 		p.alert("Suspect", reason)
+	}
+	if len(reasons) > 0 {
+		p.field("", "(a suspect backup may lack data, and is never chosen automatically)")
 	}
 }
 
@@ -149,7 +156,11 @@ func Description(d backup.Description, now time.Time) Text {
 	}
 	p.field("Static pods", strings.Join(d.Resources, ", "))
 	for _, member := range d.Members {
-		p.field("Member", cluster.Label(member)+" "+strings.Join(member.PeerURLs, " ")+map[bool]string{true: " (learner)"}[member.Learner])
+		text := cluster.Label(member) + " " + strings.Join(member.PeerURLs, " ")
+		if member.Learner {
+			text += " (learner)"
+		}
+		p.field("Member", text)
 	}
 	var all, cordoned []string
 	for _, node := range d.Nodes {
@@ -189,28 +200,30 @@ func BackupPlan(b *backup.Prepared) Text {
 	p.field("Snapshot", fmt.Sprintf("from %s, %s at revision %d", b.Member, size(b.Size), b.Revision))
 	p.lacks(b.OtherEtcd)
 	p.coverage(b.Masters, b.Uncovered)
-	for _, reason := range b.Suspect {
-		p.alert("Suspect", reason)
-	}
+	p.suspect(b.Suspect)
 	return p
 }
 
 // Extraction lists what extract wrote, or would write.
 func Extraction(e backup.Extraction) Text {
 	var p Text
-	p.toned(strong, "%s from %s:", map[bool]string{true: "Plan: extract", false: "Extracted"}[e.DryRun], e.Backup)
+	title := "Extracted"
+	if e.DryRun {
+		title = "Plan: extract"
+	}
+	p.toned(strong, "%s from %s:", title, e.Backup)
 	if e.Replayed != nil {
 		p.replayedTo(*e.Replayed)
 	}
 	p.exactField("Snapshot", e.Snapshot)
 	if e.Resources != "" {
-		p.field("Resources", e.Resources+" (among them private keys)")
+		p.field("Resources", e.Resources+" (including private keys)")
 	}
 	if e.Master != "" {
-		p.field("For", e.Master+": on another master the script overwrites that one's own etcd revision; --master chooses")
+		p.field("For", e.Master+": on any other master, OpenShift's restore script would overwrite that master's own etcd revision; choose the master with --master")
 	}
 	if e.Files > 0 {
-		p.field("Files", fmt.Sprintf("%s (%s, among them private keys)", e.FilesDir, count(int64(e.Files), "file")))
+		p.field("Files", fmt.Sprintf("%s (%s, including private keys)", e.FilesDir, count(int64(e.Files), "file")))
 	}
 	return p
 }

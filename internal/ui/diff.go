@@ -21,13 +21,13 @@ func Comparison(c backup.Comparison, now time.Time) Text {
 	p.exactField("Backup", c.Backup.Location)
 	p.field("Taken", taken(c.Backup, now))
 	if c.Live != nil {
-		p.field("Over", fmt.Sprintf("the live cluster, as %s has it at revision %d", c.Live.Member, c.Live.Revision))
+		p.field("In place of", fmt.Sprintf("the live cluster, as %s has it at revision %d", c.Live.Member, c.Live.Revision))
 	} else {
-		p.exactField("Over", c.Second.Location)
+		p.exactField("In place of", c.Second.Location)
 		p.field("Taken", taken(*c.Second, now))
 	}
 	if len(c.Groups) > 0 {
-		rows := [][]string{{"NAMESPACE", "TYPE", "VANISH", "RETURN", "REVERT"}}
+		rows := [][]string{{"NAMESPACE", "TYPE", "DELETED", "RE-CREATED", "CHANGED BACK"}}
 		for _, g := range c.Groups {
 			rows = append(rows, []string{cmp.Or(g.Namespace, "(cluster)"), g.Type, number(g.Vanish), number(g.Return), number(g.Revert)})
 		}
@@ -39,12 +39,12 @@ func Comparison(c backup.Comparison, now time.Time) Text {
 	if c.Total() == 0 {
 		p.line("No object would change.")
 	} else {
-		p.line("In all, %s.", effects(c.Counts))
+		p.line("In all: %s.", effects(c.Counts))
 	}
 	p.critical(c.Critical)
 	p.leftOut(c.Diff)
 	if c.Total() > 0 && len(c.Changes) == 0 {
-		p.field("More", "--objects lists them, and --fields shows what is reverted")
+		p.field("More", "--objects lists the objects, and --fields shows which fields are changed back")
 	}
 	return p
 }
@@ -56,8 +56,11 @@ func number(n int) string {
 	return humanize.Comma(int64(n))
 }
 
+// effectWords are shown in text. JSON keeps each effect's own name.
+var effectWords = map[objects.Effect]string{objects.Vanish: "deleted", objects.Return: "re-created", objects.Revert: "changed back"}
+
 func effects(c objects.Counts) string {
-	return fmt.Sprintf("%s would vanish, %s return, %s revert", count(int64(c.Vanish), "object"), humanize.Comma(int64(c.Return)), humanize.Comma(int64(c.Revert)))
+	return fmt.Sprintf("%s deleted, %s re-created, %s changed back", count(int64(c.Vanish), "object"), humanize.Comma(int64(c.Return)), humanize.Comma(int64(c.Revert)))
 }
 
 func (p *Text) changes(changes []objects.Change) {
@@ -65,9 +68,9 @@ func (p *Text) changes(changes []objects.Change) {
 		if i == 0 {
 			p.line("")
 		}
-		p.exact("%s  %s", change.Effect, change.ID)
+		p.exact("%-12s  %s", effectWords[change.Effect], change.ID)
 		if change.Unread != "" {
-			p.labelled(plain, "    ", "its fields cannot be compared: "+change.Unread)
+			p.labelled(plain, "    ", "the fields cannot be compared: "+change.Unread)
 		}
 		for _, field := range change.Fields {
 			from, to := fieldValues(field)
@@ -116,20 +119,20 @@ func shorten(text string, width int) string {
 	return text
 }
 
-// harm is what to expect of the objects that hurt most.
+// harm says what to expect when an object of a critical type is deleted or re-created.
 var harm = []struct {
 	typeName, noun string
 	ifGone, ifBack string
 }{
 	{objects.Nodes, "Node", "restart the kubelet there, so that it registers again", "the machine may be gone"},
-	{objects.Volumes, "PersistentVolume", "the disk stays, with nothing to track it", "the disk may be gone, or in other use"},
+	{objects.Volumes, "PersistentVolume", "the disk stays, with nothing to track it", "the disk may be gone, or used by something else"},
 	{objects.Namespaces, "namespace", "with everything in it", "with everything in it"},
 	{objects.Definitions, "CRD", "with every object of that type", "its operator may be gone"},
 }
 
 func (p *Text) critical(changes []objects.Change) {
 	for _, effect := range []objects.Effect{objects.Vanish, objects.Return} {
-		label := map[objects.Effect]string{objects.Vanish: "VANISHES", objects.Return: "RETURNS"}[effect]
+		label := strings.ToUpper(effectWords[effect])
 		for _, h := range harm {
 			var names []string
 			for _, change := range changes {
@@ -137,8 +140,12 @@ func (p *Text) critical(changes []objects.Change) {
 					names = append(names, change.Name)
 				}
 			}
+			consequence := h.ifGone
+			if effect == objects.Return {
+				consequence = h.ifBack
+			}
 			if len(names) > 0 {
-				p.alert(label, fmt.Sprintf("%s %s: %s", h.noun, some(names), map[objects.Effect]string{objects.Vanish: h.ifGone, objects.Return: h.ifBack}[effect]))
+				p.alert(label, fmt.Sprintf("%s %s: %s", h.noun, some(names), consequence))
 			}
 		}
 	}
@@ -153,11 +160,11 @@ func (p *Text) leftOut(d *objects.Diff) {
 		p.field("Other keys", count(int64(d.OtherKeys), "key")+" outside Kubernetes' objects would change")
 	}
 	if d.Unread > 0 {
-		p.field("Unread", count(int64(d.Unread), "object")+" could not be decoded or decrypted, and count as reverted because their bytes differ")
+		p.field("Unread", count(int64(d.Unread), "object")+" could not be decoded or decrypted, and count as changed back because their bytes differ")
 	}
 }
 
-// planObjects is a restore plan's part of a comparison: the namespaces that change most, and what hurts.
+// planObjects is a restore plan's part of a comparison: the namespaces that change most, and the critical objects.
 func (p *Text) planObjects(d *objects.Diff) {
 	if d == nil {
 		return
@@ -171,7 +178,11 @@ func (p *Text) planObjects(d *objects.Diff) {
 	slices.SortStableFunc(namespaces, func(a, b string) int { return totals[b] - totals[a] })
 	const most = 3
 	for _, namespace := range namespaces[:min(len(namespaces), most)] {
-		line := fmt.Sprintf("%s %s: %s", number(totals[namespace]), map[bool]string{true: "cluster-wide", false: "in " + namespace}[namespace == ""], strings.Join(types[namespace], ", "))
+		where := "in " + namespace
+		if namespace == "" {
+			where = "cluster-wide"
+		}
+		line := fmt.Sprintf("%s %s: %s", number(totals[namespace]), where, strings.Join(types[namespace], ", "))
 		if cut := strings.LastIndex(line[:min(len(line), fieldWidth-3)], ", "); len(line) > fieldWidth && cut > 0 {
 			line = line[:cut] + ", ..."
 		}

@@ -22,11 +22,14 @@ func Ranges(ranges []changelog.Range) Text {
 		p.field("To", fmt.Sprintf("%s, revision %d", changelog.Time(r.To.Time), r.To.Revision))
 		p.alert("Gap before", r.Gap)
 		if r.Suspect {
-			p.alert("Suspect", "so are all its backups")
+			p.alert("Suspect", "all base backups of this range are suspect, so they may lack data")
 		}
 		if r.Archived > 0 {
-			p.alert("Archived", fmt.Sprintf("%d of its backups and segments; a point that needs one must wait until that is retrieved", r.Archived))
+			p.alert("Archived", fmt.Sprintf("%d of this range's backups and segments; retrieve those first to restore a point that needs them", r.Archived))
 		}
+	}
+	if len(ranges) > 0 {
+		p.line("A lineage is one unbroken part of the change log.")
 	}
 	return p
 }
@@ -44,9 +47,9 @@ func LogCheck(c *changelog.Check) Text {
 	case c.Archived > 0:
 		p.line("The change log is only partly checked: %s had no fault, and an archive tier holds %d more.", segments, c.Archived)
 	case c.Sealed > 0:
-		p.line("The change log's %s have their checksums, and form a chain. --identity reads them too.", segments)
+		p.line("The change log's %s have correct checksums, and form a chain. Add --identity to check their content too.", segments)
 	default:
-		p.toned(good, "The change log is sound: its %s decode, and form a chain.", segments)
+		p.toned(good, "The change log is valid: its %s decode, and form a chain.", segments)
 	}
 	for _, fault := range c.Faults {
 		p.labelled(plain, "  ", fault)
@@ -69,7 +72,7 @@ func Timeline(t backup.Timeline) Text {
 		if !t.Since.IsZero() {
 			p.field("Read since", changelog.Time(t.Since))
 		}
-		p.field("But see -n", some(t.Elsewhere))
+		p.field("Found with -n", some(t.Elsewhere))
 		return append(p, Ranges(t.Ranges)...)
 	}
 	differs := func(of func(objects.Event) string) bool {
@@ -104,23 +107,23 @@ func Timeline(t backup.Timeline) Text {
 	p.line("")
 	switch {
 	case mistake.What == objects.Changed && mistake.Terminating:
-		p.line("Its deletion began before the part of the log that was read.")
+		p.line("The object's deletion began before the part of the change log that was read.")
 	case !slices.ContainsFunc(t.Ranges, func(r changelog.Range) bool {
 		return r.From.Revision < mistake.Revision && mistake.Revision <= r.To.Revision+1
 	}):
-		p.line("The revision before %d cannot be restored; list shows those that can.", mistake.Revision)
+		p.line("The revision before %d cannot be restored; list shows the revisions that can.", mistake.Revision)
 	case mistake.What == objects.Changed:
 		p.line("Just before it was last changed: --revision %d", mistake.Revision-1)
 	default:
 		p.line("Just before it was last deleted: --revision %d", mistake.Revision-1)
 		if mistake.Namespace != "" {
-			p.line("If its namespace was deleted, go by the history of that.")
+			p.line("If the object's namespace was deleted, use the revision from the namespace's history instead.")
 		}
 	}
 	return p
 }
 
-// lastMistake is the last deletion, or else the last change beyond status. A deletion starts with the request, and takes in all that follows.
+// lastMistake is the last deletion, or else the last change beyond status. A deletion starts with the request, and includes every write after that.
 func lastMistake(events []objects.Event) (mistake objects.Event, found bool) {
 	var deleted, going bool
 	for _, e := range events {

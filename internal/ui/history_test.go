@@ -17,7 +17,7 @@ func TestHistoryNamesTheRevisionBeforeTheMistake(t *testing.T) {
 		"changed deleted created changed":              "last deleted: --revision 11",
 		"deleting deleted created deleting going":      "last deleted: --revision 13",
 		"created status status status changed":         "before 15 cannot be restored",
-		"going deleted":                                "began before the part of the log",
+		"going deleted":                                "began before the part of the change log",
 		"deleting going deleted created status status": "last deleted: --revision 10",
 	} {
 		timeline := backup.Timeline{Ranges: []changelog.Range{{To: changelog.Point{Revision: 13}}}}

@@ -16,7 +16,11 @@ func Pruning(pruning backup.Pruning) Text {
 	var p Text
 	rows := [][]string{{"BACKUP", "CLUSTER", "ACTION", "REASON"}}
 	for _, v := range slices.Concat(pruning.Backups, pruning.Unfinished) {
-		action, cluster := map[bool]string{true: "keep", false: "delete"}[v.Keep], fmt.Sprintf("%.8s", v.Cluster)
+		action := "delete"
+		if v.Keep {
+			action = "keep"
+		}
+		cluster := fmt.Sprintf("%.8s", v.Cluster)
 		if cluster == "" {
 			cluster = "(unfinished)"
 		}
@@ -44,13 +48,13 @@ func (p *Text) pruned(pruning backup.Pruning) {
 		text += ", and " + count(int64(pruning.Segments), "segment") + " of the change log"
 	}
 	if pruning.DryRun {
-		p.line("This was a dry run. It would delete %s.", text)
+		p.line("This was a dry run. A real run would delete %s.", text)
 	} else {
 		p.line("Deleted %s.", text)
 	}
 }
 
-// Aftermath is what a backup did beside storing itself.
+// Aftermath shows the drill and the pruning that followed a backup.
 func Aftermath(t backup.Taken) Text {
 	var p Text
 	if d := t.Drill; d != nil {
@@ -69,7 +73,7 @@ func Accepted(e backup.Entry, dryRun bool) Text {
 	case len(e.Accepted) == 0:
 		p.line("%s is not suspect, so there is nothing to accept.", e.Location)
 	case dryRun:
-		p.line("This was a dry run. It would let %s count as good.", e.Location)
+		p.line("This was a dry run. A real run would let %s count as good.", e.Location)
 	default:
 		p.line("%s counts as good, and later backups are compared with it.", e.Location)
 	}
@@ -79,7 +83,7 @@ func Accepted(e backup.Entry, dryRun bool) Text {
 	return p
 }
 
-// Drill is one that passed.
+// Drill shows a drill that passed.
 func Drill(b backup.Brief, r drill.Result, now time.Time) Text {
 	var p Text
 	p.toned(good, "%s passed its drill: etcd started on it, and served every key.", b.Location)

@@ -18,7 +18,7 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// screenOf looks afresh each time, since a window can be resized during a run.
+// screenOf asks the terminal each time, since a window can be resized during a run.
 func screenOf(stream io.Writer) screen {
 	if !isTerminal(stream) {
 		return screen{}

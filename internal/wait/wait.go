@@ -1,4 +1,4 @@
-// Package wait polls for evidence, and runs one job on several things at once.
+// Package wait polls until a condition holds, and runs one job on several things at once.
 package wait
 
 import (

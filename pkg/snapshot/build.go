@@ -49,7 +49,7 @@ type BuiltMember struct {
 
 // Build makes the files of the members' data directories in a new folder under
 // dir, and removes that folder on failure, with a disposable file that it has moved
-// there. It needs room for one database, unless it moves the file, and 64 MB for each
+// there. It needs disk space for one database, unless it moves the file, and 64 MB for each
 // member, plus 64 MB. It looks up no names and logs nothing.
 // The files are for copying to the members, so it does not sync the database.
 //
@@ -110,7 +110,7 @@ func (c Cluster) initialCluster() (string, error) {
 }
 
 // build has etcdutl restore an empty database for each member, since a member's
-// log does not depend on the data, and then prepares the real database once.
+// WAL does not depend on the data, and then prepares the real database once.
 func (f *File) build(ctx context.Context, lg *zap.Logger, dir string, c Cluster, peers string) (Built, error) {
 	urls, err := types.NewURLsMap(peers)
 	if err != nil {

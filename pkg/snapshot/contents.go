@@ -69,7 +69,7 @@ func (c *contents) eachLive(w *walker, fn func(key, value []byte, at Revision) e
 
 // Peek reads the member list and revision of a database of the given size with a
 // handful of ReadAt calls, for when each is a round trip. It verifies only the
-// pages that it reads. A stopped member's database can lag its log.
+// pages that it reads. A stopped member's database can lag its WAL.
 func Peek(r io.ReaderAt, size int64) (members []Member, revision int64, err error) {
 	h, err := readHeader(r, size)
 	if err != nil {

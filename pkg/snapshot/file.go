@@ -17,7 +17,7 @@ import (
 // Options changes what Open accepts.
 type Options struct {
 	// AllowNoChecksum accepts a copy of a member's own database, which can lack
-	// writes that were still only in its log. A wrong checksum is never accepted.
+	// writes that were still only in its WAL. A wrong checksum is never accepted.
 	AllowNoChecksum bool
 	// ReadOnly accepts a fault in the list of free pages, which only a writer uses. Build then fails.
 	ReadOnly bool
@@ -60,9 +60,9 @@ func openRegular(path string) (*os.File, os.FileInfo, error) {
 	case err != nil:
 		return nil, nil, err
 	case stat.IsDir():
-		return nil, nil, fmt.Errorf("%w: it is a directory", ErrNotSnapshot)
+		return nil, nil, fmt.Errorf("%w: the path is a directory", ErrNotSnapshot)
 	case !stat.Mode().IsRegular():
-		return nil, nil, fmt.Errorf("%w: it is not a regular file", ErrNotSnapshot)
+		return nil, nil, fmt.Errorf("%w: the path is not a regular file", ErrNotSnapshot)
 	}
 	file, err := os.Open(path)
 	return file, stat, err
@@ -101,7 +101,7 @@ func (f *File) verify(ctx context.Context, o Options) (err error) {
 			return err
 		}
 		if !o.AllowNoChecksum {
-			return fmt.Errorf("%w: it looks like a copy of a member's own database, not a saved snapshot", ErrNoChecksum)
+			return fmt.Errorf("%w: the file looks like a copy of a member's own database, not a saved snapshot", ErrNoChecksum)
 		}
 	}
 
@@ -175,7 +175,7 @@ func (f *File) copyTo(ctx context.Context, w io.Writer, size int64) error {
 func (f *File) checkUnchanged() error {
 	now, err := f.file.Stat()
 	if err == nil && !f.moved.Load() && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
-		return fmt.Errorf("%w: it changed after it was verified", ErrChecksum)
+		return fmt.Errorf("%w: the file changed after it was verified", ErrChecksum)
 	}
 	return err
 }

@@ -99,7 +99,7 @@ func namedLZW(name string) bool {
 	return strings.HasSuffix(strings.TrimSuffix(name, ".final"), ".Z")
 }
 
-// maxZstdWindow is what the zstd command accepts unasked.
+// maxZstdWindow is what the zstd command accepts by default.
 const maxZstdWindow = 128 << 20
 
 var decompressors = map[format]func(*bufio.Reader) (io.ReadCloser, error){

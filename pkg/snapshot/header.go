@@ -75,9 +75,9 @@ func parseHeader(head []byte) (header, error) {
 			continue
 		case !firstOK && !startsAsDatabase(head) && head[0] != 0:
 			// An archive can hold a database at just this offset.
-			return header{}, fmt.Errorf("%w: it is %s", ErrNotSnapshot, describe(head))
+			return header{}, fmt.Errorf("%w: the file is %s", ErrNotSnapshot, describe(head))
 		case h.pageSize != size:
-			return header{}, damaged("its two headers disagree on the page size")
+			return header{}, damaged("the database's two headers disagree on the page size")
 		case h.pages > maxSize/size:
 			return header{}, errOverMaxSize
 		}
@@ -85,13 +85,13 @@ func parseHeader(head []byte) (header, error) {
 	}
 	switch {
 	case len(head) == 0:
-		return header{}, fmt.Errorf("%w: it has no bytes", ErrEmpty)
+		return header{}, fmt.Errorf("%w: the file has no bytes", ErrEmpty)
 	case len(head) < headerSize && (startsAsDatabase(head) || bytes.HasPrefix(databaseStart, head)):
-		return header{}, fmt.Errorf("%w: it ends after %d bytes, inside the database's header", ErrTruncated, len(head))
+		return header{}, fmt.Errorf("%w: the file ends after %d bytes, inside the database's header", ErrTruncated, len(head))
 	case startsAsDatabase(head):
-		return header{}, damaged("neither copy of its header is valid")
+		return header{}, damaged("neither copy of the database's header is valid")
 	}
-	return header{}, fmt.Errorf("%w: it is %s", ErrNotSnapshot, describe(head))
+	return header{}, fmt.Errorf("%w: the file is %s", ErrNotSnapshot, describe(head))
 }
 
 // readHeader also makes sure that every page in use lies within size.
@@ -119,18 +119,18 @@ func (h header) hasChecksum(size int64) (bool, error) {
 	case extra%512 == sha256.Size:
 		return true, nil
 	case extra < sha256.Size:
-		return false, fmt.Errorf("%w: it ends inside its checksum", ErrTruncated)
+		return false, fmt.Errorf("%w: the file ends inside its checksum", ErrTruncated)
 	default:
-		return false, damaged("the %d bytes after its last page are neither a checksum nor spare pages", extra)
+		return false, damaged("the %d bytes after the last page are neither a checksum nor spare pages", extra)
 	}
 }
 
 func (h header) longTail(limit int64) error {
-	return damaged("more than %d MiB follow its last page; a snapshot of this database ends after %d bytes", limit>>20, h.size()+sha256.Size)
+	return damaged("more than %d MiB follow the last page; a snapshot of this database ends after %d bytes", limit>>20, h.size()+sha256.Size)
 }
 
 func cutShort(size, want int64) error {
-	return fmt.Errorf("%w: it has %d bytes of a database of %d", ErrTruncated, size, want)
+	return fmt.Errorf("%w: the file has %d bytes of a database of %d", ErrTruncated, size, want)
 }
 
 func readAt(r io.ReaderAt, b []byte, offset int64) error {
@@ -139,7 +139,7 @@ func readAt(r io.ReaderAt, b []byte, offset int64) error {
 	case n == len(b):
 		return nil
 	case errors.Is(err, io.EOF):
-		return fmt.Errorf("%w: it ends after %d bytes", ErrTruncated, offset+int64(n))
+		return fmt.Errorf("%w: the file ends after %d bytes", ErrTruncated, offset+int64(n))
 	}
 	return err
 }

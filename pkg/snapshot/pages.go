@@ -81,7 +81,7 @@ func (p page) element(i int) (element, error) {
 
 func (w *walker) claim(id uint64) error {
 	if id < 2 || id >= w.pages {
-		return damaged("it refers to page %d, but has %d pages", id, w.pages)
+		return damaged("the database refers to page %d, but has %d pages", id, w.pages)
 	}
 	if w.used.has(id) {
 		return damaged("page %d is used twice", id)
@@ -98,7 +98,7 @@ func (w *walker) read(id uint64, depth int) (page, error) {
 		return nil, err
 	}
 	if depth >= maxDepth {
-		return nil, damaged("its tree is over %d levels deep", maxDepth)
+		return nil, damaged("the database's tree is over %d levels deep", maxDepth)
 	}
 	if err := w.claim(id); err != nil {
 		return nil, err
@@ -193,7 +193,7 @@ func (w *walker) descend(p page, depth int, low, high []byte, fn func(element) e
 			next = following.key
 		}
 		if bytes.Compare(e.key, low) < 0 || next != nil && bytes.Compare(e.key, next) >= 0 {
-			return damaged("its keys are out of order")
+			return damaged("the keys are out of order")
 		}
 		if p.kind() == leafPage {
 			err = fn(e)
@@ -247,14 +247,14 @@ func (w *walker) checkFreeList() error {
 		return fmt.Errorf("%w (in the list of free pages)", err)
 	}
 	if p.kind() != freeListPage {
-		return damaged("its list of free pages has been overwritten")
+		return damaged("the list of free pages has been overwritten")
 	}
 	ids, count := p[pageHeaderSize:], uint64(p.count())
 	if count == 0xffff { // too many for the header, so the count comes first
 		ids, count = ids[8:], le.Uint64(ids)
 	}
 	if count > uint64(len(ids)/8) {
-		return damaged("its list of free pages counts more than it can hold")
+		return damaged("the list of free pages counts more than it can hold")
 	}
 	for i := range count {
 		if err := w.claim(le.Uint64(ids[8*i:])); err != nil {

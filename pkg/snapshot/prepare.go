@@ -47,7 +47,7 @@ func (f *File) placeDatabase(ctx context.Context, path string) error {
 		return err
 	}
 	if f.spent.Swap(true) {
-		return errors.New("the disposable snapshot has been built from already")
+		return errors.New("the disposable snapshot was already used by an earlier Build")
 	}
 	// The name may be a link's, or another file's by now, and the file may be on another filesystem.
 	if named, err := os.Lstat(f.file.Name()); err != nil || !os.SameFile(named, f.opened) || os.Rename(f.file.Name(), path) != nil {
@@ -69,7 +69,7 @@ func (f *File) copyDatabase(ctx context.Context, path string) error {
 }
 
 // prepareDatabase carries over what etcdutl wrote into the empty database at
-// restored, which is the members and the log position, and bumps the revision.
+// restored, which is the members and the Raft index, and bumps the revision.
 func prepareDatabase(path, restored string, revision int64) error {
 	return withDatabase(restored, func(from *bolt.DB) error {
 		return from.View(func(source *bolt.Tx) error {

@@ -35,7 +35,7 @@ func (w *walker) etcdBuckets() (map[string]bucket, error) {
 	}
 	for _, name := range []string{keyBucket, metaBucket} {
 		if _, ok := buckets[name]; !ok {
-			return nil, fmt.Errorf("%w: it is a bbolt database without etcd's %q bucket", ErrNotSnapshot, name)
+			return nil, fmt.Errorf("%w: the file is a bbolt database without etcd's %q bucket", ErrNotSnapshot, name)
 		}
 	}
 	return buckets, nil

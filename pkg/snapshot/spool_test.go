@@ -33,9 +33,9 @@ func TestUnwrapStopsSoonAfterTheDatabase(t *testing.T) {
 		wrap  func([]byte) []byte
 		text  string
 	}{
-		"plain":           {db, plain, "follow its last page"},
-		"gzip":            {db, gzipped, "follow its last page"},
-		"zstd":            {db, zstded, "follow its last page"},
+		"plain":           {db, plain, "follow the last page"},
+		"gzip":            {db, gzipped, "follow the last page"},
+		"zstd":            {db, zstded, "follow the last page"},
 		"after a tar":     {tarred(entry{"db", db}), zstded, "follow the end"},
 		"no valid header": {flipped(flipped(db, 40), testPageSize+40), zstded, "header"},
 	} {
@@ -53,7 +53,7 @@ func TestOpenRefusesALongTailUnread(t *testing.T) {
 		check(t, os.Chmod(path, 0o600))
 		check(t, os.Truncate(path, size)) // The file is sparse.
 		_, err := Open(t.Context(), path, Options{AllowNoChecksum: true})
-		wantError(t, err, ErrDamaged, "follow its last page")
+		wantError(t, err, ErrDamaged, "follow the last page")
 	}
 }
 

@@ -46,7 +46,7 @@ func Unwrap(ctx context.Context, r io.Reader, name, dst string) error {
 type unwrapper struct {
 	ctx context.Context
 	dst string
-	// met counts the databases begun; found names those that were whole.
+	// met counts the databases begun; found names those that were complete.
 	met   int
 	found []string
 	// sizes adds up the bytes read at each depth, over all entries.
@@ -75,7 +75,7 @@ func (u *unwrapper) run(r io.Reader, name string) error {
 	case u.fatal != nil:
 		return u.fatal
 	case len(u.found) > 1:
-		return fmt.Errorf("%w: it holds several databases; extract the one you want: %s", ErrNotSnapshot, strings.Join(u.found, ", "))
+		return fmt.Errorf("%w: the file holds several databases; extract the one you want: %s", ErrNotSnapshot, strings.Join(u.found, ", "))
 	}
 	return err
 }
@@ -108,7 +108,7 @@ func (u *unwrapper) meter(r io.Reader, depth int) io.Reader {
 // unwrap returns nil only if r held a database.
 func (u *unwrapper) unwrap(source io.Reader, at place) error {
 	if at.depth > maxLayers {
-		return u.fail(fmt.Errorf("%w: it is wrapped in more than %d layers", ErrTooLarge, maxLayers))
+		return u.fail(fmt.Errorf("%w: the file is wrapped in more than %d layers", ErrTooLarge, maxLayers))
 	}
 	r := bufio.NewReaderSize(u.meter(source, at.depth), headSize)
 	head, err := r.Peek(sniffSize)
@@ -132,9 +132,9 @@ func (u *unwrapper) unwrap(source io.Reader, at place) error {
 		_, err := parseHeader(head) // tells empty and cut short from foreign
 		return err
 	case len(head) == 0:
-		return fmt.Errorf("%w: what it wraps has no bytes", ErrEmpty)
+		return fmt.Errorf("%w: the unpacked content has no bytes", ErrEmpty)
 	}
-	return fmt.Errorf("%w: what it wraps is %s", ErrNotSnapshot, f)
+	return fmt.Errorf("%w: the unpacked content is %s", ErrNotSnapshot, f)
 }
 
 // blame turns a decoder's error into one of ours, unless an outer layer did.
@@ -143,11 +143,11 @@ func blame(f format, err error) error {
 	case err == nil, errors.Is(err, ErrTruncated), errors.Is(err, ErrChecksum), errors.Is(err, ErrTooLarge):
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
-		return fmt.Errorf("%w: it is %s whose end is missing", ErrTruncated, f)
+		return fmt.Errorf("%w: the file is %s whose end is missing", ErrTruncated, f)
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return fmt.Errorf("%w: it is %s with a window over %d MiB; decompress it first", ErrTooLarge, f, maxZstdWindow>>20)
+		return fmt.Errorf("%w: the file is %s with a window over %d MiB; decompress it first", ErrTooLarge, f, maxZstdWindow>>20)
 	}
-	return fmt.Errorf("%w: it is %s with corrupt content: %w", ErrChecksum, f, err)
+	return fmt.Errorf("%w: the file is %s with corrupt content: %w", ErrChecksum, f, err)
 }
 
 // blaming keeps the first error, which not every decoder repeats.
@@ -229,7 +229,7 @@ func (s *search) result(f format) error {
 	case s.broken != nil:
 		return s.broken
 	}
-	return fmt.Errorf("%w: it is %s with no etcd database in it", ErrNotSnapshot, f)
+	return fmt.Errorf("%w: the file is %s with no etcd database in it", ErrNotSnapshot, f)
 }
 
 func (u *unwrapper) tar(r io.Reader, at place) error {

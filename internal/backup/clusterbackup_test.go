@@ -52,9 +52,9 @@ func TestVendorPairsGoByTheirTime(t *testing.T) {
 	writePair(t, dir, dirty, 3)
 	writePair(t, dir, "2026-03-03_020000", 0)
 	for location, want := range map[string]struct{ first, warning string }{
-		"":                                   {"etcd-pod-2", "passing over 2 newer"},
+		"":                                   {"etcd-pod-2", "skipping 2 newer"},
 		"/snapshot_2026-02-28_020000.db":     {"etcd-pod-1", ""},
-		"/snapshot_" + dirty + ".db":         {"etcd-pod-3", "__POSSIBLY_DIRTY__: it was taken with --force"},
+		"/snapshot_" + dirty + ".db":         {"etcd-pod-3", "__POSSIBLY_DIRTY__: cluster-backup.sh ran with --force"},
 		"/snapshot_2026-03-03_020000.db":     {"", "static_kuberesources_2026-03-03_020000.tar.gz is missing"},
 		"/backup-nightly-2026-03-01_020000/": {"etcd-pod-2", ""},
 
@@ -105,7 +105,7 @@ func TestExtractWritesAPair(t *testing.T) {
 	}
 	kubeadm := must(Open(t.Context(), OpenOptions{Location: formatOne}, progress.Silent{}))
 	defer kubeadm.Close()
-	for want, backup := range map[string]*Backup{"holds a backup already": b, "no OpenShift master's": kubeadm} {
+	for want, backup := range map[string]*Backup{"already holds a backup": b, "no OpenShift master's": kubeadm} {
 		if _, err := backup.Extract(t.Context(), o, progress.Silent{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}

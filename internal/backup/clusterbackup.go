@@ -31,12 +31,12 @@ var pairName = regexp.MustCompile(`^(?:snapshot_(` + pairStamp + `)\.db|static_k
 
 const pairStamp = `\d{4}-\d\d-\d\d_\d{6}(?:` + dirtyMark + `)?`
 
-// pair is one of the vendor's backups. Either file may be missing.
+// pair is one backup from cluster-backup.sh. Either file may be missing.
 type pair struct {
 	dir   store.Path
 	stamp string
-	// whole is set by findPairs if both files are there.
-	whole bool
+	// complete is set by findPairs if both files are there.
+	complete bool
 }
 
 func pairOf(file store.Path) (p pair, ok bool) {
@@ -61,7 +61,7 @@ func findPairs(ctx context.Context, dir store.Path, depth int) ([]pair, error) {
 	}
 	for _, child := range children {
 		if p, ok := pairOf(dir.Join(child.Name)); ok && child.Name == p.snapshot().Base() {
-			_, p.whole = folder{files: children}.file(p.archive().Base())
+			_, p.complete = folder{files: children}.file(p.archive().Base())
 			pairs = append(pairs, p)
 		} else if mayHoldBackup(child) && depth > 0 {
 			below, belowErr := findPairs(ctx, dir.Join(child.Name), depth-1)
@@ -72,11 +72,11 @@ func findPairs(ctx context.Context, dir store.Path, depth int) ([]pair, error) {
 	return pairs, err
 }
 
-// choosePair takes the newest that is whole and clean, or else the best that there is. The vendor's
+// choosePair takes the newest pair that is complete and not dirty, or else the best that there is. OpenShift's restore
 // script takes the newest of each kind, which may belong to different backups.
 func choosePair(pairs []pair, report progress.Reporter) pair {
 	flaws := func(p pair) (n int) {
-		if !p.whole {
+		if !p.complete {
 			n += 2
 		}
 		if p.dirty() {
@@ -86,7 +86,7 @@ func choosePair(pairs []pair, report progress.Reporter) pair {
 	}
 	best := slices.MinFunc(pairs, func(a, b pair) int { return flaws(a) - flaws(b) })
 	if skipped := slices.Index(pairs, best); skipped > 0 {
-		report.Warn("passing over %d newer snapshot(s), such as %s, that are possibly dirty or lack their static_kuberesources file", skipped, pairs[0].snapshot().Label())
+		report.Warn("skipping %d newer snapshot(s), such as %s, that are marked as possibly dirty or lack their static_kuberesources file", skipped, pairs[0].snapshot().Label())
 	}
 	report.Note("Using %s", best.snapshot().Label())
 	return best
@@ -94,10 +94,10 @@ func choosePair(pairs []pair, report progress.Reporter) pair {
 
 var errBadResources = errors.New("the static pod resources cannot be read")
 
-// readPair adds what the vendor's backup has beside its snapshot.
+// readPair adds the static pod resources that cluster-backup.sh wrote beside the snapshot.
 func (b *Backup) readPair(ctx context.Context, p pair, report progress.Reporter) error {
 	if p.dirty() {
-		b.suspect = append(b.suspect, "it is marked "+dirtyMark+": it was taken with --force, perhaps in mid-rollout")
+		b.suspect = append(b.suspect, "the backup is marked "+dirtyMark+": cluster-backup.sh ran with --force, perhaps during a rollout")
 		report.Warn("%s: %s", b.stored.Label(), b.suspect[len(b.suspect)-1])
 	}
 	resources, err := readResourceArchive(ctx, p.archive())
@@ -108,7 +108,7 @@ func (b *Backup) readPair(ctx context.Context, p pair, report progress.Reporter)
 	case errors.Is(err, store.ErrUnavailable):
 		return err
 	case err != nil:
-		return outcome.New(outcome.Refused, "%s: %w: %w", p.archive().Label(), errBadResources, err).Hint("copy it again; or move it away to use the snapshot alone, which is sound")
+		return outcome.New(outcome.Refused, "%s: %w: %w", p.archive().Label(), errBadResources, err).Hint("copy that file again; or move it away to use only the snapshot, which is valid")
 	}
 	b.Resources = map[string]ocp.Resources{"": resources}
 	// With encryption on, the snapshot does not show its CA.
@@ -125,7 +125,7 @@ func readResourceArchive(ctx context.Context, path store.Path) (ocp.Resources, e
 	defer func() { _ = file.Close() }()
 	plain, err := gzip.NewReader(file)
 	if err != nil {
-		return nil, fmt.Errorf("it is no gzip file: %w", err)
+		return nil, fmt.Errorf("not a gzip file: %w", err)
 	}
 	resources, err := ocp.ReadArchive(plain)
 	// The checksum comes after the archive's end.

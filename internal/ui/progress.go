@@ -35,13 +35,17 @@ func (u *UI) event(t tone, label, text string) {
 	}
 	var p Text
 	p.labelled(t, label, text)
+	u.writeAboveBar(p.render(screenOf(u.Stderr)))
+}
+
+func (u *UI) writeAboveBar(text string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	above := u.Stderr
 	if u.bar != nil {
 		above = u.bar.container
 	}
-	_, _ = io.WriteString(above, p.render(screenOf(u.Stderr)))
+	_, _ = io.WriteString(above, text)
 }
 
 type task struct {

@@ -2,7 +2,6 @@ package ui
 
 import (
 	"context"
-	"io"
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/verbose"
@@ -17,12 +16,6 @@ func (u *UI) Verbose(ctx context.Context) context.Context {
 type verboseLog struct{ ui *UI }
 
 func (l verboseLog) Write(line []byte) (int, error) {
-	l.ui.mu.Lock()
-	defer l.ui.mu.Unlock()
-	above := l.ui.Stderr
-	if l.ui.bar != nil {
-		above = l.ui.bar.container
-	}
-	_, err := io.WriteString(above, clean(strings.TrimSuffix(string(line), "\n"))+"\n")
-	return len(line), err
+	l.ui.writeAboveBar(clean(strings.TrimSuffix(string(line), "\n")) + "\n")
+	return len(line), nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -87,6 +88,17 @@ func (in *invocation) apiAccess(ctx context.Context) (connector, error) {
 	return func() (*kube.Client, error) { return client, nil }, nil
 }
 
+// commandWithoutQuery is sameCommand without the arguments and flags that select objects.
+func (in *invocation) commandWithoutQuery(chosen backup.Brief) string {
+	bare := *in
+	bare.more = nil
+	bare.typed = maps.Clone(in.typed)
+	for _, o := range queryOptions {
+		delete(bare.typed, o.name)
+	}
+	return bare.sameCommand(&chosen)
+}
+
 func runPutBack(ctx context.Context, in *invocation) error {
 	o, err := in.putBackOptions()
 	if err != nil {
@@ -101,6 +113,7 @@ func runPutBack(ctx context.Context, in *invocation) error {
 		return err
 	}
 	return in.withObjects(ctx, func(b *backup.Backup, snapshot *objects.Snapshot) error {
+		o.Command = in.commandWithoutQuery(b.Brief())
 		job, err := putback.Choose(ctx, snapshot, o, in.out)
 		if err != nil {
 			return err

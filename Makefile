@@ -9,6 +9,9 @@ ROUNDS ?= 3
 MASTERS ?= 1
 GIGABYTES ?= 8
 FUZZTIME ?= 20s
+# The release whose runs this one must finish: the last tag before this commit, or the commit that stands for one.
+EARLIER ?= $(shell git describe --tags --abbrev=0 --match 'v*' HEAD^ 2>/dev/null || echo 1362d87)
+EARLIER_PROGRAM := $(CURDIR)/bin/etcd-restore-earlier
 # This leaves out a part of Google's client that only its gRPC transport uses, a sixth of all the code.
 TAGS := disable_grpc_modules
 LAB_SCRIPT := integration/lab/lab
@@ -18,13 +21,22 @@ LAB_BENCH = GOGC= $(LAB_TEST) -timeout 120m -run '^$$' -benchtime 1x -bench
 # Without a C compiler the tests still run, with no race detector.
 RACE := $(if $(shell command -v $$(go env CC)),1,0)
 RACE_TEST = CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -count=1 -parallel 3 -timeout 40m
+TEST := go test -vet=off -count=1 -parallel 4 -timeout 20m
+UNIT_PACKAGES = $$(go list ./... | grep -v /integration/) ./integration/markdown
+SANDBOX_PACKAGES = $$(go list ./integration/... | grep -v -e /markdown -e /scenarios)
+# Each scenario belongs to one target: check, test-race, test-crash, or else test-sandbox.
+CHECK_SCENARIO := ^TestRestoreAndRollback$$
+RACE_SCENARIO := ^TestDisasters$$
 CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/scenarios -run '^TestCrash'
 
 # Only the race detector needs cgo. One setting for the rest lets them share a build cache.
 export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
-.PHONY: build image release demo test test-race test-crash test-stores test-lab test-openshift lab-up lab-down bench bench-size bench-doctor bench-memory bench-objects bench-replay soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults fuzz lint
+.PHONY: build image release demo lint fuzz lab-up lab-down
+.PHONY: check test test-sandbox test-race test-crash test-stores test-lab test-openshift
+.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay
+.PHONY: soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade earlier-release
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -39,15 +51,21 @@ release:
 demo:
 	go run ./integration/sandbox/demo
 
-# The race detector nearly doubles the scenarios' time, so they have it only for doctor, which does the most at once.
-test:
-	$(RACE_TEST) $$(go list ./... | grep -v /scenarios)
-	$(RACE_TEST) ./integration/scenarios -run '^TestDoctor'
-	go test -vet=off -count=1 -parallel 4 -timeout 20m ./integration/scenarios -skip '^Test(Crash|Doctor)'
+check:
+	$(TEST) $(UNIT_PACKAGES)
+	$(TEST) ./integration/scenarios -run '$(CHECK_SCENARIO)'
 
-test-race: RACE := 1
+test: check test-sandbox test-race
+
+test-sandbox:
+	$(TEST) $(SANDBOX_PACKAGES)
+	$(TEST) ./integration/scenarios -skip '^TestCrash|$(CHECK_SCENARIO)|$(RACE_SCENARIO)'
+
+# The detector nearly doubles a test's time, so only soak-race gives it everything.
+# A sandbox builds the product with the detector if its test has it, and a reported race fails the test.
 test-race:
 	$(RACE_TEST) ./pkg/... ./internal/engine ./internal/wait
+	$(RACE_TEST) ./integration/scenarios -run '$(RACE_SCENARIO)'
 
 test-crash:
 	$(CRASH_TEST)
@@ -86,10 +104,19 @@ bench-replay:
 bench-objects:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores
 
-soak: soak-crash soak-race soak-oracle soak-slow soak-shapes soak-faults
+soak: soak-crash soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
 
 soak-crash:
 	$(CRASH_TEST) -every-point
+
+earlier-release:
+	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && \
+		git archive -o "$$source/source.tar" $(EARLIER) && cd "$$source" && tar -xf source.tar && \
+		go build -o '$(EARLIER_PROGRAM)' ./cmd/etcd-restore
+
+soak-upgrade: earlier-release
+	$(TEST) ./integration/scenarios -run '^TestUpgrade' -earlier-release '$(EARLIER_PROGRAM)'
+	$(LAB_TEST) -timeout 25m -run '^TestUpgrade' -earlier-release '$(EARLIER_PROGRAM)'
 
 soak-race: RACE := 1
 soak-race:

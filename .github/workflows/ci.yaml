@@ -8,15 +8,27 @@ permissions:
   contents: read
 
 jobs:
+  check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+    - uses: actions/checkout@v4
+    - uses: ./.github/actions/ci-part
+      with: {part: check}
+
   test:
+    needs: check
+    strategy:
+      fail-fast: false
+      matrix:
+        part: [lint, stores, sandbox, crash, lab, openshift, race]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
     - uses: actions/checkout@v4
-    - uses: actions/setup-go@v5
-      with: {go-version-file: go.mod, cache: false}
-    # The lab needs root. The runner's conda is on the PATH.
-    - run: sudo env PATH="$PATH:$CONDA/bin" .ci/run
+    - uses: ./.github/actions/ci-part
+      with:
+        part: ${{ matrix.part }}
 
   release:
     if: startsWith(github.ref, 'refs/tags/')

@@ -35,14 +35,16 @@ func EtcdProgram() (string, error) {
 func Binary() (string, error) { return buildProduct() }
 
 var buildProduct = sync.OnceValues(func() (string, error) {
-	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	name := "etcd-restore"
-	if race {
-		name = "race/etcd-restore"
+	if hasRaceDetector() {
+		return build("race/etcd-restore", "./cmd/etcd-restore", true)
 	}
-	return build(name, "./cmd/etcd-restore", race)
+	return build("etcd-restore", "./cmd/etcd-restore", false)
 })
+
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
 
 // build compiles a package of this module into a folder that outlives the
 // process, so that go need not link it again while the source is unchanged.
@@ -66,6 +68,10 @@ func build(name, pkg string, race bool) (string, error) {
 	defer func() { _ = lock.Close() }()
 	cmd := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-w", "-o", binary, pkg)
 	cmd.Dir = root
+	if hasRaceDetector() && !race {
+		// Only the detector needs cgo. Without it, the stand-ins come from the build cache of the other tests.
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 	}

@@ -24,6 +24,14 @@ import (
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
 
+// TestRestoreAndRollback is the one scenario of make check.
+func TestRestoreAndRollback(t *testing.T) {
+	s := newScene(t, sandbox.Options{})
+	s.restore(0)
+	s.wantData(s.backedUp)
+	s.recoverBy("rollback", "master-1")
+}
+
 func TestShapes(t *testing.T) {
 	for name, o := range map[string]sandbox.Options{
 		"one master":             {Masters: 1},

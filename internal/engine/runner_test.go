@@ -84,7 +84,7 @@ func (r *rig) journal(names ...string) Run {
 	merged := Merge(copies)
 	if len(merged) != 1 {
 		r.t.Errorf("%v hold %d runs", names, len(merged))
-		return Run{}
+		return Run{Steps: map[string]Record{}}
 	}
 	return merged[0]
 }

@@ -317,6 +317,7 @@ func (r *reader) schedules() {
 	_, err = os.Stat(folder + "/snapshot.db.zst.age")
 	r.check(err)
 	r.looks(page+"scheduled-backups", ` drill `)
+	r.looks(page+"reading-back", ` verify .*--all`)
 	r.looks(page+"alerts", `--max-age`)
 
 	r.remove("filler/")

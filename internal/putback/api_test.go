@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -88,6 +89,21 @@ func TestRequestsAreNotRateLimited(t *testing.T) {
 	// client-go's default limit would make this 18 s.
 	if took := time.Since(began); took > 10*time.Second {
 		t.Errorf("100 requests took %s", took)
+	}
+}
+
+type failOnWarning struct{ *testing.T }
+
+func (t failOnWarning) HandleWarningHeader(_ int, _, text string) {
+	t.Errorf("client-go would print %q", text)
+}
+
+func TestTheServersWarningsAreNotPrinted(t *testing.T) {
+	rest.SetDefaultWarningHandler(failOnWarning{t})
+	defer rest.SetDefaultWarningHandler(rest.WarningLogger{})
+	_, p := startFakeAPI(t, nil, nil)
+	if _, err := p.api.get(t.Context(), thingKind, objects.ID{Namespace: "shop", Name: "a"}); err != nil {
+		t.Fatal(err)
 	}
 }
 

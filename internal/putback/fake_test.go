@@ -78,6 +78,7 @@ func (f *fakeAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		o = f.write(r)
 	}
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Warning", `299 - "this version is deprecated"`)
 	if status := f.answerOnce[r.Method+" "+r.URL.Path]; status != 0 {
 		delete(f.answerOnce, r.Method+" "+r.URL.Path)
 		w.WriteHeader(status)

@@ -86,7 +86,7 @@ func (r PutBack) Text(now time.Time) Text {
 	}
 
 	p.line("")
-	p.line("Total: %s.", strings.Join(totals, ", "))
+	p.line("In all: %s.", strings.Join(totals, ", "))
 	if changes == 0 && !r.Overwrite {
 		p.line("Objects that exist are not changed, even if they differ from the backup. To replace them, add --overwrite.")
 	}

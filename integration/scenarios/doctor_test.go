@@ -179,7 +179,7 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault not-a-member master-1", n.PeerURL()), "replace-member master-1")
 		s.join(n)
 		hint := s.wantFinding(s.json(3, doctorArgs...), "fault unstarted-member master-1", "holds old data")
-		s.mendWhenParked(nil)
+		s.fixWhenParked(nil)
 		s.follow(hint)
 		s.wantData(s.original)
 	})

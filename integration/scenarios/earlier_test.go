@@ -43,7 +43,7 @@ func TestRollbackReachesTheDataOfAnyRun(t *testing.T) {
 	s.wantRunRefused("journal", "", "rollback", "--run", "9-20260101T000000Z")
 
 	// It is killed, turned back from, and then run to its end.
-	back := append(steerArgs("rollback", "master-0"), "--run", runs[0])
+	back := append(verbArgs("rollback", "master-0"), "--run", runs[0])
 	s.crash(s.pointAt(after, "swap", back...), back...)
 	s.wantRunRefused("journal", "", "rollback", "--run", runs[1])
 	s.recoverBy("resume", "master-1")
@@ -53,13 +53,13 @@ func TestRollbackReachesTheDataOfAnyRun(t *testing.T) {
 	s.wantText(s.run(0, back...).Stdout, "Nothing was changed")
 	s.wantSameContainers(containers)
 
-	s.steer(0, "rollback", "--run", runs[1])
+	s.runVerb(0, "rollback", "--run", runs[1])
 	s.wantData(between)
 	// What a rollback replaced is kept like any other data.
 	runs = s.runsWithData()
-	s.steer(0, "rollback", "--run", runs[len(runs)-1])
+	s.runVerb(0, "rollback", "--run", runs[len(runs)-1])
 	s.wantData(s.original)
-	s.steer(0, "cleanup")
+	s.runVerb(0, "cleanup")
 	if runs := s.runsWithData(); len(runs) > 0 {
 		t.Errorf("after cleanup, status lists %v", runs)
 	}
@@ -73,12 +73,12 @@ func TestRollbackAfterARestoreThatFailedInStaging(t *testing.T) {
 	s.restore(1)
 	s.OnExec(nil)
 	first := s.runsWithData()[0]
-	text := s.steer(0, "rollback").Stdout
+	text := s.runVerb(0, "rollback").Stdout
 	if s.wantText(text, "Nothing was changed", "etcd-restore rollback --run "+first); strings.Contains(text, "Done") {
 		t.Errorf("nothing was done: %s", text)
 	}
 	s.wantData(s.backedUp)
-	s.steer(0, "rollback", "--run", first)
+	s.runVerb(0, "rollback", "--run", first)
 	s.wantData(s.original)
 }
 
@@ -92,7 +92,7 @@ func TestCleanupSparesTheLastGoodCopy(t *testing.T) {
 	if data, err := n.Data(t.Context()); err != nil || len(data) > 0 {
 		t.Fatalf("the emptied master serves %v: %v", data, err)
 	}
-	s.wantText(s.steer(3, "cleanup").Stderr, "has been emptied", "last good copy")
+	s.wantText(s.runVerb(3, "cleanup").Stderr, "has been emptied", "last good copy")
 	s.wantRunRefused("quorum", "", "resume")
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "no master serves its data")
 
@@ -100,9 +100,9 @@ func TestCleanupSparesTheLastGoodCopy(t *testing.T) {
 		s := s.in(t)
 		s.check(os.Rename(n.Path(stateDir+"/runs"), n.Path("/tmp/runs")))
 		defer func() { s.check(os.Rename(n.Path("/tmp/runs"), n.Path(stateDir+"/runs"))) }()
-		s.wantText(s.steer(3, "cleanup").Stderr, "last good copy")
+		s.wantText(s.runVerb(3, "cleanup").Stderr, "last good copy")
 	})
-	s.steer(0, "rollback")
+	s.runVerb(0, "rollback")
 	s.wantData(s.original)
 }
 
@@ -116,7 +116,7 @@ func TestRevisionRisesByASmallStepWhileItIsKnown(t *testing.T) {
 		n.Kill(sandbox.Etcd)
 	}
 	s.check(s.Nodes[2].DestroyData())
-	s.mendWhenParked(nil)
+	s.fixWhenParked(nil)
 	s.restore(0)
 	if s.wantData(s.backedUp); s.revision > 30_000_000 {
 		t.Errorf("after two restores the revision is %d", s.revision)

@@ -58,7 +58,7 @@ func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 
 func TestUploadIsChecked(t *testing.T) {
 	for name, zstd := range map[string]string{
-		"arrived damaged":            `cat >/dev/null; echo noise`,
+		"arrived damaged":                 `cat >/dev/null; echo noise`,
 		"could not be written completely": `echo "No space left on device" >&2; exit 1`,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -162,7 +162,7 @@ func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 2})
 			s.takeDown(s.Nodes...)
-			s.mendWhenParked(failOnce(s.steps(), name, s.Nodes[1]))
+			s.fixWhenParked(failOnce(s.steps(), name, s.Nodes[1]))
 			s.wantText(s.restore(1).Stderr, "etcd stays parked", "on master-0, master-1, where")
 			for _, n := range s.Nodes {
 				if found := append(s.glob(n, manifestDir+"/etcd.yaml"), s.glob(n, "/var/lib/etcd/member")...); len(found) > 0 || n.Running()[sandbox.Etcd] != "" {
@@ -201,9 +201,9 @@ func TestResumeWarnsOfWritesSinceThePlan(t *testing.T) {
 	s.crashRestore(after, "stage")
 	s.put("late", "after the plan")
 	s.original["late"] = "after the plan"
-	s.wantText(s.steer(0, "resume", "--dry-run").Stdout, warning, s.backup)
-	s.crash(s.pointAt(after, "swap", steerArgs("resume", "master-0")...), steerArgs("resume", "master-0")...)
-	if plan := s.steer(0, "resume", "--dry-run").Stdout; strings.Contains(plan, warning) {
+	s.wantText(s.runVerb(0, "resume", "--dry-run").Stdout, warning, s.backup)
+	s.crash(s.pointAt(after, "swap", verbArgs("resume", "master-0")...), verbArgs("resume", "master-0")...)
+	if plan := s.runVerb(0, "resume", "--dry-run").Stdout; strings.Contains(plan, warning) {
 		t.Errorf("nothing can have been written since: %s", plan)
 	}
 	s.recoverBy("resume", "master-0")
@@ -214,7 +214,7 @@ func TestAnOutageThatNobodySawEndHasNoFigure(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	for step, seen := range map[string]bool{"swap": true, "start-api": false} {
 		s.crashRestore(during, step)
-		if got := s.json(0, steerArgs("resume", "master-0")...).Result.OutageSeconds; got > 0 != seen {
+		if got := s.json(0, verbArgs("resume", "master-0")...).Result.OutageSeconds; got > 0 != seen {
 			t.Errorf("killed in %s: the outage is %v s", step, got)
 		}
 	}
@@ -278,7 +278,7 @@ func TestPowerCut(t *testing.T) {
 			s.crashRestore(during, c.step)
 			n := s.Nodes[1]
 			n.PowerOff()
-			s.wantText(s.steer(3, c.verb).Stderr, "--without master-1")
+			s.wantText(s.runVerb(3, c.verb).Stderr, "--without master-1")
 			s.check(n.Boot())
 			delete(s.network, n.Name)
 			s.recoverBy(c.verb, "master-0")
@@ -308,7 +308,7 @@ func TestLock(t *testing.T) {
 	<-held
 	holder := fmt.Sprintf("(process %d)", first.Process.Pid)
 	s.wantText(s.restore(3).Stderr, holder)
-	s.wantText(s.steer(3, "rollback").Stderr, holder)
+	s.wantText(s.runVerb(3, "rollback").Stderr, holder)
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "Running now")
 
 	s.check(first.Process.Signal(syscall.SIGSTOP))

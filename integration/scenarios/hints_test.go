@@ -111,7 +111,7 @@ func situations() []situation {
 		{"a rollback with nothing to do", 1, func(o *operator) {
 			o.restore(0)
 			o.restore(0)
-			o.steer(0, "rollback")
+			o.runVerb(0, "rollback")
 			o.try("rollback", "--node", "master-0")
 			o.result.Stdout = o.lineWith(o.result.Stdout, "before the restore 1-")
 		}, []string{"rollback --run"}, 1, false},
@@ -134,7 +134,7 @@ func situations() []situation {
 		{"a member that is none", 3, func(o *operator) {
 			o.lag(o.Nodes[1])
 			o.removeMember(o.Nodes[1])
-			o.mendWhenParked(nil)
+			o.fixWhenParked(nil)
 			o.try("recover-quorum", "--node", "master-0")
 		}, []string{"doctor", "replace-member"}, 3, false},
 		{"a master that is gone", 3, func(o *operator) {
@@ -151,13 +151,13 @@ func situations() []situation {
 			o.splitInTwo()
 			o.lag(o.Nodes[2])
 			o.awaitNoLeader(o.Nodes[1])
-			o.mendWhenParked(nil)
+			o.fixWhenParked(nil)
 			o.try("doctor", "--node", "master-0", "--ssh-timeout", "5s")
 		}, []string{"recover-quorum --data-from"}, 3, false},
 		{"one of two with no data", 2, func(o *operator) {
 			o.takeDown(o.Nodes[1])
 			o.awaitNoLeader(o.Nodes[0])
-			o.mendWhenParked(nil)
+			o.fixWhenParked(nil)
 			o.try("doctor", "--node", "master-0", "--ssh-timeout", "5s")
 		}, []string{"recover-quorum"}, 2, false},
 	}

@@ -149,7 +149,7 @@ func TestUndoRestartsAKubeletThatLeavesAControllerAway(t *testing.T) {
 	s.takeDown(n) // So the undo has no port to wait for.
 	s.crashRestore(after, "stop")
 	n.StopKubelet()
-	s.run(0, append(steerArgs("rollback", n.Name), "--waive", "kubelet")...)
+	s.run(0, append(verbArgs("rollback", n.Name), "--waive", "kubelet")...)
 	if restarts := n.KubeletRestarts(); restarts != 1 {
 		t.Errorf("the kubelet was restarted %d times", restarts)
 	}

@@ -21,9 +21,9 @@ func (p crashPoint) chosen(whole ...string) bool {
 // Logging in as root spares each command a sudo, which is a tenth of the matrix's time.
 func asRoot(args ...string) []string { return append(args, "--ssh-user", "root") }
 
-func steerArgs(verb, node string) []string { return asRoot(verb, "--node", node, "--yes") }
+func verbArgs(verb, node string) []string { return asRoot(verb, "--node", node, "--yes") }
 
-var rollbackArgs = steerArgs("rollback", "master-0")
+var rollbackArgs = verbArgs("rollback", "master-0")
 
 // TestCrashMatrix kills a command before, in and after every step of its plan. From each of these
 // points, resume must reach the backup's data and rollback the original.
@@ -33,9 +33,9 @@ func TestCrashMatrix(t *testing.T) {
 	forward := plan(s.restoreArgs()...)
 	afterSwap := s.pointAt(after, "swap", s.restoreArgs()...)
 	s.crash(afterSwap, s.restoreArgs()...)
-	renaming := plan(steerArgs("rollback", "master-0")...)
+	renaming := plan(verbArgs("rollback", "master-0")...)
 	s.recoverBy("resume", "master-0")
-	if back := plan(steerArgs("rollback", "master-0")...); len(renaming) < 3 || len(forward) < 10 || !reflect.DeepEqual(back, forward) {
+	if back := plan(verbArgs("rollback", "master-0")...); len(renaming) < 3 || len(forward) < 10 || !reflect.DeepEqual(back, forward) {
 		t.Fatalf("the plans are %v, %v and %v", forward, renaming, back)
 	}
 	s.check(s.Close())
@@ -90,7 +90,7 @@ func (s *scene) crashAndRecover(point crashPoint, command []string, verb string)
 
 func (s *scene) recoverBy(verb, node string) {
 	s.t.Helper()
-	s.run(0, steerArgs(verb, node)...)
+	s.run(0, verbArgs(verb, node)...)
 	s.wantData(map[string]map[string]string{"resume": s.backedUp, "rollback": s.original}[verb])
 }
 
@@ -122,7 +122,7 @@ func TestCrashWhileChangingCourse(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.crashRestore(after, "start-etcd")
 	for _, verb := range []string{"rollback", "resume", "rollback"} {
-		s.crash(s.pointAt(after, "agree", steerArgs(verb, "master-0")...), steerArgs(verb, "master-0")...)
+		s.crash(s.pointAt(after, "agree", verbArgs(verb, "master-0")...), verbArgs(verb, "master-0")...)
 		s.noteRevision()
 	}
 	s.recoverBy("resume", "master-2")

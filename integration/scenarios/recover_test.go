@@ -97,7 +97,7 @@ func TestRecoveryAppliesTheWholeLog(t *testing.T) {
 				t.Errorf("the dry run changed a node, or its survivor is wrong: %+v", plan.Survivor)
 			}
 			s.wantFinding(plan, "warning lost-writes master-2", "2 of 3 members cannot be read")
-			s.mendWhenParked(nil)
+			s.fixWhenParked(nil)
 			s.run(0, recoverArgs("--node", survivor.Name)...)
 			s.wantData(s.original)
 			s.wantKeys([]string{"/load/000000", "/load/uncommitted"}, s.Nodes...)
@@ -122,14 +122,14 @@ func TestRecoveryTakesTheMostAdvancedMember(t *testing.T) {
 	s.wantFinding(s.json(3, recoverArgs()...), "fault lost-writes master-1", "its WAL reaches entry")
 	s.check(os.Rename(db+".away", db))
 
-	s.mendWhenParked(nil)
+	s.fixWhenParked(nil)
 	if d := s.json(0, recoverArgs()...); d.Survivor.Master != "master-1" || len(d.Findings) > 0 {
 		t.Errorf("two logs of three miss nothing, yet the plan is %+v", d)
 	}
 	s.wantData(s.original)
 
 	s.put("later", "still")
-	s.wantText(s.steer(0, "rollback").Stdout, "from before the recovery")
+	s.wantText(s.runVerb(0, "rollback").Stdout, "from before the recovery")
 	s.wantData(s.original)
 }
 
@@ -143,7 +143,7 @@ func TestRecoveryPassesOverAnEmptiedFirstMaster(t *testing.T) {
 		s.eventually(func(ctx context.Context) error { _, err := s.Nodes[0].Etcd().Put(ctx, "/busy", "1"); return err })
 	}
 	s.wantRefusal("survivor", "", recoverArgs()...)
-	s.mendWhenParked(nil)
+	s.fixWhenParked(nil)
 	s.run(0, recoverArgs("--node", "master-2")...)
 	s.wantData(s.original)
 }
@@ -192,7 +192,7 @@ func (s *scene) crashRecovery(point crashPoint, etcdStarted bool) {
 			s.loseQuorum(s.Nodes[point.victim])
 		}
 		s.crash(point, asRoot(recoverArgs("--node", s.Nodes[point.victim].Name)...)...)
-		s.run(0, steerArgs(verb, s.Nodes[(point.victim+1)%3].Name)...)
+		s.run(0, verbArgs(verb, s.Nodes[(point.victim+1)%3].Name)...)
 		if verb == "resume" || etcdStarted {
 			s.wantData(s.original)
 		}
@@ -214,7 +214,7 @@ func TestRecoveryFromANamedMember(t *testing.T) {
 		t.Errorf("a mistyped name gives %s", r)
 	}
 	s.wantFinding(s.json(3, recoverArgs("--data-from", "master-0")...), "fault lost-writes master-1")
-	s.mendWhenParked(nil)
+	s.fixWhenParked(nil)
 	s.run(0, recoverArgs("--data-from", "master-0", "--waive", "lost-writes")...)
 	s.wantData(s.original)
 }
@@ -245,7 +245,7 @@ func TestRecoveryPassesOverAnEmptyTwin(t *testing.T) {
 	}
 	s.run(3, replaceArgs(survivor.Name)...)
 	hint := s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "started an empty cluster")
-	s.mendWhenParked(nil)
+	s.fixWhenParked(nil)
 	s.follow(hint)
 	s.wantData(s.original)
 }

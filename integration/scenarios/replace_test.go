@@ -121,7 +121,7 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 	}
 	s.wantRunRefused("journal", "", "rollback")
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "replace-member", "finished")
-	s.steer(0, "cleanup")
+	s.runVerb(0, "cleanup")
 	if kept := s.glob(first, "/var/lib/etcd*/*/etcd-restore/*"); len(kept)+len(s.glob(first, "/var/lib/etcd/etcd-restore/*")) > 0 {
 		t.Errorf("cleanup left %v", kept)
 	}
@@ -169,8 +169,8 @@ func TestReplaceBringsBackAMasterThatWasLeftOut(t *testing.T) {
 	s.wantData(s.backedUp)
 
 	// The restore can still be undone, but not by a rollback that was meant for the replacement.
-	refusal := s.steer(3, "rollback").Stderr
-	s.steer(3, "rollback", "--run", "7-20260101T000000Z")
+	refusal := s.runVerb(3, "rollback").Stderr
+	s.runVerb(3, "rollback", "--run", "7-20260101T000000Z")
 	hint, _, _ := strings.Cut(refusal[strings.Index(refusal, "etcd-restore rollback --run"):], "\n")
 	s.follow(hint)
 	s.wantData(s.original)
@@ -184,7 +184,7 @@ func TestReplacementOutlivesAManifestPutBack(t *testing.T) {
 	s.wantText(s.wantFinding(s.json(3, append(doctorArgs, "--node", "master-1")...), "fault unfinished-run"), "resume")
 	s.write(first, manifestDir+"/etcd.yaml", s.read(first, stateDir+"/parked/etcd.yaml"))
 	s.eventually(func(ctx context.Context) error { _, err := first.Etcd().Put(ctx, "/rival", "1"); return err })
-	s.steer(0, "resume")
+	s.runVerb(0, "resume")
 	s.wantData(s.original)
 }
 
@@ -213,15 +213,15 @@ func (s *scene) crashReplacement(point crashPoint) {
 	n, other := s.Nodes[point.victim], s.Nodes[(point.victim+1)%3]
 	args, id, stop := asRoot(replaceArgs(n.Name)...), s.memberID(n), s.keepWriting(other)
 	if s.crash(point, args...); s.memberID(n) == id {
-		s.run(0, steerArgs("rollback", other.Name)...)
+		s.run(0, verbArgs("rollback", other.Name)...)
 		if s.wantData(s.original); s.memberID(n) != id {
 			s.t.Errorf("%s: the rollback changed the member", point)
 		}
 		s.crash(point, args...)
 	} else {
-		s.run(3, steerArgs("rollback", other.Name)...)
+		s.run(3, verbArgs("rollback", other.Name)...)
 	}
-	s.run(0, steerArgs("resume", other.Name)...)
+	s.run(0, verbArgs("resume", other.Name)...)
 	stop(s.Nodes...)
 	if s.wantData(s.original); s.memberID(n) == id || s.memberID(n) == 0 {
 		s.t.Errorf("%s: %s is not a new voting member", point, n.Name)

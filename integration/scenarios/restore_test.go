@@ -51,9 +51,9 @@ func TestShapes(t *testing.T) {
 			if o.Masters > 3 {
 				return // The soak rolls five masters back.
 			}
-			s.steer(0, "rollback")
+			s.runVerb(0, "rollback")
 			s.wantData(s.original)
-			s.steer(0, "cleanup")
+			s.runVerb(0, "cleanup")
 			for _, n := range s.Nodes {
 				if left := append(s.glob(n, "/var/lib/etcd-wal/wal/etcd-restore"), s.glob(n, "/var/lib/etcd/etcd-restore")...); len(left) > 0 {
 					t.Errorf("cleanup left %v", left)
@@ -82,7 +82,7 @@ func TestDisasters(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, sandbox.Options{})
 			strike(s)
-			s.mendWhenParked(nil)
+			s.fixWhenParked(nil)
 			s.restore(0)
 			s.wantData(s.backedUp)
 		})
@@ -143,7 +143,7 @@ func TestSameBackupTwice(t *testing.T) {
 			for _, n := range s.Nodes {
 				s.check(errors.Join(os.RemoveAll(n.Path(stateDir)), os.RemoveAll(n.Path("/var/lib/etcd/etcd-restore"))))
 			}
-			s.mendWhenParked(nil)
+			s.fixWhenParked(nil)
 		}
 		result := s.json(0, s.restoreArgs()...).Result
 		s.wantData(s.backedUp)
@@ -212,7 +212,7 @@ func TestCordons(t *testing.T) {
 	s.takeBackup()
 	s.check(s.Nodes[2].Cordon(t.Context()))
 	s.wantText(s.restore(0, "--dry-run").Stdout, "the restore uncordons them unless --keep-cordoned names them: master-2")
-	s.wantText(s.restore(3, "--keep-cordoned", "master-9").Stderr, "master-9 names no node")
+	s.wantRefusal("uncordon", "", s.restoreArgs("--keep-cordoned", "master-9")...)
 
 	for _, c := range []struct {
 		flags []string
@@ -242,8 +242,8 @@ func TestCordons(t *testing.T) {
 func TestPauseBeforeControllers(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.crash(s.pointAt(after, "swap", s.restoreArgs()...), s.restoreArgs("--pause-before", "controllers")...)
-	s.wantText(s.steer(5, "resume").Stderr, "operators that run as pods are not paused", "etcd-restore resume --node master-0")
-	s.steer(5, "resume", "--pause-before", "controllers")
+	s.wantText(s.runVerb(5, "resume").Stderr, "operators that run as pods are not paused", "etcd-restore resume --node master-0")
+	s.runVerb(5, "resume", "--pause-before", "controllers")
 	for _, n := range s.Nodes {
 		if running := n.Running(); running[sandbox.APIServer] == "" || running[sandbox.ControllerManager]+running[sandbox.Scheduler] != "" {
 			t.Errorf("%s runs %v", n.Name, running)
@@ -253,6 +253,6 @@ func TestPauseBeforeControllers(t *testing.T) {
 	s.backedUp["mended"] = "by hand"
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "is unfinished", "parked", "etcd-restore resume --node master-0")
 	s.check(os.WriteFile(s.Home+"/shared.yaml", []byte("pause-before: controllers"), 0o600))
-	s.steer(0, "resume", "--config", "shared.yaml")
+	s.runVerb(0, "resume", "--config", "shared.yaml")
 	s.wantData(s.backedUp)
 }

@@ -38,7 +38,7 @@ func TestRollbackBringsBackEveryAcknowledgedWrite(t *testing.T) {
 	s.put("since", "the restore")
 	s.noteRevision()
 
-	s.wantText(s.steer(0, "rollback").Stderr, "is set aside")
+	s.wantText(s.runVerb(0, "rollback").Stderr, "is set aside")
 	s.wantData(s.original)
 	for _, n := range s.Nodes {
 		answer, err := n.Etcd().Get(t.Context(), "/direct/", clientv3.WithPrefix())
@@ -57,7 +57,7 @@ func TestRollbackBringsBackEveryAcknowledgedWrite(t *testing.T) {
 		}
 	}
 	containers := s.containers()
-	s.wantText(s.steer(0, "rollback").Stdout, "runs on the data from before the restore")
+	s.wantText(s.runVerb(0, "rollback").Stdout, "runs on the data from before the restore")
 	s.wantRunRefused("journal", "", "resume")
 	s.wantSameContainers(containers)
 }
@@ -68,13 +68,13 @@ func TestRollbackTakesTheMostAdvancedMember(t *testing.T) {
 	s.lag(s.Nodes[0])
 	s.put("newest", "of all")
 	s.original["newest"] = "of all"
-	s.mendWhenParked(nil)
+	s.fixWhenParked(nil)
 	s.restore(0)
 	s.ruinKeptLog(s.Nodes[1])
 	kept := s.glob(s.Nodes[2], "/var/lib/etcd/etcd-restore/*/old/member/snap/db")[0]
 	before, err := os.ReadFile(kept)
 	s.check(err)
-	s.wantText(s.steer(0, "rollback").Stderr, "kept-data on master-1")
+	s.wantText(s.runVerb(0, "rollback").Stderr, "kept-data on master-1")
 	s.wantData(s.original)
 	if after, _ := os.ReadFile(kept); string(after) != string(before) {
 		t.Error("the kept database was edited")
@@ -87,19 +87,19 @@ func TestNothingToActOn(t *testing.T) {
 	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "No run is on record")
 	s.wantRunRefused("journal", "", "resume")
 	s.wantRunRefused("journal", "", "rollback")
-	s.steer(0, "cleanup")
+	s.runVerb(0, "cleanup")
 	if s.state() != before {
 		t.Error("the node has changed")
 	}
 
 	s.restore(0)
 	before = s.state()
-	s.wantText(s.steer(0, "resume").Stdout, "runs on the backup's data")
-	s.wantText(s.steer(0, "resume", "--dry-run").Stdout, "there is nothing to do")
-	if plan := s.steer(0, "rollback", "--dry-run").Stdout; strings.Contains(plan, "nothing to do") {
+	s.wantText(s.runVerb(0, "resume").Stdout, "runs on the backup's data")
+	s.wantText(s.runVerb(0, "resume", "--dry-run").Stdout, "there is nothing to do")
+	if plan := s.runVerb(0, "rollback", "--dry-run").Stdout; strings.Contains(plan, "nothing to do") {
 		t.Errorf("there is a restore to undo: %s", plan)
 	}
-	s.wantText(s.steer(0, "cleanup", "--dry-run").Stdout, "/var/lib/etcd/etcd-restore/1-")
+	s.wantText(s.runVerb(0, "cleanup", "--dry-run").Stdout, "/var/lib/etcd/etcd-restore/1-")
 	if s.state() != before {
 		t.Error("the node has changed")
 	}
@@ -107,11 +107,11 @@ func TestNothingToActOn(t *testing.T) {
 	t.Run("a rollback does not undo an upgrade", func(t *testing.T) {
 		s := s.in(t)
 		s.edit(s.Nodes[0], manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35")
-		s.wantText(s.steer(3, "rollback").Stderr, "kubernetes-version")
+		s.wantText(s.runVerb(3, "rollback").Stderr, "kubernetes-version")
 	})
 
 	s.write(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine", "not a run's")
-	s.steer(0, "cleanup")
+	s.runVerb(0, "cleanup")
 	if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore/*"); len(left) != 1 || s.read(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine") == "" {
 		t.Errorf("cleanup left %v", left)
 	}
@@ -124,8 +124,8 @@ func TestRollbackGoesBackOneRestoreOnly(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.restore(0)
 	s.crashRestore(after, "stop")
-	s.steer(0, "rollback")
-	s.steer(0, "rollback")
+	s.runVerb(0, "rollback")
+	s.runVerb(0, "rollback")
 	s.wantData(s.backedUp)
 }
 
@@ -134,10 +134,10 @@ func TestResumeAsksForABackupThatMoved(t *testing.T) {
 	s.crashRestore(before, "stage")
 	moved := s.Home + "/moved"
 	s.check(os.Rename(s.backup, moved))
-	s.wantText(s.steer(3, "resume").Stderr, "etcd-restore resume BACKUP")
+	s.wantText(s.runVerb(3, "resume").Stderr, "etcd-restore resume BACKUP")
 	s.takeBackup()
 	s.wantRunRefused("backup", "", "resume", s.backup)
-	s.steer(0, "resume", moved)
+	s.runVerb(0, "resume", moved)
 	s.wantData(s.backedUp)
 }
 
@@ -183,10 +183,10 @@ func TestRollbackPassesOverAnEmptiedFirstMaster(t *testing.T) {
 			return err
 		})
 	}
-	s.mendWhenParked(nil)
+	s.fixWhenParked(nil)
 	s.restore(0)
-	s.wantText(s.steer(0, "rollback", "--data-from", "master-0", "--dry-run").Stdout, "kept on master-0")
-	s.wantText(s.steer(0, "rollback").Stderr, "kept on master-1", "different clusters' data")
+	s.wantText(s.runVerb(0, "rollback", "--data-from", "master-0", "--dry-run").Stdout, "kept on master-0")
+	s.wantText(s.runVerb(0, "rollback").Stderr, "kept on master-1", "different clusters' data")
 	s.wantData(s.original)
 }
 
@@ -204,7 +204,7 @@ func TestAutomaticRollbackNeverLosesWritesUnasked(t *testing.T) {
 	s.lag(s.Nodes[0])
 	s.put("newest", "of all")
 	fail := failOnce(s.steps(), "start-etcd", s.Nodes[1])
-	s.mendWhenParked(func(e sandbox.Exec) sandbox.Verdict {
+	s.fixWhenParked(func(e sandbox.Exec) sandbox.Verdict {
 		verdict := fail(e)
 		if verdict == sandbox.Fail {
 			s.ruinKeptLog(s.Nodes[1])
@@ -213,7 +213,7 @@ func TestAutomaticRollbackNeverLosesWritesUnasked(t *testing.T) {
 		return verdict
 	})
 	s.wantText(s.restore(4).Stderr, "master-1: this master's kept data cannot be read", "acknowledged writes may be missing")
-	s.steer(0, "rollback", "--waive", "lost-writes")
+	s.runVerb(0, "rollback", "--waive", "lost-writes")
 	s.wantData(s.original)
 }
 

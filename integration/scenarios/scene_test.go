@@ -114,8 +114,8 @@ func (s *scene) restore(want int, flags ...string) sandbox.Result {
 	return s.run(want, s.restoreArgs(flags...)...)
 }
 
-// steer runs resume, rollback or cleanup.
-func (s *scene) steer(want int, verb string, flags ...string) sandbox.Result {
+// runVerb runs resume, rollback or cleanup.
+func (s *scene) runVerb(want int, verb string, flags ...string) sandbox.Result {
 	s.t.Helper()
 	return s.run(want, append([]string{verb, "--node", "master-0", "--yes"}, flags...)...)
 }
@@ -284,8 +284,8 @@ func (s *scene) takeDown(nodes ...*sandbox.Node) {
 	}
 }
 
-// mendWhenParked lets etcd and the API server start again once the product has taken the manifests away.
-func (s *scene) mendWhenParked(then func(sandbox.Exec) sandbox.Verdict) {
+// fixWhenParked lets etcd and the API server start again once the product has taken the manifests away.
+func (s *scene) fixWhenParked(then func(sandbox.Exec) sandbox.Verdict) {
 	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
 		if _, err := os.Stat(e.Node.Path(manifestDir + "/etcd.yaml")); err != nil {
 			e.Node.SetFault(sandbox.Etcd, sandbox.NoFault)

@@ -47,7 +47,7 @@ func TestWithoutAMajority(t *testing.T) {
 	s.wantFault("fenced", "", "--without", "master-1,master-2")
 	s.restore(0, "--without", "master-1,master-2", "--waive", "fenced")
 	s.wantSmallerCluster(s.backedUp, s.Nodes[0])
-	s.steer(0, "rollback")
+	s.runVerb(0, "rollback")
 	s.wantSmallerCluster(s.original, s.Nodes[0])
 }
 
@@ -70,7 +70,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	}
 	t.Run("resume", func(t *testing.T) {
 		s := lose(t, "swap")
-		s.wantText(s.steer(0, "resume", "--without", "master-2").Stderr, "use replace-member")
+		s.wantText(s.runVerb(0, "resume", "--without", "master-2").Stderr, "use replace-member")
 		s.wantDataOn(s.backedUp, s.Nodes[:2]...)
 	})
 	t.Run("while the command runs", func(t *testing.T) {
@@ -84,13 +84,13 @@ func TestMasterLostInMidRun(t *testing.T) {
 		})
 		s.wantText(s.restore(4).Stderr, "etcd-restore rollback --without master-2")
 		delete(s.network, "master-2")
-		s.steer(0, "rollback", "--without", "master-2")
+		s.runVerb(0, "rollback", "--without", "master-2")
 		s.wantDataOn(s.original, s.Nodes[:2]...)
 	})
 	t.Run("rollback, and again when it is back", func(t *testing.T) {
 		s := lose(t, "swap")
-		s.wantText(s.steer(3, "rollback").Stderr, "start this master", "--without master-2")
-		s.steer(0, "rollback", "--without", "master-2")
+		s.wantText(s.runVerb(3, "rollback").Stderr, "start this master", "--without master-2")
+		s.runVerb(0, "rollback", "--without", "master-2")
 		s.wantDataOn(s.original, s.Nodes[:2]...)
 		s.check(s.Nodes[2].Boot())
 		s.recoverBy("rollback", "master-2")
@@ -99,9 +99,9 @@ func TestMasterLostInMidRun(t *testing.T) {
 		s := lose(t, "agree")
 		s.check(os.RemoveAll(s.Nodes[1].Path("/usr/local/bin/chown"))) // Without root it is a link to the sandbox's own.
 		s.write(s.Nodes[1], "/usr/local/bin/chown", "#!/bin/sh\nexit 1\n")
-		s.wantText(s.steer(4, "rollback", "--without", "master-2").Stderr, "Staging the data: failed")
+		s.wantText(s.runVerb(4, "rollback", "--without", "master-2").Stderr, "Staging the data: failed")
 		s.check(os.Remove(s.Nodes[1].Path("/usr/local/bin/chown")))
-		s.steer(0, "rollback", "--without", "master-2")
+		s.runVerb(0, "rollback", "--without", "master-2")
 		s.wantSmallerCluster(s.original, s.Nodes[:2]...)
 	})
 }

@@ -87,7 +87,7 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	case byURL < 0:
 		state := "its etcd cannot join the cluster"
 		if cluster.Runs(m.Containers, m.Pods[staticpods.Etcd].File) && m.Status == nil {
-			state = "its etcd pod runs but does not serve, and cannot until the master is added as a member"
+			state = "its etcd pod runs but does not serve; it serves only after the master is added as a member"
 		}
 		d.Fault(NotAMember, m.Name, d.rebuild(m.Name), "no member has this master's peer URL %s, so %s", m.PeerURLs[0], state)
 	// A restored member of etcd 3.5 has no name either, until it starts. Only a cluster that serves can tell.

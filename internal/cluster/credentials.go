@@ -49,7 +49,7 @@ func (s Files) TLS(l KeyFiles) *tls.Config {
 // Certificate describes a certificate, which must match its key if it has one.
 func (s Files) Certificate(l KeyFiles, host string) Certificate {
 	file, _, _ := strings.Cut(l.Cert, "\x00")
-	c := Certificate{Path: file, Host: host, Authority: l.CA}
+	c := Certificate{Path: file, Host: host, CAFile: l.CA}
 	block, _ := pem.Decode(s[l.Cert])
 	if block == nil {
 		c.Err = errors.New("is missing or holds no certificate")

@@ -185,8 +185,8 @@ type Certificate struct {
 	Err  error
 	// Host is the address that it must name, if any.
 	Host string
-	// Authority is the CA file that its peers trust.
-	Authority string
+	// CAFile is the CA file that its peers trust.
+	CAFile string
 }
 
 // Admin is an administrator's credentials for the API.

@@ -118,14 +118,14 @@ func (r mover) changedFiles(ctx context.Context, m *cluster.Master) (map[string]
 
 // reissue signs in memory, with the CA's key from any master that has it.
 func (r mover) reissue(ctx context.Context, m *cluster.Master, c cluster.Certificate) ([]byte, error) {
-	key := strings.TrimSuffix(c.Authority, ".crt") + ".key"
+	key := strings.TrimSuffix(c.CAFile, ".crt") + ".key"
 	old, err := m.Kubelet.Node.ReadFiles(ctx, 0, c.Path)
 	if err != nil || len(old) == 0 {
 		return nil, fmt.Errorf("the certificate cannot be read: %w", err)
 	}
 	err = fmt.Errorf("no master has %s", key)
 	for _, holder := range r.masters {
-		files, _ := holder.Kubelet.Node.ReadFiles(ctx, 0, c.Authority, key) // Another master may do.
+		files, _ := holder.Kubelet.Node.ReadFiles(ctx, 0, c.CAFile, key) // Another master may do.
 		if len(files) != 2 {
 			continue
 		}

@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,6 +48,9 @@ func Status(s status.Status, now time.Time) Text {
 		rows = append(rows, append(row, quorum))
 	}
 	p.table(table{rows: rows})
+	if slices.ContainsFunc(s.Masters, hasParkedPod) {
+		p.line("A parked pod's manifest has been moved out of the kubelet's manifests folder.")
+	}
 	for _, m := range s.Masters {
 		if m.Error != "" {
 			p.labelled(caution, "warning: ", m.Name+": "+m.Error)
@@ -55,6 +59,15 @@ func Status(s status.Status, now time.Time) Text {
 	p.runsWithData(s.Runs)
 	p.hints(s.Hints)
 	return p
+}
+
+func hasParkedPod(m status.MasterStatus) bool {
+	for _, state := range m.Pods {
+		if strings.HasPrefix(state, "parked") {
+			return true
+		}
+	}
+	return false
 }
 
 // runsWithData lists the runs that rollback --run can go back to.

@@ -35,7 +35,7 @@ func TestEachFaultInASnapshotHasItsOwnMessage(t *testing.T) {
 		{"c.gz", firstHalf(compressed(t, db, gzip.NewWriter)), "c.gz: cut short"},
 		{"d.db", flipped(db), "d.db: wrong checksum"},
 		{"e.db", []byte("<html>403 Forbidden</html>\n"), "e.db: not an etcd snapshot"},
-		{"f.age", []byte("age-encryption.org/v1\n"), "decrypt it first"},
+		{"f.age", []byte("age-encryption.org/v1\n"), "decrypt the file first"},
 		{"g.db.part", raw, "this is a .part file"},
 		{"h.db", slices.Concat(damaged, sum[:]), "h.db: damaged database"},
 		{"i.db", damaged, "i.db: damaged database"},

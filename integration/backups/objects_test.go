@@ -25,7 +25,7 @@ func TestGet(t *testing.T) {
 	run(t, healthy, 0, "get", store, "no").prints("NAME", "AGE", "master-2")
 	run(t, healthy, 0, "get", store, "lease,ns", "-A", "-oname").prints("lease.coordination.k8s.io/master-0\n", "namespace/kube-system\n")
 	run(t, healthy, 0, "get", store, "leases").logs("no such objects in that namespace", "kube-node-lease")
-	run(t, healthy, 1, "get", store, "lease", "master-0").logs("the one in kube-node-lease")
+	run(t, healthy, 1, "get", store, "lease", "master-0").logs("that name is in kube-node-lease")
 	run(t, healthy, 2, "get", store, "nope").logs(`no type "nope"`)
 	if node := decode[map[string]any](run(t, healthy, 0, "get", store, "node/master-1", "-o", "json")); node["kind"] != "Node" {
 		t.Errorf("got %v", node)

@@ -193,7 +193,7 @@ func whatACustomResourceOwned(t *testing.T, l *lab) {
 	l.kubectl(t, "delete", "-n", "family", "database/db")
 	l.awaitField(t, "family", "deployments", names, "")
 	fix := l.breakWebhook(t, "family", "secrets", secret)
-	l.putBack(t, 4, backup, "databases", "-n", "family").want(t, "databases.safety.example.com db", "Secret password")
+	l.putBack(t, 4, backup, "databases", "-n", "family").want(t, "databases.safety.example.com db", "Export child", "exports.safety.example.com child", "Secret password")
 	l.wantField(t, "family", "databases,exports", names, "")
 	fix()
 	l.putBack(t, 0, backup, "databases", "-n", "family")

@@ -6,81 +6,75 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/platform/all"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 const sshGroup = "Reaching the masters"
 
-var accessOptions = []option{
-	{group: sshGroup, name: "node", kind: list, usage: "a master, as `[USER@]HOST[:PORT]`; the others are discovered", check: nodes.CheckAddress},
-	{group: sshGroup, name: "local", kind: toggle, usage: "use the master that this runs on, without SSH"},
-	{group: sshGroup, name: "ssh-user", usage: "log in as `USER`"},
-	{group: sshGroup, name: "ssh-key", usage: "log in with the private key in `FILE`"},
-	{group: sshGroup, name: "ssh-config", usage: "read `FILE` in place of ~/.ssh/config"},
-	{group: sshGroup, name: "ssh-timeout", usage: "give up on a link that is silent for `DURATION`", standard: "10s", check: isDuration},
-	{group: sshGroup, name: "jump", usage: "go through the jump host `[USER@]HOST[:PORT]`"},
-	{group: sshGroup, name: "known-hosts", usage: "check host keys against `FILE`"},
-	{group: sshGroup, name: "sudo-password-file", usage: "read sudo's password from the first line of `FILE`"},
-	{group: sshGroup, name: "host-root", usage: "`DIR` where the node's files are mounted, if the login lands in a container"},
+// accessOptions say how to reach the masters.
+type accessOptions struct {
+	nodes            []string
+	local            bool
+	ssh              nodes.Options
+	sudoPasswordFile string
+	without          []string
 }
 
-func (in *invocation) namesMasters() bool { return in.has("node") || in.on("local") }
+func (o *accessOptions) flags() []flag { return o.flagsWithTimeout(10 * time.Second) }
 
-// accessFlags is how the operator named the masters, for the commands that hints give.
-func (in *invocation) accessFlags() string {
-	return in.retype(slices.Concat(accessOptions, []option{withoutOption}, commonOptions), "output")
+func (o *accessOptions) flagsWithTimeout(timeout time.Duration) []flag {
+	return inGroup(sshGroup,
+		&cli.StringSliceFlag{Name: flagNode, Destination: &o.nodes, Validator: each(nodes.CheckAddress), Usage: "a master, as `[USER@]HOST[:PORT]`; the others are discovered"},
+		&cli.BoolFlag{Name: flagLocal, Destination: &o.local, Usage: "use the master that this command runs on, without SSH"},
+		&cli.StringFlag{Name: "ssh-user", Destination: &o.ssh.User, Usage: "connect as the SSH user `USER`"},
+		&cli.StringFlag{Name: "ssh-key", Destination: &o.ssh.KeyFile, Usage: "connect with the SSH private key in `FILE`"},
+		&cli.StringFlag{Name: "ssh-config", Destination: &o.ssh.ConfigFile, Usage: "read `FILE` instead of ~/.ssh/config"},
+		&durationFlag{Name: "ssh-timeout", Destination: &o.ssh.Timeout, Value: timeout, Config: parseDuration, Usage: "fail if a connection does not answer for `DURATION`"},
+		&cli.StringFlag{Name: "jump", Destination: &o.ssh.Jump, Usage: "connect through the jump host `[USER@]HOST[:PORT]`"},
+		&cli.StringFlag{Name: "known-hosts", Destination: &o.ssh.KnownHosts, Usage: "check host keys against `FILE`"},
+		&cli.StringFlag{Name: "sudo-password-file", Destination: &o.sudoPasswordFile, Usage: "read sudo's password from the first line of `FILE`"},
+		&cli.StringFlag{Name: "host-root", Destination: &o.ssh.HostRoot, Usage: "`DIR` where the node's files are mounted, if commands run in a container"},
+	)
 }
 
-// mastersOrEndpoints is the way to etcd for a command that only reads it. lead starts the error if there is none.
-func (in *invocation) mastersOrEndpoints(ctx context.Context, lead string) (access cluster.Access, endpoints []etcd.Endpoint, err error) {
-	switch endpoints, err = in.endpoints(ctx); {
-	case err != nil:
-	case in.namesMasters():
-		access, err = in.access(ctx)
-	case len(endpoints) == 0:
-		err = in.misuse("%sname a master with --node, or use --local or --endpoints", lead)
-	}
-	return access, endpoints, err
+func (o *accessOptions) withoutFlag() flag {
+	return &cli.StringSliceFlag{Name: flagWithout, Destination: &o.without, Usage: "leave out the master `NAME`, which is permanently lost"}
 }
 
-func (in *invocation) access(ctx context.Context) (cluster.Access, error) {
+func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Access, error) {
 	if !in.namesMasters() {
 		return cluster.Access{}, in.misuse("name a master with --node, or use --local")
 	}
-	o := nodes.Options{
-		User: in.text("ssh-user"), KeyFile: in.text("ssh-key"), ConfigFile: in.text("ssh-config"), Timeout: in.duration("ssh-timeout"),
-		Jump: in.text("jump"), KnownHosts: in.text("known-hosts"), HostRoot: in.text("host-root"),
-		Warn: func(message string) { in.out.Warn("%s", message) },
-	}
-	if in.command.name == "doctor" {
-		o.ShellTimeout = o.Timeout
-	}
+	ssh := o.ssh
+	ssh.Warn = func(message string) { in.out.Warn("%s", message) }
 	if terminal := in.out.Terminal(in.readsStdin()); terminal != nil {
-		o.SudoPassword = func() (string, error) { return terminal.Secret(ctx, "Password for sudo on the masters") }
-		o.Passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
-		o.TrustHost = func(host, fingerprint string) bool {
+		ssh.SudoPassword = func() (string, error) { return terminal.Secret(ctx, "Password for sudo on the masters") }
+		ssh.Passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
+		ssh.TrustHost = func(host, fingerprint string) bool {
 			return terminal.Confirm(ctx, fmt.Sprintf("%s is not a known host. Is its key %s?", host, fingerprint))
 		}
 	}
-	if in.has("sudo-password-file") {
-		text, err := os.ReadFile(in.text("sudo-password-file"))
+	if o.sudoPasswordFile != "" {
+		text, err := os.ReadFile(o.sudoPasswordFile)
 		if err != nil {
 			return cluster.Access{}, in.misuse("--sudo-password-file: %w", err)
 		}
 		line, _, _ := strings.Cut(strings.TrimPrefix(string(text), "\ufeff"), "\n")
-		o.SudoPassword = func() (string, error) { return strings.TrimSuffix(line, "\r"), nil }
+		ssh.SudoPassword = func() (string, error) { return strings.TrimSuffix(line, "\r"), nil }
 	}
-	dialer, err := nodes.NewDialer(o)
+	dialer, err := nodes.NewDialer(ssh)
 	if err != nil {
 		return cluster.Access{}, in.misuse("%w", err)
 	}
 	in.closers = append(in.closers, dialer.Close)
 	return cluster.Access{
-		Dialer: dialer, Platforms: all.Detectors(), Addresses: in.list("node"), Local: in.on("local"), Without: in.list("without"),
-		Flags: in.retype(slices.Concat(accessOptions, commonOptions), "output"),
+		Dialer: dialer, Platforms: all.Detectors(), Addresses: o.nodes, Local: o.local, Without: o.without,
+		Flags: slices.Concat(in.settings.group(sshGroup), in.settings.only(flagConfig)).shellText(),
 	}, nil
 }

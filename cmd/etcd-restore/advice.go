@@ -15,7 +15,8 @@ func (in *invocation) advise(err error) error {
 	if err == nil {
 		return nil
 	}
-	if in.command.asks() && !in.acting {
+	changesCluster := len(in.settings.only(flagYes)) > 0
+	if changesCluster && !in.acting {
 		err = withState(err, "nothing was changed")
 	}
 	e := outcome.Of(err)
@@ -52,9 +53,4 @@ func (in *invocation) doctorFlags() string {
 		return in.accessFlags()
 	}
 	return "--node MASTER"
-}
-
-// asks is true of the commands that change a cluster.
-func (c command) asks() bool {
-	return slices.ContainsFunc(c.options, func(o option) bool { return o.name == "yes" })
 }

@@ -9,12 +9,12 @@ import (
 
 // commandFirst moves the command's name ahead of any flags, so that they work on either side of it.
 func commandFirst(args []string) []string {
-	known := knownOptions()
+	known := knownSettings()
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		if !strings.HasPrefix(args[i], "-") {
 			return slices.Concat(args[i:i+1], args[:i], args[i+1:])
 		}
-		if o, ok := known[strings.TrimLeft(args[i], "-")]; ok && o.kind != toggle {
+		if s, ok := known[strings.TrimLeft(args[i], "-")]; ok && s.TakesValue() {
 			i++
 		}
 	}
@@ -23,10 +23,11 @@ func commandFirst(args []string) []string {
 
 // detachValues reads -oyaml and -nshop as kubectl does. A long flag with one dash, such as -node, stays what it is.
 func detachValues(args []string) (detached []string) {
-	known, flags := knownOptions(), beforeDashes(args)
+	known, flags := knownSettings(), beforeDashes(args)
+	likeKubectl := slices.ContainsFunc(commands(), func(c command) bool { return c.readsObjects && slices.Contains(flags, c.name) })
 	for _, arg := range flags {
 		name, _, _ := strings.Cut(strings.TrimPrefix(arg, "-"), "=")
-		if _, long := known[name]; !long && len(name) > 1 && slices.Contains([]string{"-o", "-n", "-l"}, arg[:2]) && slices.ContainsFunc(flags, readsObjects) {
+		if _, long := known[name]; !long && len(name) > 1 && slices.Contains([]string{"-o", "-n", "-l"}, arg[:2]) && likeKubectl {
 			detached = append(detached, arg[:2], arg[2:])
 		} else {
 			detached = append(detached, arg)
@@ -55,13 +56,13 @@ func helpAlone(args []string) []string {
 	return args
 }
 
-// checkToggles refuses what an unset variable leaves of --yes=$SURE. The library would read it as true.
-func checkToggles(args []string) error {
-	known := knownOptions()
+// checkEmptyBools refuses what an unset variable leaves of --yes=$SURE. The library would read it as true.
+func checkEmptyBools(args []string) error {
+	known := knownSettings()
 	for _, arg := range beforeDashes(args) {
-		flag, empty := strings.CutSuffix(strings.TrimSpace(arg), "=")
-		if empty && strings.HasPrefix(flag, "-") && known[strings.TrimLeft(flag, "-")].kind == toggle {
-			return fmt.Errorf("%s: its value is empty", flag)
+		name, empty := strings.CutSuffix(strings.TrimSpace(arg), "=")
+		if s, ok := known[strings.TrimLeft(name, "-")]; ok && empty && strings.HasPrefix(name, "-") && s.IsBoolFlag() {
+			return fmt.Errorf("%s: the value is empty", name)
 		}
 	}
 	return nil
@@ -69,15 +70,15 @@ func checkToggles(args []string) error {
 
 // asksForJSON finds the output format for a line that could not be parsed.
 func asksForJSON(args []string) bool {
-	known, flags := knownOptions(), beforeDashes(args)
+	known, flags := knownSettings(), beforeDashes(args)
 	for i, arg := range flags {
 		name, value, joined := strings.Cut(arg, "=")
 		if !joined && i+1 < len(flags) {
 			value = flags[i+1]
 		}
-		if strings.HasPrefix(name, "-") && known[strings.TrimLeft(name, "-")].name == "output" {
+		if s, ok := known[strings.TrimLeft(name, "-")]; ok && strings.HasPrefix(name, "-") && s.name() == flagOutput {
 			return value == "json"
 		}
 	}
-	return os.Getenv(known["output"].variable()) == "json"
+	return os.Getenv(variableOf(flagOutput)) == "json"
 }

@@ -2,17 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
-// command is one verb of the program.
+// command is one verb of the program. Its flags fill in the options struct of which run is a method.
 type command struct {
 	name, summary string
 	// argument names the arguments, in brackets if they are optional.
@@ -21,7 +18,11 @@ type command struct {
 	needs    string
 	help     string
 	examples []string
-	options  []option
+	flags    []flag
+	// formats are the values of --output, if there are more than text and json.
+	formats []string
+	// readsObjects is true of the commands that read Kubernetes objects from a backup, and take flags as kubectl does.
+	readsObjects bool
 	// run is nil if the library supplies the command.
 	run func(context.Context, *invocation) error
 }
@@ -38,9 +39,9 @@ func commandGroups() []commandGroup {
 		{"See, finish or undo a run", []command{statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand()}},
 		{"Repair without a backup", []command{doctorCommand(), replaceMemberCommand(), recoverQuorumCommand()}},
 		{"Work with single objects", []command{getCommand(), diffCommand(), putBackCommand()}},
-		{"Look after backups", []command{listCommand(), inspectCommand(), verifyCommand(), drillCommand(), extractCommand(), pruneCommand(), acceptCommand()}},
+		{"Manage backups", []command{listCommand(), inspectCommand(), verifyCommand(), drillCommand(), extractCommand(), pruneCommand(), acceptCommand()}},
 		{"Keep a change log", []command{followCommand(), historyCommand()}},
-		{"Set up", []command{completionCommand(), manualCommand()}},
+		{"Set up", []command{completionCommand(), manCommand()}},
 	}
 }
 
@@ -51,70 +52,58 @@ func commands() (all []command) {
 	return all
 }
 
+// settings describes the command's flags, with the common ones.
+func (c command) settings() settings { return newInvocation(c, nil).settings }
+
+// knownSettings has every command's settings, by name and alias. One configuration file serves all commands.
+func knownSettings() map[string]*setting {
+	known := map[string]*setting{}
+	for _, c := range commands() {
+		for _, s := range c.settings() {
+			for _, name := range s.Names() {
+				known[name] = s
+			}
+		}
+	}
+	return known
+}
+
 // execute parses a command line and runs it.
 func execute(ctx context.Context, out *ui.UI, args []string) error {
-	started := false
+	in, err := parseLine(ctx, out, args)
+	if in == nil {
+		return err
+	}
+	return in.run(ctx)
+}
+
+// parseLine returns no invocation if the line is wrong, or if the library has answered it, as it does --help.
+func parseLine(ctx context.Context, out *ui.UI, args []string) (*invocation, error) {
 	root := &cli.Command{
 		Name: "etcd-restore", CustomRootCommandHelpTemplate: asTemplate(programHelp()),
 		Version: currentVersion(), Writer: out.Stdout, ErrWriter: out.Stderr,
 		EnableShellCompletion: true, ConfigureShellCompletionCommand: configureCompletion,
-		OnUsageError:   passOn,
+		// Without these two, the library would print a page of help over an error, and exit by itself.
+		OnUsageError:   func(_ context.Context, _ *cli.Command, err error, _ bool) error { return err },
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 		Action:         func(context.Context, *cli.Command) error { return errNoCommand },
 	}
+	var chosen *invocation
 	for _, c := range commands() {
-		if c.run == nil {
-			continue
+		if c.run != nil {
+			root.Commands = append(root.Commands, newInvocation(c, out).define(func(in *invocation) { chosen = in }))
 		}
-		root.Commands = append(root.Commands, c.define(func(ctx context.Context, parsed *cli.Command) error {
-			in, err := newInvocation(c, parsed, out)
-			if err != nil {
-				return err
-			}
-			started = true
-			defer in.close()
-			return in.advise(c.run(ctx, in))
-		}))
 	}
 	args = helpAlone(commandFirst(detachValues(args)))
-	err := checkToggles(args)
+	err := checkEmptyBools(args)
 	if err == nil {
 		err = root.Run(ctx, append([]string{"etcd-restore"}, args...))
 	}
-	if err == nil || started || errors.As(err, new(*outcome.Error)) {
-		return err
+	if err != nil {
+		out.JSON = out.JSON || asksForJSON(args)
+		return nil, usageError(root, args, err)
 	}
-	out.JSON = out.JSON || asksForJSON(args)
-	return usageError(root, args, err)
-}
-
-func (c command) define(action cli.ActionFunc) *cli.Command {
-	defined := &cli.Command{
-		Name: c.name, Usage: c.summary, Action: action, OnUsageError: passOn,
-		CustomHelpTemplate: asTemplate(c.helpText()),
-		// Otherwise a backup named "help" would not be one.
-		HideHelpCommand: true,
-		// An option splits its own values, if it is of a kind that does.
-		DisableSliceFlagSeparator: true,
-	}
-	for _, o := range c.allOptions() {
-		defined.Flags = append(defined.Flags, o.flag())
-	}
-	return defined
-}
-
-// allOptions lets a command's own option take the place of a common one.
-func (c command) allOptions() []option {
-	if c.run == nil {
-		return nil
-	}
-	all := slices.Clone(c.options)
-	for _, common := range commonOptions {
-		if !slices.ContainsFunc(c.options, func(o option) bool { return o.name == common.name }) {
-			all = append(all, common)
-		}
-	}
-	return all
+	return chosen, nil
 }
 
 func (c command) synopsis() string {

@@ -38,8 +38,8 @@ func bashCompletion() string {
 		if c.name == "completion" {
 			words = "bash zsh fish pwsh"
 		}
-		for _, o := range c.allOptions() {
-			flags = append(flags, dashed(o.name))
+		for _, s := range c.settings() {
+			flags = append(flags, dashed(s.name()))
 		}
 		names = append(names, c.name)
 		fmt.Fprintf(&cases, "      %s) flags='%s' words='%s'; break ;;\n", c.name, strings.Join(flags, " "), words)

@@ -25,24 +25,30 @@ type configEntry struct {
 	values []string
 }
 
-func readConfig(path string) (map[string]configEntry, error) {
+// configFile is the value of --config.
+type configFile struct {
+	path    string
+	entries map[string]configEntry
+}
+
+func readConfig(path string) (configFile, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
+		return configFile{}, err
 	}
 	defer func() { _ = file.Close() }()
 	text, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
 	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
+		return configFile{}, err
 	}
 	if len(text) > maxConfigSize || bytes.Count(text, []byte("\n")) > maxConfigLines {
-		return nil, fmt.Errorf("%s is over 1 MiB or 1,000 lines, so it is not a configuration file", path)
+		return configFile{}, fmt.Errorf("%s is over 1 MiB or 1,000 lines, so it is not a configuration file", path)
 	}
 	entries, err := parseConfig(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s, %w", path, err)
+		return configFile{}, fmt.Errorf("%s, %w", path, err)
 	}
-	return entries, nil
+	return configFile{path, entries}, nil
 }
 
 // parseConfig reads a mapping from flags' names to their values. Values are taken as they are
@@ -56,27 +62,26 @@ func parseConfig(text []byte) (map[string]configEntry, error) {
 	if err != nil {
 		return nil, withLine(text, err)
 	}
-	entries, known := map[string]configEntry{}, knownOptions()
+	entries, known := map[string]configEntry{}, knownSettings()
 	for _, root := range roots {
 		if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
 			return nil, fmt.Errorf("line %d: expected lines of the form FLAG: VALUE", root.Line)
 		}
 		for i := 0; i+1 < len(root.Content); i += 2 {
 			key := root.Content[i]
-			o, isKnown := known[key.Value]
-			_, repeated := entries[o.name]
-			values, err := configValues(root.Content[i+1])
-			switch {
-			case !isKnown || o.name == "config":
-				err = errors.New("there is no such setting; the keys are the flags' names, without the leading dashes")
-			case repeated:
-				err = fmt.Errorf("it is set already, on line %d", entries[o.name].line)
+			s, isKnown := known[key.Value]
+			if !isKnown || s.name() == flagConfig {
+				return nil, fmt.Errorf("line %d: %s: there is no such setting; the keys are the flags' names, without the leading dashes", key.Line, key.Value)
 			}
+			if earlier, repeated := entries[s.name()]; repeated {
+				return nil, fmt.Errorf("line %d: %s: this key is already set on line %d", key.Line, key.Value, earlier.line)
+			}
+			values, err := configValues(root.Content[i+1])
 			if err != nil {
 				return nil, fmt.Errorf("line %d: %s: %w", key.Line, key.Value, err)
 			}
 			if len(values) > 0 {
-				entries[o.name] = configEntry{key.Line, values}
+				entries[s.name()] = configEntry{key.Line, values}
 			}
 		}
 	}
@@ -96,7 +101,7 @@ func configValues(node *yaml.Node) ([]string, error) {
 		if item.Alias != nil {
 			item = item.Alias
 		}
-		if item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+		if item.Kind != yaml.ScalarNode || item.Tag == "!!null" || strings.Contains(item.Value, valueSeparator) {
 			return nil, errors.New("expected a value, or a list of values")
 		}
 		value := strings.TrimRight(item.Value, "\n")
@@ -123,7 +128,7 @@ func parseYAML(text []byte) (roots []*yaml.Node, err error) {
 
 var parsersPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-// withLine blames the line after the longest beginning that parses. The parser's own number is often missing or one short.
+// withLine names the line after the longest beginning that parses. The parser's own number is often missing or one short.
 func withLine(text []byte, err error) error {
 	line, good, end := 0, 0, 0
 	for content := range bytes.Lines(text) {

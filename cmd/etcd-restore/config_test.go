@@ -49,7 +49,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 			continue
 		}
-		if got := []any{in.list("node"), in.text("ssh-user"), in.duration("ssh-timeout"), in.text("ssh-key"), in.on("dry-run")}; !reflect.DeepEqual(got, want) {
+		if got := []any{value[[]string](in, "node"), value[string](in, "ssh-user"), value[time.Duration](in, "ssh-timeout"), value[string](in, "ssh-key"), value[bool](in, "dry-run")}; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v; want %v", name, got, want)
 		}
 	}
@@ -60,8 +60,8 @@ func TestConfigErrorsNameTheLine(t *testing.T) {
 		"to: a\ndry_run: true\n":                                        "line 2: dry_run: there is no such setting",
 		"to: a\n--node: a\n":                                            "line 2: --node: there is no such setting",
 		"to: a\nconfig: other\n":                                        "line 2: config: there is no such setting",
-		"output: json\n\no: text\n":                                     "line 3: o: it is set already, on line 1",
-		"to: a\n---\nto: b\n":                                           "line 3: to: it is set already",
+		"output: json\n\no: text\n":                                     "line 3: o: this key is already set on line 1",
+		"to: a\n---\nto: b\n":                                           "line 3: to: this key is already set",
 		"to: a\ndry-run:\n":                                             "line 2: dry-run: expected a value",
 		"to: a\nnode:\n  host: a\n":                                     "line 2: node: expected a value",
 		"\nnode=a\n":                                                    "line 2: expected lines of the form",
@@ -87,14 +87,14 @@ func FuzzParseConfig(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Add([]byte("node: &a [x]\nwithout: *a\n"))
-	known, namesLine := knownOptions(), regexp.MustCompile(`^line [1-9]\d*: `)
+	known, namesLine := knownSettings(), regexp.MustCompile(`^line [1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, text []byte) {
 		entries, err := parseConfig(text)
 		if err != nil && !namesLine.MatchString(err.Error()) {
 			t.Fatalf("no line in: %v", err)
 		}
 		for name, entry := range entries {
-			if known[name].name != name || entry.line < 1 || len(entry.values) == 0 {
+			if known[name].name() != name || entry.line < 1 || len(entry.values) == 0 {
 				t.Fatalf("got %s: %+v", name, entry)
 			}
 		}

@@ -12,27 +12,60 @@ import (
 	"os"
 	"strings"
 
+	"github.com/urfave/cli/v3"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 )
 
 const etcdGroup = "Reaching etcd directly, as etcdctl does"
 
-var endpointOptions = []option{
-	{group: etcdGroup, name: "endpoints", kind: list, etcdctl: "ETCDCTL_ENDPOINTS", usage: "a member's client `URL`", check: func(value string) error {
-		_, err := endpointURL(value, false)
-		return err
-	}},
-	{group: etcdGroup, name: "cacert", etcdctl: "ETCDCTL_CACERT", usage: "trust the CA in `FILE`"},
-	{group: etcdGroup, name: "cert", etcdctl: "ETCDCTL_CERT", usage: "present the client certificate in `FILE`"},
-	{group: etcdGroup, name: "key", etcdctl: "ETCDCTL_KEY", usage: "the client certificate's key `FILE`"},
-	{group: etcdGroup, name: "user", etcdctl: "ETCDCTL_USER", usage: "log in to etcd as `NAME[:PASSWORD]`; the password can be in ETCDCTL_PASSWORD"},
+// etcdOptions say how a command that only reads etcd reaches it: through the masters, or at its endpoints.
+type etcdOptions struct {
+	masters                 accessOptions
+	addresses               []string
+	caCert, cert, key, user string
+}
+
+// flags puts the masters first, since ETCDCTL_ENDPOINTS is ignored once they are named.
+func (o *etcdOptions) flags() []flag { return append(o.masters.flags(), o.endpointFlags()...) }
+
+func (o *etcdOptions) endpointFlags() []flag {
+	return inGroup(etcdGroup,
+		&cli.StringSliceFlag{Name: flagEndpoints, Destination: &o.addresses, Validator: each(isEndpoint), Usage: "a member's client `URL`"},
+		&cli.StringFlag{Name: flagCACert, Destination: &o.caCert, Usage: "trust the CA in `FILE`"},
+		&cli.StringFlag{Name: flagCert, Destination: &o.cert, Usage: "use the client certificate in `FILE`"},
+		&cli.StringFlag{Name: flagKey, Destination: &o.key, Usage: "the client certificate's key `FILE`"},
+		&cli.StringFlag{Name: flagUser, Destination: &o.user, Usage: "authenticate to etcd as `NAME[:PASSWORD]`; the password can be in ETCDCTL_PASSWORD"},
+	)
+}
+
+// mastersOrEndpoints fails if there are neither. lead starts that error.
+func (o *etcdOptions) mastersOrEndpoints(ctx context.Context, in *invocation, lead string) (access cluster.Access, endpoints []etcd.Endpoint, err error) {
+	switch endpoints, err = o.endpoints(ctx, in); {
+	case err != nil:
+	case in.namesMasters():
+		access, err = o.masters.access(ctx, in)
+	case len(endpoints) == 0:
+		err = in.misuse("%sname a master with --node, or use --local or --endpoints", lead)
+	}
+	return access, endpoints, err
+}
+
+func isEndpoint(address string) error {
+	_, err := endpointURL(address, false)
+	return err
 }
 
 // endpointURL completes an address as etcdctl would.
 func endpointURL(address string, secure bool) (string, error) {
 	full := address
-	if !strings.Contains(full, "://") {
-		full = map[bool]string{true: "https://", false: "http://"}[secure] + full
+	switch {
+	case strings.Contains(address, "://"):
+	case secure:
+		full = "https://" + address
+	default:
+		full = "http://" + address
 	}
 	u, err := url.Parse(full)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || u.User != nil {
@@ -41,20 +74,18 @@ func endpointURL(address string, secure bool) (string, error) {
 	return u.Scheme + "://" + net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "2379")), nil
 }
 
-func (in *invocation) endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
-	if !in.has("endpoints") {
-		for _, o := range endpointOptions {
-			if in.typed[o.name] {
-				return nil, in.misuse("--%s goes with --endpoints; through --node, the masters' own certificates are used", o.name)
-			}
+func (o *etcdOptions) endpoints(ctx context.Context, in *invocation) ([]etcd.Endpoint, error) {
+	if len(o.addresses) == 0 {
+		if stray := in.settings.group(etcdGroup).typed(); len(stray) > 0 {
+			return nil, in.misuse("--%s works only with --endpoints; with --node, the masters' own certificates are used", stray[0].name())
 		}
 		return nil, nil
 	}
-	config, err := in.etcdTLS()
+	config, err := o.tlsConfig()
 	if err != nil {
 		return nil, in.misuse("%w", err)
 	}
-	user, password, err := in.etcdLogin(ctx)
+	user, password, err := o.credentials(ctx, in)
 	if err != nil {
 		return nil, in.misuse("%w", err)
 	}
@@ -62,39 +93,40 @@ func (in *invocation) endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
 	var endpoints []etcd.Endpoint
-	for _, address := range in.list("endpoints") {
-		full, _ := endpointURL(address, in.has("cacert") || in.has("cert")) // It was checked when it was set.
+	for _, address := range o.addresses {
+		full, _ := endpointURL(address, o.caCert != "" || o.cert != "") // The flag has checked it.
 		endpoints = append(endpoints, etcd.Endpoint{URL: full, TLS: config, User: user, Password: password, Dial: dial})
 	}
 	return endpoints, nil
 }
 
-func (in *invocation) etcdTLS() (*tls.Config, error) {
+func (o *etcdOptions) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if in.has("cacert") {
-		text, err := os.ReadFile(in.text("cacert"))
+	if o.caCert != "" {
+		text, err := os.ReadFile(o.caCert)
 		if err != nil {
 			return nil, fmt.Errorf("--cacert: %w", err)
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("--cacert: %s holds no certificate", in.text("cacert"))
+			return nil, fmt.Errorf("--cacert: %s holds no certificate", o.caCert)
 		}
 	}
-	if in.has("cert") != in.has("key") {
-		return nil, errors.New("--cert and --key go together")
+	switch {
+	case o.cert == "" && o.key == "":
+		return config, nil
+	case o.cert == "" || o.key == "":
+		return nil, errors.New("--cert and --key must be given together")
 	}
-	if in.has("cert") {
-		pair, err := tls.LoadX509KeyPair(in.text("cert"), in.text("key"))
-		if err != nil {
-			return nil, fmt.Errorf("--cert and --key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	pair, err := tls.LoadX509KeyPair(o.cert, o.key)
+	if err != nil {
+		return nil, fmt.Errorf("--cert and --key: %w", err)
 	}
+	config.Certificates = []tls.Certificate{pair}
 	return config, nil
 }
 
-func (in *invocation) etcdLogin(ctx context.Context) (user, password string, err error) {
-	user, password, _ = strings.Cut(in.text("user"), ":")
+func (o *etcdOptions) credentials(ctx context.Context, in *invocation) (user, password string, err error) {
+	user, password, _ = strings.Cut(o.user, ":")
 	if password = cmp.Or(password, os.Getenv("ETCDCTL_PASSWORD")); user == "" || password != "" {
 		return user, password, nil
 	}

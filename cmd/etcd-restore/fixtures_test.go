@@ -1,17 +1,13 @@
 package main
 
 import (
-	"context"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-
-	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
@@ -52,18 +48,12 @@ func run(t *testing.T, line string) result {
 }
 
 // parse stops short of running the command.
-func parse(t *testing.T, line string) (in *invocation, err error) {
+func parse(t *testing.T, line string) (*invocation, error) {
 	var words []string
 	for _, word := range regexp.MustCompile(`"[^"]*"|\S+`).FindAllString(line, -1) {
 		words = append(words, strings.Trim(word, `"`))
 	}
-	args, all := commandFirst(words), commands()
-	c := all[slices.IndexFunc(all, func(c command) bool { return c.name == args[0] })]
-	err = c.define(func(_ context.Context, parsed *cli.Command) (err error) {
-		in, err = newInvocation(c, parsed, &ui.UI{})
-		return err
-	}).Run(t.Context(), args)
-	return in, err
+	return parseLine(t.Context(), &ui.UI{}, words)
 }
 
 func mustParse(t *testing.T, line string) *invocation {
@@ -73,6 +63,15 @@ func mustParse(t *testing.T, line string) *invocation {
 		t.Fatalf("%s: %v", line, err)
 	}
 	return in
+}
+
+// value is what a flag has put into its command's options.
+func value[T any](in *invocation, name string) T { return in.settings.only(name)[0].Get().(T) }
+
+// namespaceOf applies the rules for -n and -A.
+func namespaceOf(in *invocation) (string, error) {
+	o := queryOptions{namespace: value[string](in, flagNamespace), allNamespaces: value[bool](in, flagAllNamespaces)}
+	return o.chosenNamespace(in)
 }
 
 // countingServer hangs up on each caller, once it has counted the call.

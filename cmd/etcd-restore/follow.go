@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
@@ -16,68 +17,79 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
+type followOptions struct {
+	takeOptions
+	log    changelog.Options
+	listen string
+}
+
 func followCommand() command {
+	o := &followOptions{}
 	return command{
 		name: "follow", summary: "record every change, for restores to a point in time", needs: "--to STORE",
-		help: "Watches etcd and writes its changes to the store, until it is stopped. It takes a base backup when it needs one, " +
-			"and then prunes if there are rules. --at and --revision reach any point of the log, and history finds the right one.",
+		help: "Watches etcd and writes its changes to the store's change log, until you stop it. Takes a base backup when one is needed, " +
+			"and then prunes if there are keep rules. --at and --revision reach any point of the change log, and the history command finds the right one.",
 		examples: []string{
 			"follow --node master-0 --to ./backups",
 			"follow --local --to s3://backups/prod --recipient key.pub --keep-daily 14 --keep-log 48h --listen :9779",
 		},
-		options: slices.Concat([]option{
-			{name: "to", kind: repeated, usage: "keep the log and its backups in `STORE`"},
-			{name: "max-lag", usage: "have each write in the store within `DURATION`", standard: "5s", check: isLag},
-			{name: "base-every", usage: "take a base backup when the newest is `DURATION` old", standard: "6h", check: isDuration},
-			{name: "base-after", usage: "also take one after `SIZE` of stored log, to keep replays short", standard: "64MiB", check: isSize},
-			{name: "listen", usage: "serve /healthz and /metrics on `[HOST]:PORT`", check: func(value string) error {
-				_, _, err := net.SplitHostPort(value)
-				return err
-			}},
-		}, takeOptions, keepOptions, accessOptions, endpointOptions),
-		run: runFollow,
+		flags: slices.Concat([]flag{
+			&repeatedFlag{Name: flagTo, Destination: &o.take.Stores, Usage: "keep the change log and its backups in `STORE`"},
+			&durationFlag{Name: "max-lag", Destination: &o.log.MaxLag, Value: 5 * time.Second, Config: parseLag, Usage: "store each write within `DURATION`"},
+			&durationFlag{Name: "base-every", Destination: &o.log.BaseEvery, Value: 6 * time.Hour, Config: parseDuration, Usage: "take a base backup when the newest is `DURATION` old"},
+			&parsedFlag[int64]{
+				Name: "base-after", Destination: &o.log.BaseAfter, Value: 64 << 20, DefaultText: "64MiB", Config: parseSize,
+				Usage: "also take a base backup after `SIZE` of stored changes, to keep replays short",
+			},
+			&cli.StringFlag{Name: "listen", Destination: &o.listen, Validator: isHostPort, Usage: "serve /healthz and /metrics on `[HOST]:PORT`"},
+		}, o.takeOptions.flags(), o.etcd.flags()),
+		run: o.run,
 	}
 }
 
-func isLag(value string) error {
+func parseLag(value string) (time.Duration, error) {
 	lag, err := parseDuration(value)
 	if err == nil && lag < 100*time.Millisecond {
-		return errors.New("the least is 100ms")
+		return 0, errors.New("the minimum is 100ms")
 	}
+	return lag, err
+}
+
+func parseSize(value string) (int64, error) {
+	size, err := humanize.ParseBytes(value)
+	if err != nil || size < 64<<10 || size > 1<<40 {
+		return 0, fmt.Errorf("%q is not a size between 64KiB and 1TiB, such as 64MiB", value)
+	}
+	return int64(size), nil
+}
+
+func isHostPort(value string) error {
+	_, _, err := net.SplitHostPort(value)
 	return err
 }
 
-func isSize(value string) error {
-	if size, err := humanize.ParseBytes(value); err != nil || size < 64<<10 || size > 1<<40 {
-		return fmt.Errorf("%q is not a size from 64KiB on, such as 64MiB", value)
+func (o *followOptions) run(ctx context.Context, in *invocation) error {
+	if len(o.take.Stores) > 1 {
+		return in.misuse("follow writes to one store; for a second store, run a second follow command")
 	}
-	return nil
-}
-
-func runFollow(ctx context.Context, in *invocation) error {
-	if len(in.list("to")) > 1 {
-		return in.misuse("follow writes to one store; run another follower for a second")
+	if o.dryRun {
+		return o.plan(ctx, in)
 	}
-	take, err := in.takeOptions(ctx)
+	take, err := o.options(ctx, in)
 	if err != nil {
 		return err
 	}
-	if in.on("dry-run") {
-		return planBackup(ctx, in, take)
-	}
-	path, err := backup.Locate(ctx, in.text("to"), take.Store)
+	path, err := backup.Locate(ctx, take.Stores[0], take.Store)
 	if err != nil {
 		return err
 	}
-	followed, lag := backup.NewFollowed(take, path, in.out), in.duration("max-lag")
+	followed := backup.NewFollowed(take, path, in.out)
 	defer followed.Close()
-	baseAfter, _ := humanize.ParseBytes(in.text("base-after")) // It was checked when it was set.
-	follower := changelog.NewFollower(followed, changelog.Options{
-		Store: path, Recipients: take.Recipients, MaxLag: lag, BaseEvery: in.duration("base-every"), BaseAfter: int64(baseAfter),
-	}, in.out)
-	if in.has("listen") {
-		stop, err := metrics.Serve(in.text("listen"), func() (metrics.Values, error) {
-			values, err := observe(follower.Status(), lag)
+	o.log.Store, o.log.Recipients = path, take.Recipients
+	follower := changelog.NewFollower(followed, o.log, in.out)
+	if o.listen != "" {
+		stop, err := metrics.Serve(o.listen, func() (metrics.Values, error) {
+			values, err := observe(follower.Status(), o.log.MaxLag)
 			if incomplete := followed.Incomplete(); incomplete != nil {
 				values[metrics.FollowSuspect] = metrics.Bool(true)
 				return values, errors.Join(err, incomplete)
@@ -106,15 +118,15 @@ func observe(s changelog.Status, allowed time.Duration) (metrics.Values, error) 
 	switch {
 	case s.Complete.IsZero():
 		delete(values, metrics.FollowLag)
-		return values, errors.New("it is starting")
+		return values, errors.New("follow is starting")
 	case lag < -time.Second:
-		return values, errors.New("the log is dated in the future, so its lag is not known")
+		return values, errors.New("the change log is dated in the future, so its lag is not known")
 	case lag > 3*allowed+time.Second:
 		return values, fmt.Errorf("the store is %s behind", lag.Round(time.Second))
 	case s.Base.IsZero():
-		return values, errors.New("the log has no base backup yet")
+		return values, errors.New("the change log has no base backup yet")
 	case s.BaseSuspect:
-		return values, errors.New("the log's newest base backup is suspect; etcd-restore list says why, and etcd-restore accept clears that if the backup is right")
+		return values, errors.New("the change log's newest base backup is suspect; etcd-restore list says why, and etcd-restore accept marks the backup as good if it is correct")
 	}
 	return values, nil
 }

@@ -50,16 +50,20 @@ func FuzzAFlagIsNeverAValue(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, given string) {
-		for _, o := range []option{{kind: text}, {kind: toggle}, {kind: list}, {kind: repeated}} {
-			values, err := o.parse([]string{given})
-			if err != nil {
+		for _, name := range []string{"ssh-key", "without", "identity"} {
+			s := restoreCommand().settings().only(name)[0]
+			if s.Set(name, given) != nil {
 				continue
+			}
+			values, isList := s.Get().([]string)
+			if !isList {
+				values = []string{s.Get().(string)}
 			}
 			if slices.ContainsFunc(values, func(v string) bool { return v == "" || len(v) > 1 && v[0] == '-' }) {
 				t.Errorf("%q gave %q", given, values)
 			}
-			if again, err := o.parse(values); !slices.Equal(again, values) {
-				t.Errorf("%q gave %q, and then %q, %v", given, values, again, err)
+			if !slices.Equal(s.typed, values) {
+				t.Errorf("%q gave %q, and a hint would have %q", given, values, s.typed)
 			}
 		}
 	})

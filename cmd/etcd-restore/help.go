@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -14,24 +15,26 @@ import (
 const helpWidth = 80
 
 const (
-	purpose     = "back up a Kubernetes control plane, and bring it back"
+	purpose     = "back up a Kubernetes control plane, and restore it"
 	programForm = "etcd-restore COMMAND [ARGUMENT...] [FLAGS]"
 )
 
 type term struct{ name, meaning string }
 
+const aboutSuspect = "A backup is suspect if it looks wrong, for example if it was taken without quorum, or half of the objects are missing."
+
 var argumentTerms = []term{
 	{"STORE", "a folder, or a URL of s3://, gs:// or azblob://"},
 	{"BACKUP", "one backup in a STORE; an etcd snapshot file, also compressed or archived; - for standard input; or a STORE, " +
-		"which means its newest backup that is not suspect, or with --at or --revision a point in its change log"},
+		"which means its newest backup that is not suspect, or with --at or --revision a point in its change log. " + aboutSuspect},
 }
 
 var exitCodes = []term{
 	{"0", "done"},
-	{"1", "failed; the cluster is as it was"},
+	{"1", "failed; the cluster is unchanged"},
 	{"2", "wrong usage"},
 	{"3", "a check refused, or found a fault; nothing was changed"},
-	{"4", "stopped part-way: run resume or rollback, or the same put-back again"},
+	{"4", "stopped before the end: run resume or rollback, or the same put-back again"},
 	{"5", "the data is restored, but a finishing step is not done, or the run paused as asked: run resume"},
 }
 
@@ -119,12 +122,12 @@ func (c command) helpText() string {
 		p.terms("Arguments", 10, terms)
 	}
 	p.examples(c.examples)
-	for _, group := range byGroup(c.allOptions()) {
+	for _, group := range c.settings().byGroup() {
 		var terms []term
-		for _, o := range group {
-			terms = append(terms, term{o.form(), o.described()})
+		for _, s := range group {
+			terms = append(terms, term{s.form(), s.described()})
 		}
-		p.terms(cmp.Or(group[0].group, "Flags"), 29, terms)
+		p.terms(cmp.Or(group[0].GetCategory(), "Flags"), 29, terms)
 	}
 	return p.String()
 }
@@ -133,23 +136,60 @@ func (c command) argumentTerms() []term {
 	return slices.DeleteFunc(slices.Clone(argumentTerms), func(t term) bool { return !strings.Contains(c.argument, t.name) })
 }
 
-// byGroup puts the options that have no group first, and the groups in the order in which they come.
-func byGroup(options []option) (groups [][]option) {
+// byGroup puts the settings that have no group first, and the groups in the order in which they come.
+func (all settings) byGroup() (groups []settings) {
 	titles := []string{""}
-	for _, o := range options {
-		if !slices.Contains(titles, o.group) {
-			titles = append(titles, o.group)
+	for _, s := range all {
+		if !slices.Contains(titles, s.GetCategory()) {
+			titles = append(titles, s.GetCategory())
 		}
 	}
 	for _, title := range titles {
-		if group := slices.DeleteFunc(slices.Clone(options), func(o option) bool { return o.group != title }); len(group) > 0 {
+		if group := all.group(title); len(group) > 0 {
 			groups = append(groups, group)
 		}
 	}
 	return groups
 }
 
+// form is how the flag is typed, such as "-n, --namespace NAMESPACE". Its usage names the value in backquotes.
+func (s *setting) form() string {
+	var names []string
+	for _, name := range slices.Concat(s.Names()[1:], s.Names()[:1]) {
+		names = append(names, dashed(name))
+	}
+	form := strings.Join(names, ", ")
+	if s.TakesValue() {
+		form += " " + strings.Split(s.GetUsage(), "`")[1]
+	}
+	if s.takesCommaList() {
+		form += ",..."
+	}
+	return form
+}
+
+// defaultText is "" if there is no default. It is right only until the flag is parsed.
+func (s *setting) defaultText() string {
+	switch value := s.Get().(type) {
+	case string:
+		return value
+	case time.Duration:
+		if value > 0 {
+			return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(value.String())
+		}
+	}
+	return s.GetDefaultText()
+}
+
+func (s *setting) described() string {
+	meaning := strings.ReplaceAll(s.GetUsage(), "`", "")
+	if s.defaultText() == "" {
+		return meaning
+	}
+	return meaning + " (default: " + s.defaultText() + ")"
+}
+
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }
 
-// asTemplate has the library print a finished page as it is.
+// asTemplate has the library print a finished page as it is. Its own templates do not wrap a flag's text, and sort the groups by name.
 func asTemplate(page string) string { return "{{" + strconv.Quote(page) + "}}" }

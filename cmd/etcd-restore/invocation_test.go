@@ -12,8 +12,8 @@ func TestPrecedence(t *testing.T) {
 	isolate(t)
 	check := func(line, want string) {
 		t.Helper()
-		if in := mustParse(t, line); in.text("cacert") != want || strings.Join(in.list("endpoints"), ",") != want {
-			t.Errorf("got %v; want the value from %s alone", in.values, want)
+		if in := mustParse(t, line); value[string](in, "cacert") != want || strings.Join(value[[]string](in, "endpoints"), ",") != want {
+			t.Errorf("got %v; want the value from %s alone", in.settings.shellText(), want)
 		}
 	}
 	t.Setenv("ETCDCTL_CACERT", "etcdctl")
@@ -30,7 +30,7 @@ func TestPrecedence(t *testing.T) {
 func TestAFlagCanTurnOffAToggle(t *testing.T) {
 	isolate(t)
 	t.Setenv("ETCD_RESTORE_CONFIG", writeFile(t, "config", "yes: on\n"))
-	if !mustParse(t, "rollback").on("yes") || mustParse(t, "rollback --yes=false").on("yes") {
+	if !value[bool](mustParse(t, "rollback"), "yes") || value[bool](mustParse(t, "rollback --yes=false"), "yes") {
 		t.Error("want yes from the file, and no with --yes=false")
 	}
 }
@@ -40,7 +40,7 @@ func TestATypedNamespaceOutranksASetting(t *testing.T) {
 	t.Setenv("ETCD_RESTORE_ALL_NAMESPACES", "true")
 	t.Setenv("ETCD_RESTORE_NAMESPACE", "set")
 	for line, want := range map[string]string{"diff x -n typed": "typed", "diff x -A": "", "diff x": ""} {
-		if got, err := mustParse(t, line).namespace(); got != want || err != nil {
+		if got, err := namespaceOf(mustParse(t, line)); got != want || err != nil {
 			t.Errorf("%s: got %q, %v; want %q", line, got, err, want)
 		}
 	}
@@ -49,8 +49,8 @@ func TestATypedNamespaceOutranksASetting(t *testing.T) {
 func TestEtcdctlsEndpointsDoNotRedirectNamedMasters(t *testing.T) {
 	isolate(t)
 	t.Setenv("ETCDCTL_ENDPOINTS", "elsewhere")
-	for _, line := range []string{"backup --node a", "backup --local"} {
-		if mustParse(t, line).has("endpoints") {
+	for _, line := range []string{"backup --node a", "backup --local", "doctor --node a", "follow --node a", "diff x --node a"} {
+		if len(value[[]string](mustParse(t, line), "endpoints")) > 0 {
 			t.Errorf("%s took the variable", line)
 		}
 	}
@@ -65,11 +65,40 @@ func TestAWrongValueNamesItsSource(t *testing.T) {
 		}
 	}
 	check("rollback --config "+writeFile(t, "a.yaml", "\ndry-run: ture\n"), `a.yaml, line 2: dry-run: "ture" is neither`)
-	check("rollback --config "+writeFile(t, "a.yaml", "ssh-user: [a, b]\n"), "a.yaml, line 1: ssh-user: it takes one value")
+	check("rollback --config "+writeFile(t, "a.yaml", "ssh-user: [a, b]\n"), "a.yaml, line 1: ssh-user: only one value is allowed")
 	check("rollback --config "+writeFile(t, "a.yaml", "waive: [backup]\n"), `a.yaml, line 1: waive: "backup" cannot be waived`)
 	check("rollback --config "+writeFile(t, "a.yaml", strings.Repeat("#", maxConfigSize+1)), "over 1 MiB")
 	t.Setenv("ETCD_RESTORE_DRY_RUN", "maybe")
 	check("rollback", `ETCD_RESTORE_DRY_RUN: "maybe" is neither`)
+}
+
+func TestAnErrorDoesNotRepeatASecret(t *testing.T) {
+	isolate(t)
+	check := func(line string) {
+		t.Helper()
+		if _, err := parse(t, line); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", line, err)
+		}
+	}
+	check("backup --user a --user root:hunter2")
+	check("backup --pushgateway ftp://user:hunter2@127.0.0.1")
+	check("backup --config " + writeFile(t, "config", "user: [root:hunter2, b]"))
+	t.Setenv("ETCD_RESTORE_SSH_KEY", "-----BEGIN KEY-----\nhunter2")
+	check("backup")
+}
+
+func TestValuesThatHoldCommasAreNotSplit(t *testing.T) {
+	isolate(t)
+	check := func(line string) {
+		t.Helper()
+		if got := value[[]string](mustParse(t, line), "to"); strings.Join(got, " ") != "a,b c" {
+			t.Errorf("%s: got %q", line, got)
+		}
+	}
+	check("backup --to a,b --to c")
+	check("backup --config " + writeFile(t, "config", `to: ["a,b", c]`))
+	t.Setenv("ETCD_RESTORE_TO", "a,b\r\nc\n")
+	check("backup")
 }
 
 func TestADryRunsCommandNamesTheBackupAndStillAsks(t *testing.T) {

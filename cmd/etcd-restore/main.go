@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	_ "golang.org/x/crypto/x509roots/fallback" // The image has no authorities of its own, and buckets need them.
+	_ "golang.org/x/crypto/x509roots/fallback" // The image has no CA certificates of its own, and buckets need them.
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/ui"

@@ -1,27 +1,15 @@
 package main
 
 import (
-	"context"
-	"errors"
+	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/metrics"
 )
 
-const metricsGroup = "Reporting to Prometheus"
-
-var metricsOptions = []option{
-	{group: metricsGroup, name: "metrics-file", usage: "keep the metrics in `FILE`, for the node exporter's textfile collector"},
-	{group: metricsGroup, name: "pushgateway", usage: "push the metrics to the Pushgateway at `URL`", check: metrics.CheckPushgateway},
-}
-
-// withMetrics reports what a command has noted, whether it failed or not. Metrics that go nowhere fail it, since no alert would.
-func withMetrics(run func(context.Context, *invocation, metrics.Values) error) func(context.Context, *invocation) error {
-	return func(ctx context.Context, in *invocation) error {
-		values := metrics.Values{}
-		err := run(ctx, in, values)
-		if in.on("dry-run") {
-			return err
-		}
-		return errors.Join(err, metrics.Sinks{File: in.text("metrics-file"), Pushgateway: in.text("pushgateway")}.Report(ctx, values))
-	}
+// metricsFlags say where a command's metrics go. A command fails if they cannot be reported, since no alert would show that.
+func metricsFlags(sinks *metrics.Sinks) []flag {
+	return inGroup("Reporting to Prometheus",
+		&cli.StringFlag{Name: flagMetricsFile, Destination: &sinks.File, Usage: "write the metrics to `FILE`, for the node exporter's textfile collector"},
+		&cli.StringFlag{Name: flagPushgateway, Destination: &sinks.Pushgateway, Validator: metrics.CheckPushgateway, Usage: "push the metrics to the Pushgateway at `URL`"},
+	)
 }

@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"flag"
+	goflag "flag"
 	"fmt"
 	"os"
 	"regexp"
@@ -13,7 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
-var update = flag.Bool("update", false, "write docs/reference.md")
+var update = goflag.Bool("update", false, "write docs/reference.md")
 
 const regenerate = "go test ./cmd/etcd-restore -run Reference -update"
 
@@ -63,14 +63,14 @@ func (m *markdown) terms(title string, terms []term) {
 	}
 }
 
-func (m *markdown) options(options []option) {
+func (m *markdown) options(options settings) {
 	m.header("Flag", "Meaning", "Default", "Variable")
 	for _, o := range options {
-		variables := code(o.variable())
-		if o.etcdctl != "" {
-			variables += ", " + code(o.etcdctl)
+		variables := code(variableOf(o.name()))
+		if etcdctl, ok := etcdctlVariables[o.name()]; ok {
+			variables += ", " + code(etcdctl)
 		}
-		m.row(code(o.form()), marked(o.usage), code(o.standard), variables)
+		m.row(code(o.form()), marked(o.GetUsage()), code(o.defaultText()), variables)
 	}
 }
 
@@ -90,16 +90,16 @@ func link(title string) string {
 	return fmt.Sprintf("[%s](#%s)", title, strings.ReplaceAll(anchor, " ", "-"))
 }
 
-func has(options []option, wanted option) bool {
-	return slices.ContainsFunc(options, func(o option) bool { return definition(o) == definition(wanted) })
+func has(options settings, wanted *setting) bool {
+	return slices.ContainsFunc(options, func(o *setting) bool { return definition(o) == definition(wanted) })
 }
 
 // sharedOptions are those that several commands have in the same form.
-func sharedOptions() (shared []option) {
-	var seen []option
+func sharedOptions() (shared settings) {
+	var seen settings
 	for _, c := range commands() {
-		for _, o := range c.allOptions() {
-			if has(seen, o) && !has(shared, o) && differsFor[c.name+" --"+o.name] == "" {
+		for _, o := range c.settings() {
+			if has(seen, o) && !has(shared, o) && differsFor[c.name+" --"+o.name()] == "" {
 				shared = append(shared, o)
 			}
 			seen = append(seen, o)
@@ -108,25 +108,25 @@ func sharedOptions() (shared []option) {
 	return shared
 }
 
-func (m *markdown) command(c command, shared []option) {
+func (m *markdown) command(c command, shared settings) {
 	m.paragraph("### %s", c.name)
 	m.paragraph("%s", code(c.synopsis()))
 	m.paragraph("%s %s", sentence(c.summary), marked(c.help))
-	if own := slices.DeleteFunc(c.allOptions(), func(o option) bool { return has(shared, o) }); len(own) > 0 {
+	if own := slices.DeleteFunc(c.settings(), func(o *setting) bool { return has(shared, o) }); len(own) > 0 {
 		m.options(own)
 	}
 	var names []string
-	for _, group := range byGroup(shared) {
+	for _, group := range shared.byGroup() {
 		// A group is named if the command has each of its flags, perhaps in a form of its own.
-		whole := group[0].group != "" && !slices.ContainsFunc(group, func(o option) bool {
-			return !slices.ContainsFunc(c.allOptions(), func(own option) bool { return own.name == o.name })
+		complete := group[0].GetCategory() != "" && !slices.ContainsFunc(group, func(o *setting) bool {
+			return !slices.ContainsFunc(c.settings(), func(own *setting) bool { return own.name() == o.name() })
 		})
-		if whole {
-			names = append(names, link(group[0].group))
+		if complete {
+			names = append(names, link(group[0].GetCategory()))
 		}
 		for _, o := range group {
-			if !whole && has(c.allOptions(), o) {
-				names = append(names, code(dashed(o.name)))
+			if !complete && has(c.settings(), o) {
+				names = append(names, code(dashed(o.name())))
 			}
 		}
 	}
@@ -158,10 +158,10 @@ func reference() string {
 		m.command(c, shared)
 	}
 	m.paragraph("## Shared flags")
-	for _, group := range byGroup(shared) {
-		m.paragraph("### %s", cmp.Or(group[0].group, "Single flags"))
+	for _, group := range shared.byGroup() {
+		m.paragraph("### %s", cmp.Or(group[0].GetCategory(), "Single flags"))
 		m.options(group)
-		if group[0].group == "" {
+		if group[0].GetCategory() == "" {
 			m.paragraph("`--waive` takes these [checks](commands.md#checks): `%s`.", strings.Join(checks.Waivable(), "`, `"))
 		}
 	}

@@ -1,10 +1,7 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -32,7 +29,7 @@ func usageError(root *cli.Command, args []string, err error) error {
 
 const unknownFlag = "flag provided but not defined: -"
 
-// nearFlag returns the flag that an unknown one may be a slip for. The library always finds one, however unlike.
+// nearFlag returns the flag that an unknown one may be a typo for. The library always finds one, however different.
 func nearFlag(command *cli.Command, err error) string {
 	const alike = 3 // letters at the start
 	name, unknown := strings.CutPrefix(err.Error(), unknownFlag)
@@ -42,21 +39,7 @@ func nearFlag(command *cli.Command, err error) string {
 	return ""
 }
 
-// passOn keeps the library from printing a page of help over the error.
-func passOn(_ context.Context, _ *cli.Command, err error, _ bool) error { return err }
-
-var (
-	repeatedFlag    = regexp.MustCompile(`for flag -(\S+): can't duplicate this flag$`)
-	toggleWithValue = regexp.MustCompile(`for flag -(\S+): parse error$`)
-)
-
 func reword(err error) error {
-	if match := repeatedFlag.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("%s is given more than once", dashed(match[1]))
-	}
-	if match := toggleWithValue.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("%s takes no value", dashed(match[1]))
-	}
 	if name, ok := strings.CutPrefix(err.Error(), unknownFlag); ok {
 		return errors.New("this command has no flag " + dashed(name))
 	}

@@ -19,13 +19,13 @@ func TestFlagsWorkAnywhere(t *testing.T) {
 		"--keep-cordoned status restore --node a,b --dry-run -- x.db",
 	} {
 		in := mustParse(t, line)
-		if in.command.name != "restore" || in.argument != "x.db" || !in.on("dry-run") || strings.Join(in.list("node"), " ") != "a b" {
-			t.Errorf("%s: got %s %q with %v", line, in.command.name, in.argument, in.values)
+		if in.command.name != "restore" || in.argument != "x.db" || !value[bool](in, "dry-run") || strings.Join(value[[]string](in, "node"), " ") != "a b" {
+			t.Errorf("%s: got %s %q with %v", line, in.command.name, in.argument, in.settings.shellText())
 		}
 	}
 	for _, argument := range []string{"-", "help", "list"} {
-		if in := mustParse(t, "restore "+argument+" --dry-run"); in.argument != argument || !in.on("dry-run") {
-			t.Errorf("%s: got %q with %v", argument, in.argument, in.values)
+		if in := mustParse(t, "restore "+argument+" --dry-run"); in.argument != argument || !value[bool](in, "dry-run") {
+			t.Errorf("%s: got %q with %v", argument, in.argument, in.settings.shellText())
 		}
 	}
 }
@@ -48,7 +48,7 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"restore x.db --node HOST --yes --without --dry-run":         "--dry-run looks like a flag",
 		"restore x.db --node HOST --yes -- --dry-run":                `unexpected argument "--dry-run"`,
 		"restore x.db --node HOST --yes \u2014dry-run":               "unexpected argument",
-		"restore x.db --node HOST --yes=":                            "--yes: its value is empty",
+		"restore x.db --node HOST --yes=":                            "--yes: the value is empty",
 		"restore x.db --node HOST --yes --ssh-key":                   "needs an argument",
 		"restore x.db --node HOST --yes --uncordon some":             "not one of: all, masters, none",
 		"restore x.db --node HOST --yes --timeout soon":              "not a length of time",
@@ -56,7 +56,7 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"restore x.db --node HOST --yes --waive backup":              "cannot be waived",
 		"restore x.db --node HOST --yes --waive runtime":             "cannot be waived",
 		"restore x.db --node HOST --yes --waive quota,all":           `"all" cannot be waived`,
-		"restore x.db --node HOST, --yes":                            "its value is empty",
+		"restore x.db --node HOST, --yes":                            "the value is empty",
 		"restore x.db --yes":                                         "name a master",
 		"restore x.db --node HOST --waive excluded-stopped":          "cannot be waived",
 		"restore x.db --node HOST":                                   "no terminal",
@@ -71,14 +71,14 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"backup --node HOST --to ftp://bucket":                       "a URL starts with s3://",
 		"backup --node HOST --to a --to s3://b?endpoint=http://HOST": "--unencrypted",
 		"follow --node HOST --to s3://b?endpoint=http://HOST":        "--unencrypted",
-		"backup --node HOST --to a --cacert ca.crt":                  "goes with --endpoints",
-		"backup --node HOST --to a --config absent.yaml":             "read the configuration",
+		"backup --node HOST --to a --cacert ca.crt":                  "works only with --endpoints",
+		"backup --node HOST --to a --config absent.yaml":             "--config: open absent.yaml",
 		"prune a --keep-within 30":                                   "several ways",
 		"prune a --keep-within 6m":                                   "several ways",
 		"prune a --keep-within 1w5m7d":                               "several ways",
 		"backup --to a":                                              "name a master",
 		"backup --endpoints ftp://HOST --to a":                       "is not an address",
-		"backup --endpoints HOST --to a --cert client.crt":           "--cert and --key go together",
+		"backup --endpoints HOST --to a --cert client.crt":           "--cert and --key must be given together",
 		"backup --endpoints HOST --to a --cacert absent.crt":         "--cacert",
 		"backup --endpoints HOST --to a --user root":                 "ETCDCTL_PASSWORD",
 		"get x.db":                   "get needs a TYPE",
@@ -105,7 +105,7 @@ func TestWrongUsageEndsBeforeAnyConnection(t *testing.T) {
 		"verify a --at noon":                    "is not a time",
 		"verify a --at latest --revision 1":     "not both",
 		"verify a --revision 0":                 "is not a revision",
-		"verify a --lineage b":                  "goes with --at",
+		"verify a --lineage b":                  "works only with --at",
 		"verify - --at latest":                  "standard input",
 		"history a cm":                          "needs a NAME",
 		"follow --node HOST --to a --to b":      "one store",

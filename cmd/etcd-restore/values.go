@@ -7,7 +7,45 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/urfave/cli/v3"
 )
+
+// parsedFlag is a flag whose Config is the function that reads its value. The library's own flags would
+// take no "30d" as a duration, and would read the count 010 as eight.
+type parsedFlag[T any] = cli.FlagBase[T, func(string) (T, error), parsedValue[T]]
+
+type durationFlag = parsedFlag[time.Duration]
+
+type parsedValue[T any] struct {
+	destination *T
+	parse       func(string) (T, error)
+}
+
+func (parsedValue[T]) Create(initial T, destination *T, parse func(string) (T, error)) cli.Value {
+	*destination = initial
+	return parsedValue[T]{destination, parse}
+}
+
+func (v parsedValue[T]) Set(text string) (err error) {
+	*v.destination, err = v.parse(text)
+	return err
+}
+
+func (v parsedValue[T]) Get() any              { return *v.destination }
+func (v parsedValue[T]) String() string        { return v.ToString(*v.destination) }
+func (parsedValue[T]) ToString(value T) string { return fmt.Sprint(value) }
+
+// repeatedFlag is a list whose values may hold commas, at which cli.StringSliceFlag would split them.
+type repeatedFlag = cli.FlagBase[[]string, cli.NoConfig, repeatedValue]
+
+type repeatedValue struct{ parsedValue[[]string] }
+
+func (repeatedValue) Create(initial []string, destination *[]string, _ cli.NoConfig) cli.Value {
+	return parsedValue[[]string]{}.Create(initial, destination, func(text string) ([]string, error) {
+		return append(*destination, text), nil
+	})
+}
 
 func oneOf(choices ...string) func(string) error {
 	return func(value string) error {
@@ -18,10 +56,19 @@ func oneOf(choices ...string) func(string) error {
 	}
 }
 
-func isDuration(value string) error {
-	_, err := parseDuration(value)
-	return err
+// each applies a check to every value of a list.
+func each(check func(string) error) func([]string) error {
+	return func(values []string) error {
+		for _, value := range values {
+			if err := check(value); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
+
+var daysOrWeeks = regexp.MustCompile(`\d*\.?\d+[dw]`)
 
 // parseDuration takes a bare number as seconds.
 func parseDuration(value string) (time.Duration, error) {
@@ -30,8 +77,12 @@ func parseDuration(value string) (time.Duration, error) {
 		spelled += "s"
 	}
 	spelled = daysOrWeeks.ReplaceAllStringFunc(spelled, func(part string) string {
+		hoursEach := 24.0
+		if strings.HasSuffix(part, "w") {
+			hoursEach *= 7
+		}
 		n, _ := strconv.ParseFloat(part[:len(part)-1], 64)
-		return strconv.FormatFloat(n*map[byte]float64{'d': 24, 'w': 7 * 24}[part[len(part)-1]], 'f', -1, 64) + "h"
+		return strconv.FormatFloat(n*hoursEach, 'f', -1, 64) + "h"
 	})
 	d, err := time.ParseDuration(spelled)
 	if err != nil || d <= 0 || d > 100*365*24*time.Hour {
@@ -40,11 +91,10 @@ func parseDuration(value string) (time.Duration, error) {
 	return d, nil
 }
 
-var daysOrWeeks = regexp.MustCompile(`\d*\.?\d+[dw]`)
-
-func isCount(value string) error {
-	if n, err := strconv.Atoi(value); err != nil || n < 0 {
-		return fmt.Errorf("%q is not a whole number", value)
+func parseCount(value string) (int, error) {
+	n, err := strconv.Atoi(value)
+	if err != nil || n < 0 {
+		return 0, fmt.Errorf("%q is not a whole number", value)
 	}
-	return nil
+	return n, nil
 }

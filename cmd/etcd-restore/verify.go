@@ -2,31 +2,48 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
+
+	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
+type verifyOptions struct {
+	all    bool
+	source sourceOptions
+}
+
 func verifyCommand() command {
+	o := &verifyOptions{}
 	return command{
 		name: "verify", summary: "check a backup's checksums and database structure", argument: "BACKUP",
-		help: "Reads every page of the database. Of a STORE it reads the newest backup, or with --all each one, and the whole change log. " +
-			"It exits 3 at a fault. Without --identity, an encrypted backup's files are only checked against the digests in its manifest.",
+		help: "Reads every page of the database. Given a STORE, reads the newest backup (or every backup, with --all) and the complete change log. " +
+			"Exits 3 if it finds damage. Without --identity, an encrypted backup's files are only checked against the digests in its manifest.",
 		examples: []string{"verify ./backups", "verify ./backups --all", "verify snapshot.db.gz"},
-		options:  slices.Concat([]option{{name: "all", kind: toggle, usage: "check every backup in the store, and go on past a damaged one"}}, openOptions),
-		run: func(ctx context.Context, in *invocation) error {
-			if in.on("all") {
-				return verifyStore(ctx, in)
-			}
-			return withBackup(verifyBackup)(ctx, in)
-		},
+		flags: append([]flag{
+			&cli.BoolFlag{Name: "all", Destination: &o.all, Usage: "check every backup in the store, and continue after a damaged one"},
+		}, o.source.flags()...),
+		run: o.run,
 	}
 }
 
-func verifyBackup(ctx context.Context, in *invocation, b *backup.Backup) error {
+func (o *verifyOptions) run(ctx context.Context, in *invocation) error {
+	open, err := o.source.openOptions(ctx, in)
+	if err != nil {
+		return err
+	}
+	open.DigestsSuffice = true
+	if o.all {
+		return verifyStore(ctx, in, open)
+	}
+	b, err := backup.Open(ctx, open, in.out)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
 	log, err := b.VerifyLog(ctx, in.out)
 	in.out.Result(struct {
 		backup.Brief
@@ -35,17 +52,14 @@ func verifyBackup(ctx context.Context, in *invocation, b *backup.Backup) error {
 	return err
 }
 
-func verifyStore(ctx context.Context, in *invocation) error {
-	o, err := in.openOptions(ctx)
+func verifyStore(ctx context.Context, in *invocation, open backup.OpenOptions) error {
 	switch {
-	case err != nil:
-		return err
-	case o.At.IsSet():
-		return in.misuse("--all checks every backup, and --at or --revision one point of the change log; give one of them")
+	case open.At.IsSet():
+		return in.misuse("--all checks every backup, and --at or --revision checks one point of the change log; give one of them")
 	case in.readsStdin():
-		return in.misuse("--all goes with a store, which cannot come from standard input")
+		return in.misuse("--all needs a store, which cannot come from standard input")
 	}
-	checked, err := backup.VerifyAll(ctx, o, in.out)
+	checked, err := backup.VerifyAll(ctx, open, in.out)
 	if len(checked.Backups) > 0 {
 		in.out.Result(checked, ui.StoreCheck(checked, time.Now()))
 	}

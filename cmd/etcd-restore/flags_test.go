@@ -24,39 +24,32 @@ var differsFor = map[string]string{
 	"get --output":         "kubectl's formats",
 }
 
-func definition(o option) string {
-	check := reflect.ValueOf(o.check).Pointer()
-	o.check = nil
-	return fmt.Sprintf("%+v, checked by %x", o, check)
+func definition(s *setting) string {
+	return fmt.Sprintf("%T %s in %q: %s", s.flag, s.form(), s.GetCategory(), s.described())
 }
 
 func TestAnOptionIsTheSameInEveryCommand(t *testing.T) {
-	usual, owners := map[string]option{}, map[string]string{}
+	usual, owners := map[string]*setting{}, map[string]string{}
 	for _, c := range commands() {
-		for _, o := range c.allOptions() {
-			if _, seen := usual[o.name]; !seen && differsFor[c.name+" --"+o.name] == "" {
-				usual[o.name] = o
+		for _, s := range c.settings() {
+			if _, seen := usual[s.name()]; !seen && differsFor[c.name+" --"+s.name()] == "" {
+				usual[s.name()] = s
 			}
 		}
 	}
 	var differing []string
 	for _, c := range commands() {
-		for _, o := range c.allOptions() {
-			if key := c.name + " --" + o.name; definition(o) != definition(usual[o.name]) {
+		for _, s := range c.settings() {
+			if key := c.name + " --" + s.name(); definition(s) != definition(usual[s.name()]) {
 				if differing = append(differing, key); differsFor[key] == "" {
-					t.Errorf("%s differs:\n%s\n%s", key, definition(o), definition(usual[o.name]))
+					t.Errorf("%s differs:\n%s\n%s", key, definition(s), definition(usual[s.name()]))
 				}
 			}
-			for _, alias := range o.aliases {
-				if owner, taken := owners[alias]; taken && owner != o.name {
-					t.Errorf("-%s stands for both --%s and --%s", alias, owner, o.name)
+			for _, alias := range s.Names()[1:] {
+				if owner, taken := owners[alias]; taken && owner != s.name() {
+					t.Errorf("-%s stands for both --%s and --%s", alias, owner, s.name())
 				}
-				owners[alias] = o.name
-			}
-			if o.standard != "" {
-				if _, err := o.parse([]string{o.standard}); err != nil {
-					t.Errorf("%s refuses the default of --%s: %v", c.name, o.name, err)
-				}
+				owners[alias] = s.name()
 			}
 		}
 	}
@@ -67,16 +60,43 @@ func TestAnOptionIsTheSameInEveryCommand(t *testing.T) {
 	}
 }
 
+func TestEveryFlagFillsAFieldOfItsOwn(t *testing.T) {
+	for _, c := range commands() {
+		owners := map[any]string{}
+		for _, s := range c.settings() {
+			field := reflect.ValueOf(s.flag).Elem().FieldByName("Destination")
+			if owner, taken := owners[field.Interface()]; taken || field.IsNil() {
+				t.Errorf("%s --%s has no Destination, or that of --%s", c.name, s.name(), owner)
+			}
+			owners[field.Interface()] = s.name()
+		}
+	}
+}
+
+func TestTypingTheDefaultThatHelpShowsChangesNothing(t *testing.T) {
+	for _, c := range commands() {
+		for _, s := range c.settings() {
+			text, want := s.defaultText(), s.Get()
+			if text == "" {
+				continue
+			}
+			if err := s.Set(s.name(), text); err != nil || s.Get() != want {
+				t.Errorf("%s --%s %s: got %v, %v; want %v", c.name, s.name(), text, s.Get(), err, want)
+			}
+		}
+	}
+}
+
 func TestACommandUsesTheDefaultThatItsHelpShows(t *testing.T) {
 	isolate(t)
 	for line, want := range map[string]time.Duration{"doctor": 3 * time.Second, "status": 10 * time.Second} {
-		if got := mustParse(t, line).duration("ssh-timeout"); got != want || !strings.Contains(run(t, line+" --help").stdout, want.String()+")") {
+		if got := value[time.Duration](mustParse(t, line), "ssh-timeout"); got != want || !strings.Contains(run(t, line+" --help").stdout, want.String()+")") {
 			t.Errorf("%s: got %s; want %s, also in its help", line, got, want)
 		}
 	}
 	for line, want := range map[string]string{"get a cm": "default", "history a cm/b": "default", "get a cm -A": "", "put-back a cm": ""} {
-		if q, err := mustParse(t, line).query(); err != nil || q.Namespace != want {
-			t.Errorf("%s: got %q, %v; want %q", line, q.Namespace, err, want)
+		if got, err := namespaceOf(mustParse(t, line)); err != nil || got != want {
+			t.Errorf("%s: got %q, %v; want %q", line, got, err, want)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-func manualCommand() command {
+func manCommand() command {
 	return command{
 		name: "man", summary: "write the manual pages into a folder", argument: "DIR",
 		help:     "Writes etcd-restore.1, and a page for each command.",
@@ -30,6 +30,7 @@ func manualCommand() command {
 // roff keeps a text's dashes, backslashes and leading dots from being read as markup.
 var roff = strings.NewReplacer(`\`, `\e`, "-", `\-`, "\n.", "\n\\&.", "\n'", "\n\\&'").Replace
 
+// manualPages is written here, since version 3 of the library has no manual pages.
 func manualPages() map[string]string {
 	heading := func(name, summary, synopsis string) string {
 		return fmt.Sprintf(".TH %s 1 \"\" \"etcd\\-restore %s\"\n.SH NAME\n%s \\- %s\n.SH SYNOPSIS\n%s\n.SH DESCRIPTION\n",
@@ -41,8 +42,8 @@ func manualPages() map[string]string {
 		name := "etcd-restore-" + c.name
 		index += fmt.Sprintf(".TP\n.BR %s (1)\n%s\n", roff(name), roff(c.summary))
 		page := heading(name, c.summary, c.synopsis()) + roff(c.help) + "\n.SH OPTIONS\n"
-		for _, o := range c.allOptions() {
-			page += fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", roff(o.form()), roff(o.described()))
+		for _, s := range c.settings() {
+			page += fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", roff(s.form()), roff(s.described()))
 		}
 		pages[name] = page + ".SH EXAMPLES\n.nf\n" + roff("etcd-restore "+strings.Join(c.examples, "\netcd-restore ")) + "\n.fi\n.SH SEE ALSO\n.BR etcd\\-restore (1)\n"
 	}

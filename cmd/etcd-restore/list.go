@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/internal/ui"
+)
+
+type listOptions struct {
+	maxAge  time.Duration
+	cluster string
+	store   store.Options
+}
+
+func listCommand() command {
+	o := &listOptions{}
+	return command{
+		name: "list", summary: "list a store's backups, and the ranges of its change log", argument: "STORE",
+		help: "Reads only manifests and names, and needs no key. " + aboutSuspect + " Such a backup is never chosen automatically. " +
+			"The list also shows which backups are kept because data was lost after them.",
+		examples: []string{"list ./backups", "list s3://backups/prod --max-age 2h"},
+		flags: []flag{
+			&durationFlag{Name: "max-age", Destination: &o.maxAge, Config: parseDuration, Usage: "exit 3 if a cluster's newest good backup is older than `DURATION`"},
+			clusterFlag(&o.cluster), storeTimeoutFlag(&o.store),
+		},
+		run: o.run,
+	}
+}
+
+func (o *listOptions) run(ctx context.Context, in *invocation) error {
+	return in.withPath(ctx, o.store, func(path store.Path) error {
+		entries, err := backup.List(ctx, path, in.out)
+		// A schedule that has never run has made no folder either.
+		if (errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrNoBucket)) && o.maxAge > 0 {
+			return errors.Join(backup.CheckAge(nil, 0, time.Now()), err)
+		}
+		if err == nil {
+			entries, err = backup.OfCluster(entries, o.cluster)
+		}
+		if err != nil {
+			return err
+		}
+		log, err := changelog.Read(ctx, path, in.out)
+		if err != nil {
+			return err
+		}
+		ranges := log.Ranges(backup.Bases(entries))
+		in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, append(ui.Backups(entries, time.Now()), ui.Ranges(ranges)...))
+		if len(entries) == 0 {
+			in.out.Note("The store holds no backup; take one with: %s", backupInto(path))
+		}
+		if o.maxAge > 0 {
+			return backup.CheckAge(entries, o.maxAge, time.Now())
+		}
+		return nil
+	})
+}
+
+func backupInto(path store.Path) string {
+	command := "etcd-restore backup --to " + shell.Quote(path.String()) + " --node MASTER"
+	if path.OnDisk() == "" {
+		command += " --recipient KEY"
+	}
+	return command
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/store"
+)
+
+// readOptions say how to read a BACKUP or STORE.
+type readOptions struct {
+	identities []string
+	cluster    string
+	store      store.Options
+}
+
+func (o *readOptions) flags() []flag {
+	return []flag{
+		&repeatedFlag{
+			Category: storeGroup, Name: "identity", Aliases: []string{"i"}, Destination: &o.identities,
+			Usage: "decrypt with the age or SSH private key in `FILE`; can be repeated",
+		},
+		clusterFlag(&o.cluster), storeTimeoutFlag(&o.store),
+	}
+}
+
+func (o *readOptions) openOptions(ctx context.Context, in *invocation, waive []string) (backup.OpenOptions, error) {
+	var passphrase func(string) (string, error)
+	if len(o.identities) > 0 {
+		if terminal := in.out.Terminal(in.readsStdin()); terminal != nil {
+			passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
+		}
+	}
+	identities, err := seal.ReadIdentities(o.identities, passphrase)
+	if err != nil {
+		return backup.OpenOptions{}, in.misuse("--identity: %w", err)
+	}
+	return backup.OpenOptions{
+		Location: in.argument, Stdin: in.out.Stdin, Store: o.store, Cluster: o.cluster, Identities: identities,
+		CommandFor: in.commandFor, AllowNoChecksum: slices.Contains(waive, checks.NoChecksum), ReadOnly: in.command.readsObjects,
+	}, nil
+}
+
+// pointOptions choose a point in a change log.
+type pointOptions struct {
+	at       string
+	revision int64
+	lineage  string
+}
+
+func (o *pointOptions) flags() []flag {
+	return inGroup("A point in the change log, in place of a backup",
+		&cli.StringFlag{Name: flagAt, Destination: &o.at, Validator: isPoint, Usage: "the data as it was at `TIME`, such as \"2026-03-01 14:05\", \"10m ago\" or latest"},
+		&parsedFlag[int64]{Name: flagRevision, Destination: &o.revision, Config: parseRevision, Usage: "the data as it was at etcd's revision `N`"},
+		&cli.StringFlag{
+			Name: "lineage", Destination: &o.lineage,
+			Usage: "look only in the lineage `ID`, if the point is in several. A lineage is a part of the change log with no break, such as a restore, in it",
+		},
+	)
+}
+
+func (o *pointOptions) target(in *invocation) (changelog.Target, error) {
+	t := changelog.Target{Latest: isLatest(o.at), Revision: o.revision, Lineage: o.lineage}
+	if at, err := parseTime(o.at); err == nil {
+		t.Time = at
+	}
+	switch {
+	case o.at != "" && o.revision != 0:
+		return t, in.misuse("give --at or --revision, not both")
+	case o.lineage != "" && !t.IsSet():
+		return t, in.misuse("--lineage works only with --at or --revision")
+	case t.IsSet() && in.argument == "-":
+		return t, in.misuse("a change log is in a store, and cannot come from standard input")
+	case !t.Time.IsZero():
+		in.out.Note("--at %s is %s", o.at, changelog.Time(t.Time))
+	}
+	return t, nil
+}
+
+func isLatest(value string) bool { return value == "latest" || value == "now" }
+
+func isPoint(value string) error {
+	if isLatest(value) {
+		return nil
+	}
+	_, err := parseTime(value)
+	return err
+}
+
+// parseTime also takes a bare "10m", as kubectl's --since does.
+func parseTime(value string) (time.Time, error) {
+	if t, err := changelog.ParseTime(value+" ago", time.Now()); err == nil {
+		return t, nil
+	}
+	return changelog.ParseTime(value, time.Now())
+}
+
+func parseRevision(value string) (int64, error) {
+	n, err := strconv.ParseInt(value, 10, 64)
+	if err != nil || n < 1 {
+		return 0, fmt.Errorf("%q is not a revision", value)
+	}
+	return n, nil
+}
+
+// sourceOptions say which backup a command opens, and how.
+type sourceOptions struct {
+	waive []string
+	read  readOptions
+	point pointOptions
+}
+
+func (o *sourceOptions) flags() []flag {
+	return slices.Concat([]flag{waiveFlag(&o.waive)}, o.read.flags(), o.point.flags())
+}
+
+func (o *sourceOptions) openOptions(ctx context.Context, in *invocation) (backup.OpenOptions, error) {
+	open, err := o.read.openOptions(ctx, in, o.waive)
+	if err == nil {
+		open.At, err = o.point.target(in)
+	}
+	return open, err
+}
+
+// open returns a backup that the caller must close.
+func (o *sourceOptions) open(ctx context.Context, in *invocation) (*backup.Backup, error) {
+	open, err := o.openOptions(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	return backup.Open(ctx, open, in.out)
+}

@@ -34,7 +34,7 @@ func (o *doctorOptions) run(ctx context.Context, in *invocation) error {
 	if err != nil {
 		return err
 	}
-	access.Patience = timeout
+	access.ProbeTimeout = timeout
 	diagnosis, err := doctor.Diagnose(ctx, doctor.Options{Access: access, Endpoints: endpoints}, in.out)
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		return nil, err
 	}
 	node := m.Kubelet.Node
-	m.Etcd.Timeout = s.Patience
+	m.Etcd.Timeout = s.ProbeTimeout
 	hasData := m.LayoutErr == nil && m.Role != APIOnly
 
 	var group, runtime sync.WaitGroup

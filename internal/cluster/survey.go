@@ -51,8 +51,8 @@ type Access struct {
 	Without []string
 	// Flags is how the operator named the masters, without --without, which most commands do not take.
 	Flags string
-	// Patience, for ForDiagnosis, is how long any one thing has to answer.
-	Patience time.Duration
+	// ProbeTimeout, for ForDiagnosis, is how long any one thing has to answer.
+	ProbeTimeout time.Duration
 }
 
 // Connect logs in to a machine that the operator named, or with no address to this one.
@@ -100,7 +100,7 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 			})
 		})
 		// A diagnosis has time to wait for silent machines only once. Later rounds follow old lists, mostly to machines that are gone.
-		if len(untried) == 0 || purpose == ForDiagnosis && spent >= access.Patience {
+		if len(untried) == 0 || purpose == ForDiagnosis && spent >= access.ProbeTimeout {
 			break
 		}
 		began := time.Now()
@@ -162,7 +162,7 @@ func (s *surveyor) visit(ctx context.Context, connect func() (*nodes.Node, error
 	s.mu.Unlock()
 	if s.purpose == ForDiagnosis {
 		// The time starts here, since logging in may wait for a person's answer.
-		limit := s.Patience * 5 / 3
+		limit := s.ProbeTimeout * 5 / 3
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("the machine does not answer within %s", limit.Round(time.Second)))
 		defer cancel()

@@ -60,7 +60,7 @@ func (d Diagnosis) Verdict() error {
 
 // Diagnose surveys the masters, tries things from each, and judges it all.
 func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnosis, error) {
-	x := &examiner{timeout: o.Access.Patience}
+	x := &examiner{timeout: o.Access.ProbeTimeout}
 	err := progress.Do(report, "Examining the masters", 0, func(io.Writer) error {
 		together(func() {
 			x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{Wanted: runs.LeftOut})

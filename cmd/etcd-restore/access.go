@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/platform/all"
@@ -62,10 +64,13 @@ func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Acc
 	}
 	if o.sudoPasswordFile != "" {
 		text, err := os.ReadFile(o.sudoPasswordFile)
+		if err == nil {
+			text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+		}
 		if err != nil {
 			return cluster.Access{}, in.misuse("--sudo-password-file: %w", err)
 		}
-		line, _, _ := strings.Cut(strings.TrimPrefix(string(text), "\ufeff"), "\n")
+		line, _, _ := strings.Cut(string(text), "\n")
 		ssh.SudoPassword = func() (string, error) { return strings.TrimSuffix(line, "\r"), nil }
 	}
 	dialer, err := nodes.NewDialer(ssh)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -88,10 +89,13 @@ func parseLine(ctx context.Context, out *ui.UI, args []string) (*invocation, err
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 		Action:         func(context.Context, *cli.Command) error { return errNoCommand },
 	}
+	var all []*invocation
 	var chosen *invocation
 	for _, c := range commands() {
 		if c.run != nil {
-			root.Commands = append(root.Commands, newInvocation(c, out).define(func(in *invocation) { chosen = in }))
+			in := newInvocation(c, out)
+			all = append(all, in)
+			root.Commands = append(root.Commands, in.define(func() { chosen = in }))
 		}
 	}
 	args = helpAlone(commandFirst(detachValues(args)))
@@ -99,6 +103,8 @@ func parseLine(ctx context.Context, out *ui.UI, args []string) (*invocation, err
 	if err == nil {
 		err = root.Run(ctx, append([]string{"etcd-restore"}, args...))
 	}
+	// Only the command on the line has had its options filled in.
+	out.JSON = slices.ContainsFunc(all, func(in *invocation) bool { return in.common.output == "json" })
 	if err != nil {
 		out.JSON = out.JSON || asksForJSON(args)
 		return nil, usageError(root, args, err)

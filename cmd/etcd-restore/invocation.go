@@ -41,7 +41,7 @@ func newInvocation(c command, out *ui.UI) *invocation {
 }
 
 // define gives the command to the library, which fills in the options and then calls chosen.
-func (in *invocation) define(chosen func(*invocation)) *cli.Command {
+func (in *invocation) define(chosen func()) *cli.Command {
 	defined := &cli.Command{
 		Name: in.command.name, Usage: in.command.summary, CustomHelpTemplate: asTemplate(in.command.helpText()),
 		// Otherwise a backup named "help" would not be one.
@@ -54,16 +54,16 @@ func (in *invocation) define(chosen func(*invocation)) *cli.Command {
 		},
 		Action: func(_ context.Context, parsed *cli.Command) error {
 			in.argument, in.more = parsed.Args().First(), parsed.Args().Tail()
-			in.out.JSON = in.common.output == "json"
 			if err := in.command.checkArguments(parsed.Args().Slice()); err != nil {
 				return err
 			}
-			chosen(in)
+			chosen()
 			return nil
 		},
 	}
 	// The library fills in the flags in this order, and the configuration file is a source for all the others.
-	for _, s := range slices.Concat(in.settings.only(flagConfig), in.settings.except(flagConfig)) {
+	// The output format is next, since it applies to an error in any of them.
+	for _, s := range slices.Concat(in.settings.only(flagConfig), in.settings.only(flagOutput), in.settings.except(flagConfig, flagOutput)) {
 		defined.Flags = append(defined.Flags, s)
 	}
 	return defined

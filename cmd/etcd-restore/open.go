@@ -63,7 +63,7 @@ func (o *pointOptions) flags() []flag {
 		&parsedFlag[int64]{Name: flagRevision, Destination: &o.revision, Config: parseRevision, Usage: "the data as it was at etcd's revision `N`"},
 		&cli.StringFlag{
 			Name: "lineage", Destination: &o.lineage,
-			Usage: "look only in the lineage `ID`, if the point is in several. A lineage is a part of the change log with no break, such as a restore, in it",
+			Usage: "look only in the lineage `ID`, if the point is in several. A lineage is one unbroken part of the change log",
 		},
 	)
 }

@@ -158,6 +158,7 @@ func TestJSONIsOneDocumentWhateverHappens(t *testing.T) {
 	check("verify x --waive nope -o json", outcome.Usage)
 	check("verify - -o json", outcome.Refused)
 	check("verify absent --config "+writeFile(t, "config", "output: json"), outcome.Refused)
+	check("list . --config "+writeFile(t, "config", "max-age: soon\noutput: json"), outcome.Usage)
 	t.Setenv("ETCD_RESTORE_OUTPUT", "json")
 	check("list . --nope", outcome.Usage)
 	if got := run(t, "list . --nope -o text"); got.stdout != "" {

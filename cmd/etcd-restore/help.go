@@ -191,5 +191,5 @@ func (s *setting) described() string {
 
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }
 
-// asTemplate has the library print a finished page as it is. Its own templates do not wrap a flag's text, and sort the groups by name.
+// asTemplate has the library print a finished page as it is. Its own templates do not wrap the flags in a group, and sort the groups by name.
 func asTemplate(page string) string { return "{{" + strconv.Quote(page) + "}}" }

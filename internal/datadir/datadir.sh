@@ -208,6 +208,6 @@ set_data_aside() {
 rewrite_file() {
   use_run "$@"; file=$5 kept=$work/files$6 size=$7
   mkdir -p "${kept%/*}"
-  if [ ! -e "$kept" ]; then cp -p "$file" "$kept.$$"; sync "$kept.$$"; fenced_mv "$kept.$$" "$kept"; sync "${kept%/*}"; fi
+  [ -e "$kept" ] || fenced_copy "$file" "$kept"
   fenced_write "$file" "$size" cp -p "$file"
 }

@@ -27,6 +27,10 @@ fenced_write() {
   sync "${write_file%/*}"
 }
 
+# fenced_copy FROM TO is fenced_write from a file, with that file's owner and mode.
+# shellcheck disable=SC2094 # FROM is only read.
+fenced_copy() { fenced_write "$2" "$(($(wc -c <"$1")))" cp -p "$1" <"$1"; }
+
 # OpenSSL uses the processor's SHA instructions, and is four times as fast as a sha256sum that does not.
 digest() {
   case $(openssl dgst -sha256 -r </dev/null 2>/dev/null) in

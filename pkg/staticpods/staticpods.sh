@@ -14,15 +14,13 @@ park_manifests() {
   mkdir -p "$parked"
   for file; do
     if [ -e "$live/$file" ]; then
-      cp -p "$live/$file" "$parked/.$file.$$"
-      sync "$parked/.$file.$$"
-      fenced_mv -f "$parked/.$file.$$" "$parked/$file"
+      fenced_copy "$live/$file" "$parked/$file"
     elif [ ! -e "$parked/$file" ]; then
       fail "$file is neither in $live nor in $parked"
     fi
   done
   sync "$parked" "$parked/.."
-  for file; do fenced_rm -f "$live/$file" "$parked/.$file".[0-9]*; done
+  for file; do fenced_rm -f "$live/$file" "$parked/.$file".draft-*; done
   sync "$live"
 }
 

@@ -10,7 +10,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// HostPort returns a URL's address in one spelling, so that addresses compare whole (invariant 10). It is "" for a bad URL.
+// HostPort returns a URL's address in canonical form, so that addresses can be compared exactly (invariant 10). It
+// returns "" for a bad URL.
 func HostPort(raw string) string {
 	u, err := url.Parse(raw)
 	if err != nil || u.Hostname() == "" {
@@ -50,7 +51,7 @@ func SameMember(a, b snapshot.Member) bool {
 	return SharePeerURL(a, b) || a.Name != "" && a.Name == b.Name
 }
 
-// Label is what to call a member: its name, or else its address.
+// Label returns a member's name, or its address if it has no name.
 func Label(member snapshot.Member) string {
 	if member.Name != "" || len(member.PeerURLs) == 0 {
 		return member.Name

@@ -9,16 +9,16 @@ import (
 
 // Claim is the evidence that one group of masters holds the real cluster. What is not known is left empty.
 type Claim struct {
-	// Restored is true of the cluster that the latest run made, and Emptied of one that was founded with no data.
+	// Restored marks the cluster that the latest run made. Emptied marks a cluster that was bootstrapped with no data.
 	Restored, Emptied bool
 	HasQuorum         bool
-	// Revision is the highest that the group has reached. A restore raises it, and an emptied master starts from nothing.
+	// Revision is the highest revision in the group. A restore raises it, and an emptied master starts again from zero.
 	Revision int64
-	// Masters counts the group, and Members its member list.
+	// Masters is the number of masters in the group, and Members the length of its member list.
 	Masters, Members int
 }
 
-// Rank sorts groups so that the real cluster comes first. It reports whether that is contested, so that a person must choose.
+// Rank sorts groups so that the real cluster comes first. It reports whether the evidence is unclear, so that a person must choose.
 func Rank[Group any](groups []Group, claimOf func(Group) Claim) (contested bool) {
 	slices.SortStableFunc(groups, func(x, y Group) int {
 		a, b := claimOf(x), claimOf(y)
@@ -39,7 +39,7 @@ func (c Claim) contests(first Claim) bool {
 	case c.HasQuorum || c.Masters > first.Masters:
 		return true
 	}
-	// With nothing else to go by, a member that was split off by force must not win by its revision.
+	// Without other evidence, a member that was split off by force must not win because of its higher revision.
 	return c.Masters == first.Masters && c.Members > first.Members && !first.HasQuorum
 }
 

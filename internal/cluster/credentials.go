@@ -36,7 +36,7 @@ func (s Files) Read(ctx context.Context, node *nodes.Node, paths ...string) erro
 // KeyFiles are the files that one party of a TLS connection uses.
 type KeyFiles struct{ CA, Cert, Key string }
 
-// TLS trusts the CA, and presents the certificate if it has a matching key.
+// TLS returns a configuration that trusts the CA, and presents the certificate if its key matches.
 func (s Files) TLS(l KeyFiles) *tls.Config {
 	config := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
 	config.RootCAs.AppendCertsFromPEM(s[l.CA])
@@ -64,10 +64,10 @@ func (s Files) Certificate(l KeyFiles, host string) Certificate {
 	return c
 }
 
-// Kubeconfig returns a kubeconfig's server and client certificate. Embedded files join the set under
-// made-up names. Plugins and tokens are ignored: nothing that a node says is run on this machine.
+// Kubeconfig returns a kubeconfig's server and client certificate. Embedded files are added to s under generated
+// names. Plugins and tokens are ignored, so that no command from a node runs on this machine.
 func (s Files) Kubeconfig(file string) (server string, l KeyFiles) {
-	// Load only decodes. The library's other loaders would open the files that it names on this machine.
+	// Load only decodes. The library's other loaders would open the kubeconfig's file paths on this machine.
 	config, err := clientcmd.Load(s[file])
 	if err != nil || len(config.Clusters) == 0 || len(config.AuthInfos) == 0 {
 		return "", KeyFiles{}

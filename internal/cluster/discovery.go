@@ -23,7 +23,7 @@ func (s *surveyor) candidates() []snapshot.Member {
 		all = append(all, s.past.Wanted(&s.facts)...)
 	}
 	for _, host := range slices.Concat(s.apiHosts(), s.etcdServers()) {
-		// These lists have other ports, and may have other names.
+		// The ports in these lists differ from the peer ports, and the names may differ too.
 		if s.facts.IsAPIHost(host) || !slices.ContainsFunc(all, func(m snapshot.Member) bool { return Names(Host(host.PeerURLs[0]), m) }) {
 			all = append(all, host)
 		}
@@ -31,7 +31,7 @@ func (s *surveyor) candidates() []snapshot.Member {
 	return distinct(all)
 }
 
-// apiHosts lead from external etcd to the API servers, and in a repair to a master that is no member.
+// apiHosts returns the API servers' machines. External etcd does not list them, and a repair may need a master that is not a member.
 func (s *surveyor) apiHosts() []snapshot.Member {
 	if !s.facts.External() && !s.purpose.repairs() {
 		return nil
@@ -46,7 +46,7 @@ func (s *surveyor) apiHosts() []snapshot.Member {
 	return APIHosts(servers)
 }
 
-// etcdServers lead from an API server to external etcd. Once one member is found, its lists are better.
+// etcdServers returns the external etcd members that the API servers use. Once a member is found, its own lists are more reliable.
 func (s *surveyor) etcdServers() (servers []snapshot.Member) {
 	if len(s.facts.EtcdHosts()) > 0 {
 		return nil
@@ -59,7 +59,7 @@ func (s *surveyor) etcdServers() (servers []snapshot.Member) {
 	return servers
 }
 
-// sameMachinesAsPast keeps another cluster's backup from sending us to that cluster's machines.
+// sameMachinesAsPast reports whether Past has one of our masters. The backup of another cluster must not send us to that cluster.
 func (s *surveyor) sameMachinesAsPast() bool {
 	return slices.ContainsFunc(s.past.Members, func(past snapshot.Member) bool {
 		return slices.ContainsFunc(s.facts.Masters, func(m *Master) bool { return SharePeerURL(past, m.Member()) })
@@ -107,7 +107,7 @@ func (s *surveyor) current() (members []snapshot.Member, confirmed bool) {
 	return members, confirmed
 }
 
-// peers is the master's member list without its own entry, which a careless restore may have given any name and address.
+// peers is the master's member list without its own entry, where a bad manual restore may have put any name and address.
 func (m *Master) peers() []snapshot.Member {
 	members := m.Members()
 	return slices.DeleteFunc(slices.Clone(members), func(member snapshot.Member) bool {

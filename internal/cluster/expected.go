@@ -9,8 +9,9 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Expect completes the description of a host as the master that it is about to be made, so that one plan can cover it
-// and the masters that exist. The platform has given it its name, manifests and layout. Only its disk and its journals are read.
+// Expect describes a new host as the master that it will become, so that one plan can cover both new hosts and
+// existing masters. The platform has already set its name, manifests and layout. Expect reads only its disk and its
+// journals.
 func (m *Master) Expect(ctx context.Context, connection *nodes.Node, platform Detector) {
 	node := connection.ReadOnly()
 	m.Expected, m.Address = true, node.Address()

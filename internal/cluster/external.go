@@ -14,7 +14,7 @@ import (
 // Role says which of the four pods a machine is meant to run.
 type Role int
 
-// The last two are the halves of a cluster with external etcd.
+// The roles. The last two are for a cluster with external etcd.
 const (
 	Stacked Role = iota
 	EtcdOnly
@@ -39,14 +39,14 @@ func (f *Facts) External() bool {
 	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.Role != Stacked })
 }
 
-// IsAPIHost tells a machine that runs only the API from a member, by the port that it is known by.
+// IsAPIHost reports whether an entry is a machine with only an API server, and not an etcd member. The port decides.
 func (f *Facts) IsAPIHost(machine snapshot.Member) bool {
 	return slices.ContainsFunc(f.Masters, func(m *Master) bool {
 		return m.Role == APIOnly && len(machine.PeerURLs) > 0 && Port(machine.PeerURLs[0]) == Port(m.APIURL)
 	})
 }
 
-// APIHosts names API servers' machines as the survey names members: their API's URL stands in for a peer URL.
+// APIHosts describes the API servers' machines as members, for the survey. The API server's URL takes the place of the peer URL.
 func APIHosts(servers []kube.APIServer) []snapshot.Member {
 	var hosts []snapshot.Member
 	for _, server := range servers {
@@ -55,7 +55,7 @@ func APIHosts(servers []kube.APIServer) []snapshot.Member {
 	return hosts
 }
 
-// ReadHostname is for a kubelet that belongs to no cluster. It names its static pods after the machine.
+// ReadHostname is for a kubelet that has not joined a cluster. Such a kubelet names its static pods after the hostname.
 func (m *Master) ReadHostname(ctx context.Context) error {
 	out, err := m.Kubelet.Node.Run(ctx, nodes.Command{Script: scripts.Call("print_hostname"), ReadOnly: true})
 	m.Kubelet.NodeName = strings.TrimSpace(string(out))

@@ -29,9 +29,9 @@ var ErrBlank = errors.New("the host has no kubeconfig either, as after a reinsta
 type Facts struct {
 	// Masters are the machines that were reached, by name.
 	Masters []*Master
-	// Named are the names of those that the operator named, in that order.
+	// Named are the names of the masters that the operator gave, in the order given.
 	Named []string
-	// Missing are the members, and the given addresses, that were not.
+	// Missing are the members and the given addresses that were not reached.
 	Missing []Absent
 	// Former are machines that an old list names and that the cluster's own member list does not.
 	Former []Absent
@@ -51,20 +51,20 @@ type Facts struct {
 type Absent struct {
 	Name string
 	Err  error
-	// Member is empty for an address that the operator gave and no list has.
+	// Member is empty for an address that the operator gave and that is in no member list.
 	Member snapshot.Member
 }
 
 // Excluded is a member that is left out.
 type Excluded struct {
 	Member snapshot.Member
-	// Answers lists its ports that answer from some master.
+	// Answers lists the member's ports that some master can connect to.
 	Answers []string
 }
 
 // Master is one machine. Each error field says why the facts beside it are missing.
 type Master struct {
-	// Name is the etcd member's, or the address if the machine has no etcd manifest.
+	// Name is the etcd member's name, or the address if the machine has no etcd manifest.
 	Name    string
 	Address string
 	// Expected is true of a host that is still to be made a master. See Expect.
@@ -72,27 +72,28 @@ type Master struct {
 	// Kubelet holds a read-only view of the node (invariant 8).
 	Kubelet staticpods.Kubelet
 
-	// Pods are the control plane's four, and Others every other static pod.
+	// Pods are the four control plane pods. Others are all other static pods.
 	Pods     map[staticpods.Component]staticpods.Manifest
 	Others   []staticpods.Manifest
 	Unparsed []error
-	// Duplicates are pairs of files that define one of the four pods, and OtherDuplicates one of the rest.
+	// Duplicates are pairs of files that define the same control plane pod. OtherDuplicates is the same for other static pods.
 	Duplicates, OtherDuplicates [][2]string
 	Role                        Role
 
 	Layout
 	LayoutErr error
 	Conventions
-	// StandIns are the pods that are to run from a copy of their manifest, and Stopped the other static pods' files that a script took away.
+	// StandIns are the pods that will run from a copy of their manifest. Stopped are the other static pods' manifests that
+	// a script moved away.
 	StandIns map[staticpods.Component]StandIn
 	Stopped  []string
-	// Detail is the platform's own.
+	// Detail holds facts that only the platform's package understands.
 	Detail any
 
 	Etcd, Peer etcd.Endpoint
 	// EtcdServers are the API server's etcd endpoints, with its own client certificate.
 	EtcdServers []etcd.Endpoint
-	// OwnEtcdTLS reaches the master's etcd, and does not depend on the API server's files, or nil.
+	// OwnEtcdTLS connects to the master's etcd without the API server's certificates. It may be nil.
 	OwnEtcdTLS   *tls.Config
 	Certificates []Certificate
 	// CAs and EtcdCAs are the fingerprints in a bundle, which holds several during a rotation.
@@ -100,7 +101,7 @@ type Master struct {
 	Keyring      kube.Keyring
 	KeyringErr   error
 	Admin        *Admin
-	// ReadAdmins reads the credentials again, where a restore rewrites them. Otherwise it is nil.
+	// ReadAdmins reads the credentials again. It is nil unless a restore rewrites them on this platform.
 	ReadAdmins func(context.Context) []*Admin
 	// APIAddress is where clients find the API: the virtual address, if there is one.
 	APIAddress string
@@ -111,7 +112,7 @@ type Master struct {
 	StatusErr error
 	// Stored is read from the database file of a member that does not answer.
 	Stored *Stored
-	// APIServers are those that its data knows of. Emptied is true if it has founded an empty cluster of its own.
+	// APIServers are the API servers listed in the master's data. Emptied is true if it has bootstrapped a new, empty cluster.
 	APIServers []kube.APIServer
 	Emptied    bool
 	// Unconfigured is true if its etcd serves data that the installer has not set up.
@@ -129,7 +130,7 @@ type Master struct {
 	HasVolumes bool
 	// ReadOnly lists the folders that a run must write to, and cannot.
 	ReadOnly []string
-	// PortsErr says why the control plane's ports cannot be probed, without which nothing can be proven stopped.
+	// PortsErr says why the control plane's ports cannot be probed. The probes are needed to prove that it has stopped.
 	PortsErr error
 	// Listening lists the control plane's addresses that accept connections.
 	Listening []string
@@ -150,7 +151,7 @@ type Layout struct {
 	// WALDir is empty when the WAL is in DataDir/member/wal.
 	WALDir string
 	Quota  int64
-	// InitialCluster is the members that the manifest lists, which may be out of date either way.
+	// InitialCluster is the members that the manifest lists. It may lack new members, or list removed ones.
 	InitialCluster []snapshot.Member
 }
 
@@ -169,7 +170,7 @@ type Disk struct {
 	Free, WALFree int64
 	// Obstacle is a part of member/ that a rename would not move completely.
 	Obstacle string
-	// OwnMount is true if a rename cannot take data out of the data directory to StateDir.
+	// OwnMount is true if the data directory and StateDir are on different mounts, so that a rename between them fails.
 	OwnMount bool
 	// Archives are the copies of member/ that etcd's pod has set aside.
 	Archives []string
@@ -183,7 +184,7 @@ type Certificate struct {
 	Path string
 	Cert *x509.Certificate
 	Err  error
-	// Host is the address that it must name, if any.
+	// Host is the address that the certificate must be valid for, if any.
 	Host string
 	// CAFile is the CA file that its peers trust.
 	CAFile string
@@ -194,18 +195,18 @@ type Admin struct {
 	TLS *tls.Config
 	// Token is set for credentials that have no certificate.
 	Token string
-	// Super is true for one that needs no role binding in the restored data.
+	// Super is true if the credentials need no role binding in the restored data.
 	Super bool
 	Certificate
 }
 
-// Expired is false for a token.
+// Expired reports whether the certificate has expired. It is always false for a token.
 func (a *Admin) Expired(now time.Time) bool { return a.Cert != nil && now.After(a.Cert.NotAfter) }
 
-// Connection returns the node itself, able to change things. It is for taking the lock.
+// Connection returns the node without the read-only restriction. It is for taking the lock.
 func (m *Master) Connection() *nodes.Node { return m.connection }
 
-// ControlPlane returns the master's own among the four pods, in the order in which they start.
+// ControlPlane returns the master's control plane pods, in the order in which they start.
 func (m *Master) ControlPlane() []staticpods.Manifest {
 	var pods []staticpods.Manifest
 	for _, component := range staticpods.Components() {
@@ -241,7 +242,7 @@ func (m *Master) EtcdVersion() string {
 	return kube.ImageVersion(m.Pods[staticpods.Etcd].Image())
 }
 
-// Revision is the highest that the master is known to have reached.
+// Revision is the highest revision that the master is known to have reached.
 func (m *Master) Revision() int64 {
 	switch {
 	case m.Status != nil:
@@ -263,7 +264,7 @@ func (m *Master) Members() []snapshot.Member {
 	return nil
 }
 
-// Member is the master as its manifest describes it. One without etcd is known by its API's URL.
+// Member is the master as its manifest describes it. A master without etcd is identified by its API server's URL.
 func (m *Master) Member() snapshot.Member {
 	if m.Role == APIOnly {
 		return snapshot.Member{Name: m.Name, PeerURLs: []string{m.APIURL}}
@@ -271,7 +272,7 @@ func (m *Master) Member() snapshot.Member {
 	return snapshot.Member{Name: m.Name, PeerURLs: m.PeerURLs}
 }
 
-// Is reports whether an entry of some list stands for this machine.
+// Is reports whether an entry of a member list refers to this machine.
 func (m *Master) Is(entry snapshot.Member) bool {
 	return SameMember(entry, m.Member()) || SharePeerURL(entry, snapshot.Member{PeerURLs: []string{m.ClientURL, m.APIURL}})
 }
@@ -302,7 +303,7 @@ func (f *Facts) Master(name string) *Master {
 	return nil
 }
 
-// MasterOf finds the machine that an entry of some list stands for. It returns nil if that was not reached.
+// MasterOf finds the machine that an entry of a member list refers to. It returns nil if that machine was not reached.
 func (f *Facts) MasterOf(entry snapshot.Member) *Master {
 	if i := slices.IndexFunc(f.Masters, func(m *Master) bool { return m.Is(entry) }); i >= 0 {
 		return f.Masters[i]
@@ -317,7 +318,7 @@ func (f *Facts) AccountsFor(entry snapshot.Member) bool {
 		slices.ContainsFunc(f.Excluded, func(e Excluded) bool { return SameMember(entry, e.Member) })
 }
 
-// Identity is the cluster's, going by the member that is furthest ahead.
+// Identity returns the cluster's identity, taken from the member with the highest revision.
 func (f *Facts) Identity() kube.Identity {
 	var identity kube.Identity
 	var revision int64
@@ -340,7 +341,7 @@ func (f *Facts) Excludes(name string) bool {
 	return slices.ContainsFunc(f.Excluded, func(e Excluded) bool { return e.Member.Name == name })
 }
 
-// Only returns the facts of one master, for the checks that judge each by itself.
+// Only returns the facts of one master, for the checks that look at each master separately.
 func (f *Facts) Only(m *Master) *Facts {
 	return &Facts{Masters: []*Master{m}, accessFlags: f.accessFlags, detector: f.detector}
 }
@@ -354,7 +355,7 @@ func (f *Facts) Admin() *Admin {
 	return best
 }
 
-// Command spells a command that reaches these masters, for a hint.
+// Command returns an etcd-restore command line that reaches these masters, for a hint.
 func (f *Facts) Command(words ...string) string {
 	return "etcd-restore " + shell.Quote(words...) + " " + cmp.Or(f.accessFlags, "--node MASTER")
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// readFolders fills in ReadOnly and HasVolumes. If it cannot tell, both stay empty: taking the lock then finds a disk that
-// takes no writes, and only the length of the outage depends on the volumes.
+// readFolders fills in ReadOnly and HasVolumes. On failure both stay empty, which is safe: taking the lock also
+// detects a read-only disk, and HasVolumes affects only the length of the outage.
 func (m *Master) readFolders(ctx context.Context) {
 	node := m.Kubelet.Node
 	folders := slices.DeleteFunc([]string{engine.StateDir, m.Kubelet.ManifestDir, m.DataDir, m.WALDir}, func(dir string) bool { return dir == "" })
@@ -31,7 +31,7 @@ func (m *Master) readFolders(ctx context.Context) {
 	}
 }
 
-// ReadOnlyNow looks again for folders that take no writes, and leaves the survey's facts as they are.
+// ReadOnlyNow checks again for read-only folders. It does not change the survey's facts.
 func (m *Master) ReadOnlyNow(ctx context.Context) []string {
 	again := Master{Kubelet: m.Kubelet, Layout: m.Layout}
 	again.readFolders(ctx)

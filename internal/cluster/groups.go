@@ -9,15 +9,15 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// Group is the masters that hold one etcd cluster's data. The first has the member list to go by.
+// Group is the masters that hold one etcd cluster's data. The first master's member list is the one to use.
 type Group []*Master
 
-// Groups sorts the masters that have data by the cluster that it belongs to. The real cluster comes first.
+// Groups groups the masters that have data by etcd cluster. The real cluster comes first.
 func Groups(masters []*Master) []Group {
 	return GroupsAfterRestore(masters, func([]snapshot.Member) bool { return false })
 }
 
-// GroupsAfterRestore is Groups for a caller that can tell the cluster which the latest run made by its member list.
+// GroupsAfterRestore is like Groups. isRestored recognises, by its member list, the cluster that the latest run made.
 func GroupsAfterRestore(masters []*Master, isRestored func([]snapshot.Member) bool) []Group {
 	masters = slices.DeleteFunc(slices.Clone(masters), func(m *Master) bool { return m.Status == nil && m.Stored == nil })
 	slices.SortStableFunc(masters, func(a, b *Master) int {
@@ -40,7 +40,7 @@ func (g Group) claim() Claim {
 }
 
 func (g Group) admits(m *Master) bool {
-	// --force-new-cluster keeps both IDs. But two members that each have a quorum are of one cluster only if they list each other.
+	// --force-new-cluster keeps both IDs. So two members that each have a quorum are in the same cluster only if they list each other.
 	if m.HasQuorum() && g[0].HasQuorum() && (!m.lists(g[0]) || !g[0].lists(m)) {
 		return false
 	}
@@ -65,7 +65,7 @@ func (g Group) Members() []snapshot.Member {
 	return g[0].Members()
 }
 
-// HasQuorum reports whether the cluster serves.
+// HasQuorum reports whether the cluster has a quorum.
 func (g Group) HasQuorum() bool { return len(g) > 0 && g[0].HasQuorum() }
 
 // Revision is the highest that any of the masters has reached.
@@ -92,10 +92,10 @@ func Contested(groups []Group) bool { return isContested(groups, Group.claim) }
 // Serves reports whether the master's etcd answers as a voting member.
 func (m *Master) Serves() bool { return m.Status != nil && !m.Status.Learner }
 
-// HasQuorum reports whether the master's etcd has just served an up-to-date read.
+// HasQuorum reports whether the master's etcd has just served a linearizable read.
 func (m *Master) HasQuorum() bool { return m.Status != nil && m.Status.Quorum }
 
-// MemberID is the ID that the master's data has for it, or "".
+// MemberID is the member ID recorded in the master's data, or "".
 func (m *Master) MemberID() string {
 	if m.Status != nil {
 		return m.Status.ID
@@ -123,8 +123,8 @@ func (m *Master) readAPIServersAndSetup(ctx context.Context) {
 	m.Emptied = m.Unconfigured && m.Role == Stacked && len(m.Status.Members) == 1
 }
 
-// findEmptied is for several masters that have lost their data, and founded an empty cluster together. What gives them
-// away is a master that is not with them and is further ahead.
+// findEmptied detects several masters that lost their data and bootstrapped an empty cluster together. The evidence is
+// a master outside that cluster with a higher revision.
 func (f *Facts) findEmptied() {
 	for _, m := range f.Masters {
 		m.Emptied = m.Emptied || m.Unconfigured && slices.ContainsFunc(f.Masters, func(other *Master) bool {

@@ -10,7 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 )
 
-// The kubelet's settings. The kubelet does not run until it has the first.
+// The kubelet's configuration files. The kubelet does not run without the first.
 const (
 	KubeletConfig   = "/var/lib/kubelet/config.yaml"
 	KubeletFlags    = "/var/lib/kubelet/kubeadm-flags.env"
@@ -19,7 +19,7 @@ const (
 	kubesprayConfig = "/etc/kubernetes/kubelet-config.yaml"
 )
 
-// KubeletFiles are all that say where the kubelet's manifests and its runtime are.
+// KubeletFiles are the files that can set the kubelet's manifest folder and container runtime.
 var KubeletFiles = []string{KubeletConfig, kubeletInstance, KubeletFlags, kubesprayConfig}
 
 // ParkingDir holds the manifests that a run has taken away.
@@ -31,7 +31,7 @@ func kubeletSettings(files Files) (manifestDir, runtimeEndpoint string) {
 	var config struct{ StaticPodPath, ContainerRuntimeEndpoint string }
 	for _, file := range []string{KubeletConfig, kubesprayConfig, kubeletInstance} {
 		later := config
-		// A file that does not parse leaves the defaults, and the checks report what then goes missing.
+		// If a file does not parse, the defaults stay. The checks report anything that is then not found.
 		if yaml.Unmarshal(files[file], &later) == nil {
 			config.StaticPodPath = cmp.Or(later.StaticPodPath, config.StaticPodPath)
 			config.ContainerRuntimeEndpoint = cmp.Or(later.ContainerRuntimeEndpoint, config.ContainerRuntimeEndpoint)

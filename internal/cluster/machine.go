@@ -13,19 +13,19 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Machine is what a host says of itself, whatever runs on it.
+// Machine is what a host reports about itself, apart from Kubernetes and etcd.
 type Machine struct {
 	Hostname string
 	// Addresses is empty if the host has no program that lists them.
 	Addresses   []netip.Addr
 	Nameservers []string
-	// Its clock is ahead of ours by between these two.
+	// The host's clock is ahead of ours by at least LeastAhead and at most MostAhead.
 	LeastAhead, MostAhead time.Duration
 	// Proxy is a running program that routes Service addresses, or "".
 	Proxy string
 }
 
-// ReadMachine asks a host.
+// ReadMachine reads the facts of a Machine from a host.
 func ReadMachine(ctx context.Context, node *nodes.Node) (Machine, error) {
 	asked := time.Now()
 	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_machine"), Args: []string{node.Path("/etc/resolv.conf"), node.Path("/proc")}, ReadOnly: true})
@@ -56,10 +56,10 @@ func parseMachine(text string, asked, answered time.Time) Machine {
 	return m
 }
 
-// Ahead is the best guess at how far its clock is ahead of ours.
+// Ahead estimates how far the host's clock is ahead of ours.
 func (m Machine) Ahead() time.Duration { return m.LeastAhead/2 + m.MostAhead/2 }
 
-// IsNamed allows for a domain on either side.
+// IsNamed reports whether the host has this name. Either name may have a domain.
 func (m Machine) IsNamed(name string) bool {
 	ours, theirs := strings.ToLower(name)+".", strings.ToLower(m.Hostname)+"."
 	return strings.HasPrefix(ours, theirs) || strings.HasPrefix(theirs, ours)
@@ -82,8 +82,8 @@ func (m Machine) Reachable() []string {
 	return list
 }
 
-// LostAddress is an address that the master's etcd manifest has and the machine does not, or "".
-// An etcd that answers all the same is reached through a router that translates addresses.
+// LostAddress returns an address that is in the master's etcd manifest but not on the machine, or "". If etcd answers
+// there anyway, the address is behind NAT.
 func (m *Master) LostAddress() string {
 	for _, url := range slices.Concat(m.PeerURLs, SplitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"])) {
 		if m.Status == nil && m.Machine.Lacks(Host(url)) {

@@ -40,7 +40,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		if s.purpose != ForDiagnosis {
 			group.Go(func() { m.PortsErr = m.probePorts(ctx) })
 		}
-		// One after another, to need only one SSH session. The runtime is the likeliest to hang.
+		// These reads run in sequence, so that one SSH session is enough. The container runtime is the most likely to hang.
 		if m.runs, m.JournalErr = engine.ReadRuns(ctx, node); m.JournalErr == nil {
 			m.LockHolder, m.JournalErr = engine.Holder(ctx, node)
 		}
@@ -56,15 +56,15 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 			m.Containers, m.RuntimeErr = m.Kubelet.Containers(ctx, slices.Concat(m.ControlPlane(), m.Others)...)
 		})
 		if s.purpose != ForDiagnosis {
-			runtime.Wait() // A diagnosis has no time to, and must still read the database.
+			runtime.Wait() // A diagnosis has no time to wait here, and must still read the database.
 		}
 	}
 	group.Wait()
 	if s.purpose == ForBackup && m.Status == nil && hasData {
-		m.Disk, m.DiskErr = m.readDisk(ctx) // Its database may be all that leads to the other members.
+		m.Disk, m.DiskErr = m.readDisk(ctx) // The database may hold the only list of the other members.
 	}
 	if m.Status == nil && m.Disk.DatabaseSize > 0 {
-		// A database that cannot be read is a common reason for a restore, and no obstacle to it.
+		// An unreadable database is a common reason for a restore, so it must not prevent one.
 		if members, revision, err := snapshot.Peek(node.ReaderAt(ctx, path.Join(m.DataDir, "member/snap/db")), m.Disk.DatabaseSize); err == nil {
 			m.Stored = &Stored{Members: members, Revision: revision}
 		}
@@ -144,7 +144,7 @@ func (m *Master) probePorts(ctx context.Context) error {
 	return nil
 }
 
-// Listens reports whether an address accepts a connection from a node. Silence is an error, not a no.
+// Listens reports whether an address accepts a connection from a node. A timeout is an error, not false.
 func Listens(ctx context.Context, from *nodes.Node, address string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, etcd.DefaultTimeout)
 	defer cancel()

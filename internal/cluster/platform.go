@@ -14,7 +14,7 @@ var ErrNotMine = errors.New("the machine belongs to another platform")
 
 // Detector is the part of a platform that a survey uses.
 type Detector interface {
-	// Signs are the files that Detect needs first. Those of all platforms are read in one round trip.
+	// Signs lists the files that Detect needs first. The files of all platforms are read in one round trip.
 	Signs() []string
 	// Detect fills in a master's name, layout, conventions and credentials, from its manifests and its files.
 	// It returns ErrNotMine for another platform's machine, and fails only if files cannot be read.
@@ -23,17 +23,18 @@ type Detector interface {
 
 // Conventions are the ways in which platforms differ only in a value.
 type Conventions struct {
-	// WaitsToBeAdded is true if an etcd with no data waits for the platform. Any other founds a cluster, unless its manifest says to join one.
+	// WaitsToBeAdded is true if an etcd with no data waits for the platform to add it. Otherwise such an etcd bootstraps a
+	// new cluster, unless its manifest says to join one.
 	WaitsToBeAdded bool
 	// UsesEveryMember is true if the API server needs no etcd on its own master.
 	UsesEveryMember bool
-	// StartTogether is true if a member that starts late does worse than one that waits for its peers.
+	// StartTogether is true if the members must start at the same time, because a late start is worse than waiting for peers.
 	StartTogether bool
 	// EtcdExits is how often etcd's container may exit on purpose before it runs.
 	EtcdExits int
 	// OnlyEtcd is true of a master that is meant to run none of the other three pods.
 	OnlyEtcd bool
-	// WorkDir holds the runs' folders, if the platform wants none in the data directory.
+	// WorkDir holds the runs' folders, on a platform where they must not be in the data directory.
 	WorkDir string
 	// SetupKey is an etcd key that the installer writes. Data without it was never set up.
 	SetupKey string
@@ -41,18 +42,18 @@ type Conventions struct {
 	MemberFile string
 	// BootstrapMember is the name of a member that only the installer needs.
 	BootstrapMember string
-	// LeaderLeases are those that the controller manager and the scheduler elect by.
+	// LeaderLeases are the leader election Leases of the controller manager and the scheduler.
 	LeaderLeases []Lease
 	// ConfigPaths are the files and folders that a backup keeps beside the snapshot: what it takes to run this master again.
 	ConfigPaths []string
-	// AddressFiles may have the master's own address, beside the manifests and certificates.
+	// AddressFiles may contain the master's own address, in addition to the manifests and certificates.
 	AddressFiles []string
 	// OtherEtcd lists the types that the API server keeps in another etcd, by a setting outside its manifest.
 	OtherEtcd kube.OtherEtcd
 	Advice    Advice
 }
 
-// Lease names a Lease object. An optional one may not exist, since the pods can elect in another way.
+// Lease names a Lease object. An optional Lease may not exist, since leader election can use another kind of lock.
 type Lease struct {
 	Namespace, Name string
 	Optional        bool
@@ -60,24 +61,24 @@ type Lease struct {
 
 // Advice is the hints that differ between platforms.
 type Advice struct {
-	// These are for certificates that have expired, will soon, and lack the master's address.
+	// Renew is for an expired certificate, RenewEarly for one that expires soon, and Reissue for one that lacks the master's address.
 	Renew, RenewEarly, Reissue string
-	// These are for a control plane manifest, and for the administrator's kubeconfig, which is called AdminFile.
+	// Manifest is for a control plane manifest. Admin is for the administrator's kubeconfig, whose name is AdminFile.
 	Manifest, Admin, AdminFile string
 	// These are for the API server's client certificate for etcd, and for the kubelet's.
 	EtcdClient, KubeletClient string
-	// FixedAddress says why a master cannot be given a new address, and is "" if it can. ReplaceMachine is then the way out.
+	// FixedAddress says why a master's address cannot be changed, or is "" if it can. ReplaceMachine says what to do instead.
 	FixedAddress, ReplaceMachine string
 	// CanRebuild is true if restore --fresh-hosts can make a master.
 	CanRebuild bool
 	// Etcdctl is a command that runs etcdctl on the master, if the platform has a container for that.
 	Etcdctl string
-	// Join lists the steps that make a blank host a master, given one that works.
+	// Join lists the steps that make a blank host a master, with the help of a working master.
 	Join func(through *Master, name string, member snapshot.Member) []string
 }
 
-// StandIn says where a manifest was taken from, since the master's own is missing or unusable.
-// Replaces is the text of the one in its place, or nil.
+// StandIn says where a manifest was copied from, when the master's own is missing or unusable. Replaces is the text of
+// the unusable manifest, or nil.
 type StandIn struct {
 	From     string
 	Replaces []byte
@@ -91,7 +92,7 @@ func (m *Master) OnDisk(component staticpods.Component) []byte {
 	return m.Pods[component].Text()
 }
 
-// WouldFoundCluster reports whether an etcd of this manifest would found a cluster if it had no data (invariant 5).
+// WouldFoundCluster reports whether etcd with this manifest and no data would bootstrap a new cluster (invariant 5).
 func (m *Master) WouldFoundCluster(etcd staticpods.Manifest) bool {
 	return !m.WaitsToBeAdded && etcd.Flags()["initial-cluster-state"] != "existing"
 }
@@ -101,7 +102,7 @@ type UnsupportedError struct{ Problem, Hint string }
 
 func (e UnsupportedError) Error() string { return e.Problem }
 
-// Advice is that of the masters' platform.
+// Advice returns the hints for the masters' platform.
 func (f *Facts) Advice() Advice {
 	for _, m := range f.Masters {
 		if m.detector == f.detector {
@@ -111,6 +112,6 @@ func (f *Facts) Advice() Advice {
 	return Advice{}
 }
 
-// Platform is the Detector that recognised the masters, or nil if none was reached.
-// If they differ it is the first of those in Access.Platforms, since the last takes any machine.
+// Platform is the Detector that recognised the masters, or nil if none was reached. If the masters differ, the
+// earliest in Access.Platforms wins, since the last Detector accepts any machine.
 func (f *Facts) Platform() Detector { return f.detector }

@@ -22,7 +22,7 @@ type Purpose int
 
 // The purposes.
 const (
-	// ForBackup reads only manifests, credentials and etcd's status, on today's members.
+	// ForBackup reads only manifests, credentials and etcd's status, on the current members.
 	ForBackup Purpose = iota
 	// ForRestore looks for every machine that any list names.
 	ForRestore
@@ -30,7 +30,7 @@ const (
 	ForRun
 	// ForRepair is ForRestore, and also looks for masters that have dropped out of every member list.
 	ForRepair
-	// ForDiagnosis is ForRepair in a hurry.
+	// ForDiagnosis is ForRepair with short timeouts.
 	ForDiagnosis
 )
 
@@ -39,23 +39,23 @@ func (p Purpose) repairs() bool { return p == ForRepair || p == ForDiagnosis }
 // Access is how to reach the masters.
 type Access struct {
 	Dialer *nodes.Dialer
-	// Platforms are offered each machine in this order.
+	// Platforms are tried on each machine in this order.
 	Platforms []Detector
 	// Addresses are the machines that the operator named, and Local adds this one.
 	Addresses []string
 	Local     bool
-	// Connected are machines that have been logged in to already, and Expected those that are still to be made masters.
+	// Connected are machines that already have a connection. Expected are hosts that will become masters.
 	Connected []*nodes.Node
 	Expected  []*Master
 	// Without names the members to leave out.
 	Without []string
 	// Flags is how the operator named the masters, without --without, which most commands do not take.
 	Flags string
-	// ProbeTimeout, for ForDiagnosis, is how long any one thing has to answer.
+	// ProbeTimeout is the timeout of each probe, for ForDiagnosis.
 	ProbeTimeout time.Duration
 }
 
-// Connect logs in to a machine that the operator named, or with no address to this one.
+// Connect connects to a machine that the operator named, or to this machine if address is empty.
 func (a Access) Connect(ctx context.Context, address string) (*nodes.Node, error) {
 	if address == "" {
 		return a.Dialer.Local(ctx)
@@ -70,7 +70,8 @@ type Past struct {
 	UID      string
 	// APIServers matter only with external etcd.
 	APIServers []kube.APIServer
-	// Wanted names the members to look for, given what has been found so far. For ForRun, no other list counts unless it names none.
+	// Wanted names the members to look for, given what has been found so far. With ForRun, other lists are used only if
+	// Wanted returns nothing.
 	Wanted func(*Facts) []snapshot.Member
 }
 
@@ -85,8 +86,8 @@ type surveyor struct {
 	failed []error // by index of tried
 }
 
-// Survey reads the named machines, and then the ones that they lead to. What it cannot reach is among
-// the facts, so that the checks can report everything at once. The caller closes the facts.
+// Survey reads the named machines, and then the machines that those list. Unreachable machines are recorded in the
+// facts, so that the checks can report everything at once. The caller closes the facts.
 func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Facts {
 	s := &surveyor{Access: access, purpose: purpose, past: past, facts: Facts{accessFlags: access.Flags}}
 	s.visitNamed(ctx)
@@ -96,10 +97,10 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 	for len(s.facts.Masters) > 0 && (purpose != ForBackup || len(access.Addresses) > 0) {
 		untried := slices.DeleteFunc(s.candidates(), func(m snapshot.Member) bool {
 			return s.found(m) || s.excluded(m) || slices.ContainsFunc(s.tried, func(t snapshot.Member) bool {
-				return SharePeerURL(m, t) && (t.Name != "" || m.Name == "") // A name that is learnt later may be an alias.
+				return SharePeerURL(m, t) && (t.Name != "" || m.Name == "") // A name that is found later may be an SSH alias.
 			})
 		})
-		// A diagnosis has time to wait for silent machines only once. Later rounds follow old lists, mostly to machines that are gone.
+		// A diagnosis waits for unresponsive machines only once. Later rounds use old lists, mostly of machines that are gone.
 		if len(untried) == 0 || purpose == ForDiagnosis && spent >= access.ProbeTimeout {
 			break
 		}
@@ -233,7 +234,7 @@ func (s *surveyor) conclude(ctx context.Context) {
 		if i >= 0 && s.failed[i] != nil {
 			err = s.failed[i]
 		}
-		// No data lists the API servers for certain, so none of them is left out automatically.
+		// No list of API servers is reliable, so no API server is left out automatically.
 		isCurrent := slices.ContainsFunc(current, func(c snapshot.Member) bool { return SameMember(c, member) }) ||
 			f.External() && slices.ContainsFunc(s.apiHosts(), func(host snapshot.Member) bool { return SameMember(host, member) })
 		switch named := slices.IndexFunc(f.Missing, func(a Absent) bool { return Names(a.Name, member) }); {
@@ -259,7 +260,8 @@ func (s *surveyor) conclude(ctx context.Context) {
 	}
 }
 
-// setBlankHostsApart makes a blank host that the operator named as missing as one that a list led to. With no real master beside it, it stays.
+// setBlankHostsApart counts a blank host as missing even if the operator named it. If no real master was reached, the
+// blank host stays among the masters.
 func (f *Facts) setBlankHostsApart() {
 	if !slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.Role == Stacked && m.LayoutErr == nil }) {
 		return
@@ -285,7 +287,7 @@ func (f *Facts) Answers(ctx context.Context, member snapshot.Member) []string {
 	for _, from := range f.Masters {
 		for _, peer := range member.PeerURLs {
 			addresses := []string{HostPort(peer)}
-			// Its other ports are not on record, so they are taken to be like this master's.
+			// The member's other ports are not recorded, so assume that they are the same as this master's.
 			for _, ours := range []string{from.ClientURL, from.APIURL} {
 				if host, port, err := net.SplitHostPort(HostPort(ours)); err == nil && host != Host(peer) {
 					addresses = append(addresses, net.JoinHostPort(Host(peer), port))

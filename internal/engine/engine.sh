@@ -18,7 +18,8 @@ lock_lost() { echo "the lock was taken over by ${lock_holder:-another command}" 
 # lock_is_live SECONDS
 lock_is_live() { lock_age=$(($(date +%s) - lock_beat)); [ "${lock_age#-}" -lt "$1" ]; }
 
-# lock_require exits unless the epoch and token in lock_ours are still in force. That shuts out the commands that a cut link leaves behind.
+# lock_require exits unless the epoch and token in lock_ours are still current. This stops commands that are left
+# running after a dropped connection.
 lock_require() { lock_read; [ "$lock_epoch $lock_token" = "${lock_ours-}" ] || lock_lost; }
 
 lock_take() {

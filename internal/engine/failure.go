@@ -21,7 +21,7 @@ func OnNode(node string, err error) error {
 	return nodeFailure{node, err}
 }
 
-// FailedNodes names the nodes that err came from, in order. A lock that another command took is no fault of a node.
+// FailedNodes names the nodes that err came from, in order. Losing the lock to another command does not count as a node's failure.
 func FailedNodes(err error) []string {
 	var names []string
 	switch err := err.(type) { //nolint:errorlint // This walks the whole tree of errors, where errors.As stops at the first.

@@ -48,13 +48,13 @@ type Run struct {
 	// Spec is what the plan is made from.
 	Spec json.RawMessage `json:"spec"`
 
-	// Turn counts changes of direction and Sequence counts saves. Of two copies the one with the higher pair is newer.
+	// Turn counts changes of direction, and Sequence counts saves. The copy with the higher Turn, then Sequence, is newer.
 	Turn     int               `json:"turn"`
 	Sequence int               `json:"sequence"`
 	State    State             `json:"state"`
 	Steps    map[string]Record `json:"steps"`
 	Failure  string            `json:"failure,omitempty"`
-	// PauseBefore names a phase that the run stops ahead of, and Paused is set once it has.
+	// PauseBefore names a phase before which the run pauses. Paused is set once it has paused.
 	PauseBefore string `json:"pauseBefore,omitempty"`
 	Paused      bool   `json:"paused,omitempty"`
 	// Cleaned is set before the data that the run kept is deleted.
@@ -67,7 +67,7 @@ type Node struct {
 	URLs []string `json:"urls"`
 }
 
-// Record is a step that began. It has no end if it may be half done.
+// Record is a step that began. Without an end time, the step may be half done.
 type Record struct {
 	Began  time.Time `json:"began"`
 	Ended  time.Time `json:"ended,omitzero"`

@@ -34,7 +34,7 @@ const (
 // ErrLocked means that another command holds the lock.
 var ErrLocked = errors.New("another command holds the lock")
 
-// LostLock reports whether err came of another command's taking over.
+// LostLock reports whether err means that another command took over the lock.
 func LostLock(err error) bool { return exitStatus(err) == statusLost }
 
 func exitStatus(err error) int {
@@ -84,11 +84,11 @@ func NewLock(on map[string]*nodes.Node) *Lock {
 	return l
 }
 
-// Acquire locks the nodes, waiting out the lease of a holder that has died.
+// Acquire locks the nodes. If the last holder has died, it waits for that lease to expire.
 func (l *Lock) Acquire(ctx context.Context) error {
 	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
 	l.stop = stop
-	// In one order, so that of two commands that start together one wins.
+	// Always lock in the same order, so that one of two simultaneous commands wins.
 	for _, name := range slices.Sorted(maps.Keys(l.held)) {
 		held := l.held[name]
 		var last error
@@ -127,12 +127,12 @@ func (l *Lock) take(ctx context.Context, held *nodeLock, renewing bool) error {
 	return err
 }
 
-// keep renews the lease. A missed beat is harmless by itself: the epoch check in each command protects the node.
+// keep renews the lease. A missed heartbeat is harmless: the epoch check in each command protects the node.
 func (l *Lock) keep(ctx context.Context, node *nodes.Node) {
 	for {
 		select {
 		case <-ctx.Done():
-			// The beats come from here alone, so none can follow the release.
+			// Only this goroutine sends heartbeats, so none can come after the release.
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease)
 			_ = l.beat(last, node, "0")
 			cancel()
@@ -169,8 +169,8 @@ func (l *Lock) Node(name string) *nodes.Node {
 	})
 }
 
-// Retry runs work on a node, and runs it again after a dropped connection. It raises the epoch
-// first, which shuts out whatever the old connection left behind.
+// Retry runs work on a node, and runs it again after a dropped connection. It raises the epoch first, so that commands
+// left running by the old connection can change nothing.
 func (l *Lock) Retry(ctx context.Context, name string, work func() error) error {
 	const attempts = 5
 	err := work()

@@ -21,7 +21,7 @@ type Phase struct {
 	Size int64
 	// Before, if set, may prevent the phase. It runs ahead of every attempt, and changes no node.
 	Before func(context.Context) error
-	// Stagger starts each step when the one before has ended, or has run for this long.
+	// Stagger starts each step when the previous step has ended, or has run for this long.
 	Stagger time.Duration
 	// HeadStart starts the other steps together when the first has ended, or has run for this long.
 	HeadStart time.Duration
@@ -29,7 +29,7 @@ type Phase struct {
 	Uninterruptible bool
 }
 
-// turnOf returns the step that the i-th waits for, and the longest that it waits.
+// turnOf returns the step that step i waits for, and the longest time that it waits.
 func (p Phase) turnOf(i int) (after int, limit time.Duration) {
 	if p.HeadStart > 0 {
 		return 0, p.HeadStart
@@ -43,7 +43,7 @@ func (p Phase) turnOf(i int) (after int, limit time.Duration) {
 // look at the node and converge, and either may run after any part of itself or of the other.
 type Step struct {
 	Node string
-	// Do writes to moved what it sends, if its phase has a Size.
+	// Do copies the bytes that it sends to moved, for progress, if its phase has a Size.
 	Do   func(ctx context.Context, moved io.Writer) error
 	Undo func(ctx context.Context) error
 }

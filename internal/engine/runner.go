@@ -15,7 +15,7 @@ import (
 
 var errNotReached = errors.New("the master cannot be reached")
 
-// Runner carries one run forward or back. Steps may read the journal, so it changes only between phases.
+// Runner applies or undoes one run. Steps may read the journal, so the journal changes only between phases.
 type Runner struct {
 	Run    *Run
 	Lock   *Lock
@@ -30,7 +30,7 @@ type Runner struct {
 // When ctx ends, it stops at the next safe point.
 func (r *Runner) Apply(ctx context.Context, plan Plan) error {
 	if r.Run.State != Unfinished {
-		// An undo may have got further on some node than any journal that we can see says.
+		// On some node, an undo may have done more than the reachable journals record.
 		r.turn(Unfinished)
 		for id, record := range r.Run.Steps {
 			r.Run.Steps[id] = Record{Began: record.Began}
@@ -77,8 +77,8 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 			r.Run.Steps[phase.ID(step)] = Record{Began: time.Now().UTC()}
 		}
 	}
-	// Intent reaches every node before any is touched (invariant 7). The same write records
-	// the end of the phase before; losing that only repeats a step.
+	// Record the intent on every node before changing any (invariant 7). The same write records the end of the previous
+	// phase; if that record is lost, a step is only repeated.
 	if err := r.Save(ctx); err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (r *Runner) saveWherePossible(ctx context.Context) {
 	})
 }
 
-// onEach works on the nodes that are not lost, and loses those that fail.
+// onEach works on the nodes that are not marked lost, and marks those that fail.
 func (r *Runner) onEach(on []Node, work func(name string) error) {
 	on = slices.DeleteFunc(slices.Clone(on), func(n Node) bool { return r.lost[n.Name] != nil || slices.Contains(r.Without, n.Name) })
 	for i, err := range wait.Each(on, func(_ int, n Node) error { return work(n.Name) }) {
@@ -158,9 +158,9 @@ func (r *Runner) losses() error {
 	return errors.Join(errs...)
 }
 
-// Undo takes back every step that began, last phase first. A node that fails is left as it is from
-// then on, and the others carry on, since they may be enough for a quorum. The first phase is undone
-// only if all went well, so that the run can still be resumed from there.
+// Undo undoes every step that began, last phase first. A node that fails is skipped from then on, and the others
+// continue, since they may be enough for a quorum. The first phase is undone only if nothing failed, so that the run
+// can still be resumed.
 func (r *Runner) Undo(ctx context.Context, plan Plan) error {
 	if r.Run.State != Undoing {
 		r.turn(Undoing)
@@ -230,7 +230,7 @@ func (r *Runner) Fail(ctx context.Context, cause error) {
 	defer cancel()
 	r.onEach(r.Run.Nodes, func(name string) error {
 		if node := r.Lock.Node(name); node != nil {
-			_ = writeRun(ctx, node, r.Run.ID, text) // The journal was right before; this only adds to it.
+			_ = writeRun(ctx, node, r.Run.ID, text) // The journal is valid without this write, which only adds the cause.
 		}
 		return nil
 	})

@@ -16,7 +16,7 @@ func (e Endpoint) NotingCA() (endpoint Endpoint, ca func() string) {
 		e.TLS.VerifyConnection = func(state tls.ConnectionState) error {
 			if len(state.VerifiedChains) > 0 {
 				chain := state.VerifiedChains[0]
-				// A company's root may be above many clusters, so the nearest signer counts.
+				// One root CA may sign the CAs of many clusters, so use the direct signer.
 				signer := chain[min(1, len(chain)-1)]
 				seen.Store(fmt.Sprintf("%x", sha256.Sum256(signer.RawSubjectPublicKeyInfo)))
 			}

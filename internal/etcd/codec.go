@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
-// snapshotCodec is gRPC's protobuf codec, with buffers that fit a snapshot's messages. Those are a few bytes over 32 KiB,
-// so the default pool would clear its next size, a whole MiB, for each.
+// snapshotCodec is gRPC's protobuf codec, with buffers that fit a snapshot's messages. Each message is a few bytes
+// over 32 KiB, so the default pool would zero a 1 MiB buffer for it.
 type snapshotCodec struct {
 	encoding.CodecV2
 	pool mem.BufferPool
@@ -23,5 +23,5 @@ func (c snapshotCodec) Unmarshal(data mem.BufferSlice, message any) error {
 	return c.CodecV2.Unmarshal(mem.BufferSlice{buffer}, message)
 }
 
-// Name is empty, which leaves the requests' content type as etcd's own client has it.
+// Name is empty, so that requests have the same content type as with etcd's own client.
 func (snapshotCodec) Name() string { return "" }

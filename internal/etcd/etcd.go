@@ -46,12 +46,12 @@ func (e Endpoint) timeout() time.Duration {
 func (e Endpoint) Connect(ctx context.Context) (client *clientv3.Client, err error) {
 	request := e.startRequest(ctx, "connect")
 	if e.User != "" {
-		// With a user name, making the client waits for the member.
+		// With a user name, creating the client blocks until the member answers.
 		if err = e.probe(ctx); err == nil {
 			client, err = e.newClient()
 		}
 	} else if client, err = e.newClient(); err == nil {
-		// Both handshakes share their round trips.
+		// Start the client's handshake now, so that it overlaps with the probe's.
 		client.ActiveConnection().Connect()
 		if err = e.probe(ctx); err != nil {
 			_ = client.Close()
@@ -76,7 +76,7 @@ func (e Endpoint) newClient() (*clientv3.Client, error) {
 		DialOptions: []grpc.DialOption{
 			grpc.WithContextDialer(e.Dial),
 			grpc.WithChainUnaryInterceptor(e.logCall), grpc.WithChainStreamInterceptor(e.logStream),
-			// A snapshot comes in small messages, and gRPC's own estimate of the window costs a ping for every few.
+			// A snapshot comes in small messages. With a dynamic window, gRPC would send a ping after every few of them.
 			grpc.WithStaticStreamWindowSize(8 << 20), grpc.WithStaticConnWindowSize(8 << 20), grpc.WithReadBufferSize(256 << 10),
 			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newSnapshotCodec())),
 		},
@@ -157,8 +157,8 @@ func LoginFailed(err error) bool {
 	return errors.As(err, new(*tls.CertificateVerificationError)) || err != nil && strings.Contains(err.Error(), "remote error: tls")
 }
 
-// ServesPeers returns nil once a member answers at its peer URL, which it does before it has a quorum.
-// A closed connection counts as an answer: etcd does that to a peer certificate that comes from another machine's address.
+// ServesPeers returns nil once a member answers at its peer URL, which it does before it has a quorum. A closed
+// connection counts as an answer: etcd closes it when a peer certificate is used from another machine's address.
 func (e Endpoint) ServesPeers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, e.timeout())
 	defer cancel()

@@ -47,7 +47,7 @@ func (e Endpoint) Remove(ctx context.Context, id string) error {
 	})
 }
 
-// AddLearner adds a member that has no vote, and so cannot cost the quorum.
+// AddLearner adds a learner. A learner has no vote, so adding it cannot break the quorum.
 func (e Endpoint) AddLearner(ctx context.Context, peerURLs []string) error {
 	return e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
 		_, err := client.MemberAddAsLearner(ctx, peerURLs)

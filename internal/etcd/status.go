@@ -49,7 +49,7 @@ type Alarm struct{ Member, Kind string }
 
 var alarmText = regexp.MustCompile(`(?:memberID:\s*(\d+)\s+)?alarm:\s*([A-Z]+)`)
 
-// parseAlarms reads them from a status. Listing them would go through raft, and need a quorum.
+// parseAlarms reads the alarms from a status response. AlarmList would go through Raft, and need a quorum.
 func parseAlarms(problems []string) []Alarm {
 	var alarms []Alarm
 	for _, match := range alarmText.FindAllStringSubmatch(strings.Join(problems, ";"), -1) {
@@ -99,7 +99,7 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 	}
 	s.Corrupt = slices.ContainsFunc(s.Alarms, func(a Alarm) bool { return a.Kind == Corrupt })
 	if s.Learner {
-		return s, nil // A learner answers little else.
+		return s, nil // A learner rejects most other requests.
 	}
 	var requests sync.WaitGroup
 	requests.Go(func() { s.ClusterUID = readClusterUID(ctx, client) })

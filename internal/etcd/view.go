@@ -69,8 +69,8 @@ func (v *View) get(ctx context.Context, gets ...clientv3.Op) (*clientv3.TxnRespo
 	return nil, fmt.Errorf("etcd at %s: %w", v.url, err)
 }
 
-// Scan visits every key in order, a page at a time. For each page etcd counts all keys up to the end of the
-// range, so a page asks only up to the next of the sorted boundaries. Without them the time is quadratic.
+// Scan visits every key in order, a page at a time. For each page etcd counts all keys up to the end of the range,
+// which would take quadratic time. So each request ends at the next of the sorted boundaries.
 func (v *View) Scan(ctx context.Context, boundaries []string, withValues bool, visit func(key, value []byte, revision int64) error) error {
 	return v.scan(ctx, firstKey, append(slices.Clone(boundaries), noEnd), withValues, visit)
 }

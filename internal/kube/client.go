@@ -94,7 +94,7 @@ func (c *Client) RESTConfig() *rest.Config {
 		Timeout: time.Minute + requestTimeout,
 		// No client-side rate limit: the server says when it is busy.
 		QPS: -1,
-		// client-go would print the server's warnings to stderr as they are (invariant 11).
+		// client-go would print the server's warnings to stderr without escaping them (invariant 11).
 		WarningHandler: rest.NoWarnings{},
 	}
 }

@@ -21,7 +21,7 @@ const (
 // KubeletRequest is a pending request for a kubelet's client or serving certificate.
 type KubeletRequest struct {
 	certificatesv1.CertificateSigningRequest
-	// Node is the name that it claims, or "".
+	// Node is the node name that the request claims, or "".
 	Node    string
 	Serving bool
 
@@ -67,7 +67,7 @@ func (r KubeletRequest) Vet(node *corev1.Node, reporting bool) error {
 		return errors.New("the CSR asks for key usages that a kubelet does not need")
 	case !byNode && (r.Serving || !byBootstrapper):
 		return fmt.Errorf("the CSR comes from %s, not from the node", r.Spec.Username)
-	// Every machine has the bootstrap credentials, and a client's request has no address to check.
+	// Every machine has the bootstrap credentials, and a request for a client certificate has no address to check.
 	case !byNode && reporting:
 		return errors.New("the node's kubelet already has a client certificate that works")
 	}

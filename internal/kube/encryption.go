@@ -123,7 +123,7 @@ func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
 
 func (k Keyring) decrypt(s Sealed) ([]byte, error) {
 	err := errors.New("has no such key")
-	// A name may hold colons, as one with a time in it does, so only the keyring can tell where it ends.
+	// A key's name may contain colons, such as in a timestamp, so only the keyring can tell where the name ends.
 	named := append([]byte(s.KeyName()+":"), s.Ciphertext...)
 	for name, secrets := range k.secrets {
 		ciphertext, found := bytes.CutPrefix(named, []byte(name+":"))
@@ -144,12 +144,12 @@ func (k Keyring) decrypt(s Sealed) ([]byte, error) {
 	return nil, err
 }
 
-// isObject knows how protobuf, JSON and CBOR objects start.
+// isObject reports whether plain starts like a protobuf, JSON or CBOR object.
 func isObject(plain []byte) bool {
 	return slices.ContainsFunc([]string{"k8s\x00", `{"`, "\xd9\xd9\xf7"}, func(start string) bool { return bytes.HasPrefix(plain, []byte(start)) })
 }
 
-// decryptWith returns nil or noise for a wrong key.
+// decryptWith returns nil or random bytes if the key is wrong.
 func decryptWith(s Sealed, secret []byte) []byte {
 	data := s.Ciphertext
 	if s.Provider == "secretbox" {

@@ -11,7 +11,7 @@ import (
 
 // Identity tells clusters apart. etcd's cluster ID cannot, since it changes with each restore.
 type Identity struct {
-	// UID is the kube-system namespace's.
+	// UID is the UID of the kube-system namespace.
 	UID string `json:"uid,omitempty"`
 	// CAFingerprint is the SHA-256 of the cluster's CA certificate.
 	CAFingerprint string `json:"caFingerprint,omitempty"`

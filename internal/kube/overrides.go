@@ -11,7 +11,7 @@ import (
 // OtherEtcd lists the types that --etcd-servers-overrides keeps in another etcd, such as "configmaps" or "leases.coordination.k8s.io".
 type OtherEtcd []string
 
-// A shell may start the API server, so the flags are looked for inside the words too.
+// A shell may start the API server, so look for the flags inside each argument too.
 var (
 	serversFlag   = regexp.MustCompile(`--etcd-servers[= ]["']?([^\s"']+)`)
 	overridesFlag = regexp.MustCompile(`--etcd-servers-overrides[= ]["']?([^\s"']+)`)
@@ -32,7 +32,7 @@ func OtherEtcdOf(pod corev1.Pod) OtherEtcd {
 	return ParseOverrides(values(serversFlag), values(overridesFlag))
 }
 
-// ParseOverrides takes overrides of the form GROUP/RESOURCE#URL;URL. One that names only the usual servers moves nothing.
+// ParseOverrides takes overrides of the form GROUP/RESOURCE#URL;URL. It ignores an override that names only the main etcd servers.
 func ParseOverrides(servers, overrides []string) OtherEtcd {
 	var types OtherEtcd
 	for _, override := range overrides {

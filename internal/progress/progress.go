@@ -37,7 +37,7 @@ func (Silent) Warn(string, ...any) {}
 // Begin implements Reporter.
 func (Silent) Begin(string, int64) Task { return silentTask{io.Discard} }
 
-// WithoutTasks is for work that runs beside other work, since only one task is shown at a time.
+// WithoutTasks is a Reporter that hides tasks. It is for concurrent work, since only one task is shown at a time.
 type WithoutTasks struct{ Reporter }
 
 // Begin implements Reporter.

@@ -3,15 +3,15 @@
 
 fail() { echo "$*" >&2; exit 1; }
 
-# A slow disk or a cut link can delay a script for any time. So under the lock, it checks again ahead of each change.
+# A slow disk or a dropped connection can delay a script for any time. So a script checks the lock again before each change.
 fence() { [ -z "${lock_ours-}" ] || lock_require; }
 fenced_mv() { fence; mv "$@"; }
 fenced_rm() { fence; rm "$@"; }
 
 discard_input() { cat >/dev/null; }
 
-# fenced_write FILE SIZE [SETUP...] replaces FILE with standard input, whole or not at all, and syncs it.
-# SETUP runs first, with the draft's path added, and can give the draft an owner and a mode.
+# fenced_write FILE SIZE [SETUP...] replaces FILE with standard input atomically, and syncs it. SETUP runs first, with
+# the temporary file's path as its last argument, and can set that file's owner and mode.
 fenced_write() {
   write_file=$1 write_size=$2; shift 2
   # The kubelet ignores a name that starts with a dot.

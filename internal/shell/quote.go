@@ -1,4 +1,4 @@
-// Package shell keeps text data, in remote commands and in those that hints name.
+// Package shell quotes arguments for remote commands and for the commands in hints.
 package shell
 
 import "strings"

@@ -18,7 +18,7 @@ type final struct{ error }
 
 func (f final) Unwrap() error { return f.error }
 
-// GiveUp marks an observation that waiting longer cannot improve.
+// GiveUp wraps an error so that Until stops waiting at once.
 func GiveUp(err error) error { return final{err} }
 
 // Until calls observe until it returns nil. A timeout quotes the last observation.
@@ -32,7 +32,7 @@ func Until(ctx context.Context, what string, limit time.Duration, observe func(c
 		if err == nil || errors.As(err, &final{}) {
 			return err
 		}
-		// An attempt that the deadline cut short says less than the one before it.
+		// Keep the previous error if the deadline interrupted this attempt: that error says more.
 		if last == nil || timed.Err() == nil {
 			last = err
 		}

@@ -105,7 +105,7 @@ func (d *Dialer) agentSigners(socket string) []ssh.Signer {
 	return signers
 }
 
-// sharedAgent is the one connection to an agent that all logins use.
+// sharedAgent is the one connection to the SSH agent, shared by all SSH connections.
 type sharedAgent struct {
 	net.Conn
 	client agent.Agent
@@ -129,7 +129,7 @@ func (d *Dialer) loadKey(file string, inAgent []ssh.Signer, ask func(func())) (s
 	if err == nil {
 		return key, nil
 	}
-	// The file may be locked, or only name a key that the agent or a token holds.
+	// The file may be encrypted, or may only name a key that the agent or a hardware token holds.
 	locked, isLocked := errors.AsType[*ssh.PassphraseMissingError](err)
 	public := readPublicKey(file + ".pub")
 	if isLocked && locked.PublicKey != nil {

@@ -94,8 +94,8 @@ func (d *Dialer) Connect(ctx context.Context, address string) (*Node, error) {
 	return d.connect(ctx, address, t)
 }
 
-// ConnectPeer logs in to a machine that is known by a name and by an address inside the cluster.
-// Settings that the SSH configuration does not give for it are those of like, which may be nil.
+// ConnectPeer logs in to a machine that is known by a name and by an address inside the cluster. Settings that the SSH
+// configuration does not give for it are copied from the node like, which may be nil.
 func (d *Dialer) ConnectPeer(ctx context.Context, like *Node, name, host string) (*Node, error) {
 	var model *target
 	if like != nil {
@@ -139,7 +139,8 @@ func (d *Dialer) ConnectPeer(ctx context.Context, like *Node, name, host string)
 	return nil, first
 }
 
-// sameAddress reports whether a name leads only to an address that has just failed, or nowhere. Trying it would double the wait.
+// sameAddress reports whether a name resolves to nothing, or only to the address that has just failed. Trying such a
+// name would double the wait.
 func (d *Dialer) sameAddress(ctx context.Context, tried, named target) bool {
 	if tried.jump != nil || named.jump != nil || tried.proxyCommand+named.proxyCommand != "" || tried.port != named.port {
 		return false

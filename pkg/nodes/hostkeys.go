@@ -34,7 +34,7 @@ func (d *Dialer) loadHostKeys(t target) (hostKeys, error) {
 	for _, file := range t.knownHosts {
 		text, err := os.ReadFile(file)
 		if err != nil {
-			continue // As for ssh, a file that cannot be read knows no hosts.
+			continue // Like ssh, treat an unreadable file as empty.
 		}
 		d.warnOfMalformedLines(file, text)
 		if _, err := xknownhosts.New(file); err != nil {
@@ -108,8 +108,8 @@ func withoutMalformedLines(text []byte) (string, error) {
 	return clean.Name(), os.WriteFile(clean.Name(), bytes.Join(lines, []byte("\n")), 0o600)
 }
 
-// algorithms puts the recorded kinds of key first, or a server with several would seem to have changed its key.
-// The others follow so that a server with none of the recorded kinds is reported as changed.
+// algorithms puts the key types recorded in known_hosts first. Otherwise a server with several keys would seem to have
+// changed its key. The other types follow, so that a server with none of the recorded types is reported as changed.
 func (k hostKeys) algorithms() (algorithms []string) {
 	const certificate = "-cert-v01@openssh.com"
 	recorded := slices.DeleteFunc(k.db.HostKeyAlgorithms(k.name), func(kind string) bool { return kind == "" || strings.HasSuffix(kind, certificate) })
@@ -132,7 +132,7 @@ func (k hostKeys) algorithms() (algorithms []string) {
 func (d *Dialer) checkHostKey(t target, key ssh.PublicKey) error {
 	d.asking.Lock()
 	defer d.asking.Unlock()
-	// Read again: another login may have just added this host.
+	// Read again: another connection may have just added this host.
 	keys, err := d.loadHostKeys(t)
 	if err != nil {
 		return err

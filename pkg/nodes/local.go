@@ -33,7 +33,7 @@ type local struct{}
 func (local) run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
-	// In a group of its own, a script is not cut in half by Ctrl-C at the terminal.
+	// A separate process group keeps Ctrl-C at the terminal from interrupting the script.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.WaitDelay = time.Second
 	err := cmd.Run()

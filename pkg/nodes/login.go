@@ -118,7 +118,7 @@ func (d *Dialer) reach(ctx context.Context, t target) (conn net.Conn, err error)
 	return conn, nil
 }
 
-// closeWith is a connection that depends on something else, which goes when it does.
+// closeWith is a connection that also closes its carrier, such as a jump host's connection.
 type closeWith struct {
 	net.Conn
 	carrier func() error
@@ -129,8 +129,8 @@ func (c closeWith) Close() error {
 	return c.Conn.Close()
 }
 
-// watchedConn notes that something arrived. Any byte counts as life: on a slow link, the reply
-// to a keepalive can queue behind an upload for a long time.
+// watchedConn records that data has arrived. Any byte shows that the server is alive: on a slow link, the reply to a
+// keepalive can queue behind an upload for a long time.
 type watchedConn struct {
 	net.Conn
 	received atomic.Bool

@@ -63,8 +63,7 @@ func (e *ExitError) Error() string {
 	return e.Stderr
 }
 
-// startError is a failure before the script began. It is not an ExitError: the status is not
-// the script's, so no caller may read a meaning into it.
+// startError is a failure before the script began. It is not an ExitError, so that no caller mistakes the status for the script's.
 type startError struct {
 	status         int
 	stdout, stderr string
@@ -115,9 +114,8 @@ func (n *Node) ReadOnly() *Node {
 	return &view
 }
 
-// Guarded returns a view of the node that runs the script from guard, in the same shell, ahead of
-// every command that is not marked ReadOnly. The guard prevents the command by exiting.
-// The guards that n has already run first.
+// Guarded returns a view of the node that runs the script from guard, in the same shell, before every command that is
+// not marked ReadOnly. The guard prevents the command by exiting. Any earlier guards of n run first.
 func (n *Node) Guarded(guard func() string) *Node {
 	view := *n
 	view.guards = append(slices.Clip(n.guards), guard)

@@ -15,8 +15,8 @@ type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-// streamFailure remembers the first error of a caller's input or output. A script cannot report
-// it: to the script, an input that failed is one that ended.
+// streamFailure remembers the first error of a caller's input or output. A script cannot report it, because a failed
+// input looks like EOF to the script.
 type streamFailure struct{ first atomic.Pointer[error] }
 
 func (f *streamFailure) note(n int, err error) (int, error) {

@@ -34,7 +34,7 @@ func startProxy(command string) (net.Conn, error) {
 	conn := &proxyConn{closeWith: closeWith{ours, cmd.Process.Kill}, ended: make(chan struct{})}
 	go func() { _, _ = io.Copy(input, theirs) }()
 	go func() {
-		// An end by a signal is most likely the work of Close.
+		// If a signal ended the command, Close most likely sent it.
 		if _ = cmd.Wait(); cmd.ProcessState != nil && cmd.ProcessState.ExitCode() > 0 {
 			conn.failure = fmt.Errorf("the ProxyCommand failed (%s): %s", cmd.ProcessState, stderr.String())
 		}
@@ -44,7 +44,7 @@ func startProxy(command string) (net.Conn, error) {
 	return conn, nil
 }
 
-// proxyFailure returns why the command behind a connection has failed, if there is one and it has.
+// proxyFailure returns the error of a connection's ProxyCommand, or nil if it has none or it has not failed.
 func proxyFailure(conn net.Conn) error {
 	if proxy, ok := conn.(*proxyConn); ok {
 		select {

@@ -22,7 +22,7 @@ import (
 // sshConfig answers what ssh would do for a host.
 type sshConfig struct {
 	files []*ssh_config.Config
-	// In place of those, ssh itself may be asked about a file, or about its default ones.
+	// If askSSH is set, "ssh -G" reads the configuration instead: the given file, or its default files.
 	askSSH bool
 	file   string
 }
@@ -37,8 +37,8 @@ func (s settings) first(keyword string) string {
 	return ""
 }
 
-// The library misreads most forms of Match, and Include with quotes or another $HOME. Nor can it
-// tell whether ProxyCommand or ProxyJump came first. Without ssh, it is still good for the last two.
+// The library misreads most forms of Match, and Include with quotes or another $HOME. Nor can it tell whether
+// ProxyCommand or ProxyJump came first. If ssh is not installed, the library still reads a file without Match.
 var (
 	betterReadBySSH = regexp.MustCompile(`(?im)^\s*(match|include|proxycommand)[\s=]`)
 	onlyReadBySSH   = regexp.MustCompile(`(?im)^\s*match[\s=]`)
@@ -53,7 +53,7 @@ func loadSSHConfig(file, home string) (*sshConfig, error) {
 	_, err = exec.LookPath("ssh")
 	hasSSH := err == nil
 	viaSSH := &sshConfig{askSSH: true, file: path}
-	// Left alone, ssh reads the system's file too, but it looks for the user's without regard to $HOME.
+	// Without -F, ssh reads the system's file too, but it ignores $HOME when it looks for the user's file.
 	if account, err := user.Current(); file == "" && err == nil && account.HomeDir == home {
 		viaSSH.file = ""
 	}
@@ -96,7 +96,7 @@ func (c *sshConfig) lookup(ctx context.Context, login, alias string) (settings, 
 	if err != nil {
 		return nil, err
 	}
-	// ssh prints its defaults too, and they must not hide what a peer inherits.
+	// ssh prints its defaults too. They must not override the settings that a peer inherits.
 	defaults, err := askSSH(ctx, os.DevNull, login, alias)
 	if err != nil {
 		return nil, err

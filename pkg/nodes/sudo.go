@@ -19,7 +19,7 @@ func (n *Node) becomeRoot(ctx context.Context, password func() (string, error), 
 	}
 	n.sudo = "sudo -n "
 	_, err = n.Run(ctx, whoami)
-	// sudo's wording is translated, so this only rules out the failures that a password cannot fix.
+	// sudo's messages may be translated, so this only rules out the failures that a password cannot fix.
 	switch failure, refused := errors.AsType[*startError](err); {
 	case !refused:
 		return err

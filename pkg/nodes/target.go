@@ -132,7 +132,7 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 		if value == "none" {
 			return []string{os.DevNull}
 		}
-		// The quotes are gone by now, so only the disk can tell one path with spaces from several paths.
+		// The parser has removed the quotes, so check the disk to tell one path with spaces from several paths.
 		if _, err := os.Stat(paths(value)[0]); err == nil {
 			return paths(value)
 		}
@@ -162,7 +162,7 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 		t.proxyCommand = strings.ReplaceAll(command, "%n", alias)
 	default:
 		t.jump = like.jump
-		// A command that does not name its host leads to one machine only.
+		// A ProxyCommand without %h always reaches the same machine, so a peer cannot inherit it.
 		if strings.Contains(like.proxyCommand, "%h") {
 			t.proxyCommand = like.proxyCommand
 		}

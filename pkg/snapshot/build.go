@@ -19,8 +19,8 @@ import (
 
 // Cluster describes the cluster to start from a snapshot.
 type Cluster struct {
-	// Token and the peer URLs decide the new IDs. Use a fresh one each time, so
-	// that the old cluster's members cannot be taken for the new one's.
+	// Token and the peer URLs decide the new IDs. Use a new token each time, so that members of the old cluster cannot be
+	// mistaken for members of the new one.
 	Token string
 	// Members needs Name and PeerURLs. All of them become voting members.
 	Members []Member

@@ -19,7 +19,7 @@ type Options struct {
 	// AllowNoChecksum accepts a copy of a member's own database, which can lack
 	// writes that were still only in its WAL. A wrong checksum is never accepted.
 	AllowNoChecksum bool
-	// ReadOnly accepts a fault in the list of free pages, which only a writer uses. Build then fails.
+	// ReadOnly accepts a damaged freelist, which only a writer uses. Build then fails.
 	ReadOnly bool
 	// Disposable says that the file is the caller's own copy, which nothing else uses. Build may
 	// then move and change it instead of copying it, and works only once. The File stays readable.
@@ -105,7 +105,7 @@ func (f *File) verify(ctx context.Context, o Options) (err error) {
 		}
 	}
 
-	// Damage does not stop the hash: a wrong checksum explains it, so it goes first.
+	// Compute the hash even after finding damage. A wrong checksum explains the damage, so it is reported first.
 	var sum string
 	var walkErr error
 	group, ctx := errgroup.WithContext(ctx)
@@ -170,8 +170,8 @@ func (f *File) copyTo(ctx context.Context, w io.Writer, size int64) error {
 	return nil
 }
 
-// checkUnchanged catches a file that someone still writes, such as a running
-// member's database. What Open proved of it no longer holds.
+// checkUnchanged detects a file that is still being written, such as a running member's database. Open's verification
+// does not hold for such a file.
 func (f *File) checkUnchanged() error {
 	now, err := f.file.Stat()
 	if err == nil && !f.moved.Load() && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {

@@ -31,7 +31,7 @@ const (
 	formatText     format = "text"
 	formatUnknown  format = "data of an unknown kind"
 
-	// sniffSize reaches the magic in a tar header.
+	// sniffSize is enough bytes to include the magic number of a tar header.
 	sniffSize = 512
 	gzipMagic = "\x1f\x8b"
 )
@@ -69,7 +69,7 @@ func recognise(head []byte) format {
 	if startsAsDatabase(head) {
 		return formatDatabase
 	}
-	// A tar archive starts with an entry's name, which could pass for a magic.
+	// A tar archive starts with an entry's name, which could look like another format's magic number.
 	if len(head) > 257 && (bytes.HasPrefix(head[257:], []byte("ustar\x00")) || bytes.HasPrefix(head[257:], []byte("ustar  \x00"))) &&
 		!bytes.HasPrefix(head, []byte(gzipMagic)) {
 		return formatTar
@@ -94,7 +94,7 @@ func byMagic(head []byte) format {
 
 func describe(head []byte) string { return string(recognise(head)) }
 
-// namedLZW goes by Gardener's suffix, since its LZW streams have no magic.
+// namedLZW checks for Gardener's suffix, since its LZW streams have no magic number.
 func namedLZW(name string) bool {
 	return strings.HasSuffix(strings.TrimSuffix(name, ".final"), ".Z")
 }

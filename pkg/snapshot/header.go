@@ -25,8 +25,8 @@ const (
 // databaseStart is how page 0 begins: its number, its type and bbolt's magic.
 var databaseStart = []byte{0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 0, 0, 0xed, 0xda, 0x0c, 0xed}
 
-// startsAsDatabase lets a wrapper's magic win: compressed data holds the first bytes
-// of a database as they are, and so can have bbolt's magic at the very same offset.
+// startsAsDatabase checks for compression and archive formats first. Compressed data can hold the first bytes of a
+// database unchanged, and so can have bbolt's magic number at the same offset.
 func startsAsDatabase(head []byte) bool {
 	return len(head) >= len(databaseStart) && bytes.Equal(head[pageHeaderSize:len(databaseStart)], databaseStart[pageHeaderSize:]) &&
 		byMagic(head) == ""

@@ -2,7 +2,7 @@ package snapshot
 
 import "hash/maphash"
 
-// keyID is 128 randomly seeded bits, which stand in for a key at a fraction of its memory.
+// keyID is a 128-bit hash of a key, with a random seed. It takes much less memory than the key.
 type keyID [2]uint64
 
 // record is one entry of the key bucket. Its id is zero if it has no key.
@@ -35,7 +35,7 @@ func (c *contents) eachRecord(w *walker, fn func(record)) error {
 	})
 }
 
-// fewKeys is how many are remembered one by one, in about 20 MB.
+// fewKeys is how many keys are tracked exactly, in about 20 MB.
 const fewKeys = 400_000
 
 // findLive marks each live key's latest record, and returns the last record's revision.
@@ -76,7 +76,7 @@ func (c *contents) findLive(w *walker, exact int) (last int64, err error) {
 	})
 }
 
-// filter is a Bloom filter. A false alarm costs only memory.
+// filter is a Bloom filter. A false positive costs only memory.
 type filter bitset
 
 // add reports whether the ID may have been added before. The filter has a bit for each 32 bytes of the database, up to 32 MB.

@@ -22,7 +22,7 @@ func (f *File) EachAt(ctx context.Context, fn func(key, value []byte, at Revisio
 func (f *File) At(ctx context.Context, at Revision) (key, value []byte, err error) {
 	wanted := encodeRevision(at.Main)
 	binary.BigEndian.PutUint64(wanted[9:], uint64(at.Sub))
-	// One path down the tree ends by its depth, and needs no map of all the pages.
+	// The depth limit ends a single path down the tree, so no map of visited pages is needed.
 	record, err := (&walker{ctx: ctx, r: f.file, header: f.header}).find(f.contents.keys, wanted)
 	if err == nil && record == nil {
 		err = fmt.Errorf("the snapshot holds no write at revision %d.%d", at.Main, at.Sub)

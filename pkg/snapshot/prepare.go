@@ -12,7 +12,7 @@ import (
 // withDatabase uses bbolt directly: unlike etcd's backend it returns its errors,
 // and does not load the whole file into memory first.
 func withDatabase(path string, use func(*bolt.DB) error) error {
-	// The list of free pages is written, or each member would walk the whole tree for it while the API is down.
+	// Write the freelist now. Otherwise each member would rebuild it from the whole tree while the API is down.
 	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true, FreelistType: bolt.FreelistMapType})
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (f *File) placeDatabase(ctx context.Context, path string) error {
 	if f.spent.Swap(true) {
 		return errors.New("the disposable snapshot was already used by an earlier Build")
 	}
-	// The name may be a link's, or another file's by now, and the file may be on another filesystem.
+	// Copy if the path is a link, now names another file, or is on another filesystem.
 	if named, err := os.Lstat(f.file.Name()); err != nil || !os.SameFile(named, f.opened) || os.Rename(f.file.Name(), path) != nil {
 		return f.copyDatabase(ctx, path)
 	}
@@ -68,8 +68,8 @@ func (f *File) copyDatabase(ctx context.Context, path string) error {
 	return f.checkUnchanged()
 }
 
-// prepareDatabase carries over what etcdutl wrote into the empty database at
-// restored, which is the members and the Raft index, and bumps the revision.
+// prepareDatabase copies the members and the Raft index from restored, the empty database that etcdutl wrote. It then
+// bumps the revision.
 func prepareDatabase(path, restored string, revision int64) error {
 	return withDatabase(restored, func(from *bolt.DB) error {
 		return from.View(func(source *bolt.Tx) error {

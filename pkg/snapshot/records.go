@@ -23,7 +23,7 @@ const (
 	membersBucket = "members"
 	removedBucket = "members_removed"
 
-	// A revision is stored as main, '_', sub; a deletion's ends in a further 't'.
+	// A revision is stored as main, '_', sub. A tombstone has an extra 't' at the end.
 	revisionSize = 8 + 1 + 8
 )
 
@@ -82,7 +82,7 @@ func decodeKeyValue(record []byte) (key, value []byte, err error) {
 	return slices.Clip(key), slices.Clip(value), nil
 }
 
-// facts gathers what the buckets other than the keys' say.
+// facts holds what is read from all buckets except the key bucket.
 type facts struct {
 	compacted                      int64
 	storageVersion, clusterVersion string

@@ -62,7 +62,7 @@ func Save(ctx context.Context, from clientv3.Maintenance, w io.Writer, stall tim
 	}
 }
 
-// streamCheck hashes a stream but for its last bytes, which may be the trailer.
+// streamCheck hashes a stream except for its last bytes, which may be the checksum.
 type streamCheck struct {
 	size       int64
 	head, tail []byte

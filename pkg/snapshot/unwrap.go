@@ -46,13 +46,13 @@ func Unwrap(ctx context.Context, r io.Reader, name, dst string) error {
 type unwrapper struct {
 	ctx context.Context
 	dst string
-	// met counts the databases begun; found names those that were complete.
+	// met counts the databases that were started, and found names those that were complete.
 	met   int
 	found []string
 	// sizes adds up the bytes read at each depth, over all entries.
 	sizes [maxLayers + 1]int64
-	// fatal is a failure that is not the content's, or a limit. It is kept aside
-	// because the decoders above it would report it as corruption.
+	// fatal is a failure that the content did not cause, or an exceeded limit. It is stored here because the decoders
+	// would report it as corruption.
 	fatal error
 }
 
@@ -129,7 +129,7 @@ func (u *unwrapper) unwrap(source io.Reader, at place) error {
 	case decompressors[f] != nil:
 		return u.decompress(r, f, at)
 	case at.depth == 0:
-		_, err := parseHeader(head) // tells empty and cut short from foreign
+		_, err := parseHeader(head) // tells an empty or truncated file from another kind of file
 		return err
 	case len(head) == 0:
 		return fmt.Errorf("%w: the unpacked content has no bytes", ErrEmpty)
@@ -137,7 +137,7 @@ func (u *unwrapper) unwrap(source io.Reader, at place) error {
 	return fmt.Errorf("%w: the unpacked content is %s", ErrNotSnapshot, f)
 }
 
-// blame turns a decoder's error into one of ours, unless an outer layer did.
+// blame turns a decoder's error into one of this package's errors, unless an outer layer already did.
 func blame(f format, err error) error {
 	switch {
 	case err == nil, errors.Is(err, ErrTruncated), errors.Is(err, ErrChecksum), errors.Is(err, ErrTooLarge):
@@ -150,7 +150,7 @@ func blame(f format, err error) error {
 	return fmt.Errorf("%w: the file is %s with corrupt content: %w", ErrChecksum, f, err)
 }
 
-// blaming keeps the first error, which not every decoder repeats.
+// blaming wraps r to remember the first error, since some decoders return it only once.
 func blaming(f format, r io.Reader) io.Reader {
 	var err error
 	return readerFunc(func(b []byte) (n int, _ error) {
@@ -198,8 +198,8 @@ type search struct {
 	broken error
 }
 
-// entry returns an error only if the search cannot go on. Archives hold more than
-// the database, so a broken entry with none in it matters only if none is found.
+// entry returns an error only if the search cannot continue. Archives hold other files too, so a broken entry without
+// a database matters only if no database is found.
 func (s *search) entry(name string, size uint64, r io.Reader) error {
 	u := s.u
 	if size > maxSize {
@@ -233,7 +233,7 @@ func (s *search) result(f format) error {
 }
 
 func (u *unwrapper) tar(r io.Reader, at place) error {
-	// archive/tar takes a cut between entries for the end, and entries may be lost.
+	// archive/tar treats truncation between two entries as a normal end, although entries may be lost.
 	var cut bool
 	archive := tar.NewReader(readerFunc(func(b []byte) (int, error) {
 		n, err := r.Read(b)
@@ -293,7 +293,7 @@ func (u *unwrapper) zip(r io.Reader, at place) error {
 
 func (u *unwrapper) database(r *bufio.Reader, at place) error {
 	u.met++
-	head, _ := r.Peek(headSize) // A failure comes again below.
+	head, _ := r.Peek(headSize) // A read error is returned again below.
 	h, tooLong := parseHeader(head)
 	if errors.Is(tooLong, ErrTooLarge) {
 		return u.fail(tooLong)

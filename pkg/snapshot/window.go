@@ -31,7 +31,7 @@ func (w *window) ReadAt(b []byte, offset int64) (int, error) {
 		if w.held == nil {
 			w.held = make([]byte, maxWindow)
 		}
-		n, _ := w.file.ReadAt(w.held[:ahead], offset) // A failure that matters comes again below.
+		n, _ := w.file.ReadAt(w.held[:ahead], offset) // A read error that matters is returned again below.
 		w.start, w.held = offset, w.held[:n]
 	}
 	if w.holds(offset, size) {

@@ -22,7 +22,7 @@ func (m Manifest) WithAnnotation(key, value string) (Manifest, error) {
 	if !json.Valid(m.text) {
 		text, err = annotateYAML(m.text, key, value)
 	}
-	// The kubelet takes whatever starts with a brace for JSON.
+	// The kubelet parses any file that starts with a brace as JSON.
 	if err == nil && (text == nil || text[0] == '{') {
 		text, err = json.MarshalIndent(want, "", "  ")
 	}

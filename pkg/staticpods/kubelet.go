@@ -80,7 +80,7 @@ func (k Kubelet) Return(ctx context.Context, m Manifest) error {
 	return nil
 }
 
-// Nudge makes the kubelet read a manifest again. One that was just starting can miss a new file for 20 seconds.
+// Nudge makes the kubelet read a manifest again. A kubelet that is just starting can miss a new file for 20 seconds.
 func (k Kubelet) Nudge(ctx context.Context, m Manifest) error {
 	_, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("touch_manifest"), Args: []string{k.Node.Path(path.Join(k.ManifestDir, m.File))}})
 	return err

@@ -18,7 +18,7 @@ import (
 // Container is one of a static pod's containers, as the runtime reports it.
 type Container struct {
 	ID   string
-	File string // its manifest's
+	File string // the file name of its manifest
 	// A container that is neither running nor exited is about to start, or in a state that the runtime does not know.
 	Running, Exited bool
 	// Auxiliary is true of an init container or a sidecar. Only crictl can tell; with ctr it is always false.
@@ -61,7 +61,7 @@ func parseCrictl(listing string, files, mains map[string]string) ([]Container, e
 			CreatedAt string
 		}
 	}
-	// An answer that is not a list must never pass for an empty one.
+	// An answer that is not a list must never be mistaken for an empty list.
 	notAList := errors.New("list containers: crictl's answer is not a list of containers")
 	if err := json.Unmarshal([]byte(listing), &answer); err != nil || answer.Containers == nil {
 		return nil, notAList
@@ -128,7 +128,7 @@ func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Man
 	return wait.Until(ctx, "the containers to stop", limit, func(ctx context.Context) error {
 		alive, err := k.alive(ctx, manifests)
 		if errors.Is(err, nodes.ErrConnectionLost) {
-			return wait.GiveUp(err) // How long to wait for a machine is for the caller to say.
+			return wait.GiveUp(err) // The caller decides how long to wait for a machine.
 		}
 		if err != nil || len(alive) == 0 {
 			return err
@@ -142,7 +142,7 @@ func (k Kubelet) Stop(ctx context.Context, limit time.Duration, manifests ...Man
 			args = append(args, verb, c.ID)
 		}
 		if _, err := k.Node.Run(ctx, nodes.Command{Script: scripts.Call("kill_containers"), Args: args, Patience: runtimeTimeout}); err != nil {
-			if ctx.Err() != nil { // The time is up, and what still runs says more than the deadline.
+			if ctx.Err() != nil { // After the timeout, the list of running containers is the more useful error.
 				return stillRunning(alive[0])
 			}
 			return wait.GiveUp(fmt.Errorf("stop containers: %w", err))

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # The functions that work on manifests take the manifests folder and the parking folder first.
 
-# If the two were one, the only copy of a manifest would be removed.
+# If both were the same folder, the only copy of a manifest would be removed.
 use_folders() {
   live=$1 parked=$2
   # shellcheck disable=SC3013 # Every shell has -ef, and POSIX has had it since 2024.
@@ -24,7 +24,7 @@ park_manifests() {
   sync "$live"
 }
 
-# The parked file gives its owner and mode. An attempt that was killed leaves its draft for the next to remove.
+# The owner and mode come from the parked file. A killed attempt leaves a temporary file, which the next attempt removes.
 return_manifest() {
   use_folders "$@"
   file=$3 size=$4

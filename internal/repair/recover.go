@@ -89,7 +89,7 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 }
 
 func refuseWithQuorum(j *job.Job, node string) {
-	j.Findings.Fault(checks.Quorum, node, "if a single member is broken, this names it: "+j.Facts.Command("doctor"), "if a single member is broken, find out which: ")
+	j.Findings.Fault(checks.Quorum, node, "if a single member is broken, find out which: "+j.Facts.Command("doctor"), "the cluster has a quorum, so there is nothing to recover")
 }
 
 // checkSurvivor says what the survivor may have missed, and refuses if it is known to have missed something.

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -34,5 +35,16 @@ func TestRecoveryDoesNotGoBackToALeftOutMaster(t *testing.T) {
 		if checkSideOf(j, c.survivor, c.dataFrom); j.Refused() != c.refused {
 			t.Errorf("%+v finds %+v", c, j.Findings)
 		}
+	}
+}
+
+func TestRefusalWithAQuorumSaysWhyAndWhatToRun(t *testing.T) {
+	j := &job.Job{Facts: &cluster.Facts{}}
+	refuseWithQuorum(j, "a")
+	if len(j.Findings) != 1 {
+		t.Fatalf("got the findings %v, want one", j.Findings)
+	}
+	if got := j.Findings[0]; !strings.Contains(got.Message, "the cluster has a quorum") || !strings.Contains(got.Hint, "etcd-restore doctor") {
+		t.Errorf("got the message %q and the hint %q", got.Message, got.Hint)
 	}
 }

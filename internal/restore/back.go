@@ -45,6 +45,8 @@ func rollBack(ctx context.Context, failed *job.Job, o RunOptions, run *runs.Jour
 		failure.Hints = hints
 		return failure
 	}
+	// The result names the failed run until the rollback has begun, which it does not without the lock.
+	j.Result.Run, j.Result.State = failed.Result.Run, failed.Result.State
 	failed.Result, err = j.Run(ctx)
 	if err != nil && outcome.Of(err).Code != outcome.PartWay {
 		return failed.PartWay(run, err)

@@ -11,7 +11,7 @@ type Assessment struct {
 	AssignedID string `json:"clusterID,omitempty"`
 	// Future is true of a backup that is dated ahead of the clock, or ahead of a backup that was taken after it.
 	Future bool `json:"future,omitempty"`
-	// Kept is set for a backup from before a loss, which no rule may delete.
+	// Kept is set for a backup from before a data loss. No retention rule may delete it.
 	Kept *Loss `json:"kept,omitempty"`
 
 	cluster *oneCluster
@@ -38,8 +38,8 @@ func assess(entries []Entry, now time.Time) {
 }
 
 // readClocks checks this machine's clock against the store's last write. With a slow clock the newest backups would
-// seem to be in the future, so present is no earlier than a bucket's own clock has shown. With a fast clock a backup
-// from before a loss would be deleted early, so elapsed is no later than that write.
+// seem to be in the future, so present is never earlier than the bucket's own timestamps. With a fast clock a backup
+// from before a loss would be deleted early, so elapsed is never later than the last write.
 func readClocks(entries []Entry, now time.Time) (present, elapsed time.Time) {
 	var written time.Time
 	for _, e := range entries {
@@ -57,8 +57,8 @@ func readClocks(entries []Entry, now time.Time) (present, elapsed time.Time) {
 	return now, now
 }
 
-// markFuture sets Future on one cluster's backups, which are newest first. Time passes any wrong date in the end, so a backup also
-// counts as in the future for as long as its date puts it ahead of the one that is really the newest.
+// markFuture sets Future on one cluster's backups, which are newest first. The clock eventually passes any wrong date,
+// so a backup also counts as Future while its date is later than that of the backup that was really taken last.
 func markFuture(backups []*Entry, now time.Time) {
 	overtaken := map[string]bool{}
 	for _, e := range backups {
@@ -76,8 +76,8 @@ func markFuture(backups []*Entry, now time.Time) {
 	}
 }
 
-// placeAmong records in a new manifest what it takes over from the stores' earlier backups, which are newest first.
-// It returns the reasons that they give to suspect it.
+// placeAmong fills in the fields of a new manifest that depend on the stores' earlier backups, which are newest first.
+// It returns any reasons why the new backup is suspect.
 func (m *Manifest) placeAmong(earlier []Entry) (suspect []string) {
 	taken, earlier := withNewest(m, earlier)
 	if taken.cluster != nil {

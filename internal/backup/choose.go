@@ -23,7 +23,7 @@ func OfCluster(entries []Entry, prefix string) ([]Entry, error) {
 	return chosen, nil
 }
 
-// byCluster keeps the order, both of the clusters and within each.
+// byCluster groups backups by cluster. It keeps the order of the clusters, and of the backups in each.
 func byCluster(entries []Entry) [][]Entry {
 	var groups [][]Entry
 	for _, e := range entries {

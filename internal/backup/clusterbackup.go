@@ -72,8 +72,8 @@ func findPairs(ctx context.Context, dir store.Path, depth int) ([]pair, error) {
 	return pairs, err
 }
 
-// choosePair takes the newest pair that is complete and not dirty, or else the best that there is. OpenShift's restore
-// script takes the newest of each kind, which may belong to different backups.
+// choosePair takes the newest pair that is complete and not dirty, or else the best remaining one. OpenShift's restore
+// script takes the newest file of each kind, and those may belong to different backups.
 func choosePair(pairs []pair, report progress.Reporter) pair {
 	flaws := func(p pair) (n int) {
 		if !p.complete {

@@ -11,8 +11,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// ControlPlane is what a backup knows of its cluster apart from the data. All that is in the data, the UID included,
-// goes along when a backup is restored onto a spare cluster.
+// ControlPlane is what identifies a backup's cluster apart from its data. The data cannot do that alone: restoring a
+// backup onto a spare cluster copies all of it, including the UID.
 type ControlPlane struct {
 	// ID is copied from each backup of a cluster to the next, so it still links two backups when those between them are pruned.
 	ID string `json:"id,omitempty"`
@@ -87,7 +87,7 @@ func identify(entries []Entry) {
 		entries[i].AssignedID = Entry{Manifest: entries[i].Manifest}.ClusterID()
 	}
 	for uid, backups := range byUID(entries) {
-		// Machines come first, so that a CA is then judged by the best evidence that any of their backups has.
+		// Group by machines first, so that CAs are then compared with the best evidence from any backup of those machines.
 		clusters := merge(merge(alike(backups), shareMachines), isRebuild)
 		if i := slices.IndexFunc(clusters, func(c *oneCluster) bool { return !c.recordedAsCopy() }); i > 0 {
 			clusters[0], clusters[i] = clusters[i], clusters[0]
@@ -156,7 +156,7 @@ func shareMachines(a, b *oneCluster) bool {
 	})
 }
 
-// sameControlPlane stays true across a restore, a replaced member and a CA rotation.
+// sameControlPlane reports whether two backups are of the same machines, even after a restore, a replaced member or a CA rotation.
 func sameControlPlane(a, b *Manifest) bool {
 	if a.controlPlaneID() == b.controlPlaneID() {
 		return true
@@ -248,8 +248,8 @@ func compareCAs(a, b *Manifest) (caVerdict, caEvidence) {
 	return verdict, fromData
 }
 
-// owns reports whether a lineage of the change log is of this backup's cluster. Among clusters with one UID, it belongs
-// to the one that has a backup of its etcd, and otherwise to the original.
+// owns reports whether a lineage of the change log belongs to this backup's cluster. If several clusters have the same
+// UID, it belongs to the one with a backup of the same etcd cluster, or else to the original.
 func (e Entry) owns(l *changelog.Lineage) bool {
 	switch {
 	case l.Cluster == "":
@@ -271,7 +271,7 @@ func (e Entry) goesWith(good Entry) bool {
 	return emptied || sameCluster(e, good)
 }
 
-// sameCluster stays true across a loss of all data, after which the same machines have a new UID.
+// sameCluster reports whether two backups are of one cluster, even after a loss of all data gave its machines a new UID.
 func sameCluster(a, b Entry) bool {
 	if a.Cluster.UID != "" && a.Cluster.UID == b.Cluster.UID {
 		return a.ClusterID() == b.ClusterID()
@@ -286,7 +286,7 @@ func sameMachines(a, b *Manifest) bool {
 	})
 }
 
-// withNewest identifies a manifest that is in no store yet, among earlier backups. It returns its entry, and theirs.
+// withNewest identifies the cluster of a manifest that is not stored yet. It returns the new entry and the earlier ones.
 func withNewest(m *Manifest, earlier []Entry) (Entry, []Entry) {
 	all := append([]Entry{{Manifest: m}}, earlier...)
 	identify(all)

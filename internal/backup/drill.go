@@ -9,7 +9,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
 
-// Drill starts etcd on the backup. Another tool's snapshot or a replayed one has no manifest, and is compared with itself.
+// Drill starts etcd on the backup. Another tool's snapshot or a replayed one has no manifest, so the expected values
+// come from the file.
 func (b *Backup) Drill(ctx context.Context, report progress.Reporter) (drill.Result, error) {
 	want := drill.Expected{Keys: b.File.Info().Keys, Revision: b.File.Info().Revision}
 	if b.Manifest != nil && b.Replayed == nil {

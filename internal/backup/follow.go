@@ -23,7 +23,7 @@ type Followed struct {
 	store   store.Path
 	report  progress.Reporter
 	facts   *cluster.Facts
-	// past leads to the other masters when the named one is gone.
+	// past is used to find the other masters when the named one is gone.
 	past cluster.Past
 	// live is the manifest that a backup taken now would have. It tells this cluster's backups from those of a copy.
 	live atomic.Pointer[Manifest]
@@ -57,7 +57,7 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	}
 	f.facts.Close()
 	f.facts, f.past.Members, best = facts, sources[0].Members, sources[0].Status
-	// A look-up that fails is repeated, and reported, with the next base.
+	// If this fails, the next base backup tries again and reports the error.
 	if omission, err := findOmission(ctx, facts, sources[0].Endpoint, f.options.Waive); err == nil {
 		f.omission.Store(&omission)
 	}

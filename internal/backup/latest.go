@@ -40,7 +40,7 @@ func (b *Backup) chooseLatest(ctx context.Context, path store.Path, log changelo
 	return &chosen, end.Target, err
 }
 
-// timeOfLatest is how far the choice of chooseLatest is known to reach.
+// timeOfLatest is the latest time that the data chosen by chooseLatest is known to cover.
 func timeOfLatest(newer *Entry, end changelog.Target, ranges []changelog.Range) (t time.Time) {
 	if newer != nil {
 		return newer.Created

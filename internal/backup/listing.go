@@ -18,7 +18,7 @@ import (
 type listing struct {
 	// entries are newest first.
 	entries []Entry
-	// unfinished are proven to have no manifest.
+	// unfinished are the folders that are proven to have no manifest.
 	unfinished []folder
 	unread     []unread
 }
@@ -37,7 +37,7 @@ func (u unread) mayBeAfter(t time.Time) bool {
 
 func mayHoldBackup(child store.Info) bool { return child.IsDir && child.Name != "lost+found" }
 
-// readStore fails if the store as a whole does. A fault in one folder makes that an unread one.
+// readStore fails only if the store itself cannot be read. A folder that cannot be read is listed as unread.
 func readStore(ctx context.Context, in store.Path) (listing, error) {
 	children, err := in.List(ctx)
 	if err != nil {

@@ -29,7 +29,7 @@ func (b *Backup) locate(ctx context.Context, path store.Path, report progress.Re
 		return b.locate(ctx, p.snapshot(), report)
 	case !info.IsDir:
 		b.Location, b.storedSize = path.String(), info.Size
-		if info.Size > 0 { // A pipe has no size, and its date says nothing.
+		if info.Size > 0 { // A pipe has no size, and its date is meaningless.
 			b.Time, b.TimeFrom = info.Modified.UTC(), "file"
 		}
 		return nil

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// After a fall by largeLoss percent, the backup from before it stays for keptAfterLoss.
+	// When the object count falls by largeLoss percent, the last backup from before the fall is kept for keptAfterLoss.
 	largeLoss     = 25
 	keptAfterLoss = 7 * 24 * time.Hour
-	// A fall by more than slightLoss percent may be the start of a large one. By the time that is known, the rules would
-	// have deleted the backup from before it. So that backup stays while the count is down, for up to lossWindow.
+	// A fall by more than slightLoss percent may be the start of a large loss. Retention could delete the earlier backup
+	// before that is known. So that backup is kept while the count stays low, for up to lossWindow.
 	slightLoss = 5
 	lossWindow = 30 * 24 * time.Hour
 )
@@ -22,7 +22,7 @@ const (
 // Lasting counts the objects that stay until someone deletes them, unlike Events and leases.
 type Lasting struct {
 	Count int64 `json:"count"`
-	// Peak is a higher count of an earlier backup. It shows a slow fall after that backup is pruned.
+	// Peak is a higher count from an earlier backup. It lets a slow fall be detected after that backup is pruned.
 	Peak *Peak `json:"peak,omitempty"`
 }
 
@@ -32,7 +32,7 @@ type Peak struct {
 	Time  time.Time `json:"time"`
 }
 
-// Loss is why a backup stays whatever the rules say.
+// Loss is a fall in the object count, for which a backup is kept regardless of the retention rules.
 type Loss struct {
 	Reason string `json:"reason"`
 	// Seen is the time of the backup that showed the loss.
@@ -70,7 +70,7 @@ func markLosses(backups []*Entry, now time.Time) (peak Peak) {
 			series = append(series, e)
 		}
 	}
-	start := 0 // Earlier backups are from before a loss that is accounted for.
+	start := 0 // Backups before start belong to a loss that is already handled.
 	for i := 1; i < len(series); i++ {
 		e := series[i]
 		for e.Created.Sub(series[start].Created) > lossWindow {
@@ -117,8 +117,8 @@ func peakOf(backups []*Entry, at time.Time) (peak Peak) {
 	return peak
 }
 
-// topsOf returns the indexes of the fullest backup, and of the last one that was still close to the peak.
-// The first has the most of what was lost, and the second the latest of everything else.
+// topsOf returns the indexes of the backup with the most objects, and of the last one that was still close to the
+// peak. The first has the most of the lost objects, and the second has the newest state of everything else.
 func topsOf(backups []*Entry, peak Peak) []int {
 	var fullest, lastClose int
 	for i, e := range backups {
@@ -132,7 +132,7 @@ func topsOf(backups []*Entry, peak Peak) []int {
 	return []int{fullest, max(fullest, lastClose)}
 }
 
-// keepLastOf keeps the last of some backups that is not damaged, and the last good one if that is another.
+// keepLastOf keeps the last backup that is not damaged, and also the last good one.
 func keepLastOf(backups []*Entry, after *Entry, large bool) {
 	foundSuspect := false
 	for _, e := range slices.Backward(backups) {
@@ -174,13 +174,13 @@ func newLoss(before, after *Entry, large bool) *Loss {
 	return loss
 }
 
-// lossRecord is the content of keptFile. It outlasts the backups that showed the loss, which the rules may delete.
+// lossRecord is the content of keptFile. It remains after retention has deleted the backups that showed the loss.
 type lossRecord struct {
 	Format int `json:"format"`
 	Loss
 }
 
-// readLoss returns nil if the folder has no record. One that cannot be read counts from when it was written.
+// readLoss returns nil if the folder has no record. An unreadable record counts as a loss at the time of the file.
 func (f folder) readLoss(ctx context.Context) *Loss {
 	file, there := f.file(keptFile)
 	if !there {

@@ -28,7 +28,7 @@ const (
 	keptFile     = "kept.json"
 )
 
-// Only an encrypted backup has the later format, so that earlier releases go on reading the others.
+// Only an encrypted backup has the newer format, so that earlier releases can still read the others.
 const (
 	plainFormat     = 1
 	encryptedFormat = 2
@@ -102,7 +102,7 @@ func (m *Manifest) payloads() []namedPayload {
 	return payloads
 }
 
-// Size is what the backup takes in a store.
+// Size is the backup's size in a store.
 func (m *Manifest) Size() (size int64) {
 	for _, payload := range m.payloads() {
 		size += payload.Stored.Size
@@ -151,7 +151,7 @@ type Uncovered struct {
 var errNewerFormat = errors.New("from a newer etcd-restore; use that version")
 
 func parseManifest(text []byte) (*Manifest, error) {
-	// A list of empty members takes far more memory than text.
+	// A long list of empty members takes far more memory when parsed than as text.
 	if err := memory.Check(100 * int64(len(text))); err != nil {
 		return nil, err
 	}
@@ -185,7 +185,7 @@ func (d *digester) digest() Digest {
 	return Digest{Size: d.size, SHA256: hex.EncodeToString(d.hash.Sum(nil))}
 }
 
-// match tells a wrong size from a wrong checksum, since they have different causes.
+// match reports a wrong size and a wrong checksum differently, since they have different causes.
 func (want Digest) match(got Digest) error {
 	switch {
 	case got.Size == 0 && want.Size > 0:

@@ -36,11 +36,11 @@ type OpenOptions struct {
 	Cluster         string
 	Identities      seal.Identities
 	AllowNoChecksum bool
-	// DigestsSuffice lets an encrypted backup open with no identity. It then has no File.
+	// DigestsSuffice lets an encrypted backup open without a key. Only its digests are checked, and it has no File.
 	DigestsSuffice bool
-	// ReadOnly is for a caller that only reads objects, and can do so past damage that would harm a restore.
+	// ReadOnly is for a caller that only reads objects. It accepts damage that would harm only a restore.
 	ReadOnly bool
-	// BuildsOnce is for a caller that builds from File at most once, which may then use up the unpacked copy.
+	// BuildsOnce is for a caller that builds from File at most once. The build may then move the unpacked file instead of copying it.
 	BuildsOnce bool
 	// At, if it is set, is a point in the store's change log.
 	At changelog.Target
@@ -50,7 +50,7 @@ type OpenOptions struct {
 
 // Backup is a verified backup or snapshot.
 type Backup struct {
-	// Location names this very backup, and Store where it was chosen from, if it was.
+	// Location names this backup. Store is the store that it was chosen from, if any.
 	Location, Store string
 	// Manifest is nil for another tool's snapshot.
 	Manifest *Manifest
@@ -59,7 +59,7 @@ type Backup struct {
 	// Time is when it was taken. TimeFrom is "manifest", "log", "leases" or "file", or "" if the time is unknown.
 	Time     time.Time
 	TimeFrom string
-	// Replayed is set if the change log has taken the data beyond the manifest's.
+	// Replayed is set if the change log was replayed onto the backup.
 	Replayed *changelog.Replayed
 	// Resources are OpenShift's static pod resources, by master. A backup from cluster-backup.sh names no master.
 	Resources map[string]ocp.Resources
@@ -100,7 +100,7 @@ func openPath(ctx context.Context, path store.Path, o OpenOptions, report progre
 	if err != nil {
 		b.Close()
 		if b.Store != "" && !o.At.IsSet() && isDamage(err) {
-			// The general advice on a damaged file would only be in the way of the command that works.
+			// Leave out the general advice on a damaged file: it would distract from the command that works.
 			refusal := &outcome.Error{Code: outcome.Refused, Err: err, Hints: outcome.Of(err).Hints}
 			err = b.offerNextValid(ctx, refusal, report)
 		}
@@ -125,7 +125,7 @@ func (b *Backup) Close() {
 
 func (b *Backup) isPart() bool { return strings.HasSuffix(b.stored.Base(), ".part") }
 
-// Disposable reports whether a build uses File up. It is never true of the input itself (invariant 3).
+// Disposable reports whether a build may move and change File. It is never true of the input itself (invariant 3).
 func (b *Backup) Disposable() bool { return b.options.BuildsOnce && b.scratch != nil }
 
 // verify also replays a plan, if there is one.
@@ -207,7 +207,7 @@ func inFile(path string, err error) error {
 	return fmt.Errorf("%s: %w", path, err)
 }
 
-// unpack sets b.plain to a bare database, which is the input itself where it can be.
+// unpack sets b.plain to an unpacked database. If the input is one already, it is used in place.
 func (b *Backup) unpack(ctx context.Context, report progress.Reporter) (err error) {
 	input := b.options.Stdin
 	if b.Location != "-" {
@@ -239,7 +239,7 @@ func (b *Backup) unpack(ctx context.Context, report progress.Reporter) (err erro
 		if b.Manifest == nil || ctx.Err() != nil || errors.Is(unwrapErr, store.ErrUnavailable) {
 			return cmp.Or(context.Cause(ctx), unwrapErr)
 		}
-		// The manifest can say more exactly what is wrong than the decompressor can, and tells damage from a wrong key.
+		// The manifest's digest explains a fault better than the decompressor, and tells damage from a wrong key.
 		_, err := io.Copy(io.Discard, input)
 		return cmp.Or(err, b.Manifest.Snapshot.Stored.match(stored.digest()), unwrapErr)
 	})

@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
-// refuseTopology refuses masters whose files are not those of a cluster that could be restored.
+// refuseTopology refuses masters whose files show a topology that cannot be restored.
 func refuseTopology(facts *cluster.Facts) error {
 	for _, m := range facts.Masters {
 		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {

@@ -55,10 +55,11 @@ func (o Omission) Failure() error {
 		Hint("back up the other etcd too, by giving its members with --endpoints and another store with --to; then add --waive %s to this command", checks.OtherEtcd)
 }
 
-// Dependable is true of a good backup that is also complete. Only those count as a success, or push others out of a store.
+// Dependable is true of a good backup that is also complete. Only such a backup counts as a success, or lets retention
+// delete good ones.
 func (e Entry) Dependable() bool { return e.Good() && !e.Incomplete }
 
-// otherEtcd also knows of a backup whose manifest does not say, and of a change since the base of a replay.
+// otherEtcd lists the types in another etcd, even if the manifest does not record them or they changed after a replay's base.
 func (b *Backup) otherEtcd() kube.OtherEtcd {
 	return b.manifestOrEmpty().OtherEtcd.With(b.Summary.APIServers.OtherEtcd)
 }

@@ -97,7 +97,7 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 	for {
 		plan, err := log.Plan(ctx, bases, target, b.options.Identities)
 		if err == nil {
-			target = changelog.Target{Revision: plan.Revision, Lineage: plan.Lineage} // Damage must not move the point.
+			target = changelog.Target{Revision: plan.Revision, Lineage: plan.Lineage} // A damaged file must not change the target.
 			b.use(entries[slices.IndexFunc(entries, func(e Entry) bool { return e.Location == plan.Base.Location })])
 			err = b.verify(ctx, &plan, report)
 		}

@@ -80,7 +80,7 @@ func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Pre
 	}
 	err := progress.Do(report, "Finding a healthy member", 0, func(io.Writer) error {
 		var past cluster.Past
-		// The last backup leads to the other members when the named master has lost its data.
+		// If the named master has lost its data, the last backup still lists the other members.
 		if len(p.earlier) > 0 {
 			past.Members = p.earlier[0].Etcd.Members
 		}
@@ -142,7 +142,7 @@ func (p *Prepared) readStores(ctx context.Context) error {
 	}) {
 		switch t := &p.targets[i]; {
 		case errors.Is(err, fs.ErrNotExist) && t.path.OnDisk() != "":
-		// Credentials that can only write are a good defence against an intruder.
+		// Write-only credentials are allowed: they are a good defence against an intruder.
 		case err == nil || errors.Is(err, fs.ErrPermission):
 			if err = cmp.Or(err, found[i].judgeUnread(progress.Silent{})); err != nil {
 				p.report.Warn("a loss of objects may go unnoticed, since earlier backups cannot be read: %v", err)

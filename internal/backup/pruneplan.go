@@ -105,8 +105,9 @@ func (p *planner) refuse(e Entry, err error) error {
 	return refusal
 }
 
-// newestThatStay returns the newest good backup, after the newest suspect one and the newest incomplete one if those are newer.
-// The rules count each kind apart, so each kind's newest is what pushes its older ones out.
+// newestThatStay returns the newest suspect and the newest incomplete backup, if they are newer than the newest good
+// one, and then that good one. Retention counts each kind separately, so deleting older backups relies on the newest
+// of each kind.
 func (c clusterPlan) newestThatStay() (newest []Entry) {
 	for i, e := range c.entries {
 		switch {
@@ -141,7 +142,8 @@ func startsLog(trim changelog.Trim, location string) bool {
 	return slices.ContainsFunc(trim.Needed, func(b changelog.Base) bool { return b.Location == location })
 }
 
-// recordLosses comes before any deletion, which may remove the backup that shows a loss. If a record cannot be written, that backup stays.
+// recordLosses runs before any deletion, since a deletion may remove the backup that shows a loss. If the record
+// cannot be written, that backup is kept.
 func (c clusterPlan) recordLosses(ctx context.Context, report progress.Reporter) {
 	for _, e := range c.entries {
 		if e.Kept == nil || !e.Kept.Large || e.recorded != nil || e.exemption() != "" || !slices.ContainsFunc(c.verdicts, isDeleted) {
@@ -186,7 +188,7 @@ func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verd
 			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from this backup"}
 		}
 	}
-	// Unless a known base reaches back to the horizon, a backup that cannot be read may be what the log starts from.
+	// Unless a known base is as old as the horizon, the change log may start from a backup that cannot be read.
 	reached := slices.ContainsFunc(trim.Needed, func(b changelog.Base) bool { return !b.Created.After(horizon) })
 	if !reached && len(log) > 0 && slices.ContainsFunc(p.found.unread, func(u unread) bool { return u.mayBeAfter(log[0].Started) }) {
 		return changelog.Trim{Needed: trim.Needed}

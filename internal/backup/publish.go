@@ -26,7 +26,7 @@ type Copy struct {
 	Error    string `json:"error,omitempty"`
 }
 
-// pack compresses and encrypts into a file on this machine, from which every store gets the same bytes, as often as it takes.
+// pack compresses and encrypts into a file on this machine, so that every store and every retry gets the same bytes.
 // Uploading straight from etcd would hold its snapshot open for as long as the slowest store needs.
 func pack(path string, recipients seal.Recipients, write func(io.Writer) error) (Digest, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
@@ -100,12 +100,12 @@ func upload(ctx context.Context, from string, size int64, to store.Path, moved i
 	return to.Write(ctx, io.NewSectionReader(file, 0, size), moved)
 }
 
-// confirm reads a stored file back for a drill. Otherwise it looks at its size, if the credentials may do more than write.
+// confirm reads a stored file back for a drill. Without a drill it checks only the size, unless the credentials are write-only.
 func (p *Prepared) confirm(ctx context.Context, file store.Path, want Digest) error {
 	if p.options.Drill {
 		err := inFile(file.Label(), checkStored(ctx, file, want, io.Discard))
 		if isAny(err, fs.ErrPermission, store.ErrArchived) {
-			p.unread.Store(&err) // The drill fails, and the backup is worth having all the same.
+			p.unread.Store(&err) // The drill fails, but the backup is still worth keeping.
 			return nil
 		}
 		return err
@@ -120,7 +120,8 @@ func (p *Prepared) confirm(ctx context.Context, file store.Path, want Digest) er
 	return nil
 }
 
-// withdraw deletes a failed copy, as far as the store allows; prune does the rest. The manifest may have arrived although its answer did not.
+// withdraw deletes a failed copy, as far as the store allows; prune does the rest. The manifest may be stored even
+// though its upload reported an error.
 func withdraw(ctx context.Context, from store.Path, m *Manifest) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()

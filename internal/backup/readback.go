@@ -50,7 +50,7 @@ func checkUnpacked(ctx context.Context, file store.Path, want Payload, moved io.
 	packed, feed := io.Pipe()
 	var unpacking errgroup.Group
 	unpacking.Go(func() error {
-		// The stored digest names a fault more exactly, so the reading goes on to the end.
+		// Read to the end even after an error: the stored file's digest explains a fault better.
 		defer func() { _, _ = io.Copy(io.Discard, packed) }()
 		unpacked, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 		if err != nil {

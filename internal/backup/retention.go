@@ -10,7 +10,7 @@ import (
 // Policy says which backups to keep. A backup stays if any rule wants it.
 type Policy struct {
 	Last int
-	// Within counts back from the newest backup, so that a schedule that has stopped loses nothing by waiting.
+	// Within counts back from the newest backup, not from now, so that no backups expire while the schedule is stopped.
 	Within time.Duration
 	// Each of these keeps the newest backup of that many periods, in UTC. Periods with no backup do not count.
 	Hourly, Daily, Weekly, Monthly int
@@ -21,7 +21,7 @@ type Policy struct {
 // Empty reports whether the policy has no rule.
 func (p Policy) Empty() bool { return p == Policy{} }
 
-// reasons says why each of some backups stays, newest first. One with no reason may go.
+// reasons says why each backup is kept, newest first. A backup with no reason may be deleted.
 func (p Policy) reasons(times []time.Time) [][]string {
 	kept := make([][]string, len(times))
 	for i, t := range times {
@@ -57,7 +57,7 @@ func (p Policy) reasons(times []time.Time) [][]string {
 	return kept
 }
 
-// Verdict is what becomes of one backup, or of what an unfinished one left.
+// Verdict says whether a backup, or the files of an unfinished one, are kept or deleted.
 type Verdict struct {
 	Location string    `json:"location"`
 	Cluster  string    `json:"cluster,omitempty"`
@@ -69,7 +69,7 @@ type Verdict struct {
 	uploads []func(context.Context) error
 }
 
-// exemption says why a backup stays and counts for no rule, or is "".
+// exemption says why a backup is kept without being counted by any rule, or is "".
 func (e Entry) exemption() string {
 	switch {
 	case e.link || e.path.Base() != e.ID:
@@ -82,8 +82,8 @@ func (e Entry) exemption() string {
 	return ""
 }
 
-// judge applies the policy to one cluster's backups, newest first.
-// The good, the incomplete, the suspect and the damaged are counted apart, so that none pushes a better one out.
+// judge applies the policy to one cluster's backups, newest first. Good, incomplete, suspect and damaged backups are
+// counted separately, so that a worse backup never causes a better one to be deleted.
 func (p Policy) judge(entries []Entry) []Verdict {
 	verdicts := make([]Verdict, len(entries))
 	var good, incomplete, suspect, damaged []int

@@ -78,7 +78,7 @@ func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.
 	return sources, failures
 }
 
-// doubt is lowest for the member that is the best to read from.
+// doubt ranks a member as a source. Lower is better.
 func (s source) doubt() (doubt int) {
 	if s.Corrupt {
 		doubt += 2
@@ -98,8 +98,8 @@ func rank(sources []source) (ranked []source, suspect []string, err error) {
 	slices.SortStableFunc(ranked, func(a, b source) int {
 		return cmp.Or(a.doubt()-b.doubt(), cmp.Compare(b.Revision, a.Revision))
 	})
-	// A master that lost its data may have started a cluster of its own, with a quorum of one. A backup cannot ask which
-	// is real, so it goes by the number of members alone, and is suspect.
+	// A master that lost its data may have started a cluster of its own, with a quorum of one. A backup cannot ask the
+	// operator which cluster is real, so it chooses by the number of members, and is marked suspect.
 	groups := cluster.GroupBy(ranked, func(group []source, s source) bool { return group[0].DataID() == s.DataID() })
 	cluster.Rank(groups, func(group []source) cluster.Claim {
 		return cluster.Claim{Masters: len(group), Members: len(group[0].Members)}

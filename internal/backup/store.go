@@ -23,7 +23,7 @@ type Entry struct {
 	Accepted []string `json:"accepted,omitempty"`
 	// Damage names a file that is missing or has the wrong size.
 	Damage string `json:"damage,omitempty"`
-	// Archived names the archive tier that one of its files is in. Retrieved is true while all of them can be read nonetheless.
+	// Archived names the archive tier that one of its files is in. Retrieved is true while all such files can be read anyway.
 	Archived  string `json:"archived,omitempty"`
 	Retrieved bool   `json:"retrieved,omitempty"`
 	Assessment
@@ -116,8 +116,8 @@ func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
 	return e, nil
 }
 
-// readManifest lists the folder too. A folder with no manifest gets deleted, so the listing and the reading must agree on that.
-// They can differ once with no fault, if a backup or a prune is at work.
+// readManifest lists the folder too. A folder with no manifest gets deleted, so both the listing and the read must
+// show that it has none. They can disagree once if a backup or a prune is running.
 func (f *folder) readManifest(ctx context.Context) (text []byte, err error) {
 	manifest := f.path.Join(manifestFile)
 	_, isBackup := timeOfID(f.path.Base())

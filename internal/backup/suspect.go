@@ -8,10 +8,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 )
 
-// suspectWindow is how far before the last good backup a fuller one still counts, so that a loss in steps is seen.
+// suspectWindow is how far before the last good backup to look for a larger one, so that a gradual loss is detected.
 const suspectWindow = 7 * 24 * time.Hour
 
-// compareWithEarlier says why a backup is suspect beside its cluster's good ones. Schedules keep running after a disaster.
+// compareWithEarlier says why a backup is suspect, compared with its cluster's good ones. This matters because
+// scheduled backups continue after a disaster.
 func compareWithEarlier(taken Entry, earlier []Entry) []string {
 	good := slices.DeleteFunc(slices.Clone(earlier), func(before Entry) bool {
 		// Without the masters' files, an emptied cluster can be recognised only by its machines.
@@ -45,7 +46,7 @@ func compareWithEarlier(taken Entry, earlier []Entry) []string {
 	return nil
 }
 
-// counts compares like with like: lasting objects if both manifests have that count, and otherwise keys.
+// counts returns comparable counts: lasting objects if both manifests have that count, and otherwise keys.
 func counts(a, b *Manifest) (ours, theirs int64, unit string) {
 	if a.Lasting == nil || b.Lasting == nil {
 		return a.Etcd.Keys, b.Etcd.Keys, "keys"

@@ -111,7 +111,7 @@ func (p *Prepared) newManifest(now time.Time) *Manifest {
 	return m
 }
 
-// drill does not keep a backup from being stored: one that fails may still be the best that there is.
+// drill tests the snapshot. A backup that fails the drill is still stored: it may be the best that there is.
 func (p *Prepared) drill(ctx context.Context, file *snapshot.File, m *Manifest, t *Taken) error {
 	if !p.options.Drill {
 		return nil
@@ -172,7 +172,7 @@ func (p *Prepared) saveSnapshot(ctx context.Context, dir *scratch.Dir, m *Manife
 			})
 			return err
 		})
-		// A failure of this machine's disk would only happen again.
+		// Do not try another member after a local disk error: the error would only repeat.
 		if err == nil || ctx.Err() != nil || errors.As(err, new(*fs.PathError)) || i == len(p.sources)-1 {
 			break
 		}

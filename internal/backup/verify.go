@@ -140,7 +140,7 @@ func (e Entry) verify(ctx context.Context, o OpenOptions, report progress.Report
 		return c
 	}
 	brief, err := check(ctx, e.path, o, report)
-	// A store outlives a change of keys. The wrong key is only found out once the snapshot's digest has matched.
+	// A store may hold backups for older keys. A wrong key is detected only after the snapshot's digest has matched.
 	if errors.Is(err, seal.ErrWrongKey) {
 		report.Warn("none of the --identity keys decrypts %s, so only its digests are checked", e.ID)
 		o.Identities = nil

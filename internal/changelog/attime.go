@@ -18,7 +18,7 @@ const MuchDoubt = 2500 * time.Millisecond
 type sighting struct {
 	Point
 	in Range
-	// by is the segment that says so.
+	// by is the segment that the sighting comes from.
 	by Segment
 	// watched is false if there may have been writes between the point and the time.
 	watched bool
@@ -45,7 +45,7 @@ func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Targe
 			}
 		}
 	}
-	// Of two followers' clocks either may be the wrong one, unless the store's clock agrees with one of them.
+	// If two followers' clocks disagree, either may be wrong, unless the store's clock agrees with one of them.
 	undecided := slices.ContainsFunc(disputed, func(s sighting) bool { return !s.by.aheadOfStore() })
 	switch {
 	case len(trusted) > 0 && !undecided:
@@ -63,7 +63,7 @@ func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Targe
 	return Range{}, 0, log.refusal(ranges, bases, t)
 }
 
-// overtakenBefore reports whether a backup had gone beyond the range's end well before a time. That is the only
+// overtakenBefore reports whether a backup from well before t has a revision past the range's end. That is the only
 // sign of a fast clock if no follower has run since.
 func (r Range) overtakenBefore(t time.Time, bases []Base) bool {
 	started := r.of.start()
@@ -134,7 +134,7 @@ func (r Range) sightings(ctx context.Context, t time.Time, identities seal.Ident
 	return sightings, nil
 }
 
-// lastClosed returns the segment that goes furthest of those that were closed by a time.
+// lastClosed returns the segment with the most progress among those closed by time t.
 func (r chain) lastClosed(t time.Time) (last Segment, found bool) {
 	for _, s := range r {
 		if !s.Until.After(t) && (!found || compareProgress(s, last) > 0) {
@@ -144,7 +144,7 @@ func (r chain) lastClosed(t time.Time) (last Segment, found bool) {
 	return last, found
 }
 
-// openAt returns the first segment to be closed after a time, of those that go on from a revision.
+// openAt returns the first segment closed after time t, among those that continue from the revision.
 func (r chain) openAt(t time.Time, revision int64) (open Segment, found bool) {
 	for _, s := range r {
 		if s.Until.After(t) && s.After <= revision && revision <= s.Last && (!found || s.Until.Before(open.Until)) {
@@ -154,7 +154,7 @@ func (r chain) openAt(t time.Time, revision int64) (open Segment, found bool) {
 	return open, found
 }
 
-// advance goes on from a known point to the last write that was seen by a time, and reports whether the follower was watching then.
+// advance moves from a known point to the last write seen by time t, and reports whether the follower was watching then.
 func (c contents) advance(known Point, t time.Time) (last Point, watched bool) {
 	nextTrace, watched := c.Segment.Until, !t.Before(c.Resumed)
 	for _, r := range c.revisions[known.Revision-c.Segment.After:] {

@@ -19,7 +19,7 @@ type bases struct {
 type baseState struct {
 	lineage *Lineage
 	member  etcd.Endpoint
-	// created is the newest one's time, or zero. since counts the bytes of log after it.
+	// created is the newest base's time, or zero. since counts the bytes of change log after it.
 	created time.Time
 	since   int64
 	suspect bool
@@ -40,7 +40,7 @@ func (b *bases) newest() (created time.Time) {
 	return created
 }
 
-// keepBases takes backups beside the watch, which never waits for one.
+// keepBases takes base backups in the background, so that the watch never waits for one.
 func (f *Follower) keepBases(ctx context.Context) {
 	var reviewed time.Time
 	for pause := time.Duration(0); ctx.Err() == nil; sleep(ctx, max(pause, f.options.MaxLag/50)) {

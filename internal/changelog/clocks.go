@@ -13,14 +13,14 @@ import (
 const (
 	// clockSlack is how far two clocks may differ before one of them counts as wrong.
 	clockSlack = time.Minute
-	// longestSilence is twice the longest time for which a running follower leaves no trace in the log.
+	// longestSilence is twice the longest time for which a running follower writes no segment.
 	longestSilence = 10 * time.Minute
 )
 
 func inFuture(t time.Time) bool { return time.Until(t) > clockSlack }
 
-// storedBy is the store's date for the file, if that is before Until. A copy only makes that date later,
-// and a tool that drops dates leaves one from long before etcd.
+// storedBy is the store's date for the file, if that is before Until. Copying a file only makes its date later. A date
+// from before etcd existed comes from a tool that drops dates.
 func (s Segment) storedBy() time.Time {
 	if s.stored.Year() < 2010 {
 		return s.Until
@@ -72,7 +72,7 @@ func (l *Lineage) disputeByOrder() {
 	}
 }
 
-// longestFastRun bounds how far back a stuck clock casts doubt.
+// longestFastRun limits how far back a stuck clock makes times disputed.
 const longestFastRun = 24 * time.Hour
 
 // disputeByStuckClock finds what earlier releases wrote when the log was ahead of their clock: each revision one
@@ -99,7 +99,7 @@ func (l *Lineage) disputeByStuckClock() {
 // takeOverFrom uses the fact that a follower had left one lineage when it started the next.
 func (l *Lineage) takeOverFrom(previous *Lineage) {
 	last, left := chain(previous.segments).last(), l.PreviousRevision
-	// Earlier releases did not record where they left it, but no other follower can have gone on into the future.
+	// Earlier releases did not record where they left a lineage. But if it ends in the future, no other follower can have continued it.
 	if left == 0 && inFuture(previous.until()) {
 		left = last
 	}

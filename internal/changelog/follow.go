@@ -43,7 +43,7 @@ type Follower struct {
 	options Options
 	cluster Cluster
 	report  progress.Reporter
-	// name keeps the files of two followers apart, and those of two clocks.
+	// name is part of each file name. It differs between followers, and changes when the clock is set back.
 	name     string
 	members  []etcd.Endpoint
 	recorder *recorder
@@ -59,10 +59,10 @@ func NewFollower(cluster Cluster, o Options, report progress.Reporter) *Follower
 
 // Status is how a follower is doing.
 type Status struct {
-	// Revision is the last in the store, and Complete a time up to which the store has every write.
+	// Revision is the last revision in the store. The store has every write up to the time Complete.
 	Revision int64     `json:"revision"`
 	Complete time.Time `json:"complete"`
-	// Base is the newest one's time. It is zero until the lineage has one.
+	// Base is the time of the newest base backup. It is zero until the lineage has one.
 	Base time.Time `json:"base,omitzero"`
 	// BaseSuspect is true while that base is suspect.
 	BaseSuspect bool  `json:"baseSuspect,omitempty"`
@@ -87,7 +87,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A store that takes no writes is better found now than by an alert.
+	// Test a write now, so that a read-only store fails at the start and not in a later alert.
 	if first, found := f.outbox.next(); found {
 		if err := first.path.WriteBytes(ctx, first.content); err != nil {
 			w.close()
@@ -125,8 +125,8 @@ func (f *Follower) Run(ctx context.Context) error {
 	return nil
 }
 
-// connect continues the lineage on any member that has it. Only the best of all members can start a new one:
-// a master that has lost its data serves a history of its own.
+// connect continues the lineage on any member that has its history. Only the best member can start a new lineage,
+// since a master that has lost its data serves a different history.
 func (f *Follower) connect(ctx context.Context) (w *watch, err error) {
 	defer func() {
 		if err == nil {
@@ -235,7 +235,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 				}
 			}
 		})
-		l.segments = nil // A follower runs for months.
+		l.segments = nil // Free the list, since a follower runs for months.
 	}
 	return nil
 }
@@ -251,7 +251,7 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 		return nil, err
 	}
 	stored = slices.DeleteFunc(stored, func(b Base) bool { return b.Foreign })
-	// An earlier backup would put two histories at one time.
+	// Starting from a backup older than this would give two histories for the same time.
 	var ended time.Time
 	if f.recorder != nil {
 		ended = f.recorder.clock

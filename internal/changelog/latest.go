@@ -14,10 +14,10 @@ import (
 
 // End is the newest data in a store.
 type End struct {
-	// Target is the log's last revision, so that damage that is found later cannot move it back unnoticed.
-	// It is still Latest if no part of the log can be used.
+	// Target is the change log's last revision, so that damage found later cannot silently select an earlier point. It is
+	// still Latest if no part of the change log can be used.
 	Target Target
-	// Newer are the backups that go beyond it.
+	// Newer are the backups that are newer than Target.
 	Newer []Base
 }
 
@@ -135,7 +135,7 @@ func (e ending) isBefore(ctx context.Context, b Base, identities seal.Identities
 	case sameEtcd && b.Revision == e.Revision:
 		return datedLater, nil
 	case sameEtcd && !b.Created.Before(e.started):
-		// The log went on without the backup's writes. Either such a restore undid them, or a clock was wrong.
+		// The change log continued without the backup's writes. Either such a restore undid them, or a clock was wrong.
 		if !inFuture(e.Time) && e.Time.Sub(b.Created) > clockSlack {
 			return false, errUnordered
 		}

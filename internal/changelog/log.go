@@ -33,16 +33,16 @@ type Lineage struct {
 	// Cluster is the kube-system namespace's UID, if there is one.
 	Cluster       string `json:"cluster,omitempty"`
 	EtcdClusterID string `json:"etcdClusterID"`
-	// Revision is the one before the first that it holds.
+	// Revision is the revision just before the lineage's first.
 	Revision int64 `json:"revision"`
 	// Break says why the Previous lineage could not go on.
 	Previous string `json:"previous,omitempty"`
 	Break    string `json:"break,omitempty"`
-	// PreviousRevision is how far the follower had taken that one. It orders the two without a clock.
+	// PreviousRevision is the last revision that the follower recorded in Previous. It orders the two lineages without a clock.
 	PreviousRevision int64 `json:"previousRevision,omitempty"`
 
 	path store.Path
-	// fault is set if nothing is known of it but its ID and its segments.
+	// fault is set if only the lineage's ID and segments are known.
 	fault string
 	// segments are in order of After, Last and Until. The segments of two followers overlap.
 	segments []Segment
@@ -64,7 +64,7 @@ func compareProgress(a, b Segment) int {
 	return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until))
 }
 
-// sharesHistory is true for the lineages of two followers that began at once. The later one is the argument.
+// sharesHistory is true for the lineages of two followers that started at the same time. The argument is the later lineage.
 func (l *Lineage) sharesHistory(later *Lineage) bool {
 	return l == later || l.EtcdClusterID == later.EtcdClusterID && !later.start().After(l.until())
 }
@@ -205,7 +205,7 @@ func (r chain) holding(revision int64) Segment {
 	return r[slices.IndexFunc(r, func(s Segment) bool { return s.After <= revision && revision <= s.Last })]
 }
 
-// between returns the segments that lead from one revision to another. There is always one, to check the start by.
+// between returns the segments that lead from one revision to another. It returns at least one, so that the start can be verified.
 func (r chain) between(from, to int64) (path []Segment) {
 	if from == to {
 		return []Segment{r.holding(from)}

@@ -52,7 +52,7 @@ func (o *outbox) awaitBelow(ctx context.Context, limit int64) bool {
 	}
 }
 
-// confirm notes that nothing was written, up to a time, beyond what has been added.
+// confirm records that the files already added hold every write up to the given time.
 func (o *outbox) confirm(complete time.Time) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -105,7 +105,7 @@ func (o *outbox) send(ctx context.Context, report progress.Reporter) {
 	}
 }
 
-// outage paces the attempts at something that fails, and the warnings about it.
+// outage limits the rate of retries, and of warnings, while something fails.
 type outage struct {
 	what          string
 	report        progress.Reporter

@@ -26,11 +26,11 @@ func (log Log) Until() (t time.Time) {
 type Trim struct {
 	Needed   []Base
 	Segments []Segment
-	// lineages are those that nothing is left of.
+	// lineages are the lineages that are deleted completely.
 	lineages []*Lineage
 }
 
-// TrimBefore leaves every point from a time on as recoverable as it was.
+// TrimBefore plans deletions that keep every point from horizon onwards recoverable.
 func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, now time.Time) (trim Trim) {
 	for _, l := range log {
 		var toDelete []Segment
@@ -45,7 +45,7 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 			}
 			toDelete = append(toDelete, slices.DeleteFunc(slices.Clone(segments), stays)...)
 		}
-		// A follower goes on from its last segment.
+		// A follower continues from its last segment, so that segment stays unless the lineage is abandoned.
 		abandoned := now.Sub(later(l.Started, chain(l.segments).claimedUntil())) > abandonedAfter
 		if whole := len(toDelete) == len(l.segments); whole && abandoned {
 			trim.lineages = append(trim.lineages, l)
@@ -64,7 +64,7 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 
 // basesFor returns the newest base from before a time, or else the oldest. If that may belong to another lineage, the later ones are needed too.
 func (r Range) basesFor(ctx context.Context, horizon, now time.Time) []Base {
-	// A slow clock makes a base look old. The log before it shows that it is not.
+	// A slow clock makes a base look older than it is. The segments before it reveal that.
 	limit := r.To.Revision
 	for _, s := range r.chain {
 		if s.Until.Sub(horizon) > clockSlack && !s.Until.After(now) {
@@ -83,7 +83,8 @@ func (r Range) basesFor(ctx context.Context, horizon, now time.Time) []Base {
 // owns reports whether a backup belongs to the range. It needs no key: inside an encrypted segment no mark can be read, and then the follower must have been watching at the time.
 func (r Range) owns(ctx context.Context, b Base) bool {
 	holding := r.chain.holding(b.Revision)
-	// An archived segment has only its name to show that. Without this, a log under a lifecycle rule would never be pruned.
+	// For an archived segment, only the name can be checked. Without this case, a change log under a lifecycle rule would
+	// never be pruned.
 	if holding.Archived {
 		return slices.ContainsFunc(r.chain, func(s Segment) bool {
 			return s.After <= b.Revision && b.Revision <= s.Last && s.Until.Sub(b.Created).Abs() < time.Minute
@@ -99,7 +100,7 @@ func (r Range) owns(ctx context.Context, b Base) bool {
 	return c.Segment.Until.Sub(c.Since) < time.Minute && c.Since.Sub(b.Created) < 10*time.Second
 }
 
-// Delete leaves alone what the bucket holds under a lock. It counts the segments that stay, for that reason or after a failure.
+// Delete skips files under an object lock. It returns how many segments stay, because of a lock or a failure.
 func (t Trim) Delete(ctx context.Context) (left int, err error) {
 	var deleted atomic.Int64
 	group, groupCtx := errgroup.WithContext(ctx)

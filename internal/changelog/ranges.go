@@ -37,7 +37,7 @@ type Range struct {
 	To      Point  `json:"to"`
 	// Gap says what came between it and the range before.
 	Gap string `json:"gap,omitempty"`
-	// Suspect is true if all its bases are.
+	// Suspect is true if all of the range's bases are suspect.
 	Suspect  bool  `json:"suspect,omitempty"`
 	Segments int   `json:"segments"`
 	Size     int64 `json:"size"`
@@ -50,7 +50,7 @@ type Range struct {
 	bases []Base
 }
 
-// Ranges returns them oldest first.
+// Ranges returns the ranges that can be restored, oldest first.
 func (log Log) Ranges(bases []Base) []Range {
 	ranges := []Range{}
 	for _, l := range log {
@@ -127,5 +127,5 @@ func (r Range) NewestBase() Base { return r.baseFor(r.To.Revision) }
 // Time formats a time as the commands print it, which --at also accepts.
 func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
-// TimeAfter rounds up, so that what happened then is included when it is typed again.
+// TimeAfter rounds up, so that passing the result to --at includes what happened at t.
 func TimeAfter(t time.Time) string { return Time(t.Add(time.Millisecond - 1)) }

@@ -22,9 +22,9 @@ type recorder struct {
 	*Follower
 	lineage *Lineage
 	position
-	// complete is a time before which nothing was written beyond the position.
+	// complete is a time up to which there is no write after the position.
 	complete time.Time
-	// clock is later for each revision than for the segment before. It goes back only with a new name.
+	// clock gives each revision a later time than the previous segment. It goes back only when the writer's name changes.
 	clock time.Time
 	// resumed is when the watch began, or the clock went back. began is the clock at the open segment's start.
 	resumed, began time.Time
@@ -147,12 +147,12 @@ func (r *recorder) receive(ctx context.Context, w *watch) error {
 				return err
 			}
 			r.outbox.awaitBelow(ctx, outboxBytes)
-			progressed = time.Now() // The store may have held it up.
+			progressed = time.Now() // The store may have delayed the watch.
 		}
 	}
 }
 
-// due leaves two fifths of the allowed lag for the upload.
+// due reports whether to close the open segment. It leaves two fifths of the allowed lag for the upload.
 func (r *recorder) due() bool {
 	if len(r.records) > 0 {
 		return len(r.records) >= segmentBytes || time.Since(r.opened) >= min(r.options.MaxLag*3/5, longestSilence/2)
@@ -183,7 +183,7 @@ func (r *recorder) add(w *watch, o observed) error {
 	return nil
 }
 
-// lookUp asks at once, since a lease may not last until the segment is closed.
+// lookUp asks for a lease's TTL at once, since the lease may expire before the segment is closed.
 func (r *recorder) lookUp(w *watch, id int64) {
 	r.mu.Lock()
 	_, asked := r.open.Leases[id]

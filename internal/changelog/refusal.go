@@ -40,7 +40,7 @@ func (log Log) refusal(ranges []Range, bases []Base, t Target) error {
 	return hintNearest(outcome.New(outcome.Refused, "%s cannot be reached: %s", t, strings.Join(why, "; ")), t, before, after, bases)
 }
 
-// distance is how far a point lies beyond the target, in the target's own measure.
+// distance is how far a point lies after the target, in the target's unit: revisions or time.
 func (t Target) distance(p Point) int64 {
 	if t.Time.IsZero() {
 		return p.Revision - t.Revision

@@ -79,11 +79,11 @@ type Replayed struct {
 // commitBytes bounds the records that wait in memory.
 const commitBytes = 8 << 20
 
-// maxRecord is the longest page that the result may have when it is verified. Finding that out afterwards takes gigabytes.
+// maxRecord is the longest page that verification accepts. Check it early: finding it after the replay takes gigabytes of memory.
 const maxRecord = 256 << 20
 
-// Replay takes the plan's base, verified and in a file of its own, and makes of it the snapshot that etcd would have saved at the
-// plan's revision. Records go straight into the database, with their own revisions, versions and leases.
+// Replay turns a verified copy of the plan's base into the snapshot that etcd would have saved at the plan's revision.
+// Records go straight into the database, with their own revisions, versions and leases.
 func (p Plan) Replay(ctx context.Context, path string, identities seal.Identities, moved io.Writer) (Replayed, error) {
 	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
 	if err != nil {

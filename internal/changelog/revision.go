@@ -42,8 +42,8 @@ func (w Write) Pair() (*mvccpb.KeyValue, error) {
 	return pair, proto.Unmarshal(w.Record, pair)
 }
 
-// mark tells two histories apart at one revision. Neither etcd's cluster ID nor the number can:
-// a restore with stock tools keeps the first, and uses the second again.
+// mark is a hash that tells two histories apart at one revision. The cluster ID and the revision number cannot: a
+// restore with stock tools keeps the ID, and reuses revision numbers.
 func (r Revision) mark() string {
 	hash := sha256.New()
 	for _, w := range r.Writes {

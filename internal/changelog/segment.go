@@ -30,7 +30,7 @@ const (
 // Segment is a file with the revisions above After, up to Last. If the two are equal, it only shows that nothing was written.
 type Segment struct {
 	After, Last int64
-	// Until is when the next revision had not been seen yet.
+	// Until is a time at which the next revision had not been seen yet.
 	Until time.Time
 	Size  int64
 	// Archived is true while the file must be retrieved from an archive tier before it can be read.
@@ -73,7 +73,7 @@ type header struct {
 	Since     time.Time `json:"since"`
 	Complete  time.Time `json:"complete"`
 	Encrypted bool      `json:"encrypted,omitempty"`
-	// Resumed is when the follower began to watch again, if it was not watching all the time since its segment before.
+	// Resumed is when the follower began to watch again, if the watch was interrupted after its previous segment.
 	Resumed time.Time `json:"resumed,omitzero"`
 	// Leases has the TTL in seconds of each lease that a write names.
 	Leases map[int64]int64 `json:"leases,omitempty"`
@@ -230,5 +230,5 @@ func readEach(ctx context.Context, segments []Segment, identities seal.Identitie
 	return nil
 }
 
-// plainGuess counts a segment that compresses unusually well by its revisions.
+// plainGuess estimates the unpacked size from the number of revisions, for a segment that compresses unusually well.
 func (s Segment) plainGuess() int64 { return (s.Last - s.After) << 8 }

@@ -19,7 +19,7 @@ const (
 	// maxWindow is what the zstd command accepts by default. A follower uses 8 MiB at most.
 	maxWindow = 128 << 20
 
-	// A replay holds a record in several forms at once, and a little for each write beside.
+	// A replay holds a record in several forms at once, plus a small overhead for each write.
 	memoryPerByte  = 8
 	memoryPerWrite = 400
 )
@@ -62,8 +62,8 @@ func (c *contents) decode() (err error) {
 	return nil
 }
 
-// unpackLarge sets no size below etcd's own, since one deletion can take in any number of keys. It measures
-// the records first, and takes memory only if they are valid and there is enough.
+// unpackLarge has no size limit below etcd's own, since one deletion can cover any number of keys. It measures the
+// records first, and allocates only if they are valid and there is enough memory.
 func unpackLarge(packed []byte, s Segment) ([]byte, error) {
 	decoder, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 	if err != nil {
@@ -86,7 +86,7 @@ func unpackLarge(packed []byte, s Segment) ([]byte, error) {
 type measurer struct {
 	from         *bufio.Reader
 	size, writes int64
-	// checked is the need that was last found to fit.
+	// checked is the last amount of memory that was found to be available.
 	checked int64
 }
 
@@ -131,7 +131,7 @@ func (m *measurer) skipWrite() error {
 	}
 	m.size += length
 	m.writes++
-	// Asking on the way refuses early what will not fit.
+	// Check while reading, to refuse early an input that will not fit in memory.
 	if m.needed() > 2*m.checked {
 		m.checked = m.needed()
 		if err := memory.Check(m.checked); err != nil {

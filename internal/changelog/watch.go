@@ -34,15 +34,15 @@ type observed struct {
 	leases []int64
 }
 
-// probe is the cluster's revision, which it had not gone past at a time.
+// probe is the cluster's revision as measured at one time.
 type probe struct {
 	etcdClusterID string
 	revision      int64
 	time          time.Time
 }
 
-// watch is one unbroken stream from one member. The client library's own would reconnect
-// by itself, and so could go on in another history.
+// watch is one unbroken stream from one member. The client library's watch would reconnect automatically, and so could
+// continue in another history.
 type watch struct {
 	member    etcd.Endpoint
 	client    *clientv3.Client
@@ -54,7 +54,7 @@ type watch struct {
 }
 
 const (
-	// probeTimeout outlasts an election, and leaves time to turn to another member.
+	// probeTimeout is longer than a leader election, and leaves time to switch to another member.
 	probeTimeout = 3 * time.Second
 	// stallTimeout is how long a watch that is behind may send nothing.
 	stallTimeout = 30 * time.Second
@@ -79,7 +79,7 @@ func (w *watch) close() {
 	_ = w.client.Close()
 }
 
-// probe reads through the quorum, so a member that is cut off cannot look like an idle one.
+// probe makes a linearizable read, so that a partitioned member cannot look like an idle one.
 func (w *watch) probe() (probe, error) {
 	ctx, cancel := context.WithTimeout(w.ctx, probeTimeout)
 	defer cancel()
@@ -138,7 +138,7 @@ func (w *watch) prove(from position, now probe) error {
 		return broken{fmt.Sprintf("the cluster went back from revision %d to %d", from.revision, now.revision)}
 	case from.mark == "":
 		go func() { w.end(w.stream(from.revision + 1)) }()
-		// Whatever comes first shows that etcd has not compacted it.
+		// Any first response shows that etcd has not compacted the revision.
 		if now.revision == from.revision {
 			return nil
 		}

@@ -21,7 +21,7 @@ type Backup struct {
 	KubernetesVersion string
 	Sealed            []kube.Sealed
 	Suspect           []string
-	// APIServerImages are those that ran on the data.
+	// APIServerImages are the images of the API servers that ran on the data.
 	APIServerImages []string
 }
 

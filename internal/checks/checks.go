@@ -86,8 +86,8 @@ const (
 	UnstartedMember = "unstarted-member"
 )
 
-// waivable lists the faults that an operator may know better about. A wrong checksum and anything
-// that the proof of stop rests on are not among them.
+// waivable lists the faults that an operator may override. A wrong checksum cannot be waived, nor can anything needed
+// to prove that the control plane has stopped.
 var waivable = map[string]bool{
 	Alarm: true, Certificates: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
 	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, OtherEtcd: true,

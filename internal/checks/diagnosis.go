@@ -17,32 +17,32 @@ import (
 type Examination struct {
 	*cluster.Facts
 	Now time.Time
-	// Given are the endpoints that the operator named, with only a name and a status. With no masters, they stand in for those.
+	// Given are the endpoints that the operator named, with only a name and a status. If there are no masters, these are used instead.
 	Given []*cluster.Master
 	// Groups has the real cluster first.
 	Groups []cluster.Group
 	// OwnWrites says, by master, why it may hold writes that the real cluster lacks.
 	OwnWrites map[string]string
-	// LeftOut are the members that earlier runs did without. Strays names those that could not be examined, and whose etcd answers.
+	// LeftOut are the members that earlier runs left out. Strays names those of them that could not be examined, but whose etcd answers.
 	LeftOut []snapshot.Member
 	Strays  []string
-	// Hashes are those of its voting members, by master.
+	// Hashes are the data hashes of the real cluster's voting members, by master.
 	Hashes  map[string]uint32
 	HashErr error
 	Probes  map[string]*Probes
-	// Unreached has the answer of the etcd on each missing machine, as another master gets it.
+	// Unreached has the result of connecting from another master to etcd on each missing machine.
 	Unreached map[string]error
 	// API is nil if no API server could be read.
 	API *APIView
 }
 
-// Probes are tried from one master.
+// Probes are the results of the probes that were run from one master.
 type Probes struct {
 	// NoForwarding is true if sshd forbids forwarding, so that nothing can be tried from there.
 	NoForwarding bool
-	// Ready is its API server's answer, and Shared that at the API's shared address.
+	// Ready is the answer of the master's own API server, and Shared the answer at the API's shared address.
 	Ready, Shared error
-	// EtcdServers go with the master's. Peers has each other master's peer port.
+	// EtcdServers has one result for each of Master.EtcdServers. Peers has one for each other master's peer port.
 	EtcdServers []error
 	Peers       map[string]error
 	Service     error
@@ -60,7 +60,8 @@ type Probes struct {
 type APIView struct {
 	// Masters is nil if the list could not be read.
 	Masters []corev1.Node
-	// Heartbeats is when each kubelet last renewed its lease. ReadyWorkers are the silent ones whose Node still says Ready.
+	// Heartbeats is when each kubelet last renewed its lease. ReadyWorkers are the workers that stopped renewing it, but
+	// whose Node still says Ready.
 	Heartbeats   map[string]time.Time
 	ReadyWorkers []string
 	// Service is the address of the kubernetes Service, and HasProxy says that a DaemonSet is meant to route it.
@@ -73,7 +74,7 @@ type APIView struct {
 // Judge adds a platform's findings. etcdHint is the next step for a master whose etcd does not answer.
 type Judge func(e Examination, etcdHint func(*cluster.Master) string, f *Findings)
 
-// Main is the cluster that the masters are meant to be. It is empty if none has its data.
+// Main is the real cluster. It is empty if no master has that cluster's data.
 func (e *Examination) Main() cluster.Group {
 	if len(e.Groups) == 0 || e.Groups[0][0].Emptied {
 		return nil
@@ -140,7 +141,7 @@ func (d *diagnosis) share(judge func(*Findings)) {
 	}
 }
 
-// cause returns the advice of a fault that is known on a master and would keep its pods down, or "".
+// cause returns the hint of a known fault that would keep a master's pods from running, or "".
 func (d *diagnosis) cause(node string) string {
 	for _, check := range []string{UnfinishedRun, AddressChanged, Certificates, DNS, Quota, DataDir, DiskSpace, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
 		if i := slices.IndexFunc(d.Findings, func(f Finding) bool {
@@ -152,7 +153,7 @@ func (d *diagnosis) cause(node string) string {
 	return ""
 }
 
-// rebuild is the least harmful way to give a master a working member.
+// rebuild returns the least harmful hint that gives a master a working member.
 func (d *diagnosis) rebuild(name string, flags ...string) string {
 	others := slices.DeleteFunc(slices.Clone(d.Main()), func(m *cluster.Master) bool { return m.Name == name || !m.HasQuorum() })
 	if len(others) == 0 {
@@ -161,7 +162,7 @@ func (d *diagnosis) rebuild(name string, flags ...string) string {
 	return d.Command(append([]string{"replace-member", name}, flags...)...)
 }
 
-// lastResort is the way out when the cluster has no quorum.
+// lastResort returns the hint for a cluster with no quorum.
 func (d *diagnosis) lastResort() string {
 	if answering := d.answering(); len(answering) > 0 {
 		return "fix SSH access to " + strings.Join(answering, ", ") + ", where etcd answers, and run: " + d.Command("doctor")
@@ -181,7 +182,7 @@ func (d *diagnosis) lastResort() string {
 		words = append(words, "--without", strings.Join(gone, ","))
 	}
 	if len(gone) > len(d.Masters) {
-		// The waiver is left for that command's refusal to name, so that nobody pastes it unread.
+		// Leave --waive out, so that nobody pastes it without reading. That command's refusal names it.
 		return "first " + powerOff(gone) + "; then: " + d.Command(words...)
 	}
 	return d.Command(words...)

@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	// etcd complains from one second on, and a clock can be read no finer than that.
+	// etcd warns from a skew of one second, and we can read a clock only to about a second.
 	allowedSkew = 2 * time.Second
 	renewAhead  = 30 * 24 * time.Hour
 	// SilentAfter is how long a kubelet's lease lasts. It is renewed four times as often.
 	SilentAfter = 40 * time.Second
 )
 
-// Clock is the masters' time by ours. Our own clock breaks a tie between two.
+// Clock estimates the masters' common time. If two masters disagree, our own clock decides.
 func (e *Examination) Clock() time.Time {
 	ahead := []time.Duration{}
 	for _, m := range e.Masters {
@@ -127,7 +127,7 @@ func (d *diagnosis) nodeReadiness(name string) string {
 	return ""
 }
 
-// isNetworkPod reports whether a static pod is one of those that every master runs, and that kubelets depend on.
+// isNetworkPod reports whether a static pod is one that every master runs and that kubelets depend on.
 func isNetworkPod(pod staticpods.Manifest) bool {
 	return slices.Contains([]string{"keepalived", "haproxy", "kube-vip", "coredns", "mdns-publisher"}, pod.Name)
 }
@@ -177,7 +177,7 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 		report(Manifests, m.Name, "put the manifest back on "+m.Name+": sudo cp "+m.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil:
 		report(Manifests, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
-	// Only etcd's can do harm by going back, and the other three need their master's etcd.
+	// Only etcd's manifest is dangerous to put back, but the other three pods need their master's etcd.
 	case pod.Parked && (pod.Component == "" || pod.Component != staticpods.Etcd && d.cause(m.Name) == "" && (m.HasQuorum() || m.Role == cluster.APIOnly)):
 		report(StaticPods, m.Name, "put the manifest back on "+m.Name+": sudo mv "+path.Join(cluster.ParkingDir, pod.File)+" "+m.Kubelet.ManifestDir, "%s is parked: its manifest was moved out of the kubelet's manifests folder", pod.Name)
 	case pod.Parked:

@@ -93,7 +93,7 @@ func (f *Findings) Idle(facts *cluster.Facts) {
 	}
 }
 
-// Membership says how sure we are that no master is left out.
+// Membership reports any doubt that all masters were found.
 func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 	for _, former := range facts.Former {
 		f.Warn(AllMasters, former.Name, "this machine is no longer a member and is left out (%v)", former.Err)
@@ -187,7 +187,7 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 	f.parkFirst(facts)
 }
 
-// Topology refuses a cluster whose etcd cannot be reached through its masters. problem is "" for any other.
+// Topology refuses a cluster whose etcd cannot be reached through its masters. It does nothing if problem is "".
 func (f *Findings) Topology(node, problem, hint string) {
 	if problem != "" && !slices.Contains(f.Faults(), Topology) {
 		f.Fault(Topology, node, hint, "%s", problem)
@@ -311,7 +311,7 @@ func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack 
 		}
 		needed := size + size/10 + walSpace + headroom
 		f.short(m.Name, m.DataDir, m.Disk.Free, needed, freeSomeSpace)
-		// A rollback stages the old data once more, beside both.
+		// A rollback stages the old data again, so it needs disk space for a third copy.
 		if forBoth := needed + m.Disk.DatabaseSize*11/10 + walSpace; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
 			f.Warn(DiskSpace, m.Name, "%s has enough disk space for the restore, but not for a rollback after it; both together need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
 		}

@@ -62,7 +62,7 @@ func (d *diagnosis) nodeWithoutMember(node corev1.Node) {
 	d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node; otherwise: "+d.Command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)), message)
 }
 
-// stillLeftOut are the members that a run did without, and that have not joined since.
+// stillLeftOut are the members that a run left out, and that have not joined since.
 func (d *diagnosis) stillLeftOut() []snapshot.Member {
 	return slices.DeleteFunc(slices.Clone(d.LeftOut), func(out snapshot.Member) bool {
 		return slices.ContainsFunc(d.Main().Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, out) })
@@ -90,7 +90,7 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 			state = "its etcd pod runs but does not serve; it serves only after the master is added as a member"
 		}
 		d.Fault(NotAMember, m.Name, d.rebuild(m.Name), "no member has this master's peer URL %s, so %s", m.PeerURLs[0], state)
-	// A restored member of etcd 3.5 has no name either, until it starts. Only a cluster that serves can tell.
+	// A restored member of etcd 3.5 also has no name until it starts. Only a running cluster can tell the two cases apart.
 	case listed[byURL].Name == "" && d.Main()[0].Status != nil:
 		evidence := "the master has no data yet"
 		if m.Disk.HasData {
@@ -141,7 +141,7 @@ func (d *diagnosis) nodesHavePeerAddresses() bool {
 	})
 }
 
-// whyStale returns "" unless something other than its silence shows that a member has no master.
+// whyStale says why a member has no master, or returns "". That the member does not answer is not enough evidence.
 func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 	isUsed := func(m *cluster.Master) bool {
 		return slices.ContainsFunc(m.EtcdServers, func(server etcd.Endpoint) bool { return cluster.Names(cluster.Host(server.URL), member) })
@@ -197,7 +197,7 @@ func internalIPs(node corev1.Node) (addresses []string) {
 	return addresses
 }
 
-// reach reports the machines that could not be surveyed, unless the member list has said why.
+// reach reports the machines that could not be surveyed, unless a finding about the member list already explains that.
 func (d *diagnosis) reach() {
 	for _, absent := range d.Missing {
 		label := cmp.Or(cluster.Label(absent.Member), absent.Name)

@@ -43,7 +43,8 @@ func (d *diagnosis) ownerOf(name string) *cluster.Master {
 	return nil
 }
 
-// leadsTo reports whether one of the addresses that a name has on one master is another's. A machine often has a loopback address for its own name.
+// leadsTo reports whether a name that resolves to addresses on the master from leads to the master to. A machine often
+// resolves its own name to a loopback address.
 func (d *diagnosis) leadsTo(from *cluster.Master, addresses []string, to *cluster.Master) bool {
 	return slices.ContainsFunc(addresses, func(text string) bool {
 		address, err := netip.ParseAddr(text)
@@ -65,7 +66,7 @@ func (d *diagnosis) serverOf(m *cluster.Master, server etcd.Endpoint) *cluster.M
 	return nil
 }
 
-// apiServerEtcd tries what the API server's own check will not explain.
+// apiServerEtcd reports why an API server cannot reach etcd, which its own health check does not say.
 func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 	p, pod := d.probes(m), m.Pods[staticpods.APIServer]
 	before, working := len(d.Findings), 0
@@ -94,7 +95,8 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 	}
 }
 
-// sharedAddress is a fault only if no master reaches it: some load balancers send no connection back to where it came from.
+// sharedAddress reports a fault only if no master reaches the shared address: some load balancers do not support
+// hairpin connections.
 func (d *diagnosis) sharedAddress() {
 	var tried []*cluster.Master
 	ready := false

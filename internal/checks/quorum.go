@@ -44,7 +44,7 @@ func (d *diagnosis) quorum() {
 		d.Fault(Quorum, "", first+d.lastResort(),
 			"there is no leader: a quorum needs %d of %d members; etcd answers on %s, and the cluster's data is on %s",
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
-	case len(d.Groups) > 0 && len(d.Masters) == 1: // It has founded a cluster, and leads to no other master.
+	case len(d.Groups) > 0 && len(d.Masters) == 1: // This master has bootstrapped its own cluster, and lists no other master.
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.Masters, hasControlPlane):
 		d.Fault(Quorum, "", "if another master is left, name that one with --node; if etcd is not a static pod, give --endpoints\n"+d.rebuildAll(),
 			"no machine that was reached has any of the control plane's manifests")
@@ -122,7 +122,7 @@ func (d *diagnosis) splitBrain() {
 	}
 }
 
-// mustChoose is true of a master of a second cluster, unless its data is known to be of no use.
+// mustChoose is true of a master in a second cluster, unless its data is known to be useless.
 func (d *diagnosis) mustChoose(m *cluster.Master) bool {
 	main := d.Main()
 	isOutside := slices.ContainsFunc(d.Groups, func(h cluster.Group) bool { return slices.Contains(h, m) }) && !slices.Contains(main, m)
@@ -145,7 +145,7 @@ func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.Group) {
 	d.Fault(SplitBrain, m.Name, hint, "%s", message)
 }
 
-// keep is the way to make one of two clusters the only one.
+// keep returns the hint that keeps one of two clusters and discards the other.
 func (d *diagnosis) keep(winner, loser cluster.Group, flags ...string) string {
 	advice := "to keep the data of " + strings.Join(winner.Names(), ", ")
 	if !winner.HasQuorum() {
@@ -154,7 +154,7 @@ func (d *diagnosis) keep(winner, loser cluster.Group, flags ...string) string {
 	return advice + ", replace each of the other masters, starting with: " + d.Command(append([]string{"replace-member", loser.Names()[0]}, flags...)...)
 }
 
-// memberName is for an endpoint, which is named by its URL.
+// memberName returns a master's member name. An endpoint needs this, since its Name is its URL.
 func memberName(m *cluster.Master) string {
 	if m.PeerURLs == nil && m.Status != nil {
 		return cmp.Or(m.Status.Name, m.Status.ID)
@@ -208,7 +208,7 @@ func (d *diagnosis) etcdctl(m *cluster.Master, verb string) string {
 
 func (d *diagnosis) disk(m *cluster.Master) {
 	if len(m.ReadOnly) > 0 {
-		// Where etcd still serves, only our view may be read-only, as in a container.
+		// If etcd still serves, the folder may be read-only only for us, as in a container.
 		report := d.Advise
 		if !m.HasQuorum() {
 			report = d.Fault
@@ -245,7 +245,7 @@ func (d *diagnosis) disk(m *cluster.Master) {
 	}
 }
 
-// ReadOnlyMessage says which of a master's folders take no writes.
+// ReadOnlyMessage says which of a master's folders are read-only.
 func ReadOnlyMessage(m *cluster.Master) string {
 	return "nothing can be written to " + strings.Join(m.ReadOnly, ", ") + "; the filesystem may have become read-only"
 }

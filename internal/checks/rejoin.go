@@ -19,7 +19,8 @@ import (
 
 const neverPutBack = "do not put this host's manifests back: with no data, its etcd could start an empty cluster behind the API's address"
 
-// parkManifests is for a master that has lost its etcd manifest. Every command takes a parked one, and starts it only over the right data.
+// parkManifests is the hint for a master that has lost its etcd manifest. Every command accepts a parked manifest, and
+// starts it only on the right data.
 func parkManifests(facts *cluster.Facts) string {
 	return "copy the missing manifests into " + cluster.ParkingDir + " on that host; the extract command writes out a backup's copies. " +
 		"Never put the etcd manifest into the kubelet's manifests folder, where it could start an empty cluster. Then run: " + facts.Command("doctor")
@@ -73,7 +74,7 @@ func (d *diagnosis) blankHost(host cluster.Absent) string {
 	return neverPutBack + "\nthe other masters need a quorum before this host can join; if they cannot be fixed: " + d.lastResort()
 }
 
-// parkFirst goes ahead of any advice that would let an etcd start that has no data, and whose manifest founds a cluster.
+// parkFirst adds "park the manifest first" to any hint that could start an etcd that would bootstrap a new, empty cluster.
 func (f Findings) parkFirst(facts *cluster.Facts) {
 	for _, m := range facts.EtcdHosts() {
 		pod := m.Pods[staticpods.Etcd]
@@ -92,7 +93,7 @@ func (f Findings) parkFirst(facts *cluster.Facts) {
 	}
 }
 
-// powerOff comes before every mention of the waiver for fenced.
+// powerOff is the advice that must come before every mention of --waive fenced.
 func powerOff(names []string) string {
 	return "power off " + strings.Join(slices.Sorted(slices.Values(names)), ", ") + " and keep them off, since together they would form a second cluster that takes writes"
 }

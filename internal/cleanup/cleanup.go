@@ -46,8 +46,8 @@ func plan(ctx context.Context, j *job.Job) error {
 	return nil
 }
 
-// checkKeptDataIsSpare wants positive evidence that the cluster's own data is alive. A quorum is not enough: a master that has
-// lost its data founds an empty cluster, and that is healthy.
+// checkKeptDataIsSpare requires positive evidence that the cluster still has its own data. A quorum is not enough: a
+// master that has lost its data bootstraps an empty cluster, which looks healthy.
 func checkKeptDataIsSpare(j *job.Job) {
 	const risk = "so the kept data may be the last good copy"
 	started := runs.LastStartedRevision(j.Facts, j.Journals)
@@ -73,7 +73,7 @@ func checkKeptDataIsSpare(j *job.Job) {
 	}
 }
 
-// recheckMembers is the last look before the deletion, since the plan may have waited long for an answer.
+// recheckMembers checks again just before the deletion, since the operator may have taken long to confirm the plan.
 func recheckMembers(ctx context.Context, j *job.Job) error {
 	err := wait.All(j.Facts.EtcdHosts(), func(_ int, m *cluster.Master) error {
 		now, err := m.Etcd.Status(ctx)

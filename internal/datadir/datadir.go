@@ -135,7 +135,7 @@ func (d Dir) send(ctx context.Context, incoming, part string, u upload, moved io
 	return nil
 }
 
-// scaled counts compressed bytes as the plain ones that they stand for.
+// scaled reports progress in uncompressed bytes while compressed bytes are sent.
 type scaled struct {
 	moved io.Writer
 	ratio float64

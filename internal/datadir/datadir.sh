@@ -25,7 +25,7 @@ print_state() {
   print_whether is_complete
 }
 
-# A member that has archived its data is between two copies of it, and its pod never founds a cluster.
+# A member that has archived its data is still fetching a new copy, and its pod never bootstraps a cluster.
 require_new_data() {
   use_run "$@"; archived=$5
   if ! is_swapped || { ! is_complete && [ "$archived" != true ]; }; then fail "the new data is not complete in $data, so etcd stays parked and does not start"; fi
@@ -35,7 +35,7 @@ require_new_data() {
 
 make_data_folder() { [ -d "$1" ] || { (umask 022; mkdir -p "$(dirname "$1")"); mkdir "$1"; chown "$2" "$1"; }; }
 
-# Each attempt has a folder of its own, since a cut link can leave the last one's upload running.
+# Each attempt has its own folder, since a dropped connection can leave the previous upload running.
 begin_staging() {
   use_run "$@"; incoming=$5 owner=$6
   if [ -d "$work/new" ]; then echo staged; exit; fi
@@ -110,7 +110,7 @@ unstage() {
 
 # --- Swapping
 
-# Every move names the folder to move into, so a repeated one fails rather than nests.
+# Every move names the folder to move into, so that a repeated move fails instead of nesting folders.
 fenced_move() { fenced_mv "$1" "$2/"; }
 fenced_move_if_there() { [ ! -e "$1" ] || fenced_move "$1" "$2"; }
 
@@ -122,7 +122,7 @@ fenced_move_wal() {
 # A member/ that is in the way was made by an etcd that someone started in mid-swap. It is kept like any other.
 keep_stray_member() { if [ -e "$data/member" ]; then mkdir "$work/stray-$$"; fenced_move "$data/member" "$work/stray-$$"; fi; }
 
-# A revision.json has the cluster ID of the data beside it, and an etcd pod that has one trusts it first.
+# revision.json has the cluster ID of the data beside it. etcd's pod trusts that file first, so it moves with the data.
 keep_old_member() {
   if [ -e "$data/member" ] && [ ! -e "$work/old/member" ]; then fenced_move "$data/member" "$work/old"; sync "$work/old"; fi
   keep_stray_member
@@ -147,7 +147,7 @@ swap_data() {
   sync "$data" "$work/new" "$work/old"
 }
 
-# This is the swap of a master that the platform will add. Its pod waits for that only if it has no data.
+# This is the swap for a master that the platform will add later. Its pod waits to be added only if it has no data.
 swap_for_nothing() {
   use_run "$@"
   [ -d "$work/pods" ] || fail "the run's folder $work is gone"
@@ -176,7 +176,7 @@ unswap_data() {
 
 # --- Replacing a member
 
-# An etcd with no data deletes its WAL directory and re-creates it. So what any run keeps in there waits beside it meanwhile.
+# An etcd with no data deletes its WAL directory and re-creates it. So the runs' folders in there are moved beside it until then.
 return_kept_wals() {
   use_run "$@"
   kept_wals=$wal/etcd-restore waiting=$wal.etcd-restore
@@ -186,7 +186,7 @@ return_kept_wals() {
   fi
 }
 
-# A WAL that is there after the first was moved belongs to an etcd that someone started in between.
+# A WAL that appears after the first one was moved belongs to an etcd that someone started in between.
 set_data_aside() {
   return_kept_wals "$@"; owner=$5
   make_data_folder "$data" "$owner"
@@ -204,7 +204,7 @@ set_data_aside() {
   sync "$data" "$work/old" "$work" "$work/.."
 }
 
-# The first copy is the original, so a repeat keeps it. The file gives its owner, mode and label to the new one.
+# The first copy is the original, so a repeated call keeps it. The new file gets the old file's owner, mode and label.
 rewrite_file() {
   use_run "$@"; file=$5 kept=$work/files$6 size=$7
   mkdir -p "${kept%/*}"

@@ -31,7 +31,7 @@ type Payload struct {
 	members map[string]struct{ snap, wal upload }
 }
 
-// upload is a file on this machine, and what it must come to on a node.
+// upload is a file on this machine, and what it must unpack to on a node.
 type upload struct {
 	path, name   string
 	decompressor string
@@ -117,7 +117,7 @@ func compress(path, program string, plain io.Reader) (int64, error) {
 	return size, cmp.Or(err, compressor.Close(), file.Close())
 }
 
-// zeros is a block of zeros, far longer than any that a new WAL's few records hold.
+// zeros is far longer than any run of zeros inside the few records of a new WAL.
 var zeros [64 << 10]byte
 
 // packWAL cuts off the 64 MB of zeros that etcd reserves at the end of a WAL.

@@ -18,8 +18,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
-// askAPI reads from the first API server that is ready. What cannot be read is left out, and no check goes by it.
-// The Service's address is tried under outer, so that a slow API cannot make it look dead.
+// askAPI reads from the first API server that is ready. Whatever cannot be read is left out, and no check uses it. The
+// Service's address is tried with the outer context, so that a slow API cannot make it look dead.
 func (x *examiner) askAPI(outer, ctx context.Context, from *cluster.Master) {
 	api, view := from.API(from.APIURL, x.Admin()), &checks.APIView{}
 	together(
@@ -83,7 +83,7 @@ func (x *examiner) readHeartbeats(ctx context.Context, api *kube.Client, view *c
 		return
 	}
 	view.Heartbeats = map[string]time.Time{}
-	const most = 20 // Enough to show that it is not one node's trouble.
+	const most = 20 // Enough to show that more than one node is affected.
 	asked := 0
 	for _, lease := range leases.Items {
 		if lease.Spec.RenewTime == nil {

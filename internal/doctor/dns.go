@@ -47,7 +47,7 @@ func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Pro
 	if len(names) == 0 || ctx.Err() != nil {
 		return
 	}
-	// What has come by the deadline counts, and the rest does not resolve in time.
+	// Use the answers that arrive before the deadline. The other names count as timed out.
 	answers := new(lockedText)
 	_, _ = m.Kubelet.Node.Run(ctx, nodes.Command{Script: scripts.Call("resolve_names"), Args: names, ReadOnly: true, Stdout: answers})
 	p.Resolved = parseResolved(answers.String())
@@ -71,7 +71,7 @@ func parseResolved(answers string) map[string][]string {
 func lookupSRV(ctx context.Context, m *cluster.Master, name string) ([]string, error) {
 	servers := m.Machine.Nameservers
 	if len(servers) == 0 {
-		servers = []string{"127.0.0.1"} // As the C library has it.
+		servers = []string{"127.0.0.1"} // The C library has the same default.
 	}
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
 		for _, server := range servers {
@@ -83,7 +83,7 @@ func lookupSRV(ctx context.Context, m *cluster.Master, name string) ([]string, e
 	}}
 	_, records, err := resolver.LookupSRV(ctx, "", "", name+".")
 	if failure, ok := errors.AsType[*net.DNSError](err); ok {
-		err = errors.New(failure.Err) // The rest names this machine's server, which was not asked.
+		err = errors.New(failure.Err) // The full error names this machine's DNS server, which was not asked.
 	}
 	var hosts []string
 	for _, record := range records {
@@ -93,7 +93,7 @@ func lookupSRV(ctx context.Context, m *cluster.Master, name string) ([]string, e
 	return hosts, err
 }
 
-// lockedText can be read while a command that was given up still writes.
+// lockedText can be read while a command that timed out is still writing to it.
 type lockedText struct {
 	mu   sync.Mutex
 	text strings.Builder

@@ -50,7 +50,7 @@ type Master struct {
 	API string `json:"api"`
 }
 
-// Verdict is the error of a cluster with a fault, or nil.
+// Verdict returns an error if the cluster has a fault.
 func (d Diagnosis) Verdict() error {
 	if d.Healthy {
 		return nil
@@ -80,7 +80,7 @@ func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnos
 	return conclude(x.Facts, x.table(), checks.Diagnose(x.Examination, job.OpenRunFindings(x.Facts, o.Access))), nil
 }
 
-// conclude never calls a cluster healthy beside an etcd that the table shows as down, even if no check has found the cause.
+// conclude never calls a cluster healthy while the table shows an etcd as down, even if no check has found the cause.
 func conclude(facts *cluster.Facts, table []Master, findings checks.Findings) Diagnosis {
 	if len(findings.Faults()) == 0 {
 		for _, row := range table {

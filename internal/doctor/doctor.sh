@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 
-# All names are looked up at once, and each answers on a line of its own, so that one that hangs hides no other.
+# All names are looked up in parallel, each with its own output line, so that one hanging look-up does not hide the others.
 resolve_names() {
   command -v getent >/dev/null || exit 0
   for name; do printf 'asked %s\n' "$name"; done

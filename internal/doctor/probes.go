@@ -146,7 +146,7 @@ func (x *examiner) compareHashes(ctx context.Context) {
 	}
 }
 
-// askUnreached tries a missing machine's etcd from a master. Its client port is not on record, so it is taken to be like that master's.
+// askUnreached tries a missing machine's etcd from a master. Its client port is not recorded, so that master's port is assumed.
 func (x *examiner) askUnreached(ctx context.Context, absent cluster.Absent) (asked bool, err error) {
 	i := slices.IndexFunc(x.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" && !x.Probes[m.Name].NoForwarding })
 	if i < 0 || len(absent.Member.PeerURLs) == 0 || x.IsAPIHost(absent.Member) {

@@ -162,7 +162,7 @@ func readAll(ctx context.Context, kv mvcc.KV, revision int64) (c contents, err e
 	}
 }
 
-// contents sums keys and values up, in any order.
+// contents is a summary of keys and values that does not depend on their order.
 type contents struct {
 	keys, bytes int64
 	sum         uint64

@@ -21,7 +21,7 @@ type Execution struct {
 	// Masters are those whose pods the run stops.
 	Masters  []steps.Master
 	Platform platform.Extension
-	// RollBack, if set, goes back to the old data after a failure that came with the new etcd started.
+	// RollBack, if set, goes back to the old data after a failure that happens once the new etcd has started.
 	RollBack func(context.Context) error
 }
 
@@ -34,7 +34,7 @@ func (j *Job) Forward(e Execution) {
 	j.Queue(func(ctx context.Context) error { return j.forward(ctx, e) })
 }
 
-// Undo shows the steps that take a run back, and queues them.
+// Undo shows the steps that undo a run, and queues them.
 func (j *Job) Undo(e Execution) {
 	j.previewUndo(e)
 	j.Queue(func(ctx context.Context) error { return j.undo(ctx, e) })
@@ -51,11 +51,11 @@ func (j *Job) Runner(run *runs.Journal) *engine.Runner {
 	return runner
 }
 
-// forward carries a run to its end. A failure before the API servers start takes it back.
+// forward runs the plan to its end. After a failure before the API servers start, it rolls the run back.
 func (j *Job) forward(ctx context.Context, e Execution) error {
 	run, runner := e.Journal, j.Runner(e.Journal)
-	// After an undo, or with nobody watching its start, the API may have served for longer than the journal shows.
-	// A replacement has no outage.
+	// Do not measure the outage after an undo, or if nobody watched the API start: the API may have served for longer than
+	// the journal shows. A replacement has no outage.
 	timed := run.Kind != runs.KindReplace && run.State == engine.Unfinished && run.Turn == 0 && (!run.Began(runs.StartAPI) || run.Outage() > 0)
 	err := runner.Apply(ctx, e.Plan)
 	j.Describe(run, e.Platform)
@@ -112,7 +112,7 @@ func (j *Job) undo(ctx context.Context, e Execution) error {
 	return nil
 }
 
-// afterRollback reports a failure together with what came of rolling it back.
+// afterRollback reports a failure together with the result of the rollback.
 func (j *Job) afterRollback(run *runs.Journal, cause, rollbackErr error) error {
 	if rollbackErr != nil {
 		failure := outcome.Of(rollbackErr)

@@ -14,7 +14,7 @@ import (
 
 // Typed is the operator's command line, in the parts that hints need.
 type Typed struct {
-	// AccessFlags reach the same masters and leave the same ones out. NodeFlags is the part of them that says where to start.
+	// AccessFlags reach the same masters and leave the same ones out. NodeFlags are those of them that name the masters to start from.
 	AccessFlags, NodeFlags string
 	// BackupFlags open the backup, which resume may have to do again.
 	BackupFlags string
@@ -22,7 +22,7 @@ type Typed struct {
 	SameCommand, Argument string
 }
 
-// Command spells a command that reaches the same masters. verb may have arguments and flags after it.
+// Command returns a command line that reaches the same masters. verb may have arguments and flags after it.
 func (o Options) Command(verb string) string {
 	flags := o.Access.Flags
 	switch name, _, _ := strings.Cut(verb, " "); name {
@@ -121,7 +121,7 @@ func (j *Job) nextCommandsWithout(open *runs.Journal, failed []string) []string 
 	case 2*founders > len(open.Spec.Founders()):
 		return j.nextCommands(open, without)
 	}
-	// The run's data was built for members that would have no quorum, so only a new run can go on.
+	// The remaining members would have no quorum with the data that this run built, so a new run is needed.
 	if open.Origin() == runs.KindRecover {
 		return []string{"recover the masters that are left from their own data with: " + j.Command(runs.KindRecover+without+" --waive unfinished-run")}
 	}
@@ -143,7 +143,8 @@ func (j *Job) startAgain(run *runs.Journal) string {
 	return j.restoreCommand(run)
 }
 
-// restoreCommand restores the backup that a run began with, or that of the run which it turned back from.
+// restoreCommand returns the command that restores the run's backup. For a rollback, that is the backup of the run
+// that it rolled back.
 func (j *Job) restoreCommand(run *runs.Journal) string {
 	for range j.Journals {
 		if earlier := j.Journals.TurnedBackFrom(run.Spec); earlier != nil {
@@ -199,8 +200,8 @@ func (j *Job) UnusableMasters() []string {
 	return names
 }
 
-// EarlierRunHints gives the way back to the data of each of the latest runs that keep some, newest first.
-// It leaves out what a replacement kept, which is one member's and rarely what is meant.
+// EarlierRunHints says how to return to the data that each recent run has kept, newest first. It leaves out what a
+// replacement kept, which is only one member's data and is rarely wanted.
 func (j *Job) EarlierRunHints() []string {
 	const most = 3
 	var hints []string

@@ -32,7 +32,7 @@ type Preview struct {
 	Member   *runs.Replacement `json:"member,omitempty"`
 	// FreshHosts are made masters first, and are among Masters too.
 	FreshHosts []FreshHost `json:"freshHosts,omitempty"`
-	// Changes are what has happened to the cluster since its data was current, and makes the run put static pod resources back.
+	// Changes lists the changes to the cluster since the data was saved that make the run put static pod resources back.
 	Changes []string `json:"changes,omitempty"`
 	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
 	RevisionsLost *int64 `json:"revisionsLost"`
@@ -43,14 +43,14 @@ type Preview struct {
 	Masters  []MasterPlan `json:"masters"`
 	Excluded []string     `json:"excluded"`
 	Steps    []Step       `json:"steps"`
-	// PauseBefore names the step that the run stops ahead of.
+	// PauseBefore names the step before which the run pauses.
 	PauseBefore string            `json:"pauseBefore,omitempty"`
 	Uncordon    []string          `json:"uncordon"`
 	Cordoned    []settle.Cordoned `json:"cordoned"`
 	Deletes     []datadir.Kept    `json:"deletes,omitempty"`
 	// Advice is what will be left for a person to do.
 	Advice []string `json:"advice,omitempty"`
-	// Hints say what else may have been meant, if there is nothing to do.
+	// Hints suggest what the operator may have meant, if there is nothing to do.
 	Hints []string `json:"hints,omitempty"`
 	// Command carries out this very plan. A dry run fills it in.
 	Command string `json:"command,omitempty"`
@@ -82,7 +82,7 @@ type FreshHost struct {
 	Address string `json:"address"`
 	// Files counts those that come from the backup.
 	Files int `json:"files"`
-	// MadeAfter names the master whose shared files it gets, if it is to make its own.
+	// MadeAfter names the master that serves as a template, if this host's own files must be generated.
 	MadeAfter string `json:"madeAfter,omitempty"`
 }
 
@@ -93,13 +93,14 @@ type MasterPlan struct {
 	Stops          []string `json:"stops"`
 	KeepsRunning   []string `json:"keepsRunning"`
 	RestartKubelet bool     `json:"restartKubelet"`
-	// OnlyIfStuck puts the restart off until a pod fails to come back.
+	// OnlyIfStuck delays the restart until a pod fails to come back.
 	OnlyIfStuck bool   `json:"onlyIfStuck,omitempty"`
 	DataDir     string `json:"dataDir"`
 	WALDir      string `json:"walDir,omitempty"`
 	// KeptIn is empty if the master has no data to keep.
 	KeptIn string `json:"keptIn,omitempty"`
-	// Joins is true if it is emptied and left to the platform's operators. PutBack lists the revisions that start in place of its own.
+	// Joins is true if the master is emptied, and the platform's operators add it again. PutBack lists the static pod
+	// revisions that replace its current ones.
 	Joins   bool     `json:"joins,omitempty"`
 	PutBack []string `json:"putBack,omitempty"`
 }

@@ -26,7 +26,7 @@ type Result struct {
 	// Advice is what is left for a person to do.
 	Advice   []string `json:"advice,omitempty"`
 	Warnings []string `json:"warnings"`
-	// NothingToDo is true if the command changed nothing, and Hints then says what else may have been meant.
+	// NothingToDo is true if the command changed nothing. Hints then suggests what the operator may have meant.
 	NothingToDo bool     `json:"nothingToDo,omitempty"`
 	Hints       []string `json:"hints,omitempty"`
 }

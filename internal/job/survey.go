@@ -44,7 +44,7 @@ func (j *Job) SurveyRun(ctx context.Context) error {
 	return j.Survey(ctx, cluster.ForRun, cluster.Past{Wanted: runs.MembersInPlay})
 }
 
-// awaitRestartedKubelets allows for a restart that a killed run began. The service manager finishes it by itself.
+// awaitRestartedKubelets waits for a kubelet restart that a killed run began. The service manager finishes that restart.
 func (j *Job) awaitRestartedKubelets(ctx context.Context) {
 	const timeout = 20 * time.Second // The kubelet's unit waits 10 s between two attempts.
 	if open := j.Journals.Open(); open == nil || !open.Began(runs.Stop) || j.Preview.Action == "status" {
@@ -105,7 +105,7 @@ func (j *Job) CheckMastersOf(run *runs.Journal) {
 	}
 }
 
-// CheckWithout judges --without for a run that is on record. Naming a member that the run itself left out is no mistake.
+// CheckWithout checks --without against a run's journal. It is valid to name a member that the run itself left out.
 func (j *Job) CheckWithout(run *runs.Journal) {
 	j.Findings.Exclusions(j.Facts, slices.DeleteFunc(slices.Clone(j.Access.Without), func(name string) bool {
 		return slices.ContainsFunc(run.Spec.Excluded, func(member snapshot.Member) bool { return cluster.Names(name, member) })

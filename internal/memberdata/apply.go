@@ -35,7 +35,8 @@ func applyEntries(ctx context.Context, lg *zap.Logger, path string, entries []*r
 	config := backend.DefaultBackendConfig(lg)
 	config.Path = path
 	config.UnsafeNoFsync = true // the caller syncs once, at the end
-	// The map grows with the file. The default of 10 GiB only spares a server's readers a wait, and ulimit -v may not allow it.
+	// The memory map grows with the file. The default of 10 GiB only helps a server's concurrent readers, and ulimit -v
+	// may not allow it.
 	config.MmapSize = 0
 	be := backend.New(config)
 	alarms, err := v3alarm.NewAlarmStore(lg, schema.NewAlarmBackend(lg, be))
@@ -59,7 +60,7 @@ func applyEntries(ctx context.Context, lg *zap.Logger, path string, entries []*r
 	tx.LockOutsideApply()
 	last := entries[len(entries)-1]
 	_, term := schema.UnsafeReadConsistentIndex(tx)
-	if term != 0 { // a term would pass 3.4's data off as 3.5's
+	if term != 0 { // a term would make etcd 3.4's data look like 3.5's
 		term = last.GetTerm()
 	}
 	schema.UnsafeUpdateConsistentIndex(tx, last.GetIndex(), term)

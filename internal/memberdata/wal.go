@@ -53,7 +53,7 @@ type entryID struct{ term, index uint64 }
 
 type walContents struct {
 	Position
-	// snapshot is the newest committed one, which the database must have reached.
+	// snapshot is the newest committed Raft snapshot, which the database must have reached.
 	snapshot entryID
 	// entries holds those above the index keepAfter.
 	entries   []*raftpb.Entry
@@ -196,7 +196,7 @@ func (l *walContents) continues(applied uint64) error {
 	if applied < l.snapshot.index {
 		return fmt.Errorf("the database is at entry %d, older than the WAL's snapshot at %d", applied, l.snapshot.index)
 	}
-	// Damage in the middle reads like a torn end, until the database shows that more followed.
+	// Damage in the middle looks like a torn last write, unless the database has applied later entries.
 	if l.torn && applied > l.Index {
 		return fmt.Errorf("the WAL is damaged after entry %d; the database had reached %d", l.Index, applied)
 	}

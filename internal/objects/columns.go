@@ -14,7 +14,7 @@ type Column struct {
 	Value func(content map[string]any) string
 }
 
-// at shows the values at a JSONPath. That of a custom resource may be wrong, and then shows nothing.
+// at is a column that shows the values at a JSONPath. A custom resource's JSONPath may be invalid, and then shows nothing.
 func at(title, path string) Column {
 	return Column{strings.ToUpper(title), func(content map[string]any) string {
 		query := jsonpath.New(title).AllowMissingKeys(true)

@@ -84,8 +84,8 @@ func (c *comparison) look(key []byte) (at snapshot.Revision, found bool) {
 	return c.index[i].at, true
 }
 
-// byRevision reads only the values whose revisions differ. An equal revision means an equal value only if
-// one side descends from the other, so it gives up unless every key that is old enough confirms that.
+// byRevision reads only the values whose revisions differ. Equal revisions mean equal values only if one side descends
+// from the other, so it gives up unless all keys that are old enough confirm that.
 func (c *comparison) byRevision(ctx context.Context) (done bool, err error) {
 	if uid, _ := c.present.identity(); uid == "" || uid != c.backup.uid {
 		return false, nil
@@ -147,7 +147,7 @@ func (c *comparison) addReturning(ctx context.Context) error {
 		if c.seen[i] {
 			continue
 		}
-		// Looking a key up costs ten times as much as passing it in a walk.
+		// Looking a key up costs ten times as much as reading it in a full scan.
 		if unseen = append(unseen, e.at); len(unseen) > len(c.index)/10 {
 			return c.backup.file.Each(ctx, func(key, _ []byte) error {
 				if i, found := c.position(key); found && !c.seen[i] {

@@ -37,7 +37,7 @@ type Diff struct {
 	Hidden   Churn    `json:"hidden"`
 	// OtherKeys counts differing keys that hold no object.
 	OtherKeys int `json:"otherKeys"`
-	// Unread counts the objects that are taken to be reverted because their bytes differ and they cannot be decoded.
+	// Unread counts the objects that cannot be decoded, and that count as changed back because their bytes differ.
 	Unread  int      `json:"unread"`
 	Changes []Change `json:"changes,omitempty"`
 }
@@ -97,7 +97,7 @@ func newTally(o DiffOptions, keys kube.Keyring) *tally {
 	return &tally{options: o, keys: keys, groups: map[ID]*Counts{}, diff: Diff{Groups: []Group{}, Critical: []Change{}}}
 }
 
-// wants reports whether a differing key needs a closer look. If it is only to be counted, wants does that.
+// wants reports whether a differing key must be decoded. If the key only needs counting, wants counts it.
 func (t *tally) wants(key string) bool {
 	id, o := idOf(key), t.options
 	inNamespace := o.Namespace == "" || id.Namespace == o.Namespace || id == ID{Type: Namespaces, Name: o.Namespace}

@@ -52,7 +52,7 @@ func differences(found []Field, path string, from, to any) []Field {
 	before, beforeDivides := parts(from)
 	after, afterDivides := parts(to)
 	_, isList := from.([]any)
-	// A list that is added or removed reads better whole. A map does not, and its keys may be churn.
+	// Show an added or removed list as one field. Split a map into its keys, since some of them may be churn.
 	if _, alsoList := to.([]any); !beforeDivides || !afterDivides || isList != alsoList {
 		return append(found, Field{strings.TrimPrefix(path, "."), from, to})
 	}
@@ -69,7 +69,7 @@ func differences(found []Field, path string, from, to any) []Field {
 	return found
 }
 
-// parts divides a value by the steps of a path. A list's items go by name if each has its own, as containers do.
+// parts splits a value into its children, by path step. List items are keyed by name if each has a unique one, as containers do.
 func parts(value any) (byStep map[string]any, divides bool) {
 	byStep = map[string]any{}
 	switch value := value.(type) {

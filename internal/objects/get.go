@@ -15,7 +15,7 @@ import (
 
 // Query chooses objects as kubectl's arguments do.
 type Query struct {
-	// Types is a comma list. An empty Namespace or Name is any. A type without namespaces ignores the former.
+	// Types is a comma-separated list. An empty Namespace or Name matches all. Cluster-scoped types ignore Namespace.
 	Types, Namespace, Name string
 	Selector               labels.Selector
 }
@@ -66,7 +66,7 @@ type ShowOptions struct {
 	Secrets, ManagedFields bool
 }
 
-// Shown is what Show came across.
+// Shown summarises what Show found.
 type Shown struct {
 	Objects    int
 	HidSecrets bool

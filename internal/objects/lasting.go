@@ -16,7 +16,7 @@ var shortLived = []string{
 	"oauthaccesstokens", "oauthauthorizetokens",
 }
 
-// isLasting reports whether a key stays until someone deletes it. A key that is not Kubernetes' own does.
+// isLasting reports whether a key stays until someone deletes it. Keys that are not Kubernetes' own count as lasting.
 func isLasting(key string, value []byte) bool {
 	kind, _ := split(key)
 	// The type is the second part under any --etcd-prefix, and for the API servers' own leases.
@@ -24,7 +24,7 @@ func isLasting(key string, value []byte) bool {
 		kind = parts[2]
 	}
 	if kind == "pods" || kind == "jobs" {
-		// These come and go with the load, and their controller is counted in their place.
+		// These objects are created and deleted as the load changes, so only their controller is counted.
 		var object metav1.PartialObjectMetadata
 		return kube.Decode(value, &object) != nil || metav1.GetControllerOfNoCopy(&object) == nil
 	}

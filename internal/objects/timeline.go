@@ -102,7 +102,8 @@ func describeWrite(before, after *Object, version int64, earliest time.Time) (wh
 	return Changed, slices.Compact(paths)
 }
 
-// askedSince allows for whole seconds, and for the API server's clock.
+// askedSince reports whether the deletion was requested at t or later. It allows for timestamps in whole seconds,
+// and for the API server's clock skew.
 func askedSince(o *Object, t time.Time) bool {
 	asked := o.GetDeletionTimestamp().Time
 	if grace := o.GetDeletionGracePeriodSeconds(); grace != nil {

@@ -82,7 +82,7 @@ func builtInTypes() Types {
 
 var versionPrefix = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?(\.|$)`)
 
-// answersTo takes NAME, NAME.GROUP or NAME.VERSION.GROUP. The group may be cut short at a dot.
+// answersTo matches NAME, NAME.GROUP or NAME.VERSION.GROUP. The group may be shortened at a dot.
 func (t Type) answersTo(word string) bool {
 	name, group, qualified := strings.Cut(word, ".")
 	group = versionPrefix.ReplaceAllString(group, "")

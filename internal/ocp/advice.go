@@ -14,8 +14,8 @@ func minor(version string) int {
 // AllMembersDocumented reports whether Red Hat's manual for a version has a restore of all members at once.
 func AllMembersDocumented(version string) bool { return minor(version) >= 12 && minor(version) <= 20 }
 
-// NetworkAdvice is the restart of OVN-Kubernetes that Red Hat's manual asks for after a restore, or "".
-// From 4.18 only the procedure for all members has one, and that left the manual with 4.21.
+// NetworkAdvice is the restart of OVN-Kubernetes that Red Hat's manual asks for after a restore, or "". From 4.18 only
+// the procedure for all members has this restart, and 4.21 removed that procedure from the manual.
 func NetworkAdvice(networkType, version string, allMembers bool) string {
 	const lead = "Restart OVN-Kubernetes yourself, since its databases still hold the network from before the restore. "
 	switch n := minor(version); {

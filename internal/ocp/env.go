@@ -27,7 +27,7 @@ type Member struct {
 	Host string
 }
 
-// PeerURL is spelled as the pod spells it: its start-up compares strings, and archives the data on a mismatch.
+// PeerURL is written exactly as the pod writes it: the pod compares the strings at start-up, and archives the data if they differ.
 func (m Member) PeerURL() string { return m.url("2380") }
 
 // ClientURL is where the member serves.

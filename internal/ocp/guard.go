@@ -15,7 +15,7 @@ const BootstrapMember = "etcd-bootstrap"
 // GuardNamespaces may hold the quorum guard's disruption budget. It moved to the first in 4.6.
 var GuardNamespaces = []string{"openshift-etcd", "openshift-machine-config-operator"}
 
-// DrainWatchers are the objects whose conditions tell of a drain that fails, by the name that oc has for each.
+// DrainWatchers are the objects whose conditions report a failing drain, by their names in oc.
 var DrainWatchers = map[string]string{
 	"clusteroperator/machine-config": ClusterOperatorsPath + "/machine-config",
 	"clusteroperator/etcd":           ClusterOperatorsPath + "/etcd",
@@ -31,7 +31,7 @@ type Guard struct {
 	Statuses map[string]Conditions
 }
 
-// IsGuardBudget tells the budget by its name.
+// IsGuardBudget reports whether a PodDisruptionBudget's name is that of the quorum guard.
 func IsGuardBudget(name string) bool { return name == "etcd-guard-pdb" || name == "etcd-quorum-guard" }
 
 // ReadyOn reports whether a node has a guard pod that counts towards the budget.

@@ -25,7 +25,7 @@ type Operand struct {
 	Component staticpods.Component
 	// Kind is the operator's object, as oc names it.
 	Kind string
-	// LeaderLease is the NAMESPACE/NAME that the pods elect by, if they do.
+	// LeaderLease is the NAMESPACE/NAME of the pods' leader election Lease, if they have one.
 	LeaderLease string
 }
 
@@ -47,7 +47,7 @@ func OperandOf(component staticpods.Component) Operand {
 // Namespace holds the operand's mirror pods, installer pods and revisions.
 func (o Operand) Namespace() string { return "openshift-" + string(o.Component) }
 
-// MirrorPodPath is the API's picture of the pod on one node.
+// MirrorPodPath is the API path of the mirror pod on one node.
 func (o Operand) MirrorPodPath(node string) string {
 	name := string(o.Component)
 	if o.Component == staticpods.Scheduler {

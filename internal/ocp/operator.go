@@ -50,7 +50,7 @@ func (c Conditions) Find(kind string) Condition {
 	return Condition{}
 }
 
-// Behind returns the nodes that do not yet rest on the latest revision, the one being worked on first.
+// Behind returns the nodes that have not finished moving to the latest revision. The node being updated comes first.
 func (o Operator) Behind() []NodeStatus {
 	behind := slices.DeleteFunc(slices.Clone(o.Status.NodeStatuses), func(n NodeStatus) bool {
 		return n.CurrentRevision == o.Status.LatestAvailableRevision && n.TargetRevision == 0

@@ -82,7 +82,7 @@ func parseFolder(name string) (o Operand, number int, ok bool) {
 	return Operand{}, 0, false
 }
 
-// FitsNode is false of another node's etcd, whose manifest has that node's name written in. The other three fit any master.
+// FitsNode is false for another node's etcd revision, whose manifest contains that node's name. The other three pods fit any master.
 func (r Revision) FitsNode(name string) bool {
 	return r.Manifest.Component != staticpods.Etcd || bytes.Contains(r.Manifest.Text(), []byte("/etcd-peer-"+name+".crt"))
 }
@@ -108,8 +108,8 @@ func (r Revision) EtcdServers() []string {
 // Resources are the revisions that one master runs.
 type Resources map[staticpods.Component]Revision
 
-// FindResources picks the revisions out of files that are relative to ConfigDir. Where there is a manifests
-// folder, it says which; Red Hat's archive has none, and one revision of each pod.
+// FindResources picks the revisions out of files that are relative to ConfigDir. If there is a manifests folder, it
+// decides which revisions. Red Hat's archive has no such folder, and only one revision of each pod.
 func FindResources(files Files) Resources {
 	found := Resources{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -156,15 +156,16 @@ func (r Resources) Folders() []string {
 	return folders
 }
 
-// What may have happened between two sets of resources that makes the later ones unfit for the earlier data.
+// The changes that make newer static pod resources unfit for older data.
 const (
 	Upgrade     = "an upgrade"
 	KeyRotation = "a key rotation"
 	LostFolder  = "the loss of a revision's folder"
 )
 
-// ChangesSince compares with an earlier set. Images are named by digest, so any difference is another release.
-// Any other key counts even if the old one can still be read: the operators would drop the new key, and with it all that was written meanwhile.
+// ChangesSince compares with an earlier set. Images are named by digest, so any difference means another release. A
+// new encryption key counts even if the old key is still there: the operators would drop the new key, and everything
+// written with it would be lost.
 func (r Resources) ChangesSince(earlier Resources) []string {
 	var changes []string
 	for component, now := range r {

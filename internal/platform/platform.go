@@ -53,12 +53,12 @@ type Input struct {
 	Facts    *cluster.Facts
 	Strategy string
 	Summary  objects.Summary
-	// Check is the data that the masters must be able to run on. It is nil if nothing can have changed since they did.
+	// Check is the data that the masters must be able to run on. It is nil if nothing can have changed since they last ran on it.
 	Check *checks.Backup
 	// Backup is set if the data comes from a backup, and Keeper if it comes from what that run kept.
 	Backup *backup.Backup
 	Keeper *runs.Journal
-	// Keepers are the runs whose folders may hold that, earliest first.
+	// Keepers are the runs whose folders may hold the kept data, earliest first.
 	Keepers []string
 	// Resumed is the unfinished run whose data the new one returns to, or nil.
 	Resumed *runs.Journal
@@ -90,14 +90,14 @@ type Extension interface {
 // Run is what an extension's phases may use.
 type Run struct {
 	Journal *runs.Journal
-	// Hosts are the run's masters, and Lock leads to changing them.
+	// Hosts are the run's masters. Any change to them goes through Lock.
 	Hosts []runs.Host
 	Lock  *engine.Lock
 	API   *settle.API
 	Nodes *settle.Nodes
 	// Timeout is how long a pod has to start, KubeletTimeout how long a kubelet has to report, and RolloutTimeout how long a rollout may stand still.
 	Timeout, KubeletTimeout, RolloutTimeout time.Duration
-	// Report is for the moment, and what Warn gets is in the result too.
+	// Report shows progress. A message to Warn is also repeated in the result.
 	Report progress.Reporter
 	Warn   func(format string, args ...any)
 }

@@ -19,7 +19,7 @@ type Move struct {
 	To   string `json:"to"`
 }
 
-// In rewrites the address wherever it stands whole: 10.1.10.3 is no part of 10.1.10.31 (invariant 10).
+// In replaces the address in text, but not inside a longer one: 10.1.10.3 does not match 10.1.10.31 (invariant 10).
 func (m Move) In(text string) string {
 	separator := byte('.')
 	if strings.Contains(m.From, ":") {
@@ -65,7 +65,7 @@ func (m Move) Reissue(file []byte, ca tls.Certificate, now time.Time) ([]byte, e
 	template := &x509.Certificate{
 		RawSubject: old.RawSubject, KeyUsage: old.KeyUsage, ExtKeyUsage: old.ExtKeyUsage, BasicConstraintsValid: true, DNSNames: old.DNSNames, URIs: old.URIs,
 		IPAddresses: append(slices.DeleteFunc(old.IPAddresses, func(ip net.IP) bool { return ip.Equal(from) || ip.Equal(to) }), to),
-		// It lasts a year, as kubeadm's do, unless the old one had longer to go.
+		// The certificate is valid for a year, like kubeadm's, or until the old one expires if that is later.
 		NotBefore: now.Add(-time.Hour), NotAfter: slices.MaxFunc([]time.Time{now.AddDate(1, 0, 0), old.NotAfter}, time.Time.Compare),
 	}
 	if block.Bytes, err = x509.CreateCertificate(rand.Reader, template, ca.Leaf, old.PublicKey, ca.PrivateKey); err != nil {

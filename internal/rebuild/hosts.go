@@ -30,7 +30,7 @@ func (h *host) is(machine cluster.Machine) bool {
 	return machine.IsNamed(h.name()) || slices.Contains(machine.Reachable(), h.address())
 }
 
-// reach takes the outcome of logging in.
+// reach records the result of connecting to the host.
 func (h *host) reach(ctx context.Context, node *nodes.Node, err error) error {
 	if h.Node = node; err == nil {
 		h.Machine, err = cluster.ReadMachine(ctx, node)
@@ -89,7 +89,7 @@ func connect(ctx context.Context, j *job.Job, machines []snapshot.Member) []*hos
 	return reached
 }
 
-// connectNamed logs in to the machines that the operator named, and takes those that are among the hosts out of the job's access.
+// connectNamed logs in to the machines that the operator named, and removes those that are among hosts from j.Access.
 // It returns nil, with a finding, if one cannot be reached.
 func connectNamed(ctx context.Context, j *job.Job, hosts []*host) (named []*host) {
 	addresses := slices.Clone(j.Access.Addresses)

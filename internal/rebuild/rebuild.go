@@ -101,7 +101,8 @@ func hostMaker(detectors []cluster.Detector, b *backup.Backup) (platform.HostMak
 	return nil, cluster.ErrNotMine
 }
 
-// leaveOutHint is for a host that cannot be made a master. The command keeps --fresh-hosts, which is what finds the others from a blank host.
+// leaveOutHint is for a host that cannot be made a master. The command keeps --fresh-hosts, which is needed to find
+// the other masters from a blank host.
 func leaveOutHint(j *job.Job, name string, hosts []*host) string {
 	const otherBackup = "use a backup that was taken with --node"
 	if !slices.ContainsFunc(hosts, func(h *host) bool { return h.name() != name && h.err == nil }) {
@@ -132,7 +133,7 @@ func preview(j *job.Job, fresh []*host) {
 	j.Preview.Steps = slices.Insert(j.Preview.Steps, 0, prepare)
 }
 
-// prepareAndRestore needs no journal for its first half, since that only adds files, and the same command takes it up again.
+// prepareAndRestore needs no journal while it prepares the hosts: that only adds files, and the same command can be run again.
 func prepareAndRestore(ctx context.Context, agreed *job.Job, o Options, fresh []*host, b *backup.Backup) error {
 	again := func(err error, state string) error {
 		failure := &outcome.Error{Code: outcome.Failed, Err: err, State: []string{state}}

@@ -19,7 +19,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// findTarget returns the named master, if it was reached, and the cluster that the others form. That is nil, with a finding, unless it has a quorum.
+// findTarget returns the named master, if it was reached, and the cluster that the others form. If that cluster has no
+// quorum, rest is nil and there is a finding.
 func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.Group) {
 	named := slices.DeleteFunc(j.Facts.EtcdHosts(), func(m *cluster.Master) bool {
 		listed := func(other *cluster.Master) bool {
@@ -34,7 +35,7 @@ func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.G
 	if len(named) == 1 {
 		target = named[0]
 	}
-	// With two clusters, the target joins the one that it is not in. What that costs is for checkLostWrites to say.
+	// With two clusters, the target joins the one that it is not in. checkLostWrites reports what that would lose.
 	all := runs.Groups(j.Facts.EtcdHosts(), j.Facts.Runs)
 	serving := slices.DeleteFunc(slices.Clone(all), func(h cluster.Group) bool { return h[0].Emptied || !h.HasQuorum() || slices.Contains(h, target) })
 	if len(serving) == 1 && slices.ContainsFunc(all, func(h cluster.Group) bool { return !h[0].Emptied && slices.Contains(h, target) }) {
@@ -55,7 +56,7 @@ func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.G
 	return nil, nil
 }
 
-// checkTarget reports whether the operator's name leads to something that can be done.
+// checkTarget reports whether the named member can be replaced or removed.
 func checkTarget(ctx context.Context, j *job.Job, name string, target *cluster.Master, rest cluster.Group, plan *runs.Replacement) bool {
 	again := j.Command("replace-member " + shell.Quote(name))
 	isOwn := func(member snapshot.Member) bool {
@@ -138,7 +139,7 @@ func checkLostWrites(ctx context.Context, j *job.Job, target *cluster.Master, re
 	case why != "":
 		j.Findings.Fault(checks.LostWrites, target.Name, hint, "%s; this master's data would be replaced with that of %s", why, strings.Join(rest.Names(), ", "))
 	case !runs.HoldsOtherCluster(target, rest):
-		// The others are asked again, since they were surveyed at another moment than it was.
+		// Ask the others again, since they were not surveyed at the same moment as the target.
 		if now, err := rest[0].Etcd.Status(ctx); err == nil && target.Revision() > now.Revision {
 			j.Findings.Fault(checks.LostWrites, target.Name, hint,
 				"this master's data is at revision %d and the others' only at %d, so it may hold writes that they lack", target.Revision(), now.Revision)

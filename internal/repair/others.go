@@ -64,7 +64,7 @@ func (o others) ask(ctx context.Context) (v view, err error) {
 	return v, nil
 }
 
-// retry repeats work until it succeeds. etcd refuses a change until its members have been in touch for five seconds.
+// retry repeats work until it succeeds. etcd refuses a membership change until its members have been connected for five seconds.
 func (o others) retry(ctx context.Context, what string, work func(context.Context, view) error) error {
 	return wait.Until(ctx, what, o.timeout, func(ctx context.Context) error {
 		view, err := o.ask(ctx)
@@ -75,13 +75,15 @@ func (o others) retry(ctx context.Context, what string, work func(context.Contex
 	})
 }
 
-// recheckQuorum allows for an election, since the plan may have waited long for an answer or for a resume.
+// recheckQuorum checks again, since much time may have passed before a confirmation or a resume. It allows time for a
+// leader election.
 func (o others) recheckQuorum(ctx context.Context) error {
 	o.timeout = min(o.timeout, 15*time.Second)
 	return o.retry(ctx, "enough healthy members", func(_ context.Context, view view) error { return keepsQuorum(*o.plan, view.members, view.healthy) })
 }
 
-// keepsQuorum returns nil if the healthy members are a majority throughout. A master is stopped while it still has its vote.
+// keepsQuorum returns nil if the healthy members are a majority at every step. The target is stopped while it is still
+// a voting member.
 func keepsQuorum(plan runs.Replacement, members []snapshot.Member, healthy []string) error {
 	all, up := 0, 0
 	for _, member := range cluster.Voters(members) {
@@ -99,7 +101,7 @@ func keepsQuorum(plan runs.Replacement, members []snapshot.Member, healthy []str
 	return nil
 }
 
-// removeMember also clears the member's alarms, which would outlive it and go on refusing every write.
+// removeMember also clears the member's alarms, which would otherwise remain and block every write.
 func (o others) removeMember(ctx context.Context) error {
 	removed := cluster.MemberIDs(o.plan.Remove)
 	return o.retry(ctx, "etcd to remove the member", func(ctx context.Context, view view) error {

@@ -36,7 +36,7 @@ func planMove(ctx context.Context, j *job.Job, address string, m *cluster.Master
 	case lost != "":
 		move.From = lost
 	case move.To == "" || move.To == move.From:
-		// Someone may have changed the manifests already, and no more.
+		// Someone may already have changed the address in the manifests, but nowhere else.
 		i := slices.IndexFunc(entries, func(entry snapshot.Member) bool { return !cluster.SharePeerURL(entry, m.Member()) })
 		if i < 0 || m.Advice.FixedAddress != "" {
 			return nil
@@ -63,7 +63,7 @@ func sameFamily(move readdress.Move) bool {
 	return err == nil && otherErr == nil && from.Is4() == to.Is4()
 }
 
-// sourceAddress is the one that a master's connections to a peer come from. etcd checks the peer certificate against that.
+// sourceAddress is the source IP address of a master's connections to a peer. etcd checks the peer certificate against it.
 func sourceAddress(ctx context.Context, m, peer *cluster.Master) string {
 	for _, to := range append([]string{cluster.Host(peer.PeerURLs[0])}, peer.Machine.Reachable()...) {
 		if _, err := netip.ParseAddr(to); err != nil {
@@ -91,7 +91,8 @@ func (r mover) needsReissue(c cluster.Certificate) bool {
 	return move != nil && c.Err == nil && (c.Host == move.From || c.Host == move.To) && c.Cert.VerifyHostname(move.To) != nil
 }
 
-// changedFiles returns, by path, what must change for the new address. The manifests change as they return.
+// changedFiles returns, by path, the files that must change for the new address. The manifests are changed later, when
+// they are put back.
 func (r mover) changedFiles(ctx context.Context, m *cluster.Master) (map[string][]byte, error) {
 	move, changed := r.move, map[string][]byte{}
 	if move == nil {
@@ -125,7 +126,7 @@ func (r mover) reissue(ctx context.Context, m *cluster.Master, c cluster.Certifi
 	}
 	err = fmt.Errorf("no master has %s", key)
 	for _, holder := range r.masters {
-		files, _ := holder.Kubelet.Node.ReadFiles(ctx, 0, c.CAFile, key) // Another master may do.
+		files, _ := holder.Kubelet.Node.ReadFiles(ctx, 0, c.CAFile, key) // On failure, try the next master.
 		if len(files) != 2 {
 			continue
 		}

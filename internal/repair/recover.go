@@ -29,7 +29,7 @@ type RecoverOptions struct {
 	DataFrom string
 }
 
-// RecoverQuorum plans a restore whose backup is made on the spot, from the data of the member that is furthest ahead.
+// RecoverQuorum plans a restore from the data of the member that is furthest ahead, in place of a backup.
 func RecoverQuorum(ctx context.Context, o RecoverOptions, report progress.Reporter) (*job.Job, error) {
 	return job.Plan(runs.KindRecover, o.Options, report, func(j *job.Job) error { return planRecovery(ctx, j, o, cluster.Past{Wanted: runs.LeftOut}) })
 }
@@ -61,13 +61,13 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 	defer found.Close()
 	best, info := found.Usable[0], found.File.Info()
 	if from != "" && best.Name != from && j.Refused() {
-		return nil // A plan from another master's data would read as the one that was asked for.
+		return nil // A plan from another master's data could be mistaken for the requested one.
 	}
 	summary, err := objects.Summarize(ctx, found.File)
 	if err != nil {
 		return fmt.Errorf("read the data of %s: %w", best.Name, err)
 	}
-	// With external etcd down, nothing but this data leads to the API servers.
+	// With external etcd down, only this data lists the API servers.
 	servers := summary.APIServers.List()
 	if past.Members == nil && j.Facts.External() && slices.ContainsFunc(cluster.APIHosts(servers), func(host snapshot.Member) bool { return !j.Facts.AccountsFor(host) }) {
 		j.Findings = nil
@@ -126,7 +126,7 @@ func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 	}
 }
 
-// alarmBlamesAnother asks the members that run. Every member's data carries the alarm, whichever it is about.
+// alarmBlamesAnother asks the running members whether the alarm is about another member. Every member's data holds all alarms.
 func alarmBlamesAnother(j *job.Job, survivor *cluster.Master) bool {
 	return slices.ContainsFunc(j.Facts.Masters, func(m *cluster.Master) bool {
 		return m.Status != nil && m.Status.Corrupt && !slices.ContainsFunc(m.Status.Alarms, func(a etcd.Alarm) bool {

@@ -22,7 +22,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Replacement is replace-member, from top to bottom. Its steps change one master, and ask the others' etcd for the rest.
+// Replacement lists the steps of replace-member, in order. They change one master, and use the other members for membership changes.
 func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension platform.Extension) job.Execution {
 	plan, others := run.Spec.Replace, othersOf(j.Facts, run, timeout)
 	e := job.Execution{Journal: run, Platform: extension}
@@ -98,7 +98,7 @@ type newcomer struct {
 func (n *newcomer) stepDown(ctx context.Context, m steps.Master) error {
 	if m.Status != nil && m.Status.Leader && len(m.Status.Members) > 1 {
 		if view, err := n.others.ask(ctx); err == nil {
-			_ = m.Etcd.HandOver(ctx, view.healthy[0]) // An election does the same, a second or two later.
+			_ = m.Etcd.HandOver(ctx, view.healthy[0]) // If this fails, an election chooses a leader a second or two later.
 		}
 	}
 	return steps.Stop(ctx, m)
@@ -127,7 +127,8 @@ func (n *newcomer) manifest(_ context.Context, component staticpods.Component) (
 	return joiningManifest(n.master.Host, *n.others.plan, component, n.members)
 }
 
-// joiningManifest is a pod of the target as it is to run. An etcd that waits to be added works the member list out for itself.
+// joiningManifest returns the manifest that a pod of the target will run with. An etcd that waits to be added finds
+// the member list itself.
 func joiningManifest(h runs.Host, plan runs.Replacement, component staticpods.Component, members []snapshot.Member) (staticpods.Manifest, error) {
 	pod := h.Pods[component]
 	if h.WaitsToBeAdded {
@@ -145,7 +146,7 @@ var errNotListed = errors.New("the new member is not in the member list; if it w
 
 func (n *newcomer) join(ctx context.Context, m steps.Master) error {
 	manifests, _, err := m.Kubelet.Find(ctx)
-	// Someone has put the old manifest back over no data, and it has founded a cluster of its own.
+	// Someone may have put the old manifest back with no data, so that etcd has bootstrapped its own cluster.
 	if slices.ContainsFunc(manifests, func(p staticpods.Manifest) bool {
 		return p.Component == staticpods.Etcd && !p.Parked && m.WouldFoundCluster(p)
 	}) {
@@ -178,7 +179,7 @@ func (n *newcomer) tryPromoting(ctx context.Context) error {
 	if err != nil || !added {
 		return cmp.Or(err, errNotListed)
 	}
-	// It answers clients only once it has applied its own start, which comes after all the data.
+	// A new member answers clients only after it has applied its own start-up entry, which comes after all the data.
 	status, err := n.master.Etcd.Status(ctx)
 	switch {
 	case err != nil:
@@ -193,7 +194,8 @@ func (n *newcomer) tryPromoting(ctx context.Context) error {
 	return nil
 }
 
-// agree ends a CORRUPT alarm that named no member, once the hashes show that it is over. No API server starts under one.
+// agree clears a CORRUPT alarm that named no member, once the members' hashes match. No API server starts while that
+// alarm is raised.
 func (n *newcomer) agree(ctx context.Context) error {
 	return wait.Until(ctx, "the members' hashes", n.timeout, func(ctx context.Context) error {
 		if err := steps.SameHashes(ctx, append(slices.Clone(n.others.masters), n.master.Master)); err != nil {
@@ -203,14 +205,14 @@ func (n *newcomer) agree(ctx context.Context) error {
 	})
 }
 
-// verify wants a write through the master's own API server, and its other pods as they were.
+// verify writes through the master's own API server, and checks that its other pods are unchanged.
 func (n *newcomer) verify(ctx context.Context) error {
 	m := n.master
 	err := n.lock.Retry(ctx, m.Name, func() error {
 		if err := m.Data.ReturnKeptWALs(ctx); err != nil {
 			return err
 		}
-		_, err := m.Platform.Tidy(ctx, m.Data) // A new member always takes its data from the leader, so there is nothing to tell.
+		_, err := m.Platform.Tidy(ctx, m.Data) // A new member always gets its data from the leader, so the note is not needed.
 		return err
 	})
 	if err != nil {

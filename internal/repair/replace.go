@@ -76,7 +76,7 @@ func planReplacement(ctx context.Context, j *job.Job, o ReplaceOptions) error {
 	return run.StoreSpec()
 }
 
-// plannedMasters records all of the target, and of the others only what it takes to find them and their runs' folders.
+// plannedMasters records the target in full. Of the other masters it records only enough to find them and their runs' folders.
 func plannedMasters(facts *cluster.Facts, target *cluster.Master, plan runs.Replacement, restartKubelet bool) (masters []runs.Master) {
 	for _, m := range facts.Masters {
 		// The restart is for a kubelet that waits on its own master's API server.

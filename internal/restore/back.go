@@ -54,7 +54,7 @@ func rollBack(ctx context.Context, failed *job.Job, o RunOptions, run *runs.Jour
 	return err
 }
 
-// planReturnToNamed looks for the masters as a restore does, since members may have come and gone since that run.
+// planReturnToNamed looks for the masters as a restore does, since members may have been added or removed since that run.
 func planReturnToNamed(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decision) error {
 	j.Findings = nil
 	if err := j.Survey(ctx, cluster.ForRestore, cluster.Past{}); err != nil {
@@ -124,7 +124,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 		defer func() { err = finishComparing(err) }()
 	}
 	j.Findings = append(j.Findings, stillAnswering(ctx, j.Facts, spec.Excluded)...)
-	// Turning back from a rollback takes up what the first run had still to do.
+	// Reversing a rollback also continues with what the first run had not yet done.
 	if first := j.Journals.TurnedBackFrom(keeper.Spec); d.Kind != runs.KindRollback && first != nil && first.Open() {
 		in.Resumed = first
 		spec.Uncordon, spec.Cordon = first.Spec.Uncordon, first.Spec.Cordon

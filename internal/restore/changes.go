@@ -20,10 +20,10 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// compareWithLive counts what a run would change while the planning goes on, since that mostly waits for etcd.
-// finish takes the planning's error, and adds the result to the preview.
+// compareWithLive counts what a run would change. It works in the background during planning, since it mostly waits
+// for etcd. finish takes the planning's error, and adds the result to the preview.
 func compareWithLive(ctx context.Context, j *job.Job, b *backup.Backup) (finish func(error) error) {
-	// A slow link or a sick member must not hold up a restore for the sake of its plan.
+	// A slow link or an unhealthy member must not delay a restore only to complete this count.
 	const bytesASecond = 50e6
 	limit := time.Duration(30+b.File.Info().Size/bytesASecond) * time.Second
 	timed, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the comparison took longer than %s", limit))
@@ -52,7 +52,7 @@ func compareWithLive(ctx context.Context, j *job.Job, b *backup.Backup) (finish 
 	}
 }
 
-// revisionsLost is nil unless the live data is known to descend from the backup, since other data's revisions do not compare.
+// revisionsLost is nil unless the live data is known to descend from the backup. Revisions of unrelated data cannot be compared.
 func revisionsLost(facts *cluster.Facts, journals runs.Journals, b *backup.Backup) *int64 {
 	var lost *int64
 	for _, m := range facts.Masters {

@@ -19,12 +19,12 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// FollowOptions are the choices for going on with a run that is on record, or back from it.
+// FollowOptions are the choices for resuming or rolling back an earlier run.
 type FollowOptions struct {
 	RunOptions
 	// Backup is for a run whose staging did not finish. Its location is empty unless the backup has moved.
 	Backup backup.OpenOptions
-	// DataFrom names the master whose data to take, if they have different clusters'.
+	// DataFrom names the master whose data to take, if the masters hold data of different clusters.
 	DataFrom string
 }
 
@@ -104,7 +104,7 @@ func planRest(ctx context.Context, j *job.Job, o FollowOptions, stored *runs.Jou
 
 const orGiveUp = "or undo the run with rollback"
 
-// buildAgain makes the same members' data again, from the run's source. It returns nil, with a finding, if that is no longer the same.
+// buildAgain builds the members' data again from the run's source. It returns nil, with a finding, if the source has changed.
 func buildAgain(ctx context.Context, j *job.Job, o FollowOptions, run *runs.Journal, extension platform.Extension) (*datadir.Payload, error) {
 	in := platform.Input{Facts: j.Facts, Keeper: j.Journals.Find(run.Spec.Source.KeptBy)}
 	var file *snapshot.File

@@ -62,7 +62,7 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 	}
 	journal := runs.New(run.Kind, spec, j.Facts.Runs, j.Planned)
 	askForPause(journal, o)
-	// The data can be built only once, so with fresh hosts that waits until they are masters.
+	// The data can be built only once, so with fresh hosts it is built after they have become masters.
 	if j.Refused() || len(j.Access.Expected) > 0 {
 		j.PreviewForward(Execution(j, o, journal, extension, nil))
 		return nil
@@ -83,7 +83,7 @@ func plannedMasters(j *job.Job, o RunOptions, spec runs.Spec) (masters []runs.Ma
 			continue
 		}
 		planned := runs.NewMaster(m, !o.NoKubeletRestart)
-		// A run that goes back keeps to what the first one saw and was told.
+		// A run that goes back keeps the observations and choices of the run that it undoes.
 		if undone != nil && undone.Kind != runs.KindReplace {
 			before := undone.Spec.Master(m.Name)
 			planned.Served = planned.Served || before.Served
@@ -127,7 +127,7 @@ func checkSpace(j *job.Job, size int64, in platform.Input) error {
 	if err != nil {
 		return err
 	}
-	// Only a bare snapshot file is copied. Any other source has a copy of ours to build in.
+	// Only a plain snapshot file must be copied. Any other source is already in a temporary copy, which the build can use.
 	isOurs := in.Backup == nil || in.Backup.Disposable()
 	j.Findings.Space(j.Facts, size, in.Backup != nil, checks.Scratch{Dir: os.TempDir(), Free: free, HasDatabase: isOurs})
 	return nil

@@ -31,8 +31,8 @@ type RunOptions struct {
 	Pause, PauseAgain bool
 }
 
-// Execution is a restore, from top to bottom. A recovery and a rollback are the same with other data.
-// payload is nil if the data is staged everywhere, or is not to be.
+// Execution lists the steps of a restore, in order. A recovery and a rollback have the same steps with other data.
+// payload is nil if nothing needs staging.
 func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platform.Extension, payload *datadir.Payload) job.Execution {
 	var all, restored []steps.Master
 	for _, host := range journal.Spec.Hosts(j.Facts) {
@@ -65,7 +65,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 			Steps: steps.On(members, start.Etcd, steps.Halt)},
 		{Name: runs.Agree, Title: "Checking that the members agree",
 			Steps: engine.Once(func(ctx context.Context) error { return steps.Agree(ctx, members, run.Lock, dropouts, run.Timeout) })},
-		// One API server ends the outage, and it starts soonest with etcd to itself.
+		// One API server is enough to end the outage, and it starts fastest while it is etcd's only client.
 		{Name: runs.StartAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second,
 			Steps: steps.On(apiServers, start.APIServer, nil)},
 		{Name: runs.ReleaseLeases, Title: "Releasing the leader leases",
@@ -129,7 +129,7 @@ func prepareForControllers(ctx context.Context, run platform.Run, extension plat
 	})
 }
 
-// verify judges the cluster by using it.
+// verify tests the cluster by using it.
 func verify(ctx context.Context, run platform.Run, extension platform.Extension, all []steps.Master, dropouts *steps.Dropouts) error {
 	err := wait.All(dropouts.Left(all), func(i int, m steps.Master) error {
 		if err := verifyMaster(ctx, run, m, i); err != nil {

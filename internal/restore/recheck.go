@@ -21,7 +21,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// recheck is the last look before the outage. The plan may have waited long for an answer, for staging or for a resume.
+// recheck checks again just before the outage. Much time may have passed in confirmation, in staging or before a resume.
 func recheck(ctx context.Context, facts *cluster.Facts, spec runs.Spec, masters []steps.Master, lock *engine.Lock) error {
 	if back := stillAnswering(ctx, facts, spec.Excluded); len(back) > 0 {
 		return fmt.Errorf("%s: %s", back[0].Node, back[0].Message)
@@ -105,7 +105,7 @@ func confirm(ctx context.Context, survivor runs.Survivor, compared []steps.Maste
 	defer dir.Remove()
 	return wait.All(compared, func(i int, m steps.Master) error {
 		if state, err := m.Data.State(ctx); err != nil || state.Moved {
-			return err // A swap began only after this had passed.
+			return err // A swap begins only after this check has passed.
 		}
 		now, err := salvage.EndOfWAL(ctx, m.Host, dir.Join(strconv.Itoa(i)))
 		if err != nil {

@@ -39,7 +39,7 @@ func Restore(ctx context.Context, o Options, report progress.Reporter) (*job.Job
 	})
 }
 
-// OpenBackup returns nil for a backup that is at fault, and makes the fault a finding.
+// OpenBackup returns nil for a faulty backup, and reports the fault as a finding.
 func OpenBackup(ctx context.Context, j *job.Job, o backup.OpenOptions, allowNoChecksum bool) (*backup.Backup, error) {
 	o.AllowNoChecksum, o.BuildsOnce = allowNoChecksum, true
 	b, err := backup.Open(ctx, o, j.Report)
@@ -55,7 +55,8 @@ func OpenBackup(ctx context.Context, j *job.Job, o backup.OpenOptions, allowNoCh
 	return nil, nil
 }
 
-// Plan plans the restore of an open backup. With nil for a backup that is at fault, it still reports what is wrong with the masters.
+// Plan plans the restore of an open backup. If b is nil because the backup is faulty, it still reports what is wrong
+// with the masters.
 func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (err error) {
 	var past cluster.Past
 	if b != nil {
@@ -69,7 +70,7 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (err err
 		return err
 	}
 	spec := runs.Spec{Supersedes: CheckMasters(j, len(past.Members)), Choices: o.choices()}
-	// With no master in sight, a plan would have nothing to say.
+	// If no master was reached, there is nothing to plan.
 	if b == nil || len(j.Facts.Masters) == 0 {
 		return nil
 	}

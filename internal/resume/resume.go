@@ -21,12 +21,12 @@ type Options struct {
 	restore.FollowOptions
 }
 
-// Resume plans the way from wherever the current run stands to its end, even from the middle of a rollback.
+// Resume plans the rest of the current run, even from the middle of a rollback.
 func Resume(ctx context.Context, o Options, report progress.Reporter) (*job.Job, error) {
 	return job.Plan("resume", o.Options, report, func(j *job.Job) error { return plan(ctx, j, o.FollowOptions, runs.Request{}) })
 }
 
-// Rollback plans the way to the data from before the run of the given ID, or with none from before the current run.
+// Rollback plans the return to the data from before the given run, or from before the current run if runID is empty.
 func Rollback(ctx context.Context, o Options, runID string, report progress.Reporter) (*job.Job, error) {
 	return job.Plan(runs.KindRollback, o.Options, report, func(j *job.Job) error {
 		return plan(ctx, j, o.FollowOptions, runs.Request{Back: true, RunID: runID})
@@ -88,7 +88,7 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 	return nil
 }
 
-// nothingToDo is a success only while the cluster still shows what the run did.
+// nothingToDo succeeds only if the cluster is still in the state that the run left.
 func nothingToDo(j *job.Job, current *runs.Journal, back bool) {
 	if current.IsOutdated(j.Facts) {
 		j.Findings.Fault(checks.Quorum, "", "see what is wrong: "+j.Command("doctor"),

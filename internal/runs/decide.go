@@ -21,11 +21,11 @@ type Action string
 
 // The actions.
 const (
-	// Nothing: the current run is already where the request leads.
+	// Nothing means that the current run is already in the requested state.
 	Nothing Action = "nothing"
 	// Continue carries the current run on to its end.
 	Continue Action = "continue"
-	// Undo takes the current run's steps back, which renames the old data into place.
+	// Undo undoes the current run's steps, which renames the old data back into place.
 	Undo Action = "undo"
 	// UndoIfStillMember is Undo for a replacement whose removal may have been refused. Only the cluster can tell.
 	UndoIfStillMember Action = "undo if still a member"
@@ -47,7 +47,7 @@ const (
 type Decision struct {
 	Action  Action
 	Current *Journal
-	// Keeper holds the data that a new run starts from, and Kind is that new run's.
+	// Keeper is the run that kept the data for a new run. Kind is the new run's kind.
 	Keeper *Journal
 	Kind   string
 	// Then is the run to continue once the current one is undone, or nil.
@@ -65,7 +65,7 @@ func Decide(journals Journals, request Request) Decision {
 	case current.Kind == KindReplace:
 		return Decision{Action: decideReplacement(current, request.Back), Current: current}
 	}
-	// Resume goes with a restore or a recovery, and rollback with a rollback.
+	// Resume continues a restore or a recovery, and rollback continues a rollback.
 	withTheRun := current.IsForward() != request.Back
 	if !current.Open() {
 		hasArrived := current.State == engine.Finished
@@ -136,7 +136,7 @@ func (j *Journal) IsUndoneBy(id string) bool {
 	return j.ID == id
 }
 
-// missedByUndo is true of a run that was undone without a master that is back now.
+// missedByUndo is true if the run was undone while a master was unreachable, and that master is reachable now.
 func (j *Journal) missedByUndo(reached []string) bool {
 	return j.State == engine.Undone && slices.ContainsFunc(reached, func(name string) bool {
 		record, began := j.Steps[Stage+"/"+name]

@@ -10,7 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 )
 
-// Goal names the data that resume heads for.
+// Goal names the data that the cluster will have after resume.
 func (j *Journal) Goal() string {
 	switch byRunID := j.Spec.Source.ByRunID; {
 	case byRunID && j.Kind == KindRollback:
@@ -154,14 +154,14 @@ func (j *Journal) where(folder func(Master) string) string {
 	return strings.Join(places, " and ")
 }
 
-// IsOutdated is true of a finished run whose cluster no longer serves.
+// IsOutdated is true of a finished run whose cluster is no longer running.
 func (j *Journal) IsOutdated(facts *cluster.Facts) bool {
 	return j.State == engine.Finished && !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool {
 		return m.HasQuorum() && m.Status.ClusterID == j.Spec.ClusterID && !m.Emptied
 	})
 }
 
-// Observed is Describe, unless the masters show that it no longer holds.
+// Observed is like Describe, but corrects the text if the masters' state contradicts the journal.
 func (j *Journal) Observed(facts *cluster.Facts) []string {
 	state := j.Describe()
 	if j.IsOutdated(facts) {

@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 )
 
-// The kinds of run, named as their commands are. A rollback heads for the data from before another run.
+// The kinds of run, named after their commands. A rollback returns to the data from before another run.
 const (
 	KindRestore  = "restore"
 	KindRecover  = "recover-quorum"
@@ -48,7 +48,7 @@ var phaseOrder = []string{
 	GuardOff, Redeploy + "etcd", GuardBack, Redeploy + "kubeapiserver", Redeploy + "kubecontrollermanager", Redeploy + "kubescheduler", Verify,
 }
 
-// Journal is a run with its spec read.
+// Journal is a run with its parsed spec.
 type Journal struct {
 	engine.Run
 	Spec Spec
@@ -135,7 +135,8 @@ func (j *Journal) Outage() time.Duration {
 	return first.Ended.Sub(stops[0].Began)
 }
 
-// Current returns the run that resume and rollback act on, or nil. An undone run gives way to the one that it superseded.
+// Current returns the run that resume and rollback act on, or nil. Once a run is undone, the run that it superseded is
+// current again.
 func (js Journals) Current() *Journal {
 	if len(js) == 0 {
 		return nil
@@ -165,8 +166,8 @@ func (js Journals) Find(id string) *Journal {
 	return nil
 }
 
-// TurnedBackFrom returns the run that was the current one when a run with this spec began to go back from it, or nil.
-// A run that goes back further leaves the earlier one alone, even if that was never finished.
+// TurnedBackFrom returns the run that a run with this spec directly reverses, or nil. A run that goes back to an older
+// run's data reverses none, even if that older run never finished.
 func (js Journals) TurnedBackFrom(spec Spec) *Journal {
 	if spec.Source.KeptBy != spec.Supersedes {
 		return nil

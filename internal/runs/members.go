@@ -9,10 +9,10 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// A master that a run left out keeps the old cluster's data. The two clusters' revisions say nothing about each other,
-// so nothing here compares them. The journals tell which cluster is which, and how far the old one had got.
+// A master that a run left out keeps the old cluster's data. The revisions of the two clusters are unrelated, so
+// nothing here compares them. The journals say which cluster is which, and the last revision of the old one.
 
-// LeftOut lists the members that earlier runs did without. No other list may have them.
+// LeftOut lists the members that earlier runs left out. They may be in no other member list.
 func LeftOut(facts *cluster.Facts) (members []snapshot.Member) {
 	journals, _ := Read(facts.Runs) // The survey's caller reports a failure.
 	for _, run := range journals {
@@ -62,7 +62,8 @@ func LeftOutAt(facts *cluster.Facts) (revision int64) {
 	return revision
 }
 
-// OwnWrites says why a master of another cluster than rest may hold writes that nobody has agreed to lose. It returns "" if it holds none.
+// OwnWrites says why a master outside the cluster rest may hold writes that nobody has agreed to lose. It returns ""
+// if the master holds none.
 func OwnWrites(m *cluster.Master, rest cluster.Group, stored []engine.Run) string {
 	if m.Emptied || !HoldsOtherCluster(m, rest) {
 		return ""
@@ -90,7 +91,7 @@ func OwnWrites(m *cluster.Master, rest cluster.Group, stored []engine.Run) strin
 	return ""
 }
 
-// HoldsOtherCluster also knows a member that --force-new-cluster has split off, which keeps both its IDs.
+// HoldsOtherCluster also detects a member that --force-new-cluster has split off, although that keeps its member and cluster IDs.
 func HoldsOtherCluster(m *cluster.Master, rest cluster.Group) bool {
 	if ours, theirs := m.Status, rest[0].Status; ours != nil && theirs != nil {
 		bothHaveUIDs := ours.ClusterUID != "" && theirs.ClusterUID != ""
@@ -128,7 +129,7 @@ func (j *Journal) leftAQuorumOf(m *cluster.Master) bool {
 	return 2*left > len(all)
 }
 
-// MembersInPlay are those of the current run, of the run that undoing it would return to, and those that joined its cluster later.
+// MembersInPlay are the members of the current run, those of the run that an undo would return to, and those that joined later.
 func MembersInPlay(facts *cluster.Facts) []snapshot.Member {
 	journals, _ := Read(facts.Runs) // The survey's caller reports a failure.
 	current := journals.Current()

@@ -23,8 +23,9 @@ type RevisionEvidence struct {
 	Backup *kube.Identity
 }
 
-// Next returns a revision above any that the cluster has served (invariant 6). It is a small step above the highest, where that is known.
-// Otherwise only the masters' clock can tell, since no cluster makes a million revisions a second. That clock is returned if it was used.
+// Next returns a revision above any that the cluster has served (invariant 6). If the highest revision is known, it
+// adds a small margin. Otherwise it derives the revision from the masters' clock, since no cluster makes a million
+// revisions a second, and also returns that time.
 func (e RevisionEvidence) Next(now time.Time) (revision int64, clock time.Time) {
 	highest := max(e.Source, LastStartedRevision(e.Facts, e.Journals))
 	for _, m := range e.Facts.Masters {
@@ -53,7 +54,7 @@ func (e RevisionEvidence) highestIsKnown() bool {
 	if latest.HasQuorum() {
 		return true
 	}
-	// An emptied first master is a majority of the cluster that it founded, and knows nothing of the real one.
+	// An emptied first master is a majority of the cluster that it bootstrapped, but knows nothing of the real cluster.
 	voting := cluster.Voters(latest.Members())
 	if len(voting) == 1 && len(e.Facts.EtcdHosts())+len(e.Facts.Excluded) > 1 {
 		return false
@@ -81,8 +82,8 @@ func (e RevisionEvidence) wasEmptiedSinceBackup(live cluster.Group) bool {
 	return live.Revision() < e.Source || status != nil && status.ClusterUID != e.Backup.UID
 }
 
-// LastStartedRevision is the highest revision that an earlier run started etcd with, or 0.
-// The manifests remember it too, and they outlive a lost /var.
+// LastStartedRevision is the highest revision that an earlier run started etcd with, or 0. The manifests record it
+// too, and survive the loss of /var.
 func LastStartedRevision(facts *cluster.Facts, journals Journals) int64 {
 	var started int64
 	for _, j := range journals {
@@ -98,8 +99,8 @@ func LastStartedRevision(facts *cluster.Facts, journals Journals) int64 {
 	return started
 }
 
-// mastersClock is the middle one of the masters' clocks, so that one wrong clock sets nothing.
-// Of two in the middle, it is the one nearer to this machine's.
+// mastersClock is the median of the masters' clocks, so that one wrong clock has no effect. Of two middle values, it
+// takes the one nearer to this machine's clock.
 func mastersClock(facts *cluster.Facts, now time.Time) time.Time {
 	var clocks []time.Time
 	for _, m := range facts.Masters {
@@ -118,7 +119,7 @@ func mastersClock(facts *cluster.Facts, now time.Time) time.Time {
 	return later
 }
 
-// RevisionAnnotation forces a redeployment, since the kubelet makes a new pod of a manifest that differs.
+// RevisionAnnotation forces a redeployment, since the kubelet creates a new pod when a manifest changes.
 const RevisionAnnotation = "etcd-restore/revision"
 
 // AnnotatedRevision is the value of RevisionAnnotation, or 0 if no run has started the pod.

@@ -56,9 +56,9 @@ type Source struct {
 	Revision int64  `json:"revision"`
 	Size     int64  `json:"size"`
 
-	// ByRunID is true of a rollback that named the run to go back to, and of the runs that turn back from such a one.
+	// ByRunID is true of a rollback that named the run to go back to, and of the runs that reverse such a rollback.
 	ByRunID bool `json:"byRunID,omitempty"`
-	// Replayed is set if the backup was taken on to a point in its store's change log.
+	// Replayed is set if the store's change log was replayed onto the backup.
 	Replayed *changelog.Replayed `json:"replayed,omitempty"`
 	Survivor *Survivor           `json:"survivor,omitempty"`
 }
@@ -92,7 +92,7 @@ type Replacement struct {
 	// Name is the master's, or with RemoveOnly the member's.
 	Name       string `json:"name"`
 	RemoveOnly bool   `json:"removeOnly"`
-	// Remove is empty for a master that is no member. It has two if one was added by hand beside the old one.
+	// Remove is empty if the master is not a member. It has two members if one was added by hand beside the old one.
 	Remove []snapshot.Member `json:"remove"`
 	// Through names the masters that keep the quorum.
 	Through []string        `json:"through"`
@@ -126,7 +126,7 @@ type Master struct {
 	// Parked lists the manifests that were parked already, and that an undo leaves so.
 	Parked         []string `json:"parked,omitempty"`
 	RestartKubelet bool     `json:"restartKubelet"`
-	// OnlyIfStuck puts the restart off until a pod fails to come back.
+	// OnlyIfStuck delays the restart until a pod fails to come back.
 	OnlyIfStuck bool `json:"onlyIfStuck,omitempty"`
 	// Others has the running containers of the other static pods, by manifest.
 	Others map[string][]string `json:"others,omitempty"`
@@ -148,8 +148,8 @@ func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired,
 		Others: map[string][]string{}, Archives: m.Disk.Archives,
 	}
-	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10 seconds.
-	// Where the members must start together, that matters more.
+	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10
+	// seconds. So restart it only if needed, unless the members must start together.
 	planned.OnlyIfStuck = planned.RestartKubelet && m.HasVolumes && !m.StartTogether
 	if m.Role == cluster.APIOnly {
 		planned.APIURL = m.APIURL

@@ -11,8 +11,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
 
-// clusterKey tells apart copies whose WALs do not compare. The cluster ID alone cannot: a first master
-// that founded the cluster founds one with the very same ID when it is emptied.
+// clusterKey separates copies whose WALs cannot be compared. The cluster ID is not enough: an emptied first master
+// bootstraps a new cluster with the same ID.
 func (c Copy) clusterKey() string { return fmt.Sprint(c.ClusterID, c.Members) }
 
 func claimOf(group []Copy) cluster.Claim {
@@ -23,8 +23,8 @@ func claimOf(group []Copy) cluster.Claim {
 	return claim
 }
 
-// choose returns the copies of the real cluster, or of the one that the operator named, and the rest.
-// The chosen come in Raft's order, so the first has every committed write that any has.
+// choose returns the copies of the real cluster, or of the one that the operator named, and the rest. The chosen
+// copies are sorted by Raft term and index, so the first has every committed write that any of them has.
 func choose(copies []Copy, from, check string, findings *checks.Findings) (chosen, others []Copy) {
 	slices.SortStableFunc(copies, func(a, b Copy) int { return cmp.Or(cmp.Compare(b.Term, a.Term), cmp.Compare(b.Index, a.Index)) })
 	groups := cluster.GroupBy(copies, func(group []Copy, c Copy) bool { return group[0].clusterKey() == c.clusterKey() })
@@ -55,8 +55,8 @@ func choose(copies []Copy, from, check string, findings *checks.Findings) (chose
 	return chosen, others
 }
 
-// LostWrites refuses if a member that served before a run is missed. A write is acknowledged once a
-// majority has it, so a majority of copies misses none.
+// LostWrites refuses if writes may be lost because a member that served before the run has no usable copy. A write is
+// acknowledged once a majority has it, so a majority of copies has every write.
 func (r Result) LostWrites(before runs.Spec) (findings checks.Findings) {
 	if len(r.Usable) > 0 && 2*len(r.Usable) > len(r.Usable[0].Members) {
 		return nil

@@ -31,7 +31,7 @@ type folder struct {
 
 var memberFile = regexp.MustCompile(`^(db|[0-9a-f]{16}\.snap\.db|[0-9a-f]{16}-[0-9a-f]{16}\.wal)$`)
 
-// pathOf is where a run keeps a part of the master's data, or with no run where etcd does.
+// pathOf is where a run keeps a part of the master's data. If run is empty, it is where etcd keeps that part.
 func pathOf(m runs.Master, part, run string) string {
 	switch ownWAL := part == "wal" && m.WALDir != ""; {
 	case ownWAL && run == InPlace:

@@ -28,7 +28,7 @@ const InPlace = ""
 
 // Search says which data to look at.
 type Search struct {
-	// Check and Noun are what its findings go by.
+	// Check is the check name of the search's findings, and Noun what they call the data.
 	Check, Noun string
 	Hosts       []runs.Host
 	// Runs may have set the data aside, and come in the order in which to look.
@@ -44,7 +44,7 @@ type Result struct {
 	File *snapshot.File
 	// Uncommitted counts the entries in it that were not known to be committed.
 	Uncommitted uint64
-	// Others belong to other clusters, Damaged have a WAL that can be read and no more, and Ahead were skipped because --data-from names another.
+	// Others belong to other clusters. Damaged have only a readable WAL. Ahead were skipped because --data-from names another master.
 	Usable, Others, Damaged, Ahead []Copy
 	Findings                       checks.Findings
 }
@@ -120,7 +120,7 @@ func (r *Result) replay(ctx context.Context, c Copy) (err error) {
 	return os.RemoveAll(filepath.Join(c.dir, "snap")) // The replayed database is a copy of it.
 }
 
-// Close is for a result that has been built from. While its file is open, it takes disk space that staging may need.
+// Close closes File once the build is done. An open file takes disk space that staging may need.
 func (r Result) Close() {
 	if r.File != nil {
 		_ = r.File.Close()

@@ -91,7 +91,7 @@ func parseLockedIdentities(text []byte, passphrase func() (string, error)) (Iden
 	if err != nil {
 		return nil, errPassphrase
 	}
-	plain, _ := io.ReadAll(locked) // What is cut short does not parse.
+	plain, _ := io.ReadAll(locked) // A truncated key fails to parse.
 	return parseIdentities(plain, func() (string, error) { return "", errPassphrase })
 }
 
@@ -121,8 +121,8 @@ func parseSSHIdentity(text []byte, passphrase func() (string, error)) (Identitie
 	return Identities{identity}, nil
 }
 
-// Decrypt returns the plain content of a file that starts as age's do. Any other passes through.
-// It reads nothing until it is read from, so that whoever reads decides how long to wait.
+// Decrypt decrypts r if it starts with age's header, and otherwise passes it through. It reads nothing before the
+// first Read, so that the caller controls how long to wait.
 func (ids Identities) Decrypt(r io.Reader) io.Reader {
 	open := sync.OnceValues(func() (io.Reader, error) { return ids.open(r) })
 	return readerFunc(func(p []byte) (int, error) {

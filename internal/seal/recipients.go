@@ -115,7 +115,7 @@ func toUTF8(text []byte) []byte {
 	return text
 }
 
-// withoutPath is for a "path" that may be a key with a typing error.
+// withoutPath removes the path from an error, since the "path" may be a mistyped key.
 func withoutPath(err error) error {
 	if failure, ok := errors.AsType[*os.PathError](err); ok {
 		return failure.Err

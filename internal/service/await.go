@@ -15,16 +15,17 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// StuckAfter is how long a pod may stay away. One that comes back while the kubelet still tears the old one down
-// may not start until the kubelet restarts.
+// StuckAfter is how long a pod may take to appear. If a manifest is put back while the kubelet still tears the old pod
+// down, the new pod may not start until the kubelet restarts.
 const StuckAfter = 25 * time.Second
 
 const crashLimit = 3
 
-// diskInterval is how often a slow start is checked for a disk that has become read-only, which no wait would cure.
+// diskInterval is how often a slow start is checked for a read-only disk, which waiting cannot fix.
 const diskInterval = 10 * time.Second
 
-// ErrReadOnly is a start that failed for the master's disk. The pod's log then ends before the fault, and would mislead.
+// ErrReadOnly means that a pod could not start because the disk became read-only. The pod's log then ends before the
+// fault, and would mislead.
 var ErrReadOnly = errors.New("the filesystem has become read-only")
 
 // Await implements Service.
@@ -98,7 +99,7 @@ func (w *watcher) look(ctx context.Context) error {
 	containers, err := w.kubelet.Containers(ctx, w.pod)
 	running, started := false, false
 	for _, c := range containers {
-		// Init containers exit, and sidecars do while the API is away.
+		// Init containers always exit, and sidecars exit while the API is down.
 		running = running || c.Running && !c.Auxiliary
 		started = started || c.Running
 		isOld := slices.ContainsFunc(w.host.Containers, func(old staticpods.Container) bool { return old.ID == c.ID })
@@ -127,7 +128,7 @@ func (w *watcher) look(ctx context.Context) error {
 	}
 	switch {
 	case engine.LostLock(err) || errors.Is(err, nodes.ErrConnectionLost):
-		return wait.GiveUp(err) // The engine knows what to do about these.
+		return wait.GiveUp(err) // The engine handles these errors.
 	case err != nil:
 		return err
 	}

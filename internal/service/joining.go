@@ -56,7 +56,7 @@ func withFlags(text []byte, flags ...string) (edited []byte, err error) {
 		return nil, errors.Join(errors.New("the manifest is not YAML"), err)
 	}
 	root := document.Content[0]
-	root.Style = 0 // The kubelet takes whatever starts with a brace for JSON.
+	root.Style = 0 // The kubelet parses any file that starts with a brace as JSON.
 	containers := child(child(root, "spec"), "containers").Content
 	if len(containers) == 0 {
 		return nil, errors.New("the manifest has no container")

@@ -16,7 +16,7 @@ type Service interface {
 	Disable(context.Context) error
 	// Stop disables the components, and ends them.
 	Stop(context.Context) error
-	// ProveStopped ends what is left of disabled components, and fails unless it sees that they are gone (invariant 4).
+	// ProveStopped kills what is left of disabled components, and fails unless it sees that they are gone (invariant 4).
 	ProveStopped(context.Context) error
 	// Start enables components as new instances. precondition is a script that runs first, in the same command, and may prevent that.
 	Start(ctx context.Context, precondition string, components ...staticpods.Component) error
@@ -26,11 +26,11 @@ type Service interface {
 	Revert(ctx context.Context, withEtcd bool) error
 	// CheckUnchanged fails if a component's definition has changed since the survey.
 	CheckUnchanged(context.Context) error
-	// CheckRunning wants every component running, and what runs beside them as it was.
+	// CheckRunning checks that every component is running, and that the other pods are unchanged.
 	CheckRunning(context.Context) error
 }
 
-// Interrupted is true of an error that says nothing of the component, and that the engine knows what to do about.
+// Interrupted is true of an error that the component did not cause, and that the engine handles.
 func Interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil || engine.LostLock(err) || errors.Is(err, nodes.ErrConnectionLost)
 }

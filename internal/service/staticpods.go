@@ -143,7 +143,7 @@ func (s StaticPods) Revert(ctx context.Context, withEtcd bool) error {
 	return nil
 }
 
-// awaitReverted waits for the ports that were open before. A kubelet whose restart was put off gets it here, if a pod stays away.
+// awaitReverted waits for the ports that were open before. If a pod does not appear, a delayed kubelet restart happens here.
 func (s StaticPods) awaitReverted(ctx context.Context, component staticpods.Component, served bool) error {
 	switch component {
 	case staticpods.Etcd:

@@ -39,7 +39,7 @@ type session struct {
 	tries   int
 }
 
-// Call makes one attempt on one master. The restored data can replace the CAs, so credentials that fail give way to others.
+// Call makes one attempt on one master. The restored data can replace the CAs, so it tries other credentials if the first ones fail.
 func (a *API) Call(ctx context.Context, m *cluster.Master, attempt Attempt) error {
 	stored, _ := a.sessions.LoadOrStore(m.Name, session{client: m.API(m.APIURL, a.Admin), created: time.Now()})
 	s, _ := stored.(session)

@@ -14,7 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
 
-// Leaders are the leases that the controller managers and schedulers elect by.
+// Leaders are the leader election Leases of the controller managers and schedulers.
 type Leaders []cluster.Lease
 
 // LeadersOf lists each lease of the hosts once.
@@ -33,7 +33,7 @@ func pathOf(lease cluster.Lease) string {
 	return leasesPath(lease.Namespace) + "/" + url.PathEscape(lease.Name)
 }
 
-// Release frees the restored leases, whose holders are proven dead, so that their successors need not wait them out.
+// Release frees the restored Leases, whose holders are proven stopped, so that new leaders need not wait for them to expire.
 func (l Leaders) Release(ctx context.Context, api *kube.Client) error {
 	for _, lease := range l {
 		if err := patchIfThere(ctx, api, pathOf(lease), SpecPatch("holderIdentity", "")); err != nil {

@@ -39,7 +39,7 @@ type Operator struct {
 	Name string `json:"name"`
 	// Problems says how it is unavailable, degraded or not at the restored version.
 	Problems []string `json:"problems"`
-	// Stale is true if its status is still the one that came out of the data.
+	// Stale is true if the status is still the one from the restored data.
 	Stale bool `json:"stale"`
 }
 

@@ -67,7 +67,7 @@ func (n *Nodes) checkRequests(ctx context.Context, api *kube.Client) error {
 	return nil
 }
 
-// approve names the version that was vetted, so that it cannot hit another request of the same name.
+// approve sends the resourceVersion that was checked, so that it cannot approve another request of the same name.
 func approve(ctx context.Context, api *kube.Client, request kube.KubeletRequest) error {
 	return api.Patch(ctx, requestsPath+"/"+url.PathEscape(request.Name)+"/approval", map[string]any{
 		"metadata": map[string]string{"resourceVersion": request.ResourceVersion},

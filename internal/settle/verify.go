@@ -17,8 +17,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
-// TryServer judges a master's API server by using it, since the statuses in the API came out of the snapshot (invariant 9).
-// Masters that are tried at the same time need different numbers.
+// TryServer tests a master's API server by using it, since the statuses in the API come from the snapshot (invariant
+// 9). Masters that are tested at the same time need different numbers.
 func (a *API) TryServer(ctx context.Context, m *cluster.Master, run *runs.Journal, number int, timeout time.Duration) error {
 	if m.APIURL == "" {
 		return nil

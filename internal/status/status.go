@@ -108,7 +108,7 @@ func Read(ctx context.Context, o job.Options, report progress.Reporter) (Status,
 	return s, nil
 }
 
-// leftOutHints is for masters that an earlier run did without, and that are up again but not yet members.
+// leftOutHints is for masters that an earlier run left out, and that are up again but not yet members.
 func leftOutHints(j *job.Job) (hints []string) {
 	groups := runs.Groups(j.Facts.Masters, j.Facts.Runs)
 	for _, m := range j.Facts.Masters {

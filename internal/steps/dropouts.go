@@ -8,7 +8,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 )
 
-// Dropouts are the masters that a run goes on without, since their pods will not start. The zero value allows none.
+// Dropouts are the masters that a run continues without, because their pods will not start. The zero value allows none.
 type Dropouts struct {
 	// Allowed is how many may drop out.
 	Allowed int

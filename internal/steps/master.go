@@ -18,7 +18,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Master is the steps on one machine. They reach no other.
+// Master is what the steps on one machine need. They reach no other machine.
 type Master struct {
 	runs.Host
 	Data     datadir.Dir
@@ -34,7 +34,8 @@ func StartTimeout(run *runs.Journal, timeout time.Duration) time.Duration {
 	return timeout + time.Duration(run.Spec.Source.Size/slowDisk)*time.Second
 }
 
-// NewMaster prepares the steps on a host. node is under the lock. pods has what is particular to the run, and gets the rest here.
+// NewMaster prepares the steps on a host. node is under the lock. The caller sets the run's own fields of pods, and
+// NewMaster fills in the rest.
 func NewMaster(run *runs.Journal, host runs.Host, node *nodes.Node, extension platform.Extension, timeout time.Duration, pods service.StaticPods) Master {
 	data := datadir.Dir{Node: node, Host: host, Run: run.ID, Timeout: 2*time.Minute + StartTimeout(run, timeout)}
 	pods.Node, pods.Host = node, host
@@ -88,8 +89,8 @@ func unstage(ctx context.Context, m Master) error {
 // Stop stops the master's control plane.
 func Stop(ctx context.Context, m Master) error { return m.Service.Stop(ctx) }
 
-// Unstop starts it again as it was. etcd stays stopped over incomplete data, where it would found a cluster
-// of its own (invariant 5), and once a new member has started, since revisions would go backwards.
+// Unstop starts the control plane again as it was. etcd stays stopped if its data is incomplete, since it would
+// bootstrap a new cluster (invariant 5), or if a new member has started, since revisions would go backwards.
 func Unstop(ctx context.Context, m Master) error {
 	state, err := m.Data.State(ctx)
 	if err != nil {
@@ -109,7 +110,7 @@ func Halt(ctx context.Context, m Master) error {
 	return m.Service.ProveStopped(ctx)
 }
 
-// Swap proves the stop again, since a reboot, a restarted kubelet or a person may have come between.
+// Swap proves again that etcd is stopped, since a reboot, a kubelet restart or a person may have started it.
 func Swap(ctx context.Context, m Master) error {
 	if err := m.Service.ProveStopped(ctx); err != nil || !m.Spec.HasEtcd() {
 		return err
@@ -134,7 +135,7 @@ func Unswap(ctx context.Context, m Master) error {
 	return m.Data.Unswap(ctx)
 }
 
-// SetAside stops etcd once more, since a member's removal may have had the platform install a new manifest.
+// SetAside stops etcd once more, since the platform may install a new manifest when a member is removed.
 func SetAside(ctx context.Context, m Master) error {
 	if err := Halt(ctx, m); err != nil {
 		return err
@@ -149,7 +150,7 @@ type Starter struct {
 	Report   progress.Reporter
 }
 
-// Etcd looks at the data in the very command that starts etcd (invariant 5).
+// Etcd checks the data in the same command that starts etcd (invariant 5).
 func (s Starter) Etcd(ctx context.Context, m Master) error {
 	// Waiting for health would never end, since the first member has no quorum.
 	return s.start(ctx, m, m.Data.RequireNewData(), m.Peer.ServesPeers, staticpods.Etcd)
@@ -160,7 +161,7 @@ func (s Starter) EmptyEtcd(ctx context.Context, m Master) error {
 	return s.start(ctx, m, "", m.Peer.ServesPeers, staticpods.Etcd)
 }
 
-// APIServer waits until the master's own is ready.
+// APIServer starts the master's API server, and waits until it is ready.
 func (s Starter) APIServer(ctx context.Context, m Master) error {
 	return s.start(ctx, m, "", func(ctx context.Context) error { return s.API.Call(ctx, m.Master, settle.Ready) }, staticpods.APIServer)
 }

@@ -88,8 +88,8 @@ func (b *bucket) write(ctx context.Context, name string, content *io.SectionRead
 	})
 }
 
-// hasArrived reports whether a file that is in an upload's way is from an earlier attempt, whose answer was lost.
-// Credentials that may only create cannot check that. A name is random and an upload is atomic, so the file can be no other.
+// hasArrived reports whether an existing file is from an earlier attempt of this upload, whose response was lost.
+// Create-only credentials cannot check that, but names are random and uploads are atomic, so it must be the same file.
 func (b *bucket) hasArrived(ctx context.Context, name string, size int64) bool {
 	there, err := b.attributes(ctx, name)
 	return errors.Is(err, fs.ErrPermission) || err == nil && there.Size == size

@@ -34,9 +34,9 @@ func (d disk) list(ctx context.Context, name string) ([]Info, error) {
 		link := child.Type()&os.ModeSymlink != 0
 		info, err := d.stat(ctx, filepath.Join(name, child.Name()))
 		switch {
-		// What has gone meanwhile, or is a link to nowhere, still has a name.
+		// A deleted file or a broken link is still listed by name.
 		case err == nil || errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ELOOP):
-		// A link that cannot be followed may lead to a backup. Whoever lists it gets the cause.
+		// A link that cannot be followed may lead to a backup. Listing the link itself then reports the cause.
 		case link:
 			info.IsDir = true
 		default:

@@ -80,7 +80,7 @@ func answerIn(err error) answer {
 			noBucket: genuine && errors.Is(err, storage.ErrBucketNotExist),
 		}
 	}
-	// Of a download's 404 the client keeps nothing more.
+	// For a download, the client keeps no details of a 404.
 	if errors.Is(err, storage.ErrObjectNotExist) {
 		return answer{status: http.StatusNotFound, noFile: true}
 	}
@@ -128,7 +128,7 @@ var kindOfCode = map[string]error{
 // The clients' chains of credentials have no error types in common.
 var credentialFailure = regexp.MustCompile(`get credentials: |DefaultAzureCredential|oauth2: `)
 
-// kindOf returns ErrUnavailable itself for a failure that another attempt may get past.
+// kindOf returns ErrUnavailable itself for a failure that is worth a retry.
 func kindOf(err error) error {
 	a := answerIn(err)
 	lookUp, lookUpFailed := errors.AsType[*net.DNSError](err)
@@ -164,7 +164,7 @@ type cloudError struct {
 
 func (e cloudError) Is(target error) bool { return errors.Is(e.kind, target) }
 
-// gocloudsCode is left out of messages, since it says "NotFound" of much else.
+// gocloudsCode is left out of messages, since it says "NotFound" for many other errors.
 var gocloudsCode = regexp.MustCompile(`^blob (\(key ".*?"\) )?\(code=\w+\): `)
 
 // urlQuery is left out too, since a signed URL has its signature there.

@@ -52,7 +52,7 @@ func (b *bucket) stat(ctx context.Context, name string) (Info, error) {
 func (b *bucket) list(ctx context.Context, name string) ([]Info, error) {
 	options := inFolder(name)
 	objects, err := b.objects(ctx, options)
-	// S3 says what has been retrieved only when it is asked, and a server with no archive tier may refuse the question.
+	// S3 reports retrieved objects only on request, and a server with no archive tier may refuse that request.
 	if err == nil && slices.ContainsFunc(objects, inGlacier) {
 		options.BeforeList = askForRestoreStatus
 		objects, err = b.objects(ctx, options)
@@ -62,7 +62,7 @@ func (b *bucket) list(ctx context.Context, name string) ([]Info, error) {
 	}
 	var entries []Info
 	for _, object := range objects {
-		// A key may be any text, and an entry must be one step down.
+		// A key may be any text, but an entry must be a direct child of the folder.
 		child := strings.TrimSuffix(strings.TrimPrefix(object.Key, folderKey(name)), "/")
 		if strings.Trim(child, ".") == "" || strings.Contains(child, "/") {
 			continue
@@ -95,7 +95,7 @@ func (b *bucket) objects(ctx context.Context, options *blob.ListOptions) ([]*blo
 }
 
 func (b *bucket) page(ctx context.Context, token []byte, size int, options *blob.ListOptions) (objects []*blob.ListObject, next []byte, err error) {
-	// gocloud's drivers follow nil pointers in an answer that lacks its content.
+	// gocloud's drivers panic on a response that lacks its content.
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("%w: %v", errBrokenOff, fault)

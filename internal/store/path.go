@@ -141,8 +141,9 @@ func parseURL(location string) (*url.URL, error) {
 	return u, nil
 }
 
-// Label names a location in messages, in a form that can be pasted into a shell. It keeps the parameters, without which
-// the location would lead to another server. Only a URL that is not valid can hold a password, and loses whatever might be one.
+// Label names a location in messages, in a form that can be pasted into a shell. It keeps the parameters, without
+// which the location would lead to another server. An invalid URL may hold a password, so anything that might be one
+// is removed.
 func Label(location string) string {
 	if _, err := parseURL(location); err == nil {
 		return quoted(location)
@@ -283,7 +284,7 @@ func (p Path) Remove(ctx context.Context) error {
 	return nil
 }
 
-// Held says why the bucket would keep a file whatever we do, or "".
+// Held says why the bucket would not delete a file, such as an object lock, or returns "".
 func (p Path) Held(ctx context.Context) (string, error) {
 	if b, ok := p.driver.(*bucket); ok {
 		reason, err := b.held(ctx, p.name)

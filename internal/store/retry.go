@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// pauses come between attempts. The clouds' clients repeat single requests by themselves; this outlasts a server's restart.
+// pauses are the waits between attempts. The clouds' clients retry single requests themselves; these waits cover a server's restart.
 var pauses = []time.Duration{time.Second, 4 * time.Second}
 
 // retry repeats a request that may yet succeed. It ends an attempt that has not called alive for the timeout.

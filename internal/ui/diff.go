@@ -14,7 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// Comparison shows the details first and the totals last, where the eye rests.
+// Comparison shows the details first and the totals last, where they stay on the screen.
 func Comparison(c backup.Comparison, now time.Time) Text {
 	var p Text
 	p.toned(strong, "If this were restored:")

@@ -64,7 +64,7 @@ func Followed(s changelog.Status) Text {
 	return p
 }
 
-// Timeline ends with the revision before what is most likely the mistake.
+// Timeline shows an object's events, and ends with the revision just before the most likely mistake.
 func Timeline(t backup.Timeline) Text {
 	var p Text
 	if len(t.Events) == 0 {

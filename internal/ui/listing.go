@@ -126,7 +126,7 @@ func (l *Listing) asYAML(o *objects.Object) (string, error) {
 	if !l.onTerminal {
 		return before + string(text), err
 	}
-	// The encoder escapes control characters, but not those that turn the text's direction.
+	// The encoder escapes control characters, but not bidirectional text controls.
 	var p Text
 	for line := range strings.Lines(before + string(text)) {
 		p.line("%s", strings.TrimSuffix(line, "\n"))

@@ -29,7 +29,7 @@ func Requests(r job.Result) Text {
 	return p
 }
 
-// clusterOperators says how much of the good news is old, since a status that came out of the data proves nothing.
+// clusterOperators also says how many statuses are stale, since a status from the restored data proves nothing.
 func (p *Text) clusterOperators(operators []settle.Operator) {
 	var fine, stale int
 	for _, operator := range operators {

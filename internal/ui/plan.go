@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 )
 
-// Plan is a preview on one screen. The findings come last, where the eye rests.
+// Plan is a preview on one screen. The findings come last, where they stay on the screen.
 func Plan(plan job.Preview, now time.Time) Text {
 	var p Text
 	p.toned(strong, "Plan: %s", strings.TrimSpace(plan.Action+" "+plan.Run))
@@ -212,7 +212,7 @@ func (p *Text) findings(findings checks.Findings) {
 	distinct, nodes := groupFindings(findings)
 	for _, f := range distinct {
 		p.labelled(toneOf(f), fmt.Sprintf("  %-9s", f.Severity), subject(f, nodes[f])+": "+f.Message)
-		// Waiving fenced is a promise, which must be on the screen that it is made on.
+		// With --waive fenced the operator promises that a master is off, so the plan must show that finding.
 		if f.Severity == checks.Waived && f.Check != checks.Fenced {
 			continue
 		}

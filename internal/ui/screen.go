@@ -31,7 +31,7 @@ func screenOf(stream io.Writer) screen {
 	return screen{width: width, colour: os.Getenv("NO_COLOR") == "" && kind != "" && kind != "dumb"}
 }
 
-// tone is a terminal's code for a colour. It only ever stresses words that say the same.
+// tone is a terminal's code for a colour. Colour only adds emphasis: the words alone carry the meaning.
 type tone string
 
 const (

@@ -46,7 +46,7 @@ func (b paragraph) render(s screen) string {
 	}
 	text := lines[0]
 	for _, line := range lines[1:] {
-		// A long path gives up most of its indentation before the terminal has to break it.
+		// Reduce the indentation of a long path, so that the terminal is less likely to break it.
 		if indent != "" && columns(indent+line) > s.width {
 			text += "\n  " + strings.TrimLeft(line, " ")
 		} else {
@@ -75,7 +75,7 @@ func (p *Text) exact(format string, args ...any) {
 	p.add(paragraph{text: fmt.Sprintf(format, args...), whole: true})
 }
 
-// labelled indents a text's later lines under its first, so that none can pass for a line of ours.
+// labelled indents a text's later lines under its first, so that none can be mistaken for a line of our own output.
 func (p *Text) labelled(t tone, label, text string) {
 	for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
 		p.add(paragraph{label: label, text: strings.ReplaceAll(line, "\t", " "), tone: t})

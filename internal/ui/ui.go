@@ -128,7 +128,7 @@ func cleanJSON(text string) string {
 	return out.String()
 }
 
-// clean spells out whatever could steer a terminal. Names and messages come from nodes and backups (invariant 11).
+// clean escapes anything that could control a terminal. Names and messages come from nodes and backups (invariant 11).
 func clean(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {

@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// some keeps a long list to one line. JSON has all of it.
+// some shortens a long list to one line. JSON has the complete list.
 func some(names []string) string {
 	const most = 12
 	if len(names) > most {

@@ -11,7 +11,7 @@ import (
 // Wrapped like prose, its first line would run on its own when pasted, perhaps without --dry-run.
 var closingCommand = regexp.MustCompile(`(?:^|: )((?:etcd-restore|kubectl|oc|etcdctl|sudo|systemctl|journalctl|ssh|ssh-keygen|age-keygen|df;|kubeadm (?:certs|init|join|reset))(?: .*)?)$`)
 
-// mention tells a sentence about a command from a command.
+// mention matches a sentence about a command, which must not be treated as a command to copy.
 var mention = regexp.MustCompile(`^(etcd-restore \S+ (shows|lists|records)|sudo (wants|needs|refuses|asks)) `)
 
 // Wrap breaks one line of prose between words. A path or a URL stays whole, even if it is then too long.

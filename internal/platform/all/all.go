@@ -8,7 +8,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/platform/openshift"
 )
 
-// Detectors returns the platforms in the order in which a machine is offered to them. kubeadm is last, since it takes any machine.
+// Detectors returns the platforms in the order in which they are tried. kubeadm is last, since it accepts any machine.
 func Detectors() []cluster.Detector {
 	var detectors []cluster.Detector
 	for _, p := range []platform.Platform{openshift.Platform{}, kubeadm.Platform{}} {

@@ -79,7 +79,7 @@ func (p *hostPlan) runKubeadm(ctx context.Context, k staticpods.Kubelet) error {
 	if err := k.Park(ctx, pods...); err != nil {
 		return err
 	}
-	// kubeadm has written a first master's manifest, which would found a cluster if its data were ever lost.
+	// kubeadm has written a first master's manifest, which would bootstrap a new cluster if its data were ever lost.
 	i := slices.IndexFunc(pods, func(pod staticpods.Manifest) bool { return pod.Component == staticpods.Etcd })
 	if i < 0 {
 		return errors.New("kubeadm did not write an etcd manifest")

@@ -19,7 +19,7 @@ const (
 	adminKubeconfig      = "/etc/kubernetes/admin.conf"
 	superAdminKubeconfig = "/etc/kubernetes/super-admin.conf"
 	kubeletCertificate   = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-	// An external etcd's host has no kubeconfig, so this is what tells it from a blank one.
+	// An external etcd's host has no kubeconfig, so this file distinguishes it from a blank host.
 	etcdPeerCertificate = "/etc/kubernetes/pki/etcd/peer.crt"
 )
 
@@ -28,7 +28,7 @@ func (Platform) Signs() []string {
 	return []string{kubeletKubeconfig, adminKubeconfig, superAdminKubeconfig, etcdPeerCertificate}
 }
 
-// Detect implements cluster.Detector. It takes any machine, since a master that has lost its files looks like no other platform's either.
+// Detect implements cluster.Detector. It accepts any machine, since a master that has lost its files shows no sign of any platform.
 func (p Platform) Detect(ctx context.Context, m *cluster.Master, files cluster.Files) error {
 	m.Name, m.Layout, m.LayoutErr = readLayout(m.Pods)
 	m.Name = cmp.Or(m.Name, m.Address)
@@ -72,7 +72,7 @@ func conventionsOf(m *cluster.Master) cluster.Conventions {
 	return c
 }
 
-// roleOf must not take a master that has lost manifests for half of a cluster with external etcd.
+// roleOf must not mistake a master that has lost manifests for an etcd-only or API-only host.
 func roleOf(pods map[staticpods.Component]staticpods.Manifest, hasAdmin bool) cluster.Role {
 	_, hasEtcd := pods[staticpods.Etcd]
 	if hasEtcd && len(pods) == 1 && !hasAdmin {

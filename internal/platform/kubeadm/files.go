@@ -28,7 +28,7 @@ func configPaths(m *cluster.Master) []string {
 			switch {
 			case file == "" || !path.IsAbs(value):
 			case name == "data-dir" || name == "wal-dir":
-				// A second etcd's small files alone would make a damaged member on a fresh host.
+				// A backup would take only the small files of a second etcd's data, and those would make a damaged member on a fresh host.
 				unwanted = append(unwanted, file)
 			case strings.HasSuffix(name, "log-path") || name == "log-file":
 				// The folder may hold settings too, but those are named by flags of their own.

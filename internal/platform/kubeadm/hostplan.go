@@ -21,7 +21,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// preparingMark is on a host from the first file until the last.
+// preparingMark is a file that exists on a host while its files are being written.
 const preparingMark = engine.StateDir + "/preparing"
 
 // HostMaker implements platform.Platform.
@@ -44,10 +44,10 @@ type hostPlan struct {
 	// files are at the paths that they will have, in the order in which they are written.
 	files       []nodes.File
 	manifestDir string
-	// pods and others are the manifests that the host will have, or the like of them.
+	// pods and others are the manifests that the host will have, or the template's equivalents.
 	pods   map[staticpods.Component]staticpods.Manifest
 	others []staticpods.Manifest
-	// template names the master whose shared files it gets, if kubeadm is to make its own from config.
+	// template names the master whose shared files this host gets, if kubeadm generates the rest from config.
 	template string
 	config   []byte
 }
@@ -73,7 +73,7 @@ func (k hostMaker) Plan(ctx context.Context, host platform.BlankHost, findings *
 		}
 	}
 	p.arrange(files)
-	// A kubelet names its pods and its Node after the machine, and a member has its own name.
+	// A kubelet names its pods and its Node after the hostname, which may differ from the member's name.
 	ownName := slices.ContainsFunc(files, func(f nodes.File) bool { return bytes.Contains(f.Data, []byte("--hostname-override")) })
 	if host.Machine.Lacks(p.address) || !ownName && len(controlPlane(files)) != 1 && !host.Machine.IsNamed(p.name) {
 		findings.Fault(checks.FreshHosts, p.name, "give the host its old name and address", "this host must be %s at %s, but is %s at %s",
@@ -82,7 +82,7 @@ func (k hostMaker) Plan(ctx context.Context, host platform.BlankHost, findings *
 	return p, p.checkNothingInTheWay(ctx, findings)
 }
 
-// useTemplate returns the files that a master which the backup does not cover shares with one that it does.
+// useTemplate is for a master whose files are not in the backup. It returns the shared files of a master whose files are.
 func (k hostMaker) useTemplate(ctx context.Context, p *hostPlan, findings *checks.Findings) ([]nodes.File, error) {
 	if len(k.covered) == 0 {
 		return nil, errors.New("the backup holds no master's files, so the host cannot be rebuilt from it")

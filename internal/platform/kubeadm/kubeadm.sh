@@ -19,7 +19,7 @@ replace_file() {
 
 add_file() { if [ -e "$1" ]; then discard_input; else replace_file "$@"; fi; }
 
-# The kubelet renews its certificate only if that is a link.
+# The kubelet renews its certificate only if the file is a symbolic link.
 add_linked_file() {
   if [ -e "$1" ]; then discard_input; exit; fi
   target=${1%-*}-restored.pem

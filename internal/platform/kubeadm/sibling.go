@@ -38,7 +38,7 @@ var (
 	nameFlag   = regexp.MustCompile(`--hostname-override[= ][^\s"']+`)
 )
 
-// sibling is a master that no backup covers, to be made with a covered one as its template.
+// sibling is a master whose files are not in the backup. It is made with another master's files as the template.
 type sibling struct {
 	// Files are the CAs, keys and settings that all masters share.
 	Files []nodes.File

@@ -74,7 +74,7 @@ const useWholeBackup = "use a backup that has its static pod resources: one take
 
 // checkRunnable checks that a master's etcd and API server can run on the data.
 func (e *extension) checkRunnable(m *cluster.Master, data checks.Backup, f *checks.Findings) {
-	// An etcd that comes back with the data is the one that wrote it.
+	// If etcd's revision is put back too, that etcd wrote the data, so its version needs no check.
 	if _, putBack := e.putBack[m.Name][staticpods.Etcd]; !putBack {
 		f.EtcdVersion(m, data)
 	}

@@ -21,7 +21,7 @@ const (
 	kubeletKubeconfig  = "/var/lib/kubelet/kubeconfig"
 	kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 	nodeKubeconfigs    = ocp.ResourcesDir + "/kube-apiserver-certs/secrets/node-kubeconfigs/"
-	// The API server picks its certificate by the name that a client asks for. This one's lasts for years.
+	// The API server picks its certificate by the name that a client asks for (SNI). The certificate for this name is valid for years.
 	recoveryName = "localhost-recovery"
 )
 

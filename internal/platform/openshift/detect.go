@@ -89,13 +89,14 @@ func conventionsOf(m *cluster.Master) cluster.Conventions {
 		EtcdExits: 2,
 		// An arbiter runs only etcd.
 		OnlyEtcd: len(m.Pods) == 1 || m.LayoutErr != nil,
-		// Red Hat's scripts stop at stray files in the data directory.
+		// Red Hat's scripts fail if the data directory has other files in it.
 		WorkDir:    engine.StateDir + "/data",
 		MemberFile: "etcd.env", BootstrapMember: ocp.BootstrapMember,
 		ConfigPaths: configPaths(m), OtherEtcd: otherEtcd(m), Advice: advice,
 	}
 	for _, component := range []staticpods.Component{staticpods.ControllerManager, staticpods.Scheduler} {
-		// Early releases elect by ConfigMap. Their operators have just seen these pods ready when a run looks for the leases.
+		// Early releases use a ConfigMap for leader election, so the Lease is optional. The operators have just seen these
+		// pods ready when a run looks for the Leases.
 		namespace, name, _ := strings.Cut(ocp.OperandOf(component).LeaderLease, "/")
 		c.LeaderLeases = append(c.LeaderLeases, cluster.Lease{Namespace: namespace, Name: name, Optional: true})
 	}
@@ -119,7 +120,7 @@ func readLayout(env ocp.Env, pods map[staticpods.Component]staticpods.Manifest) 
 	return l, nil
 }
 
-// findStandIns fixes, in the facts only, what a hand-made or failed restore has left.
+// findStandIns finds copies of the manifests that a manual or failed restore has removed or replaced. It changes only the facts.
 func findStandIns(ctx context.Context, m *cluster.Master) error {
 	node := m.Kubelet.Node
 	usable := func(pod staticpods.Manifest) bool {
@@ -136,7 +137,7 @@ func findStandIns(ctx context.Context, m *cluster.Master) error {
 			paths = append(paths, path.Join(ocp.ResourcesDir, name))
 		}
 	}
-	// What Red Hat's script took away may be from a restore of long ago, so it comes last.
+	// The manifests that Red Hat's script moved away may be from a restore long ago, so they are the last choice.
 	files, err := node.ReadFiles(ctx, 1, append(paths, ocp.StoppedDir)...)
 	for _, file := range files {
 		pod, parseErr := staticpods.Parse(path.Base(file.Path), file.Data)

@@ -81,8 +81,8 @@ func (*extension) Manifest(ctx context.Context, dir datadir.Dir, component stati
 	return staticpods.Parse(own.File, files[0].Data)
 }
 
-// Tidy clears up after a member that started late. Its pod archives the staged data and fetches the same
-// from the leader, and what it leaves would stop Red Hat's scripts.
+// Tidy cleans up after a member that started late. Its pod archives the staged data and fetches the same data from the
+// leader. The files that it leaves would make Red Hat's scripts fail.
 func (*extension) Tidy(ctx context.Context, dir datadir.Dir) (note string, err error) {
 	moved, err := dir.Call(ctx, scripts, "move_archives", dir.Host.Spec.Archives...)
 	if moved == "" {

@@ -19,8 +19,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// BeforeControllers deletes the mirror pods of masters that run nothing, so that the operators install there first.
-// Going by the restored mirror pods they may start with the only etcd that serves, and take the API down with it.
+// BeforeControllers deletes the mirror pods of masters that run nothing, so that the operators install on those first.
+// Otherwise the operators may trust the restored mirror pods, restart the only running etcd, and take the API down.
 func (*extension) BeforeControllers(ctx context.Context, api *kube.Client, spec runs.Spec) error {
 	idle := slices.DeleteFunc(spec.Members(), func(m snapshot.Member) bool { return !spec.Master(m.Name).Joins })
 	for _, member := range append(idle, spec.Excluded...) {
@@ -33,7 +33,8 @@ func (*extension) BeforeControllers(ctx context.Context, api *kube.Client, spec 
 	return nil
 }
 
-// KeepsCordon knows that the Machine API drains a node before it deletes it. A Machine that cannot be read shows no such intent.
+// KeepsCordon keeps the cordon of a node whose Machine is being deleted, since the Machine API drains it first. A
+// Machine that cannot be read does not count.
 func (*extension) KeepsCordon(ctx context.Context, api *kube.Client, node corev1.Node) string {
 	var machine struct{ Metadata metav1.ObjectMeta }
 	if path := ocp.MachinePath(node.Annotations); path != "" {
@@ -45,7 +46,7 @@ func (*extension) KeepsCordon(ctx context.Context, api *kube.Client, node corev1
 	return ocp.Updating(node.Annotations)
 }
 
-// Phases has one for each operator, with the quorum guard off around etcd's if it would be in the way.
+// Phases returns a phase for each operator. If the quorum guard would block etcd's rollout, it is turned off for that phase.
 func (e *extension) Phases(run platform.Run) (phases []engine.Phase) {
 	for _, operand := range ocp.Operands() {
 		if _, exists := e.Revisions[operand.Component]; !exists {
@@ -97,7 +98,7 @@ func (g *guardState) putBack(ctx context.Context, api *kube.Client) error {
 	return api.Patch(ctx, path, patch)
 }
 
-// Report reads the ClusterOperators, since those that need a person are what the person is told last.
+// Report reads the ClusterOperators, so that the output can end with those that need attention.
 func (e *extension) Report(ctx context.Context, run platform.Run) {
 	var list struct{ Items []ocp.ClusterOperator }
 	err := run.API.Retry(ctx, "the API", run.KubeletTimeout, func(ctx context.Context, api *kube.Client) error {
@@ -123,7 +124,7 @@ func (e *extension) Explain(run *runs.Journal, started bool) (changes, advice []
 	if run.Spec.Platform == nil {
 		return nil, nil
 	}
-	// A recovery takes no object back in time, so the network's own databases still fit.
+	// A recovery changes no object back, so OVN's own databases are still valid.
 	if network := ocp.NetworkAdvice(e.NetworkType, e.Version, e.Recovery == ""); network != "" && run.Kind != runs.KindRecover {
 		advice = append(advice, network)
 	}

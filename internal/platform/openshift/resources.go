@@ -29,8 +29,9 @@ func (e *extension) Reload(ctx context.Context, in platform.Input, spec runs.Spe
 	return nil
 }
 
-// choosePutBack sets e.putBack to the revisions that must start in place of the masters' own, and returns why. changes are an earlier run's reasons.
-// If one master needs them all get them, so that every API server has the same release and keys.
+// choosePutBack sets e.putBack to the revisions that must start in place of the masters' own, and returns why. changes
+// are an earlier run's reasons. If one master needs them, all masters get them, so that every API server has the same
+// release and keys.
 func (e *extension) choosePutBack(ctx context.Context, in platform.Input, changes []string, findings *checks.Findings) ([]string, error) {
 	source, err := sourceResources(ctx, in)
 	if err != nil {
@@ -61,7 +62,7 @@ func fitTo(ctx context.Context, m *cluster.Master, source ocp.Resources, finding
 	chosen := ocp.Resources{}
 	for component, earlier := range source {
 		now, runsIt := hostOf(m).resources[component]
-		// etcd's manifest lists the members, so an old one is used only for the sake of its release.
+		// etcd's manifest lists the members, so an old manifest is used only if its release differs.
 		if !runsIt || component == staticpods.Etcd && len(now.Files) > 0 && now.Manifest.Image() == earlier.Manifest.Image() {
 			continue
 		}
@@ -78,7 +79,7 @@ func fitTo(ctx context.Context, m *cluster.Master, source ocp.Resources, finding
 	return chosen, nil
 }
 
-// resourcesFor prefers a master's own, and otherwise takes the fullest that there are.
+// resourcesFor returns the master's own resources, or else the most complete set.
 func resourcesFor(source map[string]ocp.Resources, master string) ocp.Resources {
 	var best ocp.Resources
 	for _, name := range slices.Sorted(maps.Keys(source)) {

@@ -30,7 +30,7 @@ type rollout struct {
 	asked    bool
 	// firstNew is the first revision that was seen to carry the reason.
 	firstNew int
-	// unjoined is why the members that the operator adds are not yet all there.
+	// unjoined says why the operator has not yet added all members.
 	unjoined  error
 	shown     string
 	since     time.Time
@@ -65,8 +65,9 @@ func (o *rollout) force(ctx context.Context) error {
 	return nil
 }
 
-// unblockKubelets is for a rollout that has cost a small cluster its quorum. The kubelet starts the new etcd only after
-// deleting the old one's mirror pod, and waits minutes for an API server that has no etcd. One that has just started does not.
+// unblockKubelets is for a rollout during which a small cluster has lost its quorum. The kubelet starts the new etcd
+// only after deleting the old mirror pod, and waits minutes for an API server that has no etcd. A restarted kubelet
+// does not wait.
 func (o *rollout) unblockKubelets(ctx context.Context) {
 	if o.Component != staticpods.Etcd || !o.asked || time.Since(o.unblocked) < service.StuckAfter {
 		return
@@ -98,7 +99,7 @@ func (o *rollout) look(ctx context.Context, api *kube.Client) (done bool, err er
 		return false, wait.GiveUp(fmt.Errorf("%w while its managementState is %s; change that with: oc patch %s cluster --type merge -p '{\"spec\":{\"managementState\":\"Managed\"}}'",
 			errUnmanaged, state, o.Kind))
 	}
-	// The reason is the same on a resume, which then starts no second rollout. One that someone sets later is as good.
+	// A resume uses the same reason, and so starts no second rollout. A reason that someone sets later counts too.
 	if reason := o.Journal.Spec.Token; !o.asked && operator.Spec.ForceRedeploymentReason != reason {
 		return false, api.Patch(ctx, o.Path(), settle.SpecPatch("forceRedeploymentReason", reason))
 	}

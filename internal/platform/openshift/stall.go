@@ -54,7 +54,7 @@ func (o *rollout) stalled(ctx context.Context) error {
 	return errors.New(strings.TrimSpace(fmt.Sprintf("the rollout has made no progress for %s, because %s\n%s", o.RolloutTimeout, cause, o.shown)))
 }
 
-// cause looks from the kubelet upwards, since an operator's status blames whatever it saw last.
+// cause checks the kubelet first and the operator last, since an operator's status reports only the last symptom that it saw.
 func (o *rollout) cause(ctx context.Context, api *kube.Client) string {
 	behind := o.operator.Behind()
 	switch {
@@ -120,7 +120,7 @@ func (o *rollout) whyNotInstalled(ctx context.Context, api *kube.Client, n ocp.N
 	return err.Error()
 }
 
-// complaints are the operator's own. Some may have come out of the snapshot.
+// complaints are the problems in the operator's own status. Some may be old ones from the snapshot.
 func (o *rollout) complaints() string {
 	var text strings.Builder
 	for _, c := range o.operator.Status.Conditions {

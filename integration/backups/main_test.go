@@ -29,8 +29,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// patience is only there to end a test that hangs.
-const patience = 2 * time.Minute
+// hangTimeout is only there to end a test that hangs.
+const hangTimeout = 2 * time.Minute
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -85,7 +85,7 @@ func run(t *testing.T, s *sandbox.Sandbox, exit int, args ...string) result {
 
 func pipe(t *testing.T, s *sandbox.Sandbox, stdin []byte, exit int, args ...string) result {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := must(s.Command(ctx, args...))

@@ -38,7 +38,7 @@ func onTerminal(t *testing.T, s *sandbox.Sandbox, input []byte, args ...string) 
 const terminalWidth = 80
 
 func onTerminalWith(t *testing.T, s *sandbox.Sandbox, variables []string, input []byte, args ...string) *terminal {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	t.Cleanup(cancel)
 	master := must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))
 	t.Cleanup(func() { _ = master.Close() })
@@ -83,7 +83,7 @@ func (term *terminal) echoes() bool {
 
 func (term *terminal) await(text string) {
 	term.t.Helper()
-	check(term.t, wait.Until(term.t.Context(), text, patience, func(context.Context) error {
+	check(term.t, wait.Until(term.t.Context(), text, hangTimeout, func(context.Context) error {
 		if output := term.raw(); !strings.Contains(output, text) {
 			return errors.New("there is only:\n" + output)
 		}

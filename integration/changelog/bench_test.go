@@ -124,13 +124,13 @@ func BenchmarkReplayAfterAnOutage(b *testing.B) {
 	s, o := startServer(b, "3.7"), newOperator(b)
 	f := o.follow("--endpoints", s.url, "--base-after", "10GiB")
 	o.await(1, 0)
-	mend, noise, source := o.breakStore(f), make([]byte, 100_000), rand.NewChaCha8([32]byte{})
+	fixStore, noise, source := o.breakStore(f), make([]byte, 100_000), rand.NewChaCha8([32]byte{})
 	var last int64
 	for i := range 6400 {
 		must(source.Read(noise))
 		last = s.put(fmt.Sprint("key", i%10), string(noise))
 	}
-	mend()
+	fixStore()
 	o.await(1, last)
 	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", f.cmd.Process.Pid)))
 	peak := 1024 * must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]), 64))

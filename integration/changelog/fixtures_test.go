@@ -26,8 +26,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
 
-// patience is only there to end a test that hangs.
-const patience = time.Minute
+// hangTimeout is only there to end a test that hangs.
+const hangTimeout = time.Minute
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -39,7 +39,7 @@ func must[T any](v T, err error) T {
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for began := time.Now(); !holds(); time.Sleep(100 * time.Millisecond) {
-		if time.Since(began) > patience {
+		if time.Since(began) > hangTimeout {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
@@ -122,7 +122,7 @@ func (s *server) stop() {
 }
 
 func (s *server) revision() int64 {
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), hangTimeout)
 	defer cancel()
 	return must(s.Get(ctx, "any")).Header.Revision
 }

@@ -253,7 +253,7 @@ func get(url string) (status int, body string) {
 }
 
 // breakStore puts a link to nowhere in the lineage's place, which fails every write, even root's.
-func (o *operator) breakStore(f *follower) (mend func()) {
+func (o *operator) breakStore(f *follower) (fixStore func()) {
 	lineage, aside := filepath.Dir(filepath.Dir(o.segments()[0])), o.t.TempDir()+"/lineage"
 	must(0, f.cmd.Process.Signal(syscall.SIGSTOP))
 	must(0, errors.Join(os.Rename(lineage, aside), os.Symlink(aside+"-absent", lineage), f.cmd.Process.Signal(syscall.SIGCONT)))
@@ -271,14 +271,14 @@ func TestAnOutageOfTheStore(t *testing.T) {
 		}
 	}
 
-	mend := o.breakStore(f)
+	fixStore := o.breakStore(f)
 	during := s.put("a", "1")
 	want := s.all(during)
 	f.await("the store is unavailable; retrying")
 	awaitHealth(t, address, http.StatusServiceUnavailable, "behind")
 	// What it holds in memory, it needs etcd for no longer.
 	must(s.Compact(t.Context(), s.put("a", "2")))
-	mend()
+	fixStore()
 	awaitHealth(t, address, http.StatusOK, "ok")
 	step(s, o, 1)
 	o.wantReaches(want, during, "--revision", during)

@@ -307,7 +307,7 @@ func outOfRoom(t *testing.T, l *lab) {
 // The link is cut, so that nothing refuses: every attempt has to time out.
 func unreachableMaster(t *testing.T, l *lab) {
 	l.must(t, "cut", "master-2")
-	t.Cleanup(func() { l.must(t, "mend", "master-2") })
+	t.Cleanup(func() { l.must(t, "reconnect", "master-2") })
 	l.diagnosed(t, nil, "fault all-masters master-2: cannot be reached", "fault endpoint master-2")
 	l.freeze(t, "master-1", "etcd")
 	l.diagnosed(t, nil, "fault quorum: needs 2 of 3", "fault endpoint master-1: does not answer")

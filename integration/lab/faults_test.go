@@ -143,7 +143,7 @@ func (l *lab) survive(t *testing.T, f fault) {
 func (l *lab) strike(t *testing.T, f fault, args ...string) int {
 	code, _ := l.during(t, f.step, args, func(process *os.Process, exited <-chan struct{}) {
 		time.Sleep(f.delay)
-		switch verbs := map[string][2]string{linkCut: {"cut", "mend"}, powerCut: {"halt", "boot"}}[f.kind]; f.kind {
+		switch verbs := map[string][2]string{linkCut: {"cut", "reconnect"}, powerCut: {"halt", "boot"}}[f.kind]; f.kind {
 		case killed:
 			_ = process.Kill()
 		case interrupted:

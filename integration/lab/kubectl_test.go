@@ -117,7 +117,7 @@ func (l *lab) runAgents(t testing.TB) {
 	spec := strings.TrimSuffix(podSpec("agent"), "}]}") + ", volumeMounts: [{name: state, mountPath: /state}]}], volumes: [{name: state, emptyDir: {}}]}"
 	l.apply(t, `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent},
   spec: {selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: `+spec+`}}}`)
-	l.kubectl(t, "rollout", "status", "daemonset/agent", "--request-timeout=0", "--timeout="+patience.String())
+	l.kubectl(t, "rollout", "status", "daemonset/agent", "--request-timeout=0", "--timeout="+waitTimeout.String())
 }
 
 func uniqueName(prefix string) string { return fmt.Sprintf("%s-%d", prefix, time.Now().UnixMilli()) }

@@ -21,7 +21,7 @@ import (
 
 const (
 	// Far above any normal time, so that a busy machine fails nothing.
-	patience       = 3 * time.Minute
+	waitTimeout    = 3 * time.Minute
 	commandTimeout = 10 * time.Minute
 )
 
@@ -168,7 +168,7 @@ func check(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, attempt func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitTimeout)
 	for err := attempt(); err != nil; err = attempt() {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s: %v", what, err)

@@ -64,7 +64,7 @@ const updatingWorker = `{apiVersion: v1, kind: Node, spec: {unschedulable: true}
 
 const degradedOperator = `{apiVersion: config.openshift.io/v1, kind: ClusterOperator, metadata: {name: console}, spec: {}}`
 
-// originalFailure breaks the cluster as the vendor's script once did, and restores it from the vendor's kind of backup.
+// originalFailure breaks the cluster as Red Hat's script once did, and restores it from Red Hat's kind of backup.
 func originalFailure(t *testing.T, l *lab) {
 	d := l.seed(t)
 	l.apply(t, updatingWorker+"\n---\n"+degradedOperator)
@@ -81,7 +81,7 @@ func originalFailure(t *testing.T, l *lab) {
 	l.etcdRestore(t, "backup", "--node", "master-0", "--to", store, "--waive", "rollout")
 	assertContains(t, l.etcdRestore(t, "list", store).stdout, "suspect: the etcd operator is in the middle of a rollout")
 
-	// The vendor's manual had the other two masters' etcd taken away.
+	// Red Hat's manual had the other two masters' etcd taken away.
 	for _, master := range l.masters[1:] {
 		l.must(t, "node", master, "sh", "-ec", `mv "$1/etcd-pod.yaml" /tmp; while pid=$(pidof etcd); do kill -KILL $pid; sleep 0.5; done; mv /var/lib/etcd /tmp`, "-", manifestDir)
 	}
@@ -114,7 +114,7 @@ func originalFailure(t *testing.T, l *lab) {
 	l.kubectl(t, "delete", "node/updating", "clusteroperator/console")
 }
 
-// vendorPair writes a backup as cluster-backup.sh would, and opens it with the stock programs that the vendor's script uses.
+// vendorPair writes a backup as cluster-backup.sh would, and opens it with the stock programs that Red Hat's script uses.
 func (l *lab) vendorPair(t *testing.T, backup string) string {
 	dir := t.TempDir()
 	l.etcdRestore(t, "extract", backup, "--to", dir, "--format", "openshift", "--master", "master-1")
@@ -137,7 +137,7 @@ func (l *lab) vendorPair(t *testing.T, backup string) string {
 
 // strandTheKubelets parks every manifest and returns four.
 func (l *lab) strandTheKubelets(t *testing.T) {
-	// Left to itself, a kubelet with no API takes minutes to stop and start these. The vendor's manual restarts it too.
+	// Left to itself, a kubelet with no API takes minutes to stop and start these. Red Hat's manual restarts it too.
 	l.onAll(t, `mkdir -p "$2"; mv "$1"/* "$2"; while ids=$(crictl ps -q); [ -n "$ids" ]; do crictl stop -t 0 $ids || :; done`, manifestDir, stoppedDir)
 	l.onAll(t, `mv "$2"/*-pod.yaml "$1"; systemctl restart kubelet`, manifestDir, stoppedDir)
 	before := l.operator(t, "etcd").Status.LatestAvailableRevision

@@ -148,7 +148,7 @@ func (l *lab) assertOthersUntouched(t testing.TB, before []string) {
 	}
 }
 
-// strays lists what the vendor's restore script would stop at.
+// strays lists what Red Hat's restore script would stop at.
 func (l *lab) strays(t testing.TB, master string) []string {
 	t.Helper()
 	found, err := filepath.Glob(l.path(master, dataDir, "*"))

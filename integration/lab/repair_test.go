@@ -98,7 +98,7 @@ func firstMasterWiped(t *testing.T, l *lab) {
 	l.awaitHealthy(t)
 }
 
-// TestRepairs mends each kind of broken member with the command that doctor gives.
+// TestRepairs fixes each kind of broken member with the command that doctor gives.
 func TestRepairs(t *testing.T) {
 	if !*slowToo {
 		t.Skip("make soak runs this")

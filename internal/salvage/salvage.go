@@ -64,7 +64,7 @@ type Copy struct {
 }
 
 // Live is the search for the data that etcd runs on, or that one of the given runs has just set aside.
-// It leaves out a master that has founded an empty cluster, unless the operator asks for it.
+// It leaves out a master that has bootstrapped an empty cluster, unless the operator asks for it.
 func Live(facts *cluster.Facts, from string, inRuns ...string) (Search, checks.Findings) {
 	s := Search{Check: checks.Survivor, Noun: "data", Runs: append(inRuns, InPlace), From: from, Exactly: true}
 	var findings checks.Findings

@@ -32,17 +32,17 @@ type paragraph struct {
 	command bool
 }
 
-// leastRoom keeps a very narrow window from getting a word to each line.
-const leastRoom = 20
+// minWidth prevents one word per line in a very narrow window.
+const minWidth = 20
 
 func (b paragraph) render(s screen) string {
 	lines, indent := []string{b.text}, strings.Repeat(" ", columns(b.label))
-	switch room := max(s.width-len(indent), leastRoom); {
+	switch width := max(s.width-len(indent), minWidth); {
 	case s.width == 0 || b.whole:
 	case b.command:
-		lines = wrapCommand(b.text, room)
+		lines = wrapCommand(b.text, width)
 	default:
-		lines = Wrap(b.text, room)
+		lines = Wrap(b.text, width)
 	}
 	text := lines[0]
 	for _, line := range lines[1:] {

@@ -16,20 +16,20 @@ var mention = regexp.MustCompile(`^(etcd-restore \S+ (shows|lists|records)|sudo 
 
 // Wrap breaks one line of prose between words. A path or a URL stays whole, even if it is then too long.
 // A command at the end starts a new line, and is broken only as a shell allows.
-func Wrap(text string, room int) []string {
-	if columns(text) <= room {
+func Wrap(text string, width int) []string {
+	if columns(text) <= width {
 		return []string{text}
 	}
 	if at := closingCommand.FindStringSubmatchIndex(text); at != nil && !mention.MatchString(text[at[2]:]) {
-		return append(fill(text[:at[2]], room), wrapCommand(text[at[2]:], room)...)
+		return append(fill(text[:at[2]], width), wrapCommand(text[at[2]:], width)...)
 	}
-	return fill(text, room)
+	return fill(text, width)
 }
 
 // wrapCommand breaks a command between its arguments, and ends each line but the last with a backslash.
-func wrapCommand(command string, room int) []string {
+func wrapCommand(command string, width int) []string {
 	const continued, indent = ` \`, "  "
-	if columns(command) <= room {
+	if columns(command) <= width {
 		return []string{command}
 	}
 	words := shellWords(command)
@@ -38,13 +38,13 @@ func wrapCommand(command string, room int) []string {
 		word := words[i]
 		// A flag stays beside its value, if a line can hold both.
 		if i+1 < len(words) && strings.HasPrefix(word, "-") && !strings.HasPrefix(words[i+1], "-") {
-			if pair := word + " " + words[i+1]; columns(indent+pair+continued) <= room {
+			if pair := word + " " + words[i+1]; columns(indent+pair+continued) <= width {
 				word = pair
 				i++
 			}
 		}
 		last := len(lines) - 1
-		if columns(lines[last]+" "+word+continued) <= room {
+		if columns(lines[last]+" "+word+continued) <= width {
 			lines[last] += " " + word
 		} else {
 			lines[last] += continued
@@ -78,9 +78,9 @@ func shellWords(command string) (words []string) {
 	return append(words, command[start:])
 }
 
-func fill(text string, room int) (lines []string) {
+func fill(text string, width int) (lines []string) {
 	for _, phrase := range phrases(text) {
-		if last := len(lines) - 1; last >= 0 && columns(lines[last])+1+columns(phrase) <= room {
+		if last := len(lines) - 1; last >= 0 && columns(lines[last])+1+columns(phrase) <= width {
 			lines[last] += " " + phrase
 		} else if phrase != "" {
 			lines = append(lines, phrase)
@@ -112,7 +112,7 @@ func inQuotes(phrase, text string) bool {
 		if strings.HasPrefix(phrase, quote) && strings.Count(phrase, quote) == 1 {
 			_, rest, _ := strings.Cut(text, phrase)
 			inside, _, closed := strings.Cut(rest, quote)
-			return closed && (strings.Contains(phrase+inside, "/") || len(phrase+inside) < leastRoom)
+			return closed && (strings.Contains(phrase+inside, "/") || len(phrase+inside) < minWidth)
 		}
 	}
 	return false

@@ -46,7 +46,7 @@ $(kubelet_config)
 YAML
 }
 
-# Makes the authorities and keys on the first master, and hands them to the others.
+# Makes the CAs and keys on the first master, and hands them to the others.
 make_shared_secrets() (
   phase master-0 certs all
   cd "$LAB/master-0/etc/kubernetes" || exit

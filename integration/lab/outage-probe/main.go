@@ -23,7 +23,7 @@ import (
 const (
 	interval = 50 * time.Millisecond
 	// A slow write is no outage, and the command shares its disk and cores with the cluster.
-	patience = 5 * time.Second
+	slowTimeout = 5 * time.Second
 	// In the outage, a write that hangs must not hide that the API is back.
 	timeout = time.Second
 	// How long the API, or the Deployment, may stay down after the command has ended.
@@ -106,7 +106,7 @@ type moments struct {
 func watch(api *api, ended <-chan struct{}) (moments, error) {
 	var seen moments
 	var deadline time.Time
-	limit := patience
+	limit := slowTimeout
 	if *down {
 		limit = timeout
 	}

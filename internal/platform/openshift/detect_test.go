@@ -117,7 +117,7 @@ func TestCertificateLayouts(t *testing.T) {
 				t.Errorf("%s has %+v, %v", m.Name, m.Layout, m.LayoutErr)
 			}
 			if len(m.Certificates) != 2 || len(m.EtcdCAs) != 1 || len(m.Etcd.TLS.Certificates) != 1 || m.Etcd.TLS.RootCAs.Equal(x509.NewCertPool()) {
-				t.Errorf("got the certificates %+v and the authorities %v", m.Certificates, m.EtcdCAs)
+				t.Errorf("got the certificates %+v and the CAs %v", m.Certificates, m.EtcdCAs)
 			}
 			for _, certificate := range m.Certificates {
 				if certificate.Err != nil || certificate.Cert.VerifyHostname(certificate.Host) != nil {
@@ -137,9 +137,9 @@ func TestStandInsAreTheMastersOwn(t *testing.T) {
 		spoil  func(*machine)
 		parked bool
 	}{
-		"missing":                  {func(h *machine) { _ = os.Remove(h.root + live) }, true},
-		"the vendor's restore pod": {func(h *machine) { h.write(live, podText(staticpods.Etcd, "etcd-certs", "master-1")) }, false},
-		"another master's":         {func(h *machine) { h.install(staticpods.Etcd, 8, "master-10") }, false},
+		"missing":               {func(h *machine) { _ = os.Remove(h.root + live) }, true},
+		"Red Hat's restore pod": {func(h *machine) { h.write(live, podText(staticpods.Etcd, "etcd-certs", "master-1")) }, false},
+		"another master's":      {func(h *machine) { h.install(staticpods.Etcd, 8, "master-10") }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newMachine(t, "etcd-4.5.env", "master-1", staticpods.Components()...)

@@ -15,7 +15,7 @@ export NODE_a_b_ETCD_URL_HOST="[fd00::1]"
 
 func TestEnvErrorsNameTheCause(t *testing.T) {
 	for want, text := range map[string]string{
-		"lists no nodes":            "",
+		"lists no nodes":               "",
 		"line 6 is not of the form":    env + "export A=$(reboot)",
 		"belongs to none of the nodes": strings.Replace(env, `"a.b"`, `"a"`, 1),
 		`the address "a;b"`:            strings.Replace(env, "[fd00::1]", "a;b", 1),

@@ -93,9 +93,9 @@ func TestPlanOfARunThatIsContinued(t *testing.T) {
 	replayed := &changelog.Replayed{}
 	replayed.Revision = 4711
 	for want, plan := range map[string]job.Preview{
-		"there is nothing to do": {Idle: true},
-		"only has to be marked as finished":  {},
-		"revision 4711":          {Source: &runs.Source{Backup: "base", Replayed: replayed}},
+		"there is nothing to do":            {Idle: true},
+		"only has to be marked as finished": {},
+		"revision 4711":                     {Source: &runs.Source{Backup: "base", Replayed: replayed}},
 	} {
 		if got := Plan(plan, now).render(screen{width: 80}); !strings.Contains(got, want) {
 			t.Errorf("want %q in:\n%s", want, got)

@@ -30,7 +30,7 @@ func backupCommand() command {
 		},
 		flags: slices.Concat([]flag{
 			&repeatedFlag{Name: flagTo, Destination: &o.take.Stores, Usage: "put the backup in a new folder under `STORE`; repeat the flag for a second copy"},
-		}, o.takeOptions.flags(), metricsFlags(&o.sinks), o.etcd.flags()),
+		}, o.flags(), metricsFlags(&o.sinks), o.etcd.flags()),
 		run: o.run,
 	}
 }

@@ -42,7 +42,7 @@ func followCommand() command {
 				Usage: "also take a base backup after `SIZE` of stored changes, to keep replays short",
 			},
 			&cli.StringFlag{Name: "listen", Destination: &o.listen, Validator: isHostPort, Usage: "serve /healthz and /metrics on `[HOST]:PORT`"},
-		}, o.takeOptions.flags(), o.etcd.flags()),
+		}, o.flags(), o.etcd.flags()),
 		run: o.run,
 	}
 }

@@ -23,7 +23,7 @@ func recoverQuorumCommand() command {
 			"recover-quorum --node master-0 --dry-run",
 			"recover-quorum --node master-0 --without master-1,master-2",
 		},
-		flags: append(o.runOptions.flags(), dataFromFlag(&o.dataFrom), o.strategyFlag(), o.pauseFlag(), noKubeletRestartFlag(&o.steps.NoKubeletRestart)),
+		flags: append(o.flags(), dataFromFlag(&o.dataFrom), o.strategyFlag(), o.pauseFlag(), noKubeletRestartFlag(&o.steps.NoKubeletRestart)),
 		run:   o.run,
 	}
 }

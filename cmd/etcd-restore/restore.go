@@ -36,7 +36,7 @@ func restoreCommand() command {
 			"restore ./backups --node master-0 --fresh-hosts",
 			"restore ./assets/backup --node core@master-0 --strategy single",
 		},
-		flags: slices.Concat(o.runOptions.flags(), o.read.flags(), o.point.flags(), []flag{
+		flags: slices.Concat(o.flags(), o.read.flags(), o.point.flags(), []flag{
 			o.strategyFlag(),
 			&cli.BoolFlag{Name: "fresh-hosts", Destination: &o.freshHosts, Usage: "on kubeadm, first set up new hosts as masters; they must have the old names and addresses"},
 			&cli.StringFlag{

@@ -22,7 +22,7 @@ func rollbackCommand() command {
 		help: "Brings back every write that etcd confirmed before the restore. Writes made since then leave the cluster, but their data is kept on the masters. " +
 			"Needs no backup, and works from any machine with SSH access. A member that has been removed cannot be brought back.",
 		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0", "rollback --node master-0 --run 1-20260301T020000Z"},
-		flags: append(o.runOptions.flags(),
+		flags: append(o.flags(),
 			noKubeletRestartFlag(&o.steps.NoKubeletRestart), dataFromFlag(&o.dataFrom),
 			&cli.StringFlag{Name: "run", Destination: &o.runID, Usage: "go back to the data from before the run `ID`; status lists the runs whose data is kept"},
 		),

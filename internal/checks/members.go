@@ -154,7 +154,7 @@ func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 	}
 	switch {
 	case len(d.Masters) == 0:
-	case member.Name != "" && member.Name == d.Masters[0].BootstrapMember:
+	case member.Name != "" && member.Name == d.Conventions().BootstrapMember:
 		return "it belonged to the installer's bootstrap machine"
 	case d.External():
 		// API servers that go through a load balancer name no member at all.
@@ -165,8 +165,8 @@ func (d *diagnosis) whyStale(member snapshot.Member, label string) string {
 		if !isNode(member) {
 			return "no control-plane Node has its name or address"
 		}
-	case d.Masters[0].MemberFile != "" && !slices.ContainsFunc(d.Masters, inEnv):
-		return "no master's " + d.Masters[0].MemberFile + " lists it"
+	case d.Conventions().MemberFile != "" && !slices.ContainsFunc(d.Masters, inEnv):
+		return "no master's " + d.Conventions().MemberFile + " lists it"
 	}
 	return ""
 }

@@ -102,15 +102,22 @@ type UnsupportedError struct{ Problem, Hint string }
 
 func (e UnsupportedError) Error() string { return e.Problem }
 
-// Advice returns the hints for the masters' platform.
-func (f *Facts) Advice() Advice {
+// Conventions returns those of the cluster's platform. A master can be too broken to be recognised, or to have any.
+func (f *Facts) Conventions() Conventions {
+	var conventions Conventions
 	for _, m := range f.Masters {
-		if m.detector == f.detector {
-			return m.Advice
+		if m.Advice.Join == nil {
+			continue
+		}
+		if conventions = m.Conventions; m.detector == f.detector {
+			break
 		}
 	}
-	return Advice{}
+	return conventions
 }
+
+// Advice returns the hints of the cluster's platform.
+func (f *Facts) Advice() Advice { return f.Conventions().Advice }
 
 // Platform is the Detector that recognised the masters, or nil if none was reached. If the masters differ, the
 // earliest in Access.Platforms wins, since the last Detector accepts any machine.

@@ -210,4 +210,6 @@ rewrite_file() {
   mkdir -p "${kept%/*}"
   [ -e "$kept" ] || fenced_copy "$file" "$kept"
   fenced_write "$file" "$size" cp -p "$file"
+  # An attempt that was killed leaves its draft, which may hold a key.
+  fenced_rm -f "${file%/*}/.${file##*/}".draft-*
 }

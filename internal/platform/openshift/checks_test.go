@@ -12,6 +12,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -92,5 +94,16 @@ func TestBlockedDrainNamesTheMasterAtFault(t *testing.T) {
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %+v", name, findings)
 		}
+	}
+}
+
+func TestAMasterOfAnotherPlatformIsRefused(t *testing.T) {
+	facts := &cluster.Facts{Masters: []*cluster.Master{{Name: "ours", Detail: &host{}}, {Name: "other"}}}
+	var findings checks.Findings
+	if _, err := (Platform{}).Plan(t.Context(), platform.Input{Facts: facts}, &runs.Spec{}, &findings); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Contains(findings.Faults(), checks.AllMasters) {
+		t.Errorf("got %+v", findings)
 	}
 }

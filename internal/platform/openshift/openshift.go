@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
@@ -20,7 +21,7 @@ import (
 // Platform implements platform.Platform.
 type Platform struct{}
 
-// part is the platform's part of a run's spec. It comes from the run's data, which a resume may not have at hand.
+// part is the platform's part of a run's spec. It is stored because it comes from the run's data, which a resume may not have.
 type part struct {
 	Version     string `json:"version,omitempty"`
 	NetworkType string `json:"networkType,omitempty"`
@@ -34,7 +35,7 @@ type part struct {
 	Guard *guardState `json:"guard,omitempty"`
 }
 
-// guardState is how the data has the guard's key.
+// guardState records the quorum guard's override as it is in the data.
 type guardState struct {
 	Was json.RawMessage `json:"was,omitempty"`
 	// NoOverrides is true if the data has no unsupportedConfigOverrides at all.
@@ -47,7 +48,7 @@ func readPart(run *runs.Journal) (p part, err error) {
 		return p, nil
 	}
 	if err := json.Unmarshal(run.Spec.Platform, &p); err != nil {
-		return p, fmt.Errorf("the journal of run %s is damaged: %w", run.ID, err)
+		return p, fmt.Errorf("the journal of run %s is damaged: %w; move its file out of %s/runs on every master", run.ID, err, engine.StateDir)
 	}
 	return p, nil
 }
@@ -96,7 +97,11 @@ func (Platform) Plan(ctx context.Context, in platform.Input, spec *runs.Spec, fi
 		e.checkBackup(in.Facts, findings)
 	}
 	for _, m := range in.Facts.Masters {
-		if in.Check != nil && m.LayoutErr == nil && hostOf(m) != nil {
+		switch {
+		case m.LayoutErr != nil:
+		case hostOf(m) == nil:
+			findings.Fault(checks.AllMasters, m.Name, "name only the masters of one cluster with --node", "this machine is not an OpenShift master, and the others are")
+		case in.Check != nil:
 			e.checkRunnable(m, *in.Check, findings)
 		}
 	}
@@ -143,7 +148,7 @@ func chooseRecovery(facts *cluster.Facts, findings *checks.Findings) string {
 	return recovery
 }
 
-// checkBackup is for a restore only. A rollback takes the data as it finds it.
+// checkBackup is for a restore only. A rollback accepts the data as it is.
 func (p part) checkBackup(facts *cluster.Facts, findings *checks.Findings) {
 	switch {
 	case len(p.Revisions) < len(ocp.Operands()):

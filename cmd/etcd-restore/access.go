@@ -46,7 +46,7 @@ func (o *accessOptions) flagsWithTimeout(timeout time.Duration) []flag {
 }
 
 func (o *accessOptions) withoutFlag() flag {
-	return &cli.StringSliceFlag{Name: flagWithout, Destination: &o.without, Usage: "leave out the master `NAME`, which is permanently lost"}
+	return &cli.StringSliceFlag{Name: flagWithout, Destination: &o.without, Usage: "leave out the master `NAME`, which is lost or powered off; replace-member can bring it back later"}
 }
 
 func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Access, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
+	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 // invocation is one use of a command: its arguments, and what all commands need. The command's own options are in its struct.
@@ -77,6 +79,7 @@ func (in *invocation) run(ctx context.Context) error {
 	}()
 	if in.common.verbose {
 		ctx = in.out.Verbose(ctx)
+		verbose.Start(ctx, "program", "local", "version").Log(currentVersion() + " " + runtime.GOOS + "/" + runtime.GOARCH)
 	}
 	return in.advise(in.command.run(ctx, in))
 }

@@ -136,7 +136,7 @@ func TestLeftOutMastersComeBackOneAtATime(t *testing.T) {
 	if now := s.wantFinding(s.json(3, doctorArgs...), "warning quorum"); strings.Contains(now, "powered off") || !strings.Contains(now, "replace-member master-2") {
 		t.Errorf("with master-2 up, the hint is: %s", now)
 	}
-	s.wantInOrder(s.run(0, "status", "--node", "master-0", "--node", "master-2").Stdout, "master-2 was left out", "etcd-restore doctor")
+	s.wantInOrder(s.run(0, "status", "--node", "master-0").Stdout, "master-2 was left out", "etcd-restore doctor")
 	s.follow(hint)
 	s.wantData(s.backedUp)
 }

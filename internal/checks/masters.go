@@ -34,7 +34,7 @@ func (f *Findings) Reach(facts *cluster.Facts) {
 		case len(facts.Masters) == 0:
 			f.Fault(AllMasters, absent.Name, "check the address and the SSH settings, or name another master with --node", "%v", absent.Err)
 		default:
-			hint := fmt.Sprintf("start this master, or give its SSH address with another --node; if it is gone for good, add --without %s", shell.Quote(absent.Name))
+			hint := fmt.Sprintf("start this master, or give its SSH address with another --node; if it cannot come back now, keep it powered off and add --without %s", shell.Quote(absent.Name))
 			f.Fault(AllMasters, absent.Name, hint, "%v", absent.Err)
 		}
 	}

@@ -56,7 +56,7 @@ func (d *diagnosis) nodeWithoutMember(node corev1.Node) {
 		return
 	}
 	if stillOut := d.stillLeftOut(); slices.ContainsFunc(stillOut, func(member snapshot.Member) bool { return isNodeOf(node, member) }) {
-		d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node\n"+KeepOff(d.Facts, stillOut), message)
+		d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node; otherwise:\n"+KeepOff(d.Facts, stillOut), message)
 		return
 	}
 	d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node; otherwise: "+d.Command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)), message)

@@ -80,7 +80,7 @@ func (j *Job) Refusal() error {
 	}
 	err := outcome.New(outcome.Refused, "the %s is refused by these checks: %s", runs.Noun(j.Preview.Action), strings.Join(faults, ", "))
 	err.State = []string{"nothing was changed"}
-	return err.Hint("fix each fault that the plan lists, and run the command again")
+	return err.Hint("follow the advice under each fault in the plan")
 }
 
 // FaultsAsError is for a job whose plan nobody is shown. It passes the other findings on as warnings.

@@ -71,7 +71,7 @@ func planReturnToNamed(ctx context.Context, j *job.Job, o FollowOptions, d runs.
 	}
 	if d.Keeper.Kind == runs.KindReplace {
 		j.Findings.Fault(checks.LostWrites, d.Keeper.Spec.Replace.Name, "",
-			"run %s kept the data of only this member, which may be damaged or lack writes that the others had", d.Keeper.ID)
+			"run %s kept only this member's old data, and every master would get that; it may be damaged, and lacks all that happened after the member last served, even a restore", d.Keeper.ID)
 	}
 	return planReturn(ctx, j, o, d)
 }

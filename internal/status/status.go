@@ -108,13 +108,17 @@ func Read(ctx context.Context, o job.Options, report progress.Reporter) (Status,
 	return s, nil
 }
 
-// leftOutHints is for masters that an earlier run left out, and that are up again but not yet members.
+// leftOutHints names the masters that an earlier run did without, and that are not members again yet.
 func leftOutHints(j *job.Job) (hints []string) {
 	groups := runs.Groups(j.Facts.Masters, j.Facts.Runs)
-	for _, m := range j.Facts.Masters {
-		isThis := func(member snapshot.Member) bool { return cluster.SameMember(member, m.Member()) }
-		if len(groups) > 0 && slices.ContainsFunc(runs.LeftOut(j.Facts), isThis) && !slices.ContainsFunc(groups[0].Members(), isThis) {
-			hints = append(hints, m.Name+" was left out of an earlier run and is not a member; see how to bring it back: "+j.Command("doctor"))
+	if len(groups) == 0 {
+		return nil
+	}
+	for _, leftOut := range runs.LeftOut(j.Facts) {
+		isBack := slices.ContainsFunc(groups[0].Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, leftOut) })
+		hint := cluster.Label(leftOut) + " was left out of an earlier run and is not a member; see how to bring it back: " + j.Command("doctor")
+		if !isBack && !j.Facts.IsAPIHost(leftOut) && !slices.Contains(hints, hint) {
+			hints = append(hints, hint)
 		}
 	}
 	return hints

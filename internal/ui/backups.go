@@ -69,7 +69,7 @@ func backupsByName(rows [][]string, spare []string) Text {
 	}
 	var p Text
 	p.table(table{rows: short, spare: slices.Concat(spare, []string{"SIZE", "KEYS"}), remarks: true})
-	p.line("To name one backup, write STORE/BACKUP. In a URL, any ?parameters come last.")
+	p.line("To name one backup, write STORE/BACKUP. If the store is a URL with ?parameters, BACKUP goes before them.")
 	return p
 }
 

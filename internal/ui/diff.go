@@ -176,7 +176,7 @@ func (p *Text) planObjects(d *objects.Diff) {
 		return g.Namespace, objects.Plural(g.Type)
 	})
 	slices.SortStableFunc(namespaces, func(a, b string) int { return totals[b] - totals[a] })
-	const most = 3
+	const most = 8
 	for _, namespace := range namespaces[:min(len(namespaces), most)] {
 		where := "in " + namespace
 		if namespace == "" {
@@ -189,7 +189,7 @@ func (p *Text) planObjects(d *objects.Diff) {
 		p.field("", line)
 	}
 	if len(namespaces) > most {
-		p.field("", fmt.Sprintf("and some in %s; diff lists them all", count(int64(len(namespaces)-most), "more namespace")))
+		p.field("", fmt.Sprintf("and some in %s; --output json counts them all", count(int64(len(namespaces)-most), "more namespace")))
 	}
 	p.critical(d.Critical)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 // Requests lists the kubelets' certificate requests that a run approved, and those that still wait.
@@ -16,8 +17,14 @@ func Requests(r job.Result) Text {
 		approved = append(approved, fmt.Sprintf("%s (%s)", csr.Name, csr.Node))
 	}
 	p.field("Approved CSRs", some(approved))
+	approve := []string{"kubectl", "certificate", "approve", "--"} // A request's name can be any text, even that of a flag.
+	for _, csr := range r.PendingCSRs {
+		if csr.Mismatch == "" {
+			approve = append(approve, csr.Name)
+		}
+	}
 	verdicts, names := group(r.PendingCSRs, func(csr settle.CSR) (string, string) {
-		verdict := "each matches its node; approve it with: kubectl certificate approve NAME"
+		verdict := "each matches its node; if they stay pending, approve them with: " + shell.Quote(approve...)
 		if csr.Mismatch != "" {
 			verdict = "not approved, since " + csr.Mismatch
 		}

@@ -75,7 +75,7 @@ func (p *Text) runsWithData(runs []status.RunStatus) {
 	rows := [][]string{{"RUN", "KIND", "CAN ROLL BACK TO"}}
 	for _, run := range runs {
 		if run.KeepsData && run.Member != nil {
-			rows = append(rows, []string{run.ID, run.Kind, moment(run.Created) + ", " + run.Member.Name + " only"})
+			rows = append(rows, []string{run.ID, run.Kind, "the old data of " + run.Member.Name + ", of unknown age"})
 		} else if run.KeepsData {
 			rows = append(rows, []string{run.ID, run.Kind, moment(run.Created)})
 		}

@@ -32,7 +32,7 @@ type Conventions struct {
 	StartTogether bool
 	// EtcdExits is how often etcd's container may exit on purpose before it runs.
 	EtcdExits int
-	// OnlyEtcd is true of a master that is meant to run none of the other three pods.
+	// OnlyEtcd is true of a master whose other three pods are not missed: it runs none, or the run leaves them alone.
 	OnlyEtcd bool
 	// WorkDir holds the runs' folders, on a platform where they must not be in the data directory.
 	WorkDir string

@@ -71,7 +71,7 @@ func targetOf(facts *cluster.Facts, run *runs.Journal) (host runs.Host, spared [
 	m := *surveyed
 	if pod, ok := m.Pods[staticpods.Etcd]; ok && m.UsesEveryMember {
 		m.Pods = map[staticpods.Component]staticpods.Manifest{staticpods.Etcd: pod}
-		m.APIURL = ""
+		m.APIURL, m.OnlyEtcd = "", true
 	}
 	if plan.Move != nil {
 		m.PeerURLs, m.PortsErr = plan.Moved(m.PeerURLs...), nil

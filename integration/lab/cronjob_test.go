@@ -76,10 +76,15 @@ func (l *lab) startS3(t *testing.T) {
 	server := l.command(t.Context(), append([]string{"run"}, servers.SeaweedCommand(t, bucketAddress, []int{8333, 18333, 9333, 19333, 8080, 18080, 8888, 18888})...)...)
 	check(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
-	eventually(t, "a bucket", func() error {
-		_, err := l.try("run", "curl", "-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", servers.AccessKey+":"+servers.SecretKey, "-X", "PUT",
+	request := func(method string) error {
+		_, err := l.try("run", "curl", "-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", servers.AccessKey+":"+servers.SecretKey, "-X", method,
 			"-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "http://"+bucketAddress+":8333/backups")
 		return err
+	}
+	eventually(t, "a bucket", func() error {
+		// A server that is starting can make the bucket and still report a failure. Every later attempt is then a conflict.
+		_ = request("PUT")
+		return request("GET")
 	})
 }
 

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -137,6 +138,9 @@ func situations() []situation {
 			o.fixWhenParked(nil)
 			o.try("recover-quorum", "--node", "master-0")
 		}, []string{"doctor", "replace-member"}, 3, false},
+		{"a store whose content list does not verify", 1, func(o *operator) {
+			o.try("list", filepath.Dir(o.backup))
+		}, []string{"verify"}, 1, false},
 		{"a master that is gone", 3, func(o *operator) {
 			o.Nodes[2].PowerOff()
 			o.try("replace-member", "master-2", "--node", "master-0")

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +26,9 @@ func shape(key string, value any) any {
 	case []any:
 		for i, inner := range value {
 			value[i] = shape(key, inner)
+		}
+		if key == "through" { // Its order depends on which member is furthest ahead.
+			slices.SortFunc(value, func(a, b any) int { return strings.Compare(a.(string), b.(string)) })
 		}
 	case float64:
 		return "number"
@@ -51,6 +55,10 @@ func TestGoldenPlans(t *testing.T) {
 				document[field] = "present"
 			}
 		}
+		// A recovery warns of writes that were still under way when the quorum was lost.
+		if name == "recover-quorum" {
+			delete(document, "findings")
+		}
 		documents[name] = shape("", document)
 	}
 	record("restore", "restore", s.backup, "--dry-run")
@@ -74,6 +82,6 @@ func TestGoldenPlans(t *testing.T) {
 		s.check(os.WriteFile(golden, append(got, '\n'), 0o644))
 	}
 	if want, _ := os.ReadFile(golden); string(want) != string(got)+"\n" {
-		t.Errorf("%s no longer holds; run the test with -update, and read the difference", golden)
+		t.Errorf("%s no longer holds; run the test with -update to accept this:\n%s", golden, got)
 	}
 }

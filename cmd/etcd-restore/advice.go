@@ -20,20 +20,20 @@ func (in *invocation) advise(err error) error {
 		err = withState(err, "nothing was changed")
 	}
 	e := outcome.Of(err)
-	if advice := store.Advice(err); advice != "" && !slices.Contains(e.Hints, advice) {
-		e.Hints = append([]string{advice}, e.Hints...)
+	if advice := outcome.Hintf("%s", store.Advice(err)); !advice.IsZero() && !slices.Contains(e.Hints, advice) {
+		e.Hints = append([]outcome.Hint{advice}, e.Hints...)
 	}
 	if _, aboutPath := errors.AsType[*fs.PathError](err); aboutPath && len(e.Hints) == 0 {
 		if in.command.argument == "STORE" {
-			e.Hints = []string{"check the path; STORE is the folder or URL that was given to backup --to"}
+			e.Hints = []outcome.Hint{{Text: "check the path; STORE is the folder or URL that was given to backup --to"}}
 		} else {
-			e.Hints = []string{"check that path and its permissions, and run the command again"}
+			e.Hints = []outcome.Hint{{Text: "check that path and its permissions, and run the command again"}}
 		}
 	}
 	e.Hints = slices.Clone(e.Hints)
 	for i, hint := range e.Hints {
-		if strings.HasSuffix(hint, ": etcd-restore doctor") {
-			e.Hints[i] = strings.TrimSpace(hint + " " + in.doctorFlags())
+		if hint.Command == "etcd-restore doctor" {
+			e.Hints[i].Command = strings.TrimSpace(hint.Command + " " + in.doctorFlags())
 		}
 	}
 	return &e

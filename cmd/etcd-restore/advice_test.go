@@ -51,8 +51,8 @@ func TestAdviceNeverCallsAStartedRunHarmless(t *testing.T) {
 func TestAHintToRunDoctorNamesTheMasters(t *testing.T) {
 	isolate(t)
 	for line, want := range map[string]string{"put-back a --node b --ssh-user c": "--node b --ssh-user c", "put-back a --kubeconfig d": "--node MASTER"} {
-		got := outcome.Of(mustParse(t, line).advise(outcome.New(outcome.Failed, "down").Hint("see: etcd-restore doctor")))
-		if got.Hints[0] != "see: etcd-restore doctor "+want {
+		got := outcome.Of(mustParse(t, line).advise(outcome.New(outcome.Failed, "down").Hint("see: %s", outcome.Command("etcd-restore doctor"))))
+		if got.Hints[0].Command != "etcd-restore doctor "+want {
 			t.Errorf("%s: got %q", line, got.Hints)
 		}
 	}

@@ -87,7 +87,7 @@ func (in *invocation) run(ctx context.Context) error {
 func (c command) checkArguments(args []string) error {
 	names := strings.Fields(c.argument)
 	if len(args) > len(names) && c.needs != "" {
-		return fmt.Errorf("unexpected argument %q; the form is: %s", args[len(names)], c.synopsis())
+		return fmt.Errorf("unexpected argument %q; the form is: %w", args[len(names)], outcome.Hint{Command: c.synopsis()})
 	}
 	if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %q", args[len(names)])
@@ -98,7 +98,7 @@ func (c command) checkArguments(args []string) error {
 	for i, name := range names {
 		// An unset variable must not pass for an argument that was left out.
 		if given := i < len(args); given && args[i] == "" || !given && !strings.HasPrefix(name, "[") {
-			return fmt.Errorf("%s needs a %s, as in: etcd-restore %s", c.name, strings.Trim(name, "[]"), c.examples[0])
+			return fmt.Errorf("%s needs a %s, as in: %w", c.name, strings.Trim(name, "[]"), outcome.Command("etcd-restore %s", c.examples[0]))
 		}
 	}
 	return nil
@@ -115,5 +115,5 @@ func (in *invocation) namesMasters() bool {
 func (in *invocation) readsStdin() bool { return in.argument == "-" || slices.Contains(in.more, "-") }
 
 func (in *invocation) misuse(format string, args ...any) error {
-	return outcome.New(outcome.Usage, format, args...).Hint("see: etcd-restore %s --help", in.command.name)
+	return outcome.New(outcome.Usage, format, args...).Hint("see: %s", outcome.Command("etcd-restore %s --help", in.command.name))
 }

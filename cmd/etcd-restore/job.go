@@ -47,7 +47,7 @@ func (o *jobOptions) options(ctx context.Context, in *invocation) (job.Options, 
 	access, err := o.masters.access(ctx, in)
 	return job.Options{Access: access, Waive: o.waive, Typed: job.Typed{
 		AccessFlags: in.accessFlags(), NodeFlags: in.settings.only(flagNode, flagLocal).shellText(), BackupFlags: in.settings.group(storeGroup).shellText(),
-		SameCommand: in.commandAsTyped(), Argument: in.argument,
+		SameCommand: outcome.Hint{Command: in.commandAsTyped()}, Argument: in.argument,
 	}}, err
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
@@ -63,10 +64,10 @@ func (o *listOptions) run(ctx context.Context, in *invocation) error {
 	})
 }
 
-func backupInto(path store.Path) string {
-	command := "etcd-restore backup --to " + shell.Quote(path.String()) + " --node MASTER"
+func backupInto(path store.Path) outcome.Hint {
+	hint := outcome.Command("etcd-restore backup --to %s --node MASTER", shell.Quote(path.String()))
 	if path.OnDisk() == "" {
-		command += " --recipient KEY"
+		hint.Command += " --recipient KEY"
 	}
-	return command
+	return hint
 }

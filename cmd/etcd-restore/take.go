@@ -56,7 +56,7 @@ func (o *takeOptions) options(ctx context.Context, in *invocation) (take backup.
 
 func refuseUnencrypted(bucket string) error {
 	return outcome.New(outcome.Usage, "a backup holds every Secret and the cluster's CA keys, and would go to %s unencrypted; nothing was uploaded", store.Label(bucket)).
-		Hint("add --recipient with an age or SSH public key; to make a key pair, run: age-keygen -o key.txt").
+		Hint("add --recipient with an age or SSH public key; to make a key pair, run: %s", outcome.Command("age-keygen -o key.txt")).
 		Hint("or add --unencrypted, if everyone who can read the bucket may take over the cluster")
 }
 

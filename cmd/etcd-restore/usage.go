@@ -15,16 +15,16 @@ var errNoCommand = errors.New("no command was given")
 func usageError(root *cli.Command, args []string, err error) error {
 	switch {
 	case len(args) == 0 || strings.HasPrefix(args[0], "-") || args[0] == "help":
-		return outcome.New(outcome.Usage, "%w", reword(err)).Hint("see: etcd-restore --help")
+		return outcome.New(outcome.Usage, "%w", reword(err)).Hint("see: %s", outcome.Command("etcd-restore --help"))
 	case root.Command(args[0]) == nil:
 		return outcome.New(outcome.Usage, "%q is not a command", args[0]).
-			Hint("perhaps you meant %s; see them all with: etcd-restore --help", cli.SuggestCommand(root.Commands, args[0]))
+			Hint("perhaps you meant %s; see them all with: %s", cli.SuggestCommand(root.Commands, args[0]), outcome.Command("etcd-restore --help"))
 	}
 	failure := outcome.New(outcome.Usage, "%w", reword(err))
 	if near := nearFlag(root.Command(args[0]), err); near != "" {
-		return failure.Hint("perhaps you meant %s; see: etcd-restore %s --help", near, args[0])
+		return failure.Hint("perhaps you meant %s; see: %s", near, outcome.Command("etcd-restore %s --help", args[0]))
 	}
-	return failure.Hint("see: etcd-restore %s --help", args[0])
+	return failure.Hint("see: %s", outcome.Command("etcd-restore %s --help", args[0]))
 }
 
 const unknownFlag = "flag provided but not defined: -"

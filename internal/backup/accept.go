@@ -27,7 +27,7 @@ func Accept(ctx context.Context, path store.Path, dryRun bool) (Entry, error) {
 	case errors.Is(err, store.ErrUnavailable):
 		return e, err
 	case errors.Is(err, fs.ErrNotExist):
-		return e, outcome.New(outcome.Refused, "%s is not a single backup", path.Label()).Hint("name one backup in the store; list the backups with: etcd-restore list %s", shell.Quote(path.String()))
+		return e, outcome.New(outcome.Refused, "%s is not a single backup", path.Label()).Hint("name one backup in the store; list the backups with: %s", outcome.Command("etcd-restore list %s", shell.Quote(path.String())))
 	case err != nil:
 		return e, &outcome.Error{Code: outcome.Refused, Err: err}
 	case e.Damage != "":

@@ -76,7 +76,7 @@ func newest(entries []Entry, in store.Path, report progress.Reporter) (Entry, er
 	if len(entries) == 0 {
 		return Entry{}, outcome.New(outcome.Refused, "%s holds no backup", in.Label()).Hint("for a snapshot that another tool made, name the file itself")
 	}
-	list := "see them all with: etcd-restore list " + shell.Quote(in.String())
+	list := outcome.Hintf("see them all with: %s", outcome.Command("etcd-restore list %s", shell.Quote(in.String())))
 	candidates := choices(entries)
 	if len(candidates) == 0 {
 		return Entry{}, outcome.New(outcome.Refused, "every backup in %s is suspect (may lack data), so none is chosen automatically", in.Label()).Hint("name a backup yourself; %s", list)

@@ -47,7 +47,7 @@ func (b *Backup) offerNextValid(ctx context.Context, err error, report progress.
 		if o.CommandFor == nil {
 			return failure.Hint("%s: %s", found, shell.Quote(next.Location))
 		}
-		return failure.Hint("%s; use it with: %s", found, o.CommandFor(o.Location, next.Location))
+		return failure.Hint("%s; use it with: %s", found, outcome.Hint{Command: o.CommandFor(o.Location, next.Location)})
 	}
-	return failure.Hint("the store has no other valid backup that can be chosen automatically; check them all with: etcd-restore verify %s --all", shell.Quote(b.Store))
+	return failure.Hint("the store has no other valid backup that can be chosen automatically; check them all with: %s", outcome.Command("etcd-restore verify %s --all", shell.Quote(b.Store)))
 }

@@ -33,7 +33,7 @@ func TestLatestDoesNotPassOverADamagedManifest(t *testing.T) {
 		if !refused {
 			continue
 		}
-		if got := outcome.Of(err); got.Code != outcome.Refused || !strings.Contains(err.Error(), damaged) || !strings.Contains(strings.Join(got.Hints, "\n"), valid) {
+		if got := outcome.Of(err); got.Code != outcome.Refused || !strings.Contains(err.Error(), damaged) || !strings.Contains(outcome.Join(got.Hints...).String(), valid) {
 			t.Errorf("got %v, with the hints %q", err, got.Hints)
 		}
 	}

@@ -33,7 +33,7 @@ func TestAnUnreadableNewestFolderIsNeitherPassedOverNorUnfinished(t *testing.T) 
 				b.Close()
 				t.Fatalf("%s was chosen", b.Location)
 			}
-			if hints := outcome.Of(err).Hints; !strings.Contains(err.Error(), newer) || !strings.Contains(strings.Join(hints, "\n"), older) {
+			if hints := outcome.Of(err).Hints; !strings.Contains(err.Error(), newer) || !strings.Contains(outcome.Join(hints...).String(), older) {
 				t.Errorf("got %v, with the hints %q", err, hints)
 			}
 		})

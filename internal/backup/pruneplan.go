@@ -99,7 +99,7 @@ func (p *planner) refuse(e Entry, err error) error {
 	if isDamage(err) {
 		refusal = &outcome.Error{Code: outcome.Refused, Err: damagedError{e.ID, err}}
 		refusal = refusal.Hint("take a new backup of that cluster, and then prune again").
-			Hint("see which backups are valid with: etcd-restore verify %s --all", shell.Quote(p.store.String()))
+			Hint("see which backups are valid with: %s", outcome.Command("etcd-restore verify %s --all", shell.Quote(p.store.String())))
 	}
 	refusal.State = []string{"nothing was deleted"}
 	return refusal

@@ -70,7 +70,7 @@ func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry
 		}
 	}
 	if err == nil && len(found.entries) > 0 {
-		report.Note("list checks only that each file is there and has the right size. To verify the content too: etcd-restore verify %s --all", shell.Quote(in.String()))
+		report.Note("list checks only that each file is there and has the right size. To verify the content too: %s", outcome.Command("etcd-restore verify %s --all", shell.Quote(in.String())))
 	}
 	if slices.ContainsFunc(found.entries, func(e Entry) bool { return len(e.Suspect) > 0 }) {
 		report.Note("A suspect backup may lack data, so it is never chosen automatically. You can still name it, or accept it")

@@ -131,11 +131,11 @@ func (p *Prepared) prune(ctx context.Context, t *Taken) error {
 		return nil
 	}
 	if len(t.Suspect) > 0 {
-		p.report.Warn("nothing is pruned after a suspect backup; if its data is correct, run: etcd-restore accept %s", shell.Quote(t.Location))
+		p.report.Warn("nothing is pruned after a suspect backup; if its data is correct, run: %s", outcome.Command("etcd-restore accept %s", shell.Quote(t.Location)))
 		return nil
 	}
 	var errs []error
-	var hints []string
+	var hints []outcome.Hint
 	for i, target := range p.targets {
 		pruning, err := Prune(ctx, target.path, PruneOptions{Policy: p.options.Policy, taken: t.ID}, p.report)
 		t.Pruned = append(t.Pruned, pruning)
@@ -145,7 +145,7 @@ func (p *Prepared) prune(ctx context.Context, t *Taken) error {
 				t.Damage = damaged.err.Error()
 			}
 			errs = append(errs, fmt.Errorf("the copy in %s was damaged when it was read back, so nothing was pruned there: %w", target.path.Label(), damaged.err))
-			hints = append(hints, "check the disks or the server of that store, and run the backup again")
+			hints = append(hints, outcome.Hintf("check the disks or the server of that store, and run the backup again"))
 		} else if err != nil {
 			errs = append(errs, fmt.Errorf("the backup is stored, but pruning %s failed: %w", target.path.Label(), err))
 			hints = append(hints, outcome.Of(err).Hints...)

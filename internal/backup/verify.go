@@ -114,7 +114,7 @@ func readEverything(ctx context.Context, in store.Path) (found listing, pairs []
 	}
 	if err == nil || errors.Is(err, errBadManifest) {
 		return found, nil, outcome.New(outcome.Usage, "--all needs a store, but %s is a single backup", in.Label()).
-			Hint("check this backup with: etcd-restore verify %s", shell.Quote(in.String()))
+			Hint("check this backup with: %s", outcome.Command("etcd-restore verify %s", shell.Quote(in.String())))
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return found, nil, err

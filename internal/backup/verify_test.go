@@ -43,7 +43,7 @@ func TestOpenShiftsOwnBackupsAreCheckedAndFallenBackOn(t *testing.T) {
 	writePair(t, dir, "2026-03-02_020000", 1)
 	changeOneByte(dir + "/snapshot_2026-03-02_020000.db")
 	_, err := Open(t.Context(), OpenOptions{Location: dir}, progress.Silent{})
-	if err == nil || !strings.Contains(strings.Join(outcome.Of(err).Hints, "\n"), dir+"/snapshot_2026-03-01_020000.db") {
+	if err == nil || !strings.Contains(outcome.Join(outcome.Of(err).Hints...).String(), dir+"/snapshot_2026-03-01_020000.db") {
 		t.Errorf("got %+v", outcome.Of(err))
 	}
 	if checked, _ := VerifyAll(t.Context(), OpenOptions{Location: dir}, progress.Silent{}); checked.Count(Valid) != 1 || checked.Count(Damaged) != 1 {

@@ -157,7 +157,7 @@ func TestATimeWhenNoFollowerRanIsRefused(t *testing.T) {
 	s.write(5*minute, 5*minute)
 	s.want(t, map[time.Duration]int64{2*minute + time.Second: 12, 3 * minute: refused, 4*minute + halfPast: 12})
 	_, err := s.read(t).Plan(t.Context(), append(s.bases, s.backup(2*minute+halfPast, 40)), Target{Time: s.time(3 * minute)}, nil)
-	if hints := outcome.Of(err).Hints; len(hints) < 2 || !strings.HasSuffix(hints[0], "backup-2m30s") || !strings.HasSuffix(hints[1], "--revision 12") {
+	if hints := outcome.Of(err).Hints; len(hints) < 2 || !strings.HasSuffix(hints[0].Text, "backup-2m30s") || !strings.HasSuffix(hints[1].Text, "--revision 12") {
 		t.Errorf("got %q", hints)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -28,18 +29,18 @@ type Backup struct {
 // Fit checks that a backup is of this cluster, and can be trusted. Whether the masters can run on it is for their platform to check.
 func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 	if !b.HasChecksum {
-		f.Fault(NoChecksum, "", "", "this is a member's raw database file: it has no checksum, and lacks the writes that were only in the member's WAL")
+		f.Fault(NoChecksum, "", outcome.Hint{}, "this is a member's raw database file: it has no checksum, and lacks the writes that were only in the member's WAL")
 	}
 	for _, reason := range b.Suspect {
 		f.Warn(SuspectBackup, "", "the backup is suspect (it may be incomplete or out of date): %s", reason)
 	}
 	if slices.Contains(b.Alarms, "CORRUPT") {
-		f.Fault(Alarm, "", "use an earlier backup; if you waive this check, the restore clears the alarm", "the backup was taken under a CORRUPT alarm, so its data may be wrong")
+		f.Fault(Alarm, "", outcome.Hintf("use an earlier backup; if you waive this check, the restore clears the alarm"), "the backup was taken under a CORRUPT alarm, so its data may be wrong")
 	} else if len(b.Alarms) > 0 {
 		f.Warn(Alarm, "", "the backup has a %s alarm, which the restore will clear", strings.Join(b.Alarms, " and "))
 	}
 	if !b.HasKubernetes {
-		f.Fault(KubernetesData, "", "check that this is the right file", "the backup holds no Kubernetes data")
+		f.Fault(KubernetesData, "", outcome.Hintf("check that this is the right file"), "the backup holds no Kubernetes data")
 	}
 	masters := slices.DeleteFunc(slices.Clone(facts.Masters), func(m *cluster.Master) bool { return m.LayoutErr != nil })
 	if b.HasKubernetes && len(masters) > 0 {
@@ -50,7 +51,7 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 // Quota checks that a master's etcd would take writes with a database of this size.
 func (f *Findings) Quota(m *cluster.Master, b Backup) {
 	if m.Quota > 0 && b.Size > m.Quota {
-		f.Fault(Quota, m.Name, "raise --quota-backend-bytes in this master's etcd manifest", "the database is %s and etcd's quota is %s, so etcd would refuse writes",
+		f.Fault(Quota, m.Name, outcome.Hintf("raise --quota-backend-bytes in this master's etcd manifest"), "the database is %s and etcd's quota is %s, so etcd would refuse writes",
 			humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
 	}
 }
@@ -58,18 +59,18 @@ func (f *Findings) Quota(m *cluster.Master, b Backup) {
 // Keys checks that an API server can decrypt the data. unread is why its keyring could not be read.
 func (f *Findings) Keys(node string, keyring kube.Keyring, unread error, inUse []kube.Sealed, hint string) {
 	if unread != nil {
-		f.Fault(EncryptionKeys, node, "put the encryption configuration back; the extract command writes out the backup's copy", "%v", unread)
+		f.Fault(EncryptionKeys, node, outcome.Hintf("put the encryption configuration back; the extract command writes out the backup's copy"), "%v", unread)
 		return
 	}
 	for _, sealed := range inUse {
 		if err := keyring.Opens(sealed); err != nil {
-			f.Fault(EncryptionKeys, node, hint, "the data is encrypted with %s, and the API server %v", sealed.KeyName(), err)
+			f.Fault(EncryptionKeys, node, outcome.Hint{Text: hint}, "the data is encrypted with %s, and the API server %v", sealed.KeyName(), err)
 		}
 	}
 }
 
 func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
-	const hint = "check that this is the right backup, and that --node names the right cluster"
+	hint := outcome.Hintf("check that this is the right backup, and that --node names the right cluster")
 	live := facts.Identity()
 	if facts.Trusts(b.Identity.CAFingerprint) {
 		live.CAFingerprint = b.Identity.CAFingerprint
@@ -102,7 +103,7 @@ func (f *Findings) EtcdVersion(m *cluster.Master, b Backup) {
 	case !known:
 		f.Warn(EtcdVersion, m.Name, "the etcd versions cannot be compared (data: %s, master: %s)", cmp.Or(b.EtcdVersion, "unknown"), cmp.Or(m.EtcdVersion(), "unknown"))
 	case order > 0:
-		f.Fault(EtcdVersion, m.Name, "run etcd "+b.EtcdVersion+" on the masters, or use an earlier backup", "the data is from etcd %s, which is newer than this master's %s", b.EtcdVersion, m.EtcdVersion())
+		f.Fault(EtcdVersion, m.Name, outcome.Hintf("run etcd %s on the masters, or use an earlier backup", b.EtcdVersion), "the data is from etcd %s, which is newer than this master's %s", b.EtcdVersion, m.EtcdVersion())
 	case order < 0:
 		f.Warn(EtcdVersion, m.Name, "the data is from etcd %s, and etcd %s will upgrade it", b.EtcdVersion, m.EtcdVersion())
 	}
@@ -115,7 +116,7 @@ func (f *Findings) KubernetesVersion(m *cluster.Master, b Backup) {
 	case !known:
 		f.Warn(KubernetesVersion, m.Name, "the Kubernetes versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
 	case order != 0:
-		f.Fault(KubernetesVersion, m.Name, "use a backup from this version, or put back the backup's manifests of the API server, controller manager and scheduler (the extract command writes them out); do not change the etcd manifest",
+		f.Fault(KubernetesVersion, m.Name, outcome.Hintf("use a backup from this version, or put back the backup's manifests of the API server, controller manager and scheduler (the extract command writes them out); do not change the etcd manifest"),
 			"the data is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
 	}
 }

@@ -2,9 +2,10 @@
 package checks
 
 import (
-	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 // Severity says what a finding means for the command.
@@ -19,12 +20,12 @@ const (
 
 // Finding is something that a check found wrong or could not tell.
 type Finding struct {
-	Check    string   `json:"check"`
-	Severity Severity `json:"severity"`
-	Node     string   `json:"node"`
-	Message  string   `json:"message"`
-	Hint     string   `json:"hint"`
-	Waivable bool     `json:"waivable"`
+	Check    string       `json:"check"`
+	Severity Severity     `json:"severity"`
+	Node     string       `json:"node"`
+	Message  outcome.Hint `json:"message"`
+	Hint     outcome.Hint `json:"hint"`
+	Waivable bool         `json:"waivable"`
 }
 
 // The checks' names. Scripts and --waive depend on them.
@@ -101,18 +102,18 @@ func Waivable() []string { return slices.Sorted(maps.Keys(waivable)) }
 type Findings []Finding
 
 // Fault adds a reason to refuse.
-func (f *Findings) Fault(check, node, hint, format string, args ...any) {
-	*f = append(*f, Finding{Check: check, Severity: Fault, Node: node, Message: fmt.Sprintf(format, args...), Hint: hint, Waivable: waivable[check]})
+func (f *Findings) Fault(check, node string, hint outcome.Hint, format string, args ...any) {
+	*f = append(*f, Finding{Check: check, Severity: Fault, Node: node, Message: outcome.Hintf(format, args...), Hint: hint, Waivable: waivable[check]})
 }
 
 // Warn adds something that the operator should know.
 func (f *Findings) Warn(check, node, format string, args ...any) {
-	f.Advise(check, node, "", format, args...)
+	f.Advise(check, node, outcome.Hint{}, format, args...)
 }
 
 // Advise is Warn with a next step.
-func (f *Findings) Advise(check, node, hint, format string, args ...any) {
-	*f = append(*f, Finding{Check: check, Severity: Warning, Node: node, Message: fmt.Sprintf(format, args...), Hint: hint})
+func (f *Findings) Advise(check, node string, hint outcome.Hint, format string, args ...any) {
+	*f = append(*f, Finding{Check: check, Severity: Warning, Node: node, Message: outcome.Hintf(format, args...), Hint: hint})
 }
 
 // WithWaivers applies the waivers and puts the worst findings first.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -14,7 +15,7 @@ func TestProofOfStopAndChecksumsCannotBeWaived(t *testing.T) {
 	names := []string{ValidBackup, Runtime, Ports, DuplicateManifest, AllMasters, ExcludedStopped, Lock}
 	var f Findings
 	for _, name := range append(names, Quota) {
-		f.Fault(name, "", "", "fault")
+		f.Fault(name, "", outcome.Hint{}, "fault")
 	}
 	if got := f.WithWaivers(append(names, Quota)).Faults(); !slices.Equal(got, names) {
 		t.Errorf("the faults left are %v", got)

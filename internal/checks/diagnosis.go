@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -72,7 +73,7 @@ type APIView struct {
 }
 
 // Judge adds a platform's findings. etcdHint is the next step for a master whose etcd does not answer.
-type Judge func(e Examination, etcdHint func(*cluster.Master) string, f *Findings)
+type Judge func(e Examination, etcdHint func(*cluster.Master) outcome.Hint, f *Findings)
 
 // Main is the real cluster. It is empty if no master has that cluster's data.
 func (e *Examination) Main() cluster.Group {
@@ -136,13 +137,13 @@ func (d *diagnosis) share(judge func(*Findings)) {
 	var found Findings
 	judge(&found)
 	for _, f := range found {
-		f.Hint = cmp.Or(f.Hint, "fix this on "+f.Node+", then run: "+d.Command("doctor"))
+		f.Hint = cmp.Or(f.Hint, outcome.Hintf("fix this on %s, then run: %s", f.Node, d.Command("doctor")))
 		d.Findings = append(d.Findings, f)
 	}
 }
 
-// cause returns the hint of a known fault that would keep a master's pods from running, or "".
-func (d *diagnosis) cause(node string) string {
+// cause returns the hint of a known fault that would keep a master's pods from running, if there is one.
+func (d *diagnosis) cause(node string) outcome.Hint {
 	for _, check := range []string{UnfinishedRun, AddressChanged, Certificates, DNS, Quota, DataDir, DiskSpace, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
 		if i := slices.IndexFunc(d.Findings, func(f Finding) bool {
 			return f.Severity == Fault && f.Check == check && (f.Node == node || check == UnfinishedRun)
@@ -150,11 +151,11 @@ func (d *diagnosis) cause(node string) string {
 			return d.Findings[i].Hint
 		}
 	}
-	return ""
+	return outcome.Hint{}
 }
 
 // rebuild returns the least harmful hint that gives a master a working member.
-func (d *diagnosis) rebuild(name string, flags ...string) string {
+func (d *diagnosis) rebuild(name string, flags ...string) outcome.Hint {
 	others := slices.DeleteFunc(slices.Clone(d.Main()), func(m *cluster.Master) bool { return m.Name == name || !m.HasQuorum() })
 	if len(others) == 0 {
 		return d.lastResort()
@@ -163,9 +164,9 @@ func (d *diagnosis) rebuild(name string, flags ...string) string {
 }
 
 // lastResort returns the hint for a cluster with no quorum.
-func (d *diagnosis) lastResort() string {
+func (d *diagnosis) lastResort() outcome.Hint {
 	if answering := d.answering(); len(answering) > 0 {
-		return "fix SSH access to " + strings.Join(answering, ", ") + ", where etcd answers, and run: " + d.Command("doctor")
+		return outcome.Hintf("fix SSH access to %s, where etcd answers, and run: %s", strings.Join(answering, ", "), d.Command("doctor"))
 	}
 	words := []string{"recover-quorum"}
 	if len(d.Main()) == 0 && len(d.Masters) > 0 && len(d.unread()) == 0 || d.Main().HasQuorum() {
@@ -183,14 +184,14 @@ func (d *diagnosis) lastResort() string {
 	}
 	if len(gone) > len(d.Masters) {
 		// Leave --waive out, so that nobody pastes it without reading. That command's refusal names it.
-		return "first " + powerOff(gone) + "; then: " + d.Command(words...)
+		return outcome.Hintf("first %s; then: %s", powerOff(gone), d.Command(words...))
 	}
 	return d.Command(words...)
 }
 
 // rebuildAll is advice, and not a verdict: nothing that doctor sees shows that every master is gone for good.
-func (d *diagnosis) rebuildAll() string {
-	return "if every kubeadm master is lost, run this against new hosts with the old names and addresses: " + d.Command("restore", "BACKUP", "--fresh-hosts")
+func (d *diagnosis) rebuildAll() outcome.Hint {
+	return outcome.Hintf("if every kubeadm master is lost, run this against new hosts with the old names and addresses: %s", d.Command("restore", "BACKUP", "--fresh-hosts"))
 }
 
 // answering names the machines that could not be logged in to, and whose etcd answers.

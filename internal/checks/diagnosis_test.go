@@ -101,7 +101,7 @@ func TestDiagnose(t *testing.T) {
 			got := slices.DeleteFunc(Diagnose(e, nil), func(f Finding) bool { return f.Check == Manifests })
 			if !slices.EqualFunc(got, slices.DeleteFunc(strings.Split(c.want, "; "), func(s string) bool { return s == "" }), func(f Finding, want string) bool {
 				head, hint, _ := strings.Cut(want, ": ")
-				return head == fmt.Sprint(f.Severity, " ", f.Check, " ", f.Node) && strings.Contains(f.Hint, hint)
+				return head == fmt.Sprint(f.Severity, " ", f.Check, " ", f.Node) && strings.Contains(f.Hint.String(), hint)
 			}) {
 				t.Errorf("got %+v, want %s", got, c.want)
 			}

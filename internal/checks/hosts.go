@@ -3,7 +3,6 @@ package checks
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -55,12 +55,12 @@ func (d *diagnosis) clocks() {
 	}
 	for _, m := range d.Masters {
 		if m.Machine.Hostname != "" && (m.Machine.LeastAhead > common+loosest+allowedSkew || m.Machine.MostAhead < common-loosest-allowedSkew) {
-			d.Fault(ClockSkew, m.Name, "correct the clock and keep it synchronized; on "+m.Name+": sudo chronyc makestep",
+			d.Fault(ClockSkew, m.Name, outcome.Hintf("correct the clock and keep it synchronized; on %s: %s", m.Name, outcome.Command("sudo chronyc makestep")),
 				"this master's clock is %s the other masters' clocks, so valid certificates and leases can look expired or not yet valid", describe(m.Machine.Ahead()-common))
 		}
 	}
 	if common.Abs() > time.Minute {
-		d.Advise(ClockSkew, "", "correct the clock that is wrong", "the masters' clocks are %s this machine's clock", describe(common))
+		d.Advise(ClockSkew, "", outcome.Hintf("correct the clock that is wrong"), "the masters' clocks are %s this machine's clock", describe(common))
 	}
 }
 
@@ -87,13 +87,13 @@ func (d *diagnosis) kubelets() {
 		}
 	}
 	for _, m := range d.Masters {
-		name, see := m.Kubelet.NodeName, "read the kubelet's log on "+m.Name+": journalctl -u kubelet"
+		name, see := m.Kubelet.NodeName, outcome.Hintf("read the kubelet's log on %s: %s", m.Name, outcome.Command("journalctl -u kubelet"))
 		// The kubelet dates its lease by its own clock.
 		age := silent[name] + d.Now.Add(m.Machine.Ahead()).Sub(d.Clock()).Round(time.Second)
 		switch _, hasLease := silent[name]; {
 		case errors.Is(m.LayoutErr, cluster.ErrBlank): // Its kubelet cannot run until it has a configuration.
 		case m.KubeletErr != nil:
-			d.Fault(Kubelet, m.Name, "start the kubelet on "+m.Name+": sudo systemctl restart kubelet", "the kubelet is not running: %v", m.KubeletErr)
+			d.Fault(Kubelet, m.Name, outcome.Hintf("start the kubelet on %s: %s", m.Name, outcome.Command("sudo systemctl restart kubelet")), "the kubelet is not running: %v", m.KubeletErr)
 		case m.KubeletExpired:
 			d.Fault(Kubelet, m.Name, d.Advice().KubeletClient, "the kubelet's certificate has expired, so the kubelet cannot report to the API")
 		case hasLease && age > SilentAfter:
@@ -106,13 +106,13 @@ func (d *diagnosis) kubelets() {
 		switch isMaster := d.nodeReadiness(name) != ""; {
 		case silent[name] <= SilentAfter:
 		case isMaster || slices.Contains(d.API.ReadyWorkers, name):
-			d.Fault(Kubelet, name, "read the kubelet's log on "+name+": journalctl -u kubelet", "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeReadiness(name), ", though its Node says Ready"))
+			d.Fault(Kubelet, name, outcome.Hintf("read the kubelet's log on %s: %s", name, outcome.Command("journalctl -u kubelet")), "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeReadiness(name), ", though its Node says Ready"))
 		default:
 			workers = append(workers, name)
 		}
 	}
 	if len(workers) > 0 {
-		d.Advise(Kubelet, "", "read the kubelet's log on each of them: journalctl -u kubelet", "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
+		d.Advise(Kubelet, "", outcome.Hintf("read the kubelet's log on each of them: %s", outcome.Command("journalctl -u kubelet")), "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
 	}
 }
 
@@ -146,12 +146,12 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 			stopped := slices.ContainsFunc(m.Stopped, func(file string) bool { return path.Base(file) == pod.File })
 			if isNetworkPod(pod) && other.Role == m.Role && m.APIURL != "" && !stopped && !slices.ContainsFunc(m.Others, pod.SamePod) && !slices.Contains(missed, pod.Name) {
 				missed = append(missed, pod.Name)
-				d.Fault(Manifests, m.Name, "put "+pod.File+" back in "+m.Kubelet.ManifestDir+"; the extract command writes out a backup's copy", "this master has no manifest for %s, which %s runs", pod.Name, other.Name)
+				d.Fault(Manifests, m.Name, outcome.Hintf("put %s back in %s; the extract command writes out a backup's copy", pod.File, m.Kubelet.ManifestDir), "this master has no manifest for %s, which %s runs", pod.Name, other.Name)
 			}
 		}
 	}
 	if m.RuntimeErr != nil {
-		d.Fault(Runtime, m.Name, "start the container runtime on "+m.Name, "the pods cannot be listed: %v", m.RuntimeErr)
+		d.Fault(Runtime, m.Name, outcome.Hintf("start the container runtime on %s", m.Name), "the pods cannot be listed: %v", m.RuntimeErr)
 	}
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
 		d.staticPod(m, pod)
@@ -159,7 +159,7 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 }
 
 func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
-	report, hint := d.Fault, cmp.Or(d.cause(m.Name), fmt.Sprintf("read the pod's log on %s, under /var/log/pods/%s_%s-*", m.Name, pod.Namespace, pod.Name))
+	report, hint := d.Fault, cmp.Or(d.cause(m.Name), outcome.Hintf("read the pod's log on %s, under /var/log/pods/%s_%s-*", m.Name, pod.Namespace, pod.Name))
 	switch {
 	case pod.Component == "" && !isNetworkPod(pod):
 		report = d.Advise
@@ -174,17 +174,17 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 	}
 	switch words := d.probes(m).LogSummaries[pod.File]; {
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil && pod.Component != staticpods.Etcd:
-		report(Manifests, m.Name, "put the manifest back on "+m.Name+": sudo cp "+m.StandIns[pod.Component].From+" "+m.Kubelet.ManifestDir, "the manifest of %s is missing", pod.Name)
+		report(Manifests, m.Name, outcome.Hintf("put the manifest back on %s: %s", m.Name, outcome.Command("sudo cp %s %s", m.StandIns[pod.Component].From, m.Kubelet.ManifestDir)), "the manifest of %s is missing", pod.Name)
 	case pod.Component != "" && m.OnDisk(pod.Component) == nil:
 		report(Manifests, m.Name, d.rebuild(m.Name), "the manifest of %s is missing", pod.Name)
 	// Only etcd's manifest is dangerous to put back, but the other three pods need their master's etcd.
-	case pod.Parked && (pod.Component == "" || pod.Component != staticpods.Etcd && d.cause(m.Name) == "" && (m.HasQuorum() || m.Role == cluster.APIOnly)):
-		report(StaticPods, m.Name, "put the manifest back on "+m.Name+": sudo mv "+path.Join(cluster.ParkingDir, pod.File)+" "+m.Kubelet.ManifestDir, "%s is parked: its manifest was moved out of the kubelet's manifests folder", pod.Name)
+	case pod.Parked && (pod.Component == "" || pod.Component != staticpods.Etcd && d.cause(m.Name).IsZero() && (m.HasQuorum() || m.Role == cluster.APIOnly)):
+		report(StaticPods, m.Name, outcome.Hintf("put the manifest back on %s: %s", m.Name, outcome.Command("sudo mv %s %s", path.Join(cluster.ParkingDir, pod.File), m.Kubelet.ManifestDir)), "%s is parked: its manifest was moved out of the kubelet's manifests folder", pod.Name)
 	case pod.Parked:
 		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), d.rebuild(m.Name)), "%s is parked: its manifest was moved to %s, where the kubelet does not run it", pod.Name, cluster.ParkingDir)
 	case m.RuntimeErr != nil:
 	case newest.ID == "":
-		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), "read the kubelet's log on "+m.Name+": journalctl -u kubelet"), "%s has a manifest but no container", pod.Name)
+		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), outcome.Hintf("read the kubelet's log on %s: %s", m.Name, outcome.Command("journalctl -u kubelet"))), "%s has a manifest but no container", pod.Name)
 	case !newest.Running && words != "":
 		report(StaticPods, m.Name, hint, "%s has exited (restarts: %d); its log says: %s", pod.Name, newest.Restarts, words)
 	case !newest.Running:

@@ -3,7 +3,6 @@ package checks
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -24,26 +24,26 @@ func (f *Findings) Reach(facts *cluster.Facts) {
 	for _, absent := range facts.Missing {
 		switch {
 		case errors.Is(absent.Err, nodes.ErrSudo):
-			f.Fault(Sudo, absent.Name, "log in as root or as a user with sudo; if sudo asks for a password, run on a terminal or use --sudo-password-file", "%v", absent.Err)
+			f.Fault(Sudo, absent.Name, outcome.Hintf("log in as root or as a user with sudo; if sudo asks for a password, run on a terminal or use --sudo-password-file"), "%v", absent.Err)
 		case len(facts.Masters) > 0 && len(facts.EtcdHosts()) == 0:
-			f.Fault(AllMasters, absent.Name, "name an etcd host with --node; "+notAStaticPod+"\nif this host has lost its etcd manifest, "+parkManifests(facts), "%v", absent.Err)
+			f.Fault(AllMasters, absent.Name, outcome.Hintf("name an etcd host with --node; %s\nif this host has lost its etcd manifest, %s", notAStaticPod, parkManifests(facts)), "%v", absent.Err)
 		case isBlank(absent):
 			f.Fault(AllMasters, absent.Name, blankHost(facts, absent), "%v", absent.Err)
 		case errors.Is(absent.Err, cluster.ErrNoEtcd):
-			f.Fault(AllMasters, absent.Name, parkManifests(facts)+"\n"+notAStaticPod, "%v", absent.Err)
+			f.Fault(AllMasters, absent.Name, outcome.Hintf("%s\n%s", parkManifests(facts), notAStaticPod), "%v", absent.Err)
 		case len(facts.Masters) == 0:
-			f.Fault(AllMasters, absent.Name, "check the address and the SSH settings, or name another master with --node", "%v", absent.Err)
+			f.Fault(AllMasters, absent.Name, outcome.Hintf("check the address and the SSH settings, or name another master with --node"), "%v", absent.Err)
 		default:
-			hint := fmt.Sprintf("start this master, or give its SSH address with another --node; if it cannot come back now, keep it powered off and add --without %s", shell.Quote(absent.Name))
+			hint := outcome.Hintf("start this master, or give its SSH address with another --node; if it cannot come back now, keep it powered off and add --without %s", shell.Quote(absent.Name))
 			f.Fault(AllMasters, absent.Name, hint, "%v", absent.Err)
 		}
 	}
 	if len(facts.Masters) == 0 && len(facts.Missing) == 0 {
-		f.Fault(AllMasters, "", "use --node to name a master that is not in --without", "--without leaves no master to start from")
+		f.Fault(AllMasters, "", outcome.Hintf("use --node to name a master that is not in --without"), "--without leaves no master to start from")
 	}
 	for _, m := range facts.Masters {
 		if m.JournalErr != nil {
-			f.Fault(Journal, m.Name, "", "%v", m.JournalErr)
+			f.Fault(Journal, m.Name, outcome.Hint{}, "%v", m.JournalErr)
 		}
 	}
 }
@@ -52,19 +52,19 @@ func (f *Findings) Reach(facts *cluster.Facts) {
 func (f *Findings) Exclusions(facts *cluster.Facts, without []string) {
 	for _, name := range without {
 		if len(facts.Masters) > 0 && !slices.ContainsFunc(facts.Excluded, func(e cluster.Excluded) bool { return cluster.Names(name, e.Member) }) {
-			f.Fault(AllMasters, "", "run the command without --without, and use the name that the plan shows", "--without %s names no known member", name)
+			f.Fault(AllMasters, "", outcome.Hintf("run the command without --without, and use the name that the plan shows"), "--without %s names no known member", name)
 		}
 	}
 	var names []string
 	for _, excluded := range facts.Excluded {
 		names = append(names, cluster.Label(excluded.Member))
 		if len(excluded.Answers) > 0 {
-			f.Fault(ExcludedStopped, cluster.Label(excluded.Member), "power this master off, or restore it with the others",
+			f.Fault(ExcludedStopped, cluster.Label(excluded.Member), outcome.Hintf("power this master off, or restore it with the others"),
 				"this master is left out, but still answers on %s", strings.Join(excluded.Answers, ", "))
 		}
 	}
 	if out, all := countMembers(facts); out > all/2 {
-		f.Fault(Fenced, "", powerOff(names), "%d of %d members are left out, enough to form a quorum of their own", out, all)
+		f.Fault(Fenced, "", outcome.Hintf("%s", powerOff(names)), "%d of %d members are left out, enough to form a quorum of their own", out, all)
 	}
 }
 
@@ -87,7 +87,7 @@ func countMembers(facts *cluster.Facts) (out, all int) {
 func (f *Findings) Idle(facts *cluster.Facts) {
 	for _, m := range facts.Masters {
 		if m.LockHolder != "" {
-			f.Fault(Lock, m.Name, "wait for that command to end; if it was killed, the lock expires in 5 seconds", "%s holds the lock", m.LockHolder)
+			f.Fault(Lock, m.Name, outcome.Hintf("wait for that command to end; if it was killed, the lock expires in 5 seconds"), "%s holds the lock", m.LockHolder)
 			return
 		}
 	}
@@ -105,7 +105,7 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 		f.bothHalves(facts)
 	}
 	if _, known := countMembers(facts); known < inBackup {
-		f.Fault(MasterCount, "", "name every master with --node, or those that are gone with --without",
+		f.Fault(MasterCount, "", outcome.Hintf("name every master with --node, or those that are gone with --without"),
 			"the backup's cluster had %d members, and only %d can be found", inBackup, known)
 	} else if !facts.Confirmed {
 		f.Warn(AllMasters, "", "no master has the cluster's current member list, so the masters are taken from the backup and the manifests; use --node to add any master that joined later")
@@ -115,9 +115,9 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 		for _, other := range facts.Masters[:i] {
 			switch {
 			case m.OtherEtcdCA(other):
-				f.Fault(AllMasters, m.Name, "name only masters of the same cluster", "this master's etcd CA differs from that of %s", other.Name)
+				f.Fault(AllMasters, m.Name, outcome.Hintf("name only masters of the same cluster"), "this master's etcd CA differs from that of %s", other.Name)
 			case m.Name == other.Name || cluster.SharePeerURL(m.Member(), other.Member()):
-				f.Fault(Manifests, m.Name, "give each master its own --name and peer URL", "%s and %s claim to be the same member", m.Address, other.Address)
+				f.Fault(Manifests, m.Name, outcome.Hintf("give each master its own --name and peer URL"), "%s and %s claim to be the same member", m.Address, other.Address)
 			}
 		}
 	}
@@ -125,10 +125,10 @@ func (f *Findings) Membership(facts *cluster.Facts, inBackup int) {
 
 func (f *Findings) bothHalves(facts *cluster.Facts) {
 	if len(facts.EtcdHosts()) == 0 {
-		f.Fault(AllMasters, "", "name an etcd host with --node", "etcd is external, and none of its hosts is left")
+		f.Fault(AllMasters, "", outcome.Hintf("name an etcd host with --node"), "etcd is external, and none of its hosts is left")
 	}
 	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.APIURL != "" }) {
-		f.Fault(AllMasters, "", "name every API server's host with --node; if these masters have lost the manifests of their API server, controller manager and scheduler, put those back", "only etcd runs on these hosts, and no API server was found")
+		f.Fault(AllMasters, "", outcome.Hintf("name every API server's host with --node; if these masters have lost the manifests of their API server, controller manager and scheduler, put those back"), "only etcd runs on these hosts, and no API server was found")
 	}
 }
 
@@ -173,9 +173,9 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 		}
 		switch {
 		case m.DiskErr != nil:
-			f.Fault(DataDir, m.Name, "", "%v", m.DiskErr)
+			f.Fault(DataDir, m.Name, outcome.Hint{}, "%v", m.DiskErr)
 		case m.Disk.Obstacle != "":
-			f.Fault(DataDir, m.Name, "mount the disk at the data directory itself, or use --wal-dir", "in %s, %s, so the data cannot be swapped by renaming it", m.DataDir, m.Disk.Obstacle)
+			f.Fault(DataDir, m.Name, outcome.Hintf("mount the disk at the data directory itself, or use --wal-dir"), "in %s, %s, so the data cannot be swapped by renaming it", m.DataDir, m.Disk.Obstacle)
 		}
 	}
 	switch advice := facts.Advice(); {
@@ -190,7 +190,7 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 // Topology refuses a cluster whose etcd cannot be reached through its masters. It does nothing if problem is "".
 func (f *Findings) Topology(node, problem, hint string) {
 	if problem != "" && !slices.Contains(f.Faults(), Topology) {
-		f.Fault(Topology, node, hint, "%s", problem)
+		f.Fault(Topology, node, outcome.Hintf("%s", hint), "%s", problem)
 	}
 }
 
@@ -201,7 +201,7 @@ func (f *Findings) StoppedPods(m *cluster.Master) {
 		for _, file := range stopped {
 			names = append(names, path.Base(file))
 		}
-		f.Fault(StoppedPods, m.Name, "put the manifests back, on that master: sudo mv "+shell.Quote(stopped...)+" "+m.Kubelet.ManifestDir,
+		f.Fault(StoppedPods, m.Name, outcome.Hintf("put the manifests back, on that master: %s", outcome.Command("sudo mv %s %s", shell.Quote(stopped...), m.Kubelet.ManifestDir)),
 			"%s were stopped and never started again; without the network's pods, no kubelet reaches the API", strings.Join(names, ", "))
 	}
 }
@@ -215,15 +215,15 @@ func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 		return
 	}
 	if errors.Is(m.LayoutErr, cluster.ErrBlank) {
-		f.Fault(Manifests, m.Name, neverPutBack+"\nif another master is left, name that one with --node; if every host is new, add --fresh-hosts to restore\n"+notAStaticPod, "%v", m.LayoutErr)
+		f.Fault(Manifests, m.Name, outcome.Hintf("%s\nif another master is left, name that one with --node; if every host is new, add --fresh-hosts to restore\n%s", neverPutBack, notAStaticPod), "%v", m.LayoutErr)
 		return
 	}
 	if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
-		f.Fault(Manifests, m.Name, "if this host is a master, "+parkManifests(facts)+"\n"+notAStaticPod, "%v", m.LayoutErr)
+		f.Fault(Manifests, m.Name, outcome.Hintf("if this host is a master, %s\n%s", parkManifests(facts), notAStaticPod), "%v", m.LayoutErr)
 		return
 	}
 	if m.LayoutErr != nil {
-		f.Fault(Manifests, m.Name, "", "%v", m.LayoutErr)
+		f.Fault(Manifests, m.Name, outcome.Hint{}, "%v", m.LayoutErr)
 	}
 	for _, component := range staticpods.Components() {
 		if pod, ok := m.Pods[component]; !ok && (!m.Role.Wants(component) || m.OnlyEtcd) {
@@ -231,7 +231,7 @@ func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 		} else if !ok {
 			f.Fault(Manifests, m.Name, facts.Advice().Manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
 		} else if _, err := pod.WithAnnotation("etcd-restore/probe", "1"); err != nil {
-			f.Fault(Manifests, m.Name, "", "%v", err)
+			f.Fault(Manifests, m.Name, outcome.Hint{}, "%v", err)
 		}
 	}
 	f.duplicates(m, m.Duplicates)
@@ -239,35 +239,35 @@ func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 
 func (f *Findings) duplicates(m *cluster.Master, pairs [][2]string) {
 	for _, pair := range pairs {
-		f.Fault(DuplicateManifest, m.Name, "move the copy out of "+m.Kubelet.ManifestDir, "%s and %s define the same pod, and the kubelet loads both", pair[0], pair[1])
+		f.Fault(DuplicateManifest, m.Name, outcome.Hintf("move the copy out of %s", m.Kubelet.ManifestDir), "%s and %s define the same pod, and the kubelet loads both", pair[0], pair[1])
 	}
 }
 
 func (f *Findings) runtime(m *cluster.Master) {
 	if m.KubeletErr != nil {
-		f.Fault(Kubelet, m.Name, "start the kubelet, since only the kubelet can start the restored pods", "the kubelet does not answer: %v", m.KubeletErr)
+		f.Fault(Kubelet, m.Name, outcome.Hintf("start the kubelet, since only the kubelet can start the restored pods"), "the kubelet does not answer: %v", m.KubeletErr)
 	}
 	if m.KubeletExpired {
 		f.Warn(Kubelet, m.Name, "the kubelet's certificate has expired, so the kubelet will not be restarted and may not report to the API")
 	}
 	if m.PortsErr != nil {
-		f.Fault(Ports, m.Name, "allow TCP forwarding in sshd, or run from a machine that reaches the masters' ports", "the etcd and API ports cannot be probed: %v", m.PortsErr)
+		f.Fault(Ports, m.Name, outcome.Hintf("allow TCP forwarding in sshd, or run from a machine that reaches the masters' ports"), "the etcd and API ports cannot be probed: %v", m.PortsErr)
 	}
 	if m.RuntimeErr != nil {
-		f.Fault(Runtime, m.Name, "start the container runtime, which is needed to confirm that the pods have stopped", "%v", m.RuntimeErr)
+		f.Fault(Runtime, m.Name, outcome.Hintf("start the container runtime, which is needed to confirm that the pods have stopped"), "%v", m.RuntimeErr)
 	} else if m.Status != nil && !slices.ContainsFunc(m.Containers, func(c staticpods.Container) bool { return c.File == m.Pods[staticpods.Etcd].File }) {
-		f.Fault(Runtime, m.Name, "stop the etcd that runs outside the static pod", "etcd answers, but the container runtime has no container for the pod etcd-%s", m.Kubelet.NodeName)
+		f.Fault(Runtime, m.Name, outcome.Hintf("stop the etcd that runs outside the static pod"), "etcd answers, but the container runtime has no container for the pod etcd-%s", m.Kubelet.NodeName)
 	}
 }
 
 func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time, advice cluster.Advice) {
 	switch {
 	case c.Err != nil:
-		f.Fault(Certificates, node, "put the file back; the extract command writes out a backup's copy", "%s %v", c.Path, c.Err)
+		f.Fault(Certificates, node, outcome.Hintf("put the file back; the extract command writes out a backup's copy"), "%s %v", c.Path, c.Err)
 	case now.After(c.Cert.NotAfter):
 		f.Fault(Certificates, node, advice.Renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 	case now.Before(c.Cert.NotBefore):
-		f.Fault(Certificates, node, "check the clocks", "%s is not valid until %s", c.Path, c.Cert.NotBefore.UTC().Format(time.RFC3339))
+		f.Fault(Certificates, node, outcome.Hintf("check the clocks"), "%s is not valid until %s", c.Path, c.Cert.NotBefore.UTC().Format(time.RFC3339))
 	case c.Host != "" && c.Cert.VerifyHostname(c.Host) != nil:
 		f.Fault(Certificates, node, advice.Reissue, "%s does not name the node's address, %s", c.Path, c.Host)
 	}
@@ -299,7 +299,7 @@ func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scr
 
 func (f *Findings) short(node, dir string, free, needed int64, hint string) {
 	if free < needed {
-		f.Fault(DiskSpace, node, hint, "%s has %s free and needs %s", dir, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(needed)))
+		f.Fault(DiskSpace, node, outcome.Hintf("%s", hint), "%s has %s free and needs %s", dir, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(needed)))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -56,10 +57,10 @@ func (d *diagnosis) nodeWithoutMember(node corev1.Node) {
 		return
 	}
 	if stillOut := d.stillLeftOut(); slices.ContainsFunc(stillOut, func(member snapshot.Member) bool { return isNodeOf(node, member) }) {
-		d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node; otherwise:\n"+KeepOff(d.Facts, stillOut), message)
+		d.Advise(NotAMember, node.Name, outcome.Hintf("if the machine is gone for good, delete its Node; otherwise:\n%s", KeepOff(d.Facts, stillOut)), message)
 		return
 	}
-	d.Advise(NotAMember, node.Name, "if the machine is gone for good, delete its Node; otherwise: "+d.Command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name)), message)
+	d.Advise(NotAMember, node.Name, outcome.Hintf("if the machine is gone for good, delete its Node; otherwise: %s", d.Command("doctor", "--node", cmp.Or(cmp.Or(internalIPs(node)...), node.Name))), message)
 }
 
 // stillLeftOut are the members that a run left out, and that have not joined since.
@@ -74,9 +75,9 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	byName := slices.IndexFunc(listed, func(member snapshot.Member) bool { return member.Name == m.Name })
 	moveHint := d.rebuild(m.Name)
 	if m.Advice.FixedAddress != "" {
-		moveHint = "give the master its old address back; or " + m.Advice.ReplaceMachine + ", after: " + d.rebuild(m.Name, "--remove-only")
+		moveHint = outcome.Hintf("give the master its old address back; or %s, after: %s", m.Advice.ReplaceMachine, d.rebuild(m.Name, "--remove-only"))
 	} else if !d.Main().HasQuorum() {
-		moveHint = "give the master its old address back, since the member list cannot be changed without a quorum"
+		moveHint = outcome.Hintf("give the master its old address back, since the member list cannot be changed without a quorum")
 	}
 	switch lost := m.LostAddress(); {
 	case lost != "":
@@ -98,11 +99,11 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 		}
 		d.Fault(UnstartedMember, m.Name, d.rebuild(m.Name), "the member %s at %s has no name, so it never started; %s", listed[byURL].ID, m.PeerURLs[0], evidence)
 	case listed[byURL].Learner:
-		d.Advise(NotAMember, m.Name, "if the member is still a learner in a few minutes: "+d.rebuild(m.Name), "this member is a learner, so it has no vote")
+		d.Advise(NotAMember, m.Name, outcome.Hintf("if the member is still a learner in a few minutes: %s", d.rebuild(m.Name)), "this member is a learner, so it has no vote")
 	}
 }
 
-func (d *diagnosis) removal(member snapshot.Member) string {
+func (d *diagnosis) removal(member snapshot.Member) outcome.Hint {
 	name := member.ID
 	if member.Name != "" && !slices.ContainsFunc(d.Main().Members(), func(o snapshot.Member) bool { return o.Name == member.Name && o.ID != member.ID }) {
 		name = member.Name
@@ -116,7 +117,7 @@ func (d *diagnosis) memberWithoutMaster(member snapshot.Member) {
 		label = cluster.Label(d.Missing[i].Member) // Another list may have its name.
 	}
 	if member.Name == "" && d.Main()[0].Status != nil {
-		d.Fault(UnstartedMember, label, "start the member's machine, or remove the member: "+d.removal(member),
+		d.Fault(UnstartedMember, label, outcome.Hintf("start the member's machine, or remove the member: %s", d.removal(member)),
 			"the member %s at %s has no name, so it never started, and no master that was reached has that address", member.ID, member.PeerURLs[0])
 		return
 	}
@@ -209,25 +210,25 @@ func (d *diagnosis) reach() {
 		case errors.Is(absent.Err, nodes.ErrSudo) || len(d.Masters) == 0:
 			d.Reach(&cluster.Facts{Missing: []cluster.Absent{absent}})
 			if last := &d.Findings[len(d.Findings)-1]; last.Check == AllMasters {
-				last.Hint += "\n" + d.rebuildAll()
+				last.Hint = outcome.Join(last.Hint, d.rebuildAll())
 			}
 		case isBlank(absent):
 			d.Fault(StaticPods, label, d.blankHost(absent), "%v", absent.Err)
 		case errors.Is(absent.Err, cluster.ErrNoEtcd):
 			d.Fault(StaticPods, label, parkManifests(d.Facts), "%v", absent.Err)
 		case listed < 0 || tried && d.Unreached[label] == nil:
-			d.Fault(AllMasters, absent.Name, "fix the error above, or give the machine's SSH address: "+d.Command("doctor", "--node", "ADDRESS"), "this machine cannot be examined: %v", absent.Err)
+			d.Fault(AllMasters, absent.Name, outcome.Hintf("fix the error above, or give the machine's SSH address: %s", d.Command("doctor", "--node", "ADDRESS")), "this machine cannot be examined: %v", absent.Err)
 		default:
-			d.Fault(AllMasters, label, "start this master, or give its new address with --node; if it is gone for good: "+d.removal(d.Main().Members()[listed]),
+			d.Fault(AllMasters, label, outcome.Hintf("start this master, or give its new address with --node; if it is gone for good: %s", d.removal(d.Main().Members()[listed])),
 				"this master cannot be reached: %v", absent.Err)
 		}
 	}
 	for _, m := range d.Masters {
 		if err := cmp.Or(m.JournalErr, m.MachineErr); err != nil {
-			d.Fault(AllMasters, m.Name, "fix the error above, or allow more time: "+d.Command("doctor", "--ssh-timeout", "20s"), "this master was only partly examined: %v", err)
+			d.Fault(AllMasters, m.Name, outcome.Hintf("fix the error above, or allow more time: %s", d.Command("doctor", "--ssh-timeout", "20s")), "this master was only partly examined: %v", err)
 		}
 		if d.probes(m).NoForwarding {
-			d.Advise(Ports, m.Name, "allow TCP forwarding in this master's sshd", "sshd does not forward connections, so this master's connections to etcd, the API and the Service network are not checked")
+			d.Advise(Ports, m.Name, outcome.Hintf("allow TCP forwarding in this master's sshd"), "sshd does not forward connections, so this master's connections to etcd, the API and the Service network are not checked")
 		}
 	}
 }

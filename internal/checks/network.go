@@ -11,12 +11,13 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 func (d *diagnosis) dns(m *cluster.Master) {
-	p, hint := d.probes(m), "fix the DNS records, or /etc/hosts and /etc/resolv.conf on "+m.Name
+	p, hint := d.probes(m), outcome.Hintf("fix the DNS records, or /etc/hosts and /etc/resolv.conf on %s", m.Name)
 	for _, name := range slices.Sorted(maps.Keys(p.Resolved)) {
 		owner, addresses := d.ownerOf(name), p.Resolved[name]
 		switch {
@@ -81,16 +82,16 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 		case etcd.LoginFailed(err):
 			d.Fault(APIServerEtcd, m.Name, d.Advice().EtcdClient, "etcd cannot be read from this master with the API server's client certificate and CA: %v", err)
 		default:
-			d.Fault(APIServerEtcd, m.Name, "check the network and the firewall between this master and etcd, and the etcd servers that "+pod.File+" names", "the API server cannot reach one of its etcd servers from its node: %v", err)
+			d.Fault(APIServerEtcd, m.Name, outcome.Hintf("check the network and the firewall between this master and etcd, and the etcd servers that %s names", pod.File), "the API server cannot reach one of its etcd servers from its node: %v", err)
 		}
 	}
 	if p.Ready == nil || len(d.Findings) > before || working == 0 || !d.Main().HasQuorum() || m.Role != cluster.APIOnly && !m.HasQuorum() || !cluster.Runs(m.Containers, pod.File) {
 		return
 	}
-	restart := "if this continues, read the API server's log, or restart the API server on " + m.Name + ": sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"
+	restart := outcome.Hintf("if this continues, read the API server's log, or restart the API server on %s: %s", m.Name, outcome.Command("sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"))
 	if status, ok := errors.AsType[*kube.StatusError](p.Ready); ok && strings.Contains(status.Message, "etcd") {
 		d.Fault(APIServerEtcd, m.Name, restart, "the API server says %q, but etcd can be read from this master with the API server's current certificate files", status.Message)
-	} else if !kube.LoginFailed(p.Ready) || d.cause(m.Name) == "" {
+	} else if !kube.LoginFailed(p.Ready) || d.cause(m.Name).IsZero() {
 		d.Fault(StaticPods, m.Name, restart, "the API server is running but not ready: %v", p.Ready)
 	}
 }
@@ -106,7 +107,7 @@ func (d *diagnosis) sharedAddress() {
 		}
 	}
 	if ready && !slices.ContainsFunc(tried, func(m *cluster.Master) bool { return d.probes(m).Shared == nil }) {
-		d.Fault(StaticPods, "", "start the pods that hold that address (keepalived, haproxy, kube-vip), or fix the load balancer",
+		d.Fault(StaticPods, "", outcome.Hintf("start the pods that hold that address (keepalived, haproxy, kube-vip), or fix the load balancer"),
 			"an API server is ready, but no master can reach the API's shared address %s: %v", tried[0].APIAddress, d.probes(tried[0]).Shared)
 	}
 }
@@ -118,7 +119,7 @@ func (d *diagnosis) serviceNetwork() {
 	tried := slices.DeleteFunc(slices.Clone(d.Masters), func(m *cluster.Master) bool { return d.probes(m).NoForwarding || m.Role == cluster.EtcdOnly })
 	hasProxy := d.API.HasProxy || slices.ContainsFunc(tried, func(m *cluster.Master) bool { return m.Machine.Proxy != "" || d.probes(m).Service == nil })
 	if !hasProxy && len(tried) > 0 {
-		d.Advise(ServiceNetwork, "", "if pods need Services, install kube-proxy or a network plugin that replaces it",
+		d.Advise(ServiceNetwork, "", outcome.Hintf("if pods need Services, install kube-proxy or a network plugin that replaces it"),
 			"no master runs a Service proxy, so the kubernetes Service at %s cannot be reached", d.API.Service)
 		return
 	}
@@ -132,10 +133,10 @@ func (d *diagnosis) serviceNetwork() {
 			evidence = m.Machine.Proxy + " runs there"
 		}
 		if err := d.probes(m).Service; err != nil {
-			d.Fault(ServiceNetwork, m.Name, "find the proxy's pod, and read its log: kubectl get pods -A -o wide --field-selector spec.nodeName="+m.Kubelet.NodeName,
+			d.Fault(ServiceNetwork, m.Name, outcome.Hintf("find the proxy's pod, and read its log: %s", outcome.Command("kubectl get pods -A -o wide --field-selector spec.nodeName=%s", m.Kubelet.NodeName)),
 				"the kubernetes Service at %s cannot be reached from this master, and %s: %v", d.API.Service, evidence, err)
 		} else if m.Machine.Proxy == "" && proxy != "" {
-			d.Advise(ServiceNetwork, m.Name, "find the proxy's pod, and read its log: kubectl get pods -A -o wide --field-selector spec.nodeName="+m.Kubelet.NodeName,
+			d.Advise(ServiceNetwork, m.Name, outcome.Hintf("find the proxy's pod, and read its log: %s", outcome.Command("kubectl get pods -A -o wide --field-selector spec.nodeName=%s", m.Kubelet.NodeName)),
 				"%s; the proxy's old rules still work, but will not be updated", evidence)
 		}
 	}

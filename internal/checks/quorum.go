@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -22,7 +23,7 @@ func (d *diagnosis) quorum() {
 	if main.HasQuorum() {
 		for _, m := range main {
 			if m.Serves() && !m.HasQuorum() {
-				d.Fault(Quorum, m.Name, cmp.Or(d.cause(m.Name), "check the network and the firewall between the masters; if those work: "+d.rebuild(m.Name)),
+				d.Fault(Quorum, m.Name, cmp.Or(d.cause(m.Name), outcome.Hintf("check the network and the firewall between the masters; if those work: %s", d.rebuild(m.Name))),
 					"this master's etcd is running but has no leader, although the other members have one")
 			}
 		}
@@ -32,7 +33,7 @@ func (d *diagnosis) quorum() {
 	case len(answering) > 0 && !slices.ContainsFunc(main, (*cluster.Master).Serves):
 		d.Advise(Quorum, "", d.lastResort(), "the quorum is not known: etcd answers only on machines that could not be examined")
 	case len(main) == 0 && len(d.unread()) > 0:
-		d.Fault(Quorum, "", "allow more time with --ssh-timeout; if the faults below cannot be fixed: "+d.lastResort(),
+		d.Fault(Quorum, "", outcome.Hintf("allow more time with --ssh-timeout; if the faults below cannot be fixed: %s", d.lastResort()),
 			"there is no leader, and the data on %s is damaged or could not be read in time", strings.Join(d.unread(), ", "))
 	case len(main) > 0:
 		voters := slices.DeleteFunc(slices.Clone(main.Members()), func(m snapshot.Member) bool { return m.Learner })
@@ -41,15 +42,15 @@ func (d *diagnosis) quorum() {
 		if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Check == UnfinishedRun }) {
 			first = "the unfinished run may have stopped etcd, so resume it or roll it back first; only if neither works: "
 		}
-		d.Fault(Quorum, "", first+d.lastResort(),
+		d.Fault(Quorum, "", outcome.Hintf("%s%s", first, d.lastResort()),
 			"there is no leader: a quorum needs %d of %d members; etcd answers on %s, and the cluster's data is on %s",
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
 	case len(d.Groups) > 0 && len(d.Masters) == 1: // This master has bootstrapped its own cluster, and lists no other master.
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.Masters, hasControlPlane):
-		d.Fault(Quorum, "", "if another master is left, name that one with --node; if etcd is not a static pod, give --endpoints\n"+d.rebuildAll(),
+		d.Fault(Quorum, "", outcome.Hintf("if another master is left, name that one with --node; if etcd is not a static pod, give --endpoints\n%s", d.rebuildAll()),
 			"no machine that was reached has any of the control plane's manifests")
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
-		d.Advise(Quorum, "", "name etcd's members with --endpoints", "no etcd static pod was found, so the members and their quorum are not checked")
+		d.Advise(Quorum, "", outcome.Hintf("name etcd's members with --endpoints"), "no etcd static pod was found, so the members and their quorum are not checked")
 	case len(d.Masters) > 0:
 		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
 	}
@@ -63,13 +64,13 @@ func (d *diagnosis) twoMembers() {
 	}
 	leftOut := d.stillLeftOut()
 	isUp := func(member snapshot.Member) bool { return d.Master(cluster.Label(member)) != nil }
-	hint := "add a third master, as you added the second"
+	hint := outcome.Hintf("add a third master, as you added the second")
 	if i := slices.IndexFunc(d.Former, isBlank); i >= 0 {
-		hint = "add a third master; for " + d.Former[i].Name + ", " + d.blankHost(d.Former[i])
+		hint = outcome.Hintf("add a third master; for %s, %s", d.Former[i].Name, d.blankHost(d.Former[i]))
 	} else if i := slices.IndexFunc(leftOut, isUp); i >= 0 {
-		hint = "bring back the third master: " + d.rebuild(cluster.Label(leftOut[i]))
-	} else if keepOff := KeepOff(d.Facts, leftOut); keepOff != "" {
-		hint = "add a third master\n" + keepOff
+		hint = outcome.Hintf("bring back the third master: %s", d.rebuild(cluster.Label(leftOut[i])))
+	} else if keepOff := KeepOff(d.Facts, leftOut); !keepOff.IsZero() {
+		hint = outcome.Hintf("add a third master\n%s", keepOff)
 	}
 	d.Advise(Quorum, "", hint, "the cluster has only two voting members, so it stops if either fails, and neither can be replaced")
 }
@@ -84,24 +85,24 @@ func (d *diagnosis) splitBrain() {
 		for _, m := range other {
 			switch {
 			case m.Emptied && len(main) == 0 && len(d.Masters) == 1:
-				d.Fault(SplitBrain, m.Name, "the real data may be on the other masters; name one of them: "+d.Command("doctor", "--node", "OTHER-MASTER"),
+				d.Fault(SplitBrain, m.Name, outcome.Hintf("the real data may be on the other masters; name one of them: %s", d.Command("doctor", "--node", "OTHER-MASTER")),
 					"this master has started an empty cluster of its own, as kubeadm's first master does when its data is gone")
 			case m.Emptied:
 				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "this master has started an empty cluster of its own, and its API server serves that empty cluster")
 			case d.mustChoose(m):
 				d.twoClusters(m, other)
-			case other[0] == main[0] || m.Status == nil && d.cause(m.Name) != "":
+			case other[0] == main[0] || m.Status == nil && !d.cause(m.Name).IsZero():
 			default:
 				d.Fault(SplitBrain, m.Name, d.rebuild(m.Name), "this master holds %s, but %s holds %s", describeData(m), main[0].Name, describeData(main[0]))
 			}
 		}
 	}
 	for _, name := range d.Strays {
-		d.Fault(SplitBrain, name, "power this master off and keep it off; or fix SSH to it, and run: "+d.Command("doctor"),
+		d.Fault(SplitBrain, name, outcome.Hintf("power this master off and keep it off; or fix SSH to it, and run: %s", d.Command("doctor")),
 			"an earlier run left this master out, but its etcd answers, so a second cluster may be taking writes")
 	}
 	if d.HashErr != nil {
-		d.Advise(SplitBrain, "", "allow more time for a large database: "+d.Command("doctor", "--ssh-timeout", "60s"), "the members' hashes could not be compared: %v", d.HashErr)
+		d.Advise(SplitBrain, "", outcome.Hintf("allow more time for a large database: %s", d.Command("doctor", "--ssh-timeout", "60s")), "the members' hashes could not be compared: %v", d.HashErr)
 	}
 	votes := map[uint32]int{}
 	for _, hash := range d.Hashes {
@@ -113,7 +114,7 @@ func (d *diagnosis) splitBrain() {
 	}
 	majority := slices.ContainsFunc(slices.Collect(maps.Values(votes)), func(n int) bool { return 2*n > len(d.Hashes) })
 	if len(votes) > 1 && !majority {
-		d.Fault(SplitBrain, "", "no majority of the members has the same data, so restore a backup: "+d.Command("restore", "BACKUP"), "the members' data differs at the same revision; hashes: %s", strings.Join(all, ", "))
+		d.Fault(SplitBrain, "", outcome.Hintf("no majority of the members has the same data, so restore a backup: %s", d.Command("restore", "BACKUP")), "the members' data differs at the same revision; hashes: %s", strings.Join(all, ", "))
 	}
 	for _, m := range main {
 		if hash, asked := d.Hashes[m.Name]; asked && majority && 2*votes[hash] <= len(d.Hashes) {
@@ -141,17 +142,17 @@ func (d *diagnosis) twoClusters(m *cluster.Master, other cluster.Group) {
 	if d.OwnWrites[other.Names()[0]] != "" {
 		waiver = []string{"--waive", LostWrites}
 	}
-	hint := "choose whose data to keep; the other cluster's writes will be lost\n" + d.keep(main, other, waiver...) + "\n" + d.keep(other, main, "--waive", LostWrites)
+	hint := outcome.Hintf("choose whose data to keep; the other cluster's writes will be lost\n%s\n%s", d.keep(main, other, waiver...), d.keep(other, main, "--waive", LostWrites))
 	d.Fault(SplitBrain, m.Name, hint, "%s", message)
 }
 
 // keep returns the hint that keeps one of two clusters and discards the other.
-func (d *diagnosis) keep(winner, loser cluster.Group, flags ...string) string {
+func (d *diagnosis) keep(winner, loser cluster.Group, flags ...string) outcome.Hint {
 	advice := "to keep the data of " + strings.Join(winner.Names(), ", ")
 	if !winner.HasQuorum() {
-		return advice + ": " + d.Command("recover-quorum", "--data-from", winner[0].Name)
+		return outcome.Hintf("%s: %s", advice, d.Command("recover-quorum", "--data-from", winner[0].Name))
 	}
-	return advice + ", replace each of the other masters, starting with: " + d.Command(append([]string{"replace-member", loser.Names()[0]}, flags...)...)
+	return outcome.Hintf("%s, replace each of the other masters, starting with: %s", advice, d.Command(append([]string{"replace-member", loser.Names()[0]}, flags...)...))
 }
 
 // memberName returns a master's member name. An endpoint needs this, since its Name is its URL.
@@ -181,29 +182,29 @@ func (d *diagnosis) alarms() {
 		}
 		switch {
 		case alarm.Kind != etcd.Corrupt:
-			d.Fault(Alarm, name, "defragment etcd on one master after another, or raise the quota; then clear the alarm:\n"+d.etcdctl(at, "defrag")+"\n"+d.etcdctl(at, "alarm disarm"),
+			d.Fault(Alarm, name, outcome.Hintf("defragment etcd on one master after another, or raise the quota; then clear the alarm:\n%s\n%s", d.etcdctl(at, "defrag"), d.etcdctl(at, "alarm disarm")),
 				"a %s alarm blocks every write; the database is %s", alarm.Kind, humanize.IBytes(uint64(max(at.Disk.DatabaseSize, main[0].Status.Size))))
 		case name != "":
 			d.Fault(Alarm, name, d.rebuild(name), "a CORRUPT alarm blocks every write, since this member's data differs from the others'")
 		default:
-			d.Fault(Alarm, "", "replace the member that a split-brain finding names; if there is none: "+d.etcdctl(at, "alarm disarm"),
+			d.Fault(Alarm, "", outcome.Hintf("replace the member that a split-brain finding names; if there is none: %s", d.etcdctl(at, "alarm disarm")),
 				"a CORRUPT alarm blocks every write, and names no member that is in the member list")
 		}
 	}
 }
 
 // etcdctl is a command that needs no API and nothing installed.
-func (d *diagnosis) etcdctl(m *cluster.Master, verb string) string {
+func (d *diagnosis) etcdctl(m *cluster.Master, verb string) outcome.Hint {
 	pod := m.Pods[staticpods.Etcd]
 	i := slices.IndexFunc(m.Containers, func(c staticpods.Container) bool { return c.File == pod.File && c.Running && !c.Auxiliary })
 	switch flags := pod.Flags(); {
 	case m.Advice.Etcdctl != "":
-		return fmt.Sprintf("on %s: %s --command-timeout 5m %s", m.Name, m.Advice.Etcdctl, verb)
+		return outcome.Hintf("on %s: %s", m.Name, outcome.Command("%s --command-timeout 5m %s", m.Advice.Etcdctl, verb))
 	case i >= 0:
-		return fmt.Sprintf("on %s: sudo crictl exec %.13s etcdctl %s %s", m.Name, m.Containers[i].ID, shell.Quote(
-			"--endpoints", m.ClientURL, "--cacert", flags["trusted-ca-file"], "--cert", flags["peer-cert-file"], "--key", flags["peer-key-file"], "--command-timeout", "5m"), verb)
+		return outcome.Hintf("on %s: %s", m.Name, outcome.Command("sudo crictl exec %.13s etcdctl %s %s", m.Containers[i].ID, shell.Quote(
+			"--endpoints", m.ClientURL, "--cacert", flags["trusted-ca-file"], "--cert", flags["peer-cert-file"], "--key", flags["peer-key-file"], "--command-timeout", "5m"), verb))
 	}
-	return "etcdctl " + shell.Quote("--endpoints", m.Etcd.URL) + " " + verb
+	return outcome.Command("etcdctl %s %s", shell.Quote("--endpoints", m.Etcd.URL), verb)
 }
 
 func (d *diagnosis) disk(m *cluster.Master) {
@@ -213,13 +214,13 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		if !m.HasQuorum() {
 			report = d.Fault
 		}
-		report(DataDir, m.Name, "fix the disk and mount it read-write; dmesg on that master shows what happened", "%s", ReadOnlyMessage(m))
+		report(DataDir, m.Name, outcome.Hintf("fix the disk and mount it read-write; dmesg on that master shows what happened"), "%s", ReadOnlyMessage(m))
 	}
 	if m.LayoutErr != nil || m.Role == cluster.APIOnly {
 		return
 	}
 	if m.DiskErr != nil {
-		d.Fault(DiskSpace, m.Name, "check on that master whether the disk hangs: df; dmesg", "%v", m.DiskErr)
+		d.Fault(DiskSpace, m.Name, outcome.Hintf("check on that master whether the disk hangs: %s", outcome.Command("df; dmesg")), "%v", m.DiskErr)
 		return
 	}
 	size := m.Disk.DatabaseSize
@@ -230,11 +231,11 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		if size >= m.Quota/100*95 {
 			report = d.Fault
 		}
-		report(Quota, m.Name, "raise the quota, or defragment etcd "+d.etcdctl(m, "defrag"), "the database is %s, and etcd refuses writes above %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
+		report(Quota, m.Name, outcome.Hintf("raise the quota, or defragment etcd %s", d.etcdctl(m, "defrag")), "the database is %s, and etcd refuses writes above %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
 	}
-	hint := "free some disk space there"
+	hint := outcome.Hintf("free some disk space there")
 	if len(d.Runs) > 0 {
-		hint += "; to delete the data that earlier runs kept: " + d.Command("cleanup")
+		hint = outcome.Hintf("%s; to delete the data that earlier runs kept: %s", hint, d.Command("cleanup"))
 	}
 	for dir, free := range map[string]int64{m.DataDir: m.Disk.Free, m.WALDir: m.Disk.WALFree} {
 		if dir != "" && free < walSpace {
@@ -254,9 +255,9 @@ func ReadOnlyMessage(m *cluster.Master) string {
 func (d *diagnosis) endpoints() {
 	for _, m := range d.Given {
 		if m.StatusErr != nil {
-			d.Fault(Endpoint, m.Name, "fix the error above, or look for the cause on the endpoint's master: "+d.Command("doctor"), "%v", m.StatusErr)
+			d.Fault(Endpoint, m.Name, outcome.Hintf("fix the error above, or look for the cause on the endpoint's master: %s", d.Command("doctor")), "%v", m.StatusErr)
 		} else if main := d.Main(); len(d.Masters) > 0 && len(main) > 0 && main[0].Serves() && m.Serves() && m.Status.DataID() != main[0].Status.DataID() {
-			d.Fault(Endpoint, m.Name, "remove this endpoint from the client's list", "this endpoint serves %s, but the masters serve %s", describeData(m), describeData(main[0]))
+			d.Fault(Endpoint, m.Name, outcome.Hintf("remove this endpoint from the client's list"), "this endpoint serves %s, but the masters serve %s", describeData(m), describeData(main[0]))
 		}
 	}
 	for _, label := range slices.Sorted(maps.Keys(d.Unreached)) {
@@ -271,22 +272,22 @@ func (d *diagnosis) endpoints() {
 		}
 		for _, peer := range d.EtcdHosts() {
 			if err := d.probes(m).Peers[peer.Name]; err != nil && peer.Status != nil && m.LostAddress() == "" {
-				d.Fault(Endpoint, m.Name, cmp.Or(d.cause(m.Name), "open that port in the firewalls between the two masters"), "this master cannot reach the peer port of %s, although etcd runs there: %v", peer.Name, err)
+				d.Fault(Endpoint, m.Name, cmp.Or(d.cause(m.Name), outcome.Hintf("open that port in the firewalls between the two masters")), "this master cannot reach the peer port of %s, although etcd runs there: %v", peer.Name, err)
 			}
 		}
 	}
 }
 
 // etcdHint is the next step for a master whose etcd does not answer.
-func (d *diagnosis) etcdHint(m *cluster.Master) string {
+func (d *diagnosis) etcdHint(m *cluster.Master) outcome.Hint {
 	pod := m.Pods[staticpods.Etcd]
 	switch {
-	case d.cause(m.Name) != "":
+	case !d.cause(m.Name).IsZero():
 		return d.cause(m.Name)
 	case pod.Parked || m.OnDisk(staticpods.Etcd) == nil:
 		return d.rebuild(m.Name)
 	case !d.Main().HasQuorum() && cluster.Runs(m.Containers, pod.File):
-		return "this etcd may only be waiting for the other members; if they cannot be fixed: " + d.lastResort()
+		return outcome.Hintf("this etcd may only be waiting for the other members; if they cannot be fixed: %s", d.lastResort())
 	}
-	return "fix the error in the etcd pod's log; if this member's data is damaged or gone: " + d.rebuild(m.Name)
+	return outcome.Hintf("fix the error in the etcd pod's log; if this member's data is damaged or gone: %s", d.rebuild(m.Name))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -29,7 +28,7 @@ func plan(ctx context.Context, j *job.Job) error {
 	}
 	j.Findings.Idle(j.Facts)
 	if current := j.Journals.Open(); current != nil {
-		j.Findings.Fault(checks.Journal, "", strings.Join(j.NextSteps(current, j.UnusableMasters()), "\n"), "the %s %s is unfinished, and needs its data", runs.Noun(current.Kind), current.ID)
+		j.Findings.Fault(checks.Journal, "", outcome.Join(j.NextSteps(current, j.UnusableMasters())...), "the %s %s is unfinished, and needs its data", runs.Noun(current.Kind), current.ID)
 	}
 	kept, err := datadir.ListKept(ctx, j.Facts.Masters, j.Journals)
 	if j.Preview.Deletes = kept; err != nil || len(kept) == 0 {
@@ -52,7 +51,7 @@ func checkKeptDataIsSpare(j *job.Job) {
 	const risk = "so the kept data may be the last good copy"
 	started := runs.LastStartedRevision(j.Facts, j.Journals)
 	groups := cluster.Groups(j.Facts.EtcdHosts())
-	doctor := "see what is wrong: " + j.Command("doctor")
+	doctor := outcome.Hintf("see what is wrong: %s", j.Command("doctor"))
 	if len(j.Facts.EtcdHosts()) == 0 {
 		j.Findings.Fault(checks.KeptData, "", doctor, "no etcd member was found, %s", risk)
 	}
@@ -65,9 +64,8 @@ func checkKeptDataIsSpare(j *job.Job) {
 		case !slices.Contains(groups[0], m):
 			j.Findings.Fault(checks.KeptData, m.Name, doctor, "etcd on this master serves different data from %s, %s", groups[0][0].Name, risk)
 		case m.Emptied || m.Unconfigured || m.Revision() < started:
-			hints := []string{"restore a backup: " + j.Command("restore BACKUP")}
-			hints = append(hints, "or see which runs have kept data to go back to: "+j.Command("status"))
-			j.Findings.Fault(checks.KeptData, m.Name, strings.Join(hints, "\n"),
+			hint := outcome.Hintf("restore a backup: %s\nor see which runs have kept data to go back to: %s", j.Command("restore BACKUP"), j.Command("status"))
+			j.Findings.Fault(checks.KeptData, m.Name, hint,
 				"etcd on this master has been emptied or set back since the last run, and is at revision %d, %s", m.Revision(), risk)
 		}
 	}

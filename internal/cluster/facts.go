@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -356,8 +357,8 @@ func (f *Facts) Admin() *Admin {
 }
 
 // Command returns an etcd-restore command line that reaches these masters, for a hint.
-func (f *Facts) Command(words ...string) string {
-	return "etcd-restore " + shell.Quote(words...) + " " + cmp.Or(f.accessFlags, "--node MASTER")
+func (f *Facts) Command(words ...string) outcome.Hint {
+	return outcome.Command("etcd-restore %s %s", shell.Quote(words...), cmp.Or(f.accessFlags, "--node MASTER"))
 }
 
 // Latest returns the newest run, or nil.

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -62,11 +63,12 @@ type Lease struct {
 // Advice is the hints that differ between platforms.
 type Advice struct {
 	// Renew is for an expired certificate, RenewEarly for one that expires soon, and Reissue for one that lacks the master's address.
-	Renew, RenewEarly, Reissue string
+	Renew, RenewEarly, Reissue outcome.Hint
 	// Manifest is for a control plane manifest. Admin is for the administrator's kubeconfig, whose name is AdminFile.
-	Manifest, Admin, AdminFile string
+	Manifest, Admin outcome.Hint
+	AdminFile       string
 	// These are for the API server's client certificate for etcd, and for the kubelet's.
-	EtcdClient, KubeletClient string
+	EtcdClient, KubeletClient outcome.Hint
 	// FixedAddress says why a master's address cannot be changed, or is "" if it can. ReplaceMachine says what to do instead.
 	FixedAddress, ReplaceMachine string
 	// CanRebuild is true if restore --fresh-hosts can make a master.
@@ -74,7 +76,7 @@ type Advice struct {
 	// Etcdctl is a command that runs etcdctl on the master, if the platform has a container for that.
 	Etcdctl string
 	// Join lists the steps that make a blank host a master, with the help of a working master.
-	Join func(through *Master, name string, member snapshot.Member) []string
+	Join func(through *Master, name string, member snapshot.Member) []outcome.Hint
 }
 
 // StandIn says where a manifest was copied from, when the master's own is missing or unusable. Replaces is the text of

@@ -85,7 +85,7 @@ func conclude(facts *cluster.Facts, table []Master, findings checks.Findings) Di
 	if len(findings.Faults()) == 0 {
 		for _, row := range table {
 			if row.Etcd == "down" {
-				findings.Fault(checks.Endpoint, row.Name, "find out why etcd is down on this master, start it, and run: "+facts.Command("doctor"), "this master's etcd does not answer")
+				findings.Fault(checks.Endpoint, row.Name, outcome.Hintf("find out why etcd is down on this master, start it, and run: %s", facts.Command("doctor")), "this master's etcd does not answer")
 			}
 		}
 	}

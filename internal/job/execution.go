@@ -72,7 +72,7 @@ func (j *Job) forward(ctx context.Context, e Execution) error {
 		err = context.Cause(ctx)
 	}
 	runner.Fail(ctx, err)
-	cause, _, _ := strings.Cut(err.Error(), "\n")
+	cause := outcome.Hintf("%v", err).Lines()[0]
 	switch {
 	case ctx.Err() != nil || engine.LostLock(err) || run.Began(runs.StartAPI) || run.Began(runs.Remove) || run.Began(runs.SetAside):
 	case !run.Began(runs.StartEtcd):

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
@@ -19,11 +20,12 @@ type Typed struct {
 	// BackupFlags open the backup, which resume may have to do again.
 	BackupFlags string
 	// SameCommand is the whole command, without --yes and --dry-run, and Argument is its argument.
-	SameCommand, Argument string
+	SameCommand outcome.Hint
+	Argument    string
 }
 
 // Command returns a command line that reaches the same masters. verb may have arguments and flags after it.
-func (o Options) Command(verb string) string {
+func (o Options) Command(verb string) outcome.Hint {
 	flags := o.Access.Flags
 	switch name, _, _ := strings.Cut(verb, " "); name {
 	case runs.KindRollback, runs.KindRecover, "cleanup":
@@ -31,31 +33,31 @@ func (o Options) Command(verb string) string {
 	case runs.KindRestore, "resume":
 		flags = o.Typed.AccessFlags + " " + o.Typed.BackupFlags
 	}
-	return strings.TrimSpace("etcd-restore " + verb + " " + flags)
+	return outcome.Hint{Command: strings.TrimSpace("etcd-restore " + verb + " " + flags)}
 }
 
 // NextSteps lists the commands that can follow an open run. failed names the masters that block it, if any do.
-func (j *Job) NextSteps(open *runs.Journal, failed []string) []string {
+func (j *Job) NextSteps(open *runs.Journal, failed []string) []outcome.Hint {
 	if len(failed) == 0 {
 		return j.nextCommands(open, "")
 	}
 	names := strings.Join(failed, ", ")
-	var hints []string
+	var hints []outcome.Hint
 	for _, way := range j.nextCommands(open, "") {
-		hints = append(hints, "once "+names+" is fixed, "+way)
+		hints = append(hints, outcome.Hintf("once %s is fixed, %s", names, way))
 	}
 	for _, way := range j.nextCommandsWithout(open, failed) {
-		hints = append(hints, "if "+names+" cannot be fixed now, power it off, keep it off, and "+j.startingElsewhere(way, failed))
+		hints = append(hints, outcome.Hintf("if %s cannot be fixed now, power it off, keep it off, and %s", names, j.startingElsewhere(way, failed)))
 	}
 	return hints
 }
 
-// startingElsewhere rewrites a command that would start from masters which are to be powered off, so that it starts from one that is left.
-func (j *Job) startingElsewhere(command string, failed []string) string {
+// startingElsewhere changes a hint whose command would start from masters which are to be powered off, so that it starts from one that is left.
+func (j *Job) startingElsewhere(hint outcome.Hint, failed []string) outcome.Hint {
 	stays := func(name string) bool { return !slices.Contains(failed, name) }
 	i := slices.IndexFunc(j.Facts.Masters, func(m *cluster.Master) bool { return stays(m.Name) })
 	if i < 0 || !slices.ContainsFunc(j.Facts.Named, func(name string) bool { return !stays(name) }) {
-		return command
+		return hint
 	}
 	address := j.Facts.Masters[i].Address
 	// The others were reached as the user of the first.
@@ -63,22 +65,23 @@ func (j *Job) startingElsewhere(command string, failed []string) string {
 		address = user + "@" + address
 	}
 	if j.Typed.NodeFlags != "" {
-		command = strings.Replace(command, " "+j.Typed.NodeFlags, "", 1)
+		hint.Command = strings.Replace(hint.Command, " "+j.Typed.NodeFlags, "", 1)
 	}
-	return command + " --node " + shell.Quote(address)
+	hint.Command += " --node " + shell.Quote(address)
+	return hint
 }
 
 // nextCommands gives resume and rollback with more flags. The one that continues in the run's direction comes first.
-func (j *Job) nextCommands(open *runs.Journal, flags string) []string {
+func (j *Job) nextCommands(open *runs.Journal, flags string) []outcome.Hint {
 	resume, rollback := j.Command("resume"+flags), j.Command("rollback"+flags)
 	if open.Kind == runs.KindReplace {
-		ways := []string{"finish the replacement with: " + resume}
+		ways := []outcome.Hint{outcome.Hintf("finish the replacement with: %s", resume)}
 		if !open.Began(runs.SetAside) {
-			ways = append(ways, "undo the replacement, while the old member is still listed, with: "+rollback)
+			ways = append(ways, outcome.Hintf("undo the replacement, while the old member is still listed, with: %s", rollback))
 		}
 		return ways
 	}
-	ways := []string{"continue to " + open.Goal() + " with: " + resume, "go back to the data from before the run with: " + rollback}
+	ways := []outcome.Hint{outcome.Hintf("continue to %s with: %s", open.Goal(), resume), outcome.Hintf("go back to the data from before the run with: %s", rollback)}
 	goesBack := open.Kind == runs.KindRollback
 	if open.State == engine.Undoing {
 		goesBack = !goesBack
@@ -90,12 +93,12 @@ func (j *Job) nextCommands(open *runs.Journal, flags string) []string {
 }
 
 // nextCommandsWithout gives the commands that leave some masters out. There are none if nothing would be left to run the cluster.
-func (j *Job) nextCommandsWithout(open *runs.Journal, failed []string) []string {
+func (j *Job) nextCommandsWithout(open *runs.Journal, failed []string) []outcome.Hint {
 	if open.Kind == runs.KindReplace {
 		if !slices.Equal(failed, []string{open.Spec.Replace.Name}) {
 			return nil
 		}
-		return []string{"remove its member with: " + j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only --waive unfinished-run")}
+		return []outcome.Hint{outcome.Hintf("remove its member with: %s", j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only --waive unfinished-run"))}
 	}
 	var members, founders, apiHosts, apiHostsLeft int
 	for _, m := range open.Spec.Masters {
@@ -123,13 +126,13 @@ func (j *Job) nextCommandsWithout(open *runs.Journal, failed []string) []string 
 	}
 	// The remaining members would have no quorum with the data that this run built, so a new run is needed.
 	if open.Origin() == runs.KindRecover {
-		return []string{"recover the masters that are left from their own data with: " + j.Command(runs.KindRecover+without+" --waive unfinished-run")}
+		return []outcome.Hint{outcome.Hintf("recover the masters that are left from their own data with: %s", j.Command(runs.KindRecover+without+" --waive unfinished-run"))}
 	}
-	return []string{"restore the backup on the masters that are left with: " + j.restoreCommand(open) + without + " --waive unfinished-run"}
+	return []outcome.Hint{outcome.Hintf("restore the backup on the masters that are left with: %s", outcome.Command("%s%s --waive unfinished-run", j.restoreCommand(open), without))}
 }
 
 // startAgain is the command that repeats a run which was undone.
-func (j *Job) startAgain(run *runs.Journal) string {
+func (j *Job) startAgain(run *runs.Journal) outcome.Hint {
 	switch {
 	case j.Preview.Action == run.Kind:
 		return j.Typed.SameCommand
@@ -145,7 +148,7 @@ func (j *Job) startAgain(run *runs.Journal) string {
 
 // restoreCommand returns the command that restores the run's backup. For a rollback, that is the backup of the run
 // that it rolled back.
-func (j *Job) restoreCommand(run *runs.Journal) string {
+func (j *Job) restoreCommand(run *runs.Journal) outcome.Hint {
 	for range j.Journals {
 		if earlier := j.Journals.TurnedBackFrom(run.Spec); earlier != nil {
 			run = earlier
@@ -165,21 +168,21 @@ func (j *Job) restoreCommand(run *runs.Journal) string {
 }
 
 // withoutHint is the advice for masters on which nothing can be written.
-func (j *Job) withoutHint(failed []string) string {
+func (j *Job) withoutHint(failed []string) outcome.Hint {
 	if open := j.Journals.Open(); open != nil {
-		return strings.Join(j.NextSteps(open, failed), "\n")
+		return outcome.Join(j.NextSteps(open, failed)...)
 	}
 	names := strings.Join(failed, ", ")
-	hint := "once " + names + " is fixed, run the command again: " + j.Typed.SameCommand
+	hint := outcome.Hintf("once %s is fixed, run the command again: %s", names, j.Typed.SameCommand)
 	leaveOut := "\nif " + names + " cannot be fixed now, power it off, keep it off, and "
 	switch {
 	case len(failed) >= len(j.Facts.Masters)+len(j.Facts.Missing) || j.Preview.Action == "cleanup":
 		return hint
 	case j.Preview.Action != runs.KindReplace:
-		return hint + leaveOut + "leave it out: " + j.startingElsewhere(j.Typed.SameCommand+" --without "+shell.Quote(strings.Join(failed, ",")), failed)
+		return outcome.Hintf("%s%sleave it out: %s", hint, leaveOut, j.startingElsewhere(outcome.Command("%s --without %s", j.Typed.SameCommand, shell.Quote(strings.Join(failed, ","))), failed))
 	// Powering off any other master than the one that is being replaced could cost the quorum.
 	case slices.Equal(failed, []string{j.Typed.Argument}):
-		return hint + leaveOut + "remove its member with: " + j.startingElsewhere(j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only"), failed)
+		return outcome.Hintf("%s%sremove its member with: %s", hint, leaveOut, j.startingElsewhere(j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only"), failed))
 	}
 	return hint
 }
@@ -202,12 +205,12 @@ func (j *Job) UnusableMasters() []string {
 
 // EarlierRunHints says how to return to the data that each recent run has kept, newest first. It leaves out what a
 // replacement kept, which is only one member's data and is rarely wanted.
-func (j *Job) EarlierRunHints() []string {
+func (j *Job) EarlierRunHints() []outcome.Hint {
 	const most = 3
-	var hints []string
+	var hints []outcome.Hint
 	for _, run := range slices.Backward(j.Journals) {
 		if run.KeepsData() && run.Kind != runs.KindReplace && !j.Journals.Current().IsUndoneBy(run.ID) && len(hints) < most {
-			hints = append(hints, fmt.Sprintf("to go back to the data from before the %s %s: %s", runs.Noun(run.Kind), run.ID, j.Command("rollback --run "+run.ID)))
+			hints = append(hints, outcome.Hintf("to go back to the data from before the %s %s: %s", runs.Noun(run.Kind), run.ID, j.Command("rollback --run "+run.ID)))
 		}
 	}
 	return hints

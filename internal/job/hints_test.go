@@ -38,7 +38,7 @@ func TestWithoutIsOfferedOnlyWhereItCanHelp(t *testing.T) {
 		for name := range strings.FieldsSeq(c.failed) {
 			err = errors.Join(err, fmt.Errorf("a step: %w", engine.OnNode(name, errors.New("read-only file system"))))
 		}
-		hints := strings.Join(outcome.Of((&Job{Facts: &cluster.Facts{}}).PartWay(&open, err)).Hints, "\n")
+		hints := outcome.Join((&Job{Facts: &cluster.Facts{}}).PartWay(&open, err).Hints...).String()
 		if !strings.Contains(hints, c.want) || c.want == "" && strings.Contains(hints, "--without") {
 			t.Errorf("%+v gives:\n%s", c, hints)
 		}

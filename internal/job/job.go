@@ -50,7 +50,7 @@ type Job struct {
 	// unlocked is the work of a job that has no masters to lock yet.
 	unlocked func(context.Context) error
 	// keepOff is the advice about masters that are left out, which the plan and the result both give.
-	keepOff []string
+	keepOff []outcome.Hint
 	closers []func()
 	warning sync.Mutex
 }
@@ -85,17 +85,17 @@ func (j *Job) Refusal() error {
 
 // FaultsAsError is for a job whose plan nobody is shown. It passes the other findings on as warnings.
 // A hint that the caller gives anyway is left out.
-func (j *Job) FaultsAsError(givenHints ...string) error {
+func (j *Job) FaultsAsError(givenHints ...outcome.Hint) error {
 	var faults []error
 	for _, finding := range j.Preview.Findings {
-		text := strings.TrimSpace(finding.Check+" "+finding.Node) + ": " + finding.Message
+		text := outcome.Hintf("%s: %s", strings.TrimSpace(finding.Check+" "+finding.Node), finding.Message)
 		switch {
 		case finding.Severity != checks.Fault:
 			j.Warn("%s", text)
-		case finding.Hint == "" || finding.Hint == strings.Join(givenHints, "\n"):
-			faults = append(faults, errors.New(text))
+		case finding.Hint.IsZero() || finding.Hint == outcome.Join(givenHints...):
+			faults = append(faults, text)
 		default:
-			faults = append(faults, errors.New(text+"\n  -> "+finding.Hint))
+			faults = append(faults, outcome.Hintf("%s\n  -> %s", text, finding.Hint))
 		}
 	}
 	return errors.Join(faults...)
@@ -124,7 +124,7 @@ func (j *Job) Scratch() (*scratch.Dir, error) {
 func (j *Job) Warn(format string, args ...any) {
 	j.warning.Lock()
 	defer j.warning.Unlock()
-	j.Result.Warnings = append(j.Result.Warnings, fmt.Sprintf(format, args...))
+	j.Result.Warnings = append(j.Result.Warnings, outcome.Hintf(format, args...))
 	j.Report.Warn(format, args...)
 }
 

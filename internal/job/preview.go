@@ -10,6 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 )
@@ -49,9 +50,9 @@ type Preview struct {
 	Cordoned    []settle.Cordoned `json:"cordoned"`
 	Deletes     []datadir.Kept    `json:"deletes,omitempty"`
 	// Advice is what will be left for a person to do.
-	Advice []string `json:"advice,omitempty"`
+	Advice []outcome.Hint `json:"advice,omitempty"`
 	// Hints suggest what the operator may have meant, if there is nothing to do.
-	Hints []string `json:"hints,omitempty"`
+	Hints []outcome.Hint `json:"hints,omitempty"`
 	// Command carries out this very plan. A dry run fills it in.
 	Command string `json:"command,omitempty"`
 	// Idle is true if there is nothing to do. A run with no step left may still need closing.
@@ -131,8 +132,8 @@ func (j *Job) PreviewForward(e Execution) {
 	for _, excluded := range j.Facts.Excluded {
 		leftOut = append(leftOut, excluded.Member)
 	}
-	if advice := checks.KeepOff(j.Facts, leftOut); advice != "" {
-		j.keepOff = []string{advice}
+	if advice := checks.KeepOff(j.Facts, leftOut); !advice.IsZero() {
+		j.keepOff = []outcome.Hint{advice}
 		p.Advice = append(p.Advice, advice)
 	}
 	j.previewMasters(e)

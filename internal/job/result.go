@@ -1,10 +1,9 @@
 package job
 
 import (
-	"fmt"
-
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
@@ -24,15 +23,15 @@ type Result struct {
 	Deleted       []datadir.Kept `json:"deleted"`
 	settle.Outcome
 	// Advice is what is left for a person to do.
-	Advice   []string `json:"advice,omitempty"`
-	Warnings []string `json:"warnings"`
+	Advice   []outcome.Hint `json:"advice,omitempty"`
+	Warnings []outcome.Hint `json:"warnings"`
 	// NothingToDo is true if the command changed nothing. Hints then suggests what the operator may have meant.
-	NothingToDo bool     `json:"nothingToDo,omitempty"`
-	Hints       []string `json:"hints,omitempty"`
+	NothingToDo bool           `json:"nothingToDo,omitempty"`
+	Hints       []outcome.Hint `json:"hints,omitempty"`
 }
 
 func newResult() Result {
-	return Result{Kept: []datadir.Kept{}, Deleted: []datadir.Kept{}, Outcome: settle.NewOutcome(), Warnings: []string{}}
+	return Result{Kept: []datadir.Kept{}, Deleted: []datadir.Kept{}, Outcome: settle.NewOutcome(), Warnings: []outcome.Hint{}}
 }
 
 // Describe puts a run's state into the result.
@@ -54,10 +53,10 @@ func (j *Job) Describe(run *runs.Journal, extension platform.Extension) {
 }
 
 // explain says why the masters' own files are replaced, and what the operator has to do by hand after a run.
-func explain(run *runs.Journal, extension platform.Extension, started bool) (changes, advice []string) {
+func explain(run *runs.Journal, extension platform.Extension, started bool) (changes []string, advice []outcome.Hint) {
 	if replace := run.Spec.Replace; replace != nil && replace.Move != nil {
 		const where = "Put %s in place of %s wherever other machines use that address: the load balancer, DNS, and with external etcd the API servers' --etcd-servers."
-		return nil, []string{fmt.Sprintf(where, replace.Move.To, replace.Move.From)}
+		return nil, []outcome.Hint{outcome.Hintf(where, replace.Move.To, replace.Move.From)}
 	}
 	return extension.Explain(run, started)
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -24,7 +24,7 @@ func (j *Job) Survey(ctx context.Context, purpose cluster.Purpose, past cluster.
 		j.OnClose(j.Facts.Close)
 		j.Findings.Reach(j.Facts)
 		if j.Journals, err = runs.Read(j.Facts.Runs); err != nil {
-			j.Findings.Fault(checks.Journal, "", "", "%v", err)
+			j.Findings.Fault(checks.Journal, "", outcome.Hint{}, "%v", err)
 		}
 		on := map[string]*nodes.Node{}
 		for _, m := range j.Facts.Masters {
@@ -64,7 +64,7 @@ func (j *Job) CheckNoOpenRun() (superseded string) {
 	if open == nil {
 		return ""
 	}
-	hint := strings.Join(j.NextSteps(open, j.UnusableMasters()), "\n")
+	hint := outcome.Join(j.NextSteps(open, j.UnusableMasters())...)
 	j.Findings.Fault(checks.UnfinishedRun, "", hint, "the %s %s, by %s, is unfinished", runs.Noun(open.Kind), open.ID, open.Operator)
 	return open.ID
 }
@@ -74,10 +74,10 @@ func OpenRunFindings(facts *cluster.Facts, access cluster.Access) checks.Finding
 	j := &Job{Options: Options{Access: access, Typed: Typed{AccessFlags: access.Flags}}, Facts: facts}
 	var err error
 	if j.Journals, err = runs.Read(facts.Runs); err != nil {
-		j.Findings.Advise(checks.Journal, "", "see: "+j.Command("status"), "%v", err)
+		j.Findings.Advise(checks.Journal, "", outcome.Hintf("see: %s", j.Command("status")), "%v", err)
 	}
 	if i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.LockHolder != "" }); i >= 0 {
-		j.Findings.Fault(checks.UnfinishedRun, "", "wait for that command to end; follow it with: "+j.Command("status"), "%s is running a command on the masters", facts.Masters[i].LockHolder)
+		j.Findings.Fault(checks.UnfinishedRun, "", outcome.Hintf("wait for that command to end; follow it with: %s", j.Command("status")), "%s is running a command on the masters", facts.Masters[i].LockHolder)
 	} else {
 		j.CheckNoOpenRun()
 	}
@@ -90,7 +90,7 @@ func (j *Job) CheckMastersOf(run *runs.Journal) {
 		m := j.Facts.Master(was.Name)
 		if m == nil {
 			if !j.Facts.Excludes(was.Name) && len(j.Facts.Missing) == 0 {
-				j.Findings.Fault(checks.AllMasters, was.Name, "name this master with --node", "this master is part of run %s, but was not found", run.ID)
+				j.Findings.Fault(checks.AllMasters, was.Name, outcome.Hintf("name this master with --node"), "this master is part of run %s, but was not found", run.ID)
 			}
 			continue
 		}
@@ -99,7 +99,7 @@ func (j *Job) CheckMastersOf(run *runs.Journal) {
 			peerURLs = replace.Moved(peerURLs...)
 		}
 		if m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(peerURLs, was.PeerURLs) {
-			j.Findings.Fault(checks.Manifests, m.Name, "edit this master's etcd manifest so that both are as they were; leave the manifest in the folder where it is now",
+			j.Findings.Fault(checks.Manifests, m.Name, outcome.Hintf("edit this master's etcd manifest so that both are as they were; leave the manifest in the folder where it is now"),
 				"this master's data directory or peer URL has changed since run %s began", run.ID)
 		}
 	}

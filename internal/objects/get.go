@@ -54,7 +54,7 @@ func (s *Snapshot) Select(ctx context.Context, known Types, q Query) (Selection,
 			missing.Err = fmt.Errorf("%w in the namespace %q", missing.Err, q.Namespace)
 			return Selection{}, missing.Hint("try an earlier backup; or use -n, since that name is in %s", strings.Join(elsewhere, ", "))
 		}
-		return Selection{}, missing.Hint("try an earlier backup, or see what this one holds with: etcd-restore get BACKUP %s -A", strings.Join(names, ","))
+		return Selection{}, missing.Hint("try an earlier backup, or see what this one holds with: %s", outcome.Command("etcd-restore get BACKUP %s -A", strings.Join(names, ",")))
 	}
 	slices.SortStableFunc(entries, func(a, b Entry) int { return slices.Index(names, a.Type) - slices.Index(names, b.Type) })
 	return Selection{types, entries, elsewhere}, err

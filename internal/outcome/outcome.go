@@ -30,7 +30,7 @@ type Error struct {
 	Code  Code
 	Err   error
 	State []string // the cluster's state, when the command may have changed it
-	Hints []string
+	Hints []Hint
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -41,9 +41,9 @@ func New(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Err: fmt.Errorf(format, args...)}
 }
 
-// Hint adds a next step.
+// Hint adds a next step, formatted by Hintf.
 func (e *Error) Hint(format string, args ...any) *Error {
-	e.Hints = append(e.Hints, fmt.Sprintf(format, args...))
+	e.Hints = append(e.Hints, Hintf(format, args...))
 	return e
 }
 

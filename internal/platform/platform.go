@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
@@ -84,7 +85,7 @@ type Extension interface {
 	Phases(Run) []engine.Phase
 	Report(context.Context, Run)
 	// Explain is for people: why the masters' own files are replaced, and what is left to do. started is false for a plan.
-	Explain(run *runs.Journal, started bool) (changes, advice []string)
+	Explain(run *runs.Journal, started bool) (changes []string, advice []outcome.Hint)
 }
 
 // Run is what an extension's phases may use.

@@ -74,7 +74,7 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 		}
 	}
 	if len(c.chosen) == 0 {
-		return nil, outcome.New(outcome.Failed, "the backup has no objects that match").Hint("try an earlier backup, or see what this backup has: etcd-restore get BACKUP TYPE -A")
+		return nil, outcome.New(outcome.Failed, "the backup has no objects that match").Hint("try an earlier backup, or see what this backup has: %s", outcome.Command("etcd-restore get BACKUP TYPE -A"))
 	}
 	if err := c.addImplied(ctx); err != nil {
 		return nil, err
@@ -141,7 +141,7 @@ func (c *chooser) entries(ctx context.Context) ([]objects.Entry, error) {
 	}
 	if names := objects.Names(selection.Types); slices.Contains(names, objects.Namespaces) {
 		if len(names) > 1 || q.Name == "" || q.Namespace != "" && q.Namespace != q.Name {
-			return nil, outcome.New(outcome.Usage, "put-back takes one namespace at a time, with all its objects").Hint("run: etcd-restore put-back BACKUP -n NAMESPACE")
+			return nil, outcome.New(outcome.Usage, "put-back takes one namespace at a time, with all its objects").Hint("run: %s", outcome.Command("etcd-restore put-back BACKUP -n NAMESPACE"))
 		}
 		c.options.Query.Name = ""
 		return c.namespaceEntries(ctx, q.Name)
@@ -165,7 +165,7 @@ func (c *chooser) namespaceEntries(ctx context.Context, name string) ([]objects.
 	})
 	if err == nil && len(entries) == 0 {
 		err = outcome.New(outcome.Failed, "the backup has no namespace named %q", name).
-			Hint("list the backup's namespaces: etcd-restore get BACKUP namespaces").
+			Hint("list the backup's namespaces: %s", outcome.Command("etcd-restore get BACKUP namespaces")).
 			Hint("use an earlier backup (see etcd-restore list); or, with a change log, an earlier --revision (see etcd-restore history)")
 	}
 	return entries, err

@@ -1,11 +1,10 @@
 package putback
 
 import (
-	"fmt"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
@@ -15,8 +14,8 @@ func suspend(o *object) {
 	_ = unstructured.SetNestedField(o.Object, true, "spec", "suspend") // It fails only on a spec that the server would refuse.
 }
 
-func resumeCommand(id objects.ID) string {
-	return fmt.Sprintf(`kubectl patch %s %s -n %s -p '{"spec":{"suspend":false}}'`, id.Type, shell.Quote(id.Name), shell.Quote(id.Namespace))
+func resumeCommand(id objects.ID) outcome.Hint {
+	return outcome.Command(`kubectl patch %s %s -n %s -p '{"spec":{"suspend":false}}'`, id.Type, shell.Quote(id.Name), shell.Quote(id.Namespace))
 }
 
 // suspendJob keeps a Job from running twice. Nothing in the cluster tells whether it finished after the backup.

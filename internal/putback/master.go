@@ -33,7 +33,7 @@ func ThroughMaster(ctx context.Context, access cluster.Access, report progress.R
 			failures = append(failures, fmt.Errorf("%s: %w", m.Name, err))
 		}
 		return outcome.New(outcome.Failed, "no API server is ready:\n%w", errors.Join(failures...)).
-			Hint("put-back needs a working control plane; see what is wrong with: etcd-restore doctor")
+			Hint("put-back needs a working control plane; see what is wrong with: %s", outcome.Command("etcd-restore doctor"))
 	})
 	return client, func() error { facts.Close(); return nil }, err
 }

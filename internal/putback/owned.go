@@ -153,7 +153,7 @@ func (p *pass) whySkipOwned(ctx context.Context, it *item) (*skip, error) {
 			return nil, err
 		}
 		if live != nil && live.GetUID() == owner.stored.GetUID() && live.GetDeletionTimestamp() == nil {
-			return unlessNamed("the owner, " + owner.noun() + ", was not deleted, so this object was probably deleted on purpose"), nil
+			return unlessNamed("the owner, %s, was not deleted, so this object was probably deleted on purpose", owner.noun()), nil
 		}
 	}
 	return nil, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 // ownersPending marks an object that was created before its owner, so that a second run can add the reference.
@@ -60,7 +61,7 @@ func (p *pass) attachLateOwners(ctx context.Context, it *item) error {
 	})
 	if err != nil {
 		result.Status = Failed
-		result.Reason = "the object exists, but its owner references could not be set: " + err.Error()
+		result.Reason = outcome.Hintf("the object exists, but its owner references could not be set: %v", err)
 	}
 	return fatal(ctx, err)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 var errTerminating = errors.New("the object in the cluster is being deleted; run the command again when it is gone")
@@ -28,10 +29,10 @@ func (p *pass) put(ctx context.Context, it *item) (result Result, err error) {
 	})
 	if missing := p.missingDependency(it, err); missing != nil {
 		result.Status = Unchecked
-		result.Reason = fmt.Sprintf("the %s does not exist yet", missing.noun())
+		result.Reason = outcome.Hintf("the %s does not exist yet", missing.noun())
 		p.predictTemporaryVersion(it, missing)
 	} else if err != nil {
-		result = Result{ID: result.ID, Status: Failed, Reason: err.Error()}
+		result = Result{ID: result.ID, Status: Failed, Reason: outcome.Hintf("%v", err)}
 	}
 	return result, fatal(ctx, err)
 }

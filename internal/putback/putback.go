@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -55,8 +54,8 @@ type Result struct {
 	objects.ID
 	Status Status `json:"result"`
 	// Reason is set if the object is skipped, unchecked or failed.
-	Reason string   `json:"reason,omitempty"`
-	Notes  []string `json:"notes,omitempty"`
+	Reason outcome.Hint   `json:"reason,omitzero"`
+	Notes  []outcome.Hint `json:"notes,omitempty"`
 	// LeftOut is true of a skipped object that the user may miss. The other skipped objects are not needed.
 	LeftOut bool `json:"leftOut,omitempty"`
 	// Command puts back an object that was left out, if any command can.
@@ -193,7 +192,7 @@ func (a *api) failure(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	}
 	return outcome.New(outcome.Failed, "the API server at %s: %w", a.server, err).
-		Hint("check the credentials and the network connection; if the control plane is down, run: etcd-restore doctor")
+		Hint("check the credentials and the network connection; if the control plane is down, run: %s", outcome.Command("etcd-restore doctor"))
 }
 
 func (p *pass) results() Results {
@@ -202,7 +201,7 @@ func (p *pass) results() Results {
 		if result := p.done[it]; result != nil {
 			results = append(results, *result)
 		} else if len(p.done) > 0 {
-			results = append(results, Result{ID: p.target(it.ID), Status: Failed, Reason: "put-back stopped before it reached this object"})
+			results = append(results, Result{ID: p.target(it.ID), Status: Failed, Reason: outcome.Hintf("put-back stopped before it reached this object")})
 		}
 	}
 	return results
@@ -226,7 +225,7 @@ func (p *pass) refuseTerminatingNamespaces(ctx context.Context) error {
 					refusal = refusal.Hint("deleting the namespace will destroy a disk; to keep the disk, run now: %s", retainCommand(volume.GetName()))
 				}
 			}
-			return refusal.Hint("run the same command again when the namespace is gone; if that takes long, see what blocks it: kubectl describe namespace %s", live.GetName())
+			return refusal.Hint("run the same command again when the namespace is gone; if that takes long, see what blocks it: %s", outcome.Command("kubectl describe namespace %s", live.GetName()))
 		}
 	}
 	return nil
@@ -247,7 +246,7 @@ func (j *Job) target(id objects.ID) objects.ID {
 func (j *Job) copies() bool { return j.options.ToNamespace != "" }
 
 func (r *Result) note(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, note) {
+	if note := outcome.Hintf(format, args...); !slices.Contains(r.Notes, note) {
 		r.Notes = append(r.Notes, note)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
@@ -48,8 +49,8 @@ func deletesClaims(set *object) bool {
 	return objects.Text(set.Object, "spec", retentionField, "whenScaled") == "Delete"
 }
 
-func keepClaimsCommand(set *object) string {
-	return fmt.Sprintf(`kubectl patch statefulsets.%s %s -n %s --type=merge -p '{"spec":{"%s":{"whenScaled":"%s"}}}'`,
+func keepClaimsCommand(set *object) outcome.Hint {
+	return outcome.Command(`kubectl patch statefulsets.%s %s -n %s --type=merge -p '{"spec":{"%s":{"whenScaled":"%s"}}}'`,
 		shell.Quote(set.GroupVersionKind().Group), shell.Quote(set.GetName()), shell.Quote(set.GetNamespace()), retentionField, retain)
 }
 
@@ -124,14 +125,14 @@ func (p *pass) whySkipScaler(ctx context.Context, it *item, scaler *object) (*sk
 	if deletesClaims(target) {
 		danger += ", which would delete the PVCs " + strings.Join(claims, ", ")
 		if it.named {
-			return nil, fmt.Errorf("%w: %s; to keep them, first run: %s", errDataLoss, danger, keepClaimsCommand(target))
+			return nil, fmt.Errorf("%w: %s; to keep them, first run: %w", errDataLoss, danger, keepClaimsCommand(target))
 		}
-		return unlessNamed(danger + "; to keep them, first run: " + keepClaimsCommand(target)), nil
+		return unlessNamed("%s; to keep them, first run: %s", danger, keepClaimsCommand(target)), nil
 	}
 	if it.named || replicas <= fewest {
 		return nil, nil
 	}
-	return unlessNamed(danger + ", which may delete data"), nil
+	return unlessNamed("%s, which may delete data", danger), nil
 }
 
 // keepClaims keeps a StatefulSet that is written from deleting live PVCs. live is nil if it is created.
@@ -147,7 +148,7 @@ func (p *pass) keepClaims(ctx context.Context, set, live *object, result *Result
 		if err != nil || len(claims) == 0 || !shrinks {
 			return err
 		}
-		return fmt.Errorf("%w: the backup scales the StatefulSet down, which deletes the PVCs %s; to keep them, first run: %s", errDataLoss, strings.Join(claims, ", "), keepClaimsCommand(live))
+		return fmt.Errorf("%w: the backup scales the StatefulSet down, which deletes the PVCs %s; to keep them, first run: %w", errDataLoss, strings.Join(claims, ", "), keepClaimsCommand(live))
 	}
 	// A new StatefulSet adopts the pods of an old one, and an autoscaler may be waiting for it.
 	scalers, err := p.api.list(ctx, autoscalerResource, set.GetNamespace())

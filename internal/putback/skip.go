@@ -8,26 +8,29 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 // skip is why an object is not put back.
 type skip struct {
-	reason string
+	reason outcome.Hint
 	// leftOut is true if the user may miss the object.
 	leftOut bool
 	// byName is true if a command that names the object puts it back.
 	byName bool
 }
 
-func unlessNamed(reason string) *skip { return &skip{reason: reason, leftOut: true, byName: true} }
+func unlessNamed(format string, args ...any) *skip {
+	return &skip{reason: outcome.Hintf(format, args...), leftOut: true, byName: true}
+}
 
 var (
-	skipRecreated   = &skip{reason: "re-created automatically by a controller"}
-	skipRuntime     = &skip{reason: "only a record of what was running"}
-	skipFinished    = &skip{reason: "already finished, and not run again"}
-	skipStillExists = &skip{reason: "still in the cluster"}
-	skipForbidden   = &skip{reason: "these credentials may not check whether the object exists"}
+	skipRecreated   = &skip{reason: outcome.Hintf("re-created automatically by a controller")}
+	skipRuntime     = &skip{reason: outcome.Hintf("only a record of what was running")}
+	skipFinished    = &skip{reason: outcome.Hintf("already finished, and not run again")}
+	skipStillExists = &skip{reason: outcome.Hintf("still in the cluster")}
+	skipForbidden   = &skip{reason: outcome.Hintf("these credentials may not check whether the object exists")}
 
 	skipScheduledRun      = unlessNamed("this is one run of a CronJob or BuildConfig, which starts the next run itself")
 	skipFinishedTask      = unlessNamed("this task had finished, and its operator could run it again")
@@ -35,7 +38,7 @@ var (
 	skipCannotSuspend     = unlessNamed("this task may have finished after the backup, and would start again immediately")
 	skipTerminating       = unlessNamed("the object was being deleted at the time of the backup")
 	skipBlocksPods        = unlessNamed("this policy could block pods that are now running without it")
-	skipForbiddenPolicy   = &skip{reason: "these credentials may not read this policy, so workloads may run without it", leftOut: true}
+	skipForbiddenPolicy   = &skip{reason: outcome.Hintf("these credentials may not read this policy, so workloads may run without it"), leftOut: true}
 )
 
 // queueLabel hands a Job to Kueue, which resumes it.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
@@ -162,7 +163,7 @@ func (p *pass) removeVersions(ctx context.Context, stopped bool) {
 		result := p.done[definition]
 		if err := retry(ctx, func() error { return p.removeVersion(ctx, definition.ID, e.managers, result) }); err != nil {
 			result.Status = Failed
-			result.Reason = fmt.Sprintf("the CRD may still serve the version %s, which this run added: %v", temporaryVersion, err)
+			result.Reason = outcome.Hintf("the CRD may still serve the version %s, which this run added: %v", temporaryVersion, err)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
@@ -34,8 +35,8 @@ type backedUpVolume struct {
 
 func (v backedUpVolume) wasFor(claim objects.ID) bool { return v.claim == claim || v.claim.Name == "" }
 
-func retainCommand(volume string) string {
-	return fmt.Sprintf(`kubectl patch pv %s -p '{"spec":{"%s":"%s"}}'`, shell.Quote(volume), reclaimPolicyField, retain)
+func retainCommand(volume string) outcome.Hint {
+	return outcome.Command(`kubectl patch pv %s -p '{"spec":{"%s":"%s"}}'`, shell.Quote(volume), reclaimPolicyField, retain)
 }
 
 // reservation is a claimRef that holds a PV for a PVC by name alone. With the old PVC's UID the PV would count as Released, and
@@ -52,7 +53,7 @@ func reservation(claim objects.ID, live *object) map[string]any {
 func (p *pass) putVolume(ctx context.Context, it *item, live *object, result *Result) (err error) {
 	if live != nil && live.GetDeletionTimestamp() != nil {
 		if reclaimPolicy(live.Object) != retain {
-			return fmt.Errorf("%w; to keep the disk from being deleted too, first run: %s", errTerminating, retainCommand(it.Name))
+			return fmt.Errorf("%w; to keep the disk from being deleted too, first run: %w", errTerminating, retainCommand(it.Name))
 		}
 		return errTerminating
 	}
@@ -65,7 +66,7 @@ func (p *pass) putVolume(ctx context.Context, it *item, live *object, result *Re
 	bound := live != nil && liveClaim != nil && objects.Text(live.Object, "spec", "claimRef", "uid") == string(liveClaim.GetUID())
 	switch {
 	case liveClaim != nil && volumeName(liveClaim.Object) != it.Name:
-		*result = p.skipped(it, &skip{reason: fmt.Sprintf("the PVC %s exists, and does not use this PV", it.claim.Path()), leftOut: true})
+		*result = p.skipped(it, &skip{reason: outcome.Hintf("the PVC %s exists, and does not use this PV", it.claim.Path()), leftOut: true})
 		return nil
 	case live == nil:
 		return p.createVolume(ctx, it, liveClaim, result)

@@ -66,7 +66,7 @@ func Rebuild(ctx context.Context, o Options, report progress.Reporter) (*job.Job
 func lookAtHosts(ctx context.Context, j *job.Job, b *backup.Backup) (hosts []*host, err error) {
 	maker, err := hostMaker(j.Access.Platforms, b)
 	if unsupported, ok := errors.AsType[cluster.UnsupportedError](err); ok {
-		j.Findings.Fault(checks.FreshHosts, "", unsupported.Hint, "%s", unsupported.Problem)
+		j.Findings.Fault(checks.FreshHosts, "", outcome.Hint{Text: unsupported.Hint}, "%s", unsupported.Problem)
 		return nil, nil
 	}
 	if err != nil {
@@ -103,12 +103,12 @@ func hostMaker(detectors []cluster.Detector, b *backup.Backup) (platform.HostMak
 
 // leaveOutHint is for a host that cannot be made a master. The command keeps --fresh-hosts, which is needed to find
 // the other masters from a blank host.
-func leaveOutHint(j *job.Job, name string, hosts []*host) string {
-	const otherBackup = "use a backup that was taken with --node"
+func leaveOutHint(j *job.Job, name string, hosts []*host) outcome.Hint {
+	otherBackup := outcome.Hintf("use a backup that was taken with --node")
 	if !slices.ContainsFunc(hosts, func(h *host) bool { return h.name() != name && h.err == nil }) {
 		return otherBackup
 	}
-	return otherBackup + "\nor restore without " + name + ", and join it afterwards: " + j.Typed.SameCommand + " --without " + shell.Quote(name)
+	return outcome.Hintf("%s\nor restore without %s, and join it afterwards: %s", otherBackup, name, outcome.Command("%s --without %s", j.Typed.SameCommand, shell.Quote(name)))
 }
 
 func checkExpected(j *job.Job, hosts []*host) {
@@ -118,7 +118,7 @@ func checkExpected(j *job.Job, hosts []*host) {
 		}
 	}
 	if groups := cluster.Groups(j.Facts.Masters); len(groups) > 0 && groups[0].HasQuorum() && !groups[0][0].Emptied {
-		j.Findings.Advise(checks.Quorum, "", "to bring back only the fresh hosts, and lose nothing, see: "+j.Command("doctor"),
+		j.Findings.Advise(checks.Quorum, "", outcome.Hintf("to bring back only the fresh hosts, and lose nothing, see: %s", j.Command("doctor")),
 			"the cluster still has a quorum on %s, and this restore replaces the data there too", strings.Join(groups[0].Names(), ", "))
 	}
 }

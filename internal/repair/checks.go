@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
@@ -29,7 +30,7 @@ func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.G
 		return !cluster.Names(name, m.Member()) && name != m.Address && !slices.ContainsFunc(j.Facts.Masters, listed)
 	})
 	if len(named) > 1 {
-		j.Findings.Fault(checks.Member, "", "use the member's name or ID, which doctor lists", "%s could be any of %s", name, strings.Join(cluster.Group(named).Names(), ", "))
+		j.Findings.Fault(checks.Member, "", outcome.Hintf("use the member's name or ID, which doctor lists"), "%s could be any of %s", name, strings.Join(cluster.Group(named).Names(), ", "))
 		return nil, nil
 	}
 	if len(named) == 1 {
@@ -45,11 +46,11 @@ func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.G
 	groups = slices.DeleteFunc(groups, func(h cluster.Group) bool { return h[0].Emptied })
 	switch {
 	case cluster.Contested(groups):
-		j.Findings.Fault(checks.SplitBrain, "", "see: "+j.Command("doctor"), "the other masters hold different clusters' data, and it is not clear which is right")
+		j.Findings.Fault(checks.SplitBrain, "", outcome.Hintf("see: %s", j.Command("doctor")), "the other masters hold different clusters' data, and it is not clear which is right")
 	case len(groups) == 0 && target != nil && target.HasQuorum() && !target.Emptied:
-		j.Findings.Fault(checks.Quorum, target.Name, "name the other masters with --node; if the cluster has only this member, use restore instead", "no other member was found, so the quorum would be lost")
+		j.Findings.Fault(checks.Quorum, target.Name, outcome.Hintf("name the other masters with --node; if the cluster has only this member, use restore instead"), "no other member was found, so the quorum would be lost")
 	case len(groups) == 0 || !groups[0].HasQuorum():
-		j.Findings.Fault(checks.Quorum, "", "see: "+j.Command("doctor"), "the other masters have no quorum, so no member can be removed or added")
+		j.Findings.Fault(checks.Quorum, "", outcome.Hintf("see: %s", j.Command("doctor")), "the other masters have no quorum, so no member can be removed or added")
 	default:
 		return target, groups[0]
 	}
@@ -58,7 +59,6 @@ func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.G
 
 // checkTarget reports whether the named member can be replaced or removed.
 func checkTarget(ctx context.Context, j *job.Job, name string, target *cluster.Master, rest cluster.Group, plan *runs.Replacement) bool {
-	again := j.Command("replace-member " + shell.Quote(name))
 	isOwn := func(member snapshot.Member) bool {
 		return target != nil && target.HasQuorum() && target.Status.DataID() == rest[0].Status.DataID() && target.Status.ID == member.ID
 	}
@@ -68,24 +68,24 @@ func checkTarget(ctx context.Context, j *job.Job, name string, target *cluster.M
 	})
 	switch {
 	case len(plan.Remove) > 1 && (plan.RemoveOnly || target == nil):
-		j.Findings.Fault(checks.Member, "", "use the member's ID", "%s could be any of the members %s", name, strings.Join(cluster.MemberIDs(plan.Remove), ", "))
+		j.Findings.Fault(checks.Member, "", outcome.Hintf("use the member's ID"), "%s could be any of the members %s", name, strings.Join(cluster.MemberIDs(plan.Remove), ", "))
 	case plan.RemoveOnly && len(plan.Remove) == 0:
-		j.Findings.Fault(checks.Member, "", "the doctor command lists the members", "%s is not a member", name)
+		j.Findings.Fault(checks.Member, "", outcome.Hintf("the doctor command lists the members"), "%s is not a member", name)
 	case plan.RemoveOnly && isOwn(plan.Remove[0]):
-		j.Findings.Fault(checks.Member, target.Name, "to retire the master, shut it down first", "this is a working member, not a stale one")
+		j.Findings.Fault(checks.Member, target.Name, outcome.Hintf("to retire the master, shut it down first"), "this is a working member, not a stale one")
 	case plan.RemoveOnly && target == nil && plan.Name != rest[0].BootstrapMember && len(plan.Remove[0].PeerURLs) > 0 &&
 		slices.Contains(j.Facts.Answers(ctx, plan.Remove[0]), cluster.HostPort(plan.Remove[0].PeerURLs[0])):
-		j.Findings.Fault(checks.Fenced, plan.Name, "power this master off and keep it off, since its API server would keep serving old data", "SSH to this master failed, but its etcd answers, so it may be a working member")
+		j.Findings.Fault(checks.Fenced, plan.Name, outcome.Hintf("power this master off and keep it off, since its API server would keep serving old data"), "SSH to this master failed, but its etcd answers, so it may be a working member")
 		return true
 	case plan.RemoveOnly || target != nil:
 		return true
 	case absent >= 0 && errors.Is(unreached[absent].Err, cluster.ErrBlank):
 		j.Findings.Fault(checks.AllMasters, name, checks.JoinSteps(j.Facts, unreached[absent]), "%v", unreached[absent].Err)
 	case absent >= 0:
-		j.Findings.Fault(checks.AllMasters, name, "start this master, or give its SSH address with another --node; if it is gone for good: "+again+" --remove-only",
+		j.Findings.Fault(checks.AllMasters, name, outcome.Hintf("start this master, or give its SSH address with another --node; if it is gone for good: %s", outcome.Command("%s --remove-only", j.Command("replace-member "+shell.Quote(name)))),
 			"%v", unreached[absent].Err)
 	default:
-		j.Findings.Fault(checks.Member, "", "the doctor command lists the members; if the master is not in the member list, give its address with another --node", "%s is neither a member nor a master that was found", name)
+		j.Findings.Fault(checks.Member, "", outcome.Hintf("the doctor command lists the members; if the master is not in the member list, give its address with another --node"), "%s is neither a member nor a master that was found", name)
 	}
 	return false
 }
@@ -102,7 +102,7 @@ func checkRest(ctx context.Context, j *job.Job, timeout time.Duration, target *c
 		}
 	}
 	if err := keepsQuorum(*plan, rest.Members(), healthy); err != nil {
-		j.Findings.Fault(checks.Quorum, "", "fix the other members first; see: "+j.Command("doctor"), "%v", err)
+		j.Findings.Fault(checks.Quorum, "", outcome.Hintf("fix the other members first; see: %s", j.Command("doctor")), "%v", err)
 		return
 	}
 	if plan.RemoveOnly {
@@ -110,19 +110,19 @@ func checkRest(ctx context.Context, j *job.Job, timeout time.Duration, target *c
 	}
 	for _, member := range rest.Members() {
 		if label := cmp.Or(member.Name, member.ID); !slices.Contains(healthy, member.ID) && !slices.Contains(cluster.MemberIDs(plan.Remove), member.ID) {
-			j.Findings.Fault(checks.Quorum, cluster.Label(member), "fix this member, or remove it for now with: "+j.Command("replace-member "+shell.Quote(label)+" --remove-only"),
+			j.Findings.Fault(checks.Quorum, cluster.Label(member), outcome.Hintf("fix this member, or remove it for now with: %s", j.Command("replace-member "+shell.Quote(label)+" --remove-only")),
 				"this member is down, unreachable or still a learner, and etcd adds no member until that changes")
 		}
 	}
 	for _, alarm := range rest[0].Status.Alarms {
 		if i := slices.IndexFunc(stay, func(m *cluster.Master) bool { return m.Status.ID == alarm.Member }); i >= 0 {
-			j.Findings.Fault(checks.Alarm, stay[i].Name, "see: "+j.Command("doctor"), "this member has a %s alarm, and the new member might copy its data", alarm.Kind)
+			j.Findings.Fault(checks.Alarm, stay[i].Name, outcome.Hintf("see: %s", j.Command("doctor")), "this member has a %s alarm, and the new member might copy its data", alarm.Kind)
 		}
 	}
 	hashing, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := steps.SameHashes(hashing, stay); errors.Is(err, steps.ErrDiverged) {
-		j.Findings.Fault(checks.SplitBrain, "", "see which member differs with: "+j.Command("doctor"), "%v", err)
+		j.Findings.Fault(checks.SplitBrain, "", outcome.Hintf("see which member differs with: %s", j.Command("doctor")), "%v", err)
 	} else if err != nil {
 		j.Findings.Warn(checks.SplitBrain, "", "the other members' hashes could not be compared: %v", err)
 	}
@@ -131,10 +131,10 @@ func checkRest(ctx context.Context, j *job.Job, timeout time.Duration, target *c
 
 // checkLostWrites refuses to set aside data that may hold writes which the members that stay lack.
 func checkLostWrites(ctx context.Context, j *job.Job, target *cluster.Master, rest cluster.Group) {
-	hint := "to keep this master's data instead, see: " + j.Facts.Command("doctor")
+	hint := outcome.Hintf("to keep this master's data instead, see: %s", j.Facts.Command("doctor"))
 	switch why := runs.OwnWrites(target, rest, j.Facts.Runs); {
 	case target.Emptied:
-		j.Findings.Advise(checks.LostWrites, target.Name, "repeat any change that was made through this master's API server since it lost its data",
+		j.Findings.Advise(checks.LostWrites, target.Name, outcome.Hintf("repeat any change that was made through this master's API server since it lost its data"),
 			"this master has started an empty cluster of its own; what was written to that cluster is set aside with its data")
 	case why != "":
 		j.Findings.Fault(checks.LostWrites, target.Name, hint, "%s; this master's data would be replaced with that of %s", why, strings.Join(rest.Names(), ", "))
@@ -158,13 +158,13 @@ func checkReplaceable(ctx context.Context, j *job.Job, run *runs.Journal, m step
 		return
 	}
 	if pod := m.Pods[staticpods.Etcd]; m.WALDir != "" && pod.HostPath(path.Dir(path.Clean(pod.Flags()["wal-dir"]))) != path.Dir(m.WALDir) {
-		j.Findings.Fault(checks.DataDir, m.Name, "point --wal-dir at a folder inside the mount", "%s is a mount point, but an etcd with no data must delete and re-create its WAL directory", m.WALDir)
+		j.Findings.Fault(checks.DataDir, m.Name, outcome.Hintf("point --wal-dir at a folder inside the mount"), "%s is a mount point, but an etcd with no data must delete and re-create its WAL directory", m.WALDir)
 	}
 	if _, err := joiningManifest(m.Host, *run.Spec.Replace, staticpods.Etcd, members); err != nil {
-		j.Findings.Fault(checks.Manifests, m.Name, "", "%v", err)
+		j.Findings.Fault(checks.Manifests, m.Name, outcome.Hint{}, "%v", err)
 	}
 	if _, err := move.changedFiles(ctx, m.Master); err != nil {
-		j.Findings.Fault(checks.Certificates, m.Name, "copy the CA's key to a master, or make the certificates for the new address yourself", "%v", err)
+		j.Findings.Fault(checks.Certificates, m.Name, outcome.Hintf("copy the CA's key to a master, or make the certificates for the new address yourself"), "%v", err)
 	}
 	if m.APIURL != "" && !slices.ContainsFunc(j.Facts.Masters, func(o *cluster.Master) bool {
 		return o.Name != m.Name && slices.Contains(o.Listening, cluster.HostPort(o.APIURL))

@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/readdress"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -29,7 +30,7 @@ func planMove(ctx context.Context, j *job.Job, address string, m *cluster.Master
 	lost := m.LostAddress()
 	switch {
 	case m.Advice.FixedAddress != "" && (lost != "" || move.To != "" && move.To != move.From):
-		j.Findings.Fault(checks.AddressChanged, m.Name, "give the master its old address back; or remove its member with --remove-only, and "+m.Advice.ReplaceMachine, "%s", m.Advice.FixedAddress)
+		j.Findings.Fault(checks.AddressChanged, m.Name, outcome.Hintf("give the master its old address back; or remove its member with --remove-only, and %s", m.Advice.ReplaceMachine), "%s", m.Advice.FixedAddress)
 		return nil
 	case lost != "" && move.To == "":
 		move.From, move.To = lost, sourceAddress(ctx, m, rest[0])
@@ -45,12 +46,12 @@ func planMove(ctx context.Context, j *job.Job, address string, m *cluster.Master
 			return nil
 		}
 	}
-	const hint = "use --address to give the address at which the other masters reach this one"
+	hint := outcome.Hintf("use --address to give the address at which the other masters reach this one")
 	switch {
 	case !sameFamily(move) || m.Machine.Lacks(move.To):
 		j.Findings.Fault(checks.AddressChanged, m.Name, hint, "this master must move from %s to one of its own addresses of the same IP family; it has: %s", move.From, strings.Join(m.Machine.Reachable(), ", "))
 	case move.In(m.Name) != m.Name:
-		j.Findings.Fault(checks.AddressChanged, m.Name, "run kubeadm reset on that master, and join it again", "this master is named after its old address")
+		j.Findings.Fault(checks.AddressChanged, m.Name, outcome.Hintf("run kubeadm reset on that master, and join it again"), "this master is named after its old address")
 	default:
 		return &move
 	}

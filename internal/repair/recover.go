@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
@@ -55,7 +56,7 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 		return err
 	}
 	if found.File == nil {
-		j.Findings.Fault(checks.Survivor, "", "name a master that has data with another --node, or: "+j.Command("restore BACKUP"), "no master has usable etcd data")
+		j.Findings.Fault(checks.Survivor, "", outcome.Hintf("name a master that has data with another --node, or: %s", j.Command("restore BACKUP")), "no master has usable etcd data")
 		return nil
 	}
 	defer found.Close()
@@ -89,24 +90,24 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 }
 
 func refuseWithQuorum(j *job.Job, node string) {
-	j.Findings.Fault(checks.Quorum, node, "if a single member is broken, find out which: "+j.Facts.Command("doctor"), "the cluster has a quorum, so there is nothing to recover")
+	j.Findings.Fault(checks.Quorum, node, outcome.Hintf("if a single member is broken, find out which: %s", j.Facts.Command("doctor")), "the cluster has a quorum, so there is nothing to recover")
 }
 
 // checkSurvivor says what the survivor may have missed, and refuses if it is known to have missed something.
 func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 	best, info := found.Usable[0], found.File.Info()
-	const orRestore = "if you have a newer backup, restore that instead"
+	orRestore := outcome.Hintf("if you have a newer backup, restore that instead")
 	for _, c := range found.Damaged {
 		if c.ClusterID == best.ClusterID && c.After(best.Position) {
 			j.Findings.Fault(checks.LostWrites, c.Name, orRestore, "this member's data is damaged, and its WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, best.Index)
 		} else if reached := j.Facts.Master(c.Name).Revision(); reached > info.Revision {
-			j.Findings.Fault(checks.LostWrites, c.Name, "you can restore a copy of this member's member/snap/db with --waive no-checksum",
+			j.Findings.Fault(checks.LostWrites, c.Name, outcome.Hintf("you can restore a copy of this member's member/snap/db with --waive no-checksum"),
 				"this member's data is damaged, and had reached revision %d; the data of %s ends at %d", reached, best.Name, info.Revision)
 		}
 	}
 	for _, c := range found.Ahead {
 		if c.After(best.Position) {
-			j.Findings.Fault(checks.LostWrites, c.Name, "remove --data-from, unless this member's data is wrong", "this member's WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, best.Index)
+			j.Findings.Fault(checks.LostWrites, c.Name, outcome.Hintf("remove --data-from, unless this member's data is wrong"), "this member's WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, best.Index)
 		}
 	}
 	// A write is acknowledged once a majority has it.
@@ -119,10 +120,10 @@ func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 			"the WALs of %d of %d members cannot be read; if this member was behind them, it lacks the writes that they acknowledged after revision %d%s", unread, best.Voters, info.Revision, when)
 	}
 	if slices.Contains(info.Alarms, etcd.Corrupt) && !alarmBlamesAnother(j, j.Facts.Master(best.Name)) {
-		j.Findings.Fault(checks.Alarm, best.Name, "choose another master's data with --data-from, or restore a backup", "this member's data has a CORRUPT alarm, so it may be wrong")
+		j.Findings.Fault(checks.Alarm, best.Name, outcome.Hintf("choose another master's data with --data-from, or restore a backup"), "this member's data has a CORRUPT alarm, so it may be wrong")
 	}
 	if summary.Counts["namespaces"] == 0 {
-		j.Findings.Fault(checks.KubernetesData, best.Name, "restore a backup instead", "this member's data holds no Kubernetes objects")
+		j.Findings.Fault(checks.KubernetesData, best.Name, outcome.Hintf("restore a backup instead"), "this member's data holds no Kubernetes objects")
 	}
 }
 
@@ -143,7 +144,7 @@ func checkSideOf(j *job.Job, survivor, chosen string) {
 	}
 	m := j.Facts.Master(survivor)
 	if restored := groups[0]; !slices.Contains(restored, m) && runs.HoldsOtherCluster(m, restored) {
-		j.Findings.Fault(checks.Survivor, survivor, "choose whose data to use: add --data-from "+restored[0].Name+", or --data-from "+survivor,
+		j.Findings.Fault(checks.Survivor, survivor, outcome.Hintf("choose whose data to use: add --data-from %s, or --data-from %s", restored[0].Name, survivor),
 			"this master's data is not from the cluster that the latest run made, which is on %s", strings.Join(restored.Names(), ", "))
 	}
 }

@@ -44,7 +44,7 @@ func TestRefusalWithAQuorumSaysWhyAndWhatToRun(t *testing.T) {
 	if len(j.Findings) != 1 {
 		t.Fatalf("got the findings %v, want one", j.Findings)
 	}
-	if got := j.Findings[0]; !strings.Contains(got.Message, "the cluster has a quorum") || !strings.Contains(got.Hint, "etcd-restore doctor") {
+	if got := j.Findings[0]; !strings.Contains(got.Message.Text, "the cluster has a quorum") || !strings.Contains(got.Hint.Command, "etcd-restore doctor") {
 		t.Errorf("got the message %q and the hint %q", got.Message, got.Hint)
 	}
 }

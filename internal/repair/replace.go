@@ -8,6 +8,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
@@ -98,7 +99,7 @@ func FollowReplacement(j *job.Job, timeout time.Duration, d runs.Decision, exten
 	j.CheckMastersOf(d.Current)
 	e := Replacement(j, d.Current.Copy(), timeout, extension)
 	if !plan.RemoveOnly && len(e.Masters) == 0 {
-		j.Findings.Fault(checks.AllMasters, plan.Name, "if it is gone for good: "+j.Command("replace-member "+shell.Quote(plan.Name)+" --remove-only --waive unfinished-run"),
+		j.Findings.Fault(checks.AllMasters, plan.Name, outcome.Hintf("if it is gone for good: %s", j.Command("replace-member "+shell.Quote(plan.Name)+" --remove-only --waive unfinished-run")),
 			"this master is being replaced, so the run cannot continue without it")
 	}
 	for _, m := range e.Masters {

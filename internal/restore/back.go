@@ -30,7 +30,7 @@ func rollBack(ctx context.Context, failed *job.Job, o RunOptions, run *runs.Jour
 			return err
 		}
 		if j.Journals.Current() == nil {
-			j.Findings.Fault(checks.Journal, "", "", "no run is on record on these masters")
+			j.Findings.Fault(checks.Journal, "", outcome.Hint{}, "no run is on record on these masters")
 			return nil
 		}
 		return Follow(ctx, j, FollowOptions{RunOptions: o}, runs.Decide(j.Journals, runs.Request{Back: true}))
@@ -64,13 +64,13 @@ func planReturnToNamed(ctx context.Context, j *job.Job, o FollowOptions, d runs.
 	j.Findings.Idle(j.Facts)
 	j.Findings.Stoppable(j.Facts)
 	if latest := j.Journals.Current(); latest != nil && (latest.ID != d.Current.ID || latest.Open()) {
-		j.Findings.Fault(checks.Journal, "", "see the current state: "+j.Command("status"), "%v", job.ErrOvertaken)
+		j.Findings.Fault(checks.Journal, "", outcome.Hintf("see the current state: %s", j.Command("status")), "%v", job.ErrOvertaken)
 	}
 	if j.Refused() {
 		return nil
 	}
 	if d.Keeper.Kind == runs.KindReplace {
-		j.Findings.Fault(checks.LostWrites, d.Keeper.Spec.Replace.Name, "",
+		j.Findings.Fault(checks.LostWrites, d.Keeper.Spec.Replace.Name, outcome.Hint{},
 			"run %s kept only this member's old data, and every master would get that; it may be damaged, and lacks all that happened after the member last served, even a restore", d.Keeper.ID)
 	}
 	return planReturn(ctx, j, o, d)
@@ -80,7 +80,7 @@ func planReturnToNamed(ctx context.Context, j *job.Job, o FollowOptions, d runs.
 func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decision) (err error) {
 	keeper, isNamed := d.Keeper, d.Action == runs.ReturnToNamed
 	if keeper.Cleaned {
-		j.Findings.Fault(checks.KeptData, "", "restore a backup instead", "cleanup has deleted the data from before run %s", keeper.ID)
+		j.Findings.Fault(checks.KeptData, "", outcome.Hintf("restore a backup instead"), "cleanup has deleted the data from before run %s", keeper.ID)
 		return nil
 	}
 	// Only a cluster that has been in use can have been upgraded, or have dropped a key, since it last ran on this data.
@@ -91,7 +91,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 		j.Findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked (its manifest is moved away, so it does not run)", err)
 		return planUndo(j, o.RunOptions, keeper)
 	case errors.Is(err, errNothingKept):
-		j.Findings.Fault(checks.KeptData, "", "restore another backup instead", "%v, so there is nothing to go back to", err)
+		j.Findings.Fault(checks.KeptData, "", outcome.Hintf("restore another backup instead"), "%v, so there is nothing to go back to", err)
 		return nil
 	case err != nil:
 		return err

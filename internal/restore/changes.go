@@ -14,6 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
@@ -46,7 +47,7 @@ func compareWithLive(ctx context.Context, j *job.Job, b *backup.Backup) (finish 
 		case b.Location == "":
 			j.Findings.Warn(checks.Diff, "", "the live objects could not be compared with the kept data: %v", err)
 		default:
-			j.Findings.Advise(checks.Diff, "", "try: "+j.Command("diff "+shell.Quote(b.Location)), "the live objects could not be compared with the backup: %v", err)
+			j.Findings.Advise(checks.Diff, "", outcome.Hintf("try: %s", j.Command("diff "+shell.Quote(b.Location))), "the live objects could not be compared with the backup: %v", err)
 		}
 		return cmp.Or(planErr, context.Cause(ctx))
 	}

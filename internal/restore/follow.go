@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/salvage"
@@ -50,7 +51,7 @@ func Follow(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decision) e
 		j.CheckMastersOf(d.Then)
 		return planRest(ctx, j, o, d.Then)
 	}
-	j.Findings.Fault(checks.Journal, "", "see the current state: "+j.Command("status"), "%v", job.ErrOvertaken)
+	j.Findings.Fault(checks.Journal, "", outcome.Hintf("see the current state: %s", j.Command("status")), "%v", job.ErrOvertaken)
 	return nil
 }
 
@@ -67,7 +68,7 @@ func planRest(ctx context.Context, j *job.Job, o FollowOptions, stored *runs.Jou
 	run := stored.Copy()
 	hosts := run.Spec.Hosts(j.Facts)
 	if left, founders := len(runs.WithEtcd(runs.WithData(hosts))), len(run.Spec.Founders()); 2*left <= founders {
-		j.Findings.Fault(checks.AllMasters, "", "start a new "+runs.Noun(run.Origin())+" with --without and --waive unfinished-run",
+		j.Findings.Fault(checks.AllMasters, "", outcome.Hintf("start a new %s with --without and --waive unfinished-run", runs.Noun(run.Origin())),
 			"the data was staged for %d members, and the %d that are left would have no quorum", founders, left)
 	}
 	for _, gone := range j.Facts.Excluded {
@@ -112,7 +113,7 @@ func buildAgain(ctx context.Context, j *job.Job, o FollowOptions, run *runs.Jour
 	switch {
 	case run.Began(runs.StartEtcd):
 		// A member that forgot what it had voted for could undo the others' writes.
-		j.Findings.Fault(checks.DataDir, "", "start a new restore with --waive unfinished-run", "the run's data is gone from a master whose etcd may already have started")
+		j.Findings.Fault(checks.DataDir, "", outcome.Hintf("start a new restore with --waive unfinished-run"), "the run's data is gone from a master whose etcd may already have started")
 	case run.Spec.Source.Survivor != nil:
 		file, err = survivorAgain(ctx, j, run)
 	case in.Keeper != nil:
@@ -143,7 +144,7 @@ func survivorAgain(ctx context.Context, j *job.Job, run *runs.Journal) (*snapsho
 		return nil, err
 	}
 	if found.File == nil || found.Usable[0].Index != source.Survivor.Index || found.Usable[0].Term != source.Survivor.Term {
-		j.Findings.Fault(checks.Survivor, strings.Join(source.Survivor.Compared, ", "), "undo the run with: "+j.Command("rollback"),
+		j.Findings.Fault(checks.Survivor, strings.Join(source.Survivor.Compared, ", "), outcome.Hintf("undo the run with: %s", j.Command("rollback")),
 			"staging did not finish, and the member's WAL no longer ends at entry %d", source.Survivor.Index)
 	}
 	return found.File, nil
@@ -155,15 +156,15 @@ func keptAgain(ctx context.Context, j *job.Job, source runs.Source, keeper *runs
 		return nil, err
 	}
 	if now := found.File.Info().Revision; now != source.Revision {
-		j.Findings.Fault(checks.ValidBackup, "", "", "the kept data now ends at revision %d, and the run began with %d", now, source.Revision)
+		j.Findings.Fault(checks.ValidBackup, "", outcome.Hint{}, "the kept data now ends at revision %d, and the run began with %d", now, source.Revision)
 	}
 	return found.File, nil
 }
 
 func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source runs.Source) (*backup.Backup, error) {
-	nameIt := j.Command("resume BACKUP") + "; " + orGiveUp
+	nameIt := outcome.Hintf("%s\n%s", j.Command("resume BACKUP"), orGiveUp)
 	if o.Location == "" && source.Backup == "-" {
-		j.Findings.Fault(checks.ValidBackup, "", "name the backup: "+nameIt, "staging did not finish, and the backup came from standard input")
+		j.Findings.Fault(checks.ValidBackup, "", outcome.Hintf("name the backup: %s", nameIt), "staging did not finish, and the backup came from standard input")
 		return nil, nil
 	}
 	o.Location = cmp.Or(o.Location, source.Backup)
@@ -174,9 +175,9 @@ func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source r
 	switch {
 	case err != nil:
 	case b == nil:
-		j.Findings[len(j.Findings)-1].Hint = "staging did not finish, so the backup is read again: add --identity if it is encrypted, and name it if it has moved: " + nameIt
+		j.Findings[len(j.Findings)-1].Hint = outcome.Hintf("staging did not finish, so the backup is read again: add --identity if it is encrypted, and name it if it has moved: %s", nameIt)
 	case !source.Is(b.File.Info(), b.Replayed):
-		j.Findings.Fault(checks.ValidBackup, "", "name the backup that the run began with, "+orGiveUp, "%s is not the backup that the run began with, %s", b.Location, source.Backup)
+		j.Findings.Fault(checks.ValidBackup, "", outcome.Hintf("name the backup that the run began with, %s", orGiveUp), "%s is not the backup that the run began with, %s", b.Location, source.Backup)
 	}
 	return b, err
 }

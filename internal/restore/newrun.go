@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -111,7 +112,7 @@ func chooseRevision(j *job.Job, source int64) int64 {
 	}
 	revision, clock := evidence.Next(time.Now())
 	if !clock.IsZero() && time.Since(clock).Abs() > time.Hour {
-		j.Findings.Advise(checks.ClockSkew, "", "if the masters' clocks are wrong, correct them first",
+		j.Findings.Advise(checks.ClockSkew, "", outcome.Hintf("if the masters' clocks are wrong, correct them first"),
 			"the new revision is taken from the masters' clocks, which say %s UTC; this machine's clock says %s UTC",
 			clock.UTC().Format(time.DateTime), time.Now().UTC().Format(time.DateTime))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/salvage"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
@@ -24,7 +25,7 @@ import (
 // recheck checks again just before the outage. Much time may have passed in confirmation, in staging or before a resume.
 func recheck(ctx context.Context, facts *cluster.Facts, spec runs.Spec, masters []steps.Master, lock *engine.Lock) error {
 	if back := stillAnswering(ctx, facts, spec.Excluded); len(back) > 0 {
-		return fmt.Errorf("%s: %s", back[0].Node, back[0].Message)
+		return fmt.Errorf("%s: %w", back[0].Node, back[0].Message)
 	}
 	return wait.All(masters, func(_ int, m steps.Master) error {
 		err := lock.Retry(ctx, m.Name, func() error { return errors.Join(recheckNode(ctx, m), recheckMember(ctx, spec, m.Host)) })
@@ -80,7 +81,7 @@ func stillAnswering(ctx context.Context, facts *cluster.Facts, excluded []snapsh
 	})
 	for i, member := range excluded {
 		if len(answers[i]) > 0 {
-			findings.Fault(checks.ExcludedStopped, cluster.Label(member), "power this master off", "this master was left out, but now answers on %s", strings.Join(answers[i], ", "))
+			findings.Fault(checks.ExcludedStopped, cluster.Label(member), outcome.Hintf("power this master off"), "this master was left out, but now answers on %s", strings.Join(answers[i], ", "))
 		}
 	}
 	return findings

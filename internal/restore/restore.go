@@ -51,7 +51,7 @@ func OpenBackup(ctx context.Context, j *job.Job, o backup.OpenOptions, allowNoCh
 	if failure.Code != outcome.Refused {
 		return nil, err
 	}
-	j.Findings.Fault(checks.ValidBackup, "", strings.Join(failure.Hints, "; "), "%v", err)
+	j.Findings.Fault(checks.ValidBackup, "", outcome.Join(failure.Hints...), "%v", err)
 	return nil, nil
 }
 

@@ -4,10 +4,10 @@ package resume
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/repair"
@@ -43,7 +43,7 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 	d := runs.Decide(j.Journals, request)
 	if d.Action == runs.NoRun {
 		if !j.Refused() {
-			j.Findings.Fault(checks.Journal, "", "a restore that stopped before it wrote its journal has changed nothing; run it again", "no run is on record on these masters")
+			j.Findings.Fault(checks.Journal, "", outcome.Hintf("a restore that stopped before it wrote its journal has changed nothing; run it again"), "no run is on record on these masters")
 		}
 		return nil
 	}
@@ -62,7 +62,7 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 		}
 	}
 
-	seeStatus := "see which runs have kept data: " + j.Command("status")
+	seeStatus := outcome.Hintf("see which runs have kept data: %s", j.Command("status"))
 	switch d.Action {
 	case runs.Nothing:
 		nothingToDo(j, current, request.Back)
@@ -71,7 +71,7 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 	case runs.NothingKept:
 		j.Findings.Fault(checks.KeptData, "", seeStatus, "run %s has set no data aside", request.RunID)
 	case runs.OtherRunOpen:
-		j.Findings.Fault(checks.Journal, "", strings.Join(j.NextSteps(current, nil), "\n"),
+		j.Findings.Fault(checks.Journal, "", outcome.Join(j.NextSteps(current, nil)...),
 			"the %s %s is unfinished, and must be finished or undone first", runs.Noun(current.Kind), current.ID)
 	case runs.RolledBack:
 		refuseRolledBack(j, current)
@@ -91,7 +91,7 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 // nothingToDo succeeds only if the cluster is still in the state that the run left.
 func nothingToDo(j *job.Job, current *runs.Journal, back bool) {
 	if current.IsOutdated(j.Facts) {
-		j.Findings.Fault(checks.Quorum, "", "see what is wrong: "+j.Command("doctor"),
+		j.Findings.Fault(checks.Quorum, "", outcome.Hintf("see what is wrong: %s", j.Command("doctor")),
 			"the %s %s has no step left, but no master serves its data with a quorum", runs.Noun(current.Kind), current.ID)
 	}
 	if back {
@@ -102,16 +102,16 @@ func nothingToDo(j *job.Job, current *runs.Journal, back bool) {
 
 func refuseRolledBack(j *job.Job, current *runs.Journal) {
 	if current.Kind == runs.KindReplace {
-		j.Findings.Fault(checks.Journal, "", "run replace-member again", "the replacement of %s was rolled back, so there is nothing to resume", current.Spec.Replace.Name)
+		j.Findings.Fault(checks.Journal, "", outcome.Hintf("run replace-member again"), "the replacement of %s was rolled back, so there is nothing to resume", current.Spec.Replace.Name)
 		return
 	}
 	noun := runs.Noun(current.Origin())
-	j.Findings.Fault(checks.Journal, "", "start a new "+noun, "the latest %s was rolled back, so there is nothing to resume", noun)
+	j.Findings.Fault(checks.Journal, "", outcome.Hintf("start a new %s", noun), "the latest %s was rolled back, so there is nothing to resume", noun)
 }
 
-func pastRemovalHint(j *job.Job, current *runs.Journal) string {
+func pastRemovalHint(j *job.Job, current *runs.Journal) outcome.Hint {
 	if current.Open() {
-		return "finish the replacement with: " + j.Command("resume")
+		return outcome.Hintf("finish the replacement with: %s", j.Command("resume"))
 	}
-	return cmp.Or(strings.Join(j.EarlierRunHints(), "\n"), "no rollback is needed: the new member has the cluster's data")
+	return cmp.Or(outcome.Join(j.EarlierRunHints()...), outcome.Hintf("no rollback is needed: the new member has the cluster's data"))
 }

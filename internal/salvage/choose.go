@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
 
@@ -33,7 +34,7 @@ func choose(copies []Copy, from, check string, findings *checks.Findings) (chose
 		return slices.ContainsFunc(group, func(c Copy) bool { return c.Name == from })
 	})
 	if best < 0 && from != "" {
-		findings.Fault(check, from, "remove --data-from, or name another master", "no master of that name has usable data")
+		findings.Fault(check, from, outcome.Hintf("remove --data-from, or name another master"), "no master of that name has usable data")
 	}
 	var described []string
 	for i, group := range groups {
@@ -48,7 +49,7 @@ func choose(copies []Copy, from, check string, findings *checks.Findings) (chose
 	}
 	message := "the masters have different clusters' data: " + strings.Join(described, "; ")
 	if contested && from == "" {
-		findings.Fault(check, "", "choose whose data to use with --data-from NAME", "%s", message)
+		findings.Fault(check, "", outcome.Hintf("choose whose data to use with --data-from NAME"), "%s", message)
 	} else if len(others) > 0 {
 		findings.Warn(check, "", "%s", message)
 	}
@@ -69,7 +70,7 @@ func (r Result) LostWrites(before runs.Spec) (findings checks.Findings) {
 		}
 	}
 	if len(missed) > 0 {
-		findings.Fault(checks.LostWrites, "", "make that data readable again",
+		findings.Fault(checks.LostWrites, "", outcome.Hintf("make that data readable again"),
 			"the kept data of %s cannot be used, and the other copies are not a majority, so acknowledged writes may be missing", strings.Join(missed, ", "))
 	}
 	return findings

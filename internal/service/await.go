@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -59,7 +60,7 @@ func (s StaticPods) Await(ctx context.Context, component staticpods.Component, p
 func WithLogTail(ctx context.Context, kubelet staticpods.Kubelet, pod staticpods.Manifest, err error) error {
 	tail, _ := kubelet.LogTail(ctx, pod, 10)
 	if tail == "" {
-		return fmt.Errorf("%w; the pod has no log, so read the kubelet's log on that master: journalctl -u kubelet", err)
+		return fmt.Errorf("%w; the pod has no log, so read the kubelet's log on that master: %w", err, outcome.Command("journalctl -u kubelet"))
 	}
 	var lines strings.Builder
 	for line := range strings.Lines(tail) {

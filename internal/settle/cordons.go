@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 // The values of CordonOptions.Uncordon.
@@ -78,7 +79,7 @@ func PlanCordons(o CordonOptions, summary objects.Summary, live map[string]bool)
 	}
 	for _, name := range o.KeepCordoned {
 		if summary.UnreadNodes == 0 && !slices.ContainsFunc(summary.Nodes, func(n objects.Node) bool { return n.Name == name }) {
-			p.Findings.Fault(checks.Uncordon, "", "the inspect command lists the backup's nodes", "--keep-cordoned %s names no node in the backup", name)
+			p.Findings.Fault(checks.Uncordon, "", outcome.Hintf("the inspect command lists the backup's nodes"), "--keep-cordoned %s names no node in the backup", name)
 		}
 	}
 	return p

@@ -14,6 +14,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
@@ -110,7 +111,7 @@ func (n *Nodes) Await(ctx context.Context, api *API, masters []runs.Host, timeou
 	}
 	warn("waited %s, but the kubelets on %s have not reported; those nodes are left as they are", timeout, strings.Join(waiting, ", "))
 	if pending := n.Outcome.PendingCSRs; len(pending) > 0 {
-		warn("certificate requests await approval (%d, such as %s); look at each with: kubectl get csr", len(pending), pending[0].Name)
+		warn("certificate requests await approval (%d, such as %s); look at each with: %s", len(pending), pending[0].Name, outcome.Command("kubectl get csr"))
 	}
 	return nil
 }

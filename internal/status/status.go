@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
@@ -29,7 +28,7 @@ type Status struct {
 	Masters    []MasterStatus `json:"masters"`
 	Kept       []datadir.Kept `json:"kept"`
 	State      []string       `json:"state"`
-	Hints      []string       `json:"hints"`
+	Hints      []outcome.Hint `json:"hints"`
 }
 
 // RunStatus is one journal.
@@ -57,7 +56,7 @@ type MasterStatus struct {
 	Pods     map[string]string `json:"pods,omitempty"`
 	Revision int64             `json:"revision,omitempty"`
 	Quorum   bool              `json:"quorum"`
-	Error    string            `json:"error,omitempty"`
+	Error    outcome.Hint      `json:"error,omitzero"`
 }
 
 // Read reads the journals and looks at the masters. It changes nothing, and needs no lock.
@@ -67,14 +66,14 @@ func Read(ctx context.Context, o job.Options, report progress.Reporter) (Status,
 		return Status{}, err
 	}
 	defer j.Close()
-	s := Status{Runs: []RunStatus{}, Masters: []MasterStatus{}, State: []string{}, Hints: []string{}}
+	s := Status{Runs: []RunStatus{}, Masters: []MasterStatus{}, State: []string{}, Hints: []outcome.Hint{}}
 	var unreached []error
 	for _, m := range j.Facts.Masters {
 		s.Masters = append(s.Masters, masterStatus(m))
 		s.LockHolder = max(s.LockHolder, m.LockHolder)
 	}
 	for _, absent := range j.Facts.Missing {
-		s.Masters = append(s.Masters, MasterStatus{Name: absent.Name, Error: absent.Err.Error()})
+		s.Masters = append(s.Masters, MasterStatus{Name: absent.Name, Error: outcome.Hintf("%v", absent.Err)})
 		unreached = append(unreached, fmt.Errorf("%s: %w", absent.Name, absent.Err))
 	}
 	if len(j.Facts.Masters) == 0 {
@@ -97,26 +96,26 @@ func Read(ctx context.Context, o job.Options, report progress.Reporter) (Status,
 		case current.Open():
 			s.Hints = j.NextSteps(current, j.UnusableMasters())
 		case current.IsOutdated(j.Facts):
-			s.Hints = []string{"see what is wrong: " + j.Command("doctor")}
+			s.Hints = []outcome.Hint{outcome.Hintf("see what is wrong: %s", j.Command("doctor"))}
 		default:
 			s.Hints = append(s.Hints, leftOutHints(j)...)
 		}
 	}
 	if slices.ContainsFunc(s.Runs, func(run RunStatus) bool { return run.KeepsData }) && j.Journals.Open() == nil {
-		s.Hints = append(s.Hints, "to go back to the data from before one of those runs: "+j.Command("rollback --run RUN"))
+		s.Hints = append(s.Hints, outcome.Hintf("to go back to the data from before one of those runs: %s", j.Command("rollback --run RUN")))
 	}
 	return s, nil
 }
 
 // leftOutHints names the masters that an earlier run did without, and that are not members again yet.
-func leftOutHints(j *job.Job) (hints []string) {
+func leftOutHints(j *job.Job) (hints []outcome.Hint) {
 	groups := runs.Groups(j.Facts.Masters, j.Facts.Runs)
 	if len(groups) == 0 {
 		return nil
 	}
 	for _, leftOut := range runs.LeftOut(j.Facts) {
 		isBack := slices.ContainsFunc(groups[0].Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, leftOut) })
-		hint := cluster.Label(leftOut) + " was left out of an earlier run and is not a member; see how to bring it back: " + j.Command("doctor")
+		hint := outcome.Hintf("%s was left out of an earlier run and is not a member; see how to bring it back: %s", cluster.Label(leftOut), j.Command("doctor"))
 		if !isBack && !j.Facts.IsAPIHost(leftOut) && !slices.Contains(hints, hint) {
 			hints = append(hints, hint)
 		}
@@ -135,10 +134,10 @@ func runStatus(run *runs.Journal, onDisk []datadir.Kept) RunStatus {
 func masterStatus(m *cluster.Master) MasterStatus {
 	status := MasterStatus{Name: m.Name, Pods: map[string]string{}, Revision: m.Revision(), Quorum: m.HasQuorum()}
 	if err := errors.Join(m.LayoutErr, m.JournalErr, m.RuntimeErr); err != nil {
-		status.Error = err.Error()
+		status.Error = outcome.Hintf("%v", err)
 	}
 	if len(m.ReadOnly) > 0 {
-		status.Error = strings.TrimSpace(checks.ReadOnlyMessage(m) + "\n" + status.Error)
+		status.Error = outcome.Hintf("%s\n%s", checks.ReadOnlyMessage(m), status.Error)
 	}
 	for _, pod := range m.ControlPlane() {
 		switch running := cluster.Runs(m.Containers, pod.File); {

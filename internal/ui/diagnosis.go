@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/doctor"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 // Diagnosis shows the masters and members, and then the findings.
@@ -44,16 +45,16 @@ func Diagnosis(d doctor.Diagnosis) Text {
 		p.labelled(bad, "NOT HEALTHY: ", summary)
 	}
 	// A symptom gives its cause's advice, which is shown once.
-	shown := map[string]string{}
+	shown := map[outcome.Hint]string{}
 	for _, f := range distinct {
 		p.line("")
 		p.labelled(toneOf(f), string(f.Severity)+": ", subject(f, nodes[f]))
-		p.labelled(plain, "  ", f.Message)
+		p.hint(plain, "  ", f.Message)
 		if first, repeated := shown[f.Hint]; repeated {
 			p.labelled(plain, "  -> ", "the same step as for "+first+", above")
-		} else if f.Hint != "" {
+		} else if !f.Hint.IsZero() {
 			shown[f.Hint] = subject(f, nodes[f])
-			p.labelled(plain, "  -> ", f.Hint)
+			p.hint(plain, "  -> ", f.Hint)
 		}
 	}
 	return p

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
@@ -23,15 +24,15 @@ func Requests(r job.Result) Text {
 			approve = append(approve, csr.Name)
 		}
 	}
-	verdicts, names := group(r.PendingCSRs, func(csr settle.CSR) (string, string) {
-		verdict := "each matches its node; if they stay pending, approve them with: " + shell.Quote(approve...)
+	verdicts, names := group(r.PendingCSRs, func(csr settle.CSR) (outcome.Hint, string) {
+		verdict := outcome.Hintf("each matches its node; if they stay pending, approve them with: %s", outcome.Hint{Command: shell.Quote(approve...)})
 		if csr.Mismatch != "" {
-			verdict = "not approved, since " + csr.Mismatch
+			verdict = outcome.Hintf("not approved, since %s", csr.Mismatch)
 		}
 		return verdict, fmt.Sprintf("%s (%s, %s)", csr.Name, csr.Node, csr.Kind)
 	})
 	for _, verdict := range verdicts {
-		p.field("Pending CSRs", some(names[verdict])+": "+verdict)
+		p.hint(plain, fieldLabel("Pending CSRs"), outcome.Hintf("%s: %s", some(names[verdict]), verdict))
 	}
 	return p
 }
@@ -53,6 +54,6 @@ func (p *Text) clusterOperators(operators []settle.Operator) {
 		}
 	}
 	if len(operators) > 0 {
-		p.field("Operators", fmt.Sprintf("%d of %d report no problem; %d of those have not updated their status since the restore. Follow them with: oc get clusteroperators", fine, len(operators), stale))
+		p.hint(plain, fieldLabel("Operators"), outcome.Hintf("%d of %d report no problem; %d of those have not updated their status since the restore. Follow them with: %s", fine, len(operators), stale, outcome.Command("oc get clusteroperators")))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 )
@@ -181,7 +182,7 @@ func (p *Text) steps(plan job.Preview) {
 	p.cordoned(plan.Cordoned)
 	p.kept("Delete", plan.Deletes)
 	for _, advice := range plan.Advice {
-		p.field("Afterwards", advice)
+		p.hint(plain, fieldLabel("Afterwards"), advice)
 	}
 }
 
@@ -211,7 +212,7 @@ func (p *Text) findings(findings checks.Findings) {
 	}
 	distinct, nodes := groupFindings(findings)
 	for _, f := range distinct {
-		p.labelled(toneOf(f), fmt.Sprintf("  %-9s", f.Severity), subject(f, nodes[f])+": "+f.Message)
+		p.hint(toneOf(f), fmt.Sprintf("  %-9s", f.Severity), outcome.Hintf("%s: %s", subject(f, nodes[f]), f.Message))
 		// With --waive fenced the operator promises that a master is off, so the plan must show that finding.
 		if f.Severity == checks.Waived && f.Check != checks.Fenced {
 			continue
@@ -219,8 +220,8 @@ func (p *Text) findings(findings checks.Findings) {
 		// A hint may end in a command, which must be safe to copy up to the end of its line.
 		const arrow = "           -> "
 		or := ""
-		if f.Hint != "" {
-			p.labelled(plain, arrow, f.Hint)
+		if !f.Hint.IsZero() {
+			p.hint(plain, arrow, f.Hint)
 			or = "or "
 		}
 		switch {
@@ -293,17 +294,17 @@ func Outcome(action string, r job.Result) Text {
 	p = append(p, Requests(r)...)
 	p.clusterOperators(r.ClusterOperators)
 	for _, advice := range r.Advice {
-		p.alert("Still to do", advice)
+		p.hint(caution, fieldLabel("Still to do"), advice)
 	}
 	for _, warning := range r.Warnings {
-		p.alert("Warning", warning)
+		p.hint(caution, fieldLabel("Warning"), warning)
 	}
 	p.hints(r.Hints)
 	return p
 }
 
-func (p *Text) hints(hints []string) {
+func (p *Text) hints(hints []outcome.Hint) {
 	for _, hint := range hints {
-		p.labelled(strong, "hint: ", hint)
+		p.hint(strong, "hint: ", hint)
 	}
 }

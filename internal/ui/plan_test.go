@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
 
@@ -50,9 +51,9 @@ func healthyPlan(masters int) job.Preview {
 func refusedPlan() job.Preview {
 	plan := healthyPlan(2)
 	plan.Refused, plan.RevisionsLost, plan.Steps, plan.Command = true, nil, nil, ""
-	plan.Findings.Fault(checks.AllMasters, "master-2", "if it is gone for good, add --without master-2", "it cannot be reached")
+	plan.Findings.Fault(checks.AllMasters, "master-2", outcome.Hintf("if it is gone for good, add --without master-2"), "it cannot be reached")
 	for _, m := range plan.Masters {
-		plan.Findings.Fault(checks.DiskSpace, m.Name, "free some room", "/var/lib/etcd has 100 MiB free, and needs 420 MiB")
+		plan.Findings.Fault(checks.DiskSpace, m.Name, outcome.Hintf("free some room"), "/var/lib/etcd has 100 MiB free, and needs 420 MiB")
 	}
 	plan.Findings.Warn(checks.Certificates, "master-1", "the API server's certificate expires in 3 days")
 	return plan

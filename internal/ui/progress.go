@@ -22,19 +22,19 @@ const quietLimit = 15 * time.Second
 func (u *UI) animated() bool { return isTerminal(u.Stderr) && os.Getenv("TERM") != "dumb" }
 
 // Note implements progress.Reporter.
-func (u *UI) Note(format string, args ...any) { u.event(plain, "", fmt.Sprintf(format, args...)) }
+func (u *UI) Note(format string, args ...any) { u.event(plain, "", outcome.Hintf(format, args...)) }
 
 // Warn implements progress.Reporter.
 func (u *UI) Warn(format string, args ...any) {
-	u.event(caution, "warning: ", fmt.Sprintf(format, args...))
+	u.event(caution, "warning: ", outcome.Hintf(format, args...))
 }
 
-func (u *UI) event(t tone, label, text string) {
+func (u *UI) event(t tone, label string, text outcome.Hint) {
 	if !u.animated() {
 		label = time.Now().UTC().Format("2006-01-02T15:04:05.000Z ") + label
 	}
 	var p Text
-	p.labelled(t, label, text)
+	p.hint(t, label, text)
 	u.writeAboveBar(p.render(screenOf(u.Stderr)))
 }
 
@@ -107,7 +107,7 @@ func (t *task) End(err error) {
 	} else if err != nil {
 		verdict, shade = "failed after", bad
 	}
-	t.ui.event(shade, "", fmt.Sprintf("%s: %s %.1f s", t.title, verdict, time.Since(t.began).Seconds()))
+	t.ui.event(shade, "", outcome.Hintf("%s: %s %.1f s", t.title, verdict, time.Since(t.began).Seconds()))
 }
 
 type bar struct {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/putback"
 )
 
@@ -90,10 +91,10 @@ func (r PutBack) Text(now time.Time) Text {
 	if changes == 0 && !r.Overwrite {
 		p.line("Objects that exist are not changed, even if they differ from the backup. To replace them, add --overwrite.")
 	}
-	if reasons, _ := group(notValidated, func(r putback.Result) (string, string) { return r.Reason, "" }); len(reasons) > 0 {
+	if reasons, _ := group(notValidated, func(r putback.Result) (outcome.Hint, string) { return r.Reason, "" }); len(reasons) > 0 {
 		p.line("The API server cannot validate some objects in advance, because:")
 		for _, reason := range reasons {
-			p.labelled(plain, "  ", reason)
+			p.hint(plain, "  ", reason)
 		}
 	}
 	p.toDoIt(r.Command)
@@ -128,17 +129,22 @@ func (p *Text) putBackObject(label string, result putback.Result) {
 		p.putBackReason(result.Reason)
 	}
 	for _, note := range result.Notes {
-		p.labelled(plain, detailIndent, note)
+		p.hint(plain, detailIndent, note)
 	}
 }
 
 // putBackReason gives each clause a line, since the last may be a command that must be safe to copy.
-func (p *Text) putBackReason(reason string) {
-	p.labelled(plain, detailIndent, strings.ReplaceAll(reason, "; ", ";\n"))
+func (p *Text) putBackReason(reason outcome.Hint) {
+	for _, line := range reason.Lines() {
+		p.hint(plain, detailIndent, outcome.Hintf("%s%s", strings.ReplaceAll(line.Text, "; ", ";\n"), outcome.Hint{Command: line.Command}))
+	}
 }
 
 // skipGroup is the skipped objects that share a line.
-type skipGroup struct{ typeName, reason string }
+type skipGroup struct {
+	typeName string
+	reason   outcome.Hint
+}
 
 func skipGroupOf(r putback.Result) skipGroup { return skipGroup{r.Type, r.Reason} }
 
@@ -168,6 +174,6 @@ func (p *Text) putBackLeftOut(results []putback.Result) {
 		default:
 			p.labelled(plain, detailIndent, "only if you want one back anyway, name it as in:")
 		}
-		p.add(paragraph{label: detailIndent, text: commands[g][0], command: true})
+		p.add(paragraph{label: detailIndent, command: commands[g][0]})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/status"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -27,7 +28,7 @@ func Status(s status.Status, now time.Time) Text {
 			p.source(run.Source)
 		}
 		p.field("Last step", run.Step)
-		p.alert("Stopped by", run.Failure)
+		p.storedFailure(run.Failure)
 	}
 	p.field("State", strings.Join(s.State, "\n"))
 	if s.LockHolder != "" {
@@ -52,13 +53,22 @@ func Status(s status.Status, now time.Time) Text {
 		p.line("A parked pod's manifest has been moved out of the kubelet's manifests folder.")
 	}
 	for _, m := range s.Masters {
-		if m.Error != "" {
-			p.labelled(caution, "warning: ", m.Name+": "+m.Error)
+		if !m.Error.IsZero() {
+			p.hint(caution, "warning: ", outcome.Hintf("%s: %s", m.Name, m.Error))
 		}
 	}
 	p.runsWithData(s.Runs)
 	p.hints(s.Hints)
 	return p
+}
+
+// storedFailure wraps no line. A journal holds only text, so a command in it is safe to copy only if the line is whole.
+func (p *Text) storedFailure(failure string) {
+	name := "Stopped by"
+	for line := range strings.Lines(failure) {
+		p.add(paragraph{label: fieldLabel(name), text: strings.TrimSuffix(line, "\n"), tone: caution, whole: true})
+		name = ""
+	}
 }
 
 func hasParkedPod(m status.MasterStatus) bool {

@@ -3,6 +3,8 @@ package ui
 import (
 	"fmt"
 	"strings"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 // Text is output that is laid out only once its screen is known. Every value in it has been cleaned.
@@ -28,21 +30,17 @@ type paragraph struct {
 	tone tone
 	// whole is never wrapped.
 	whole bool
-	// command is wrapped only as a shell allows.
-	command bool
+	// command follows the text, and is wrapped only as a shell allows.
+	command string
 }
 
 // minWidth prevents one word per line in a very narrow window.
 const minWidth = 20
 
 func (b paragraph) render(s screen) string {
-	lines, indent := []string{b.text}, strings.Repeat(" ", columns(b.label))
-	switch width := max(s.width-len(indent), minWidth); {
-	case s.width == 0 || b.whole:
-	case b.command:
-		lines = wrapCommand(b.text, width)
-	default:
-		lines = Wrap(b.text, width)
+	lines, indent := []string{b.text + b.command}, strings.Repeat(" ", columns(b.label))
+	if s.width > 0 && !b.whole {
+		lines = wrapHint(outcome.Hint{Text: b.text, Command: b.command}, max(s.width-len(indent), minWidth))
 	}
 	text := lines[0]
 	for _, line := range lines[1:] {
@@ -61,6 +59,7 @@ func (b paragraph) render(s screen) string {
 
 func (p *Text) add(b paragraph) {
 	b.label, b.text = clean(b.label), clean(b.text)
+	b.command = clean(b.command)
 	*p = append(*p, b)
 }
 
@@ -75,10 +74,12 @@ func (p *Text) exact(format string, args ...any) {
 	p.add(paragraph{text: fmt.Sprintf(format, args...), whole: true})
 }
 
-// labelled indents a text's later lines under its first, so that none can be mistaken for a line of our own output.
-func (p *Text) labelled(t tone, label, text string) {
-	for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
-		p.add(paragraph{label: label, text: strings.ReplaceAll(line, "\t", " "), tone: t})
+func (p *Text) labelled(t tone, label, text string) { p.hint(t, label, outcome.Hintf("%s", text)) }
+
+// hint indents a text's later lines under its first, so that none can be mistaken for a line of our own output.
+func (p *Text) hint(t tone, label string, hint outcome.Hint) {
+	for _, line := range hint.Lines() {
+		p.add(paragraph{label: label, text: strings.ReplaceAll(line.Text, "\t", " "), command: line.Command, tone: t})
 		t, label = plain, strings.Repeat(" ", len(label))
 	}
 }
@@ -114,7 +115,7 @@ func (p *Text) toDoIt(command string) {
 	if command != "" {
 		p.line("")
 		p.line("This was a dry run. To do it:")
-		p.add(paragraph{label: "  ", text: command, command: true})
+		p.add(paragraph{label: "  ", command: command})
 	}
 }
 

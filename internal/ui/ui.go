@@ -47,10 +47,10 @@ func (u *UI) Aside(text Text) { u.write(text.render(screenOf(u.Stderr))) }
 func (u *UI) write(text string) { _, _ = io.WriteString(u.Stderr, text) }
 
 type failure struct {
-	Message  string       `json:"message"`
-	ExitCode outcome.Code `json:"exitCode"`
-	State    []string     `json:"state"`
-	Hints    []string     `json:"hints"`
+	Message  string         `json:"message"`
+	ExitCode outcome.Code   `json:"exitCode"`
+	State    []string       `json:"state"`
+	Hints    []outcome.Hint `json:"hints"`
 }
 
 // Finish reports how the command ended, and returns its exit code.
@@ -61,18 +61,18 @@ func (u *UI) Finish(err error) outcome.Code {
 	}
 	if err != nil {
 		described := outcome.Of(err)
-		f = &failure{described.Error(), described.Code, append([]string{}, described.State...), append([]string{}, described.Hints...)}
+		f = &failure{described.Error(), described.Code, append([]string{}, described.State...), append([]outcome.Hint{}, described.Hints...)}
 		var p Text
 		if errors.Is(err, outcome.ErrPaused) {
-			p.labelled(plain, "", f.Message)
+			p.hint(plain, "", outcome.Hintf("%v", err))
 		} else {
-			p.labelled(bad, "error: ", f.Message)
+			p.hint(bad, "error: ", outcome.Hintf("%v", err))
 		}
 		for _, state := range f.State {
 			p.labelled(strong, "state: ", state)
 		}
 		for _, hint := range f.Hints {
-			p.labelled(strong, "hint:  ", hint)
+			p.hint(strong, "hint:  ", hint)
 		}
 		u.Aside(p)
 	}

@@ -56,6 +56,8 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 		s := foreignText.Draw(t, "text")
 		many := []string{s}
 		brief := backup.Brief{Location: s, SHA256: s, EtcdVersion: s, KubernetesVersion: s, Cluster: kube.Identity{UID: s}, Suspect: many}
+		hint := outcome.Hint{Text: s, Command: s}
+		hints := []outcome.Hint{hint, outcome.Hintf("%s", s)}
 		covered, uncovered := []backup.Covered{{Name: s}}, []backup.Uncovered{{Name: s, Reason: s}}
 		kept, cordoned := []datadir.Kept{{Node: s, Path: s}}, []settle.Cordoned{{Node: s, Reason: s}}
 
@@ -63,12 +65,12 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 		u := &UI{Stdout: &log, Stderr: &log}
 		u.Warn("%s", s)
 		u.Begin(s, 0).End(nil)
-		u.Finish(&outcome.Error{Code: outcome.Failed, Err: errors.New(s), State: many, Hints: many})
+		u.Finish(&outcome.Error{Code: outcome.Failed, Err: errors.New(s), State: many, Hints: hints})
 		checkInert(t, log.String())
 		checkInert(t, Paths(many).render(screen{width: 80}))
 		for _, text := range []Text{
-			Diagnosis(doctor.Diagnosis{Findings: checks.Findings{{Severity: checks.Fault, Node: s, Message: s, Hint: s}}}),
-			PutBack{Backup: brief, Server: s, Command: s, Objects: putback.Results{{ID: objects.ID{Name: s}, Status: putback.Failed, Reason: s, Notes: many}}}.Text(now),
+			Diagnosis(doctor.Diagnosis{Findings: checks.Findings{{Severity: checks.Fault, Node: s, Message: hint, Hint: hint}}}),
+			PutBack{Backup: brief, Server: s, Command: s, Objects: putback.Results{{ID: objects.ID{Name: s}, Status: putback.Failed, Reason: hint, Notes: hints}}}.Text(now),
 			Verified(brief, now),
 			Backups([]backup.Entry{{Location: s, Manifest: &backup.Manifest{Cluster: brief.Cluster, Suspect: many}}}, now),
 			BackupPlan(&backup.Prepared{Store: s, Member: s, Masters: covered, Uncovered: uncovered, Suspect: many}),
@@ -81,10 +83,10 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 				Run: s, State: many, Backup: &brief, Revision: 1, Excluded: many, Uncordon: many, Cordoned: cordoned, Deletes: kept, Command: s,
 				Masters:  []job.MasterPlan{{Name: s, Stops: many, KeepsRunning: many, DataDir: s, WALDir: s, KeptIn: s}},
 				Steps:    []job.Step{{Name: s, Irreversible: s}},
-				Findings: checks.Findings{{Severity: checks.Fault, Node: s, Message: s, Hint: s}},
+				Findings: checks.Findings{{Severity: checks.Fault, Node: s, Message: hint, Hint: hint}},
 			}, now),
-			Outcome("restore", job.Result{Run: s, Outcome: settle.Outcome{Uncordoned: many, Cordoned: cordoned}, Warnings: many}),
-			Status(status.Status{State: many, LockHolder: s, Kept: kept, Hints: many}, now),
+			Outcome("restore", job.Result{Run: s, Outcome: settle.Outcome{Uncordoned: many, Cordoned: cordoned}, Warnings: hints}),
+			Status(status.Status{State: many, LockHolder: s, Kept: kept, Hints: hints}, now),
 		} {
 			checkInert(t, text.String())
 			uncoloured := text.render(screen{width: 40})

@@ -1,27 +1,25 @@
 package ui
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
-// closingCommand finds a command to copy, which by convention follows a colon and runs to the end of its line.
-// Wrapped like prose, its first line would run on its own when pasted, perhaps without --dry-run.
-var closingCommand = regexp.MustCompile(`(?:^|: )((?:etcd-restore|kubectl|oc|etcdctl|sudo|systemctl|journalctl|ssh|ssh-keygen|age-keygen|df;|kubeadm (?:certs|init|join|reset))(?: .*)?)$`)
-
-// mention matches a sentence about a command, which must not be treated as a command to copy.
-var mention = regexp.MustCompile(`^(etcd-restore \S+ (shows|lists|records)|sudo (wants|needs|refuses|asks)) `)
+// wrapHint breaks one line of a hint. If it is too long, its command starts a new line.
+func wrapHint(hint outcome.Hint, width int) []string {
+	if hint.Command == "" || columns(hint.String()) <= width {
+		return Wrap(hint.String(), width)
+	}
+	return append(fill(hint.Text, width), wrapCommand(hint.Command, width)...)
+}
 
 // Wrap breaks one line of prose between words. A path or a URL stays whole, even if it is then too long.
-// A command at the end starts a new line, and is broken only as a shell allows.
 func Wrap(text string, width int) []string {
 	if columns(text) <= width {
 		return []string{text}
-	}
-	if at := closingCommand.FindStringSubmatchIndex(text); at != nil && !mention.MatchString(text[at[2]:]) {
-		return append(fill(text[:at[2]], width), wrapCommand(text[at[2]:], width)...)
 	}
 	return fill(text, width)
 }

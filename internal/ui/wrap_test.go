@@ -8,14 +8,13 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 func TestWrapKeepsWhatIsCopiedWhole(t *testing.T) {
 	// Each | is where a line of 20 columns must end.
 	for _, want := range []string{
-		"this fits: oc get no",
 		"twenty columns, just|and some more",
-		"on master-0, run:|sudo kubeadm reset",
 		"etcd-restore list|shows what it has",
 		"accept it with|--waive disk-space",
 		"it is in|s3://backups/prod/20260301T020000Z-k3vq|now",
@@ -25,6 +24,18 @@ func TestWrapKeepsWhatIsCopiedWhole(t *testing.T) {
 		"節点節点節点 節点|節点",
 	} {
 		if got := strings.Join(Wrap(strings.ReplaceAll(want, "|", " "), 20), "|"); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestOnlyACommandStartsANewLine(t *testing.T) {
+	for want, hint := range map[string]outcome.Hint{
+		"this fits: oc get no":                         {Text: "this fits: ", Command: "oc get no"},
+		"on master-0:|any-tool reset \\|  --all-of-it": {Text: "on master-0: ", Command: "any-tool reset --all-of-it"},
+		"on master-0: sudo|wants a password":           {Text: "on master-0: sudo wants a password"},
+	} {
+		if got := strings.Join(wrapHint(hint, 20), "|"); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
@@ -43,7 +54,7 @@ func TestAWrappedCommandMeansTheSameToAShell(t *testing.T) {
 	}
 	want := arguments(command)
 	var hint, dryRun Text
-	hint.labelled(plain, "hint:  ", "see the plan with: "+command)
+	hint.hint(plain, "hint:  ", outcome.Hintf("see the plan with: %s", outcome.Hint{Command: command}))
 	dryRun.toDoIt(command)
 	for width := 10; width <= 200; width += 5 {
 		for _, text := range []Text{hint, dryRun} {

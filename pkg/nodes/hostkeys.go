@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	xknownhosts "golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
@@ -147,7 +148,7 @@ func (d *Dialer) checkHostKey(t target, key ssh.PublicKey) error {
 	host, fingerprint := knownhosts.Normalize(keys.name), key.Type()+" "+ssh.FingerprintSHA256(key)
 	switch {
 	case knownhosts.IsHostKeyChanged(err) && keys.hasOwnKey():
-		return fmt.Errorf("the host key of %s has changed, to %s; if the machine was reinstalled, run: ssh-keygen -R %s", host, fingerprint, shell.Quote(host))
+		return fmt.Errorf("the host key of %s has changed, to %s; if the machine was reinstalled, run: %w", host, fingerprint, outcome.Command("ssh-keygen -R %s", shell.Quote(host)))
 	case !errors.As(err, new(*xknownhosts.KeyError)):
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -69,14 +70,14 @@ func (k hostMaker) Plan(ctx context.Context, host platform.BlankHost, findings *
 			return nil, err
 		}
 		if has(cluster.KubeletConfig) && !has(preparingMark) {
-			findings.Fault(checks.FreshHosts, p.name, "run on that host: kubeadm reset", "this host's kubelet is already configured, and would start an etcd with no data")
+			findings.Fault(checks.FreshHosts, p.name, outcome.Hintf("run on that host: %s", outcome.Command("kubeadm reset")), "this host's kubelet is already configured, and would start an etcd with no data")
 		}
 	}
 	p.arrange(files)
 	// A kubelet names its pods and its Node after the hostname, which may differ from the member's name.
 	ownName := slices.ContainsFunc(files, func(f nodes.File) bool { return bytes.Contains(f.Data, []byte("--hostname-override")) })
 	if host.Machine.Lacks(p.address) || !ownName && len(controlPlane(files)) != 1 && !host.Machine.IsNamed(p.name) {
-		findings.Fault(checks.FreshHosts, p.name, "give the host its old name and address", "this host must be %s at %s, but is %s at %s",
+		findings.Fault(checks.FreshHosts, p.name, outcome.Hintf("give the host its old name and address"), "this host must be %s at %s, but is %s at %s",
 			p.name, p.address, host.Machine.Hostname, strings.Join(host.Machine.Reachable(), ", "))
 	}
 	return p, p.checkNothingInTheWay(ctx, findings)
@@ -98,7 +99,7 @@ func (k hostMaker) useTemplate(ctx context.Context, p *hostPlan, findings *check
 			continue
 		}
 		if _, err := p.Node.Run(ctx, nodes.Command{Script: scripts.Call("require_kubeadm"), ReadOnly: true}); err != nil {
-			findings.Fault(checks.FreshHosts, p.name, "install the cluster's version of kubeadm on that host", "this master's files are not in the backup, and the host has no kubeadm to create them")
+			findings.Fault(checks.FreshHosts, p.name, outcome.Hintf("install the cluster's version of kubeadm on that host"), "this master's files are not in the backup, and the host has no kubeadm to create them")
 		}
 		p.template, p.config = name, sibling.Config
 		p.pods = controlPlane(k.covered[name])
@@ -152,7 +153,7 @@ func (p *hostPlan) checkNothingInTheWay(ctx context.Context, findings *checks.Fi
 		}
 	}
 	if len(foreign) > 0 {
-		findings.Fault(checks.FreshHosts, p.name, "move those files away, or run on that host: kubeadm reset", "this host is not fresh: %d of its files differ from the backup's, such as %s", len(foreign), foreign[0])
+		findings.Fault(checks.FreshHosts, p.name, outcome.Hintf("move those files away, or run on that host: %s", outcome.Command("kubeadm reset")), "this host is not fresh: %d of its files differ from the backup's, such as %s", len(foreign), foreign[0])
 	}
 	if len(own) > 0 {
 		findings.Warn(checks.FreshHosts, p.name, "these files differ from the backup's copies, and are left as they are since they belong to the host: %.300s", strings.Join(own, ", "))

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -22,7 +23,7 @@ type Platform struct{}
 // Plan implements platform.Platform.
 func (Platform) Plan(_ context.Context, in platform.Input, _ *runs.Spec, findings *checks.Findings) (platform.Extension, error) {
 	if in.Strategy == platform.StrategySingle {
-		findings.Fault(checks.Strategy, "", "leave the lost masters out with --without", "--strategy single needs OpenShift's operators to add the other members, and this is not OpenShift")
+		findings.Fault(checks.Strategy, "", outcome.Hintf("leave the lost masters out with --without"), "--strategy single needs OpenShift's operators to add the other members, and this is not OpenShift")
 	}
 	for _, m := range in.Facts.Existing().Masters {
 		if in.Check != nil && m.LayoutErr == nil {
@@ -70,4 +71,6 @@ func (extension) BeforeControllers(context.Context, *kube.Client, runs.Spec) err
 func (extension) KeepsCordon(context.Context, *kube.Client, corev1.Node) string    { return "" }
 func (extension) Phases(platform.Run) []engine.Phase                               { return nil }
 func (extension) Report(context.Context, platform.Run)                             {}
-func (extension) Explain(*runs.Journal, bool) (changes, advice []string)           { return nil, nil }
+func (extension) Explain(*runs.Journal, bool) (changes []string, advice []outcome.Hint) {
+	return nil, nil
+}

@@ -11,25 +11,28 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-const putItBack = "put the file back; the extract command writes out a backup's copy"
+var putItBack = outcome.Hintf("put the file back; the extract command writes out a backup's copy")
 
 var advice = cluster.Advice{
-	Renew:          "first follow Red Hat's procedure for recovering from expired certificates",
-	RenewEarly:     "see why the operator has not renewed the certificate: oc get clusteroperator etcd",
-	Reissue:        "give the master its old address back, or leave it out with --without",
+	Renew:          outcome.Hintf("first follow Red Hat's procedure for recovering from expired certificates"),
+	RenewEarly:     outcome.Hintf("see why the operator has not renewed the certificate: %s", outcome.Command("oc get clusteroperator etcd")),
+	Reissue:        outcome.Hintf("give the master its old address back, or leave it out with --without"),
 	Manifest:       putItBack,
 	Admin:          putItBack,
 	AdminFile:      "localhost-recovery.kubeconfig",
-	EtcdClient:     `make the operator roll out a new revision: oc patch kubeapiserver cluster --type merge -p '{"spec":{"forceRedeploymentReason":"etcd-client"}}'`,
-	KubeletClient:  "on that master, delete /var/lib/kubelet/pki/*.pem and restart the kubelet; then approve its certificate request: oc get csr",
+	EtcdClient:     outcome.Hintf("make the operator roll out a new revision: %s", outcome.Command(`oc patch kubeapiserver cluster --type merge -p '{"spec":{"forceRedeploymentReason":"etcd-client"}}'`)),
+	KubeletClient:  outcome.Hintf("on that master, delete /var/lib/kubelet/pki/*.pem and restart the kubelet; then approve its certificate request: %s", outcome.Command("oc get csr")),
 	FixedAddress:   "on OpenShift only the operators can make the certificates and manifests for a new address",
 	ReplaceMachine: replaceMachine,
 	Etcdctl:        "sudo crictl exec $(sudo crictl ps -q --name '^etcdctl$') env -u ETCDCTL_ENDPOINTS etcdctl",
-	Join:           func(*cluster.Master, string, snapshot.Member) []string { return []string{replaceMachine} },
+	Join: func(*cluster.Master, string, snapshot.Member) []outcome.Hint {
+		return []outcome.Hint{{Text: replaceMachine}}
+	},
 }
 
 const replaceMachine = "replace the machine as OpenShift's manual describes"
@@ -70,7 +73,7 @@ func checkVirtualIP(facts *cluster.Facts, recovery string, f *checks.Findings) {
 	}
 }
 
-const useWholeBackup = "use a backup that has its static pod resources: one taken with --node, or a cluster-backup.sh snapshot with its static_kuberesources file beside it"
+const useCompleteBackup = "use a backup that has its static pod resources: one taken with --node, or a cluster-backup.sh snapshot with its static_kuberesources file beside it"
 
 // checkRunnable checks that a master's etcd and API server can run on the data.
 func (e *extension) checkRunnable(m *cluster.Master, data checks.Backup, f *checks.Findings) {
@@ -96,21 +99,21 @@ func (e *extension) checkAPIServer(m *cluster.Master, b checks.Backup, f *checks
 	}
 	for component, revision := range hostOf(m).resources {
 		if _, replaced := e.putBack[m.Name][component]; !replaced && len(revision.Files) == 0 {
-			f.Fault(checks.Resources, m.Name, "put the folder back; the extract command writes out a backup's copy", "%s mounts %s, which is missing or empty",
+			f.Fault(checks.Resources, m.Name, outcome.Hintf("put the folder back; the extract command writes out a backup's copy"), "%s mounts %s, which is missing or empty",
 				revision.Manifest.File, path.Join(ocp.ResourcesDir, revision.Folder()))
 		}
 	}
-	f.Keys(m.Name, keyring, unread, b.Sealed, useWholeBackup)
+	f.Keys(m.Name, keyring, unread, b.Sealed, useCompleteBackup)
 	checkEtcdClient(m, api, f)
 	if e.hasResources {
 		return
 	}
 	if len(b.APIServerImages) > 0 && !slices.Contains(b.APIServerImages, api.Manifest.Image()) {
-		f.Fault(checks.KubernetesVersion, m.Name, useWholeBackup, "the data is from before an upgrade, and comes with no static pod resources to put back")
+		f.Fault(checks.KubernetesVersion, m.Name, outcome.Hintf(useCompleteBackup), "the data is from before an upgrade, and comes with no static pod resources to put back")
 	}
 	for _, key := range keyring.Writes {
 		if !slices.ContainsFunc(b.Sealed, func(s kube.Sealed) bool { return s.KeyName() == key }) {
-			f.Fault(checks.EncryptionKeys, m.Name, useWholeBackup, "the API server encrypts with %s, which the data does not use; its operator would drop that key, and all that is written with it", key)
+			f.Fault(checks.EncryptionKeys, m.Name, outcome.Hintf(useCompleteBackup), "the API server encrypts with %s, which the data does not use; its operator would drop that key, and all that is written with it", key)
 			break
 		}
 	}
@@ -127,6 +130,6 @@ func checkEtcdClient(m *cluster.Master, api ocp.Revision, f *checks.Findings) {
 		_, err = certificate.Verify(x509.VerifyOptions{Roots: m.Etcd.TLS.RootCAs, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
 	}
 	if err != nil {
-		f.Fault(checks.Certificates, m.Name, "use a later backup", "etcd would not accept the API server's certificate, %s: %v", path.Join(api.Folder(), ocp.EtcdClientCert), err)
+		f.Fault(checks.Certificates, m.Name, outcome.Hintf("use a later backup"), "etcd would not accept the API server's certificate, %s: %v", path.Join(api.Folder(), ocp.EtcdClientCert), err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 // Examine implements platform.Platform.
@@ -22,7 +23,7 @@ func (Platform) Examine(ctx context.Context, api *kube.Client) checks.Judge {
 	if guard == nil {
 		return nil
 	}
-	return func(e checks.Examination, etcdHint func(*cluster.Master) string, f *checks.Findings) {
+	return func(e checks.Examination, etcdHint func(*cluster.Master) outcome.Hint, f *checks.Findings) {
 		checkDrain(*guard, e, etcdHint, f)
 	}
 }
@@ -62,7 +63,7 @@ func readGuard(ctx context.Context, api *kube.Client) *ocp.Guard {
 
 // checkDrain finds the member that keeps another master from being drained. In a healthy upgrade the budget
 // is used up too, but by the very master that is being drained.
-func checkDrain(guard ocp.Guard, d checks.Examination, etcdHint func(*cluster.Master) string, f *checks.Findings) {
+func checkDrain(guard ocp.Guard, d checks.Examination, etcdHint func(*cluster.Master) outcome.Hint, f *checks.Findings) {
 	var waiting []string
 	var blockers []corev1.Node
 	for _, node := range d.API.Masters {
@@ -80,9 +81,9 @@ func checkDrain(guard ocp.Guard, d checks.Examination, etcdHint func(*cluster.Ma
 		blockers = nil
 	}
 	for _, node := range blockers {
-		member, hint := "its etcd member is healthy", "fix the problem that the node reports; see: oc describe node "+node.Name
+		member, hint := "its etcd member is healthy", outcome.Hintf("fix the problem that the node reports; see: %s", outcome.Command("oc describe node %s", node.Name))
 		if m := d.Master(node.Name); m == nil {
-			member, hint = "the master cannot be reached", "bring that master back; see: oc describe node "+node.Name
+			member, hint = "the master cannot be reached", outcome.Hintf("bring that master back; see: %s", outcome.Command("oc describe node %s", node.Name))
 		} else if !m.HasQuorum() {
 			member, hint = "its etcd member does not serve", etcdHint(m)
 		}
@@ -97,11 +98,11 @@ func checkDrain(guard ocp.Guard, d checks.Examination, etcdHint func(*cluster.Ma
 	}
 	for _, node := range d.API.Masters {
 		if report := ocp.NodeError(node.Annotations); report != "" {
-			f.Fault(checks.DrainBlocked, node.Name, "fix the problem that the node reports; see: oc describe node "+node.Name, "%s\nthe node itself reports: %s", stale, report)
+			f.Fault(checks.DrainBlocked, node.Name, outcome.Hintf("fix the problem that the node reports; see: %s", outcome.Command("oc describe node %s", node.Name)), "%s\nthe node itself reports: %s", stale, report)
 			return
 		}
 	}
-	f.Advise(checks.DrainBlocked, "", "check whether the status clears: oc get clusteroperators", "%s", stale)
+	f.Advise(checks.DrainBlocked, "", outcome.Hintf("check whether the status clears: %s", outcome.Command("oc get clusteroperators")), "%s", stale)
 }
 
 func nodeReport(node corev1.Node) string {

@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -100,7 +101,7 @@ func (Platform) Plan(ctx context.Context, in platform.Input, spec *runs.Spec, fi
 		switch {
 		case m.LayoutErr != nil:
 		case hostOf(m) == nil:
-			findings.Fault(checks.AllMasters, m.Name, "name only the masters of one cluster with --node", "this machine is not an OpenShift master, and the others are")
+			findings.Fault(checks.AllMasters, m.Name, outcome.Hintf("name only the masters of one cluster with --node"), "this machine is not an OpenShift master, and the others are")
 		case in.Check != nil:
 			e.checkRunnable(m, *in.Check, findings)
 		}
@@ -142,7 +143,7 @@ func chooseRecovery(facts *cluster.Facts, findings *checks.Findings) string {
 	named := slices.DeleteFunc(slices.Clone(facts.Named), func(name string) bool { return facts.Master(name) == nil })
 	recovery := cmp.Or(cmp.Or(named...), facts.Masters[0].Name)
 	if m := facts.Master(recovery); m.LayoutErr == nil && m.APIURL == "" {
-		findings.Fault(checks.Strategy, recovery, "give another master as the first --node", "this master runs no API server, so it cannot be the one that is restored")
+		findings.Fault(checks.Strategy, recovery, outcome.Hintf("give another master as the first --node"), "this master runs no API server, so it cannot be the one that is restored")
 	}
 	checkVirtualIP(facts, recovery, findings)
 	return recovery
@@ -152,7 +153,7 @@ func chooseRecovery(facts *cluster.Facts, findings *checks.Findings) string {
 func (p part) checkBackup(facts *cluster.Facts, findings *checks.Findings) {
 	switch {
 	case len(p.Revisions) < len(ocp.Operands()):
-		findings.Fault(checks.KubernetesData, "", "check that this is the right file", "the masters run OpenShift, but the backup does not have OpenShift's static pod operators")
+		findings.Fault(checks.KubernetesData, "", outcome.Hintf("check that this is the right file"), "the masters run OpenShift, but the backup does not have OpenShift's static pod operators")
 	case p.Recovery == "" && len(facts.Masters) > 1 && !ocp.AllMembersDocumented(p.Version):
 		findings.Warn(checks.Strategy, "", "Red Hat documents a restore of all members at once only for 4.12 to 4.20, and this is %s; --strategy single follows Red Hat's main procedure",
 			cmp.Or(p.Version, "an unknown version"))

@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
@@ -120,24 +121,24 @@ func (e *extension) Report(ctx context.Context, run platform.Run) {
 }
 
 // Explain implements platform.Extension.
-func (e *extension) Explain(run *runs.Journal, started bool) (changes, advice []string) {
+func (e *extension) Explain(run *runs.Journal, started bool) (changes []string, advice []outcome.Hint) {
 	if run.Spec.Platform == nil {
 		return nil, nil
 	}
 	// A recovery changes no object back, so OVN's own databases are still valid.
 	if network := ocp.NetworkAdvice(e.NetworkType, e.Version, e.Recovery == ""); network != "" && run.Kind != runs.KindRecover {
-		advice = append(advice, network)
+		advice = append(advice, outcome.Hint{Text: network})
 	}
 	if !started {
 		return e.Changes, advice
 	}
 	if e.Guard != nil && len(run.Spec.Excluded) > 0 {
-		advice = append(advice, "The quorum guard is set as it was before, and blocks new members while there are fewer than three. If masters are still to be replaced, "+
-			"turn it off meanwhile: in the object etcd/cluster, set spec."+overridesField+"."+ocp.GuardOverride+" to true.")
+		advice = append(advice, outcome.Hintf("The quorum guard is set as it was before, and blocks new members while there are fewer than three. If masters are still to be replaced, "+
+			"turn it off meanwhile: in the object etcd/cluster, set spec.%s.%s to true.", overridesField, ocp.GuardOverride))
 	}
 	for _, m := range run.Spec.Masters {
 		if m.WorkDir == "" && !run.Cleaned {
-			advice = append(advice, mountPointAdvice(m.DataDir)+".")
+			advice = append(advice, outcome.Hintf("%s.", mountPointAdvice(m.DataDir)))
 		}
 	}
 	return e.Changes, slices.Compact(advice)

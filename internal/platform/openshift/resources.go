@@ -10,6 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -23,7 +24,7 @@ func (e *extension) Reload(ctx context.Context, in platform.Input, spec runs.Spe
 	}
 	for _, h := range spec.Hosts(in.Facts) {
 		if !slices.Equal(h.Spec.PutBack, e.putBack[h.Name].Folders()) {
-			findings.Fault(checks.Resources, h.Name, "undo the run with rollback, and start it again", "this master's static pod resources, or the backup's, have changed since the run began")
+			findings.Fault(checks.Resources, h.Name, outcome.Hintf("undo the run with rollback, and start it again"), "this master's static pod resources, or the backup's, have changed since the run began")
 		}
 	}
 	return nil

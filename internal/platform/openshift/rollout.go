@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/service"
@@ -96,8 +97,7 @@ func (o *rollout) look(ctx context.Context, api *kube.Client) (done bool, err er
 	}
 	o.operator = operator
 	if state := operator.Spec.ManagementState; state != "Managed" && state != "Force" && state != "" {
-		return false, wait.GiveUp(fmt.Errorf("%w while its managementState is %s; change that with: oc patch %s cluster --type merge -p '{\"spec\":{\"managementState\":\"Managed\"}}'",
-			errUnmanaged, state, o.Kind))
+		return false, wait.GiveUp(fmt.Errorf("%w while its managementState is %s; change that with: %w", errUnmanaged, state, outcome.Command(`oc patch %s cluster --type merge -p '{"spec":{"managementState":"Managed"}}'`, o.Kind)))
 	}
 	// A resume uses the same reason, and so starts no second rollout. A reason that someone sets later counts too.
 	if reason := o.Journal.Spec.Token; !o.asked && operator.Spec.ForceRedeploymentReason != reason {

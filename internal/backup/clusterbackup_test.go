@@ -44,7 +44,7 @@ func writePair(t *testing.T, dir, stamp string, revision int) {
 	must(cmd.Output())
 }
 
-func TestVendorPairsGoByTheirTime(t *testing.T) {
+func TestOpenShiftPairsGoByTheirTime(t *testing.T) {
 	const dirty = "2026-03-02_020000__POSSIBLY_DIRTY__"
 	dir := t.TempDir()
 	writePair(t, dir, "2026-02-28_020000", 1)
@@ -74,14 +74,14 @@ func TestVendorPairsGoByTheirTime(t *testing.T) {
 	}
 }
 
-func TestDamagedVendorArchiveIsRefused(t *testing.T) {
+func TestDamagedOpenShiftArchiveIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	writePair(t, dir, "2026-03-01_020000", 2)
 	path := dir + "/static_kuberesources_2026-03-01_020000.tar.gz"
-	whole := must(os.ReadFile(path))
-	wrongSum := slices.Clone(whole)
-	wrongSum[len(whole)-6]++
-	for _, damaged := range [][]byte{nil, whole[:len(whole)/2], wrongSum} {
+	complete := must(os.ReadFile(path))
+	wrongSum := slices.Clone(complete)
+	wrongSum[len(complete)-6]++
+	for _, damaged := range [][]byte{nil, complete[:len(complete)/2], wrongSum} {
 		if err := os.WriteFile(path, damaged, 0o600); err != nil {
 			t.Fatal(err)
 		}

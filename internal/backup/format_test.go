@@ -52,7 +52,7 @@ func TestFormatOneStaysReadable(t *testing.T) {
 }
 
 // The log's first follower wrote in the clear, and its second encrypted. It has a lease, a transaction and a range's deletion.
-func TestLogFormatOneStaysReadable(t *testing.T) {
+func TestChangeLogFormatOneStaysReadable(t *testing.T) {
 	identities := must(seal.ReadIdentities([]string{"testdata/format-2.key"}, nil))
 	for revision, want := range map[int64]string{2: "a=1", 3: "a=1 leased=2", 4: "b=3 c=4 leased=2", 5: "leased=2", 6: "encrypted=5 leased=2"} {
 		b := must(Open(t.Context(), OpenOptions{Location: "testdata/log-1", Identities: identities, At: changelog.Target{Revision: revision}}, progress.Silent{}))

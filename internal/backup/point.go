@@ -109,7 +109,7 @@ func (b *Backup) openAt(ctx context.Context, path store.Path, report progress.Re
 			return nil
 		case inLog:
 			log.Forget(damage.Segment)
-		case isAny(err, changelog.ErrOtherHistory, snapshot.ErrEmpty, snapshot.ErrTruncated, snapshot.ErrChecksum, snapshot.ErrDamaged):
+		case isAny(err, changelog.ErrOtherLineage, snapshot.ErrEmpty, snapshot.ErrTruncated, snapshot.ErrChecksum, snapshot.ErrDamaged):
 			bases = slices.DeleteFunc(bases, func(base changelog.Base) bool { return base == plan.Base })
 		default:
 			return err
@@ -129,7 +129,7 @@ func (b *Backup) replay(ctx context.Context, plan changelog.Plan, report progres
 	return progress.Do(report, "Replaying the change log", plan.Size(), func(moved io.Writer) error {
 		_ = b.File.Close()
 		replayed, err := plan.Replay(ctx, b.plain, b.options.Identities, moved)
-		if b.File, b.Replayed = nil, &replayed; errors.Is(err, changelog.ErrOtherHistory) {
+		if b.File, b.Replayed = nil, &replayed; errors.Is(err, changelog.ErrOtherLineage) {
 			return inFile(b.stored.Dir().Label(), err)
 		} else if err != nil {
 			return err

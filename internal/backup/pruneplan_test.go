@@ -32,7 +32,7 @@ func (s *schedule) follow(backups ...*Manifest) (files []string) {
 	return files
 }
 
-func TestTheLogIsNotCutBackToADamagedBase(t *testing.T) {
+func TestTheChangeLogIsNotCutBackToADamagedBase(t *testing.T) {
 	for _, damaged := range []bool{false, true} {
 		s := newSchedule(t, day)
 		first, second, base, last := s.take(100, atRevision(10)), s.take(100, atRevision(20)), s.take(100, atRevision(30)), s.take(100, atRevision(40))

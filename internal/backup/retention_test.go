@@ -162,7 +162,7 @@ func TestOnlyOurAbandonedPartsAreAborted(t *testing.T) {
 	}
 }
 
-func TestEveryClusterMustBeFresh(t *testing.T) {
+func TestEveryClusterNeedsARecentBackup(t *testing.T) {
 	ago := func(hours int, cluster string, suspect bool) Entry {
 		return entryAt(sunday.Add(-time.Duration(hours)*time.Hour), cluster, suspect)
 	}

@@ -32,7 +32,7 @@ func TestRank(t *testing.T) {
 		"only a learner":     {[]etcd.Status{{Name: "a", Learner: true}}, "", ""},
 		"one is corrupt":     {[]etcd.Status{{Name: "a", Quorum: true, Corrupt: true, Revision: 9}, {Name: "b", Quorum: true}}, "b", ""},
 		"all are corrupt":    {[]etcd.Status{{Name: "a", Quorum: true, Corrupt: true}}, "a", "CORRUPT"},
-		"one started afresh": {[]etcd.Status{
+		"one started empty": {[]etcd.Status{
 			{Name: "a", ClusterID: "new", Quorum: true, Revision: 9, Members: three[:1]},
 			{Name: "b", ClusterID: "old", Quorum: true, Revision: 6, Members: three},
 		}, "b", "more than one etcd cluster"},

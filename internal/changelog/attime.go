@@ -54,7 +54,7 @@ func (log Log) atTime(ctx context.Context, ranges []Range, bases []Base, t Targe
 			holding = append(holding, s.in)
 		}
 		newest := slices.MaxFunc(trusted, func(a, b sighting) int { return cmp.Compare(a.Revision, b.Revision) })
-		return newest.in, newest.Revision, oneHistory(holding, t)
+		return newest.in, newest.Revision, requireSameWrites(holding, t)
 	case len(disputed) > 0:
 		return Range{}, 0, refuseDisputed(t, slices.Concat(trusted, disputed))
 	case len(unwatched) > 0:

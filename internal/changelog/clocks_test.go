@@ -67,7 +67,7 @@ func TestOneStartWithAFastClock(t *testing.T) {
 	}
 }
 
-func TestALogThatStillEndsWithAStuckClock(t *testing.T) {
+func TestAChangeLogThatStillEndsWithAStuckClock(t *testing.T) {
 	for name, dates := range stores {
 		t.Run(name, func(t *testing.T) {
 			s := newScribe(t)

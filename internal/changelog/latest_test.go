@@ -7,7 +7,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
 
-func TestWhetherABackupIsNewerThanTheLog(t *testing.T) {
+func TestWhetherABackupIsNewerThanTheChangeLog(t *testing.T) {
 	s := newScribe(t)
 	s.write(1*minute, 9*minute) // 11 to 19
 	log := s.read(t)

@@ -64,8 +64,8 @@ func compareProgress(a, b Segment) int {
 	return cmp.Or(cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until))
 }
 
-// sharesHistory is true for the lineages of two followers that started at the same time. The argument is the later lineage.
-func (l *Lineage) sharesHistory(later *Lineage) bool {
+// hasSameWrites is true for the lineages of two followers that started at the same time. The argument is the later lineage.
+func (l *Lineage) hasSameWrites(later *Lineage) bool {
 	return l == later || l.EtcdClusterID == later.EtcdClusterID && !later.start().After(l.until())
 }
 

@@ -47,9 +47,9 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 		}
 		// A follower continues from its last segment, so that segment stays unless the lineage is abandoned.
 		abandoned := now.Sub(later(l.Started, chain(l.segments).claimedUntil())) > abandonedAfter
-		if whole := len(toDelete) == len(l.segments); whole && abandoned {
+		if all := len(toDelete) == len(l.segments); all && abandoned {
 			trim.lineages = append(trim.lineages, l)
-		} else if whole && len(toDelete) > 0 {
+		} else if all && len(toDelete) > 0 {
 			toDelete = toDelete[:len(toDelete)-1]
 		}
 		trim.Segments = append(trim.Segments, toDelete...)

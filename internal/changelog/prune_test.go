@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-func TestAnArchivedLogIsPruned(t *testing.T) {
+func TestAnArchivedChangeLogIsPruned(t *testing.T) {
 	s := newScribe(t)
 	s.write(1*minute, 9*minute) // 11 to 19
 	watched, unwatched := s.backup(4*minute+halfPast, 14), s.backup(6*minute, 19)

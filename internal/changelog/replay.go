@@ -22,8 +22,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 )
 
-// ErrOtherHistory means that a base is not from the lineage that it seemed to belong to.
-var ErrOtherHistory = errors.New("the backup's last write differs from the change log's write at that revision")
+// ErrOtherLineage means that a base is not from the lineage that it seemed to belong to.
+var ErrOtherLineage = errors.New("the backup's last write differs from the change log's write at that revision")
 
 // MarkOf returns the mark of a verified snapshot at its revision, or "" if that revision has left no write.
 func MarkOf(path string, revision int64) (mark string, err error) {
@@ -135,7 +135,7 @@ func (r *replayer) add(c contents, target int64) error {
 	skip := r.Revision - c.Segment.After
 	if mark := c.markAt(r.Revision); mark != "" && r.Mark != "" && mark != r.Mark {
 		if r.Revision == r.BaseRevision {
-			return ErrOtherHistory
+			return ErrOtherLineage
 		}
 		return &Damage{c.Segment, errNotNext}
 	}

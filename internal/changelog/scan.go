@@ -17,7 +17,7 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 	for _, l := range log {
 		var done int64
 		for earlier, revision := range visited {
-			if earlier.sharesHistory(l) {
+			if earlier.hasSameWrites(l) {
 				done = max(done, revision)
 			}
 		}
@@ -101,7 +101,7 @@ func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identit
 			}
 			for _, b := range expected {
 				if differs(b.Revision, b.Mark) && !slices.Contains(foreign, b) {
-					foreign, check.Faults = append(foreign, b), append(check.Faults, fmt.Sprintf("%s does not belong to this lineage: %v", b.Location, ErrOtherHistory))
+					foreign, check.Faults = append(foreign, b), append(check.Faults, fmt.Sprintf("%s does not belong to this lineage: %v", b.Location, ErrOtherLineage))
 				}
 			}
 			if c.undecrypted {

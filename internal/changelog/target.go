@@ -54,7 +54,7 @@ func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal
 	if len(holding) == 0 {
 		return Plan{}, log.refusal(ranges, bases, t)
 	}
-	return holding[0].planTo(t.Revision), oneHistory(holding, t)
+	return holding[0].planTo(t.Revision), requireSameWrites(holding, t)
 }
 
 func (r Range) planTo(revision int64) Plan {
@@ -62,11 +62,11 @@ func (r Range) planTo(revision int64) Plan {
 	return Plan{Lineage: r.Lineage, Base: base, Revision: revision, segments: r.chain.between(base.Revision, revision)}
 }
 
-// oneHistory refuses a target that means different data in the ranges that hold it. They are oldest first.
-func oneHistory(holding []Range, t Target) error {
+// requireSameWrites refuses a target that means different data in the ranges that hold it. They are oldest first.
+func requireSameWrites(holding []Range, t Target) error {
 	first := holding[0]
 	for _, other := range holding[1:] {
-		if !first.of.sharesHistory(other.of) {
+		if !first.of.hasSameWrites(other.of) {
 			return outcome.New(outcome.Refused, "%s is in more than one lineage (unbroken part of the change log), and their data differs", t).
 				Hint("choose with --lineage %s or --lineage %s; etcd-restore list shows their times", first.Lineage, other.Lineage)
 		}

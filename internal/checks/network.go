@@ -79,7 +79,7 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 		case err == nil:
 			working++
 		case (member != nil && member.Status == nil || unreached) && !d.etcdIsAService() || m.LostAddress() != "": // That has a finding of its own.
-		case etcd.LoginFailed(err):
+		case etcd.CredentialsRejected(err):
 			d.Fault(APIServerEtcd, m.Name, d.Advice().EtcdClient, "etcd cannot be read from this master with the API server's client certificate and CA: %v", err)
 		default:
 			d.Fault(APIServerEtcd, m.Name, outcome.Hintf("check the network and the firewall between this master and etcd, and the etcd servers that %s names", pod.File), "the API server cannot reach one of its etcd servers from its node: %v", err)
@@ -91,7 +91,7 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 	restart := outcome.Hintf("if this continues, read the API server's log, or restart the API server on %s: %s", m.Name, outcome.Command("sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"))
 	if status, ok := errors.AsType[*kube.StatusError](p.Ready); ok && strings.Contains(status.Message, "etcd") {
 		d.Fault(APIServerEtcd, m.Name, restart, "the API server says %q, but etcd can be read from this master with the API server's current certificate files", status.Message)
-	} else if !kube.LoginFailed(p.Ready) || d.cause(m.Name).IsZero() {
+	} else if !kube.CredentialsRejected(p.Ready) || d.cause(m.Name).IsZero() {
 		d.Fault(StaticPods, m.Name, restart, "the API server is running but not ready: %v", p.Ready)
 	}
 }

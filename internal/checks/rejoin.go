@@ -79,7 +79,7 @@ func (f Findings) parkFirst(facts *cluster.Facts) {
 	for _, m := range facts.EtcdHosts() {
 		pod := m.Pods[staticpods.Etcd]
 		hasNoData := m.Status == nil && m.DataDir != "" && m.DiskErr == nil && !m.Disk.HasData
-		if !hasNoData || m.LayoutErr != nil || pod.File == "" || pod.Parked || !m.WouldFoundCluster(pod) {
+		if !hasNoData || m.LayoutErr != nil || pod.File == "" || pod.Parked || !m.WouldBootstrap(pod) {
 			continue
 		}
 		park := outcome.Hintf("this master's data is gone, so first keep its etcd from starting an empty cluster, on %s: %s", m.Name,

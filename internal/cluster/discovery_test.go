@@ -12,7 +12,7 @@ func member(name, host string) snapshot.Member {
 	return snapshot.Member{ID: host, Name: name, PeerURLs: []string{"https://" + host + ":2380"}}
 }
 
-func TestAddressesMatchWhole(t *testing.T) {
+func TestOnlyCompleteAddressesMatch(t *testing.T) {
 	for _, c := range []struct {
 		a, b snapshot.Member
 		same bool

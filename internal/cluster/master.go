@@ -122,7 +122,7 @@ func (m *Master) readStatus(ctx context.Context) {
 	}
 	status, err := m.Etcd.Status(ctx)
 	// The API server's client certificate may be the very thing that is broken.
-	if etcd.LoginFailed(err) && m.OwnEtcdTLS != nil {
+	if etcd.CredentialsRejected(err) && m.OwnEtcdTLS != nil {
 		m.Etcd.TLS = m.OwnEtcdTLS
 		status, err = m.Etcd.Status(ctx)
 	}

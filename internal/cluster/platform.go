@@ -94,8 +94,8 @@ func (m *Master) OnDisk(component staticpods.Component) []byte {
 	return m.Pods[component].Text()
 }
 
-// WouldFoundCluster reports whether etcd with this manifest and no data would bootstrap a new cluster (invariant 5).
-func (m *Master) WouldFoundCluster(etcd staticpods.Manifest) bool {
+// WouldBootstrap reports whether etcd with this manifest and no data would bootstrap a new cluster (invariant 5).
+func (m *Master) WouldBootstrap(etcd staticpods.Manifest) bool {
 	return !m.WaitsToBeAdded && etcd.Flags()["initial-cluster-state"] != "existing"
 }
 

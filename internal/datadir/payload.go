@@ -45,7 +45,7 @@ type upload struct {
 func Build(ctx context.Context, dir string, file *snapshot.File, s runs.Spec, facts *cluster.Facts, report progress.Reporter) (*Payload, error) {
 	p := &Payload{database: map[string]upload{}, members: map[string]struct{ snap, wal upload }{}}
 	return p, progress.Do(report, "Building the members' data", 0, func(io.Writer) (err error) {
-		if p.built, err = file.Build(ctx, dir, snapshot.Cluster{Token: s.Token, Members: s.Founders(), Revision: s.Revision}); err != nil {
+		if p.built, err = file.Build(ctx, dir, snapshot.Cluster{Token: s.Token, Members: s.InitialMembers(), Revision: s.Revision}); err != nil {
 			return fmt.Errorf("build the members' data: %w", err)
 		}
 		for _, m := range p.built.Members {

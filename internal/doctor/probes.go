@@ -105,7 +105,7 @@ func (x *examiner) networkProbes(ctx context.Context, m *cluster.Master, p *chec
 		jobs = append(jobs, func() {
 			// Any answer of an API server shows that the address can be reached. A balancer may first try one that has just gone.
 			for range 3 {
-				if p.Shared = ready(ctx, m.API(m.APIAddress, x.Admin())); p.Shared == nil || kube.LoginFailed(p.Shared) || errors.As(p.Shared, new(*kube.StatusError)) {
+				if p.Shared = ready(ctx, m.API(m.APIAddress, x.Admin())); p.Shared == nil || kube.CredentialsRejected(p.Shared) || errors.As(p.Shared, new(*kube.StatusError)) {
 					p.Shared = nil
 					return
 				}

@@ -178,7 +178,7 @@ func TestBeforeCanPreventAPhase(t *testing.T) {
 	}
 }
 
-// A killed command records nothing more, so its whole phase may be half done.
+// A killed command records nothing more, so its uninterruptible phase may be half done.
 func TestResumeAndUndoFromEveryCut(t *testing.T) {
 	for cut, want := range map[string]struct{ resume, undo string }{
 		"one/a":   {everyStep, "-one/a -one/b"},
@@ -256,11 +256,11 @@ func TestResumeAfterAnUndoRepeatsEveryStep(t *testing.T) {
 	}
 }
 
-func TestAnInterruptReachesAStepUnlessItsPhaseIsWhole(t *testing.T) {
-	for name, whole := range map[string]bool{"whole": true, "ordinary": false} {
+func TestAnInterruptReachesAStepUnlessItsPhaseIsUninterruptible(t *testing.T) {
+	for name, uninterruptible := range map[string]bool{"uninterruptible": true, "ordinary": false} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.plan[1].Uninterruptible = whole
+			r.plan[1].Uninterruptible = uninterruptible
 			interruptAt := func(at string) context.Context {
 				ctx, interrupt := context.WithCancelCause(t.Context())
 				r.hook = func(ctx context.Context, event string) error {
@@ -274,12 +274,12 @@ func TestAnInterruptReachesAStepUnlessItsPhaseIsWhole(t *testing.T) {
 			}
 			wantIs(t, r.Apply(interruptAt("two/a"), r.plan), errBroken)
 			r.wantEvents("one/a one/b two/a two/b")
-			if done := r.Run.Done("two/a"); done != whole {
+			if done := r.Run.Done("two/a"); done != uninterruptible {
 				t.Errorf("the step is done: %t", done)
 			}
 			wantIs(t, r.Undo(interruptAt("-two/a"), r.plan), errBroken)
 			r.wantEvents("-two/a -two/b")
-			if undone := r.Run.Steps["two/a"].Undone; undone != whole {
+			if undone := r.Run.Steps["two/a"].Undone; undone != uninterruptible {
 				t.Errorf("the step is undone: %t", undone)
 			}
 		})

@@ -152,8 +152,8 @@ func (e Endpoint) explainTLS(err error) error {
 	return fmt.Errorf("TLS: %w", err)
 }
 
-// LoginFailed reports whether either side rejected the other's certificate.
-func LoginFailed(err error) bool {
+// CredentialsRejected reports whether either side rejected the other's certificate.
+func CredentialsRejected(err error) bool {
 	return errors.As(err, new(*tls.CertificateVerificationError)) || err != nil && strings.Contains(err.Error(), "remote error: tls")
 }
 

@@ -100,7 +100,7 @@ func (j *Job) nextCommandsWithout(open *runs.Journal, failed []string) []outcome
 		}
 		return []outcome.Hint{outcome.Hintf("remove its member with: %s", j.Command("replace-member "+shell.Quote(failed[0])+" --remove-only --waive unfinished-run"))}
 	}
-	var members, founders, apiHosts, apiHostsLeft int
+	var members, initial, apiHosts, apiHostsLeft int
 	for _, m := range open.Spec.Masters {
 		isLeft := !slices.Contains(failed, m.Name) && !j.Facts.Excludes(m.Name)
 		if !m.HasEtcd() {
@@ -114,14 +114,14 @@ func (j *Job) nextCommandsWithout(open *runs.Journal, failed []string) []outcome
 			members++
 		default:
 			members++
-			founders++
+			initial++
 		}
 	}
 	without := " --without " + shell.Quote(strings.Join(failed, ","))
 	switch {
 	case members == 0 || apiHosts > 0 && apiHostsLeft == 0:
 		return nil
-	case 2*founders > len(open.Spec.Founders()):
+	case 2*initial > len(open.Spec.InitialMembers()):
 		return j.nextCommands(open, without)
 	}
 	// The remaining members would have no quorum with the data that this run built, so a new run is needed.

@@ -113,8 +113,8 @@ func HasStatus(err error, code int) bool {
 	return ok && status.Code == code
 }
 
-// LoginFailed reports whether either side rejected the other's credentials.
-func LoginFailed(err error) bool {
+// CredentialsRejected reports whether either side rejected the other's credentials.
+func CredentialsRejected(err error) bool {
 	return HasStatus(err, http.StatusUnauthorized) || errors.As(err, new(*tls.CertificateVerificationError))
 }
 

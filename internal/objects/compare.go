@@ -43,7 +43,7 @@ func Compare(ctx context.Context, backup *Snapshot, present Side, o DiffOptions)
 		err = c.byValue(ctx)
 	}
 	if err == nil {
-		err = c.addReturning(ctx)
+		err = c.addRecreated(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (c *comparison) byRevision(ctx context.Context) (done bool, err error) {
 		}
 		switch at, found := c.look(key); {
 		case !found:
-			c.addOneSided(string(key), Vanish)
+			c.addOneSided(string(key), EffectDeleted)
 		case at.Main == revision:
 			equal++
 		case !c.wants(string(key)):
@@ -131,7 +131,7 @@ func (c *comparison) byValue(ctx context.Context) error {
 func (c *comparison) compare(ctx context.Context, key, now []byte) error {
 	at, found := c.look(key)
 	if !found {
-		c.addOneSided(string(key), Vanish)
+		c.addOneSided(string(key), EffectDeleted)
 		return nil
 	}
 	_, then, err := c.backup.file.At(ctx, at)
@@ -141,7 +141,7 @@ func (c *comparison) compare(ctx context.Context, key, now []byte) error {
 	return err
 }
 
-func (c *comparison) addReturning(ctx context.Context) error {
+func (c *comparison) addRecreated(ctx context.Context) error {
 	var unseen []snapshot.Revision
 	for i, e := range c.index {
 		if c.seen[i] {
@@ -151,7 +151,7 @@ func (c *comparison) addReturning(ctx context.Context) error {
 		if unseen = append(unseen, e.at); len(unseen) > len(c.index)/10 {
 			return c.backup.file.Each(ctx, func(key, _ []byte) error {
 				if i, found := c.position(key); found && !c.seen[i] {
-					c.addOneSided(string(key), Return)
+					c.addOneSided(string(key), EffectRecreated)
 				}
 				return nil
 			})
@@ -162,7 +162,7 @@ func (c *comparison) addReturning(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.addOneSided(string(key), Return)
+		c.addOneSided(string(key), EffectRecreated)
 	}
 	return nil
 }

@@ -42,14 +42,14 @@ func wantDiff(t *testing.T, backup *Snapshot, present Side, then, now model) {
 	want, got := map[string]Effect{}, map[string]Effect{}
 	for path, value := range then {
 		if current, exists := now[path]; !exists {
-			want[path] = Return
+			want[path] = EffectRecreated
 		} else if current != value {
-			want[path] = Revert
+			want[path] = EffectChangedBack
 		}
 	}
 	for path := range now {
 		if _, existed := then[path]; !existed {
-			want[path] = Vanish
+			want[path] = EffectDeleted
 		}
 	}
 	diff := must(Compare(t.Context(), backup, present, DiffOptions{Objects: true}))

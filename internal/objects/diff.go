@@ -13,9 +13,9 @@ type Effect string
 
 // The effects.
 const (
-	Vanish Effect = "vanish"
-	Return Effect = "return"
-	Revert Effect = "revert"
+	EffectDeleted     Effect = "vanish"
+	EffectRecreated   Effect = "return"
+	EffectChangedBack Effect = "revert"
 )
 
 // DiffOptions say what to compare, and in how much detail.
@@ -44,22 +44,22 @@ type Diff struct {
 
 // Counts are numbers of objects.
 type Counts struct {
-	Vanish int `json:"vanish"`
-	Return int `json:"return"`
-	Revert int `json:"revert"`
+	Deleted     int `json:"vanish"`
+	Recreated   int `json:"return"`
+	ChangedBack int `json:"revert"`
 }
 
 // Total adds them up.
-func (c Counts) Total() int { return c.Vanish + c.Return + c.Revert }
+func (c Counts) Total() int { return c.Deleted + c.Recreated + c.ChangedBack }
 
 func (c *Counts) add(effect Effect) {
 	switch effect {
-	case Vanish:
-		c.Vanish++
-	case Return:
-		c.Return++
-	case Revert:
-		c.Revert++
+	case EffectDeleted:
+		c.Deleted++
+	case EffectRecreated:
+		c.Recreated++
+	case EffectChangedBack:
+		c.ChangedBack++
 	}
 }
 
@@ -132,7 +132,7 @@ func (t *tally) addRewritten(key string, nowValue, thenValue []byte) {
 		return
 	}
 	now, then := decode(key, nowValue, t.keys), decode(key, thenValue, t.keys)
-	change := Change{ID: now.ID, Effect: Revert}
+	change := Change{ID: now.ID, Effect: EffectChangedBack}
 	if err := cmp.Or(now.Unread, then.Unread); err != nil {
 		change.Unread = err.Error()
 		t.diff.Unread++

@@ -40,7 +40,7 @@ func TestAnObjectThatIsNestedTooMuchKeepsOnlyItsMetadata(t *testing.T) {
 func TestADeepObjectStillCountsAsChanged(t *testing.T) {
 	counted := newTally(DiffOptions{Fields: true}, kube.Keyring{})
 	counted.addRewritten(nestedKey, nestedWidget(9000, "1"), nestedWidget(9000, "2"))
-	if d := counted.finish(); d.Revert != 1 || d.Changes[0].Unread != errTooDeep.Error() {
+	if d := counted.finish(); d.ChangedBack != 1 || d.Changes[0].Unread != errTooDeep.Error() {
 		t.Errorf("got %+v", d.Counts)
 	}
 }

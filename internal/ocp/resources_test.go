@@ -73,7 +73,7 @@ func TestArchiveRoundTrip(t *testing.T) {
 }
 
 func TestArchiveHoldsOnlyFilesOfResources(t *testing.T) {
-	sound := archiveOf(t, FindResources(apiServer(3, "a", "keys")))
+	valid := archiveOf(t, FindResources(apiServer(3, "a", "keys")))
 	for _, header := range []tar.Header{
 		{Name: "static-pod-resources/kube-apiserver-pod-3/../../../shadow"},
 		{Name: "/etc/shadow"},
@@ -84,7 +84,7 @@ func TestArchiveHoldsOnlyFilesOfResources(t *testing.T) {
 		if err := tar.NewWriter(&archive).WriteHeader(&header); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := ReadArchive(bytes.NewReader(append(archive.Bytes(), sound...))); err == nil {
+		if _, err := ReadArchive(bytes.NewReader(append(archive.Bytes(), valid...))); err == nil {
 			t.Errorf("%s was accepted", header.Name)
 		}
 	}

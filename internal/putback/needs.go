@@ -75,7 +75,7 @@ func (p *pass) missingDependency(it *item, err error) *item {
 		return nil
 	}
 	willBeCreated := func(other *item) bool {
-		return other != nil && p.done[other] != nil && (p.done[other].Status == Created || p.done[other].Status == Unchecked)
+		return other != nil && p.done[other] != nil && (p.done[other].Status == Created || p.done[other].Status == NotValidated)
 	}
 	if definition := it.need(objects.Definitions); errors.Is(err, errNotServed) && willBeCreated(definition) {
 		return definition

@@ -28,7 +28,7 @@ func (p *pass) put(ctx context.Context, it *item) (result Result, err error) {
 		return p.attempt(ctx, it, &result)
 	})
 	if missing := p.missingDependency(it, err); missing != nil {
-		result.Status = Unchecked
+		result.Status = NotValidated
 		result.Reason = outcome.Hintf("the %s does not exist yet", missing.noun())
 		p.predictTemporaryVersion(it, missing)
 	} else if err != nil {

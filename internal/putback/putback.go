@@ -33,20 +33,20 @@ type Status string
 
 // The statuses.
 const (
-	Created     Status = "created"
-	Overwritten Status = "overwritten"
-	Reserved    Status = "reserved"  // a PV is set to Retain, and waits for its PVC
-	Adopted     Status = "adopted"   // an earlier run created the object, and this one sets its owners
-	Completed   Status = "completed" // an earlier run stopped part-way through the object
-	Exists      Status = "exists"    // the object was not changed
-	Skipped     Status = "skipped"   // the object is not put back, on purpose
-	Unchecked   Status = "unchecked" // the object will be created, but the server cannot validate it yet
-	Failed      Status = "failed"
+	Created      Status = "created"
+	Overwritten  Status = "overwritten"
+	Reserved     Status = "reserved"  // a PV is set to Retain, and waits for its PVC
+	Adopted      Status = "adopted"   // an earlier run created the object, and this one sets its owners
+	Completed    Status = "completed" // an earlier run stopped part-way through the object
+	Exists       Status = "exists"    // the object was not changed
+	Skipped      Status = "skipped"   // the object is not put back, on purpose
+	NotValidated Status = "unchecked" // the object will be created, but the server cannot validate it yet
+	Failed       Status = "failed"
 )
 
 // Changes reports whether the status stands for a write.
 func (s Status) Changes() bool {
-	return s == Created || s == Overwritten || s == Reserved || s == Adopted || s == Completed || s == Unchecked
+	return s == Created || s == Overwritten || s == Reserved || s == Adopted || s == Completed || s == NotValidated
 }
 
 // Result is what became of one object. The ID is the one in the cluster, so a copy's has the new namespace.

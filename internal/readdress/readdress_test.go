@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-func TestAddressesMoveOnlyWhole(t *testing.T) {
+func TestOnlyCompleteAddressesMove(t *testing.T) {
 	for _, c := range []struct{ from, to, text, want string }{
 		{"10.1.10.3", "10.1.10.32", "a=https://10.1.10.3:2380,b=https://10.1.10.31:2380", "a=https://10.1.10.32:2380,b=https://10.1.10.31:2380"},
 		{"10.1.10.3", "10.9.9.9", "110.1.10.3 9.10.1.10.3 10.1.10.3.nip.io x10.1.10.3", "110.1.10.3 9.10.1.10.3 10.1.10.3.nip.io x10.1.10.3"},
@@ -64,7 +64,7 @@ func TestReissue(t *testing.T) {
 	}, &ca).Leaf
 	file, move := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: old.Raw}), "the chain\n"...), Move{"10.1.10.3", "10.1.10.32"}
 	if _, err := move.Reissue(file, other, time.Now()); !errors.Is(err, errOtherCA) {
-		t.Errorf("another authority gives %v", err)
+		t.Errorf("another CA gives %v", err)
 	}
 	text, err := move.Reissue(file, ca, time.Now())
 	if err != nil {
@@ -76,6 +76,6 @@ func TestReissue(t *testing.T) {
 		t.Errorf("it is %s", summary)
 	}
 	if got.CheckSignatureFrom(ca.Leaf) != nil || !got.PublicKey.(*ecdsa.PublicKey).Equal(old.PublicKey) {
-		t.Error("it has another key or authority")
+		t.Error("it has another key or CA")
 	}
 }

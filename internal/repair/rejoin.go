@@ -148,7 +148,7 @@ func (n *newcomer) join(ctx context.Context, m steps.Master) error {
 	manifests, _, err := m.Kubelet.Find(ctx)
 	// Someone may have put the old manifest back with no data, so that etcd has bootstrapped its own cluster.
 	if slices.ContainsFunc(manifests, func(p staticpods.Manifest) bool {
-		return p.Component == staticpods.Etcd && !p.Parked && m.WouldFoundCluster(p)
+		return p.Component == staticpods.Etcd && !p.Parked && m.WouldBootstrap(p)
 	}) {
 		err = steps.SetAside(ctx, m)
 	}

@@ -67,9 +67,9 @@ func planUndo(j *job.Job, o RunOptions, run *runs.Journal) error {
 func planRest(ctx context.Context, j *job.Job, o FollowOptions, stored *runs.Journal) error {
 	run := stored.Copy()
 	hosts := run.Spec.Hosts(j.Facts)
-	if left, founders := len(runs.WithEtcd(runs.WithData(hosts))), len(run.Spec.Founders()); 2*left <= founders {
+	if left, initial := len(runs.WithEtcd(runs.WithData(hosts))), len(run.Spec.InitialMembers()); 2*left <= initial {
 		j.Findings.Fault(checks.AllMasters, "", outcome.Hintf("start a new %s with --without and --waive unfinished-run", runs.Noun(run.Origin())),
-			"the data was staged for %d members, and the %d that are left would have no quorum", founders, left)
+			"the data was staged for %d members, and the %d that are left would have no quorum", initial, left)
 	}
 	for _, gone := range j.Facts.Excluded {
 		if run.Spec.Master(gone.Member.Name).ID != "" {

@@ -93,7 +93,7 @@ func allowedDropouts(run *runs.Journal) int {
 	if run.Kind == runs.KindRestore {
 		return 0
 	}
-	return (len(run.Spec.Founders()) - 1) / 2
+	return (len(run.Spec.InitialMembers()) - 1) / 2
 }
 
 // etcdStagger keeps the members' starts apart, since each waits 7 seconds in its initial corruption check for every peer that is still loading.

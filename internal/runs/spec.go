@@ -208,8 +208,8 @@ func (s Spec) Members() []snapshot.Member {
 	return members
 }
 
-// Founders are the members that the run's data is built for.
-func (s Spec) Founders() []snapshot.Member {
+// InitialMembers are the members that the run's data is built for.
+func (s Spec) InitialMembers() []snapshot.Member {
 	return slices.DeleteFunc(s.Members(), func(m snapshot.Member) bool { return s.Master(m.Name).Joins || !s.Master(m.Name).HasEtcd() })
 }
 

@@ -22,8 +22,8 @@ type Service interface {
 	Start(ctx context.Context, precondition string, components ...staticpods.Component) error
 	// Await waits until probe returns nil, or with no probe until the component runs. A failure shows the end of its log.
 	Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error
-	// Revert enables the components exactly as they were before the run, and waits for those that answered then.
-	Revert(ctx context.Context, withEtcd bool) error
+	// Undo enables the components exactly as they were before the run, and waits for those that answered then.
+	Undo(ctx context.Context, withEtcd bool) error
 	// CheckUnchanged fails if a component's definition has changed since the survey.
 	CheckUnchanged(context.Context) error
 	// CheckRunning checks that every component is running, and that the other pods are unchanged.

@@ -125,8 +125,8 @@ func (s StaticPods) Start(ctx context.Context, precondition string, components .
 	return nil
 }
 
-// Revert implements Service. A manifest that was parked before the run stays so.
-func (s StaticPods) Revert(ctx context.Context, withEtcd bool) error {
+// Undo implements Service. A manifest that was parked before the run stays so.
+func (s StaticPods) Undo(ctx context.Context, withEtcd bool) error {
 	pods := slices.DeleteFunc(s.Host.ControlPlane(), func(pod staticpods.Manifest) bool {
 		return slices.Contains(s.Host.Spec.Parked, pod.File) || pod.Component == staticpods.Etcd && !withEtcd
 	})
@@ -136,15 +136,15 @@ func (s StaticPods) Revert(ctx context.Context, withEtcd bool) error {
 		}
 	}
 	for _, pod := range pods {
-		if err := s.awaitReverted(ctx, pod.Component, withEtcd && s.Host.Spec.Served); err != nil {
+		if err := s.awaitUndone(ctx, pod.Component, withEtcd && s.Host.Spec.Served); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// awaitReverted waits for the ports that were open before. If a pod does not appear, a delayed kubelet restart happens here.
-func (s StaticPods) awaitReverted(ctx context.Context, component staticpods.Component, served bool) error {
+// awaitUndone waits for the ports that were open before. If a pod does not appear, a delayed kubelet restart happens here.
+func (s StaticPods) awaitUndone(ctx context.Context, component staticpods.Component, served bool) error {
 	switch component {
 	case staticpods.Etcd:
 		return s.awaitPort(ctx, component, cluster.HostPort(s.Host.ClientURL), served)

@@ -44,7 +44,7 @@ func (a *API) Call(ctx context.Context, m *cluster.Master, attempt Attempt) erro
 	stored, _ := a.sessions.LoadOrStore(m.Name, session{client: m.API(m.APIURL, a.Admin), created: time.Now()})
 	s, _ := stored.(session)
 	err := attempt(ctx, s.client)
-	if kube.LoginFailed(err) && time.Since(s.created) > time.Second && m.ReadAdmins != nil {
+	if kube.CredentialsRejected(err) && time.Since(s.created) > time.Second && m.ReadAdmins != nil {
 		if admins := m.ReadAdmins(ctx); len(admins) > 0 {
 			a.sessions.Store(m.Name, session{m.API(m.APIURL, admins[s.tries%len(admins)]), time.Now(), s.tries + 1})
 		}

@@ -72,8 +72,8 @@ func (n *Nodes) LastLook() time.Time { return n.looked }
 
 // IsSilent reports whether a kubelet had not reported for that long at the last look, or not at all since the restore.
 func (n *Nodes) IsSilent(node string, limit time.Duration) bool {
-	beat, heard := n.heartbeats[node]
-	return !heard || n.looked.Sub(beat.seen) > max(limit, missedHeartbeat)
+	beat, reported := n.heartbeats[node]
+	return !reported || n.looked.Sub(beat.seen) > max(limit, missedHeartbeat)
 }
 
 // Cordon cordons what must stay cordoned. It must run before a scheduler can see those nodes.
@@ -124,9 +124,9 @@ func (n *Nodes) Look(ctx context.Context, api *kube.Client) error {
 	spec := &n.Journal.Spec
 	n.Outcome.Cordoned = slices.DeleteFunc(n.Outcome.Cordoned, func(c Cordoned) bool { return c.Reason == reasonSilent })
 	for _, name := range spec.Uncordon {
-		switch _, heard := n.heartbeats[name]; {
+		switch _, reported := n.heartbeats[name]; {
 		case slices.Contains(spec.Settled, name):
-		case !heard:
+		case !reported:
 			n.Outcome.Cordoned = append(n.Outcome.Cordoned, Cordoned{name, reasonSilent})
 		default:
 			if err := n.uncordon(ctx, api, name); err != nil {

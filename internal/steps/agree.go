@@ -54,12 +54,12 @@ func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *D
 
 // belongs returns nil once a member has a quorum in the new cluster.
 func belongs(status etcd.Status, id string, spec runs.Spec) error {
-	members, founders := cluster.MemberIDs(status.Members), cluster.MemberIDs(spec.Founders())
+	members, initial := cluster.MemberIDs(status.Members), cluster.MemberIDs(spec.InitialMembers())
 	switch {
 	case status.ClusterID != spec.ClusterID || status.ID != id:
 		return wait.GiveUp(fmt.Errorf("etcd is member %s of cluster %s, not %s of %s, so it is not running on the staged data", status.ID, status.ClusterID, id, spec.ClusterID))
-	case !slices.Equal(members, founders):
-		return wait.GiveUp(fmt.Errorf("etcd lists the members %v, not %v", members, founders))
+	case !slices.Equal(members, initial):
+		return wait.GiveUp(fmt.Errorf("etcd lists the members %v, not %v", members, initial))
 	case status.Revision < spec.Revision:
 		return wait.GiveUp(fmt.Errorf("etcd is at revision %d, below the staged revision %d", status.Revision, spec.Revision))
 	case !status.Quorum:

@@ -99,7 +99,7 @@ func Unstop(ctx context.Context, m Master) error {
 	if state.Moved {
 		return errors.New("the old data is not back in place")
 	}
-	return m.Service.Revert(ctx, state.Complete && !m.Journal.Began(runs.StartEtcd))
+	return m.Service.Undo(ctx, state.Complete && !m.Journal.Began(runs.StartEtcd))
 }
 
 // Halt stops whatever has been started since Stop, and proves that nothing runs.

@@ -65,7 +65,7 @@ func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
 	// Object Lock takes no upload without a checksum. The default sends one, and AWS_REQUEST_CHECKSUM_CALCULATION can turn that off.
 	options.RequestChecksumCalculation = settings.RequestChecksumCalculation
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.APIOptions = append(o.APIOptions, requireWholeListing)
+		o.APIOptions = append(o.APIOptions, requireCompleteListing)
 		if o.UsePathStyle = pathStyle; query.Has("endpoint") {
 			o.BaseEndpoint = aws.String(query.Get("endpoint"))
 		}
@@ -74,8 +74,8 @@ func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
 	return b, client, err
 }
 
-// requireWholeListing is there because the client takes an answer with no body for the listing of an empty folder.
-func requireWholeListing(stack *middleware.Stack) error {
+// requireCompleteListing is there because the client takes an answer with no body for the listing of an empty folder.
+func requireCompleteListing(stack *middleware.Stack) error {
 	check := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
 		out, metadata, err := next.HandleInitialize(ctx, in)
 		if page, ok := out.Result.(*s3.ListObjectsV2Output); ok && err == nil {
@@ -86,7 +86,7 @@ func requireWholeListing(stack *middleware.Stack) error {
 		}
 		return out, metadata, err
 	}
-	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("RequireWholeListing", check), middleware.After)
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("RequireCompleteListing", check), middleware.After)
 }
 
 func (b *bucket) uploads(ctx context.Context, name string) (uploads []Upload, err error) {

@@ -147,7 +147,7 @@ func (p *Text) lacks(types kube.OtherEtcd) {
 // Description is all that a backup holds.
 func Description(d backup.Description, now time.Time) Text {
 	var p Text
-	p.add(paragraph{text: d.Location, tone: strong, whole: true})
+	p.add(paragraph{text: d.Location, tone: strong, exact: true})
 	p.brief(d.Brief, now)
 	p.alert("Alarms", strings.Join(d.Alarms, ", "))
 	p.field("Encrypted by", strings.Join(d.EncryptionKeys, ", "))

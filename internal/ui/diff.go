@@ -29,7 +29,7 @@ func Comparison(c backup.Comparison, now time.Time) Text {
 	if len(c.Groups) > 0 {
 		rows := [][]string{{"NAMESPACE", "TYPE", "DELETED", "RE-CREATED", "CHANGED BACK"}}
 		for _, g := range c.Groups {
-			rows = append(rows, []string{cmp.Or(g.Namespace, "(cluster)"), g.Type, number(g.Vanish), number(g.Return), number(g.Revert)})
+			rows = append(rows, []string{cmp.Or(g.Namespace, "(cluster)"), g.Type, number(g.Deleted), number(g.Recreated), number(g.ChangedBack)})
 		}
 		p.line("")
 		p.table(table{rows: rows})
@@ -57,10 +57,10 @@ func number(n int) string {
 }
 
 // effectWords are shown in text. JSON keeps each effect's own name.
-var effectWords = map[objects.Effect]string{objects.Vanish: "deleted", objects.Return: "re-created", objects.Revert: "changed back"}
+var effectWords = map[objects.Effect]string{objects.EffectDeleted: "deleted", objects.EffectRecreated: "re-created", objects.EffectChangedBack: "changed back"}
 
 func effects(c objects.Counts) string {
-	return fmt.Sprintf("%s deleted, %s re-created, %s changed back", count(int64(c.Vanish), "object"), humanize.Comma(int64(c.Return)), humanize.Comma(int64(c.Revert)))
+	return fmt.Sprintf("%s deleted, %s re-created, %s changed back", count(int64(c.Deleted), "object"), humanize.Comma(int64(c.Recreated)), humanize.Comma(int64(c.ChangedBack)))
 }
 
 func (p *Text) changes(changes []objects.Change) {
@@ -131,7 +131,7 @@ var harm = []struct {
 }
 
 func (p *Text) critical(changes []objects.Change) {
-	for _, effect := range []objects.Effect{objects.Vanish, objects.Return} {
+	for _, effect := range []objects.Effect{objects.EffectDeleted, objects.EffectRecreated} {
 		label := strings.ToUpper(effectWords[effect])
 		for _, h := range harm {
 			var names []string
@@ -141,7 +141,7 @@ func (p *Text) critical(changes []objects.Change) {
 				}
 			}
 			consequence := h.ifGone
-			if effect == objects.Return {
+			if effect == objects.EffectRecreated {
 				consequence = h.ifBack
 			}
 			if len(names) > 0 {

@@ -53,7 +53,7 @@ func refusedPlan() job.Preview {
 	plan.Refused, plan.RevisionsLost, plan.Steps, plan.Command = true, nil, nil, ""
 	plan.Findings.Fault(checks.AllMasters, "master-2", outcome.Hintf("if it is gone for good, add --without master-2"), "it cannot be reached")
 	for _, m := range plan.Masters {
-		plan.Findings.Fault(checks.DiskSpace, m.Name, outcome.Hintf("free some room"), "/var/lib/etcd has 100 MiB free, and needs 420 MiB")
+		plan.Findings.Fault(checks.DiskSpace, m.Name, outcome.Hintf("free some disk space"), "/var/lib/etcd has 100 MiB free, and needs 420 MiB")
 	}
 	plan.Findings.Warn(checks.Certificates, "master-1", "the API server's certificate expires in 3 days")
 	return plan

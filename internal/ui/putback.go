@@ -31,7 +31,7 @@ type putBackWording struct {
 // putBackWordings are in the order of the totals. Skipped objects are counted apart.
 var putBackWordings = []putBackWording{
 	{putback.Created, "create", "created", "will be created", "created"},
-	{putback.Unchecked, "create", "", "will be created (not validated)", ""},
+	{putback.NotValidated, "create", "", "will be created (not validated)", ""},
 	{putback.Overwritten, "overwrite", "overwritten", "will be overwritten", "overwritten"},
 	{putback.Reserved, "reserve", "reserved", "will be reserved for a PVC", "reserved for a PVC"},
 	{putback.Adopted, "set owner", "owner set", "will get an owner", "got an owner"},
@@ -73,7 +73,7 @@ func (r PutBack) Text(now time.Time) Text {
 		default:
 			p.putBackObject(labels[result.Status], result)
 		}
-		if result.Status == putback.Unchecked {
+		if result.Status == putback.NotValidated {
 			notValidated = append(notValidated, result)
 		}
 	}
@@ -105,7 +105,7 @@ func (r PutBack) labelsAndTotals() (labels map[putback.Status]string, totals []s
 	labels = map[putback.Status]string{}
 	for _, w := range putBackWordings {
 		label, total := w.doneLabel, w.doneTotal
-		if r.DryRun || w.status == putback.Unchecked {
+		if r.DryRun || w.status == putback.NotValidated {
 			label, total = w.planLabel, w.planTotal
 		}
 		labels[w.status] = label
@@ -117,11 +117,11 @@ func (r PutBack) labelsAndTotals() (labels map[putback.Status]string, totals []s
 }
 
 func (p *Text) putBackObject(label string, result putback.Result) {
-	heading := paragraph{label: resultLabel(label), text: result.String(), whole: true}
+	heading := paragraph{label: resultLabel(label), text: result.String(), exact: true}
 	switch result.Status {
 	case putback.Failed:
 		heading.tone = bad
-	case putback.Unchecked:
+	case putback.NotValidated:
 		heading.text += " (not validated)"
 	}
 	p.add(heading)

@@ -16,7 +16,7 @@ func TestPutBackCountsWhatIsLeftOutApart(t *testing.T) {
 	}
 	const command = "etcd-restore put-back b exports.example.com/may -n shop"
 	text := PutBack{DryRun: true, Objects: putback.Results{
-		{ID: id("secrets", "a"), Status: putback.Unchecked, Reason: outcome.Hintf("the Namespace shop does not exist yet")},
+		{ID: id("secrets", "a"), Status: putback.NotValidated, Reason: outcome.Hintf("the Namespace shop does not exist yet")},
 		{ID: id("pods", "a"), Status: putback.Skipped, Reason: outcome.Hintf("re-created")},
 		{ID: id("pods", "b"), Status: putback.Skipped, Reason: outcome.Hintf("re-created")},
 		{ID: id("pods", "c"), Status: putback.Skipped, Reason: outcome.Hintf("re-created")},

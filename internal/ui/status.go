@@ -66,7 +66,7 @@ func Status(s status.Status, now time.Time) Text {
 func (p *Text) storedFailure(failure string) {
 	name := "Stopped by"
 	for line := range strings.Lines(failure) {
-		p.add(paragraph{label: fieldLabel(name), text: strings.TrimSuffix(line, "\n"), tone: caution, whole: true})
+		p.add(paragraph{label: fieldLabel(name), text: strings.TrimSuffix(line, "\n"), tone: caution, exact: true})
 		name = ""
 	}
 }

@@ -28,8 +28,8 @@ type paragraph struct {
 	label, text string
 	// tone colours the label, or the text if there is none.
 	tone tone
-	// whole is never wrapped.
-	whole bool
+	// exact is never wrapped.
+	exact bool
 	// command follows the text, and is wrapped only as a shell allows.
 	command string
 }
@@ -39,7 +39,7 @@ const minWidth = 20
 
 func (b paragraph) render(s screen) string {
 	lines, indent := []string{b.text + b.command}, strings.Repeat(" ", columns(b.label))
-	if s.width > 0 && !b.whole {
+	if s.width > 0 && !b.exact {
 		lines = wrapHint(outcome.Hint{Text: b.text, Command: b.command}, max(s.width-len(indent), minWidth))
 	}
 	text := lines[0]
@@ -71,7 +71,7 @@ func (p *Text) toned(t tone, format string, args ...any) {
 
 // exact is a line that is never wrapped.
 func (p *Text) exact(format string, args ...any) {
-	p.add(paragraph{text: fmt.Sprintf(format, args...), whole: true})
+	p.add(paragraph{text: fmt.Sprintf(format, args...), exact: true})
 }
 
 func (p *Text) labelled(t tone, label, text string) { p.hint(t, label, outcome.Hintf("%s", text)) }
@@ -106,7 +106,7 @@ func (p *Text) alert(name, value string) {
 // exactField is a field whose value is to be copied, such as a path.
 func (p *Text) exactField(name, value string) {
 	if value != "" {
-		p.add(paragraph{label: fieldLabel(name), text: value, whole: true})
+		p.add(paragraph{label: fieldLabel(name), text: value, exact: true})
 	}
 }
 

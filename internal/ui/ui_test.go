@@ -37,9 +37,9 @@ var foreignText = rapid.Custom(func(t *rapid.T) string {
 var ourColours = regexp.MustCompile(`\x1b\[(0|1|1;31|32|33)m`)
 
 func checkInert(t *rapid.T, text string) {
-	steers := func(r rune) bool { return r != '\n' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) }
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, steers) {
-		t.Fatalf("this could steer a terminal: %q", text)
+	controls := func(r rune) bool { return r != '\n' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) }
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, controls) {
+		t.Fatalf("this could control a terminal: %q", text)
 	}
 }
 
@@ -51,7 +51,7 @@ func TestCleanSpellsOutOnlyWhatItMust(t *testing.T) {
 	}
 }
 
-func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
+func TestForeignTextCannotControlTheTerminal(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := foreignText.Draw(t, "text")
 		many := []string{s}
@@ -98,7 +98,7 @@ func TestForeignTextCannotSteerTheTerminal(t *testing.T) {
 	})
 }
 
-func TestJSONKeepsForeignTextAndCannotSteerTheTerminal(t *testing.T) {
+func TestJSONKeepsForeignTextAndCannotControlTheTerminal(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := strings.ToValidUTF8(foreignText.Draw(t, "text"), "?")
 		var stdout, stderr strings.Builder

@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
-func TestWrapKeepsWhatIsCopiedWhole(t *testing.T) {
+func TestWrapDoesNotBreakWhatIsCopied(t *testing.T) {
 	// Each | is where a line of 20 columns must end.
 	for _, want := range []string{
 		"twenty columns, just|and some more",

@@ -30,7 +30,7 @@ func TestUntilStopsAtSuccessOrWhenToldToGiveUp(t *testing.T) {
 	}
 }
 
-func TestUntilQuotesTheLastWholeObservation(t *testing.T) {
+func TestUntilQuotesTheLastCompleteObservation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
 		err := Until(t.Context(), "etcd", time.Minute, func(ctx context.Context) error {

@@ -26,7 +26,7 @@ func TestSiblingGetsOnlyWhatMastersShare(t *testing.T) {
 	const config = "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration"
 	const address = "10.1.10.31"
 	if _, err := newSibling(model, config, "two", address); err == nil || !strings.Contains(err.Error(), "ca.key") {
-		t.Errorf("without the authority's key: %v", err)
+		t.Errorf("without the CA's key: %v", err)
 	}
 	add("/etc/kubernetes/pki/ca.key", "")
 	s, err := newSibling(model, config, "two", address)

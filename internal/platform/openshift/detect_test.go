@@ -177,7 +177,7 @@ func TestArbiterHasNoAPI(t *testing.T) {
 	}
 }
 
-func TestBeforeNodeLoginsUsesTheRecoveryToken(t *testing.T) {
+func TestWithoutNodeKubeconfigsUsesTheRecoveryToken(t *testing.T) {
 	h := newMachine(t, "etcd-4.5.env", "master-1", staticpods.Components()...)
 	ca, _ := selfSigned("127.0.0.1")
 	h.write(resources+"kube-apiserver-pod-7/secrets/localhost-recovery-client-token/ca.crt", ca)

@@ -98,7 +98,7 @@ func (o *rollout) whySilent(ctx context.Context, node string) outcome.Hint {
 	}
 	if m.APIAddress != "" {
 		// Any answer of an API server shows that the address can be reached.
-		if err := settle.Ready(ctx, o.API.Shared(m)); err != nil && !kube.LoginFailed(err) && !errors.As(err, new(*kube.StatusError)) {
+		if err := settle.Ready(ctx, o.API.Shared(m)); err != nil && !kube.CredentialsRejected(err) && !errors.As(err, new(*kube.StatusError)) {
 			return outcome.Hintf("%s: the API's shared address %s does not answer from there, so check keepalived and haproxy, or the load balancer", silent, m.APIAddress)
 		}
 	}

@@ -11,32 +11,19 @@ up() {
   save_settings
   make_operator
   make_network
-  "up_$LAB_FLAVOUR"
+  if [[ $LAB_FLAVOUR == openshift ]]; then up_openshift; else "up_$LAB_SHAPE"; fi
   operator_kubectl get nodes
   print_rehearsal
 }
 
-up_kubeadm() {
-  on_all make_master
-  make_shared_secrets
-  ((LAB_ETCD_HOSTS == 0)) || start_external_etcd
-  on_all write_control_plane
-  ((LAB_ETCD_HOSTS > 0)) || form_etcd_cluster
-  on_all phase kubelet-start
-  cp "$LAB/master-0/etc/kubernetes/super-admin.conf" "$LAB/operator/kubeconfig"
-  on_all await_ready
-  phase master-0 upload-config all # It also binds the role that admin.conf needs.
-  on_all phase mark-control-plane
-}
-
 down() {
-  local master
+  local host
   [[ -f $LAB/lab.env ]] || need_empty_folder
-  halt operators
-  for master in "${ALL_MASTERS[@]}" "${ALL_ETCD_HOSTS[@]}"; do halt "$master"; done
+  for host in operators "${!IP[@]}"; do end_processes "$host"; done
   remove_network
   if [[ -n $CGROUP2 && -d $CGROUP ]]; then rmdir "$CGROUP"; fi
   [[ -d $LAB ]] || return 0
+  if mountpoint -q "$LAB" && [[ -d $LAB/disks ]]; then umount -Rl "$LAB"; fi
   # lab.env goes last, so that a `down` that was killed can be repeated.
   find "$LAB" -mindepth 1 -maxdepth 1 ! -name lab.env -exec rm -rf --one-file-system {} +
   rm -f "$LAB/lab.env"
@@ -48,28 +35,38 @@ need_empty_folder() {
   [[ ! -e $LAB || -z $(ls -A "$LAB") ]] || die "$LAB is not a lab and is not empty; choose another LAB"
 }
 
+# on_each FUNCTION NAME... calls FUNCTION NAME for all of them at once.
+on_each() {
+  local name pids=()
+  for name in "${@:2}"; do
+    "$1" "$name" &
+    pids+=($!)
+  done
+  wait_for "$1" "${pids[@]}"
+}
+
 # on_all FUNCTION ARG... calls FUNCTION NAME ARG... for all masters at once.
 on_all() {
-  local master pid pids=() failed=0
+  local master pids=()
   for master in "${MASTERS[@]}"; do
     "$1" "$master" "${@:2}" &
     pids+=($!)
   done
-  for pid in "${pids[@]}"; do wait "$pid" || failed=1; done
-  ((failed == 0)) || die "$1 failed; '$0 down' removes what was made"
+  wait_for "$1" "${pids[@]}"
 }
 
-make_master() {
-  make_rootfs "$1"
-  write_load_balancer "$1" kube-system
-  write_kubeadm_config "$1"
-  boot_with_images "$1"
+# wait_for WHAT PID...
+wait_for() {
+  local pid failed=0
+  for pid in "${@:2}"; do wait "$pid" || failed=1; done
+  ((failed == 0)) || die "$1 failed; '$0 down' removes what was made"
 }
 
 # renew NAME leaves what a new machine has once the packages are installed. Its host key is new too.
 renew() {
   umask 022
   halt "$1"
+  unmount_disks "$1"
   rm -rf --one-file-system "${LAB:?}/$1"
   sed -i "/^$1,/d" "$LAB/operator/.ssh/known_hosts"
   make_rootfs "$1"
@@ -78,30 +75,7 @@ renew() {
 
 boot_with_images() {
   boot "$1"
-  node "$1" ctr -n k8s.io images import - <"$IMAGES" >/dev/null
-}
-
-# Each manifest lists only the members up to itself, so they could only join one by one, slowly.
-# Instead etcd runs once by hand with the full list. With data on disk it ignores those flags.
-form_etcd_cluster() {
-  on_all start_first_etcd
-  on_all await_first_etcd
-  on_all stop_first_etcd
-}
-
-start_first_etcd() {
-  local flags
-  mapfile -t flags < <(sed -n 's/^ *- --/--/p' "$LAB/$1/etc/kubernetes/manifests/etcd.yaml")
-  link_or_copy "$LAB/$1/var/tmp" "$ETCD_BIN/etcd"
-  node "$1" setsid -f /var/tmp/etcd "${flags[@]}" --initial-cluster-state=new \
-    --initial-cluster="$(peers_up_to "${MASTERS[-1]}")" </dev/null >>"$LAB/$1.log" 2>&1
-}
-
-await_first_etcd() { await "etcd to form a cluster on $1" node "$1" timeout 2 busybox wget -qO- http://127.0.0.1:2381/health; }
-
-stop_first_etcd() {
-  # shellcheck disable=SC2016 # The node's shell expands this, and sees only the node's processes.
-  node "$1" sh -c 'pid=$(pidof etcd) && kill -KILL "$pid" && rm /var/tmp/etcd'
+  import_images "$1"
 }
 
 await_ready() {

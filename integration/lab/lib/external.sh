@@ -8,14 +8,11 @@ external_etcd_config() {
 }
 
 start_external_etcd() {
-  local host first=$LAB/etcd-0/etc/kubernetes
+  local host
   for host in "${ETCD_HOSTS[@]}"; do make_etcd_host "$host"; done
   phase etcd-0 certs apiserver-etcd-client
-  for host in "${MASTERS[@]}"; do
-    (cd "$first" && cp -p --parents pki/etcd/ca.crt pki/apiserver-etcd-client.{crt,key} "$LAB/$host/etc/kubernetes")
-  done
-  # Process 1 starts the kubelet once this file exists.
-  for host in "${ETCD_HOSTS[@]}"; do write_standalone_kubelet >"$LAB/$host/etc/lab/kubelet.conf"; done
+  for host in "${MASTERS[@]}"; do copy_files etcd-0 "$host" pki/etcd/ca.crt pki/apiserver-etcd-client.{crt,key}; done
+  on_each start_standalone_kubelet "${ETCD_HOSTS[@]}"
 }
 
 # The members' names are not the hosts', as in the manual.
@@ -24,31 +21,32 @@ make_etcd_host() {
   for host in "${ETCD_HOSTS[@]}"; do peers+=,infra${host##*-}=https://${IP[$host]}:2380; done
   make_rootfs "$1"
   cat >"$LAB/$1/etc/lab/kubeadm.yaml" <<YAML
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
+$(kubeadm_header InitConfiguration)
 localAPIEndpoint: {advertiseAddress: ${IP[$1]}}
 nodeRegistration: {name: infra${1##*-}}
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
+$(kubeadm_header ClusterConfiguration)
 kubernetesVersion: $(kube_version)
 imageRepository: lab.invalid
-encryptionAlgorithm: ECDSA-P256
-etcd: {local: {imageTag: $(etcd_version)-0, extraArgs: [{name: initial-cluster, value: "${peers#,}"}, {name: initial-cluster-state, value: new}]}}
+$(key_algorithm)
+etcd: {local: {imageTag: $(etcd_version)-0, extraArgs: $(extra_args "initial-cluster=${peers#,}" initial-cluster-state=new)}}
 YAML
   boot_with_images "$1"
   if [[ $1 == etcd-0 ]]; then
     phase "$1" certs etcd-ca
   else
-    (cd "$LAB/etcd-0/etc/kubernetes" && cp -p --parents pki/etcd/ca.{crt,key} "$LAB/$1/etc/kubernetes")
+    copy_files etcd-0 "$1" pki/etcd/ca.{crt,key}
   fi
   for part in server peer healthcheck-client; do phase "$1" certs "etcd-$part"; done
   phase "$1" etcd local
   [[ $1 == etcd-0 ]] || rm "$LAB/$1/etc/kubernetes/pki/etcd/ca.key"
 }
 
-write_standalone_kubelet() {
-  cat <<YAML
+start_standalone_kubelet() {
+  local dir=/etc/systemd/system/kubelet.service.d
+  mkdir -p "$LAB/$1$dir"
+  printf '%s\n' '[Service]' ExecStart= "ExecStart=/usr/local/bin/kubelet --config=$dir/kubelet.yaml" >"$LAB/$1$dir/20-etcd-service-manager.conf"
+  cat >"$LAB/$1$dir/kubelet.yaml" <<YAML
 $(kubelet_config)
 authentication: {anonymous: {enabled: false}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
@@ -56,4 +54,5 @@ address: 127.0.0.1
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 staticPodPath: /etc/kubernetes/manifests
 YAML
+  node "$1" sh -c 'systemctl daemon-reload && systemctl restart kubelet'
 }

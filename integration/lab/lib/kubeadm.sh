@@ -1,58 +1,74 @@
 # shellcheck shell=bash
-# A master's Kubernetes files, as `kubeadm init` and `kubeadm join` leave them.
+# Running kubeadm on a node, and its configuration, for both shapes.
+
+# run_kubeadm NAME ARG...
+run_kubeadm() {
+  node "$1" kubeadm "${@:2}" >>"$LAB/$1.log" 2>&1 || die "'kubeadm ${*:2}' failed on $1:" "$(tail -n 12 "$LAB/$1.log")"
+}
 
 # phase NAME PHASE...
-phase() {
-  node "$1" kubeadm init phase "${@:2}" --config /etc/lab/kubeadm.yaml >>"$LAB/$1.log" 2>&1 ||
-    die "kubeadm's phase '${*:2}' failed on $1:" "$(tail -n 5 "$LAB/$1.log")"
+phase() { run_kubeadm "$1" init phase "${@:2}" --config /etc/lab/kubeadm.yaml; }
+
+# kubeadm_header KIND
+kubeadm_header() {
+  local version=v1beta4
+  [[ $LAB_KUBERNETES != 1.30 ]] || version=v1beta3
+  printf 'apiVersion: kubeadm.k8s.io/%s\nkind: %s\n' "$version" "$1"
 }
 
-# peers_up_to NAME prints an --initial-cluster value.
-peers_up_to() {
-  local master peers=
-  for master in "${MASTERS[@]}"; do
-    peers+=,$master=https://${IP[$master]}:2380
-    [[ $master != "$1" ]] || break
-  done
-  echo "${peers#,}"
+# extra_args NAME=VALUE... prints a map for v1beta3, and a list for v1beta4.
+extra_args() {
+  local arg entry='{name: %s, value: "%s"}\n' all='[%s]'
+  if [[ $LAB_KUBERNETES == 1.30 ]]; then entry='%s: "%s"\n' all='{%s}'; fi
+  # shellcheck disable=SC2059 # The formats are the constants above.
+  printf "$all" "$(for arg; do printf "$entry" "${arg%%=*}" "${arg#*=}"; done | paste -sd,)"
 }
 
+# The light shape has no time for RSA keys, which are kubeadm's default.
+key_algorithm() {
+  if ! is_production && [[ $LAB_KUBERNETES != 1.30 ]]; then echo 'encryptionAlgorithm: ECDSA-P256'; fi
+}
+
+node_registration() {
+  echo "nodeRegistration: {name: $1, criSocket: \"unix:///run/containerd/containerd.sock\", kubeletExtraArgs: $(extra_args "node-ip=${IP[$1]}")}"
+}
+
+# write_kubeadm_config NAME ETCD-FLAG...
 write_kubeadm_config() {
-  local joined='' etcd
-  if [[ $1 != master-0 ]]; then
-    joined="{name: initial-cluster, value: \"$(peers_up_to "$1")\"}, {name: initial-cluster-state, value: existing}"
-  fi
-  etcd="local: {imageTag: $(etcd_version)-0, extraArgs: [$joined]}"
+  local etcd
+  etcd="local: {imageTag: $(etcd_version)-0, extraArgs: $(extra_args "${@:2}")}"
   ((LAB_ETCD_HOSTS == 0)) || etcd=$(external_etcd_config)
   cat >"$LAB/$1/etc/lab/kubeadm.yaml" <<YAML
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
+$(kubeadm_header InitConfiguration)
 localAPIEndpoint: {advertiseAddress: ${IP[$1]}}
-nodeRegistration: {name: $1, criSocket: "unix:///run/containerd/containerd.sock", kubeletExtraArgs: [{name: node-ip, value: ${IP[$1]}}]}
+$(node_registration "$1")
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
+$(kubeadm_header ClusterConfiguration)
 kubernetesVersion: $(kube_version)
 imageRepository: lab.invalid
-controlPlaneEndpoint: $VIP:8443
-encryptionAlgorithm: ECDSA-P256
+controlPlaneEndpoint: $API_ADDRESS
+$(key_algorithm)
+$(is_production && printf 'networking: {podSubnet: %s}\ndns: {imageTag: v%s}' "$POD_NETWORK" "$COREDNS_RELEASE")
 apiServer:
-  extraArgs: [{name: encryption-provider-config, value: /etc/kubernetes/enc/encryption.yaml}]
+  extraArgs: $(extra_args encryption-provider-config=/etc/kubernetes/enc/encryption.yaml)
   extraVolumes: [{name: enc, hostPath: /etc/kubernetes/enc, mountPath: /etc/kubernetes/enc, readOnly: true, pathType: Directory}]
-controllerManager: {extraArgs: [{name: flex-volume-plugin-dir, value: /var/lib/kubelet/volume-plugins}]}
+controllerManager: {extraArgs: $(extra_args flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins)}
 etcd: {$etcd}
 ---
 $(kubelet_config)
+---
+# These keep kube-proxy from changing settings that the whole machine shares.
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+oomScoreAdj: 0
+conntrack: {maxPerCore: 0, min: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
 YAML
 }
 
-# Makes the CAs and keys on the first master, and hands them to the others.
-make_shared_secrets() (
-  phase master-0 certs all
-  cd "$LAB/master-0/etc/kubernetes" || exit
+write_encryption_config() (
   umask 077
-  mkdir enc
-  cat >enc/encryption.yaml <<YAML
+  mkdir "$LAB/master-0/etc/kubernetes/enc"
+  cat >"$LAB/master-0/etc/kubernetes/enc/encryption.yaml" <<YAML
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
 resources:
@@ -61,21 +77,7 @@ resources:
   - aescbc: {keys: [{name: lab, secret: "$(head -c32 /dev/urandom | base64)"}]}
   - identity: {}
 YAML
-  for master in "${MASTERS[@]:1}"; do
-    cp -p --parents pki/{ca,front-proxy-ca}.{crt,key} pki/sa.{key,pub} enc/encryption.yaml "$LAB/$master/etc/kubernetes"
-    ((LAB_ETCD_HOSTS > 0)) || cp -p --parents pki/etcd/ca.{crt,key} "$LAB/$master/etc/kubernetes"
-  done
 )
 
-write_control_plane() {
-  local etc=$LAB/$1/etc/kubernetes
-  phase "$1" certs all
-  phase "$1" kubeconfig all
-  phase "$1" etcd local
-  phase "$1" control-plane all
-  [[ $1 == master-0 ]] || rm "$etc/super-admin.conf"
-  # Kubelets use the virtual address, so that stopping the network pods strands them.
-  sed -i "s|server: .*|server: https://$VIP:8443|" "$etc/kubelet.conf"
-  # This kubeadm probes paths that etcd 3.4 does not have, and the kubelet would keep killing it.
-  [[ $LAB_ETCD:$LAB_ETCD_HOSTS != 3.4:0 ]] || sed -i -E 's#path: /(livez|readyz)#path: /health#' "$etc/manifests/etcd.yaml"
-}
+# copy_files FROM TO FILE... copies files under /etc/kubernetes from one node to another.
+copy_files() (cd "$LAB/$1/etc/kubernetes" && cp -p --parents "${@:3}" "$LAB/$2/etc/kubernetes")

@@ -12,6 +12,13 @@ enforceNodeAllocatable: [none]
 failSwapOn: false
 featureGates: {KubeletInUserNamespace: true${1:+, $1: true}}
 volumePluginDir: /var/lib/kubelet/volume-plugins
+YAML
+  if is_production; then
+    echo 'resolvConf: /etc/lab/resolv.conf'
+    return
+  fi
+  # A light node has this machine's disk, however full that is.
+  cat <<YAML
 localStorageCapacityIsolation: false
 imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: 0%, imagefs.available: 0%, nodefs.inodesFree: 0%}

@@ -2,24 +2,32 @@
 # One network namespace for each host, and one for the switch that joins them.
 
 make_network() {
-  local host
   ip netns add "$ID-switch"
   ip -n "$ID-switch" link add br0 up type bridge mcast_snooping 0
-  for host in "${HOSTS[@]}" operator; do
-    ip netns add "$ID-$host"
-    ip -n "$ID-switch" link add "$host" up master br0 type veth peer eth0 netns "$ID-$host"
-    ip -n "$ID-$host" addr add "${IP[$host]}/24" dev eth0
-    ip -n "$ID-$host" link set lo up
-    ip -n "$ID-$host" link set eth0 up
-    ip -n "$ID-$host" route add default dev eth0 # Kubernetes wants a default route; this one leads nowhere.
-  done
+  add_host_network operator
+}
+
+add_host_network() {
+  [[ ! -e /run/netns/$ID-$1 ]] || return 0
+  ip netns add "$ID-$1"
+  # The card keeps its hardware address across a reboot, or the other hosts would go on sending to the old one.
+  ip -n "$ID-switch" link add "$1" up master br0 type veth peer eth0 address "$(printf '02:00:00:00:00:%02x' "${IP[$1]##*.}")" netns "$ID-$1"
+  ip -n "$ID-$1" addr add "${IP[$1]}/24" dev eth0
+  ip -n "$ID-$1" link set lo up
+  ip -n "$ID-$1" link set eth0 up
+  ip -n "$ID-$1" route add default dev eth0 # Kubernetes wants a default route; this one leads nowhere.
+}
+
+remove_host_network() {
+  [[ -e /run/netns/$ID-$1 ]] || return 0
+  # The kernel would take its time to delete the cable with the namespace.
+  ip -n "$ID-switch" link del "$1" 2>/dev/null || true
+  ip netns del "$ID-$1"
 }
 
 remove_network() {
   local host
-  for host in switch "${!IP[@]}"; do
-    if [[ -e /run/netns/$ID-$host ]]; then ip netns del "$ID-$host"; fi
-  done
+  for host in "${!IP[@]}" switch; do remove_host_network "$host"; done
 }
 
 # set_link NAME up|down acts on the switch's end, so that the node keeps its routes.
@@ -28,5 +36,5 @@ set_link() { ip -n "$ID-switch" link set "$1" "$2"; }
 hosts_file() {
   local host
   echo "127.0.0.1 localhost"
-  for host in "${HOSTS[@]}" operator; do echo "${IP[$host]} $host"; done
+  for host in "${!IP[@]}"; do echo "${IP[$host]} $host"; done | sort -V
 }

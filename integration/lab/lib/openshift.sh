@@ -14,7 +14,6 @@ build_openshift() (
   [[ ! -f $OPENSHIFT/source.sum || $(<"$OPENSHIFT/source.sum") != "$sum" ]] || return 0
   type -P go >/dev/null || die "the OpenShift flavour needs Go"
   echo "Building lab-openshift" >&2
-  rm -f "$OPENSHIFT"/images-*.tar # They hold the old program.
   mkdir -p "$OPENSHIFT/crds"
   # shellcheck source=/dev/null
   source ./build.env
@@ -68,7 +67,6 @@ spec:
 YAML
 }
 
-# Process 1 starts the kubelet once kubelet-env exists.
 start_openshift_kubelet() {
   local etc=$LAB/$1/etc/kubernetes
   cat >"$etc/kubelet.conf" <<YAML
@@ -81,6 +79,7 @@ rotateCertificates: true
 staticPodPath: /etc/kubernetes/manifests
 YAML
   echo "KUBELET_NODE_IP=${IP[$1]}" >"$etc/kubelet-env"
+  node "$1" systemctl restart kubelet
 }
 
 # The annotations are those of nodes on which the machine-config operator has nothing to do.

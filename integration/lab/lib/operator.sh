@@ -15,10 +15,10 @@ make_operator() {
 run() {
   local home=$LAB/operator
   # shellcheck disable=SC2016 # The inner shell expands these.
-  exec nsenter --net="/run/netns/$ID-operator" unshare --mount bash -c \
+  exec nsenter --net="/run/netns/$ID-operator" unshare --mount --propagation slave bash -c \
     'mount --bind "$0/hosts" /etc/hosts && mount --bind "$0/passwd" /etc/passwd && exec "$@"' "$home" \
     env --unset={http_proxy,https_proxy,HTTP_PROXY,HTTPS_PROXY,SSH_AUTH_SOCK} \
-    HOME="$home" KUBECONFIG="$home/kubeconfig" PATH="$BIN:$ETCD_BIN:$PATH" "$@"
+    HOME="$home" KUBECONFIG="$home/kubeconfig" PATH="$KUBE_BIN:$BIN:$ETCD_BIN:$PATH" "$@"
 }
 
 operator_kubectl() (run kubectl "$@")

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# A node's root filesystem, $LAB/NAME. Its /usr is this machine's, mounted read-only at boot.
+# A node's root filesystem, $LAB/NAME. Its /usr is this machine's, read-only, with its /opt/usr laid over it at boot.
 
 make_rootfs() {
   local root=$LAB/$1 link
-  mkdir -p "$root"/{usr,proc,sys,dev,run,tmp,root,opt/lab,home/core/.ssh,var/{log,tmp,lib/kubelet}} \
+  if is_production; then make_disks "$1"; fi
+  mkdir -p "$root"/{usr,proc,sys,dev,run,tmp,root,opt/{lab,tools,kubernetes,usr/lib/modules},home/core/.ssh,var/{log/journal,tmp,lib/kubelet}} \
     "$root"/etc/{ssh,pam.d,containerd,cni/net.d,ssl/certs,kubernetes/manifests,lab}
   chmod 1777 "$root/tmp" "$root/var/tmp"
   for link in bin sbin lib lib64; do ln -s "usr/$link" "$root/$link"; done
@@ -13,18 +14,15 @@ make_rootfs() {
   if [[ -f /etc/protocols ]]; then cp /etc/protocols "$root/etc"; fi
   hosts_file >"$root/etc/hosts"
   : >"$root/etc/resolv.conf"
+  echo "nameserver ${IP[operator]}" >"$root/etc/lab/resolv.conf" # CoreDNS wants a server to forward to. Nothing listens there.
   tr -d - </proc/sys/kernel/random/uuid >"$root/etc/machine-id"
   write_accounts "$root"
   write_sshd_config "$1"
   write_runtime_config "$root"
-  install "$LIB/../guest/init" "$root/etc/lab/init"
-  install "$LIB/../guest/systemctl" "$root/opt/lab/systemctl"
-  link_or_copy "$root/opt/lab" "$BIN"/{kubelet,kubectl,crictl}
-  [[ $LAB_FLAVOUR != kubeadm ]] || link_or_copy "$root/opt/lab" "$BIN"/{kubeadm,kube-proxy}
+  write_units "$root"
+  ln -st "$root/opt/lab" /opt/tools/crictl /opt/kubernetes/{kubelet,kubectl}
+  [[ $LAB_FLAVOUR != kubeadm ]] || ln -st "$root/opt/lab" /opt/kubernetes/{kubeadm,kube-proxy}
 }
-
-# link_or_copy DIR FILE...
-link_or_copy() { ln -fL -t "$@" 2>/dev/null || cp -t "$@"; }
 
 write_accounts() {
   local etc=$1/etc
@@ -45,10 +43,10 @@ write_sshd_config() {
   printf '%s\n' 'PasswordAuthentication no' 'PermitRootLogin no' 'Subsystem sftp internal-sftp' >"$root/etc/ssh/sshd_config"
 }
 
-# There is no pod network: the CNI file only lets nodes become Ready. Pods need hostNetwork.
 write_runtime_config() {
   echo 'runtime-endpoint: unix:///run/containerd/containerd.sock' >"$1/etc/crictl.yaml"
-  echo '{"cniVersion":"0.4.0","name":"lab","type":"loopback"}' >"$1/etc/cni/net.d/lab.conf"
+  # The light shape has no pod network: this file only lets nodes become Ready, and pods need hostNetwork.
+  is_production || echo '{"cniVersion":"0.4.0","name":"lab","type":"loopback"}' >"$1/etc/cni/net.d/lab.conf"
   cat >"$1/etc/containerd/config.toml" <<TOML
 version = 2
 [plugins."io.containerd.grpc.v1.cri"]
@@ -56,5 +54,7 @@ sandbox_image = "lab.invalid/pause:3.10"
 disable_cgroup = true
 disable_apparmor = true
 restrict_oom_score_adj = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "/usr/lib/cni"
 TOML
 }

@@ -13,6 +13,7 @@ declare -A IP=(
   [master-0]=10.1.10.2 [master-1]=10.1.10.3 [master-2]=10.1.10.31
   [master-3]=10.1.10.4 [master-4]=10.1.10.5 [operator]=10.1.10.200
   [etcd-0]=10.1.10.10 [etcd-1]=10.1.10.11 [etcd-2]=10.1.10.12
+  [worker-0]=10.1.10.20 [worker-1]=10.1.10.21
 )
 ALL_MASTERS=(master-0 master-1 master-2 master-3 master-4)
 ALL_ETCD_HOSTS=(etcd-0 etcd-1 etcd-2)
@@ -27,37 +28,58 @@ load_settings() {
       die "no lab is up in $LAB: run '$0 up'"
     fi
   fi
-  LAB_MASTERS=${LAB_MASTERS:-3}
-  LAB_ETCD_HOSTS=${LAB_ETCD_HOSTS:-0}
-  LAB_FLAVOUR=${LAB_FLAVOUR:-kubeadm}
-  case $LAB_FLAVOUR in
-    kubeadm) LAB_ETCD=${LAB_ETCD:-3.6} ;;
-    # Restored members of 3.5 have no name until they start, which OpenShift's start-up rules react to.
-    openshift) LAB_ETCD=${LAB_ETCD:-3.5} ;;
-    *) die "LAB_FLAVOUR is '$LAB_FLAVOUR'; it must be kubeadm or openshift" ;;
-  esac
-  LAB_TOOLS=$(realpath -m "${LAB_TOOLS:-/var/tmp/etcd-restore-lab-tools}")
-  [[ $LAB_MASTERS == [135] ]] || die "LAB_MASTERS is '$LAB_MASTERS'; it must be 1, 3 or 5"
-  [[ $LAB_ETCD == 3.[4-7] ]] || die "LAB_ETCD is '$LAB_ETCD'; it must be 3.4, 3.5, 3.6 or 3.7"
-  [[ $LAB_FLAVOUR:$LAB_ETCD != openshift:3.4 ]] || die "the OpenShift flavour needs etcd 3.5 or later"
-  [[ $LAB_ETCD_HOSTS == 0 || $LAB_FLAVOUR:$LAB_ETCD_HOSTS == kubeadm:[13] ]] || die "LAB_ETCD_HOSTS is '$LAB_ETCD_HOSTS'; it must be 0, or with kubeadm 1 or 3"
+  set_defaults
+  check_settings
   MASTERS=("${ALL_MASTERS[@]:0:LAB_MASTERS}")
   ETCD_HOSTS=("${ALL_ETCD_HOSTS[@]:0:LAB_ETCD_HOSTS}")
-  HOSTS=("${MASTERS[@]}" "${ETCD_HOSTS[@]}")
   BIN=$LAB_TOOLS/bin
+  KUBE_BIN=$LAB_TOOLS/kubernetes-$LAB_KUBERNETES
   ETCD_BIN=$LAB_TOOLS/etcd-$LAB_ETCD
   OPENSHIFT=$LAB_TOOLS/openshift
-  IMAGES=$LAB_TOOLS/images-$LAB_ETCD.tar
-  [[ $LAB_FLAVOUR == kubeadm ]] || IMAGES=$OPENSHIFT/images-$LAB_ETCD.tar
+  API_ADDRESS=$VIP:8443
+  [[ $LAB_ADDRESS == haproxy ]] || API_ADDRESS=$VIP:6443
 }
+
+set_defaults() {
+  : "${LAB_FLAVOUR:=kubeadm}" "${LAB_KUBERNETES:=1.34}" "${LAB_MASTERS:=3}" "${LAB_ETCD_HOSTS:=0}" "${LAB_ADDRESS:=haproxy}" "${LAB_VAR_SIZE:=4G}"
+  # Restored members of 3.5 have no name until they start, which OpenShift's start-up rules react to.
+  [[ $LAB_FLAVOUR != openshift ]] || : "${LAB_SHAPE:=light}" "${LAB_ETCD:=3.5}"
+  [[ $LAB_KUBERNETES == 1.34 ]] || : "${LAB_ETCD:=3.5}"
+  : "${LAB_SHAPE:=production}" "${LAB_ETCD:=3.6}"
+  LAB_TOOLS=$(realpath -m "${LAB_TOOLS:-/var/tmp/etcd-restore-lab-tools}")
+}
+
+check_settings() {
+  one_of LAB_FLAVOUR kubeadm openshift
+  one_of LAB_SHAPE production light
+  one_of LAB_KUBERNETES 1.3{0..4}
+  one_of LAB_ETCD 3.{4..7}
+  one_of LAB_MASTERS 1 3 5
+  one_of LAB_ETCD_HOSTS 0 1 3
+  one_of LAB_ADDRESS haproxy floating
+  if [[ $LAB_FLAVOUR == openshift ]]; then
+    [[ $LAB_SHAPE:$LAB_KUBERNETES:$LAB_ETCD_HOSTS:$LAB_ADDRESS == light:1.34:0:haproxy ]] ||
+      die "the OpenShift flavour has only the light shape, with Kubernetes 1.34, haproxy and no etcd hosts"
+    [[ $LAB_ETCD != 3.4 ]] || die "the OpenShift flavour needs etcd 3.5 or later"
+  fi
+  [[ $LAB_SHAPE:$LAB_ETCD != production:3.4 ]] || die "kubeadm cannot start etcd 3.4 by itself: use LAB_SHAPE=light"
+}
+
+# one_of VARIABLE VALUE...
+one_of() { [[ " ${*:2} " == *" ${!1} "* ]] || die "$1 is '${!1}'; it must be one of: ${*:2}"; }
 
 save_settings() {
-  printf '%s=%q\n' LAB_FLAVOUR "$LAB_FLAVOUR" LAB_MASTERS "$LAB_MASTERS" LAB_ETCD "$LAB_ETCD" \
-    LAB_ETCD_HOSTS "$LAB_ETCD_HOSTS" LAB_TOOLS "$LAB_TOOLS" >"$LAB/lab.env"
+  local name
+  for name in LAB_{FLAVOUR,SHAPE,KUBERNETES,ETCD,MASTERS,ETCD_HOSTS,ADDRESS,VAR_SIZE,TOOLS}; do
+    printf '%s=%q\n' "$name" "${!name}"
+  done >"$LAB/lab.env"
 }
 
-need_master() {
-  local master
-  for master in "${HOSTS[@]}"; do [[ $1 != "$master" ]] || return 0; done
-  die "no node is named '$1'; there are: ${HOSTS[*]}"
+is_production() { [[ $LAB_SHAPE == production ]]; }
+
+need_nodes() {
+  local name
+  for name; do
+    [[ $name != operator && -n ${IP[$name]:-} && -d $LAB/$name ]] || die "the lab has no node named '$name'"
+  done
 }

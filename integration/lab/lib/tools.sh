@@ -2,29 +2,36 @@
 # Gets the programs that the lab runs. For each, the first of these wins:
 # already in LAB_TOOLS, on PATH, installed from apt, conda-forge or Go modules.
 
-KUBE_RELEASE=1.34.3
+declare -A KUBE_RELEASE=([1.30]=1.30.3 [1.31]=1.31.4 [1.32]=1.32.3 [1.33]=1.33.4 [1.34]=1.34.3)
 KUBE_PROGRAMS=(kubeadm kubelet kubectl kube-proxy kube-apiserver kube-controller-manager kube-scheduler)
 CRICTL_RELEASE=1.34.0
+COREDNS_RELEASE=1.8.4
 declare -A ETCD_RELEASE=([3.4]=3.4.16 [3.5]=3.5.37 [3.6]=3.6.17 [3.7]=3.7.4)
 declare -A APT_PACKAGE=(
   [containerd]=containerd [ctr]=containerd [runc]=runc [sshd]=openssh-server [ssh]=openssh-client
   [sudo]=sudo [keepalived]=keepalived [haproxy]=haproxy [busybox]=busybox-static
   [iptables]=iptables [ip]=iproute2 [nsenter]=util-linux [pidof]=sysvinit-utils [zstd]=zstd [dnsmasq]=dnsmasq-base [curl]=curl
+  [systemctl]=systemd [conntrack]=conntrack [openssl]=openssl [mkfs.ext4]=e2fsprogs [xfs_io]=xfsprogs
+  [/usr/lib/cni/bridge]=containernetworking-plugins
 )
 
 tools() {
   MISSING=()
-  mkdir -p "$BIN" "$ETCD_BIN"
+  mkdir -p "$BIN" "$KUBE_BIN" "$ETCD_BIN"
   get_system_programs
   get_kubernetes
   get_crictl
   get_etcd
+  if is_production; then
+    get_coredns
+    build_workload
+  fi
   ((${#MISSING[@]} == 0)) || die "${MISSING[@]}"
   [[ $LAB_FLAVOUR != openshift ]] || build_openshift
   build_images
 }
 
-kube_version() { "$BIN/kubeadm" version -o short; }
+kube_version() { "${1:-$KUBE_BIN/kubeadm}" version -o short; }
 
 etcd_version() { "${1:-$ETCD_BIN/etcd}" --version | sed -n 's/^etcd Version: //p'; }
 
@@ -44,12 +51,33 @@ get_system_programs() {
 }
 
 get_kubernetes() {
-  has "$BIN" "${KUBE_PROGRAMS[@]}" && return
-  copy_from_path "$BIN" "${KUBE_PROGRAMS[@]}" && return
+  local release=${KUBE_RELEASE[$LAB_KUBERNETES]}
+  has "$KUBE_BIN" "${KUBE_PROGRAMS[@]}" && return
+  [[ $(kube_version kubeadm 2>/dev/null) == "v$LAB_KUBERNETES".* ]] && copy_from_path "$KUBE_BIN" "${KUBE_PROGRAMS[@]}" && return
   if conda_client >/dev/null; then
-    copy_from_conda "$BIN" "kubernetes-server=$KUBE_RELEASE kubernetes-client=$KUBE_RELEASE" "${KUBE_PROGRAMS[@]}"
+    copy_from_conda "$KUBE_BIN" "kubernetes-server=$release kubernetes-client=$release" "${KUBE_PROGRAMS[@]}"
   else
-    MISSING+=("Kubernetes is missing. Put ${KUBE_PROGRAMS[*]} from the v$KUBE_RELEASE release's server archive in $BIN or on PATH, or install micromamba, mamba or conda.")
+    MISSING+=("Kubernetes is missing. Put ${KUBE_PROGRAMS[*]} from the v$release release's server archive in $KUBE_BIN or on PATH, or install micromamba, mamba or conda.")
+  fi
+}
+
+get_coredns() {
+  has "$BIN" coredns && return
+  copy_from_path "$BIN" coredns && return
+  if conda_client >/dev/null; then
+    copy_from_conda "$BIN" "coredns=$COREDNS_RELEASE" coredns
+  else
+    MISSING+=("CoreDNS is missing. Put coredns, from its v$COREDNS_RELEASE release, in $BIN or on PATH, or install micromamba, mamba or conda.")
+  fi
+}
+
+build_workload() {
+  if [[ -x $BIN/workload && -z $(find "$LIB/../workload" -newer "$BIN/workload") ]]; then return; fi
+  if type -P go >/dev/null; then
+    CGO_ENABLED=0 go build -C "$LIB/../workload" -buildvcs=false -o "$BIN/workload" .
+    touch "$BIN/workload"
+  else
+    MISSING+=("The production shape needs Go, to build its sample application.")
   fi
 }
 

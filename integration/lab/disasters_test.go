@@ -74,7 +74,7 @@ func (l *lab) powerCycle(t testing.TB, whileOff func(master string), masters ...
 		l.must(t, "boot", master)
 	}
 	for _, master := range masters {
-		l.awaitContainers(t, master, networkPods...)
+		l.awaitContainers(t, master, l.networkPods...)
 	}
 }
 

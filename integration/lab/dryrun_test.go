@@ -41,7 +41,7 @@ func dryRun(t *testing.T, l *lab) {
 }
 
 // A running node changes what is inside these by itself.
-var busyDirs = []string{"/var/log", "/var/lib/containerd", "/var/lib/kubelet", dataDir + "/member"}
+var busyDirs = []string{"/var/log", "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/systemd", dataDir + "/member"}
 
 // fingerprint has a line for each node's files, containers and kubelet process.
 func (l *lab) fingerprint(t testing.TB) []string {

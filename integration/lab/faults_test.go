@@ -128,9 +128,9 @@ func (l *lab) survive(t *testing.T, f fault) {
 		if now := l.etcdctl(t, master, "get", "any").Header.Revision; now < served {
 			t.Errorf("%s: the revision went back from %d to %d", master, served, now)
 		}
-		l.awaitContainers(t, master, slices.Concat(controlPlanePods, networkPods)...)
+		l.awaitContainers(t, master, slices.Concat(controlPlanePods, l.networkPods)...)
 		now := l.containers(t, master)
-		for _, name := range networkPods {
+		for _, name := range l.networkPods {
 			if rebooted := f.kind == powerCut && master == f.master; !rebooted && now[name] != network[master][name] {
 				t.Errorf("%s on %s was restarted", name, master)
 			}

@@ -87,7 +87,7 @@ func (l *lab) settle(t testing.TB) {
 	l.awaitLeases(t, now, "kube-system", "kube-controller-manager", "kube-scheduler")
 }
 
-// podSpec suits the lab, which has no pod network and only tainted nodes.
+// podSpec suits the light shape too, which has no pod network and only tainted nodes.
 func podSpec(container string) string {
 	return `{hostNetwork: true, automountServiceAccountToken: false, terminationGracePeriodSeconds: 1,
     tolerations: [{key: node-role.kubernetes.io/control-plane, operator: Exists}],

@@ -6,10 +6,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,7 +30,10 @@ const (
 var addresses = map[string]string{
 	"master-0": "10.1.10.2", "master-1": "10.1.10.3", "master-2": "10.1.10.31",
 	"master-3": "10.1.10.4", "master-4": "10.1.10.5", "etcd-0": "10.1.10.10", "etcd-1": "10.1.10.11", "etcd-2": "10.1.10.12",
+	"worker-0": "10.1.10.20", "worker-1": "10.1.10.21",
 }
+
+var keepLab = flag.Bool("keep", false, "leave the lab up afterwards, and use the one that an earlier -keep left")
 
 // lab is a running cluster, and the product built to run against it.
 type lab struct {
@@ -37,36 +42,61 @@ type lab struct {
 	masters []string
 	product string
 	flavour string
+	// networkPods are the static pods that hold the API's address.
+	networkPods []string
 }
 
 const (
 	kubeadm   = "kubeadm"
 	openShift = "openshift"
+
+	floatingAddress = "LAB_ADDRESS=floating"
 )
 
-// startLab does not use LAB, which may name a lab that someone is rehearsing on.
+// startLab starts the light shape.
 func startLab(t testing.TB, flavour string, masters int, etcd string) *lab {
 	t.Helper()
+	return start(t, flavour, masters, "LAB_SHAPE=light", "LAB_ETCD="+etcd)
+}
+
+// startProduction starts the production shape. Each setting is one of the lab's variables, as NAME=VALUE.
+func startProduction(t testing.TB, masters int, settings ...string) *lab {
+	t.Helper()
+	return start(t, kubeadm, masters, append(settings, "LAB_SHAPE=production")...)
+}
+
+// start does not use LAB, which may name a lab that someone is rehearsing on.
+func start(t testing.TB, flavour string, masters int, settings ...string) *lab {
+	t.Helper()
 	l := &lab{
-		dir:     cmp.Or(os.Getenv("TEST_LAB"), "/var/tmp/etcd-restore-test-lab"),
-		product: build(t, "../../cmd/etcd-restore"),
-		flavour: flavour,
+		dir:         cmp.Or(os.Getenv("TEST_LAB"), "/var/tmp/etcd-restore-test-lab"),
+		product:     build(t, "../../cmd/etcd-restore"),
+		flavour:     flavour,
+		networkPods: []string{"keepalived", "haproxy"},
 	}
-	l.env = append(os.Environ(), "LAB="+l.dir, "LAB_FLAVOUR="+flavour, "LAB_MASTERS="+strconv.Itoa(masters), "LAB_ETCD="+etcd)
+	l.env = slices.Concat(os.Environ(), settings, []string{"LAB=" + l.dir, "LAB_FLAVOUR=" + flavour, "LAB_MASTERS=" + strconv.Itoa(masters)})
+	if slices.Contains(l.env, floatingAddress) {
+		l.networkPods = []string{"keepalived"}
+	}
 	for i := range masters {
 		l.masters = append(l.masters, "master-"+strconv.Itoa(i))
 	}
 	lock(t, l.dir+".lock")
-	l.must(t, "down") // A killed run leaves its lab behind.
 	t.Cleanup(func() {
 		if t.Failed() {
 			l.logContainers(t)
 		}
-		l.must(t, "down")
+		if !*keepLab {
+			l.must(t, "down")
+		}
 	})
+	if _, err := os.Stat(l.path("lab.env")); err == nil && *keepLab {
+		return l
+	}
+	l.must(t, "down") // A killed run leaves its lab behind.
 	began := time.Now()
 	l.must(t, "up")
-	t.Logf("%d masters with etcd %s came up in %s", masters, etcd, time.Since(began).Round(time.Second))
+	t.Logf("%d masters with %v came up in %s", masters, settings, time.Since(began).Round(time.Second))
 	return l
 }
 

@@ -176,7 +176,7 @@ func leftOutOfARecovery(t *testing.T, l *lab) {
 	hint := l.diagnosed(t, []string{"--node", "master-1"}, "fault quorum: the cluster's data is on master-1")
 	assertContains(t, l.follow(t, hint).stderr, "Left out master-2", "if this member was behind them")
 	l.must(t, "boot", "master-2")
-	l.awaitContainers(t, "master-2", networkPods...)
+	l.awaitContainers(t, "master-2", l.networkPods...)
 	l.replaced(t, "master-2", func() { l.etcdRestore(t, "replace-member", "master-2", "--node", "master-0", "--yes") })
 	l.assertDataAsBefore(t, d, nil)
 	l.awaitHealthy(t)

@@ -19,10 +19,7 @@ const (
 	revisionAnnotation = "etcd-restore/revision"
 )
 
-var (
-	controlPlanePods = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
-	networkPods      = []string{"keepalived", "haproxy"}
-)
+var controlPlanePods = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
 // staticPods is one node's manifests, by file name, and what runs there.
 type staticPods struct {
@@ -73,7 +70,7 @@ func (l *lab) assertRedeployed(t testing.TB, master string, before staticPods) {
 	if got, want := slices.Sorted(maps.Keys(after.manifests)), slices.Sorted(maps.Keys(before.manifests)); !slices.Equal(got, want) {
 		t.Fatalf("%s: the manifests are %v, want %v", master, got, want)
 	}
-	for _, name := range networkPods {
+	for _, name := range l.networkPods {
 		if after.running[name].id == "" || after.running[name] != before.running[name] {
 			t.Errorf("%s: %s ran as %v and now as %v", master, name, before.running[name], after.running[name])
 		}

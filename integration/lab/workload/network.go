@@ -71,7 +71,7 @@ func listNodes(client *http.Client) ([]node, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("list Nodes: %s", response.Status)
 	}

@@ -17,15 +17,12 @@ const requestTimeout = 2 * time.Second
 // serveWord lets a client tell whether the pod still has the volume that it had before.
 func serveWord(dir string) error {
 	path := filepath.Join(dir, "word")
-	word, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		word = []byte(rand.Text())
-		err = os.WriteFile(path, word, 0o600)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := os.WriteFile(path, []byte(rand.Text()), 0o600); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	answer := func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(word) }
+	answer := func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) }
 	server := http.Server{Addr: ":8080", Handler: http.HandlerFunc(answer), ReadHeaderTimeout: requestTimeout}
 	return server.ListenAndServe()
 }
@@ -37,7 +34,10 @@ func get(url string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return "", errors.New(response.Status)
+	}
 	body, err := io.ReadAll(response.Body)
 	return string(body), err
 }

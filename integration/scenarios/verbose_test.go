@@ -28,18 +28,24 @@ func TestVerboseLogsEveryKindOfRequestAndNoSecret(t *testing.T) {
 
 	log := backup.Stderr + restore.Stderr
 	for _, want := range []struct{ kind, request, result string }{
-		{"ssh", `"log in as \w+"`, "ok"},
+		{"ssh", `"log in as \w+ at \S+"`, "ok"},
 		{"command", "print_user_id", `".*exit status 1\)"`},
 		{"command", `"park_manifests .*etcd\.yaml.*"`, "ok"},
 		{"tcp", `"connect to \S+"`, "ok"},
-		{"etcd", "Maintenance/Status", "ok"},
-		{"etcd", "Maintenance/Snapshot", "started"},
-		{"etcd", "Maintenance/Snapshot", "ok"},
-		{"api", `"GET /readyz"`, `"200 OK"`},
+		{"etcd", `"Maintenance/Status at \S+"`, "ok"},
+		{"etcd", `"Maintenance/Snapshot at \S+"`, "started"},
+		{"etcd", `"Maintenance/Snapshot at \S+"`, "ok"},
+		{"api", `"GET /readyz at \S+"`, `"200 OK"`},
 	} {
-		line := `(?m)^time=\S+Z kind=` + want.kind + ` host=(master-0|127\.0\.0\.1:\d+) request=` + want.request + ` duration=\S+s result=` + want.result + `$`
+		line := `(?m)^time=\S+Z kind=` + want.kind + ` host=master-0 request=` + want.request + ` duration=\S+s result=` + want.result + `$`
 		if !regexp.MustCompile(line).MatchString(log) {
 			t.Errorf("no line matches %s", line)
+		}
+	}
+
+	for _, line := range regexp.MustCompile(`kind=(\w+) host=(\S+) request=(.*) duration=`).FindAllStringSubmatch(log, -1) {
+		if kind, host, request := line[1], line[2], line[3]; kind != "program" && host != "master-0" || len(request) > 200 {
+			t.Errorf("this line is too long, or has another name for the master: %s", line[0])
 		}
 	}
 

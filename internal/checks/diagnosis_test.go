@@ -86,6 +86,12 @@ func TestDiagnose(t *testing.T) {
 				m.Status.Members = m.Status.Members[:2]
 			}
 		}, "warning quorum : add a third master"},
+		{"two members, and a master that is not a member", func(e *Examination) {
+			e.Masters[2].Status = nil
+			for _, m := range e.Masters[:2] {
+				m.Status.Members = m.Status.Members[:2]
+			}
+		}, "fault not-a-member m2: replace-member m2; warning quorum : replace-member m2"},
 		{"a member that --force-new-cluster has split off", func(e *Examination) {
 			e.Masters[0].Status.Members, e.Masters[1].Status.Revision = e.Masters[0].Status.Members[:1], 9
 		}, "fault split-brain m0: choose whose data to keep"},

@@ -64,11 +64,16 @@ func (d *diagnosis) twoMembers() {
 	}
 	leftOut := d.stillLeftOut()
 	isUp := func(member snapshot.Member) bool { return d.Master(cluster.Label(member)) != nil }
+	outside := slices.DeleteFunc(d.EtcdHosts(), func(m *cluster.Master) bool {
+		return len(m.PeerURLs) == 0 || d.mustChoose(m) || slices.ContainsFunc(d.Main().Members(), m.Is)
+	})
 	hint := outcome.Hintf("add a third master, as you added the second")
 	if i := slices.IndexFunc(d.Former, isBlank); i >= 0 {
 		hint = outcome.Hintf("add a third master; for %s, %s", d.Former[i].Name, d.blankHost(d.Former[i]))
 	} else if i := slices.IndexFunc(leftOut, isUp); i >= 0 {
 		hint = outcome.Hintf("bring back the third master: %s", d.rebuild(cluster.Label(leftOut[i])))
+	} else if len(outside) > 0 {
+		hint = outcome.Hintf("make %s the third member: %s", outside[0].Name, d.rebuild(outside[0].Name))
 	} else if keepOff := KeepOff(d.Facts, leftOut); !keepOff.IsZero() {
 		hint = outcome.Hintf("add a third master\n%s", keepOff)
 	}

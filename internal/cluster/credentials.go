@@ -109,7 +109,7 @@ func (m *Master) API(server string, admin *Admin) *kube.Client {
 		config = config.Clone()
 		config.ServerName = "" // That name is only for a direct connection to a master.
 	}
-	client := kube.NewClient(server, config, m.Kubelet.Node.Dial)
+	client := kube.NewClient(server, m.Kubelet.Node.Address(), config, m.Kubelet.Node.Dial)
 	client.Token = admin.Token
 	return client
 }

@@ -32,6 +32,8 @@ type Endpoint struct {
 	User, Password string
 	Dial           func(ctx context.Context, address string) (net.Conn, error)
 	Timeout        time.Duration
+	// Via names the master that Dial connects from, for --verbose.
+	Via string
 }
 
 func (e Endpoint) timeout() time.Duration {
@@ -176,7 +178,7 @@ func (e Endpoint) ServesPeers(ctx context.Context) error {
 		DisableKeepAlives: true,
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
-	response, err := verbose.Transport{Kind: "etcd", Next: transport}.RoundTrip(request)
+	response, err := verbose.Transport{Kind: "etcd", Via: e.Via, Next: transport}.RoundTrip(request)
 	if err != nil {
 		return ctx.Err()
 	}

@@ -16,7 +16,7 @@ func (e Endpoint) startRequest(ctx context.Context, method string) verbose.Reque
 	if u, err := url.Parse(e.URL); err == nil {
 		host = u.Host
 	}
-	return verbose.Start(ctx, "etcd", host, strings.TrimPrefix(method, "/etcdserverpb."))
+	return verbose.StartVia(ctx, "etcd", e.Via, host, strings.TrimPrefix(method, "/etcdserverpb."))
 }
 
 func (e Endpoint) logCall(ctx context.Context, method string, message, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, options ...grpc.CallOption) error {

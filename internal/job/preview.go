@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // Preview is what a job would do. Scripts read it as JSON, so fields are only ever added.
@@ -128,11 +129,7 @@ func (j *Job) PreviewForward(e Execution) {
 		p.PauseBefore = run.PauseBefore
 	}
 	p.Changes, p.Advice = explain(run, e.Platform, false)
-	leftOut := slices.Clone(run.Spec.Excluded)
-	for _, excluded := range j.Facts.Excluded {
-		leftOut = append(leftOut, excluded.Member)
-	}
-	if advice := checks.KeepOff(j.Facts, leftOut); !advice.IsZero() {
+	if advice := checks.KeepOff(j.Facts, j.LeftOut(run)); !advice.IsZero() {
 		j.keepOff = []outcome.Hint{advice}
 		p.Advice = append(p.Advice, advice)
 	}
@@ -152,6 +149,15 @@ func (j *Job) PreviewForward(e Execution) {
 		}
 		p.Steps = append(p.Steps, step)
 	}
+}
+
+// LeftOut lists the members that a run was planned without, and those that this command gives up.
+func (j *Job) LeftOut(run *runs.Journal) []snapshot.Member {
+	leftOut := slices.Clone(run.Spec.Excluded)
+	for _, excluded := range j.Facts.Excluded {
+		leftOut = append(leftOut, excluded.Member)
+	}
+	return leftOut
 }
 
 func (j *Job) previewUndo(e Execution) {

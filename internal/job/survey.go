@@ -18,8 +18,13 @@ import (
 )
 
 // Survey reads the masters and their journals, and reports those that cannot be reached or written to.
+// A second survey replaces the first.
 func (j *Job) Survey(ctx context.Context, purpose cluster.Purpose, past cluster.Past) error {
-	return progress.Do(j.Report, "Surveying the masters", 0, func(io.Writer) (err error) {
+	title := "Surveying the masters"
+	if len(j.Facts.Masters) > 0 {
+		title = "Looking for more masters"
+	}
+	return progress.Do(j.Report, title, 0, func(io.Writer) (err error) {
 		j.Facts = cluster.Survey(ctx, j.Access, purpose, past)
 		j.OnClose(j.Facts.Close)
 		j.Findings.Reach(j.Facts)

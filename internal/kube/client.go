@@ -37,17 +37,13 @@ type Client struct {
 	http   *http.Client
 }
 
-// NewClient returns a client for the server at a URL, reached through dial.
-func NewClient(server string, config *tls.Config, dial func(context.Context, string) (net.Conn, error)) *Client {
-	transport := logRequests(&http.Transport{
+// NewClient returns a client for the server at a URL, reached through dial from the master via.
+func NewClient(server, via string, config *tls.Config, dial func(context.Context, string) (net.Conn, error)) *Client {
+	transport := verbose.Transport{Kind: "api", Via: via, Next: &http.Transport{
 		TLSClientConfig: config,
 		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
-	})
+	}}
 	return &Client{server: strings.TrimSuffix(server, "/"), http: &http.Client{Transport: transport, Timeout: requestTimeout}}
-}
-
-func logRequests(next http.RoundTripper) http.RoundTripper {
-	return verbose.Transport{Kind: "api", Next: next}
 }
 
 // FromKubeconfig returns a client that logs in as kubectl would. files is one path, or a list as in KUBECONFIG.
@@ -72,7 +68,7 @@ func FromKubeconfig(files, contextName string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Wrap(logRequests)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return verbose.Transport{Kind: "api", Next: next} })
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ func startFakeAPI(t *testing.T, live map[string]string, answerOnce map[string]in
 	}
 	server := httptest.NewServer(f)
 	t.Cleanup(server.Close)
-	a, err := newAPI(kube.NewClient(server.URL, nil, func(ctx context.Context, address string) (net.Conn, error) {
+	a, err := newAPI(kube.NewClient(server.URL, "", nil, func(ctx context.Context, address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}))
 	if err != nil {

@@ -46,7 +46,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 	run := platform.Run{
 		Journal: journal, Hosts: hostsOf(all), Lock: j.Lock, Report: j.Report, Warn: j.Warn,
 		API:     &settle.API{Admin: j.Facts.Admin(), Servers: func() []runs.Host { return hostsOf(dropouts.Left(apiServers)) }},
-		Nodes:   &settle.Nodes{Journal: journal, ApproveCSRs: o.ApproveCSRs, KeepsCordon: extension.KeepsCordon, Outcome: &j.Result.Outcome, Report: j.Report},
+		Nodes:   &settle.Nodes{Journal: journal, LeftOut: j.LeftOut(journal), ApproveCSRs: o.ApproveCSRs, KeepsCordon: extension.KeepsCordon, Outcome: &j.Result.Outcome, Report: j.Report},
 		Timeout: steps.StartTimeout(journal, o.Timeout), KubeletTimeout: o.KubeletTimeout, RolloutTimeout: o.RolloutTimeout,
 	}
 	start := steps.Starter{API: run.API, Dropouts: dropouts, Report: j.Report}

@@ -17,13 +17,15 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // Outcome is what became of the nodes. Scripts read it as JSON, so fields are only ever added.
 type Outcome struct {
 	Uncordoned []string   `json:"uncordoned"`
 	Cordoned   []Cordoned `json:"cordoned"`
-	// Unreported are the kubelets that had not reported when the run ended. Only those of masters and cordoned nodes are waited for.
+	// Unreported are the kubelets that had not reported when the run ended, except on masters that are left out.
+	// Only those of masters and cordoned nodes are waited for.
 	Unreported       []string   `json:"unreported"`
 	PendingCSRs      []CSR      `json:"pendingCSRs"`
 	ApprovedCSRs     []CSR      `json:"approvedCSRs"`
@@ -47,7 +49,9 @@ type Operator struct {
 // Nodes follows the kubelets after a restore, and uncordons each node once its kubelet has reported.
 type Nodes struct {
 	// Journal says which nodes to uncordon, and records those that have been.
-	Journal     *runs.Journal
+	Journal *runs.Journal
+	// LeftOut are masters that must stay off, so their kubelets are not expected to report.
+	LeftOut     []snapshot.Member
 	ApproveCSRs bool
 	// KeepsCordon returns the platform's reason to leave a node cordoned, or "".
 	KeepsCordon func(context.Context, *kube.Client, corev1.Node) string
@@ -154,12 +158,18 @@ func (n *Nodes) readHeartbeats(ctx context.Context, api *kube.Client) error {
 	n.Outcome.Unreported = []string{}
 	for _, lease := range leases.Items {
 		if !isRenewed(lease, n.Journal.Spec.Revision) {
-			n.Outcome.Unreported = append(n.Outcome.Unreported, lease.Name)
+			if !n.isLeftOut(lease.Name) {
+				n.Outcome.Unreported = append(n.Outcome.Unreported, lease.Name)
+			}
 		} else if n.heartbeats[lease.Name].revision != lease.ResourceVersion {
 			n.heartbeats[lease.Name] = heartbeat{lease.ResourceVersion, n.looked}
 		}
 	}
 	return nil
+}
+
+func (n *Nodes) isLeftOut(node string) bool {
+	return slices.ContainsFunc(n.LeftOut, func(member snapshot.Member) bool { return cluster.Names(node, member) })
 }
 
 func (n *Nodes) uncordon(ctx context.Context, api *kube.Client, name string) error {

@@ -5,6 +5,8 @@ import "net/http"
 // Transport logs each request's method, path and status. Headers, bodies and the query can hold secrets, and are left out.
 type Transport struct {
 	Kind string
+	// Via is the master that the request goes through, or "".
+	Via  string
 	Next http.RoundTripper
 }
 
@@ -14,7 +16,7 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL.Query().Has("dryRun") {
 		text += " (dry run)"
 	}
-	request := Start(r.Context(), t.Kind, r.URL.Host, text)
+	request := StartVia(r.Context(), t.Kind, t.Via, r.URL.Host, text)
 	response, err := t.Next.RoundTrip(r)
 	if err != nil {
 		request.End(err)

@@ -40,6 +40,14 @@ func Start(ctx context.Context, kind, host, text string) Request {
 	return Request{ctx: ctx, kind: kind, host: host, text: text, started: time.Now()}
 }
 
+// StartVia is Start for a request to an address through a master, which is then the line's host. master may be "".
+func StartVia(ctx context.Context, kind, master, address, text string) Request {
+	if master == "" {
+		return Start(ctx, kind, address, text)
+	}
+	return Start(ctx, kind, master, text+" at "+address)
+}
+
 // Log writes the request's line, with the time since it started. The result must hold no secret.
 func (r Request) Log(result string) {
 	if logger, enabled := r.ctx.Value(loggerKey{}).(*slog.Logger); enabled {

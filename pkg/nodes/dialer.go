@@ -152,6 +152,7 @@ func (d *Dialer) sameAddress(ctx context.Context, tried, named target) bool {
 }
 
 func (d *Dialer) connect(ctx context.Context, address string, t target) (*Node, error) {
+	t.nodeAddress = address
 	connection := &sshTransport{dialer: d, target: t, dialing: make(chan struct{}, 1)}
 	node := &Node{address: address, root: d.options.HostRoot, transport: connection}
 	if _, err := connection.client(ctx, 0); err != nil {

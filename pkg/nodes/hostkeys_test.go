@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 func TestAnyRecordedKindOfHostKeyWillDo(t *testing.T) {
@@ -92,7 +94,9 @@ func TestChangedHostKeyIsAlwaysRefused(t *testing.T) {
 		write(t, o.knownHosts, "")
 		o.record(s.listed(), newKey(t, "-t", kind))
 		before := read(t, o.knownHosts)
-		o.refused(s.address(), "has changed", "ssh-keygen -R")
+		_, err := o.try(s.address())
+		wantError(t, err, "has changed")
+		equal(t, strings.HasPrefix(outcome.Hintf("%v", err).Command, "ssh-keygen -R "), true)
 		equal(t, read(t, o.knownHosts), before)
 	}
 }

@@ -21,7 +21,7 @@ var errUnreachable = errors.New("cannot connect")
 // login opens one SSH connection. The library has no timeout past the TCP connect, so every
 // deadline here works by closing the connection.
 func (d *Dialer) login(ctx context.Context, t target) (_ *ssh.Client, err error) {
-	request := verbose.Start(ctx, "ssh", t.hostPort(), "log in as "+t.user)
+	request := verbose.StartVia(ctx, "ssh", t.nodeAddress, t.hostPort(), "log in as "+t.user)
 	defer func() { request.End(err) }()
 	conn, err := d.reach(ctx, t)
 	if err != nil {
@@ -81,6 +81,8 @@ func (d *Dialer) login(ctx context.Context, t target) (_ *ssh.Client, err error)
 		return nil, fmt.Errorf("%w to %s: no SSH login within %s", errUnreachable, t.hostPort(), d.options.Timeout)
 	case trusted == nil && proxyFailure(conn) != nil:
 		return nil, fmt.Errorf("%w to %s: %w", errUnreachable, t.hostPort(), proxyFailure(conn))
+	case refusal != nil:
+		return nil, fmt.Errorf("log in to %s: %w", t.hostPort(), refusal)
 	case strings.Contains(err.Error(), "unable to authenticate"):
 		return nil, fmt.Errorf("%s does not accept any offered key for the user %q; check the user and the key", t.hostPort(), t.user)
 	}

@@ -35,6 +35,9 @@ var (
 
 const defaultStallTimeout = 2 * time.Minute
 
+// loggedLength is how many characters of a command --verbose shows. Some commands take dozens of paths.
+const loggedLength = 160
+
 // Command is a shell script to run as root. It stops at the first command that fails.
 type Command struct {
 	// Script must be a constant. Put everything else in Args, which it sees as "$1", "$2" and so on.
@@ -155,7 +158,11 @@ func (n *Node) Run(ctx context.Context, c Command) ([]byte, error) {
 
 // runLogged gives --verbose the function, its arguments and its exit status. Input and output can hold keys, and are left out.
 func (n *Node) runLogged(ctx context.Context, c Command) ([]byte, error) {
-	request := verbose.Start(ctx, "command", n.address, shell.Quote(append([]string{script.Function(c.Script)}, c.Args...)...))
+	call := shell.Quote(append([]string{script.Function(c.Script)}, c.Args...)...)
+	if short := fmt.Sprintf("%.*s", loggedLength, call); short != call {
+		call = short + "..."
+	}
+	request := verbose.Start(ctx, "command", n.address, call)
 	out, err := n.runOnce(ctx, c)
 	if exit, ok := errors.AsType[*ExitError](err); ok {
 		request.Log(fmt.Sprintf("exit status %d", exit.Status))

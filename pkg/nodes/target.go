@@ -18,6 +18,7 @@ import (
 // target is everything needed to log in to one machine.
 type target struct {
 	user, host, port string
+	nodeAddress      string // Node.Address, or "" for a jump host
 	keyAlias         string // HostKeyAlias
 	otherName        string // another name that known_hosts may list it under
 	keyFiles         []string

@@ -42,15 +42,15 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	}
 
 	m.APIAddress, m.CAs, m.EtcdCAs = apiAddress, kube.Fingerprints(files[api.CA]), kube.Fingerprints(files[peer.CA])
-	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.TLS(client), Dial: node.Dial}
+	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.TLS(client), Dial: node.Dial, Via: node.Address()}
 	for _, url := range cluster.SplitList(apiPod.Flags()["etcd-servers"]) {
-		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: m.Etcd.TLS, Dial: node.Dial})
+		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: m.Etcd.TLS, Dial: node.Dial, Via: node.Address()})
 	}
 	if m.OwnEtcdTLS = files.TLS(cluster.KeyFiles{CA: cmp.Or(server.CA, peer.CA), Cert: peer.Cert, Key: peer.Key}); len(m.Etcd.TLS.Certificates) == 0 {
 		m.Etcd.TLS = m.OwnEtcdTLS
 	}
 	if len(m.PeerURLs) > 0 {
-		m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.TLS(peer), Dial: node.Dial}
+		m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.TLS(peer), Dial: node.Dial, Via: node.Address()}
 	}
 	add := func(l cluster.KeyFiles, url string) {
 		if l.Cert != "" && !slices.ContainsFunc(m.Certificates, func(c cluster.Certificate) bool { return c.Path == l.Cert && c.Host == cluster.Host(url) }) {

@@ -39,11 +39,11 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	m.APIAddress = cmp.Or(shared, kubelets)
 	m.CAs = kube.Fingerprints(hostOf(m).resources[staticpods.ControllerManager].Files[ocp.RootCA].Data)
 	m.EtcdCAs = kube.Fingerprints(files[peer.CA])
-	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.TLS(cluster.KeyFiles{CA: serving.CA, Cert: peer.Cert, Key: peer.Key}), Dial: node.Dial}
-	m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.TLS(peer), Dial: node.Dial}
+	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.TLS(cluster.KeyFiles{CA: serving.CA, Cert: peer.Cert, Key: peer.Key}), Dial: node.Dial, Via: node.Address()}
+	m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.TLS(peer), Dial: node.Dial, Via: node.Address()}
 	client := cluster.Files{"ca": api.Files[ocp.EtcdClientCA].Data, "cert": api.Files[ocp.EtcdClientCert].Data, "key": api.Files[ocp.EtcdClientKey].Data}
 	for _, url := range api.EtcdServers() {
-		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: client.TLS(cluster.KeyFiles{CA: "ca", Cert: "cert", Key: "key"}), Dial: node.Dial})
+		m.EtcdServers = append(m.EtcdServers, etcd.Endpoint{URL: url, TLS: client.TLS(cluster.KeyFiles{CA: "ca", Cert: "cert", Key: "key"}), Dial: node.Dial, Via: node.Address()})
 	}
 	m.Certificates = []cluster.Certificate{
 		files.Certificate(serving, env.Self.Host), files.Certificate(peer, env.Self.Host),

@@ -1,0 +1,29 @@
+package settle
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+)
+
+func TestAMasterThatIsLeftOutIsNotWaitedFor(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"items": [{"metadata": {"name": "master-2"}}, {"metadata": {"name": "worker"}}]}`)
+	}))
+	defer server.Close()
+	api := kube.NewClient(server.URL, "", nil, func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
+	nodes := Nodes{Journal: &runs.Journal{}, LeftOut: []snapshot.Member{{Name: "master-2"}}, Outcome: &Outcome{}}
+	if err := nodes.readHeartbeats(t.Context(), api); err != nil || !slices.Equal(nodes.Outcome.Unreported, []string{"worker"}) {
+		t.Errorf("got %v, %v; want only the worker", nodes.Outcome.Unreported, err)
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -50,7 +49,9 @@ func TestEachFaultInASnapshotHasItsOwnMessage(t *testing.T) {
 func TestAMembersOwnDatabaseNeedsAWaiver(t *testing.T) {
 	path := writeFile(t, "db", plainSnapshot()[:len(plainSnapshot())-sha256.Size])
 	run(t, healthy, 3, "verify", path).logs("db: no checksum", "--waive no-checksum")
-	run(t, healthy, 0, "verify", path, "--waive", "no-checksum").prints("has no checksum")
+	if d := decode[document](run(t, healthy, 0, "verify", path, "--waive", "no-checksum", "-o", "json")); d.Location != path || d.HasChecksum {
+		t.Errorf("got %+v", d)
+	}
 }
 
 // change edits a file, or removes it if there is no edit.
@@ -70,8 +71,8 @@ func TestEachFaultInABackupHasItsOwnMessage(t *testing.T) {
 		want string
 	}{
 		{"manifest.json", firstHalf, "manifest.json: the manifest is damaged"},
-		{"manifest.json", newer, "format 99, from a newer etcd-restore"},
-		{"manifest.json", nil, "has no manifest, so the backup never finished"},
+		{"manifest.json", newer, "format 99, from a newer"},
+		{"manifest.json", nil, "no manifest"},
 		{"snapshot.db.zst", firstHalf, "snapshot.db.zst: cut short"},
 		{"snapshot.db.zst", flipped, "snapshot.db.zst: wrong checksum"},
 		{"files.tar.zst", flipped, "files.tar.zst: wrong checksum"},
@@ -89,9 +90,10 @@ func TestAStorePassesOverFoldersThatAreNoBackups(t *testing.T) {
 		check(t, os.CopyFS(filepath.Join(store, name), os.DirFS(folder)))
 		change(t, filepath.Join(store, name, "manifest.json"), edit)
 	}
-	if r := run(t, healthy, 0, "list", store).prints(folder).logs("warning: skipping", "broken"); strings.Count(r.Stdout, store) != 1 {
-		t.Errorf("got %s", r.Result)
+	if got := decode[listed](run(t, healthy, 0, "list", store, "-o", "json").logs("warning:", "broken")).Backups; len(got) != 1 || got[0].Location != folder {
+		t.Errorf("got %+v", got)
 	}
-	run(t, healthy, 0, "verify", store).prints(folder + " is valid").logs("warning: skipping")
-	run(t, healthy, 0, "verify", filepath.Join(store, "unfinished", "snapshot.db.zst")).prints("is valid")
+	wantValid(t, healthy, folder, store).logs("warning:", "broken")
+	file := filepath.Join(store, "unfinished", "snapshot.db.zst")
+	wantValid(t, healthy, file, file)
 }

@@ -141,13 +141,13 @@ func (r result) has(output string, texts []string) result {
 // document has the fields of every command's JSON that the tests read. It does not use the
 // product's types, so that renaming a field there fails here.
 type document struct {
-	Location, Member, SHA256, TimeFrom, Snapshot string
-	HasChecksum                                  bool
-	Revision                                     int64
-	Files                                        int
-	Suspect                                      []string
-	Members                                      []named
-	Objects                                      map[string]int
+	Location, Backup, Member, SHA256, TimeFrom, Snapshot string
+	HasChecksum, DigestsOnly, DryRun                     bool
+	Revision                                             int64
+	Files                                                int
+	Suspect                                              []string
+	Members, Masters, Uncovered                          []named
+	Objects                                              map[string]int
 }
 
 type manifest struct {
@@ -172,6 +172,16 @@ func decode[T any](r result) (v T) {
 		r.t.Fatalf("%v: %s", err, r.Result)
 	}
 	return v
+}
+
+// wantValid verifies a backup, or the one that a store stands for. That must be the one at location, and be read completely.
+func wantValid(t *testing.T, s *sandbox.Sandbox, location string, args ...string) result {
+	t.Helper()
+	r := run(t, s, 0, append([]string{"verify", "-o", "json"}, args...)...)
+	if d := decode[document](r); d.Location != location || !d.HasChecksum || d.DigestsOnly {
+		t.Errorf("verify %v: want %s to be valid; got %+v", args, location, d)
+	}
+	return r
 }
 
 func checkEmpty(t *testing.T, dir string) {

@@ -24,8 +24,8 @@ func TestGet(t *testing.T) {
 	store, _ := copyOfBackup(t)
 	run(t, healthy, 0, "get", store, "no").prints("NAME", "AGE", "master-2")
 	run(t, healthy, 0, "get", store, "lease,ns", "-A", "-oname").prints("lease.coordination.k8s.io/master-0\n", "namespace/kube-system\n")
-	run(t, healthy, 0, "get", store, "leases").logs("no such objects in that namespace", "kube-node-lease")
-	run(t, healthy, 1, "get", store, "lease", "master-0").logs("that name is in kube-node-lease")
+	run(t, healthy, 0, "get", store, "leases").logs("no such objects", "kube-node-lease")
+	run(t, healthy, 1, "get", store, "lease", "master-0").logs("kube-node-lease")
 	run(t, healthy, 2, "get", store, "nope").logs(`no type "nope"`)
 	if node := decode[map[string]any](run(t, healthy, 0, "get", store, "node/master-1", "-o", "json")); node["kind"] != "Node" {
 		t.Errorf("got %v", node)
@@ -64,6 +64,8 @@ func TestGetSecrets(t *testing.T) {
 	run(t, healthy, 2, "get", bare, "secrets", "--encryption-config", healthy.Nodes[0].Path("/etc/kubernetes/admin.conf")).logs("holds no key")
 }
 
+type effects struct{ Vanish, Return, Revert int }
+
 func TestDiff(t *testing.T) {
 	s, ctx := sandbox.New(t, sandbox.Options{Masters: 1}), t.Context()
 	backup := func() string {
@@ -72,7 +74,9 @@ func TestDiff(t *testing.T) {
 	check(t, s.Put(ctx, "changed", "\x1b[2Jold"))
 	check(t, s.Put(ctx, "deleted", "old"))
 	first := backup()
-	run(t, s, 0, "diff", first, "--node", "master-0").prints("No object would change")
+	if got := decode[effects](run(t, s, 0, "diff", first, "--node", "master-0", "-o", "json")); got != (effects{}) {
+		t.Errorf("got %+v", got)
+	}
 	run(t, s, 1, "diff", first, "--node", "master-0", "-n", "typo").logs("neither side has")
 	for _, format := range []string{"yaml", "json"} {
 		run(t, s, 0, "get", first, "cm", "changed", "-o", format).prints("2Jold")
@@ -81,12 +85,15 @@ func TestDiff(t *testing.T) {
 	check(t, s.Put(ctx, "added", "new"))
 	check(t, s.API(ctx, http.MethodDelete, "/api/v1/namespaces/default/configmaps/deleted", nil, nil))
 
+	oneOfEach := effects{Vanish: 1, Return: 1, Revert: 1}
 	for _, against := range [][]string{{"--node", "master-0"}, {backup()}} {
 		line := append([]string{"diff", first}, against...)
 		run(t, s, 0, append(line, "--fields", "--type", "cm")...).prints("deleted       configmaps default/added", "re-created    configmaps default/deleted", `data.value: "new" -> "\u001b[2Jold"`)
-		if got := decode[struct{ Vanish, Return, Revert int }](run(t, s, 0, append(line, "-o", "json")...)); got.Vanish != 1 || got.Return != 1 || got.Revert != 1 {
+		if got := decode[effects](run(t, s, 0, append(line, "-o", "json")...)); got != oneOfEach {
 			t.Errorf("%v: got %+v", against, got)
 		}
 	}
-	run(t, s, 0, "restore", first, "--node", "master-0", "--dry-run").prints("1 object deleted, 1 re-created, 1 changed back")
+	if plan := decode[struct{ Objects effects }](run(t, s, 0, "restore", first, "--node", "master-0", "--dry-run", "-o", "json")); plan.Objects != oneOfEach {
+		t.Errorf("the restore's plan has %+v", plan.Objects)
+	}
 }

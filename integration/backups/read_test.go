@@ -14,7 +14,7 @@ func digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(cont
 func TestReadingABackup(t *testing.T) {
 	store, folder := copyOfBackup(t)
 	run(t, healthy, 0, "list", store).prints("BACKUP", folder, "3 masters")
-	run(t, healthy, 0, "verify", store).prints(folder + " is valid").logs("Using " + filepath.Base(folder))
+	wantValid(t, healthy, folder, store).logs(filepath.Base(folder))
 	run(t, healthy, 0, "inspect", folder+"/manifest.json").prints("Member        master-2", "Encrypted by", "secrets")
 	d := decode[document](run(t, healthy, 0, "inspect", folder, "-o", "json"))
 	if d.TimeFrom != "manifest" || names(d.Members) != "[master-0 master-1 master-2]" || d.Objects["nodes"] != 3 {
@@ -22,7 +22,9 @@ func TestReadingABackup(t *testing.T) {
 	}
 
 	dir := filepath.Join(t.TempDir(), "plain")
-	run(t, healthy, 0, "extract", store, "--to", dir, "--dry-run").prints("Plan: extract")
+	if plan := decode[document](run(t, healthy, 0, "extract", store, "--to", dir, "--dry-run", "-o", "json")); !plan.DryRun {
+		t.Errorf("got %+v", plan)
+	}
 	checkEmpty(t, filepath.Dir(dir))
 	e := decode[document](run(t, healthy, 0, "extract", store, "--to", dir, "-o", "json"))
 	if digest(must(os.ReadFile(e.Snapshot))) != d.SHA256 || e.Files == 0 {
@@ -42,11 +44,15 @@ func TestReadingABackup(t *testing.T) {
 
 func TestReadingAPlainSnapshot(t *testing.T) {
 	path, dir := writeFile(t, "snapshot.db", plainSnapshot()), t.TempDir()
-	run(t, healthy, 0, "inspect", path).prints("estimated from its leases", "no master", "nodes")
+	if d := decode[document](run(t, healthy, 0, "inspect", path, "-o", "json")); d.TimeFrom != "leases" || len(d.Masters) > 0 || d.Objects["nodes"] != 3 {
+		t.Errorf("got %+v", d)
+	}
 	if d := decode[document](run(t, healthy, 0, "verify", path, "-o", "json")); d.SHA256 != digest(plainSnapshot()) || !d.HasChecksum || d.Revision < 2 {
 		t.Errorf("got %+v", d)
 	}
-	run(t, healthy, 0, "extract", path, "--to", dir).prints("Extracted from " + path)
+	if e := decode[document](run(t, healthy, 0, "extract", path, "--to", dir, "-o", "json")); e.DryRun || e.Backup != path {
+		t.Errorf("got %+v", e)
+	}
 	for _, path := range []string{path, dir + "/snapshot.db"} {
 		if !bytes.Equal(must(os.ReadFile(path)), plainSnapshot()) {
 			t.Errorf("%s is not the snapshot", path)

@@ -27,6 +27,7 @@ type listed struct {
 		Kept                *struct {
 			Reason string
 			Until  time.Time
+			Large  bool
 		}
 	}
 	Ranges []struct{ Lineage, Gap string }
@@ -57,8 +58,18 @@ var offered = regexp.MustCompile(`use it with: etcd-restore ([^\n";]*)`)
 func TestADamagedBackupIsNeitherChosenNorReliedOn(t *testing.T) {
 	store := t.TempDir()
 	oldest, valid, damaged, newest := takeInto(t, healthy, store), takeInto(t, healthy, store), takeInto(t, healthy, store), takeInto(t, healthy, store)
-	run(t, healthy, 0, "verify", store, "--all").prints("4 backups: 4 valid.")
-	run(t, healthy, 2, "verify", valid, "--all").logs("is a single backup")
+	wantResults := func(exit int, want ...string) {
+		t.Helper()
+		type checked struct{ Location, Result string }
+		got := decode[struct{ Backups []checked }](run(t, healthy, exit, "verify", store, "--all", "-o", "json")).Backups
+		for i, location := range []string{newest, damaged, valid, oldest} {
+			if len(got) != len(want) || !slices.Contains(got, checked{location, want[i]}) {
+				t.Errorf("want %s to be %s; got %v", location, want[i], got)
+			}
+		}
+	}
+	wantResults(0, "valid", "valid", "valid", "valid")
+	run(t, healthy, 2, "verify", valid, "--all").logs("single backup")
 	changeOneByte(t, damaged+"/snapshot.db.zst")
 	run(t, healthy, 0, "verify", store)
 	changeOneByte(t, newest+"/snapshot.db.zst")
@@ -92,7 +103,7 @@ func TestADamagedBackupIsNeitherChosenNorReliedOn(t *testing.T) {
 	follow("verify", store)
 	check(t, os.WriteFile(newest+"/manifest.json", []byte("{"), 0o600))
 	follow("verify", store)
-	run(t, healthy, 3, "verify", store, "--all").prints("4 backups: 2 valid, 2 damaged.")
+	wantResults(3, "damaged", "damaged", "valid", "valid")
 }
 
 func TestABackupOutlastsOneDatedAhead(t *testing.T) {
@@ -106,7 +117,9 @@ func TestABackupOutlastsOneDatedAhead(t *testing.T) {
 
 	taken := takeInto(t, healthy, store, "--keep-last", "1")
 	wantOnly(t, store, ahead, taken)
-	run(t, healthy, 0, "inspect", store).prints(taken).logs("dated in the future")
+	if d := decode[document](run(t, healthy, 0, "inspect", store, "-o", "json").logs("future")); d.Location != taken {
+		t.Errorf("the store stands for %s", d.Location)
+	}
 	if got := decode[listed](run(t, healthy, 0, "list", store, "-o", "json")).Backups; !got[0].Future || got[1].Future {
 		t.Errorf("got %+v", got)
 	}
@@ -136,8 +149,7 @@ func TestTheBackupBeforeALossOutlastsTheRules(t *testing.T) {
 		after = append(after, takeInto(t, healthy, store, "--keep-last", "3"))
 	}
 	wantOnly(t, store, before, after[1], after[2], after[3])
-	run(t, healthy, 0, "list", store).prints("from before a large loss")
-	if kept := decode[listed](run(t, healthy, 0, "list", store, "-o", "json")).Backups[3].Kept; kept == nil || time.Until(kept.Until) < 167*time.Hour {
+	if kept := decode[listed](run(t, healthy, 0, "list", store, "-o", "json")).Backups[3].Kept; kept == nil || !kept.Large || time.Until(kept.Until) < 167*time.Hour {
 		t.Errorf("got %+v", kept)
 	}
 
@@ -148,17 +160,23 @@ func TestTheBackupBeforeALossOutlastsTheRules(t *testing.T) {
 	third := takeInto(t, healthy, store, "--keep-last", "1")
 	run(t, healthy, 0, "prune", store, "--keep-last", "1")
 	wantOnly(t, store, before, after[3], second, third)
-	run(t, healthy, 0, "inspect", store).logs("skipping 2 newer suspect")
+	if d := decode[document](run(t, healthy, 0, "inspect", store, "-o", "json").logs("2 newer suspect")); d.Location != after[3] {
+		t.Errorf("the store stands for %s", d.Location)
+	}
 }
 
-// followBriefly runs a follower until it has a lineage, and returns what it said.
-func followBriefly(t *testing.T, s *sandbox.Sandbox, store string) string {
+// lineage is what the tests read of a lineage.json.
+type lineage struct{ ID, Previous, Break string }
+
+// followBriefly runs a follower until it has written to a lineage. It returns the lineages that it began.
+func followBriefly(t *testing.T, s *sandbox.Sandbox, store string) (begun []lineage) {
 	t.Helper()
 	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
 	cmd := must(s.Command(t.Context(), "follow", "--node", "master-0", "--to", store, "--max-lag", "200ms"))
 	cmd.Stderr = log
 	segments := func() int { return len(must(filepath.Glob(store + "/log/*/*/*.seg"))) }
-	had := segments()
+	lineages := func() []string { return must(filepath.Glob(store + "/log/*/lineage.json")) }
+	had, earlier := segments(), lineages()
 	check(t, cmd.Start())
 	check(t, sandbox.Eventually(t.Context(), func(ctx context.Context) error {
 		if _, err := s.Nodes[0].Etcd().Put(ctx, "/registry/events/default/busy", "{}"); err != nil || segments() > had+1 {
@@ -169,7 +187,14 @@ func followBriefly(t *testing.T, s *sandbox.Sandbox, store string) string {
 	check(t, cmd.Process.Signal(syscall.SIGTERM))
 	check(t, cmd.Wait())
 	check(t, log.Close())
-	return string(must(os.ReadFile(log.Name())))
+	for _, file := range lineages() {
+		if !slices.Contains(earlier, file) {
+			var l lineage
+			check(t, json.Unmarshal(must(os.ReadFile(file)), &l))
+			begun = append(begun, l)
+		}
+	}
+	return begun
 }
 
 // The sandbox has no controller that corrects the CA in the data, so the copy's data is the original's in every way.
@@ -202,26 +227,26 @@ func TestACopyOnASpareClusterIsAnotherCluster(t *testing.T) {
 		restored := way.take(t, production, way.store, "--keep-last", "1")
 		wantOnly(t, way.store, restored, way.copied)
 		theirs := decode[listed](run(t, production, 0, "list", way.store, "-o", "json")).Backups[1].ClusterID
-		run(t, production, 0, "verify", way.store, "--cluster", ours[:8]).prints(restored)
-		run(t, production, 0, "verify", way.store, "--cluster", theirs[:8]).prints(way.copied)
+		wantValid(t, production, restored, way.store, "--cluster", ours[:8])
+		wantValid(t, production, way.copied, way.store, "--cluster", theirs[:8])
 		run(t, production, 3, "verify", way.copied, "--cluster", ours[:8])
 	}
 
 	store := ways[0].store
 	followBriefly(t, production, store)
-	if said := followBriefly(t, spare, store); strings.Contains(said, "ends, since") {
-		t.Errorf("the copy's follower took up the original's lineage:\n%s", said)
+	if begun := followBriefly(t, spare, store); len(begun) != 1 || begun[0].Previous != "" || begun[0].Break != "" {
+		t.Errorf("the copy's follower took up the original's lineage, and began %+v", begun)
 	}
 	overSSH(t, spare, store, "--keep-last", "1", "--keep-log", "1s")
 	base := overSSH(t, production, store)
 	check(t, production.Put(t.Context(), "late", "write"))
-	if said := followBriefly(t, production, store); !strings.Contains(said, "continues after") {
-		t.Errorf("the original's follower lost its lineage:\n%s", said)
+	if begun := followBriefly(t, production, store); len(begun) > 0 {
+		t.Errorf("the original's follower lost its lineage, and began %+v", begun)
 	}
 	if ranges := decode[listed](run(t, production, 0, "list", store, "--cluster", ours, "-o", "json")).Ranges; len(ranges) != 1 || ranges[0].Gap != "" {
 		t.Errorf("the original's change log has the ranges %+v", ranges)
 	}
 	run(t, production, 0, "verify", store, "--cluster", ours, "--at", "latest")
 	changeOneByte(t, base+"/snapshot.db.zst")
-	run(t, production, 0, "history", store, "configmap", "late", "--cluster", ours).logs("an earlier backup is read in its place")
+	run(t, production, 0, "history", store, "configmap", "late", "--cluster", ours).logs("earlier backup")
 }

@@ -38,12 +38,14 @@ func TestBackupOverSSH(t *testing.T) {
 
 func TestBackupFromEndpointsHasTheLatestWriteAndNoFiles(t *testing.T) {
 	written := must(healthy.Nodes[0].Etcd().Put(t.Context(), "latest", "write")).Header.Revision
-	r := run(t, healthy, 0, direct(healthy, t.TempDir(), healthy.Nodes[1].ClientURL(), "etcd/ca.crt")...).logs("holds no master's files")
+	r := run(t, healthy, 0, direct(healthy, t.TempDir(), healthy.Nodes[1].ClientURL(), "etcd/ca.crt")...).logs("no master's files", "--node")
 	m := decode[manifest](r)
 	if m.Etcd.Member != "master-1" || m.Etcd.Revision < written || len(m.Masters) > 0 || len(m.Uncovered) != 3 {
 		t.Errorf("got %+v", m)
 	}
-	run(t, healthy, 0, "inspect", m.Location).prints("Files of      no master")
+	if d := decode[document](run(t, healthy, 0, "inspect", m.Location, "-o", "json")); len(d.Masters) > 0 {
+		t.Errorf("inspect shows the files of %v", d.Masters)
+	}
 }
 
 func TestBackupDryRunWritesNothing(t *testing.T) {
@@ -54,7 +56,13 @@ func TestBackupDryRunWritesNothing(t *testing.T) {
 		return all
 	}
 	before, dir := digests(), t.TempDir()
-	run(t, healthy, 0, "backup", "--node", "master-0", "--to", dir+"/store", "--dry-run").prints("Plan: back up to", "master-2 (")
+	plan := decode[struct {
+		Stores  []string
+		Masters []named
+	}](run(t, healthy, 0, "backup", "--node", "master-0", "--to", dir+"/store", "--dry-run", "-o", "json"))
+	if !slices.Equal(plan.Stores, []string{dir + "/store"}) || names(plan.Masters) != "[master-0 master-1 master-2]" {
+		t.Errorf("got %+v", plan)
+	}
 	checkEmpty(t, dir)
 	if after := digests(); !slices.Equal(before, after) {
 		t.Errorf("the nodes changed from\n%s\nto\n%s", before, after)
@@ -63,10 +71,10 @@ func TestBackupDryRunWritesNothing(t *testing.T) {
 
 func TestAWrongWayToEtcdIsNamed(t *testing.T) {
 	store, url := t.TempDir(), healthy.Nodes[0].ClientURL()
-	run(t, healthy, 1, direct(healthy, store, url, "ca.crt")...).logs("not from the given CA")
-	run(t, healthy, 1, "backup", "--to", store, "--endpoints", strings.Replace(url, "https:", "http:", 1)).logs("give an https:// address")
+	run(t, healthy, 1, direct(healthy, store, url, "ca.crt")...).logs("given CA")
+	run(t, healthy, 1, "backup", "--to", store, "--endpoints", strings.Replace(url, "https:", "http:", 1)).logs("https:// address")
 	run(t, healthy, 1, "backup", "--to", store, "--endpoints", url, "--cacert", healthy.Nodes[0].Path("/etc/kubernetes/pki/etcd/ca.crt")).
-		logs("does not accept our client certificate")
+		logs("our client certificate")
 	checkEmpty(t, store)
 }
 
@@ -105,8 +113,8 @@ func TestAStreamThatStopsLeavesNoBackup(t *testing.T) {
 	must(healthy.Nodes[0].Etcd().Put(t.Context(), "large", strings.Repeat("x", 2*limit)))
 	store, url := t.TempDir(), healthy.Nodes[0].ClientURL()
 	frozen := direct(healthy, store, limitedProxy(t, url, limit, false), "etcd/ca.crt")
-	run(t, healthy, 1, append(frozen, "--stall-timeout", "1s")...).logs("stalled: etcd sent nothing for 1s")
-	run(t, healthy, 1, direct(healthy, store, limitedProxy(t, url, limit, true), "etcd/ca.crt")...).logs("save a snapshot from master-0")
+	run(t, healthy, 1, append(frozen, "--stall-timeout", "1s")...).logs("stalled", "for 1s")
+	run(t, healthy, 1, direct(healthy, store, limitedProxy(t, url, limit, true), "etcd/ca.crt")...).logs("snapshot from master-0")
 	checkEmpty(t, store)
 }
 
@@ -164,11 +172,13 @@ func TestBackupsOfAFailingCluster(t *testing.T) {
 
 	s.Nodes[0].StopSSH()
 	t.Run("a master is unreachable", func(t *testing.T) {
-		good = decode[manifest](backup(t, store, "master-1").logs("the files of master-0 are not in the backup"))
+		good = decode[manifest](backup(t, store, "master-1").logs("files of master-0"))
 		if names(good.Masters) != "[master-1 master-2]" || names(good.Uncovered) != "[master-0]" || len(good.Suspect) > 0 {
 			t.Errorf("got %+v", good)
 		}
-		run(t, s, 0, "inspect", good.Location).prints("No files of   master-0")
+		if d := decode[document](run(t, s, 0, "inspect", good.Location, "-o", "json")); names(d.Uncovered) != "[master-0]" {
+			t.Errorf("inspect lacks the files of %v", d.Uncovered)
+		}
 	})
 	t.Run("a store with two clusters", func(t *testing.T) {
 		mixed, ours := copyOfBackup(t)
@@ -179,12 +189,17 @@ func TestBackupsOfAFailingCluster(t *testing.T) {
 
 	stopEtcd(t, s.Nodes[1], s.Nodes[2], false)
 	t.Run("there is no quorum", func(t *testing.T) {
-		m := decode[manifest](backup(t, store, "master-2").logs("marked suspect", "without quorum"))
-		run(t, s, 0, "list", store).prints("suspect: the backup was taken without quorum")
-		run(t, s, 0, "verify", m.Location).prints("is valid", "Suspect")
-		run(t, s, 0, "verify", store).prints(good.Location + " is valid").logs("skipping 1 newer suspect")
+		m := decode[manifest](backup(t, store, "master-2").logs("suspect", "without quorum"))
+		newest := decode[listed](run(t, s, 0, "list", store, "-o", "json")).Backups[0]
+		if newest.Location != m.Location || len(newest.Suspect) != 1 || !strings.Contains(newest.Suspect[0], "quorum") {
+			t.Errorf("list shows %+v", newest)
+		}
+		if d := decode[document](wantValid(t, s, m.Location, m.Location)); !slices.Equal(d.Suspect, newest.Suspect) {
+			t.Errorf("verify has the doubts %q", d.Suspect)
+		}
+		wantValid(t, s, good.Location, store).logs("1 newer suspect")
 		alone := t.TempDir()
 		check(t, os.Rename(m.Location, filepath.Join(alone, "suspect")))
-		run(t, s, 3, "verify", alone).logs("so none is chosen automatically")
+		run(t, s, 3, "verify", alone).logs("none is chosen")
 	})
 }

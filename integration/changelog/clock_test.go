@@ -57,7 +57,7 @@ func TestAStartWithAFastClockLeavesLaterTimesRight(t *testing.T) {
 	must(0, os.Chtimes(o.addSegment(0, fast, nil), fast, fast))
 
 	address := freeAddress()
-	o.follow("--endpoints", s.url, "--listen", address).await("ahead of this machine's clock")
+	o.follow("--endpoints", s.url, "--listen", address).await("ahead of")
 	awaitHealth(t, address, http.StatusOK, "ok")
 	first, _ := step(s, o, 1)
 	between := time.Now()
@@ -65,7 +65,7 @@ func TestAStartWithAFastClockLeavesLaterTimesRight(t *testing.T) {
 		t.Errorf("the log ends at %s", end)
 	}
 	o.wantReaches(s.all(first), first, "--at", between.Format(time.RFC3339Nano))
-	o.says(3, o.extraction("--at", unwatched.Format(time.RFC3339Nano)), "has no times for the writes", fmt.Sprint("--revision ", first-1))
+	o.says(3, o.extraction("--at", unwatched.Format(time.RFC3339Nano)), "no times", fmt.Sprint("--revision ", first-1))
 
 	s.stop()
 	awaitHealth(t, address, http.StatusServiceUnavailable, "behind")

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
@@ -27,12 +28,17 @@ func TestARestoreUnderAFollower(t *testing.T) {
 	must(0, s.API(ctx, http.MethodDelete, "/api/v1/namespaces/default/configmaps/a", nil, nil))
 	later := write(1, "b", "later")
 
+	if events := fmt.Sprint(o.json(0, "history", o.store, "cm", "a").Events); events != "[{created []} {changed [data.value]} {deleted []}]" {
+		t.Errorf("the events are %s", events)
+	}
 	out, _ := o.run(0, "history", o.store, "cm", "a")
-	match := regexp.MustCompile(`(?s)created.*changed +data.value.*deleted.*last deleted: --revision (\d+)`).FindStringSubmatch(out)
+	match := regexp.MustCompile(`deleted: --revision (\d+)`).FindStringSubmatch(out)
 	if match == nil {
 		t.Fatalf("got\n%s", out)
 	}
-	o.says(0, []string{"diff", o.store, "--revision", match[1], "--node", "master-0"}, "1 object deleted, 1 re-created")
+	if d := o.json(0, "diff", o.store, "--revision", match[1], "--node", "master-0"); d.Vanish != 1 || d.Return != 1 {
+		t.Errorf("%d objects would be deleted, and %d re-created", d.Vanish, d.Return)
+	}
 	// Killed while it stages, it has to replay the log again.
 	restore := o.command("restore", o.store, "--revision", match[1], "--node", "master-0", "--yes")
 	started := make(chan struct{})
@@ -50,7 +56,9 @@ func TestARestoreUnderAFollower(t *testing.T) {
 	}
 	s.OnExec(nil)
 	eventually(t, "the lock to run out", func() bool { return o.command("resume", "--node", "master-0", "--dry-run").Run() == nil })
-	o.says(0, []string{"resume", "--node", "master-0", "--yes"}, "Using revision "+match[1])
+	if replayed := o.json(0, "resume", "--node", "master-0", "--yes").Source.Replayed; fmt.Sprint(replayed.Revision) != match[1] {
+		t.Errorf("resume replayed to %+v, not to revision %s", replayed, match[1])
+	}
 	for _, node := range s.Nodes {
 		if data := must(node.Data(ctx)); data["a"] != "second" || data["b"] != "" {
 			t.Errorf("%s has %v", node.Name, data)
@@ -59,6 +67,8 @@ func TestARestoreUnderAFollower(t *testing.T) {
 	o.await(2, 0)
 	write(2, "c", "in the new lineage")
 	o.says(0, []string{"get", o.store, "cm", "-o", "name", "--at", "latest"}, "configmap/a configmap/c")
-	o.says(0, []string{"get", o.store, "cm", "b", "--revision", fmt.Sprint(later)}, "NAME")
-	o.says(0, []string{"list", o.store}, "Gap before the cluster was restored")
+	o.says(0, []string{"get", o.store, "cm", "b", "--revision", fmt.Sprint(later), "-o", "name"}, "configmap/b")
+	if gap := o.list().Ranges[1].Gap; !strings.Contains(gap, "restored") {
+		t.Errorf("the gap is there because %q", gap)
+	}
 }

@@ -170,6 +170,7 @@ func (o *operator) run(exit int, args ...string) (stdout, all string) {
 	return out.String(), out.String() + log.String()
 }
 
+// says is for what the operator is told. A state is read from the JSON or from the data.
 func (o *operator) says(exit int, args []string, texts ...string) {
 	o.t.Helper()
 	_, all := o.run(exit, args...)
@@ -212,24 +213,66 @@ type point struct {
 	Revision int64
 }
 
-// listing does not use the product's types, so that renaming a field there fails here.
-type listing struct {
-	Backups []struct{ Location string }
-	Ranges  []struct {
+// document has the fields of every command's JSON that the tests read. It does not use the
+// product's types, so that renaming a field there fails here.
+type document struct {
+	Backups []struct {
+		Location string
+		Keep     bool
+		Reasons  []string
+	}
+	Ranges []struct {
 		Lineage, Gap string
 		From, To     point
 	}
+	// Segments counts those that a prune deleted.
+	Segments int
+	Log      struct {
+		Segments, Sealed, Archived int
+		Faults                     []string
+	}
+	Replayed point
+	Source   struct{ Replayed point }
+	Drill    struct{ Keys int }
+	Events   []struct {
+		Event  string
+		Fields []string
+	}
+	Vanish, Return int
 }
 
-func (o *operator) list() (l listing) {
+func (o *operator) json(exit int, args ...string) (d document) {
 	o.t.Helper()
-	out, _ := o.run(0, "list", o.store, "-o", "json")
-	must(0, json.Unmarshal([]byte(out), &l))
-	return l
+	out, _ := o.run(exit, append(slices.Clone(args), "-o", "json")...)
+	must(0, json.Unmarshal([]byte(out), &d))
+	return d
+}
+
+func (o *operator) list() document {
+	o.t.Helper()
+	return o.json(0, "list", o.store)
+}
+
+// wantChain has verify read every segment, and find no fault.
+func (o *operator) wantChain() {
+	o.t.Helper()
+	if log := o.json(0, "verify", o.store).Log; log.Segments == 0 || log.Sealed+log.Archived+len(log.Faults) > 0 {
+		o.t.Errorf("the change log is %+v", log)
+	}
+}
+
+// wantReplayed runs a command that must use the change log up to a revision.
+func (o *operator) wantReplayed(revision int64, args ...string) document {
+	o.t.Helper()
+	d := o.json(0, args...)
+	if d.Replayed.Revision != revision || d.Replayed.Time.IsZero() {
+		o.t.Errorf("%v replayed to %+v, not to revision %d", args, d.Replayed, revision)
+	}
+	return d
 }
 
 // await waits until the last of that many ranges reaches a revision.
-func (o *operator) await(ranges int, revision int64) (l listing) {
+func (o *operator) await(ranges int, revision int64) (l document) {
 	o.t.Helper()
 	eventually(o.t, fmt.Sprintf("range %d to reach revision %d", ranges, revision), func() bool {
 		l = o.list()

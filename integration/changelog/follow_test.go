@@ -42,9 +42,11 @@ func TestTimes(t *testing.T) {
 	o.wantReaches(s.all(before), before, "--at", when.In(time.FixedZone("", 7200)).Format(time.RFC3339Nano))
 	o.wantReaches(s.all(after), after, "--at", "latest")
 	o.wantReaches(s.all(before-1), before-1)
-	o.says(3, o.extraction("--at", "2h ago"), "the change log starts later", fmt.Sprint("--revision ", before-1))
-	o.says(3, o.extraction("--revision", after+1), "the change log ends earlier", fmt.Sprint("--revision ", after))
-	o.says(0, []string{"drill", o.store, "--revision", fmt.Sprint(before)}, "passed its drill", fmt.Sprint("Using revision ", before, ", from 20"))
+	o.says(3, o.extraction("--at", "2h ago"), "starts later", fmt.Sprint("--revision ", before-1))
+	o.says(3, o.extraction("--revision", after+1), "ends earlier", fmt.Sprint("--revision ", after))
+	if o.wantReplayed(before, "drill", o.store, "--revision", fmt.Sprint(before)).Drill.Keys == 0 {
+		t.Error("the drill read no key")
+	}
 
 	// An idle log still moves on in time.
 	eventually(t, "an idle segment", func() bool { return o.list().Ranges[0].To.Time.Sub(end) > time.Second })
@@ -58,7 +60,7 @@ func TestTimes(t *testing.T) {
 	time.Sleep(time.Until(meanwhile))
 	o.follow("--endpoints", s.url)
 	o.await(1, unseen)
-	o.says(3, o.extraction("--at", meanwhile.Format("2006-01-02 15:04:05.000")), "has no times for the writes", fmt.Sprint("--revision ", after))
+	o.says(3, o.extraction("--at", meanwhile.Format("2006-01-02 15:04:05.000")), "no times", fmt.Sprint("--revision ", after))
 }
 
 func TestLeasedKeysExpireAfterARestore(t *testing.T) {
@@ -99,7 +101,7 @@ func TestACompactionLeavesAGap(t *testing.T) {
 		t.Errorf("got %+v", l)
 	}
 	for _, flags := range [][]any{{"--revision", lost}, {"--at", inGap.Format(time.RFC3339Nano)}} {
-		o.says(3, o.extraction(flags...), "in a gap, since etcd had compacted", fmt.Sprint("--revision ", before), fmt.Sprint("--revision ", lost+1))
+		o.says(3, o.extraction(flags...), "gap", "compacted", fmt.Sprint("--revision ", before), fmt.Sprint("--revision ", lost+1))
 	}
 	o.wantReaches(want, before, "--revision", before)
 	o.wantReaches(s.all(after), after, "--at", "latest")
@@ -127,7 +129,15 @@ func TestARewoundClusterStartsALineage(t *testing.T) {
 	o.await(3, s.put("step", "a third history"))
 	o.says(3, o.extraction("--revision", end), "more than one lineage", "--lineage "+ranges[0].Lineage)
 	o.wantReaches(s.all(end), end, "--revision", end, "--lineage", ranges[2].Lineage)
-	o.says(0, []string{"verify", o.store}, "form a chain")
+	o.wantChain()
+}
+
+// wantKeptAsBase wants a prune to have kept the older of two backups, and only because the change log needs it.
+func (d document) wantKeptAsBase(t *testing.T) {
+	t.Helper()
+	if len(d.Backups) != 2 || !d.Backups[0].Keep || !d.Backups[1].Keep || !strings.Contains(fmt.Sprint(d.Backups[1].Reasons), "change log") {
+		t.Errorf("the prune gives %+v", d.Backups)
+	}
 }
 
 func TestABackupOfALostHistoryIsNoBase(t *testing.T) {
@@ -141,8 +151,10 @@ func TestABackupOfALostHistoryIsNoBase(t *testing.T) {
 	o.follow("--endpoints", s.url)
 	last, _ := step(s, o, 1)
 	o.wantReaches(s.all(revision), revision, "--revision", revision)
-	o.says(3, []string{"verify", o.store}, "does not belong to this lineage")
-	o.says(0, []string{"prune", o.store, "--keep-last", "1"}, "the change log starts from this backup")
+	if faults := o.json(3, "verify", o.store).Log.Faults; len(faults) != 1 || !strings.Contains(faults[0], "does not belong") {
+		t.Errorf("the faults are %q", faults)
+	}
+	o.json(0, "prune", o.store, "--keep-last", "1").wantKeptAsBase(t)
 	o.wantReaches(s.all(last), last, "--at", "latest")
 }
 
@@ -176,7 +188,7 @@ func TestAFollowerThatFellBehindLeavesTheOthersHistoryAlone(t *testing.T) {
 	behind.await("differs from the change log's")
 	o.await(2, 0)
 	o.wantReaches(want, old, "--at", when.Format(time.RFC3339Nano))
-	o.says(0, []string{"verify", o.store}, "form a chain")
+	o.wantChain()
 
 	must(0, os.Remove(o.store+"/log/"+o.list().Ranges[1].Lineage+"/lineage.json"))
 	o.says(3, []string{"verify", o.store}, "lineage.json")
@@ -213,9 +225,11 @@ func TestDamage(t *testing.T) {
 	} {
 		must(0, damage())
 		for _, flags := range [][]any{{"--revision", bad}, {"--revision", bad + 1}, {"--at", "latest"}} {
-			o.says(3, o.extraction(flags...), "missing or damaged", "the nearest point before it", fmt.Sprint("--revision ", good))
+			o.says(3, o.extraction(flags...), "missing or damaged", "before it", fmt.Sprint("--revision ", good))
 		}
-		o.says(3, []string{"verify", o.store}, "the change log is damaged", "1 fault")
+		if faults := o.json(3, "verify", o.store).Log.Faults; len(faults) != 1 {
+			t.Errorf("the faults are %q", faults)
+		}
 	}
 	o.wantReaches(s.all(good), good, "--revision", good)
 
@@ -237,7 +251,7 @@ func TestTwoFollowers(t *testing.T) {
 	}
 	last, _ := step(s, o, 1)
 	second.stop()
-	o.says(0, []string{"verify", o.store}, "form a chain")
+	o.wantChain()
 	for _, revision := range []int64{last - 150, last} {
 		o.wantReaches(s.all(revision), revision, "--revision", revision)
 	}
@@ -274,7 +288,7 @@ func TestAnOutageOfTheStore(t *testing.T) {
 	fixStore := o.breakStore(f)
 	during := s.put("a", "1")
 	want := s.all(during)
-	f.await("the store is unavailable; retrying")
+	f.await("store is unavailable")
 	awaitHealth(t, address, http.StatusServiceUnavailable, "behind")
 	// What it holds in memory, it needs etcd for no longer.
 	must(s.Compact(t.Context(), s.put("a", "2")))
@@ -297,7 +311,9 @@ func TestEncryption(t *testing.T) {
 	identity := t.TempDir() + "/key"
 	must(0, os.WriteFile(identity, []byte(key.String()), 0o600))
 	o.says(3, o.extraction("--at", "latest"), "--identity")
-	o.says(0, []string{"verify", o.store}, "have correct checksums")
+	if log := o.json(0, "verify", o.store).Log; log.Sealed == 0 || len(log.Faults) > 0 {
+		t.Errorf("without a key, the change log is %+v", log)
+	}
 	o.wantReaches(s.all(revision), revision, "--at", "latest", "--identity", identity)
 }
 
@@ -312,16 +328,18 @@ func TestALongLogGetsABaseAndIsPruned(t *testing.T) {
 	kept, _ := step(s, o, 1)
 	step(s, o, 1)
 
-	o.says(0, []string{"prune", o.store, "--keep-last", "1", "--keep-log", "1h"}, "the change log starts from this backup", "Deleted 0 of 2")
+	o.json(0, "prune", o.store, "--keep-last", "1", "--keep-log", "1h").wantKeptAsBase(t)
 	o.wantReaches(s.all(old), old, "--revision", old)
 	segments := len(o.segments())
-	o.says(0, []string{"prune", o.store, "--keep-last", "1"}, "Deleted 1 of 2", "of the change log")
+	if d := o.json(0, "prune", o.store, "--keep-last", "1"); len(d.Backups) != 2 || !d.Backups[0].Keep || d.Backups[1].Keep || d.Segments == 0 {
+		t.Errorf("the prune gives %+v, and deleted %d segments", d.Backups, d.Segments)
+	}
 	if len(o.segments()) >= segments {
 		t.Errorf("%d of %d segments are left", len(o.segments()), segments)
 	}
 	last, _ := step(s, o, 1)
-	o.says(3, o.extraction("--revision", old), "the change log starts later")
-	o.says(0, []string{"verify", o.store}, "form a chain")
+	o.says(3, o.extraction("--revision", old), "starts later")
+	o.wantChain()
 	o.wantReaches(s.all(kept), kept, "--revision", kept)
 	o.wantReaches(s.all(last), last, "--at", "latest")
 }

@@ -1,7 +1,6 @@
 package changelog
 
 import (
-	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -16,15 +15,15 @@ func TestLatestIsABackupThatIsNewerThanTheLog(t *testing.T) {
 	o.run(0, "backup", "--endpoints", s.url, "--to", o.store)
 	l := o.list()
 	o.wantReaches(s.all(newer), newer, "--at", "latest")
-	o.says(0, o.extraction("--at", "latest", "--lineage", l.Ranges[0].Lineage), fmt.Sprint("Using revision ", logEnd))
-	o.says(3, o.extraction("--at", time.Now().Format(time.RFC3339Nano)), "the nearest point before it is the backup", l.Backups[0].Location)
+	o.wantReplayed(logEnd, o.extraction("--at", "latest", "--lineage", l.Ranges[0].Lineage)...)
+	o.says(3, o.extraction("--at", time.Now().Format(time.RFC3339Nano)), "before it", l.Backups[0].Location)
 
 	// A damaged backup must not send the operator back to older data in silence.
 	snapshot := l.Backups[0].Location + "/snapshot.db.zst"
 	must(0, os.Rename(snapshot, snapshot+".aside"))
 	_, refusal := o.run(3, o.extraction("--at", "latest")...)
 	_, offered, _ := strings.Cut(refusal, "use it with: etcd-restore ")
-	o.says(0, strings.Fields(offered), fmt.Sprint("Using revision ", logEnd))
+	o.wantReplayed(logEnd, strings.Fields(offered)...)
 	must(0, os.Rename(snapshot+".aside", snapshot))
 
 	must(0, os.RemoveAll(o.store+"/log"))

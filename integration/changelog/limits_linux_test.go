@@ -3,7 +3,6 @@ package changelog
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"os"
 	"os/exec"
 	"runtime/debug"
@@ -30,7 +29,9 @@ func (o *operator) capped() *operator {
 func TestATinyDatabaseNeedsLittleAddressSpace(t *testing.T) {
 	s, o, _ := followed(t)
 	revision, _ := step(s, o, 1)
-	o.capped().says(0, []string{"drill", o.store, "--at", "latest"}, "passed its drill", fmt.Sprint("Using revision ", revision))
+	if o.capped().wantReplayed(revision, "drill", o.store, "--at", "latest").Drill.Keys == 0 {
+		t.Error("the drill read no key")
+	}
 }
 
 func TestASegmentThatUnpacksToAGibibyte(t *testing.T) {
@@ -64,8 +65,10 @@ func TestAnObjectThatIsNestedTooDeep(t *testing.T) {
 	before, after := o.extract("--revision", revision-1), o.extract("--revision", revision)
 	o = o.capped()
 	for _, format := range []string{"json", "yaml"} {
-		o.says(3, []string{"get", after, "cm", "deep", "-o", format}, "nested more than 1000 levels deep")
+		o.says(3, []string{"get", after, "cm", "deep", "-o", format}, "1000 levels")
 	}
-	o.says(0, []string{"diff", before, after, "--fields"}, "nested more than 1000 levels deep")
-	o.says(0, []string{"history", o.store, "cm", "deep"}, "created", "changed")
+	o.says(0, []string{"diff", before, after, "--fields"}, "1000 levels")
+	if events := o.json(0, "history", o.store, "cm", "deep").Events; len(events) != 2 || events[0].Event != "created" || events[1].Event != "changed" {
+		t.Errorf("the events are %+v", events)
+	}
 }

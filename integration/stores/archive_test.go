@@ -87,18 +87,20 @@ func archivedBackups(t *testing.T, b servers.Bucket, archive func(key string)) {
 	o, at := newOperator(t, b.Env...), b.URL("archived")
 	plant(t, open(t, at))
 	archive("archived/" + oldestID + "/snapshot.db.zst")
-	o.run(0, "list", at).says("archived")
+	if got := o.json(0, "list", at).Backups; len(got) != 3 || got[0].Archived != "" || got[1].Archived != "" || got[2].Archived == "" {
+		t.Errorf("only the oldest is archived; got %+v", got)
+	}
 	o.run(3, "verify", open(t, at).Join(oldestID).String()).says("archive tier", "retrieve")
-	o.run(0, "verify", at).says(newestID)
+	o.json(0, "verify", at).valid(open(t, at).Join(newestID).String())
 
 	archive("archived/" + newestID + "/snapshot.db.zst")
 	older := o.run(3, "verify", at).says("archive tier", "retrieve").hinted("use it with: etcd-restore ")
 	if !slices.Contains(older, open(t, at).Join(middleID).String()) {
 		t.Fatalf("the hint is %q", older)
 	}
-	o.run(0, older...).says(middleID)
+	o.json(0, older...).valid(open(t, at).Join(middleID).String())
 	o.run(3, "restore", open(t, at).Join(newestID).String(), "--node", "master-0", "--dry-run").says("retrieve the archived files")
-	o.run(0, "prune", at, "--keep-last", "1").says("Deleted 0 of 3", "archive tier")
+	o.json(0, "prune", at, "--keep-last", "1").deletes(deletions{of: 3}).says("archive tier")
 
 	archive("archived/" + middleID + "/snapshot.db.zst")
 	o.run(3, "list", at, "--max-age", "3650d").says("no good backup")
@@ -106,7 +108,7 @@ func archivedBackups(t *testing.T, b servers.Bucket, archive func(key string)) {
 	archive("archived/" + newestID + "/manifest.json")
 	o.run(1, "list", at).says("archive tier", "retrieve")
 	later := o.backup(0, "--to", at, "--unencrypted").location()
-	o.run(0, "prune", at, "--keep-last", "1").says("skipping", "Deleted 0 of 3")
+	o.json(0, "prune", at, "--keep-last", "1").deletes(deletions{of: 3}).says("skipping")
 	o.run(0, "verify", later)
 }
 
@@ -120,8 +122,12 @@ func archivedLog(t *testing.T, b servers.Bucket, archive func(key string)) {
 		return open(t, at).Join(name).WriteBytes(t.Context(), must(os.ReadFile(fixtures+"log-1/"+name)))
 	}))
 	archive(lineage + "20261226T10/4-6-1798279606766404-m3vm.seg")
-	o.run(0, "list", at).says("Archived")
-	o.run(0, "verify", at).says("an archive tier holds 1 more").never("damaged")
+	if ranges := o.json(0, "list", at).Ranges; len(ranges) == 0 || ranges[0].Archived != 1 {
+		t.Errorf("the ranges are %+v", ranges)
+	}
+	if log := o.json(0, "verify", at).Log; log == nil || log.Archived != 1 || len(log.Faults) > 0 {
+		t.Errorf("the change log is %+v", log)
+	}
 	o.run(0, "inspect", at, "--revision", "4")
 	o.run(3, "inspect", at, "--at", "latest").says("archive tier", "retrieve").never("damaged")
 
@@ -152,8 +158,7 @@ func s3Tiers(t *testing.T, b servers.Bucket) {
 		{tier{class: "INTELLIGENT_TIERING", archiveStatus: "ARCHIVE_ACCESS"}, "ARCHIVE_ACCESS"},
 	} {
 		g.tiers.Store(snapshot, c.tier)
-		listed := regexp.MustCompile(`"archived": "(\w+)"`).FindStringSubmatch(o.run(0, "list", at, "-o", "json").Stdout)
-		if (listed == nil) != (c.want == "") || listed != nil && !slices.Contains(listed, c.want) {
+		if listed := o.json(0, "list", at).Backups[0].Archived; listed != c.want {
 			t.Errorf("%+v is listed as %q", c.tier, listed)
 		}
 		if c.readable {

@@ -123,22 +123,37 @@ func schedule(t *testing.T, b servers.Bucket) {
 	first := o.backup(0, "--to", at, "--unencrypted")
 	theirs := open(t, first.location()).Join("notes.txt")
 	check(t, theirs.WriteBytes(t.Context(), []byte("not ours")))
-	o.run(0, "verify", first.location()).says("is valid")
+	o.json(0, "verify", first.location()).valid(first.location())
 
-	second := o.backup(0, "--to", at, "--recipient", recipient, "--drill", "--keep-last", "2").says("The drill passed", "Deleted 0 of 2").location()
-	o.run(0, "list", at, "--max-age", "2h").says("encrypted")
-	o.run(3, "list", at, "--max-age", "1ms").says("over the limit of 1ms")
-	o.run(0, "verify", at).says(second, "its content was not read")
-	o.run(3, "inspect", at).says("no private key was given", recipient)
-	o.run(0, "drill", at, "--identity", identity).says(second + " passed its drill")
-	o.run(0, "extract", second, "--to", t.TempDir(), "-i", identity).says("including private keys")
-	o.run(0, "verify", open(t, second).Join("snapshot.db.zst.age").String(), "-i", identity).says("is valid")
-	o.run(0, "restore", at, "--node", "master-0", "--dry-run", "-i", identity).says("Checks: passed")
+	taken := o.backupJSON(0, "--to", at, "--recipient", recipient, "--drill", "--keep-last", "2").deletes(deletions{of: 2})
+	if taken.Drill == nil || taken.Drill.Keys == 0 {
+		t.Errorf("no drill passed: %s", taken.Result)
+	}
+	second := taken.Location
+	if newest := o.json(0, "list", at, "--max-age", "2h").Backups[0]; !slices.Equal(newest.Recipients, []string{recipient}) {
+		t.Errorf("the newest backup is %+v", newest)
+	}
+	o.run(3, "list", at, "--max-age", "1ms").says("limit of 1ms")
+	if d := o.json(0, "verify", at); d.Location != second || !d.DigestsOnly {
+		t.Errorf("without a key, verify gives %s", d.Result)
+	}
+	o.run(3, "inspect", at).says("no private key", recipient)
+	if d := o.json(0, "drill", at, "--identity", identity); d.Location != second || d.Drill == nil || d.Drill.Keys == 0 {
+		t.Errorf("the drill gives %s", d.Result)
+	}
+	o.run(0, "extract", second, "--to", t.TempDir(), "-i", identity).says("private keys")
+	file := open(t, second).Join("snapshot.db.zst.age").String()
+	o.json(0, "verify", file, "-i", identity).valid(file)
+	o.run(0, "restore", at, "--node", "master-0", "--dry-run", "-i", identity)
 
 	abandoned, running := open(t, at).Join("20200101T000000Z-abcd/snapshot.db.zst"), open(t, at).Join(time.Now().UTC().Format("20060102T150405Z")+"-abcd/snapshot.db.zst")
 	check(t, errors.Join(abandoned.WriteBytes(t.Context(), []byte("half")), running.WriteBytes(t.Context(), []byte("half"))))
 	o.run(2, "prune", at).says("no rule")
-	o.run(0, "prune", at, "--keep-last", "1", "--dry-run").says("the newest good backup, last 1 of 1", "no rule keeps it", "would delete 1 of 2")
+	plan := o.json(0, "prune", at, "--keep-last", "1", "--dry-run").deletes(deletions{backups: 1, of: 2})
+	if !plan.DryRun || plan.Backups[0].Location != second || !plan.Backups[0].Keep {
+		t.Errorf("the dry run gives %s", plan.Result)
+	}
+	plan.says("newest good", "last 1 of 1", "no rule")
 	if got := o.list(at); !slices.Equal(got, []string{second, first.location()}) {
 		t.Fatalf("after a dry run the store holds %v", got)
 	}
@@ -170,10 +185,14 @@ func lostInMidUpload(t *testing.T, b servers.Bucket) {
 	earlier := o.backup(0, "--to", at).location()
 	for _, fault := range []servers.Fault{servers.Gone, servers.Frozen} {
 		b.Link.Break(fault, 7<<20)
-		copied := o.backup(1, "--to", at, "--to", second, "--keep-last", "1", "--store-timeout", "2s").says("the copy in "+store.Label(at)+" failed", "nothing was pruned")
-		o.run(0, "verify", copied.location())
+		d := o.backupJSON(1, "--to", at, "--to", second, "--keep-last", "1", "--store-timeout", "2s")
+		if len(d.Copies) != 2 || d.Copies[0].Error == "" || d.Copies[1].Error != "" || len(d.Pruned) > 0 {
+			t.Fatalf("only the first copy must fail, and nothing be pruned; got %s", d.Result)
+		}
+		d.says("copy in "+store.Label(at), "nothing was pruned")
+		o.run(0, "verify", d.Copies[1].Location)
 	}
-	o.run(1, "verify", earlier, "--store-timeout", "500ms").says("the backup itself may be fine")
+	o.run(1, "verify", earlier, "--store-timeout", "500ms").says("may be fine")
 
 	struck := b.Link.Break(servers.Frozen, 7<<20)
 	killed := o.command("backup", "--node", "master-0", "--to", at)
@@ -186,5 +205,5 @@ func lostInMidUpload(t *testing.T, b servers.Bucket) {
 	if got := o.list(at); !slices.Equal(got, []string{earlier}) || len(o.list(second)) != 2 {
 		t.Errorf("the store lists %v, and the second %v", got, o.list(second))
 	}
-	o.run(0, "verify", at).says("is valid")
+	o.json(0, "verify", at).valid(earlier)
 }

@@ -18,7 +18,7 @@ mount -t tmpfs -o size="$size" tmpfs "$disk"
 "$@" backup --node master-0 --to "$disk"
 "$@" backup --node master-0 --to "$disk" --keep-last 1 || echo "store: exit $?"
 TMPDIR=$disk "$@" backup --node master-0 --to "$disk" || echo "scratch: exit $?"
-"$@" verify "$disk"
+"$@" verify "$disk" && echo "verify: exit 0"
 echo "folders: $(ls -A "$disk" | wc -l)"`
 
 func TestAFullDiskLeavesEarlierBackupsWhole(t *testing.T) {
@@ -33,7 +33,7 @@ func TestAFullDiskLeavesEarlierBackupsWhole(t *testing.T) {
 	}
 	cmd.Path, cmd.Args = unshare[0], append(unshare, "sh", "-ec", onSmallDisk, "sh", t.TempDir(), fmt.Sprint(size*3/2), cmd.Path)
 	out, err := cmd.CombinedOutput()
-	for _, want := range []string{"no space left on device", "store: exit 1", "scratch: exit 1", "set TMPDIR", "is valid", "folders: 1"} {
+	for _, want := range []string{"no space left on device", "store: exit 1", "scratch: exit 1", "set TMPDIR", "verify: exit 0", "folders: 1"} {
 		if !strings.Contains(string(out), want) {
 			t.Fatalf("want %q; got %v:\n%s", want, err, out)
 		}

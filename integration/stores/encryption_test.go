@@ -22,7 +22,7 @@ func TestEncryption(t *testing.T) {
 	}
 	folder := o.backup(0, "--to", dir+"/a, store", "--recipient", recipient, "--recipient", dir+"/rsa.pub", "--recipient", string(must(os.ReadFile(dir+"/ed25519.pub")))).location()
 	for _, key := range []string{identity, dir + "/ed25519", dir + "/rsa"} {
-		o.run(0, "verify", folder, "-i", stranger, "-i", key).says("is valid")
+		o.json(0, "verify", folder, "-i", stranger, "-i", key).valid(folder)
 	}
 	o.run(3, "verify", folder, "-i", stranger).says("wrong key", recipient)
 	o.run(2, "verify", folder, "-i", dir+"/rsa.pub").says("holds a public key")

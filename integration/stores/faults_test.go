@@ -126,14 +126,14 @@ func deleting(t *testing.T, b servers.Bucket) {
 	plant(t, at)
 	abandoned := at.Join("20191231T000000Z-aaaa/snapshot.db.zst")
 	check(t, abandoned.WriteBytes(t.Context(), []byte("half")))
-	prune := func(exit int, gate func(servers.Exchange)) result {
+	prune := func(exit int, gate func(servers.Exchange)) document {
 		t.Helper()
 		gated := b.Behind(t, gate)
-		return newOperator(t, gated.Env...).run(exit, "prune", gated.URL("deleting"), "--keep-last", "1")
+		return newOperator(t, gated.Env...).json(exit, "prune", gated.URL("deleting"), "--keep-last", "1")
 	}
-	prune(1, breaking(servers.Delete, "", servers.Exchange.Forbid)).says("Deleted 0 of 3", "the deletion failed", "the bucket's policy").never("1 abandoned upload")
-	prune(0, breaking(servers.Read, "snapshot.db.zst", underLegalHold)).says("Deleted 0 of 3", "under a legal hold").never("1 abandoned upload")
-	prune(0, breaking(servers.Read, oldestID, servers.Exchange.Forbid)).says("skipping", oldestID, "Deleted 1 of 2", "1 abandoned upload")
+	prune(1, breaking(servers.Delete, "", servers.Exchange.Forbid)).deletes(deletions{of: 3}).says("deletion failed", "bucket's policy")
+	prune(0, breaking(servers.Read, "snapshot.db.zst", underLegalHold)).deletes(deletions{of: 3}).says("legal hold")
+	prune(0, breaking(servers.Read, oldestID, servers.Exchange.Forbid)).deletes(deletions{backups: 1, of: 2, uploads: 1}).says("skipping", oldestID)
 
 	var left []string
 	for _, location := range newOperator(t, b.Env...).list(b.URL("deleting")) {
@@ -158,8 +158,8 @@ func createOnly(t *testing.T, b servers.Bucket) {
 			x.Pass()
 		}
 	})
-	taken := newOperator(t, limited.Env...).backup(0, "--to", limited.URL("create-only"), "--unencrypted").says("earlier backups cannot be read")
-	newOperator(t, b.Env...).run(0, "verify", b.URL("create-only")).says(store.Base(taken.location()), "is valid")
+	taken := newOperator(t, limited.Env...).backup(0, "--to", limited.URL("create-only"), "--unencrypted").says("earlier backups")
+	newOperator(t, b.Env...).json(0, "verify", b.URL("create-only")).valid(open(t, b.URL("create-only")).Join(store.Base(taken.location())).String())
 	if !lost.Load() {
 		t.Error("no answer was lost")
 	}
@@ -167,10 +167,12 @@ func createOnly(t *testing.T, b servers.Bucket) {
 
 // unreadableLog needs a store with a change log, and with a backup that lets all of that log go.
 func unreadableLog(t *testing.T, b servers.Bucket, folder string) {
-	run := func(gate func(servers.Exchange), command string, more ...string) result {
+	run := func(gate func(servers.Exchange), command string, more ...string) document {
 		t.Helper()
 		gated := b.Behind(t, gate)
-		return newOperator(t, gated.Env...).run(1, append([]string{command, gated.URL(folder)}, more...)...).never("damaged", "missing")
+		d := newOperator(t, gated.Env...).json(1, append([]string{command, gated.URL(folder)}, more...)...)
+		d.never("damaged", "missing")
+		return d
 	}
 	forbid := func(action servers.Action, inPath string) func(servers.Exchange) {
 		return breaking(action, inPath, servers.Exchange.Forbid)
@@ -181,10 +183,10 @@ func unreadableLog(t *testing.T, b servers.Bucket, folder string) {
 	}
 	run(forbid(servers.Read, "lineage.json"), "prune", "--keep-last", "1")
 	run(forbid(servers.List, "/log/"), "prune", "--keep-last", "1")
-	run(forbid(servers.Delete, ""), "prune", "--keep-last", "1").says("Deleted 0 of 2").never("of the change log")
+	run(forbid(servers.Delete, ""), "prune", "--keep-last", "1").deletes(deletions{of: 2})
 
 	// The log stays while the backup that it starts from cannot be read.
 	base := store.Base(newOperator(t, b.Env...).list(b.URL(folder))[1])
 	gated := b.Behind(t, forbid(servers.Read, base))
-	newOperator(t, gated.Env...).run(0, "prune", gated.URL(folder), "--keep-last", "1").says("skipping", "Deleted 0 of 1").never("of the change log")
+	newOperator(t, gated.Env...).json(0, "prune", gated.URL(folder), "--keep-last", "1").deletes(deletions{of: 1}).says("skipping")
 }

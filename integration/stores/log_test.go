@@ -38,10 +38,12 @@ func changeLog(t *testing.T, b servers.Bucket) {
 	check(t, follower.Wait())
 
 	o.run(0, "get", at, "cm", name, "--at", "latest", "-o", "yaml").says("value: recorded")
-	o.run(0, "verify", at).says("form a chain")
+	if log := o.json(0, "verify", at).Log; log == nil || log.Segments == 0 || log.Archived > 0 || len(log.Faults) > 0 {
+		t.Errorf("the change log is %+v", log)
+	}
 	o.backup(0, "--to", at, "--unencrypted")
 	if b.Link != nil {
 		unreadableLog(t, b, "followed")
 	}
-	o.run(0, "prune", at, "--keep-last", "1").says("Deleted 1 of 2", "of the change log")
+	o.json(0, "prune", at, "--keep-last", "1").deletes(deletions{backups: 1, of: 2, log: true})
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -110,17 +111,91 @@ func (o operator) backup(exit int, flags ...string) result {
 	return o.run(exit, append([]string{"backup", "--node", "master-0"}, flags...)...)
 }
 
+// document has the fields of every command's JSON that the tests read. It does not use the
+// product's types, so that renaming a field there fails here.
+type document struct {
+	result `json:"-"`
+	pruning
+	Location                 string
+	HasChecksum, DigestsOnly bool
+	Cluster                  struct{ UID string }
+	Suspect, Accepted        []string
+	Drill                    *struct{ Keys int }
+	Pruned                   []pruning
+	Copies                   []struct{ Location, Error string }
+	Ranges                   []struct{ Archived int }
+	Log                      *struct {
+		Segments, Sealed, Archived int
+		Faults                     []string
+	}
+}
+
+type pruning struct {
+	DryRun              bool
+	Backups, Unfinished []entry
+	Segments            int
+}
+
+// entry is a backup as list or prune gives it.
+type entry struct {
+	Location, Archived  string
+	Recipients, Reasons []string
+	Keep                bool
+}
+
+func (o operator) json(exit int, args ...string) document {
+	o.t.Helper()
+	d := document{result: o.run(exit, append(slices.Clone(args), "-o", "json")...)}
+	check(o.t, json.Unmarshal([]byte(d.Stdout), &d))
+	return d
+}
+
+func (o operator) backupJSON(exit int, flags ...string) document {
+	o.t.Helper()
+	return o.json(exit, append([]string{"backup", "--node", "master-0"}, flags...)...)
+}
+
 // list returns the locations of a store's backups, newest first.
 func (o operator) list(store string) (locations []string) {
 	o.t.Helper()
-	var listing struct{ Backups []struct{ Location string } }
-	check(o.t, json.Unmarshal([]byte(o.run(0, "list", store, "-o", "json").Stdout), &listing))
-	for _, b := range listing.Backups {
+	for _, b := range o.json(0, "list", store).Backups {
 		locations = append(locations, b.Location)
 	}
 	return locations
 }
 
+// valid wants verify to have chosen the backup at a location, and to have read it completely.
+func (d document) valid(location string) document {
+	d.t.Helper()
+	if d.Location != location || !d.HasChecksum || d.DigestsOnly {
+		d.t.Errorf("want %s to be valid; got %s", location, d.Result)
+	}
+	return d
+}
+
+// deletions counts what a prune deletes: backups, of how many, abandoned uploads, and whether any of the change log.
+type deletions struct {
+	backups, of, uploads int
+	log                  bool
+}
+
+// deletes is for prune, and for a backup that prunes one store.
+func (d document) deletes(want deletions) document {
+	d.t.Helper()
+	p := d.pruning
+	if len(d.Pruned) == 1 {
+		p = d.Pruned[0]
+	}
+	deleted := func(entries []entry) int {
+		return len(slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.Keep }))
+	}
+	if got := (deletions{deleted(p.Backups), len(p.Backups), deleted(p.Unfinished), p.Segments > 0}); got != want {
+		d.t.Errorf("want the deletions %+v; got %+v: %s", want, got, d.Result)
+	}
+	return d
+}
+
+// says is for what the operator is told. A state is read from the JSON or from the store.
 func (r result) says(texts ...string) result {
 	r.t.Helper()
 	for _, text := range texts {

@@ -52,15 +52,15 @@ func TestS3(t *testing.T) {
 			Rule:              &types.ObjectLockRule{DefaultRetention: &types.DefaultRetention{Mode: types.ObjectLockRetentionModeCompliance, Days: aws.Int32(1)}},
 		}}))
 		locked := o.backup(0, "--to", at).location()
-		o.backup(0, "--to", at, "--keep-last", "1").says("Deleted 1 of 3")
-		o.run(0, "prune", at, "--keep-last", "1").says("Object Lock protects the backup until")
+		o.backupJSON(0, "--to", at, "--keep-last", "1").deletes(deletions{backups: 1, of: 3})
+		o.json(0, "prune", at, "--keep-last", "1").deletes(deletions{of: 2}).says("Object Lock")
 		o.run(0, "verify", locked)
 	})
 
 	t.Run("credentials", func(t *testing.T) {
 		at := b.URL("logins")
-		newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(0, "--to", at).says("earlier backups cannot be read")
-		drilled := newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(1, "--to", at, "--drill").says("the drill cannot read it back")
+		newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(0, "--to", at).says("earlier backups")
+		drilled := newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=writer")...).backup(1, "--to", at, "--drill").says("read it back")
 		newOperator(t, append(b.Env, "AWS_SECRET_ACCESS_KEY=wrong")...).backup(1, "--to", at, "--dry-run").says("SignatureDoesNotMatch")
 		newOperator(t, append(b.Env, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")...).run(1, "list", at).says("credentials")
 		o := newOperator(t, b.Env...)
@@ -73,7 +73,10 @@ func TestS3(t *testing.T) {
 		for _, key := range []string{running + "/snapshot.db.zst", "20200101T000000Z-abcd/theirs", "theirs/snapshot.db.zst"} {
 			must(client.CreateMultipartUpload(t.Context(), &s3.CreateMultipartUploadInput{Bucket: aws.String("backups"), Key: aws.String("parts/" + key)}))
 		}
-		newOperator(t, b.Env...).run(0, "prune", b.URL("parts"), "--keep-last", "1").says(running, "may still be in progress")
+		unfinished := newOperator(t, b.Env...).json(0, "prune", b.URL("parts"), "--keep-last", "1").Unfinished
+		if !slices.ContainsFunc(unfinished, func(e entry) bool { return store.Base(e.Location) == running && e.Keep }) {
+			t.Errorf("the upload that may still run is not kept: %+v", unfinished)
+		}
 		for _, variable := range b.Env {
 			name, value, _ := strings.Cut(variable, "=")
 			check(t, os.Setenv(name, value)) // Every test here sets the same.

@@ -30,15 +30,19 @@ func TestASharedStoreThroughAShrinkAndARestore(t *testing.T) {
 	}
 	other := theirs.backup(0, "--to", at).location()
 	good := ours.backup(0, "--to", at).location()
-	id := regexp.MustCompile(`Cluster +(\S{8})`).FindStringSubmatch(ours.run(0, "verify", good).Stdout)[1]
+	id := ours.json(0, "verify", good).Cluster.UID[:8]
 	ours.run(3, "verify", at).says("more than one cluster", "--cluster")
 	ours.run(3, "verify", other, "--cluster", id)
 
 	ours.run(0, "restore", at, "--cluster", id, "--node", "master-0", "--yes")
-	good = ours.backup(0, "--to", at, "--keep-last", "1").says("Deleted 1 of 2").location()
+	good = ours.backupJSON(0, "--to", at, "--keep-last", "1").deletes(deletions{backups: 1, of: 2}).Location
 
 	must(ours.cluster.Nodes[0].Etcd().Delete(t.Context(), "/many/", clientv3.WithPrefix()))
-	ours.backup(0, "--to", at, "--keep-last", "1").says("nothing is pruned after a suspect backup")
+	suspect := ours.backupJSON(0, "--to", at, "--keep-last", "1")
+	if len(suspect.Suspect) == 0 || len(suspect.Pruned) > 0 {
+		t.Errorf("the backup must be suspect, and prune nothing; got %s", suspect.Result)
+	}
+	suspect.says("etcd-restore accept " + suspect.Location)
 	shrunk := ours.backup(0, "--to", at, "--keep-last", "1").location()
 	ours.run(0, "prune", at, "--keep-last", "1")
 	if got := ours.list(at); !slices.Equal(got, []string{shrunk, good, other}) {
@@ -46,8 +50,10 @@ func TestASharedStoreThroughAShrinkAndARestore(t *testing.T) {
 	}
 	ours.run(3, "accept", at).says("not a single backup")
 	ours.run(0, "accept", shrunk, "--dry-run")
-	ours.run(0, "verify", at, "--cluster", id).says(good + " is valid")
-	ours.run(0, "accept", shrunk).says("counts as good")
+	ours.json(0, "verify", at, "--cluster", id).valid(good)
+	if d := ours.json(0, "accept", shrunk); len(d.Accepted) == 0 || len(d.Suspect) > 0 {
+		t.Errorf("accept gives %s", d.Result)
+	}
 	latest := ours.backup(0, "--to", at, "--keep-last", "1").location()
 	if got := ours.list(at); !slices.Equal(got, []string{latest, good, other}) || len(must(os.ReadDir(at))) != 3 {
 		t.Errorf("the store holds %v, in %v", got, must(os.ReadDir(at)))
@@ -60,7 +66,7 @@ func TestADrillComparesWithTheManifest(t *testing.T) {
 	folder := o.backup(0, "--to", t.TempDir()).location()
 	manifest := must(os.ReadFile(folder + "/manifest.json"))
 	check(t, os.WriteFile(folder+"/manifest.json", bytes.Replace(manifest, []byte(`"keys": `), []byte(`"keys": 9`), 1), 0o600))
-	o.run(3, "drill", folder).says("the drill failed", "the manifest says 9")
+	o.run(3, "drill", folder).says("drill failed", "manifest says 9")
 }
 
 func TestAFailureKeepsTheLastSuccess(t *testing.T) {
@@ -108,7 +114,7 @@ func TestAFailureKeepsTheLastSuccess(t *testing.T) {
 		}
 	}
 	check(t, os.WriteFile(file, []byte("node_load1 3\n"), 0o644))
-	o.run(1, "drill", at).says("name a separate file")
+	o.run(1, "drill", at).says("separate file")
 }
 
 func TestAlertRules(t *testing.T) {

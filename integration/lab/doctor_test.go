@@ -55,7 +55,29 @@ func (all findings) find(want string) (finding, error) {
 			return f, nil
 		}
 	}
-	return finding{}, fmt.Errorf("doctor does not find %q", want)
+	return finding{}, fmt.Errorf("there is no finding %q", want)
+}
+
+// refused runs a command that checks must refuse, and wants these findings, given as for find. It returns all of them.
+func (l *lab) refused(t testing.TB, args []string, wanted ...string) findings {
+	t.Helper()
+	out, err := l.try(slices.Concat([]string{"run", l.product}, args, []string{"-o", "json"})...)
+	if exitCode(err) != 3 {
+		t.Fatalf("want exit code 3: %v", err)
+	}
+	var d struct{ Findings findings }
+	check(t, json.Unmarshal([]byte(out.stdout), &d))
+	for _, want := range wanted {
+		if _, err := d.Findings.find(want); err != nil {
+			t.Errorf("%s: %v among:%s", args[0], err, d.Findings)
+		}
+	}
+	return d.Findings
+}
+
+// has reports whether a check has a finding on any node, with a part in its message.
+func (all findings) has(check, part string) bool {
+	return slices.ContainsFunc(all, func(f finding) bool { return f.Check == check && strings.Contains(f.Message, part) })
 }
 
 // diagnosed waits until doctor finds all of these at once, since a fault takes a while to show. It returns the first one's hint.

@@ -4,7 +4,6 @@ package lab
 
 import (
 	"os"
-	"strings"
 	"testing"
 )
 
@@ -42,9 +41,7 @@ func awkwardHosts(t *testing.T, l *lab) {
 	}
 	eventually(t, "etcd to run as another user", runsAsUser)
 	l.awaitAPI(t, l.masters...)
-	if out, err := l.try("run", l.product, "restore", backup, "--node", "master-0", "--yes"); exitCode(err) != 3 || !strings.Contains(out.stderr, "sudo on master-1") {
-		t.Errorf("without sudo's password: %v", err)
-	}
+	l.refused(t, []string{"restore", backup, "--node", "master-0", "--yes"}, "fault sudo master-1")
 	withoutCrictl := func(command ...string) {
 		crictl := l.path("master-1", "/opt/lab/crictl")
 		check(t, os.Rename(crictl, crictl+".away"))

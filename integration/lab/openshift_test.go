@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // With etcd 3.5 a late member has no name, and is archived.
@@ -77,9 +79,11 @@ func originalFailure(t *testing.T, l *lab) {
 
 	l.strandTheKubelets(t)
 	store := t.TempDir()
-	assertContains(t, l.exits(t, 3, "backup", "--node", "master-0", "--to", store), "the etcd operator is in the middle of a rollout", "--waive rollout")
+	assertContains(t, l.exits(t, 3, "backup", "--node", "master-0", "--to", store), "etcd operator", "--waive rollout")
 	l.etcdRestore(t, "backup", "--node", "master-0", "--to", store, "--waive", "rollout")
-	assertContains(t, l.etcdRestore(t, "list", store).stdout, "suspect: the etcd operator is in the middle of a rollout")
+	var listed struct{ Backups []struct{ Suspect []string } }
+	check(t, json.Unmarshal([]byte(l.etcdRestore(t, "list", store, "-o", "json").stdout), &listed))
+	assertContains(t, fmt.Sprint(listed.Backups), "etcd operator", "rollout")
 
 	// Red Hat's manual had the other two masters' etcd taken away.
 	for _, master := range l.masters[1:] {
@@ -211,7 +215,9 @@ func beforeAnUpgrade(t *testing.T, l *lab) {
 	}
 	l.awaitAPI(t, l.masters...)
 	l.kubectl(t, "create", "secret", "generic", "under-new-key", "--from-literal=a=b")
-	assertContains(t, l.exits(t, 3, "restore", bare, "--node", "master-0", "--dry-run"), "from before an upgrade", "encryption-keys")
+	if found := l.refused(t, []string{"restore", bare, "--node", "master-0", "--dry-run"}); !found.has(checks.KubernetesVersion, "before an upgrade") || !found.has(checks.EncryptionKeys, "") {
+		t.Errorf("a bare snapshot from before the upgrade has the findings:%s", found)
+	}
 
 	restore := []string{"restore", backup, "--node", "master-0", "--yes"}
 	_, log := l.during(t, "redeploy-kubeapiserver", restore, func(process *os.Process, _ <-chan struct{}) {

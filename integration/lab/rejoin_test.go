@@ -85,7 +85,7 @@ func TestLeftOutMajority(t *testing.T) {
 	l.insist(t, server("master-1"), "create", "configmap", d.lost)
 	choice := l.diagnosed(t, nil, "fault split-brain master-1: two clusters take writes")
 	for _, master := range l.masters[:2] {
-		assertContains(t, l.exits(t, 3, "replace-member", master, "--node", "master-0", "--yes"), "lost-writes on "+master)
+		l.refused(t, []string{"replace-member", master, "--node", "master-0", "--yes"}, "fault lost-writes "+master)
 	}
 	l.follow(t, regexp.MustCompile(`to keep the data of master-1.*`).FindString(choice))
 	l.assertMembers(t)

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // memberID is that of a master's entry in the list, or "".
@@ -88,7 +90,7 @@ func firstMasterWiped(t *testing.T, l *lab) {
 	hint := l.diagnosed(t, []string{"--node", "master-1"}, "fault split-brain master-0: started an empty cluster")
 	l.replaced(t, "master-0", func() {
 		l.during(t, "set-aside", append(strings.Fields(hint)[1:], "--yes"), func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
-		assertContains(t, l.exits(t, 3, "rollback", "--node", "master-2", "--yes"), "cannot take a removed member back")
+		l.refused(t, []string{"rollback", "--node", "master-2", "--yes"}, "fault journal: has been removed")
 		l.etcdRestore(t, "resume", "--node", "master-2", "--yes")
 	})
 	l.kubectl(t, server("master-0"), "get", "secret", d.kept)
@@ -146,7 +148,7 @@ func unstartedMember(t *testing.T, l *lab) {
 
 func staleMember(t *testing.T, l *lab) {
 	l.must(t, "halt", "master-2")
-	assertContains(t, l.exits(t, 3, "replace-member", "master-1", "--node", "master-0", "--yes"), "would lose its quorum")
+	l.refused(t, []string{"replace-member", "master-1", "--node", "master-0", "--yes"}, "fault quorum: would lose")
 	l.kubectl(t, server("master-0"), "delete", "node", "master-2")
 	l.follow(t, l.diagnosed(t, nil, "fault stale-member master-2: no control-plane Node"))
 	if members := l.etcdctl(t, "master-0", "member", "list").Members; len(members) != 2 {
@@ -213,7 +215,9 @@ func twoMembersDestroyed(t *testing.T, l *lab) {
 	const survivor = "master-1"
 	d := l.seed(t)
 	l.diverge(t, d)
-	assertContains(t, l.exits(t, 3, "recover-quorum", "--node", survivor, "--yes"), "the cluster has a quorum")
+	if found := l.refused(t, []string{"recover-quorum", "--node", survivor, "--yes"}); !found.has(checks.Quorum, "has a quorum") {
+		t.Errorf("a cluster with a quorum has the findings:%s", found)
+	}
 	id := l.memberID(t, survivor)
 	for _, master := range l.masters {
 		_, _ = l.tryEtcdctl(master, "move-leader", id) // Only the leader agrees.

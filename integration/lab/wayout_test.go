@@ -3,11 +3,14 @@
 package lab
 
 import (
+	"encoding/json"
 	"math"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // TestWaysOut takes one cluster through faults in which the operator has only the screen to go by.
@@ -47,11 +50,10 @@ func TestWaysOut(t *testing.T) {
 			code, screen := l.during(t, "start-etcd", restore, func(*os.Process, <-chan struct{}) {
 				l.must(t, "node", "master-2", "sh", "-ec", "mount --rbind /var /var; mount -o remount,bind,ro /var")
 			})
-			_, err := l.try("run", l.product, "resume", "--node", "master-0", "--dry-run")
-			if code == 0 || err == nil {
-				t.Fatalf("the restore exited with %d, and resume's checks gave %v", code, err)
+			if code == 0 {
+				t.Fatal("the restore succeeded")
 			}
-			assertContains(t, err.Error(), "data-dir on master-2")
+			l.refused(t, []string{"resume", "--node", "master-0", "--dry-run"}, "fault data-dir master-2")
 			assertContains(t, screen, "read-only")
 			hint := regexp.MustCompile(`power it off.*: etcd-restore (resume --without master-2.*)`).FindStringSubmatch(screen)
 			if hint == nil {
@@ -70,9 +72,13 @@ func TestWaysOut(t *testing.T) {
 			l.must(t, "renew", "master-2")
 			l.diverge(t, d)
 			fresh := []string{"restore", backup, "--node", "master-2", "--fresh-hosts"}
-			plan := l.etcdRestore(t, append(fresh, "--dry-run")...).stdout
-			for _, part := range []string{"On the fresh host master-2", "On master-0", "master-1", "replaces the data there too"} {
-				assertContains(t, plan, part)
+			var plan struct {
+				FreshHosts, Masters []struct{ Name string }
+				Findings            findings
+			}
+			check(t, json.Unmarshal([]byte(l.etcdRestore(t, append(fresh, "--dry-run", "-o", "json")...).stdout), &plan))
+			if len(plan.FreshHosts) != 1 || plan.FreshHosts[0].Name != "master-2" || len(plan.Masters) != 3 || !plan.Findings.has(checks.Quorum, "master-0") {
+				t.Errorf("the plan is %+v", plan)
 			}
 			l.etcdRestore(t, append(fresh, "--yes")...)
 			l.assertDataRestored(t, d)

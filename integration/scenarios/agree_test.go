@@ -19,7 +19,7 @@ func TestMembersThatDisagreeNeverServeTheAPI(t *testing.T) {
 			_ = os.WriteFile(file, bytes.ReplaceAll(db, []byte("early"), []byte("eerie")), 0o600)
 		}
 	})
-	s.wantText(s.restore(1).Stderr, "error: agree: master-0 and master-1 hold different data")
+	s.wantFailedAt(s.json(1, s.restoreArgs()...), "agree:", "master-0", "master-1", "different data")
 	w.end()
 	s.wantData(s.original)
 }
@@ -33,7 +33,7 @@ func TestMemberOnOtherDataIsNoticed(t *testing.T) {
 		_ = os.RemoveAll(n.MemberDir())
 		_ = os.CopyFS(n.MemberDir(), os.DirFS(s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member")[0]))
 	})
-	s.wantText(s.restore(1).Stderr, "not running on the staged data")
+	s.wantText(s.json(1, s.restoreArgs()...).Error.Message, "staged data")
 	w.end()
 	s.wantData(s.original)
 }

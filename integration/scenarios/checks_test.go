@@ -7,10 +7,10 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
-	"fmt"
 	"net"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,15 +19,28 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
-func (d document) hasFault(check, node string) bool {
-	for _, f := range d.Findings {
-		if f.Check == check && f.Node == node && f.Severity == "fault" {
-			return true
-		}
+// has looks for a finding. The parts of its message tell it from the others of the same check.
+func (d document) has(severity checks.Severity, check, node string, parts ...string) bool {
+	return slices.ContainsFunc(d.Findings, func(f finding) bool {
+		return f.Severity == string(severity) && f.Check == check && f.Node == node && f.says(parts)
+	})
+}
+
+func (f finding) says(parts []string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(f.Message, part) })
+}
+
+func (d document) hasFault(check, node string) bool { return d.has(checks.Fault, check, node) }
+
+// wantWarning is for the plan of a run, whose warnings need no hint.
+func (s *scene) wantWarning(d document, check, node string, parts ...string) {
+	s.t.Helper()
+	if !d.has(checks.Warning, check, node, parts...) {
+		s.t.Errorf("there is no %s warning on %q with %q among %+v", check, node, parts, d.Findings)
 	}
-	return false
 }
 
 // wantRefusal runs a command that the named check must refuse. node is "" for a fault of the whole cluster.
@@ -95,28 +108,28 @@ func TestChecksOfAMaster(t *testing.T) {
 		name, check string
 		spoil       func(*scene)
 	}{
-		{"an older etcd", "etcd-version", func(s *scene) {
+		{"an older etcd", checks.EtcdVersion, func(s *scene) {
 			s.edit(n, manifestDir+"/etcd.yaml", `etcd:3\.\d+`, "etcd:3.5")
 			s.edit(n, manifestDir+"/etcd.yaml", `(advertise-client-urls=https://.*:)\d+`, "${1}1")
 		}},
-		{"another Kubernetes", "kubernetes-version", func(s *scene) { s.edit(n, manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35") }},
-		{"a key of another name", "encryption-keys", func(s *scene) { s.edit(n, encryption, `name: \S+`, "name: other") }},
-		{"another key of the same name", "encryption-keys", func(s *scene) {
+		{"another Kubernetes", checks.KubernetesVersion, func(s *scene) { s.edit(n, manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35") }},
+		{"a key of another name", checks.EncryptionKeys, func(s *scene) { s.edit(n, encryption, `name: \S+`, "name: other") }},
+		{"another key of the same name", checks.EncryptionKeys, func(s *scene) {
 			s.edit(n, encryption, `secret: \S+`, "secret: "+base64.StdEncoding.EncodeToString(make([]byte, 32)))
 		}},
-		{"a small quota", "quota", func(s *scene) {
+		{"a small quota", checks.Quota, func(s *scene) {
 			s.edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --quota-backend-bytes=4096")
 		}},
-		{"an expired certificate", "certificates", func(s *scene) {
+		{"an expired certificate", checks.Certificates, func(s *scene) {
 			s.reissue(n, pki+"etcd/ca", pki+"etcd/peer.crt", expire)
 		}},
-		{"a certificate for another address", "certificates", func(s *scene) {
+		{"a certificate for another address", checks.Certificates, func(s *scene) {
 			s.reissue(n, pki+"etcd/ca", pki+"etcd/peer.crt", func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })
 		}},
-		{"a full disk", "disk-space", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
-		{"a copy of a manifest", "duplicate-manifest", func(s *scene) { s.change(n, manifestDir+"/etcd.yaml.bak", s.read(n, manifestDir+"/etcd.yaml")) }},
-		{"a stopped kubelet", "kubelet", func(s *scene) { s.program(n, "systemctl", "echo inactive; exit 3") }},
-		{"a silent runtime", "runtime", func(s *scene) {
+		{"a full disk", checks.DiskSpace, func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
+		{"a copy of a manifest", checks.DuplicateManifest, func(s *scene) { s.change(n, manifestDir+"/etcd.yaml.bak", s.read(n, manifestDir+"/etcd.yaml")) }},
+		{"a stopped kubelet", checks.Kubelet, func(s *scene) { s.program(n, "systemctl", "echo inactive; exit 3") }},
+		{"a silent runtime", checks.Runtime, func(s *scene) {
 			n.SetRuntime(sandbox.RuntimeDown)
 			s.t.Cleanup(func() { n.SetRuntime(sandbox.RuntimeUp) })
 		}},
@@ -132,9 +145,9 @@ func TestChecksOfAMaster(t *testing.T) {
 		for _, row := range rows {
 			row.spoil(s)
 		}
-		d := s.wantFault("runtime", n.Name, "--waive", "quota")
+		d := s.wantFault(checks.Runtime, n.Name, "--waive", "quota")
 		for _, row := range rows {
-			if d.hasFault(row.check, n.Name) == (row.check == "quota") {
+			if d.hasFault(row.check, n.Name) == (row.check == checks.Quota) {
 				t.Errorf("%s is reported wrongly among %+v", row.check, d.Findings)
 			}
 		}
@@ -143,7 +156,7 @@ func TestChecksOfAMaster(t *testing.T) {
 		defer n.SetLogin(sandbox.Login{})
 		for _, login := range []sandbox.Login{{NoSudo: true}, {SudoPassword: "secret"}} {
 			n.SetLogin(login)
-			s.in(t).wantFault("sudo", n.Name)
+			s.in(t).wantFault(checks.Sudo, n.Name)
 		}
 	})
 	t.Run("an expired kubelet is not restarted", func(t *testing.T) {
@@ -160,11 +173,11 @@ func TestChecksOfAMaster(t *testing.T) {
 			s.edit(n, "/etc/kubernetes/admin.conf", `client-certificate-data: \S+`, "client-certificate: pki/apiserver-kubelet-client.crt")
 			s.edit(n, "/etc/kubernetes/admin.conf", `client-key-data: \S+`, "client-key: pki/apiserver-kubelet-client.key")
 		}
-		s.wantText(fmt.Sprint(s.wantFault("certificates", "").Findings), "expired on")
+		s.wantFinding(s.wantFault(checks.Certificates, ""), "fault certificates", "expired")
 	})
 	t.Run("a forced new cluster", func(t *testing.T) {
 		s.in(t).edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --force-new-cluster")
-		s.in(t).wantFault("manifests", n.Name)
+		s.in(t).wantFault(checks.Manifests, n.Name)
 	})
 	s.restore(0, "--dry-run")
 }
@@ -176,7 +189,7 @@ func TestChecksOfABackup(t *testing.T) {
 
 	other.takeBackup()
 	s.backup = other.backup
-	s.wantFault("same-cluster", "")
+	s.wantFault(checks.SameCluster, "")
 
 	other.Nodes[0].StopKubelet()
 	other.Nodes[0].Kill(sandbox.APIServer)
@@ -186,7 +199,7 @@ func TestChecksOfABackup(t *testing.T) {
 	})
 	other.takeBackup()
 	s.backup = other.backup
-	s.wantFault("kubernetes-data", "")
+	s.wantFault(checks.KubernetesData, "")
 
 	s.run(0, "extract", ours, "--to", "plain")
 	s.backup = s.Home + "/plain/snapshot.db"
@@ -194,14 +207,14 @@ func TestChecksOfABackup(t *testing.T) {
 	s.check(err)
 	s.check(os.WriteFile(s.backup, whole[:len(whole)/2], 0o600))
 	s.Nodes[0].StopKubelet()
-	if d := s.wantFault("backup", ""); !d.hasFault("kubelet", "master-0") {
+	if d := s.wantFault(checks.ValidBackup, ""); !d.hasFault(checks.Kubelet, "master-0") {
 		t.Errorf("a bad backup hid the other findings: %+v", d.Findings)
 	}
 	s.Nodes[0].StartKubelet()
 
 	s.raiseAlarm(etcdserverpb.AlarmType_CORRUPT)
 	s.takeBackup()
-	s.wantFault("alarm", "")
+	s.wantFault(checks.Alarm, "")
 
 	s.backup = s.Home + "/raw.db"
 	s.check(os.WriteFile(s.backup, whole[:len(whole)-32], 0o600))
@@ -214,8 +227,8 @@ func TestChecksOfABackup(t *testing.T) {
 func TestNeverRestoresASubsetSilently(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.check(os.WriteFile(s.Home+"/.ssh/short", []byte(strings.SplitN(s.read(&sandbox.Node{Dir: s.Home}, ".ssh/config"), "\n\n", 2)[0]), 0o600))
-	d := s.wantFault("all-masters", "master-1", "--ssh-config", s.Home+"/.ssh/short")
-	if !d.hasFault("all-masters", "master-2") {
+	d := s.wantFault(checks.AllMasters, "master-1", "--ssh-config", s.Home+"/.ssh/short")
+	if !d.hasFault(checks.AllMasters, "master-2") {
 		t.Errorf("the findings are %+v", d.Findings)
 	}
 	s.restore(0, "--ssh-config", s.Home+"/.ssh/short", "--node", s.Nodes[1].SSHAddress()+","+s.Nodes[2].SSHAddress())

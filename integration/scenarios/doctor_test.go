@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // A busy test machine needs longer than doctor gives by default.
@@ -32,7 +33,7 @@ func (s *scene) wantFinding(d document, finding string, parts ...string) string 
 		if f.Hint == "" {
 			s.t.Errorf("a finding has no next step: %+v", f)
 		}
-		if strings.TrimSpace(f.Severity+" "+f.Check+" "+f.Node) == finding && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(f.Message, part) }) {
+		if strings.TrimSpace(f.Severity+" "+f.Check+" "+f.Node) == finding && f.says(parts) {
 			return f.Hint
 		}
 	}
@@ -80,12 +81,12 @@ func TestDoctorOnAMaster(t *testing.T) {
 		finding, evidence string
 		spoil             func(*scene)
 	}{
-		{"fault clock-skew", "ahead of the other masters'", func(s *scene) { s.program(n, "date", "echo $(($("+date+" +%s) + 7200))") }},
-		{"fault certificates", "is missing", func(s *scene) { s.change(n, pki+"etcd/peer.crt", "") }},
-		{"fault certificates", "expired on", reissue(expire)},
-		{"warning certificates", "expires on", reissue(func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(0, 0, 9) })},
-		{"fault certificates", "does not name the node's address", reissue(func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })},
-		{"fault apiserver-etcd", "does not accept our client certificate", func(s *scene) {
+		{"fault clock-skew", "ahead", func(s *scene) { s.program(n, "date", "echo $(($("+date+" +%s) + 7200))") }},
+		{"fault certificates", "missing", func(s *scene) { s.change(n, pki+"etcd/peer.crt", "") }},
+		{"fault certificates", "expired", reissue(expire)},
+		{"warning certificates", "expires", reissue(func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(0, 0, 9) })},
+		{"fault certificates", "node's address", reissue(func(c *x509.Certificate) { c.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 11)} })},
+		{"fault apiserver-etcd", "client certificate", func(s *scene) {
 			for _, suffix := range []string{".crt", ".key"} {
 				s.change(n, pki+"apiserver-etcd-client"+suffix, s.read(n, pki+"apiserver-kubelet-client"+suffix))
 			}
@@ -93,14 +94,14 @@ func TestDoctorOnAMaster(t *testing.T) {
 		{"fault apiserver-etcd", "No route to host", func(s *scene) {
 			s.edit(n, manifestDir+"/kube-apiserver.yaml", `(etcd-servers=https://.*:)\d+`, "${1}1")
 		}},
-		{"fault duplicate-manifest", "define the same pod", func(s *scene) { s.change(n, manifestDir+"/old.yaml", s.read(n, manifestDir+"/keepalived.yaml")) }},
+		{"fault duplicate-manifest", "same pod", func(s *scene) { s.change(n, manifestDir+"/old.yaml", s.read(n, manifestDir+"/keepalived.yaml")) }},
 		{"fault manifests", "no manifest for keepalived", func(s *scene) { s.change(n, manifestDir+"/keepalived.yaml", "") }},
 		{"fault static-pods", "kube-scheduler is parked", func(s *scene) {
 			s.change(n, stateDir+"/parked/kube-scheduler.yaml", s.read(n, manifestDir+"/kube-scheduler.yaml"))
 			s.change(n, manifestDir+"/kube-scheduler.yaml", "")
 		}},
-		{"fault disk-space", "has 1000 KiB free", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
-		{"fault quota", "refuses writes above 4.0 KiB", func(s *scene) {
+		{"fault disk-space", "1000 KiB", func(s *scene) { s.program(n, "df", "echo /dev/sda 9000 8000 1000 90% /") }},
+		{"fault quota", "4.0 KiB", func(s *scene) {
 			s.edit(n, manifestDir+"/etcd.yaml", `(?m)^    - etcd$`, "$0\n    - --quota-backend-bytes=4096")
 		}},
 	} {
@@ -110,7 +111,7 @@ func TestDoctorOnAMaster(t *testing.T) {
 			row.spoil(s)
 			d := s.json(map[bool]int{true: 3}[strings.HasPrefix(row.finding, "fault")], doctorArgs...)
 			s.wantFinding(d, row.finding+" master-1", row.evidence)
-			if i := slices.IndexFunc(d.Findings, func(f finding) bool { return f.Node != n.Name || f.Check == "endpoint" }); i >= 0 {
+			if i := slices.IndexFunc(d.Findings, func(f finding) bool { return f.Node != n.Name || f.Check == checks.Endpoint }); i >= 0 {
 				t.Errorf("%+v is a false alarm", d.Findings[i])
 			}
 		})
@@ -121,8 +122,8 @@ func TestDoctorOnAMaster(t *testing.T) {
 	s.check(s.API(t.Context(), http.MethodPost, nodeLeases, coordinationv1.Lease{ObjectMeta: worker.ObjectMeta}, nil))
 	s.renewLease(worker.Name, time.Now().Add(-time.Hour))
 	d := s.json(3, doctorArgs...)
-	s.wantFinding(d, "fault kubelet master-1", "though its Node says Ready")
-	s.wantFinding(d, "fault kubelet worker", "though its Node says Ready")
+	s.wantFinding(d, "fault kubelet master-1", "says Ready")
+	s.wantFinding(d, "fault kubelet worker", "says Ready")
 }
 
 const nodeLeases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -142,7 +143,9 @@ func TestDoctorGivesEachEndpointsOwnCause(t *testing.T) {
 	s.wantFinding(d, "fault endpoint https://127.0.0.1:1", "connection refused")
 	s.wantFinding(d, "fault endpoint https://127.0.0.1:2", "connection refused")
 	s.wantFinding(d, "fault endpoint "+stranger, "unknown authority")
-	s.wantText(s.run(0, append(login, n.ClientURL())...).Stdout, "leader", "Healthy")
+	if d := s.json(0, append(login, n.ClientURL())...); !d.Healthy || len(d.Masters) != 1 || d.Masters[0].Etcd != "leader" {
+		t.Errorf("the member's own endpoint gives %+v", d)
+	}
 
 	n.SetFault(sandbox.Keepalived, sandbox.WontStart)
 	n.Kill(sandbox.Keepalived)
@@ -151,7 +154,7 @@ func TestDoctorGivesEachEndpointsOwnCause(t *testing.T) {
 	s.wantText(s.wantFinding(d, "fault alarm", "NOSPACE"), "defrag", "alarm disarm")
 	s.wantFinding(d, "fault static-pods master-0", "keepalived has exited")
 	s.wantFinding(d, "fault static-pods", "shared address", "no master can reach")
-	if d.Findings[0].Check != "alarm" {
+	if d.Findings[0].Check != checks.Alarm {
 		t.Errorf("the worst does not come first: %+v", d.Findings)
 	}
 }
@@ -166,7 +169,9 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.raiseAlarmOn(etcdserverpb.AlarmType_CORRUPT, 0)
 		d := s.json(3, doctorArgs...)
 		s.wantFinding(d, "fault alarm master-2", "CORRUPT")
-		s.wantText(s.run(3, replaceArgs("master-1")...).Stderr, "split-brain: master-0 and master-2 hold different data", "alarm on master-2")
+		refusal := s.json(3, replaceArgs("master-1")...)
+		s.wantFinding(refusal, "fault split-brain", "master-0", "master-2", "different data")
+		s.wantFinding(refusal, "fault alarm master-2")
 		s.follow(s.wantFinding(d, "fault split-brain master-2", "differs"))
 		s.wantData(s.original)
 		s.wantHealthy()
@@ -178,7 +183,7 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.removeMember(n)
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault not-a-member master-1", n.PeerURL()), "replace-member master-1")
 		s.join(n)
-		hint := s.wantFinding(s.json(3, doctorArgs...), "fault unstarted-member master-1", "holds old data")
+		hint := s.wantFinding(s.json(3, doctorArgs...), "fault unstarted-member master-1", "old data")
 		s.fixWhenParked(nil)
 		s.follow(hint)
 		s.wantData(s.original)
@@ -201,13 +206,13 @@ func TestDoctorLeadsToTheRepair(t *testing.T) {
 		s.Nodes[1].PowerOff()
 		s.Nodes[2].PowerOff()
 		s.awaitNoLeader(s.Nodes[0])
-		s.follow(s.wantFinding(s.json(3, append(doctorArgs[:3:3], "--ssh-timeout", "5s")...), "fault quorum", "needs 2 of 3") + " --waive fenced")
+		s.follow(s.wantFinding(s.json(3, append(doctorArgs[:3:3], "--ssh-timeout", "5s")...), "fault quorum", "2 of 3") + " --waive fenced")
 		s.wantSmallerCluster(s.original, s.Nodes[0])
 		s.takeDown(s.Nodes[0])
 		s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum", "no master that was reached has"), "restore BACKUP")
 		s.write(s.Nodes[0], "/var/lib/etcd/member/snap/db", strings.Repeat("\x00", 16<<20))
-		if table := s.run(3, doctorArgs...).Stdout; strings.Contains(table, "16 MiB") {
-			t.Errorf("an empty database passes for data:\n%s", table)
+		if masters := s.json(3, doctorArgs...).Masters; masters[0].Name != "master-0" || masters[0].Size > 0 {
+			t.Errorf("an empty database passes for data: %+v", masters)
 		}
 	})
 }
@@ -238,7 +243,7 @@ func TestDoctorAdvisesNothingHarmfulWhenItCannotSee(t *testing.T) {
 	}
 	s.takeDown(s.Nodes[2])
 	d = s.json(3, append(doctorArgs, "--node", "master-2")...)
-	s.wantFinding(d, "fault quorum", "could not be read in time")
+	s.wantFinding(d, "fault quorum", "in time")
 	harmless(d)
 }
 

@@ -1,26 +1,18 @@
 package scenarios
 
 import (
-	"encoding/json"
 	"maps"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // runsWithData returns the IDs of the runs that status says can be gone back to, oldest first.
 func (s *scene) runsWithData() (ids []string) {
 	s.t.Helper()
-	var status struct {
-		Runs []struct {
-			ID        string
-			KeepsData bool
-		}
-	}
-	s.check(json.Unmarshal([]byte(s.run(0, "status", "--node", "master-0", "-o", "json").Stdout), &status))
-	for _, run := range status.Runs {
+	for _, run := range s.status().Runs {
 		if run.KeepsData {
 			ids = append(ids, run.ID)
 		}
@@ -39,18 +31,25 @@ func TestRollbackReachesTheDataOfAnyRun(t *testing.T) {
 	if len(runs) != 2 {
 		t.Fatalf("status lists %v", runs)
 	}
-	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, runs[0]+"  restore", runs[1]+"  restore", "rollback --run RUN")
-	s.wantRunRefused("journal", "", "rollback", "--run", "9-20260101T000000Z")
+	if all := s.status().Runs; len(all) != 2 || all[0].Kind != "restore" || all[1].Kind != "restore" {
+		t.Errorf("the runs are %+v", all)
+	}
+	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, runs[0], runs[1], "rollback --run RUN")
+	s.wantRunRefused(checks.Journal, "", "rollback", "--run", "9-20260101T000000Z")
 
 	// It is killed, turned back from, and then run to its end.
 	back := append(verbArgs("rollback", "master-0"), "--run", runs[0])
 	s.crash(s.pointAt(after, "swap", back...), back...)
-	s.wantRunRefused("journal", "", "rollback", "--run", runs[1])
+	s.wantRunRefused(checks.Journal, "", "rollback", "--run", runs[1])
 	s.recoverBy("resume", "master-1")
-	s.wantText(s.run(0, back...).Stdout, "Done: the cluster runs on the data from before run "+runs[0])
+	done := s.json(0, back...)
+	if done.Result.NothingToDo || done.From.Run != runs[0] {
+		t.Errorf("going back to %+v gave %+v", done.From, done.Result)
+	}
+	s.wantText(lines(done.Result.State), "before run "+runs[0])
 	s.wantData(s.original)
 	containers := s.containers()
-	s.wantText(s.run(0, back...).Stdout, "Nothing was changed")
+	s.wantNothingToDo(s.json(0, back...))
 	s.wantSameContainers(containers)
 
 	s.runVerb(0, "rollback", "--run", runs[1])
@@ -63,7 +62,7 @@ func TestRollbackReachesTheDataOfAnyRun(t *testing.T) {
 	if runs := s.runsWithData(); len(runs) > 0 {
 		t.Errorf("after cleanup, status lists %v", runs)
 	}
-	s.wantRunRefused("kept-data", "", "rollback", "--run", runs[0])
+	s.wantRunRefused(checks.KeptData, "", "rollback", "--run", runs[0])
 }
 
 func TestRollbackAfterARestoreThatFailedInStaging(t *testing.T) {
@@ -73,10 +72,9 @@ func TestRollbackAfterARestoreThatFailedInStaging(t *testing.T) {
 	s.restore(1)
 	s.OnExec(nil)
 	first := s.runsWithData()[0]
-	text := s.runVerb(0, "rollback").Stdout
-	if s.wantText(text, "Nothing was changed", "etcd-restore rollback --run "+first); strings.Contains(text, "Done") {
-		t.Errorf("nothing was done: %s", text)
-	}
+	d := s.verbJSON(0, "rollback")
+	s.wantNothingToDo(d)
+	s.wantText(lines(d.Result.Hints), "etcd-restore rollback --run "+first)
 	s.wantData(s.backedUp)
 	s.runVerb(0, "rollback", "--run", first)
 	s.wantData(s.original)
@@ -92,15 +90,15 @@ func TestCleanupSparesTheLastGoodCopy(t *testing.T) {
 	if data, err := n.Data(t.Context()); err != nil || len(data) > 0 {
 		t.Fatalf("the emptied master serves %v: %v", data, err)
 	}
-	s.wantText(s.runVerb(3, "cleanup").Stderr, "has been emptied", "last good copy")
-	s.wantRunRefused("quorum", "", "resume")
-	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "no master serves its data")
+	s.wantFinding(s.verbJSON(3, "cleanup"), "fault kept-data master-0", "emptied")
+	s.wantRunRefused(checks.Quorum, "", "resume")
+	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "no master serves")
 
 	t.Run("with the journals gone", func(t *testing.T) {
 		s := s.in(t)
 		s.check(os.Rename(n.Path(stateDir+"/runs"), n.Path("/tmp/runs")))
 		defer func() { s.check(os.Rename(n.Path("/tmp/runs"), n.Path(stateDir+"/runs"))) }()
-		s.wantText(s.runVerb(3, "cleanup").Stderr, "last good copy")
+		s.wantRunRefused(checks.KeptData, "master-0", "cleanup")
 	})
 	s.runVerb(0, "rollback")
 	s.wantData(s.original)
@@ -111,10 +109,7 @@ func TestRevisionRisesByASmallStepWhileItIsKnown(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.restore(0)
 	s.wantData(s.backedUp)
-	for _, n := range s.Nodes {
-		n.SetFault(sandbox.Etcd, sandbox.WontStart)
-		n.Kill(sandbox.Etcd)
-	}
+	s.stopEveryMember()
 	s.check(s.Nodes[2].DestroyData())
 	s.fixWhenParked(nil)
 	s.restore(0)

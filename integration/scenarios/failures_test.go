@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // failOnce makes the first change that a step sends to a node fail.
@@ -41,7 +42,11 @@ func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 2})
 			containers, manifest := s.containers(), s.read(s.Nodes[0], manifestDir+"/etcd.yaml")
 			s.OnExec(failOnce(s.steps(), name, s.Nodes[1]))
-			s.wantText(s.restore(1).Stderr, "error: "+name+"/master-1", "injected failure", "state: ")
+			d := s.json(1, s.restoreArgs()...)
+			s.wantFailedAt(d, name+"/master-1", "injected failure")
+			if len(d.Error.State) == 0 {
+				t.Error("the error does not give the cluster's state")
+			}
 			s.wantData(s.original)
 			if name == "stage" {
 				s.wantSameContainers(containers)
@@ -65,7 +70,7 @@ func TestUploadIsChecked(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 1})
 			containers := s.containers()
 			s.program(s.Nodes[0], "zstd", zstd)
-			s.wantText(s.restore(1).Stderr, name)
+			s.wantFailedAt(s.json(1, s.restoreArgs()...), "stage/master-0", name)
 			s.wantSameContainers(containers)
 		})
 	}
@@ -98,7 +103,7 @@ func TestNothingIsSwappedWithoutProofOfStop(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 2})
 			n := s.Nodes[1]
 			w := s.watch(s.pointAt(before, "stop", s.restoreArgs()...), false, func() { spoil(n) })
-			s.wantText(s.restore(1, "--timeout", "8s").Stderr, "stop/master-1", name)
+			s.wantFailedAt(s.json(1, s.restoreArgs("--timeout", "8s")...), "stop/master-1", name)
 			w.end()
 			n.SetFault(sandbox.Etcd, sandbox.NoFault)
 			n.SetRuntime(sandbox.RuntimeUp)
@@ -117,7 +122,7 @@ func TestManifestPutBackInMidRun(t *testing.T) {
 	w := s.watch(s.pointAt(before, "swap", s.restoreArgs()...), false, func() {
 		_ = os.WriteFile(n.Path(manifestDir+"/kube-scheduler.yaml"), []byte(manifest), 0o600)
 	})
-	s.wantText(s.restore(1).Stderr, "kube-scheduler.yaml is back in "+manifestDir)
+	s.wantFailedAt(s.json(1, s.restoreArgs()...), "swap/master-0", "kube-scheduler.yaml", manifestDir)
 	w.end()
 	s.wantData(s.original)
 }
@@ -129,7 +134,7 @@ func TestEtcdStaysParkedOverIncompleteData(t *testing.T) {
 	w := s.watch(s.pointAt(before, "start-etcd", s.restoreArgs()...), false, func() {
 		_ = os.RemoveAll(n.Path("/var/lib/etcd/member/wal"))
 	})
-	s.wantText(s.restore(1).Stderr, "error: start-etcd/master-0", "the new data is not complete in")
+	s.wantFailedAt(s.json(1, s.restoreArgs()...), "start-etcd/master-0", "not complete")
 	w.end()
 	s.wantData(s.original)
 }
@@ -138,7 +143,12 @@ func TestEtcdStaysParkedOverIncompleteData(t *testing.T) {
 func TestEtcdThatWillNotStart(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.Nodes[2].SetFault(sandbox.Etcd, sandbox.WontStart)
-	s.wantText(s.restore(4).Stderr, sandbox.WontStartMessage, "master-2 has not come back", "state: etcd and the API run on the data from before", "etcd-restore rollback --node master-0")
+	failure := s.json(4, s.restoreArgs()...).Error
+	s.wantText(failure.Message, sandbox.WontStartMessage, "master-2 has not come back")
+	s.wantText(lines(failure.Hints), "etcd-restore rollback --node master-0")
+	if run := s.wantRun("rollback", "unfinished").Current; run.Step != "verify" {
+		t.Errorf("the rollback got as far as %s", run.Step)
+	}
 	s.wantDataOn(s.original, s.Nodes[:2]...)
 	s.put("added", "late")
 	s.Nodes[2].SetFault(sandbox.Etcd, sandbox.NoFault)
@@ -148,9 +158,11 @@ func TestEtcdThatWillNotStart(t *testing.T) {
 func TestAPIServerThatWillNotStart(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.Nodes[0].SetFault(sandbox.APIServer, sandbox.WontStart)
-	s.wantText(s.restore(5).Stderr, sandbox.WontStartMessage, "etcd runs on the backup's data", "the old data is kept in /var/lib/etcd/etcd-restore/")
-	status := s.json(0, "status", "--node", "master-0").Current
-	if status.State != "unfinished" || status.Step != "start-api" || !strings.Contains(status.Failure, sandbox.WontStartMessage) {
+	d := s.json(5, s.restoreArgs()...)
+	s.wantFailedAt(d, "start-api", sandbox.WontStartMessage)
+	s.wantText(lines(d.Error.State), "backup's data", "/var/lib/etcd/etcd-restore/"+d.Run)
+	status := s.wantRun("restore", "unfinished").Current
+	if status.Step != "start-api" || !strings.Contains(status.Failure, sandbox.WontStartMessage) {
 		t.Errorf("the status is %+v", status)
 	}
 	s.Nodes[0].SetFault(sandbox.APIServer, sandbox.NoFault)
@@ -163,7 +175,7 @@ func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 2})
 			s.takeDown(s.Nodes...)
 			s.fixWhenParked(failOnce(s.steps(), name, s.Nodes[1]))
-			s.wantText(s.restore(1).Stderr, "etcd stays parked", "on master-0, master-1, where")
+			s.wantText(lines(s.json(1, s.restoreArgs()...).Error.State), "parked", "master-0, master-1")
 			for _, n := range s.Nodes {
 				if found := append(s.glob(n, manifestDir+"/etcd.yaml"), s.glob(n, "/var/lib/etcd/member")...); len(found) > 0 || n.Running()[sandbox.Etcd] != "" {
 					t.Errorf("%s has %v, and runs %v", n.Name, found, n.Running())
@@ -171,7 +183,7 @@ func TestWithNoOldDataEtcdStaysParked(t *testing.T) {
 			}
 			s.restore(0)
 			s.wantData(s.backedUp)
-			s.wantRunRefused("kept-data", "", "rollback")
+			s.wantRunRefused(checks.KeptData, "", "rollback")
 			s.wantData(s.backedUp)
 		})
 	}
@@ -183,28 +195,36 @@ func TestInterrupt(t *testing.T) {
 	if r.ExitCode != 4 {
 		t.Fatal(r)
 	}
-	s.wantText(r.Stderr, "Stopping the control plane: done", "state: the control plane is stopped on every master",
-		"etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
+	s.wantText(r.Stderr, "stopped on every master", "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
+	status := s.wantRun("restore", "unfinished")
+	for _, name := range controlPlane {
+		if pod := status.Masters[0].Pods[name]; status.Current.Step != "stop" || pod != "parked" || s.Nodes[0].Running()[name] != "" {
+			t.Errorf("after the step %s, %s is %s, and the node runs %v", status.Current.Step, name, pod, s.Nodes[0].Running())
+		}
+	}
 	// Only resume opens the backup again.
 	if !regexp.MustCompile(`resume .* --store-timeout 1m`).MatchString(r.Stderr) || regexp.MustCompile(`rollback .*--store-timeout`).MatchString(r.Stderr) {
 		t.Errorf("the hints have the wrong flags: %s", r.Stderr)
 	}
 	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault quorum"), "resume it or roll it back first")
-	s.wantText(s.restore(3).Stderr, "unfinished-run", "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
-	s.wantRunRefused("journal", "", "cleanup")
+	s.wantText(s.wantFinding(s.json(3, s.restoreArgs()...), "fault unfinished-run"), "etcd-restore resume --node master-0", "etcd-restore rollback --node master-0")
+	s.wantRunRefused(checks.Journal, "", "cleanup")
 	s.recoverBy("resume", "master-0")
 }
 
 func TestResumeWarnsOfWritesSinceThePlan(t *testing.T) {
-	const warning = "may have taken writes since"
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.crashRestore(after, "stage")
 	s.put("late", "after the plan")
 	s.original["late"] = "after the plan"
-	s.wantText(s.runVerb(0, "resume", "--dry-run").Stdout, warning, s.backup)
+	plan := s.verbJSON(0, "resume", "--dry-run")
+	s.wantWarning(plan, checks.KeptData, "", "writes since")
+	if plan.Source.Backup != s.backup {
+		t.Errorf("the run's data is from %s", plan.Source.Backup)
+	}
 	s.crash(s.pointAt(after, "swap", verbArgs("resume", "master-0")...), verbArgs("resume", "master-0")...)
-	if plan := s.runVerb(0, "resume", "--dry-run").Stdout; strings.Contains(plan, warning) {
-		t.Errorf("nothing can have been written since: %s", plan)
+	if plan := s.verbJSON(0, "resume", "--dry-run"); plan.has(checks.Warning, checks.KeptData, "") {
+		t.Errorf("nothing can have been written since: %+v", plan.Findings)
 	}
 	s.recoverBy("resume", "master-0")
 	s.recoverBy("rollback", "master-0")
@@ -278,7 +298,7 @@ func TestPowerCut(t *testing.T) {
 			s.crashRestore(during, c.step)
 			n := s.Nodes[1]
 			n.PowerOff()
-			s.wantText(s.runVerb(3, c.verb).Stderr, "--without master-1")
+			s.wantText(s.wantFinding(s.verbJSON(3, c.verb), "fault all-masters master-1"), "--without master-1")
 			s.check(n.Boot())
 			delete(s.network, n.Name)
 			s.recoverBy(c.verb, "master-0")
@@ -307,9 +327,9 @@ func TestLock(t *testing.T) {
 	s.check(first.Start())
 	<-held
 	holder := fmt.Sprintf("(process %d)", first.Process.Pid)
-	s.wantText(s.restore(3).Stderr, holder)
-	s.wantText(s.runVerb(3, "rollback").Stderr, holder)
-	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "Running now")
+	s.wantFinding(s.json(3, s.restoreArgs()...), "fault lock master-0", holder)
+	s.wantText(s.verbJSON(3, "rollback").Error.Message, holder)
+	s.wantText(s.status().LockHolder, holder)
 
 	s.check(first.Process.Signal(syscall.SIGSTOP))
 	s.recoverBy("rollback", "master-1")
@@ -319,7 +339,7 @@ func TestLock(t *testing.T) {
 	if _ = first.Wait(); first.ProcessState.ExitCode() != 4 {
 		t.Errorf("the first command exited with %d", first.ProcessState.ExitCode())
 	}
-	s.wantText(output.String(), "the lock was taken over")
+	s.wantText(output.String(), "taken over")
 	s.wantSameContainers(containers)
 	s.wantData(s.original)
 	s.eventually(func(context.Context) error {

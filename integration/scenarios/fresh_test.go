@@ -2,10 +2,12 @@ package scenarios
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // The sandbox has no kubeadm, so only the lab makes masters that a backup does not cover.
@@ -28,14 +30,17 @@ func TestFreshHosts(t *testing.T) {
 	s.wantText(s.restore(3).Stderr, "--fresh-hosts")
 	t.Run("another cluster's files", func(t *testing.T) {
 		s.in(t).change(second, pki+"ca.crt", "another")
-		s.in(t).wantFault("fresh-hosts", second.Name, "--fresh-hosts")
+		s.in(t).wantFault(checks.FreshHosts, second.Name, "--fresh-hosts")
 	})
 	t.Run("another name", func(t *testing.T) {
 		s.in(t).program(second, "uname", "echo master-10")
-		s.in(t).wantFault("fresh-hosts", second.Name, "--fresh-hosts")
+		s.in(t).wantFault(checks.FreshHosts, second.Name, "--fresh-hosts")
 	})
 	before := s.state()
-	if s.wantText(s.restore(0, "--fresh-hosts", "--dry-run").Stdout, "On the fresh host master-1"); s.state() != before {
+	if fresh := s.json(0, s.restoreArgs("--fresh-hosts", "--dry-run")...).FreshHosts; len(fresh) != 2 || fresh[1].Name != second.Name {
+		t.Errorf("the fresh hosts are %v", fresh)
+	}
+	if s.state() != before {
 		t.Error("a dry run changed a node")
 	}
 
@@ -45,7 +50,9 @@ func TestFreshHosts(t *testing.T) {
 		}
 		return sandbox.Proceed
 	})
-	s.wantText(s.restore(1, "--fresh-hosts").Stderr, "none runs etcd", "run the same command again")
+	failure := s.json(1, s.restoreArgs("--fresh-hosts")...).Error
+	s.wantText(lines(failure.State), "none runs etcd")
+	s.wantText(lines(failure.Hints), "etcd-restore restore "+s.backup, "--fresh-hosts")
 	s.OnExec(nil)
 	for _, n := range s.Nodes {
 		if _, err := os.Stat(n.MemberDir()); err == nil {
@@ -70,9 +77,15 @@ func TestFreshHostsPlanShowsEveryMaster(t *testing.T) {
 	s.reinstall(s.Nodes[0])
 	s.program(s.Nodes[0], "uname", "echo master-0")
 	before := s.state()
-	text := s.restore(0, "--fresh-hosts", "--dry-run").Stdout
-	s.wantText(text, "On the fresh host master-0", "On master-1", "master-2", "1 changed back", "prepare-hosts > stage > stop > swap", "this restore replaces the data there too")
+	s.wantText(s.restore(0, "--fresh-hosts", "--dry-run").Stdout, "master-0", "master-1", "master-2")
 	plan := s.json(0, s.restoreArgs("--fresh-hosts", "--dry-run")...)
+	if len(plan.FreshHosts) != 1 || plan.FreshHosts[0].Name != "master-0" || plan.Objects.Revert != 1 {
+		t.Errorf("the fresh hosts are %v, and %d objects are changed back", plan.FreshHosts, plan.Objects.Revert)
+	}
+	if !slices.EqualFunc(plan.Steps[:4], []string{"prepare-hosts", "stage", "stop", "swap"}, func(s step, name string) bool { return s.Name == name }) {
+		t.Errorf("the steps are %v", plan.Steps)
+	}
+	s.wantWarning(plan, checks.Quorum, "", "master-1", "master-2")
 	if len(plan.Masters) != 3 || plan.Masters[0].KeptIn != "" || plan.Masters[1].KeptIn == "" || plan.Masters[2].KeptIn == "" {
 		t.Errorf("the plan covers %+v", plan.Masters)
 	}
@@ -82,7 +95,7 @@ func TestFreshHostsPlanShowsEveryMaster(t *testing.T) {
 	t.Run("the masters that exist are checked first", func(t *testing.T) {
 		s := s.in(t)
 		s.change(s.Nodes[2], manifestDir+"/etcd.yaml.bak", s.read(s.Nodes[2], manifestDir+"/etcd.yaml"))
-		s.wantFault("duplicate-manifest", "master-2", "--fresh-hosts")
+		s.wantFault(checks.DuplicateManifest, "master-2", "--fresh-hosts")
 	})
 
 	// The stand-in kubelet reads its login only when it starts, so it must be one that the restore starts.

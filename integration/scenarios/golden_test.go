@@ -42,6 +42,14 @@ func shape(key string, value any) any {
 	return value
 }
 
+// stopEveryMember returns once no etcd runs.
+func (s *scene) stopEveryMember() {
+	for _, n := range s.Nodes {
+		n.SetFault(sandbox.Etcd, sandbox.WontStart)
+		n.Kill(sandbox.Etcd)
+	}
+}
+
 // TestGoldenPlans holds the JSON of each command that plans, on three masters.
 func TestGoldenPlans(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
@@ -55,10 +63,6 @@ func TestGoldenPlans(t *testing.T) {
 				document[field] = "present"
 			}
 		}
-		// A recovery warns of writes that were still under way when the quorum was lost.
-		if name == "recover-quorum" {
-			delete(document, "findings")
-		}
 		documents[name] = shape("", document)
 	}
 	record("restore", "restore", s.backup, "--dry-run")
@@ -70,10 +74,11 @@ func TestGoldenPlans(t *testing.T) {
 	record("rollback after the end", "rollback", "--dry-run")
 	record("cleanup", "cleanup", "--dry-run")
 	record("status", "status")
-	s.lag(s.Nodes[1])
-	s.lag(s.Nodes[2])
-	s.awaitNoLeader(s.Nodes[0])
+	// With the data at rest, the findings cannot depend on a member that writes while it is read.
+	s.stopEveryMember()
 	record("recover-quorum", "recover-quorum", "--dry-run")
+	s.takeDown(s.Nodes[1:]...)
+	record("recover-quorum from one member", "recover-quorum", "--dry-run")
 
 	const golden = "testdata/plans.json"
 	got, err := json.MarshalIndent(documents, "", " ")

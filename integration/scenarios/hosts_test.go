@@ -100,25 +100,25 @@ func TestNodeFilesArePrivate(t *testing.T) {
 
 // The plan is made, and the cluster changes before the stop.
 func TestLastLookBeforeTheStop(t *testing.T) {
-	for message, change := range map[string]func(*scene){
-		"has changed since the plan was made": func(s *scene) {
+	for cause, change := range map[string]func(*scene){
+		"kube-scheduler.yaml has changed": func(s *scene) {
 			file := s.Nodes[0].Path(manifestDir + "/kube-scheduler.yaml")
 			text, _ := os.ReadFile(file)
 			_ = os.WriteFile(s.Nodes[0].Path("edited"), append(text, "# edited\n"...), 0o600)
 			_ = os.Rename(s.Nodes[0].Path("edited"), file)
 		},
-		"has become a member since the plan was made": func(s *scene) {
+		"become a member": func(s *scene) {
 			_ = sandbox.Eventually(s.t.Context(), func(ctx context.Context) error {
 				_, err := s.Nodes[0].Etcd().MemberAddAsLearner(ctx, []string{"https://127.0.0.1:1"})
 				return err
 			})
 		},
 	} {
-		t.Run(message, func(t *testing.T) {
+		t.Run(cause, func(t *testing.T) {
 			s := newScene(t, sandbox.Options{Masters: 1})
 			containers := s.containers()
 			w := s.watch(s.pointAt(before, "stage", s.restoreArgs()...), false, func() { change(s) })
-			s.wantText(s.restore(1).Stderr, message)
+			s.wantText(s.json(1, s.restoreArgs()...).Error.Message, cause)
 			w.end()
 			s.wantSameContainers(containers)
 		})
@@ -130,7 +130,11 @@ func TestKubeletWithVolumesIsRestartedOnlyIfStuck(t *testing.T) {
 	for _, n := range s.Nodes[:2] {
 		s.write(n, "/var/lib/kubelet/pods/1/volumes/kubernetes.io~projected/kube-api-access/token", "")
 	}
-	s.wantText(s.restore(0, "--dry-run").Stdout, "restarted only if a pod does not come back")
+	for i, m := range s.json(0, s.restoreArgs("--dry-run")...).Masters {
+		if hasVolumes := i < 2; !m.RestartKubelet || m.OnlyIfStuck != hasVolumes {
+			t.Errorf("the plan is %+v", m)
+		}
+	}
 	w := s.watch(s.pointAt(before, "start-etcd", s.restoreArgs()...), false, s.Nodes[0].StopKubelet)
 	s.restore(0)
 	w.end()

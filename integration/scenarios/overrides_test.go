@@ -9,11 +9,13 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // override changes the manifest and the mirror pod. The sandbox's API server ignores the flag; the lab's uses a second etcd.
@@ -35,48 +37,73 @@ func (s *scene) endpointFlags() []string {
 	return []string{"--endpoints", n.ClientURL(), "--cacert", n.Path(pki + "etcd/ca.crt"), "--cert", n.Path(pki + "etcd/peer.crt"), "--key", n.Path(pki + "etcd/peer.key")}
 }
 
+// omission has the JSON fields that say what a backup lacks.
+type omission struct {
+	Location   string
+	OtherEtcd  []string
+	Incomplete bool
+}
+
+// wantIncomplete runs a backup that must fail, since it lacks the pods. It returns the location, if one was stored.
+func (s *scene) wantIncomplete(args ...string) string {
+	s.t.Helper()
+	r := s.run(1, append(args, "-o", "json")...)
+	got := decode[omission](s, r)
+	if !got.Incomplete || !slices.Contains(got.OtherEtcd, "pods") {
+		s.t.Errorf("the backup is %+v", got)
+	}
+	s.wantText(decode[document](s, r).Error.Message, "incomplete", "pods")
+	return got.Location
+}
+
 func TestEventsInAnotherEtcd(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.override("/events#https://127.0.0.1:1")
-	s.wantText(s.run(0, "backup", "--node", "master-0", "--to", "backups").Stderr, "Events are in another etcd", "leaves them as they are")
+	r := s.run(0, "backup", "--node", "master-0", "--to", "backups", "-o", "json")
+	if got := decode[omission](s, r); got.Incomplete || !slices.Equal(got.OtherEtcd, []string{"events"}) {
+		t.Errorf("the backup is %+v", got)
+	}
+	s.wantText(r.Stderr, "Events", "--etcd-servers-overrides")
 	s.run(0, "list", "backups", "--max-age", "1h")
-	r := s.restore(0)
-	s.wantText(r.Stderr, "Events are in another etcd")
-	s.wantText(r.Stdout, "except for events, which are in another etcd and were left as they are")
+	d := s.json(0, s.restoreArgs()...)
+	s.wantWarning(d, checks.OtherEtcd, "", "Events")
+	s.wantText(lines(d.Result.State), "except for events")
 }
 
 func TestOtherTypesInAnotherEtcd(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
-	const lacks = "the backup is incomplete: it lacks pods"
 	complete, take := s.backup, []string{"backup", "--node", "master-0", "--to"}
 	manifest := s.read(s.Nodes[0], manifestDir+"/kube-apiserver.yaml")
 	s.override("/events#https://127.0.0.1:1,/pods#https://127.0.0.1:1")
 
-	s.wantText(s.run(1, append(take, "backups", "--dry-run")...).Stderr, lacks)
-	r := s.run(1, append(take, "backups", "--keep-last", "1", "--metrics-file", "metrics")...)
-	s.wantText(r.Stderr, lacks)
-	incomplete := strings.TrimSpace(r.Stdout)
+	s.wantIncomplete(append(take, "backups", "--dry-run")...)
+	incomplete := s.wantIncomplete(append(take, "backups", "--keep-last", "1", "--metrics-file", "metrics")...)
 	metrics, err := os.ReadFile(filepath.Join(s.Home, "metrics"))
 	if s.check(err); !strings.Contains(string(metrics), "attempt_succeeded 0") || strings.Contains(string(metrics), "last_success_timestamp") {
 		t.Errorf("the metrics show a success:\n%s", metrics)
 	}
 	s.run(0, "prune", "backups", "--keep-last", "1")
-	s.wantText(s.run(0, "list", "backups").Stdout, "incomplete: lacks pods", filepath.Base(complete))
-	s.wantText(s.run(0, "inspect", incomplete).Stdout, "events, pods, which are in another etcd")
+	listed := decode[struct{ Backups []omission }](s, s.run(0, "list", "backups", "-o", "json")).Backups
+	if len(listed) != 2 || !listed[0].Incomplete || !slices.Contains(listed[0].OtherEtcd, "pods") || filepath.Base(listed[1].Location) != filepath.Base(complete) {
+		t.Errorf("the store holds %+v", listed)
+	}
+	if got := decode[omission](s, s.run(0, "inspect", incomplete, "-o", "json")); !slices.Equal(got.OtherEtcd, []string{"events", "pods"}) {
+		t.Errorf("inspect shows %+v", got)
+	}
 
-	s.wantText(s.run(1, append([]string{"backup", "--to", "second"}, s.endpointFlags()...)...).Stderr, lacks)
+	s.wantIncomplete(append([]string{"backup", "--to", "second"}, s.endpointFlags()...)...)
 	s.run(3, "list", "second", "--max-age", "1h")
 	s.run(0, append(take, "second", "--waive", "other-etcd")...)
 	s.run(0, "list", "second", "--max-age", "1h")
-	s.wantUnhealthyFollower(lacks)
+	s.wantUnhealthyFollower("lacks pods")
 
 	// The cluster decides, whichever backup is restored.
-	s.wantFinding(s.json(3, s.restoreArgs()...), "fault other-etcd", "pods are in another etcd")
+	s.wantFinding(s.json(3, s.restoreArgs()...), "fault other-etcd", "pods", "not be restored")
 	done := s.run(0, "restore", "backups", "--node", "master-0", "--yes", "--waive", "other-etcd").Stdout
-	s.wantText(done, "except for events, pods, which are in another etcd and were left as they are")
+	s.wantText(done, "except for events, pods")
 
 	s.write(s.Nodes[0], manifestDir+"/kube-apiserver.yaml", manifest)
-	s.wantFinding(s.json(3, "restore", incomplete, "--node", "master-0", "--yes"), "fault other-etcd", "the restore would delete them")
+	s.wantFinding(s.json(3, "restore", incomplete, "--node", "master-0", "--yes"), "fault other-etcd", "pods", "delete")
 }
 
 func (s *scene) wantUnhealthyFollower(reason string) {

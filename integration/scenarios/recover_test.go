@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 func recoverArgs(flags ...string) []string {
@@ -72,7 +73,7 @@ func TestRecoveryAppliesTheWholeLog(t *testing.T) {
 		t.Run(map[bool]string{true: "the survivor runs", false: "the survivor is down"}[running], func(t *testing.T) {
 			s := newScene(t, sandbox.Options{WALDir: !running, EtcdFlags: []string{"--election-timeout=1000"}})
 			survivor := s.Nodes[2]
-			if found := s.json(3, recoverArgs()...).Findings; len(found) != 1 || found[0].Check != "quorum" {
+			if found := s.json(3, recoverArgs()...).Findings; len(found) != 1 || found[0].Check != checks.Quorum {
 				t.Errorf("a cluster with a quorum has the findings %+v", found)
 			}
 			s.makeLeader(survivor)
@@ -96,7 +97,7 @@ func TestRecoveryAppliesTheWholeLog(t *testing.T) {
 			if plan.Survivor.Master != survivor.Name || plan.Survivor.Uncommitted == 0 || running && s.state() != before {
 				t.Errorf("the dry run changed a node, or its survivor is wrong: %+v", plan.Survivor)
 			}
-			s.wantFinding(plan, "warning lost-writes master-2", "2 of 3 members cannot be read")
+			s.wantFinding(plan, "warning lost-writes master-2", "2 of 3")
 			s.fixWhenParked(nil)
 			s.run(0, recoverArgs("--node", survivor.Name)...)
 			s.wantData(s.original)
@@ -119,17 +120,20 @@ func TestRecoveryTakesTheMostAdvancedMember(t *testing.T) {
 	// With its database gone, the log that goes furthest cannot be used.
 	db := s.Nodes[1].MemberDir() + "/snap/db"
 	s.check(os.Rename(db, db+".away"))
-	s.wantFinding(s.json(3, recoverArgs()...), "fault lost-writes master-1", "its WAL reaches entry")
+	s.wantFinding(s.json(3, recoverArgs()...), "fault lost-writes master-1", "damaged", "WAL")
 	s.check(os.Rename(db+".away", db))
 
 	s.fixWhenParked(nil)
-	if d := s.json(0, recoverArgs()...); d.Survivor.Master != "master-1" || len(d.Findings) > 0 {
-		t.Errorf("two logs of three miss nothing, yet the plan is %+v", d)
+	recovery := s.json(0, recoverArgs()...)
+	if recovery.Survivor.Master != "master-1" || len(recovery.Findings) > 0 {
+		t.Errorf("two logs of three miss nothing, yet the plan is %+v", recovery)
 	}
 	s.wantData(s.original)
 
 	s.put("later", "still")
-	s.wantText(s.runVerb(0, "rollback").Stdout, "from before the recovery")
+	if from := s.verbJSON(0, "rollback").From; from.Run == "" || from.Run != recovery.Run {
+		t.Errorf("the rollback went back to %+v, and the recovery was run %s", from, recovery.Run)
+	}
 	s.wantData(s.original)
 }
 
@@ -142,7 +146,7 @@ func TestRecoveryPassesOverAnEmptiedFirstMaster(t *testing.T) {
 	for range 200 { // It has a quorum of its own, and gets ahead of the real cluster.
 		s.eventually(func(ctx context.Context) error { _, err := s.Nodes[0].Etcd().Put(ctx, "/busy", "1"); return err })
 	}
-	s.wantRefusal("survivor", "", recoverArgs()...)
+	s.wantRefusal(checks.Survivor, "", recoverArgs()...)
 	s.fixWhenParked(nil)
 	s.run(0, recoverArgs("--node", "master-2")...)
 	s.wantData(s.original)
@@ -158,8 +162,9 @@ func TestRecoveryNoticesAWriteSinceItsCopy(t *testing.T) {
 		s.Nodes[1].SetFault(sandbox.Etcd, sandbox.NoFault)
 		_ = sandbox.Eventually(t.Context(), func(ctx context.Context) error { _, err := s.Nodes[0].Etcd().Put(ctx, "/load/late", "x"); return err })
 	})
-	s.wantText(s.run(1, recoverArgs()...).Stderr, "has had a leader again", "is undone")
+	s.wantFailedAt(s.json(1, recoverArgs()...), "confirm", "WAL", "leader")
 	w.end()
+	s.wantRun("recover-quorum", "undone")
 	s.wantKeys([]string{"/load/late"}, s.Nodes[:2]...)
 }
 
@@ -210,8 +215,8 @@ func TestRecoveryFromANamedMember(t *testing.T) {
 	s.takeDown(s.Nodes[2])
 	s.awaitNoLeader(rotten)
 	s.wantText(s.wantFinding(s.json(3, recoverArgs()...), "fault alarm master-1"), "--data-from")
-	if r := s.run(3, recoverArgs("--data-from", "nobody", "--dry-run")...); !strings.Contains(r.Stdout, "no master of that name") || strings.Contains(r.Stdout, "Survivor") {
-		t.Errorf("a mistyped name gives %s", r)
+	if d := s.json(3, recoverArgs("--data-from", "nobody", "--dry-run")...); !d.hasFault(checks.Survivor, "nobody") || d.Survivor.Master != "" {
+		t.Errorf("a mistyped name gives %+v", d)
 	}
 	s.wantFinding(s.json(3, recoverArgs("--data-from", "master-0")...), "fault lost-writes master-1")
 	s.fixWhenParked(nil)
@@ -244,7 +249,7 @@ func TestRecoveryPassesOverAnEmptyTwin(t *testing.T) {
 		s.eventually(func(ctx context.Context) error { _, err := n.Etcd().Put(ctx, "/twin", "1"); return err })
 	}
 	s.run(3, replaceArgs(survivor.Name)...)
-	hint := s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "started an empty cluster")
+	hint := s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "empty cluster")
 	s.fixWhenParked(nil)
 	s.follow(hint)
 	s.wantData(s.original)

@@ -62,7 +62,7 @@ func TestAdviceForAReinstalledFirstMaster(t *testing.T) {
 	s.follow(s.lineWith(hint, "--remove-only"))
 	for _, named := range []string{"master-1", "master-0,master-1"} {
 		d := s.json(3, "doctor", "--node", named, "--ssh-timeout", "20s")
-		s.wantFinding(d, "warning quorum", "only two voting members")
+		s.wantFinding(d, "warning quorum", "two voting")
 		if hint = s.wantFinding(d, "fault not-a-member master-0", "reinstall"); strings.Contains(hint, "--remove-only") {
 			t.Errorf("the step that is done is given again:\n%s", hint)
 		}
@@ -131,7 +131,7 @@ func TestLeftOutMastersComeBackOneAtATime(t *testing.T) {
 	result := s.leaveOutAMajority("restore", s.backup)
 	s.bootUntilEtcdListens(s.Nodes[1])
 	s.follow(s.lineWith(result, "replace-member"))
-	hint := s.wantFinding(s.json(0, doctorArgs...), "warning quorum", "only two voting members")
+	hint := s.wantFinding(s.json(0, doctorArgs...), "warning quorum", "two voting")
 	s.bootUntilEtcdListens(s.Nodes[2])
 	if now := s.wantFinding(s.json(3, doctorArgs...), "warning quorum"); strings.Contains(now, "powered off") || !strings.Contains(now, "replace-member master-2") {
 		t.Errorf("with master-2 up, the hint is: %s", now)
@@ -161,7 +161,7 @@ func TestLeftOutMastersBootTogether(t *testing.T) {
 		for _, name := range []string{"master-0", "master-1"} {
 			s.wantFinding(s.json(3, replaceArgs(name)...), "fault lost-writes "+name, "takes writes")
 		}
-		return s, s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "two clusters take writes")
+		return s, s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-1", "two clusters")
 	}
 	t.Run("keep the restored side", func(t *testing.T) {
 		s, choice := split(t)

@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 func replaceArgs(name string, flags ...string) []string {
@@ -97,11 +98,17 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 	first, others := s.Nodes[0], s.containers()[1:]
 	s.check(first.DestroyData())
 	s.eventually(func(ctx context.Context) error { _, err := first.Etcd().Put(ctx, "/rival", "1"); return err })
-	s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-0", "started an empty cluster")
-	s.wantRefusal("quorum", "", replaceArgs("master-0")...)
+	s.wantFinding(s.json(3, doctorArgs...), "fault split-brain master-0", "empty cluster")
+	s.wantRefusal(checks.Quorum, "", replaceArgs("master-0")...)
 
 	args, before := replaceArgs("master-0", "--node", "master-1"), s.state()
-	s.wantText(s.run(0, append(args, "--dry-run")...).Stdout, "kept by master-1, master-2", "etcd cannot take a removed member back")
+	plan := s.json(0, append(args, "--dry-run")...)
+	if through := slices.Sorted(slices.Values(plan.Member.Through)); !slices.Equal(through, []string{"master-1", "master-2"}) {
+		t.Errorf("the quorum is kept by %v", through)
+	}
+	if !slices.ContainsFunc(plan.Steps, func(s step) bool { return s.Name == "remove" && s.Irreversible != "" }) {
+		t.Errorf("the plan does not warn that remove cannot be undone: %+v", plan.Steps)
+	}
 	if s.state() != before {
 		t.Error("a dry run changed a node")
 	}
@@ -119,8 +126,8 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 	if len(s.glob(first, "/var/lib/etcd/etcd-restore/*/old/member/snap/db")) != 1 || len(s.glob(first, "/var/lib/etcd-wal/wal/etcd-restore/*/old/*.wal")) == 0 {
 		t.Error("the old data was not kept")
 	}
-	s.wantRunRefused("journal", "", "rollback")
-	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "replace-member", "finished")
+	s.wantRunRefused(checks.Journal, "", "rollback")
+	s.wantRun("replace-member", "finished")
 	s.runVerb(0, "cleanup")
 	if kept := s.glob(first, "/var/lib/etcd*/*/etcd-restore/*"); len(kept)+len(s.glob(first, "/var/lib/etcd/etcd-restore/*")) > 0 {
 		t.Errorf("cleanup left %v", kept)
@@ -129,11 +136,11 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 
 func TestReplacementNeverCostsTheQuorum(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
-	s.wantRefusal("member", "", replaceArgs("master-7")...)
-	s.wantText(s.run(3, replaceArgs("127.0.0.1")...).Stderr, "could be any of")
-	s.wantRefusal("member", "master-1", replaceArgs("master-1", "--remove-only")...)
+	s.wantRefusal(checks.Member, "", replaceArgs("master-7")...)
+	s.wantFinding(s.json(3, replaceArgs("127.0.0.1")...), "fault member", "master-0", "master-1", "master-2")
+	s.wantRefusal(checks.Member, "master-1", replaceArgs("master-1", "--remove-only")...)
 	s.Nodes[2].StopSSH()
-	s.wantRefusal("fenced", "master-2", replaceArgs("master-2", "--remove-only")...)
+	s.wantRefusal(checks.Fenced, "master-2", replaceArgs("master-2", "--remove-only")...)
 	s.check(s.Nodes[2].StartSSH())
 
 	// Another member dies after the plan was made, and the target has been stopped.
@@ -145,8 +152,11 @@ func TestReplacementNeverCostsTheQuorum(t *testing.T) {
 		}
 		return sandbox.Proceed
 	})
-	s.wantText(s.run(1, args...).Stderr, "the replacement of master-1 is undone")
+	s.run(1, args...)
 	s.OnExec(nil)
+	if member := s.wantRun("replace-member", "undone").Current.Member; member.Name != "master-1" {
+		t.Errorf("the run was for %+v", member)
+	}
 	s.wantDataOn(s.original, s.Nodes[:2]...)
 
 	s.wantFinding(s.json(3, replaceArgs("master-1")...), "fault quorum", "2 of 3")
@@ -163,7 +173,7 @@ func TestReplaceBringsBackAMasterThatWasLeftOut(t *testing.T) {
 	n.PowerOff()
 	delete(s.network, n.Name)
 	s.restore(0, "--without", "master-2")
-	s.wantRefusal("all-masters", "master-2", replaceArgs("master-2")...)
+	s.wantRefusal(checks.AllMasters, "master-2", replaceArgs("master-2")...)
 	s.check(n.Boot())
 	s.run(0, replaceArgs("master-2")...)
 	s.wantData(s.backedUp)

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 // TestRestoreAndRollback is the one scenario of make check.
@@ -103,7 +104,10 @@ func TestDryRun(t *testing.T) {
 	if lines := strings.Count(text, "\n"); lines > 24 {
 		t.Errorf("the plan takes %d lines:\n%s", lines, text)
 	}
-	s.wantText(text, "Keep running  keepalived", "Uncordon      master-1", "/var/lib/etcd/member")
+	s.wantText(text, "keepalived", "/var/lib/etcd/member")
+	if !slices.Equal(plan.Uncordon, []string{"master-1"}) {
+		t.Errorf("the plan uncordons %v", plan.Uncordon)
+	}
 	if len(plan.Masters) != 3 || !slices.Equal(plan.Masters[2].Stops, controlPlane) || !slices.Equal(plan.Masters[2].KeepsRunning, []string{"keepalived"}) {
 		t.Errorf("the masters' plans are %+v", plan.Masters)
 	}
@@ -186,7 +190,7 @@ func TestAlarmIsCleared(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.raiseAlarm(etcdserverpb.AlarmType_NOSPACE)
 	s.takeBackup()
-	s.wantText(s.restore(0).Stderr, "NOSPACE")
+	s.wantWarning(s.json(0, s.restoreArgs()...), checks.Alarm, "", "NOSPACE")
 	s.wantData(s.original)
 	s.put("writes", "work")
 }
@@ -211,8 +215,8 @@ func TestCordons(t *testing.T) {
 	s.check(s.Nodes[0].Cordon(t.Context()))
 	s.takeBackup()
 	s.check(s.Nodes[2].Cordon(t.Context()))
-	s.wantText(s.restore(0, "--dry-run").Stdout, "the restore uncordons them unless --keep-cordoned names them: master-2")
-	s.wantRefusal("uncordon", "", s.restoreArgs("--keep-cordoned", "master-9")...)
+	s.wantWarning(s.json(0, s.restoreArgs("--dry-run")...), checks.Uncordon, "", "--keep-cordoned", ": master-2")
+	s.wantRefusal(checks.Uncordon, "", s.restoreArgs("--keep-cordoned", "master-9")...)
 
 	for _, c := range []struct {
 		flags []string
@@ -242,7 +246,7 @@ func TestCordons(t *testing.T) {
 func TestPauseBeforeControllers(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.crash(s.pointAt(after, "swap", s.restoreArgs()...), s.restoreArgs("--pause-before", "controllers")...)
-	s.wantText(s.runVerb(5, "resume").Stderr, "operators that run as pods are not paused", "etcd-restore resume --node master-0")
+	s.wantText(s.runVerb(5, "resume").Stderr, "operators", "not paused", "etcd-restore resume --node master-0")
 	s.runVerb(5, "resume", "--pause-before", "controllers")
 	for _, n := range s.Nodes {
 		if running := n.Running(); running[sandbox.APIServer] == "" || running[sandbox.ControllerManager]+running[sandbox.Scheduler] != "" {
@@ -251,7 +255,11 @@ func TestPauseBeforeControllers(t *testing.T) {
 	}
 	s.put("mended", "by hand")
 	s.backedUp["mended"] = "by hand"
-	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "is unfinished", "parked", "etcd-restore resume --node master-0")
+	status := s.wantRun("restore", "unfinished")
+	if pods := status.Masters[0].Pods; pods[sandbox.ControllerManager] != "parked" || pods[sandbox.Scheduler] != "parked" {
+		t.Errorf("the pods are %v", pods)
+	}
+	s.wantText(lines(status.Hints), "etcd-restore resume --node master-0")
 	s.check(os.WriteFile(s.Home+"/shared.yaml", []byte("pause-before: controllers"), 0o600))
 	s.runVerb(0, "resume", "--config", "shared.yaml")
 	s.wantData(s.backedUp)

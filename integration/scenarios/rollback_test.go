@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 func TestRollbackBringsBackEveryAcknowledgedWrite(t *testing.T) {
@@ -38,7 +39,7 @@ func TestRollbackBringsBackEveryAcknowledgedWrite(t *testing.T) {
 	s.put("since", "the restore")
 	s.noteRevision()
 
-	s.wantText(s.runVerb(0, "rollback").Stderr, "is set aside")
+	s.wantWarning(s.verbJSON(0, "rollback"), checks.KeptData, "", "set aside")
 	s.wantData(s.original)
 	for _, n := range s.Nodes {
 		answer, err := n.Etcd().Get(t.Context(), "/direct/", clientv3.WithPrefix())
@@ -57,8 +58,9 @@ func TestRollbackBringsBackEveryAcknowledgedWrite(t *testing.T) {
 		}
 	}
 	containers := s.containers()
-	s.wantText(s.runVerb(0, "rollback").Stdout, "runs on the data from before the restore")
-	s.wantRunRefused("journal", "", "resume")
+	s.wantNothingToDo(s.verbJSON(0, "rollback"))
+	s.wantRun("rollback", "finished")
+	s.wantRunRefused(checks.Journal, "", "resume")
 	s.wantSameContainers(containers)
 }
 
@@ -74,19 +76,28 @@ func TestRollbackTakesTheMostAdvancedMember(t *testing.T) {
 	kept := s.glob(s.Nodes[2], "/var/lib/etcd/etcd-restore/*/old/member/snap/db")[0]
 	before, err := os.ReadFile(kept)
 	s.check(err)
-	s.wantText(s.runVerb(0, "rollback").Stderr, "kept-data on master-1")
+	s.wantWarning(s.verbJSON(0, "rollback"), checks.KeptData, "master-1")
 	s.wantData(s.original)
 	if after, _ := os.ReadFile(kept); string(after) != string(before) {
 		t.Error("the kept database was edited")
 	}
 }
 
+func (s *scene) wantNothingToDo(d document) {
+	s.t.Helper()
+	if !d.Result.NothingToDo || len(d.Steps) > 0 {
+		s.t.Errorf("the steps %v gave %+v", d.Steps, d.Result)
+	}
+}
+
 func TestNothingToActOn(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	before := s.state()
-	s.wantText(s.run(0, "status", "--node", "master-0").Stdout, "No run is on record")
-	s.wantRunRefused("journal", "", "resume")
-	s.wantRunRefused("journal", "", "rollback")
+	if status := s.status(); status.Current.ID != "" || len(status.Runs) > 0 {
+		t.Errorf("the status is %+v", status)
+	}
+	s.wantRunRefused(checks.Journal, "", "resume")
+	s.wantRunRefused(checks.Journal, "", "rollback")
 	s.runVerb(0, "cleanup")
 	if s.state() != before {
 		t.Error("the node has changed")
@@ -94,12 +105,17 @@ func TestNothingToActOn(t *testing.T) {
 
 	s.restore(0)
 	before = s.state()
-	s.wantText(s.runVerb(0, "resume").Stdout, "runs on the backup's data")
-	s.wantText(s.runVerb(0, "resume", "--dry-run").Stdout, "there is nothing to do")
-	if plan := s.runVerb(0, "rollback", "--dry-run").Stdout; strings.Contains(plan, "nothing to do") {
-		t.Errorf("there is a restore to undo: %s", plan)
+	s.wantNothingToDo(s.verbJSON(0, "resume"))
+	s.wantRun("restore", "finished")
+	if plan := s.verbJSON(0, "resume", "--dry-run"); len(plan.Steps) > 0 || plan.Command != "" {
+		t.Errorf("there is nothing to resume: %+v", plan)
 	}
-	s.wantText(s.runVerb(0, "cleanup", "--dry-run").Stdout, "/var/lib/etcd/etcd-restore/1-")
+	if plan := s.verbJSON(0, "rollback", "--dry-run"); len(plan.Steps) == 0 || plan.Command == "" {
+		t.Errorf("there is a restore to undo: %+v", plan)
+	}
+	if deletes := s.verbJSON(0, "cleanup", "--dry-run").Deletes; len(deletes) != 1 || !strings.HasPrefix(deletes[0].Path, "/var/lib/etcd/etcd-restore/1-") {
+		t.Errorf("cleanup would delete %v", deletes)
+	}
 	if s.state() != before {
 		t.Error("the node has changed")
 	}
@@ -107,7 +123,7 @@ func TestNothingToActOn(t *testing.T) {
 	t.Run("a rollback does not undo an upgrade", func(t *testing.T) {
 		s := s.in(t)
 		s.edit(s.Nodes[0], manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35")
-		s.wantText(s.runVerb(3, "rollback").Stderr, "kubernetes-version")
+		s.wantRunRefused(checks.KubernetesVersion, "master-0", "rollback")
 	})
 
 	s.write(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine", "not a run's")
@@ -115,7 +131,7 @@ func TestNothingToActOn(t *testing.T) {
 	if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore/*"); len(left) != 1 || s.read(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine") == "" {
 		t.Errorf("cleanup left %v", left)
 	}
-	s.wantRunRefused("kept-data", "", "rollback")
+	s.wantRunRefused(checks.KeptData, "", "rollback")
 	s.wantData(s.backedUp)
 }
 
@@ -134,9 +150,9 @@ func TestResumeAsksForABackupThatMoved(t *testing.T) {
 	s.crashRestore(before, "stage")
 	moved := s.Home + "/moved"
 	s.check(os.Rename(s.backup, moved))
-	s.wantText(s.runVerb(3, "resume").Stderr, "etcd-restore resume BACKUP")
+	s.wantText(s.wantFinding(s.verbJSON(3, "resume"), "fault backup"), "etcd-restore resume BACKUP")
 	s.takeBackup()
-	s.wantRunRefused("backup", "", "resume", s.backup)
+	s.wantRunRefused(checks.ValidBackup, "", "resume", s.backup)
 	s.runVerb(0, "resume", moved)
 	s.wantData(s.backedUp)
 }
@@ -185,8 +201,14 @@ func TestRollbackPassesOverAnEmptiedFirstMaster(t *testing.T) {
 	}
 	s.fixWhenParked(nil)
 	s.restore(0)
-	s.wantText(s.runVerb(0, "rollback", "--data-from", "master-0", "--dry-run").Stdout, "kept on master-0")
-	s.wantText(s.runVerb(0, "rollback").Stderr, "kept on master-1", "different clusters' data")
+	if from := s.verbJSON(0, "rollback", "--data-from", "master-0", "--dry-run").From; from.Master != "master-0" {
+		t.Errorf("--data-from master-0 takes %+v", from)
+	}
+	d := s.verbJSON(0, "rollback")
+	if d.From.Master != "master-1" {
+		t.Errorf("the rollback took %+v", d.From)
+	}
+	s.wantWarning(d, checks.KeptData, "", "different clusters")
 	s.wantData(s.original)
 }
 
@@ -212,7 +234,7 @@ func TestAutomaticRollbackNeverLosesWritesUnasked(t *testing.T) {
 		}
 		return verdict
 	})
-	s.wantText(s.restore(4).Stderr, "master-1: this master's kept data cannot be read", "acknowledged writes may be missing")
+	s.wantText(s.restore(4).Stderr, "master-1: this master's kept data", "acknowledged writes")
 	s.runVerb(0, "rollback", "--waive", "lost-writes")
 	s.wantData(s.original)
 }

@@ -120,43 +120,106 @@ func (s *scene) runVerb(want int, verb string, flags ...string) sandbox.Result {
 	return s.run(want, append([]string{verb, "--node", "master-0", "--yes"}, flags...)...)
 }
 
-// document has the JSON fields that the tests read.
+// document has the JSON fields that the tests read. It does not use the product's types, so that renaming a field there fails here.
 type document struct {
 	Findings []finding
+	Run      string
+	Source   struct{ Backup string }
+	From     struct{ Run, Master string }
+	Member   struct{ Through []string }
 	Survivor struct {
 		Master      string
 		Uncommitted int
 	}
 	RevisionsLost *int64
+	Objects       struct{ Revert int }
+	FreshHosts    []struct{ Name string }
 	Masters       []struct {
-		Name, DataDir, KeptIn string
-		Stops, KeepsRunning   []string
-		RestartKubelet        bool
+		Name, DataDir, KeptIn, Etcd string
+		Stops, KeepsRunning         []string
+		RestartKubelet, OnlyIfStuck bool
+		Pods                        map[string]string
+		Size                        int64
 	}
 	Steps    []step
 	Uncordon []string
+	Deletes  []struct{ Path string }
 	Command  string
 	Result   struct {
-		Revision      int64
-		OutageSeconds float64
-		Unreported    []string
+		Revision                 int64
+		OutageSeconds            float64
+		NothingToDo              bool
+		State, Unreported, Hints []string
 	}
-	Current struct{ Kind, State, Step, Failure string }
+	Error struct {
+		Message      string
+		State, Hints []string
+	}
+
+	Healthy    bool
+	Current    runStatus
+	Runs       []runStatus
+	LockHolder string
+	Hints      []string
 }
 
 type finding struct{ Check, Severity, Node, Message, Hint string }
 
 type step struct {
-	Name  string
-	Nodes []string
+	Name, Irreversible string
+	Nodes              []string
 }
 
-func (s *scene) json(want int, args ...string) (d document) {
+type runStatus struct {
+	ID, Kind, State, Step, Failure string
+	Member                         struct{ Name string }
+	KeepsData                      bool
+}
+
+func decode[T any](s *scene, r sandbox.Result) (v T) {
 	s.t.Helper()
-	s.check(json.Unmarshal([]byte(s.run(want, append(args, "-o", "json")...).Stdout), &d))
-	return d
+	s.check(json.Unmarshal([]byte(r.Stdout), &v))
+	return v
 }
 
+func (s *scene) json(want int, args ...string) document {
+	s.t.Helper()
+	return decode[document](s, s.run(want, append(args, "-o", "json")...))
+}
+
+// verbJSON is runVerb with the JSON result.
+func (s *scene) verbJSON(want int, verb string, flags ...string) document {
+	s.t.Helper()
+	return decode[document](s, s.runVerb(want, verb, append(flags, "-o", "json")...))
+}
+
+func (s *scene) status() document {
+	s.t.Helper()
+	return s.json(0, "status", "--node", "master-0")
+}
+
+// wantRun wants the current run to be of a kind and in a state. It returns the whole status.
+func (s *scene) wantRun(kind, state string) document {
+	s.t.Helper()
+	status := s.status()
+	if status.Current.Kind != kind || status.Current.State != state {
+		s.t.Errorf("the current run is %+v, want a %s that is %s", status.Current, kind, state)
+	}
+	return status
+}
+
+// wantFailedAt wants an error that starts with a step, given as "STEP" or "STEP/NODE", and that names the causes.
+func (s *scene) wantFailedAt(d document, step string, causes ...string) {
+	s.t.Helper()
+	if !strings.HasPrefix(d.Error.Message, step) {
+		s.t.Errorf("the error is not from %s: %s", step, d.Error.Message)
+	}
+	s.wantText(d.Error.Message, causes...)
+}
+
+func lines(all []string) string { return strings.Join(all, "\n") }
+
+// wantText is for what the operator is told, and for files. A state is read from the JSON or from the data.
 func (s *scene) wantText(text string, parts ...string) {
 	s.t.Helper()
 	for _, part := range parts {

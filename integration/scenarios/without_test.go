@@ -8,15 +8,16 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
 func TestWithout(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.Nodes[2].StopSSH()
-	s.wantFault("all-masters", "master-2")
-	s.wantFault("excluded-stopped", "master-2", "--without", "master-2")
+	s.wantFault(checks.AllMasters, "master-2")
+	s.wantFault(checks.ExcludedStopped, "master-2", "--without", "master-2")
 	s.Nodes[2].PowerOff()
-	s.wantFault("all-masters", "", "--without", "master-2,master-7")
+	s.wantFault(checks.AllMasters, "", "--without", "master-2,master-7")
 	s.restore(0, "--without", "master-2")
 	s.wantSmallerCluster(s.backedUp, s.Nodes[:2]...)
 
@@ -31,7 +32,7 @@ func TestWithout(t *testing.T) {
 		}
 		return conn.Close()
 	})
-	s.wantRunRefused("excluded-stopped", "master-2", "rollback")
+	s.wantRunRefused(checks.ExcludedStopped, "master-2", "rollback")
 	n.PowerOff()
 	s.check(n.DestroyData())
 	s.join(n)
@@ -44,7 +45,7 @@ func TestWithoutAMajority(t *testing.T) {
 	s := newScene(t, sandbox.Options{})
 	s.Nodes[1].PowerOff()
 	s.Nodes[2].PowerOff()
-	s.wantFault("fenced", "", "--without", "master-1,master-2")
+	s.wantFault(checks.Fenced, "", "--without", "master-1,master-2")
 	s.restore(0, "--without", "master-1,master-2", "--waive", "fenced")
 	s.wantSmallerCluster(s.backedUp, s.Nodes[0])
 	s.runVerb(0, "rollback")
@@ -70,7 +71,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	}
 	t.Run("resume", func(t *testing.T) {
 		s := lose(t, "swap")
-		s.wantText(s.runVerb(0, "resume", "--without", "master-2").Stderr, "use replace-member")
+		s.wantWarning(s.verbJSON(0, "resume", "--without", "master-2"), checks.AllMasters, "master-2", "replace-member")
 		s.wantDataOn(s.backedUp, s.Nodes[:2]...)
 	})
 	t.Run("while the command runs", func(t *testing.T) {
@@ -89,7 +90,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 	})
 	t.Run("rollback, and again when it is back", func(t *testing.T) {
 		s := lose(t, "swap")
-		s.wantText(s.runVerb(3, "rollback").Stderr, "start this master", "--without master-2")
+		s.wantInOrder(s.wantFinding(s.verbJSON(3, "rollback"), "fault all-masters master-2"), "start", "--without master-2")
 		s.runVerb(0, "rollback", "--without", "master-2")
 		s.wantDataOn(s.original, s.Nodes[:2]...)
 		s.check(s.Nodes[2].Boot())
@@ -99,7 +100,7 @@ func TestMasterLostInMidRun(t *testing.T) {
 		s := lose(t, "agree")
 		s.check(os.RemoveAll(s.Nodes[1].Path("/usr/local/bin/chown"))) // Without root it is a link to the sandbox's own.
 		s.write(s.Nodes[1], "/usr/local/bin/chown", "#!/bin/sh\nexit 1\n")
-		s.wantText(s.runVerb(4, "rollback", "--without", "master-2").Stderr, "Staging the data: failed")
+		s.wantFailedAt(s.verbJSON(4, "rollback", "--without", "master-2"), "stage/master-1")
 		s.check(os.Remove(s.Nodes[1].Path("/usr/local/bin/chown")))
 		s.runVerb(0, "rollback", "--without", "master-2")
 		s.wantSmallerCluster(s.original, s.Nodes[:2]...)

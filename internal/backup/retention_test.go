@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
@@ -166,14 +166,20 @@ func TestEveryClusterNeedsARecentBackup(t *testing.T) {
 	ago := func(hours int, cluster string, suspect bool) Entry {
 		return entryAt(sunday.Add(-time.Duration(hours)*time.Hour), cluster, suspect)
 	}
-	for want, entries := range map[string][]Entry{
-		"<nil>":                           {ago(1, "a", false), ago(2, "b", false), ago(9, "a", false)},
-		"cluster b had its newest good":   {ago(1, "a", false), ago(3, "b", false)},
-		"cluster a had its newest good b": {ago(-48, "a", false), ago(0, "a", true), ago(3, "a", false)},
-		"cluster a has no good backup":    {ago(0, "a", true)},
+	check := func(entries ...Entry) error { return CheckAge(assessed(sunday, entries...), 2*time.Hour, sunday) }
+	if err := check(ago(1, "a", false), ago(2, "b", false), ago(9, "a", false)); err != nil {
+		t.Error(err)
+	}
+	for _, c := range []struct {
+		err          error
+		cluster, age string
+	}{
+		{check(ago(1, "a", false), ago(3, "b", false)), "cluster b", "3h0m0s"},
+		{check(ago(-48, "a", false), ago(0, "a", true), ago(3, "a", false)), "cluster a", "3h0m0s"},
+		{check(ago(0, "a", true)), "cluster a", "no good backup"},
 	} {
-		if got := fmt.Sprint(CheckAge(assessed(sunday, entries...), 2*time.Hour, sunday)); !strings.Contains(got, want) {
-			t.Errorf("got %s, want %s", got, want)
+		if c.err == nil || outcome.Of(c.err).Code != outcome.Refused || !strings.Contains(c.err.Error(), c.cluster) || !strings.Contains(c.err.Error(), c.age) {
+			t.Errorf("want a refusal with %q and %q; got %v", c.cluster, c.age, c.err)
 		}
 	}
 }

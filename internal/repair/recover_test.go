@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
@@ -44,7 +45,8 @@ func TestRefusalWithAQuorumSaysWhyAndWhatToRun(t *testing.T) {
 	if len(j.Findings) != 1 {
 		t.Fatalf("got the findings %v, want one", j.Findings)
 	}
-	if got := j.Findings[0]; !strings.Contains(got.Message.Text, "the cluster has a quorum") || !strings.Contains(got.Hint.Command, "etcd-restore doctor") {
-		t.Errorf("got the message %q and the hint %q", got.Message, got.Hint)
+	got := j.Findings[0]
+	if got.Check != checks.Quorum || got.Severity != checks.Fault || !strings.Contains(got.Message.Text, "has a quorum") || !strings.Contains(got.Hint.Command, "etcd-restore doctor") {
+		t.Errorf("got %+v", got)
 	}
 }

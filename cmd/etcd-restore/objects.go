@@ -117,6 +117,9 @@ func (o *objectOptions) withObjects(ctx context.Context, in *invocation, use fun
 		return err
 	}
 	defer b.Close()
+	if err := b.AddKeys(ctx, keys); err != nil {
+		return err
+	}
 	snapshot, err := b.Objects(ctx, keys, in.out)
 	if err != nil {
 		return err

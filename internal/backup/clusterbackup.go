@@ -111,7 +111,12 @@ func (b *Backup) readPair(ctx context.Context, p pair, report progress.Reporter)
 		return outcome.New(outcome.Refused, "%s: %w: %w", p.archive().Label(), errBadResources, err).Hint("copy that file again; or move it away to use only the snapshot, which is valid")
 	}
 	b.Resources = map[string]ocp.Resources{"": resources}
-	// With encryption on, the snapshot does not show its CA.
+	if keys, err := kube.ParseKeyring(resources[staticpods.APIServer].Files[ocp.EncryptionConfig].Data); err == nil {
+		if err := b.AddKeys(ctx, keys); err != nil {
+			return err
+		}
+	}
+	// With encryption through KMS, the snapshot does not show its CA.
 	ca := kube.Fingerprint(resources[staticpods.ControllerManager].Files[ocp.RootCA].Data)
 	b.Summary.Identity.CAFingerprint = cmp.Or(b.Summary.Identity.CAFingerprint, ca)
 	return nil

@@ -78,11 +78,8 @@ func (b *Backup) Brief() Brief {
 func (b *Backup) Describe() Description {
 	info, manifest := b.File.Info(), b.manifestOrEmpty()
 	d := Description{
-		Brief: b.Brief(), Members: list(info.Members), Alarms: list(info.Alarms), EncryptionKeys: []string{},
+		Brief: b.Brief(), Members: list(info.Members), Alarms: list(info.Alarms), EncryptionKeys: list(kube.KeyNames(b.Summary.Samples)),
 		Masters: list(manifest.Masters), Uncovered: list(manifest.Uncovered), Nodes: list(b.Summary.Nodes), Objects: b.Summary.Counts,
-	}
-	for _, sealed := range b.Summary.Sealed {
-		d.EncryptionKeys = append(d.EncryptionKeys, sealed.KeyName())
 	}
 	for _, resources := range b.Resources {
 		d.Resources = append(d.Resources, resources.Folders()...)

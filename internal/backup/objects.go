@@ -1,8 +1,6 @@
 package backup
 
 import (
-	"archive/tar"
-	"bytes"
 	"cmp"
 	"context"
 	"io"
@@ -11,36 +9,15 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
-	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
-	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Objects opens the Kubernetes objects, with the given keys and those among the masters' files.
 func (b *Backup) Objects(ctx context.Context, keys kube.Keyring, report progress.Reporter) (*objects.Snapshot, error) {
-	add := func(text []byte) {
-		if more, err := kube.ParseKeyring(text); err == nil {
-			keys = keys.With(more)
-		}
-	}
-	for _, resources := range b.Resources {
-		add(resources[staticpods.APIServer].Files[ocp.EncryptionConfig].Data)
-	}
-	err := b.eachFile(func(_ *tar.Header, content io.Reader) error {
-		text, err := io.ReadAll(io.LimitReader(content, nodes.MaxFileSize))
-		if bytes.Contains(text, []byte("EncryptionConfig")) {
-			add(text)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return objects.Open(ctx, b.File, b.Summary, keys, report)
+	return objects.Open(ctx, b.File, b.Summary, keys.With(b.keys), report)
 }
 
 // OfSnapshot wraps a plain snapshot so that it can be compared like a backup. The caller closes the file.
@@ -106,9 +83,7 @@ func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, fac
 	if len(doubts) > 0 {
 		report.Warn("the members are not one healthy cluster, so the data on %s may not be the latest", best.Name)
 	}
-	for _, m := range facts.Masters {
-		o.Keys = o.Keys.With(m.Keyring)
-	}
+	o.Keys = o.Keys.With(facts.Keyring())
 	live, err := objects.OpenLive(ctx, best.Endpoint, best.ClusterUID, o.Keys)
 	if err != nil {
 		return c, err

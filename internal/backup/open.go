@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
@@ -71,6 +72,8 @@ type Backup struct {
 	plain      string
 	// archive has the masters' files, still compressed.
 	archive []byte
+	// keys are for encryption at rest.
+	keys    kube.Keyring
 	suspect []string
 	scratch *scratch.Dir
 	// fallbacks are the backups of Store that could be chosen, the best first.
@@ -147,21 +150,22 @@ func (b *Backup) verify(ctx context.Context, plan *changelog.Plan, report progre
 		if b.File, err = snapshot.Open(ctx, b.plain, o); err != nil {
 			return inFile(label, err)
 		}
-		if plan == nil {
-			if err := b.summarize(ctx); err != nil || b.Manifest == nil {
-				return inFile(label, err)
-			}
+		if b.Manifest == nil {
+			return inFile(label, b.summarize(ctx))
 		}
 		if err := b.Manifest.Snapshot.Plain.match(Digest{b.File.Info().Size, b.File.Info().SHA256}); err != nil {
 			return inFile(label, err)
 		}
 		if err = b.readArchive(ctx); err == nil {
-			err = b.readResources()
+			err = cmp.Or(b.readResources(), b.readKeys())
 		}
 		if err != nil && !isAny(err, store.ErrUnavailable, memory.ErrShort) {
 			return (&outcome.Error{Code: outcome.Refused, Err: err}).Hint("the snapshot is valid; to use it without the masters' files, name this file: %s", shell.Quote(b.stored.String()))
 		}
-		return err
+		if err != nil || plan != nil {
+			return err
+		}
+		return inFile(label, b.summarize(ctx))
 	})
 	if err != nil || plan == nil {
 		return err
@@ -169,14 +173,27 @@ func (b *Backup) verify(ctx context.Context, plan *changelog.Plan, report progre
 	return b.replay(ctx, *plan, report)
 }
 
-func (b *Backup) summarize(ctx context.Context) (err error) {
-	if b.Summary, err = objects.Summarize(ctx, b.File); err != nil {
+// readSummary keeps what is known from elsewhere, if the data cannot be decrypted to show it.
+func (b *Backup) readSummary(ctx context.Context) error {
+	summary, err := objects.Summarize(ctx, b.File, b.keys)
+	if err != nil {
 		return err
 	}
-	if b.Manifest != nil {
-		b.Summary.Identity.CAFingerprint = cmp.Or(b.Summary.Identity.CAFingerprint, b.Manifest.Cluster.CAFingerprint)
-	} else if !b.Summary.LastSeen.IsZero() {
-		b.Time, b.TimeFrom = b.Summary.LastSeen, "leases"
+	manifest := b.manifestOrEmpty()
+	summary.Identity.CAFingerprint = cmp.Or(summary.Identity.CAFingerprint, manifest.Cluster.CAFingerprint, b.Summary.Identity.CAFingerprint)
+	if b.Replayed == nil {
+		summary.KubernetesVersion = cmp.Or(summary.KubernetesVersion, manifest.KubernetesVersion)
+	}
+	if b.Manifest == nil && !summary.LastSeen.IsZero() {
+		b.Time, b.TimeFrom = summary.LastSeen, "leases"
+	}
+	b.Summary = summary
+	return nil
+}
+
+func (b *Backup) summarize(ctx context.Context) error {
+	if err := b.readSummary(ctx); err != nil {
+		return err
 	}
 	// Only a backup of our own was checked for a rollout when it was taken.
 	if b.Manifest == nil || b.Replayed != nil {

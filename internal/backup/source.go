@@ -55,6 +55,10 @@ func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.
 		}
 	}
 	if len(endpoints) > 0 {
+		endpoints = slices.Clone(endpoints)
+		for i := range endpoints {
+			endpoints[i].Keys = endpoints[i].Keys.With(facts.Keyring())
+		}
 		statuses := make([]etcd.Status, len(endpoints))
 		for i, err := range wait.Each(endpoints, func(i int, e etcd.Endpoint) (err error) {
 			statuses[i], err = e.Status(ctx)

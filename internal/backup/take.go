@@ -213,7 +213,7 @@ func (p *Prepared) stream(ctx context.Context, from source, plain string, also i
 }
 
 func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from source, m *Manifest) error {
-	summary, err := objects.Summarize(ctx, file)
+	summary, err := objects.Summarize(ctx, file, p.facts.Keyring())
 	if err != nil {
 		return err
 	}
@@ -221,6 +221,9 @@ func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from sourc
 	m.Snapshot.Plain = Digest{Size: info.Size, SHA256: info.SHA256}
 	m.Cluster, m.KubernetesVersion, m.OpenShiftVersion = summary.Identity, summary.KubernetesVersion, summary.OpenShift.Version
 	m.Cluster.CAFingerprint = cmp.Or(m.Cluster.CAFingerprint, p.facts.Identity().CAFingerprint)
+	if m.KubernetesVersion == "" && m.OpenShiftVersion == "" {
+		m.KubernetesVersion = p.facts.KubernetesVersion()
+	}
 	m.ControlPlane.CAs = mastersCAs(p.facts)
 	m.Lasting = &Lasting{Count: summary.Lasting}
 	m.Etcd = Etcd{Version: from.Version, ClusterID: from.ClusterID, Member: from.Name, Revision: info.Revision, Keys: info.Keys, Members: info.Members}

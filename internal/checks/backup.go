@@ -20,7 +20,7 @@ type Backup struct {
 	Identity          kube.Identity
 	HasKubernetes     bool
 	KubernetesVersion string
-	Sealed            []kube.Sealed
+	Samples           []kube.Sample
 	Suspect           []string
 	// APIServerImages are the images of the API servers that ran on the data.
 	APIServerImages []string
@@ -53,19 +53,6 @@ func (f *Findings) Quota(m *cluster.Master, b Backup) {
 	if m.Quota > 0 && b.Size > m.Quota {
 		f.Fault(Quota, m.Name, outcome.Hintf("raise --quota-backend-bytes in this master's etcd manifest"), "the database is %s and etcd's quota is %s, so etcd would refuse writes",
 			humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
-	}
-}
-
-// Keys checks that an API server can decrypt the data. unread is why its keyring could not be read.
-func (f *Findings) Keys(node string, keyring kube.Keyring, unread error, inUse []kube.Sealed, hint string) {
-	if unread != nil {
-		f.Fault(EncryptionKeys, node, outcome.Hintf("put the encryption configuration back; the extract command writes out the backup's copy"), "%v", unread)
-		return
-	}
-	for _, sealed := range inUse {
-		if err := keyring.Opens(sealed); err != nil {
-			f.Fault(EncryptionKeys, node, outcome.Hint{Text: hint}, "the data is encrypted with %s, and the API server %v", sealed.KeyName(), err)
-		}
 	}
 }
 

@@ -332,6 +332,14 @@ func (f *Facts) Identity() kube.Identity {
 	return identity
 }
 
+// KubernetesVersion is that of the newest API server's image, or "".
+func (f *Facts) KubernetesVersion() (version string) {
+	for _, m := range f.Masters {
+		version = kube.LaterVersion(version, kube.ImageVersion(m.Pods[staticpods.APIServer].Image()))
+	}
+	return version
+}
+
 // Trusts reports whether a CA is in any master's bundle.
 func (f *Facts) Trusts(fingerprint string) bool {
 	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return slices.Contains(m.CAs, fingerprint) })

@@ -26,15 +26,14 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		return nil, err
 	}
 	node := m.Kubelet.Node
-	m.Etcd.Timeout = s.ProbeTimeout
+	m.Etcd.Timeout, m.Etcd.Keys = s.ProbeTimeout, m.Keyring
 	hasData := m.LayoutErr == nil && m.Role != APIOnly
 
 	var group, runtime sync.WaitGroup
 	defer runtime.Wait()
 	group.Go(func() {
-		if m.readStatus(ctx); m.Serves() && !m.WaitsToBeAdded && (m.Role == EtcdOnly || s.purpose != ForBackup) {
-			m.readAPIServersAndSetup(ctx)
-		}
+		m.readStatus(ctx)
+		s.readData(ctx, m)
 	})
 	if s.purpose != ForBackup {
 		if s.purpose != ForDiagnosis {
@@ -70,6 +69,13 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		}
 	}
 	return m, nil
+}
+
+// readData reads what the survey needs of a running member's data.
+func (s *surveyor) readData(ctx context.Context, m *Master) {
+	if m.Serves() && !m.WaitsToBeAdded && (m.Role == EtcdOnly || s.purpose != ForBackup) {
+		m.readAPIServersAndSetup(ctx)
+	}
 }
 
 // Identify reads what a machine's files say: its manifests, its platform and its credentials. It asks no server.

@@ -92,6 +92,7 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 	s := &surveyor{Access: access, purpose: purpose, past: past, facts: Facts{accessFlags: access.Flags}}
 	s.visitNamed(ctx)
 	s.visitConnected(ctx)
+	s.shareKeys(ctx)
 	// A scheduled --local backup has no SSH key.
 	var spent time.Duration
 	for len(s.facts.Masters) > 0 && (purpose != ForBackup || len(access.Addresses) > 0) {
@@ -106,6 +107,7 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 		}
 		began := time.Now()
 		s.visitMembers(ctx, untried)
+		s.shareKeys(ctx)
 		spent += time.Since(began)
 	}
 	s.conclude(ctx)

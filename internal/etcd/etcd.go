@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
@@ -34,6 +35,8 @@ type Endpoint struct {
 	Timeout        time.Duration
 	// Via names the master that Dial connects from, for --verbose.
 	Via string
+	// Keys decrypt the values that Status and Read look at.
+	Keys kube.Keyring
 }
 
 func (e Endpoint) timeout() time.Duration {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -34,8 +35,10 @@ type Status struct {
 	// Quorum is true if the member has just served a linearizable read, which proves it up to date.
 	Quorum  bool
 	Members []snapshot.Member
-	// ClusterUID is the kube-system namespace's UID, if there is one.
+	// ClusterUID is the kube-system namespace's UID, if there is one and it could be decrypted.
 	ClusterUID string
+	// namespace is that namespace as it is stored, or nil.
+	namespace *mvccpb.KeyValue
 }
 
 // The kinds of alarm.
@@ -77,7 +80,17 @@ func (e Endpoint) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, fmt.Errorf("etcd at %s: %w", e.URL, err)
 	}
+	status.Unlock(e.Keys)
 	return status, nil
+}
+
+// Unlock reads ClusterUID with the given keys. It reports whether that was not known before, and is now.
+func (s *Status) Unlock(keys kube.Keyring) bool {
+	if s.ClusterUID != "" || s.namespace == nil {
+		return false
+	}
+	s.ClusterUID = kube.NamespaceUID(keys.Plain(string(s.namespace.Key), s.namespace.Value))
+	return s.ClusterUID != ""
 }
 
 func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Duration) (Status, error) {
@@ -102,7 +115,7 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 		return s, nil // A learner rejects most other requests.
 	}
 	var requests sync.WaitGroup
-	requests.Go(func() { s.ClusterUID = readClusterUID(ctx, client) })
+	requests.Go(func() { s.namespace = readSystemNamespace(ctx, client) })
 	if answer.Leader != 0 {
 		requests.Go(func() {
 			_, err := client.Get(ctx, systemNamespace, clientv3.WithCountOnly())
@@ -124,13 +137,13 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 
 const systemNamespace = "/registry/namespaces/kube-system"
 
-func readClusterUID(ctx context.Context, client *clientv3.Client) string {
+func readSystemNamespace(ctx context.Context, client *clientv3.Client) *mvccpb.KeyValue {
 	for _, key := range []string{systemNamespace, "/kubernetes.io/namespaces/kube-system"} {
 		if found, err := client.Get(ctx, key, clientv3.WithSerializable()); err == nil && len(found.Kvs) == 1 {
-			return kube.NamespaceUID(found.Kvs[0].Value)
+			return found.Kvs[0]
 		}
 	}
-	return ""
+	return nil
 }
 
 // Read visits those of the keys that the member holds. It needs no quorum.
@@ -155,7 +168,7 @@ func (e Endpoint) read(ctx context.Context, keys []string, visit func(key string
 		}
 		for _, response := range answer.Responses {
 			for _, pair := range response.GetResponseRange().GetKvs() {
-				visit(string(pair.Key), pair.Value)
+				visit(string(pair.Key), e.Keys.Plain(string(pair.Key), pair.Value))
 			}
 		}
 		return nil

@@ -2,14 +2,17 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"golang.org/x/crypto/nacl/secretbox"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 )
 
@@ -17,6 +20,7 @@ import (
 type Sealed struct {
 	Key        string // in etcd
 	Provider   string
+	Version    string
 	Name       string // of the encryption key, or of the KMS plugin
 	Ciphertext []byte
 }
@@ -31,14 +35,17 @@ func ParseSealed(key string, value []byte) (Sealed, bool) {
 	if !ok || len(fields) != 4 {
 		return Sealed{}, false
 	}
-	return Sealed{Key: key, Provider: string(fields[0]), Name: string(fields[2]), Ciphertext: fields[3]}, true
+	return Sealed{Key: key, Provider: string(fields[0]), Version: string(fields[1]), Name: string(fields[2]), Ciphertext: fields[3]}, true
 }
 
 // Keyring is the keys in an API server's encryption configuration. The zero value holds none.
 type Keyring struct {
 	// Writes names the keys that new values are encrypted with, as Sealed.KeyName does.
-	Writes  []string
+	Writes []string
+	// secrets are by key name. A KMS plugin has its API version in place of a secret.
 	secrets map[string][][]byte
+	// entries say which types each key is for. A keyring that is joined from several has none.
+	entries []providers
 }
 
 var yamlLine = regexp.MustCompile(`^error converting YAML to JSON: yaml: line (\d{1,7}):`)
@@ -47,9 +54,10 @@ var yamlLine = regexp.MustCompile(`^error converting YAML to JSON: yaml: line (\
 func ParseKeyring(text []byte) (Keyring, error) {
 	var config struct {
 		Resources []struct {
+			Resources []string
 			Providers []map[string]struct {
-				Name string
-				Keys []struct {
+				Name, APIVersion string
+				Keys             []struct {
 					Name   string
 					Secret []byte
 				}
@@ -65,19 +73,29 @@ func ParseKeyring(text []byte) (Keyring, error) {
 	}
 	ring := Keyring{secrets: map[string][][]byte{}}
 	for _, resource := range config.Resources {
-		for i, entry := range resource.Providers {
-			for provider, settings := range entry {
+		entry := providers{keys: Keyring{secrets: map[string][][]byte{}}}
+		add := func(name string, secret []byte) {
+			ring.secrets[name] = append(ring.secrets[name], secret)
+			entry.keys.secrets[name] = append(entry.keys.secrets[name], secret)
+		}
+		for _, name := range resource.Resources {
+			entry.types = append(entry.types, schema.ParseGroupResource(name))
+		}
+		for i, listed := range resource.Providers {
+			for provider, settings := range listed {
 				if i == 0 && len(settings.Keys) > 0 {
 					ring.Writes = append(ring.Writes, provider+"/"+settings.Keys[0].Name)
 				}
+				entry.identity = entry.identity || provider == "identity"
 				if provider == "kms" {
-					ring.secrets[provider+"/"+settings.Name] = nil
+					add(provider+"/"+settings.Name, []byte(cmp.Or(settings.APIVersion, "v1")))
 				}
 				for _, key := range settings.Keys {
-					ring.secrets[provider+"/"+key.Name] = append(ring.secrets[provider+"/"+key.Name], key.Secret)
+					add(provider+"/"+key.Name, key.Secret)
 				}
 			}
 		}
+		ring.entries = append(ring.entries, entry)
 	}
 	return ring, nil
 }
@@ -87,7 +105,11 @@ func (k Keyring) With(others ...Keyring) Keyring {
 	joined := Keyring{Writes: k.Writes, secrets: map[string][][]byte{}}
 	for _, ring := range append(others, k) {
 		for name, secrets := range ring.secrets {
-			joined.secrets[name] = append(joined.secrets[name], secrets...)
+			for _, secret := range secrets {
+				if !slices.ContainsFunc(joined.secrets[name], func(known []byte) bool { return bytes.Equal(known, secret) }) {
+					joined.secrets[name] = append(joined.secrets[name], secret)
+				}
+			}
 		}
 	}
 	return joined
@@ -98,7 +120,7 @@ func (k Keyring) Empty() bool { return len(k.secrets) == 0 }
 
 // Opens returns nil if the keyring can decrypt the value. For KMS, only the plugin's name can be compared.
 func (k Keyring) Opens(s Sealed) error {
-	_, err := k.decrypt(s)
+	_, _, err := k.decrypt(s)
 	return err
 }
 
@@ -114,15 +136,33 @@ func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
 	if s.Provider == "kms" {
 		return nil, fmt.Errorf("the value is encrypted through the KMS plugin %.60q, whose key never leaves the key service; only an API server with that plugin can read it", s.Name)
 	}
-	plain, err := k.decrypt(s)
+	plain, _, err := k.decrypt(s)
 	if err != nil {
 		return nil, fmt.Errorf("the value is encrypted with %.80s, and %w", s.KeyName(), ErrNoKey)
 	}
 	return plain, nil
 }
 
-func (k Keyring) decrypt(s Sealed) ([]byte, error) {
-	err := errors.New("has no such key")
+// Plain is Decrypt for a caller that makes do with what it can read. It returns the value as it is if no key decrypts it.
+func (k Keyring) Plain(key string, value []byte) []byte {
+	if plain, err := k.Decrypt(key, value); err == nil {
+		return plain
+	}
+	return value
+}
+
+// Unseal returns the decrypted value and a fingerprint of the secret that decrypted it, or nothing.
+func (k Keyring) Unseal(s Sealed) (plain []byte, fingerprint string) {
+	plain, secret, _ := k.decrypt(s)
+	if plain == nil {
+		return nil, ""
+	}
+	sum := sha256.Sum256(secret)
+	return plain, string(sum[:])
+}
+
+func (k Keyring) decrypt(s Sealed) (plain, secret []byte, err error) {
+	err = ErrKeyMissing
 	// A key's name may contain colons, such as in a timestamp, so only the keyring can tell where the name ends.
 	named := append([]byte(s.KeyName()+":"), s.Ciphertext...)
 	for name, secrets := range k.secrets {
@@ -132,16 +172,19 @@ func (k Keyring) decrypt(s Sealed) ([]byte, error) {
 		}
 		sealed := Sealed{Key: s.Key, Provider: s.Provider, Ciphertext: ciphertext}
 		if s.Provider == "kms" {
-			return nil, nil
+			if slices.ContainsFunc(secrets, func(version []byte) bool { return string(version) == s.Version }) {
+				return nil, nil, nil
+			}
+			continue
 		}
 		for _, secret := range secrets {
 			if plain := decryptWith(sealed, secret); isObject(plain) {
-				return plain, nil
+				return plain, secret, nil
 			}
 		}
-		err = errors.New("has a different key under that name")
+		err = ErrKeyDiffers
 	}
-	return nil, err
+	return nil, nil, err
 }
 
 // isObject reports whether plain starts like a protobuf, JSON or CBOR object.

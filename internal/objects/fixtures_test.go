@@ -62,7 +62,7 @@ func (s server) snapshot() *Snapshot {
 	must(0, out.Close())
 	file := must(snapshot.Open(ctx, path, snapshot.Options{}))
 	s.t.Cleanup(func() { _ = file.Close() })
-	return must(Open(ctx, file, must(Summarize(ctx, file)), kube.Keyring{}, progress.Silent{}))
+	return must(Open(ctx, file, must(Summarize(ctx, file, kube.Keyring{})), kube.Keyring{}, progress.Silent{}))
 }
 
 func (s server) live() *Live {

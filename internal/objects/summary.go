@@ -2,7 +2,6 @@
 package objects
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -41,32 +40,32 @@ type Summary struct {
 	// LastSeen is the newest renewal of any lease, which dates a snapshot to within seconds.
 	LastSeen time.Time
 	Nodes    []Node
-	// UnreadNodes counts the Node objects that could not be decoded, as when they are encrypted.
+	// UnreadNodes counts the Node objects that could not be decoded, as when they are encrypted through KMS.
 	UnreadNodes int
 	// Counts is the number of objects of each type.
 	Counts map[string]int
 	// Lasting counts the keys that stay until someone deletes them, unlike Events and leases.
 	Lasting int64
-	// Sealed has one value for each encryption key in use.
-	Sealed []kube.Sealed
+	// Samples has one value for each type and encryption key, and one for each type with values that are not encrypted.
+	Samples []kube.Sample
 	// Secrets names, as NAMESPACE/NAME, one Secret for each encryption key, and one that is not encrypted.
 	Secrets []string
 	// sealedByOpenShift is true if OpenShift's own API servers have encrypted something.
 	sealedByOpenShift bool
+	// locked has the samples that could not be decrypted.
+	locked []kube.Sealed
 }
 
-// Summarize reads every live key.
-func Summarize(ctx context.Context, file *snapshot.File) (Summary, error) {
-	s := summarizer{Summary: Summary{Counts: map[string]int{}}, sealed: map[string]kube.Sealed{}, secrets: map[string]string{}}
+// Summarize reads every live key, and decrypts what it has the encryption keys for.
+func Summarize(ctx context.Context, file *snapshot.File, keys kube.Keyring) (Summary, error) {
+	s := newSummarizer(keys)
 	err := file.Each(ctx, func(key, value []byte) error {
 		s.add(string(key), value)
 		return nil
 	})
 	s.KubernetesVersion = cmp.Or(s.KubernetesVersion, s.kubeletVersion)
 	slices.SortFunc(s.Nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
-	for _, name := range slices.Sorted(maps.Keys(s.sealed)) {
-		s.Sealed = append(s.Sealed, s.sealed[name])
-	}
+	s.Samples, s.locked = s.sampler.list()
 	s.Secrets = slices.Sorted(maps.Values(s.secrets))
 	return s.Summary, err
 }
@@ -74,11 +73,17 @@ func Summarize(ctx context.Context, file *snapshot.File) (Summary, error) {
 type summarizer struct {
 	Summary
 	kubeletVersion string
-	sealed         map[string]kube.Sealed
+	sampler        sampler
 	secrets        map[string]string
 }
 
+func newSummarizer(keys kube.Keyring) *summarizer {
+	return &summarizer{Summary: Summary{Counts: map[string]int{}}, sampler: newSampler(keys), secrets: map[string]string{}}
+}
+
 func (s *summarizer) add(key string, value []byte) {
+	sealed, isSealed := kube.ParseSealed(key, value)
+	value = s.sampler.open(key, value)
 	s.APIServers.Add(key, value)
 	if isLasting(key, value) {
 		s.Lasting++
@@ -89,15 +94,9 @@ func (s *summarizer) add(key string, value []byte) {
 	}
 	s.Counts[kind]++
 	s.OpenShift.Add(key, value)
-	sealed, isSealed := kube.ParseSealed(key, value)
-	// OpenShift's own API servers keep their keys in Secrets, so those come back with the data.
 	if strings.HasPrefix(key, "/openshift.io/") {
 		s.sealedByOpenShift = s.sealedByOpenShift || isSealed
 		return
-	}
-	if _, seen := s.sealed[sealed.KeyName()]; isSealed && !seen {
-		sealed.Ciphertext = bytes.Clone(sealed.Ciphertext)
-		s.sealed[sealed.KeyName()] = sealed
 	}
 	switch {
 	case kind == "secrets":

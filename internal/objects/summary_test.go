@@ -42,12 +42,8 @@ func FuzzSplit(f *testing.F) {
 	})
 }
 
-func newSummarizer() *summarizer {
-	return &summarizer{Summary: Summary{Counts: map[string]int{}}, sealed: map[string]kube.Sealed{}, secrets: map[string]string{}}
-}
-
 func TestTheNewestAPIServerGivesTheVersion(t *testing.T) {
-	s := newSummarizer()
+	s := newSummarizer(kube.Keyring{})
 	for i, tag := range []string{"v1.34.9", "v1.34.10", "latest", "v1.33.11"} {
 		pod := `{"spec": {"containers": [{"name": "kube-apiserver", "image": "kube-apiserver:` + tag + `"}]}}`
 		s.add(fmt.Sprint("/registry/pods/kube-system/kube-apiserver-", i), []byte(pod))
@@ -58,7 +54,7 @@ func TestTheNewestAPIServerGivesTheVersion(t *testing.T) {
 }
 
 func TestNodesThatCannotBeReadAreCounted(t *testing.T) {
-	s := newSummarizer()
+	s := newSummarizer(kube.Keyring{})
 	s.add("/registry/minions/a", []byte(`{"metadata": {"name": "a", "labels": {"node-role.kubernetes.io/master": ""}}, "spec": {"unschedulable": true}}`))
 	s.add("/registry/minions/b", []byte("k8s:enc:aescbc:v1:key1:opaque"))
 	s.add("/registry/minions/c", []byte("k8s\x00\xff"))

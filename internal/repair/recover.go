@@ -64,7 +64,7 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 	if from != "" && best.Name != from && j.Refused() {
 		return nil // A plan from another master's data could be mistaken for the requested one.
 	}
-	summary, err := objects.Summarize(ctx, found.File)
+	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring())
 	if err != nil {
 		return fmt.Errorf("read the data of %s: %w", best.Name, err)
 	}

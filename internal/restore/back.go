@@ -97,7 +97,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 		return err
 	}
 	defer found.Close()
-	summary, err := objects.Summarize(ctx, found.File)
+	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring())
 	if err != nil {
 		return fmt.Errorf("read the kept data: %w", err)
 	}
@@ -117,7 +117,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 	if hasBeenInUse {
 		in.Check = &checks.Backup{
 			Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion,
-			Sealed: summary.Sealed, APIServerImages: summary.APIServerImages,
+			Samples: summary.Samples, APIServerImages: summary.APIServerImages,
 		}
 		j.Findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
 		finishComparing := compareWithLive(ctx, j, backup.OfSnapshot(found.File, summary))

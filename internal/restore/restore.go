@@ -74,6 +74,9 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (err err
 	if b == nil || len(j.Facts.Masters) == 0 {
 		return nil
 	}
+	if err := b.AddKeys(ctx, j.Facts.Keyring()); err != nil {
+		return err
+	}
 	brief := b.Brief()
 	j.Preview.Backup = &brief
 	j.Preview.RevisionsLost = revisionsLost(j.Facts, j.Journals, b)
@@ -107,7 +110,7 @@ func dataToCheck(b *backup.Backup, brief backup.Brief) checks.Backup {
 	}
 	return checks.Backup{
 		Info: info, Identity: brief.Cluster, HasKubernetes: b.Summary.Counts["namespaces"] > 0,
-		KubernetesVersion: brief.KubernetesVersion, Sealed: b.Summary.Sealed, Suspect: brief.Suspect, APIServerImages: b.Summary.APIServerImages,
+		KubernetesVersion: brief.KubernetesVersion, Samples: b.Summary.Samples, Suspect: brief.Suspect, APIServerImages: b.Summary.APIServerImages,
 	}
 }
 

@@ -3,7 +3,6 @@ package kubeadm
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -29,10 +28,8 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	_, kubelet := files.Kubeconfig(kubeletKubeconfig)
 	apiAddress, admin := files.Kubeconfig(adminKubeconfig)
 	_, superAdmin := files.Kubeconfig(superAdminKubeconfig)
-	encryptionFlag := apiPod.Flags()["encryption-provider-config"]
-	encryption := apiPod.HostPath(encryptionFlag)
 	controllers := controllerKubeconfigs(m)
-	wanted := append([]string{encryption}, controllers...)
+	wanted := append([]string{encryptionFile(m)}, controllers...)
 	for _, l := range []cluster.KeyFiles{server, peer, client, api, kubelet, admin, superAdmin} {
 		wanted = append(wanted, l.CA, l.Cert, l.Key)
 	}
@@ -81,12 +78,6 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 			m.Kubelet.NodeName = name
 		}
 	}
-	if encryptionFlag != "" {
-		if files[encryption] == nil {
-			m.KeyringErr = fmt.Errorf("the encryption configuration %s is missing", cmp.Or(encryption, encryptionFlag))
-		} else if m.Keyring, m.KeyringErr = kube.ParseKeyring(files[encryption]); m.KeyringErr != nil {
-			m.KeyringErr = fmt.Errorf("%s: %w", encryption, m.KeyringErr)
-		}
-	}
+	readKeyring(m, files)
 	return nil
 }

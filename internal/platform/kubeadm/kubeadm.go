@@ -43,7 +43,7 @@ func checkRunnable(m *cluster.Master, data checks.Backup, findings *checks.Findi
 	}
 	findings.Quota(m, data)
 	if m.Role != cluster.EtcdOnly {
-		findings.Keys(m.Name, m.Keyring, m.KeyringErr, data.Sealed, "add the key to the API server's encryption configuration; the extract command writes out the backup's copy")
+		findings.Keys(m.Name, m.Keyring, m.KeyringErr, data.Samples, encryptionFix(m))
 	}
 }
 

@@ -103,7 +103,7 @@ func (e *extension) checkAPIServer(m *cluster.Master, b checks.Backup, f *checks
 				revision.Manifest.File, path.Join(ocp.ResourcesDir, revision.Folder()))
 		}
 	}
-	f.Keys(m.Name, keyring, unread, b.Sealed, useCompleteBackup)
+	f.Keys(m.Name, keyring, unread, b.Samples, func(error) outcome.Hint { return outcome.Hintf(useCompleteBackup) })
 	checkEtcdClient(m, api, f)
 	if e.hasResources {
 		return
@@ -112,7 +112,7 @@ func (e *extension) checkAPIServer(m *cluster.Master, b checks.Backup, f *checks
 		f.Fault(checks.KubernetesVersion, m.Name, outcome.Hintf(useCompleteBackup), "the data is from before an upgrade, and comes with no static pod resources to put back")
 	}
 	for _, key := range keyring.Writes {
-		if !slices.ContainsFunc(b.Sealed, func(s kube.Sealed) bool { return s.KeyName() == key }) {
+		if !slices.Contains(kube.KeyNames(b.Samples), key) {
 			f.Fault(checks.EncryptionKeys, m.Name, outcome.Hintf(useCompleteBackup), "the API server encrypts with %s, which the data does not use; its operator would drop that key, and all that is written with it", key)
 			break
 		}

@@ -42,7 +42,7 @@ func TestChecksJudgeTheAPIServerThatWillStart(t *testing.T) {
 		m.Keyring, m.KeyringErr = kube.ParseKeyring(c.running.Files[ocp.EncryptionConfig].Data)
 		var f checks.Findings
 		e := extension{putBack: c.putBack, hasResources: c.putBack != nil}
-		e.checkAPIServer(m, checks.Backup{HasKubernetes: true, APIServerImages: []string{"old"}, Sealed: []kube.Sealed{{Provider: "kms", Name: "old"}}}, &f)
+		e.checkAPIServer(m, checks.Backup{HasKubernetes: true, APIServerImages: []string{"old"}, Samples: []kube.Sample{{Sealed: &kube.Sealed{Provider: "kms", Version: "v1", Name: "old"}}}}, &f)
 		if !slices.Equal(f.Faults(), c.faults) {
 			t.Errorf("%s: got %+v", name, f)
 		}

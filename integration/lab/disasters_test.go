@@ -91,7 +91,6 @@ func (l *lab) ruinData(t testing.TB, master string) {
 func (l *lab) wipeTraces(t testing.TB, master string) {
 	t.Helper()
 	check(t, os.RemoveAll(l.path(master, "/var/lib/etcd-restore")))
-	check(t, os.RemoveAll(l.path(master, dataDir, "etcd-restore")))
 	for _, name := range controlPlanePods {
 		path := l.path(master, manifestDir, name+".yaml")
 		pod, _ := splitRevision(t, readFile(t, path))

@@ -14,7 +14,7 @@ func TestMembersThatDisagreeNeverServeTheAPI(t *testing.T) {
 	n := s.Nodes[1]
 	point := s.pointAt(after, "stage", s.restoreArgs()...)
 	w := s.watch(point, false, func() {
-		for _, file := range s.glob(n, "/var/lib/etcd/etcd-restore/*/new/member/snap/db") {
+		for _, file := range s.glob(n, "/var/lib/etcd-restore/data/*/new/member/snap/db") {
 			db, _ := os.ReadFile(file)
 			_ = os.WriteFile(file, bytes.ReplaceAll(db, []byte("early"), []byte("eerie")), 0o600)
 		}
@@ -31,7 +31,7 @@ func TestMemberOnOtherDataIsNoticed(t *testing.T) {
 	point := s.pointAt(after, "swap", s.restoreArgs()...)
 	w := s.watch(point, false, func() {
 		_ = os.RemoveAll(n.MemberDir())
-		_ = os.CopyFS(n.MemberDir(), os.DirFS(s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member")[0]))
+		_ = os.CopyFS(n.MemberDir(), os.DirFS(s.glob(n, "/var/lib/etcd-restore/data/*/old/member")[0]))
 	})
 	s.wantText(s.json(1, s.restoreArgs()...).Error.Message, "staged data")
 	w.end()

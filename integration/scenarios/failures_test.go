@@ -54,7 +54,7 @@ func TestFailureBeforeTheAPIRollsBack(t *testing.T) {
 			// Once a new member has started, a client may have seen its revision.
 			if started := name == "start-etcd"; started != (s.revision > 1e7) {
 				t.Errorf("the revision is %d", s.revision)
-			} else if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore"); !started && (len(left) > 0 || s.read(s.Nodes[0], manifestDir+"/etcd.yaml") != manifest) {
+			} else if left := s.glob(s.Nodes[0], "/var/lib/etcd-restore/data"); !started && (len(left) > 0 || s.read(s.Nodes[0], manifestDir+"/etcd.yaml") != manifest) {
 				t.Errorf("the manifest has changed, or this is left: %v", left)
 			}
 		})
@@ -160,7 +160,7 @@ func TestAPIServerThatWillNotStart(t *testing.T) {
 	s.Nodes[0].SetFault(sandbox.APIServer, sandbox.WontStart)
 	d := s.json(5, s.restoreArgs()...)
 	s.wantFailedAt(d, "start-api", sandbox.WontStartMessage)
-	s.wantText(lines(d.Error.State), "backup's data", "/var/lib/etcd/etcd-restore/"+d.Run)
+	s.wantText(lines(d.Error.State), "backup's data", "/var/lib/etcd-restore/data/"+d.Run)
 	status := s.wantRun("restore", "unfinished").Current
 	if status.Step != "start-api" || !strings.Contains(status.Failure, sandbox.WontStartMessage) {
 		t.Errorf("the status is %+v", status)

@@ -84,14 +84,14 @@ func TestSELinuxLabelsAreCopiedBeforeTheStop(t *testing.T) {
 	s.program(n, "chcon", `[ -e etc/kubernetes/manifests/etcd.yaml ] && echo "$@" >>labelled`)
 	s.restore(0)
 	s.wantText(s.read(n, "labelled"),
-		"-R --reference=./var/lib/etcd/member ./var/lib/etcd/etcd-restore/1-", "-R --reference=./var/lib/etcd-wal/wal ./var/lib/etcd-wal/wal/etcd-restore/1-")
+		"-R --reference=./var/lib/etcd/member ./var/lib/etcd-restore/data/1-", "-R --reference=./var/lib/etcd-wal/wal ./var/lib/etcd-wal/wal/etcd-restore/1-")
 }
 
 func TestNodeFilesArePrivate(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	s.restore(0)
 	n := s.Nodes[0]
-	for _, path := range slices.Concat(s.glob(n, "/var/lib/etcd/member"), s.glob(n, "/var/lib/etcd/member/*/*"), s.glob(n, "/var/lib/etcd/etcd-restore"), s.glob(n, stateDir+"/runs/*")) {
+	for _, path := range slices.Concat(s.glob(n, "/var/lib/etcd/member"), s.glob(n, "/var/lib/etcd/member/*/*"), s.glob(n, "/var/lib/etcd-restore/data"), s.glob(n, stateDir+"/runs/*")) {
 		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 && !strings.HasSuffix(path, ".snap") {
 			t.Errorf("%s has mode %s", path, info.Mode())
 		}

@@ -163,7 +163,7 @@ func (r *reader) restores() {
 	r.types(0, page+"when-a-run-stops", ` resume `)
 	r.wantData(r.backedUp)
 
-	kept := func() []string { return r.glob(r.Nodes[1], "/var/lib/etcd/etcd-restore/*/old/member") }
+	kept := func() []string { return r.glob(r.Nodes[1], "/var/lib/etcd-restore/data/*/old/member") }
 	before := kept()
 	if r.types(0, page+"4-afterwards", ` cleanup `); len(before) == 0 || len(kept()) > 0 {
 		r.t.Errorf("the kept data was %v, and is %v", before, kept())

@@ -102,7 +102,7 @@ func TestRecoveryAppliesTheWholeLog(t *testing.T) {
 			s.run(0, recoverArgs("--node", survivor.Name)...)
 			s.wantData(s.original)
 			s.wantKeys([]string{"/load/000000", "/load/uncommitted"}, s.Nodes...)
-			if len(s.glob(survivor, "/var/lib/etcd/etcd-restore/*/old/member/snap/db")) != 1 {
+			if len(s.glob(survivor, "/var/lib/etcd-restore/data/*/old/member/snap/db")) != 1 {
 				t.Error("the survivor's data was not kept")
 			}
 		})

@@ -123,13 +123,13 @@ func TestReplaceTheFirstMaster(t *testing.T) {
 		t.Errorf("the cluster ID is %x (%v), or another master's pod was restarted", id, err)
 	}
 	s.wantText(s.read(first, manifestDir+"/etcd.yaml"), "--initial-cluster-state=existing", "master-2="+s.Nodes[2].PeerURL())
-	if len(s.glob(first, "/var/lib/etcd/etcd-restore/*/old/member/snap/db")) != 1 || len(s.glob(first, "/var/lib/etcd-wal/wal/etcd-restore/*/old/*.wal")) == 0 {
+	if len(s.glob(first, "/var/lib/etcd-restore/data/*/old/member/snap/db")) != 1 || len(s.glob(first, "/var/lib/etcd-wal/wal/etcd-restore/*/old/*.wal")) == 0 {
 		t.Error("the old data was not kept")
 	}
 	s.wantRunRefused(checks.Journal, "", "rollback")
 	s.wantRun("replace-member", "finished")
 	s.runVerb(0, "cleanup")
-	if kept := s.glob(first, "/var/lib/etcd*/*/etcd-restore/*"); len(kept)+len(s.glob(first, "/var/lib/etcd/etcd-restore/*")) > 0 {
+	if kept := s.glob(first, "/var/lib/etcd*/*/etcd-restore/*"); len(kept)+len(s.glob(first, "/var/lib/etcd-restore/data/*")) > 0 {
 		t.Errorf("cleanup left %v", kept)
 	}
 }

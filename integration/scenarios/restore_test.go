@@ -56,7 +56,7 @@ func TestShapes(t *testing.T) {
 			s.wantData(s.original)
 			s.runVerb(0, "cleanup")
 			for _, n := range s.Nodes {
-				if left := append(s.glob(n, "/var/lib/etcd-wal/wal/etcd-restore"), s.glob(n, "/var/lib/etcd/etcd-restore")...); len(left) > 0 {
+				if left := append(s.glob(n, "/var/lib/etcd-wal/wal/etcd-restore"), s.glob(n, "/var/lib/etcd-restore/data")...); len(left) > 0 {
 					t.Errorf("cleanup left %v", left)
 				}
 			}
@@ -145,7 +145,7 @@ func TestSameBackupTwice(t *testing.T) {
 		if round == 2 {
 			s.takeDown(s.Nodes...)
 			for _, n := range s.Nodes {
-				s.check(errors.Join(os.RemoveAll(n.Path(stateDir)), os.RemoveAll(n.Path("/var/lib/etcd/etcd-restore"))))
+				s.check(os.RemoveAll(n.Path(stateDir)))
 			}
 			s.fixWhenParked(nil)
 		}
@@ -162,7 +162,7 @@ func TestSameBackupTwice(t *testing.T) {
 				t.Errorf("%s went from revision %d to %d, and from %v to %v", name, revisions[name], revision, pods[name], pod)
 			}
 		}
-		if kept := s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member/snap/db"); round < 2 && len(kept) != round+1 {
+		if kept := s.glob(n, "/var/lib/etcd-restore/data/*/old/member/snap/db"); round < 2 && len(kept) != round+1 {
 			t.Errorf("after %d restores, the kept databases are %v", round+1, kept)
 		}
 		s.put("added", "again")

@@ -73,7 +73,7 @@ func TestRollbackTakesTheMostAdvancedMember(t *testing.T) {
 	s.fixWhenParked(nil)
 	s.restore(0)
 	s.ruinKeptLog(s.Nodes[1])
-	kept := s.glob(s.Nodes[2], "/var/lib/etcd/etcd-restore/*/old/member/snap/db")[0]
+	kept := s.glob(s.Nodes[2], "/var/lib/etcd-restore/data/*/old/member/snap/db")[0]
 	before, err := os.ReadFile(kept)
 	s.check(err)
 	s.wantWarning(s.verbJSON(0, "rollback"), checks.KeptData, "master-1")
@@ -113,7 +113,7 @@ func TestNothingToActOn(t *testing.T) {
 	if plan := s.verbJSON(0, "rollback", "--dry-run"); len(plan.Steps) == 0 || plan.Command == "" {
 		t.Errorf("there is a restore to undo: %+v", plan)
 	}
-	if deletes := s.verbJSON(0, "cleanup", "--dry-run").Deletes; len(deletes) != 1 || !strings.HasPrefix(deletes[0].Path, "/var/lib/etcd/etcd-restore/1-") {
+	if deletes := s.verbJSON(0, "cleanup", "--dry-run").Deletes; len(deletes) != 1 || !strings.HasPrefix(deletes[0].Path, "/var/lib/etcd-restore/data/1-") {
 		t.Errorf("cleanup would delete %v", deletes)
 	}
 	if s.state() != before {
@@ -126,9 +126,9 @@ func TestNothingToActOn(t *testing.T) {
 		s.wantRunRefused(checks.KubernetesVersion, "master-0", "rollback")
 	})
 
-	s.write(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine", "not a run's")
+	s.write(s.Nodes[0], "/var/lib/etcd-restore/data/notes/mine", "not a run's")
 	s.runVerb(0, "cleanup")
-	if left := s.glob(s.Nodes[0], "/var/lib/etcd/etcd-restore/*"); len(left) != 1 || s.read(s.Nodes[0], "/var/lib/etcd/etcd-restore/notes/mine") == "" {
+	if left := s.glob(s.Nodes[0], "/var/lib/etcd-restore/data/*"); len(left) != 1 || s.read(s.Nodes[0], "/var/lib/etcd-restore/data/notes/mine") == "" {
 		t.Errorf("cleanup left %v", left)
 	}
 	s.wantRunRefused(checks.KeptData, "", "rollback")
@@ -250,7 +250,7 @@ func (s *scene) lag(n *sandbox.Node) {
 }
 
 func (s *scene) ruinKeptLog(n *sandbox.Node) {
-	for _, log := range s.glob(n, "/var/lib/etcd/etcd-restore/*/old/member/wal/*.wal") {
+	for _, log := range s.glob(n, "/var/lib/etcd-restore/data/*/old/member/wal/*.wal") {
 		_ = os.WriteFile(log, []byte("this is not a log, though it is long enough"), 0o600)
 	}
 }

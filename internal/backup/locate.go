@@ -34,6 +34,9 @@ func (b *Backup) locate(ctx context.Context, path store.Path, report progress.Re
 		}
 		return nil
 	}
+	if b.locateMember(path) {
+		return nil
+	}
 	entry, err := readEntry(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return b.locateIn(ctx, entry.folder, report)

@@ -29,7 +29,7 @@ import (
 
 // OpenOptions say what to open.
 type OpenOptions struct {
-	// Location is a backup, a store, a snapshot file in any wrapping, what cluster-backup.sh wrote, or "-" for Stdin.
+	// Location is a backup, a store, a snapshot file in any wrapping, a copy of a data directory, what cluster-backup.sh wrote, or "-" for Stdin.
 	Location string
 	Stdin    io.Reader
 	Store    store.Options
@@ -70,6 +70,8 @@ type Backup struct {
 	stored     store.Path
 	storedSize int64
 	plain      string
+	// member is set if the input is a copy of a member's data, and is the folder that has snap/ and wal/.
+	member string
 	// archive has the masters' files, still compressed.
 	archive []byte
 	// keys are for encryption at rest.
@@ -226,6 +228,9 @@ func inFile(path string, err error) error {
 
 // unpack sets b.plain to an unpacked database. If the input is one already, it is used in place.
 func (b *Backup) unpack(ctx context.Context, report progress.Reporter) (err error) {
+	if b.member != "" {
+		return b.applyWAL(ctx, report)
+	}
 	input := b.options.Stdin
 	if b.Location != "-" {
 		if info, err := os.Stat(b.stored.OnDisk()); err == nil && info.Mode().IsRegular() {

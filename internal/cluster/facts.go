@@ -171,8 +171,10 @@ type Disk struct {
 	Free, WALFree int64
 	// Obstacle is a part of member/ that a rename would not move completely.
 	Obstacle string
-	// OwnMount is true if the data directory and StateDir are on different mounts, so that a rename between them fails.
+	// OwnMount is true if data cannot be renamed out of the data directory, as when that is a mount point.
 	OwnMount bool
+	// WorkDir is where a new run has its folder. It is "" with OwnMount.
+	WorkDir string
 	// Archives are the copies of member/ that etcd's pod has set aside.
 	Archives []string
 	// Decompressor is "zstd", "gzip" or "".

@@ -190,9 +190,10 @@ func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 	disk := Disk{
 		HasData: values["data"] != "", DatabaseSize: number("size"), Owner: values["owner"],
 		Free: number("free") << 10, WALFree: number("wal-free") << 10,
-		OwnMount: values["own-mount"] != "", Archives: strings.Fields(values["archives"]),
+		WorkDir: workDir(m.DataDir, values["mount-shared-with"]), Archives: strings.Fields(values["archives"]),
 		Obstacle: values["obstacle"], Decompressor: values["decompressor"], Clock: time.Unix(number("clock"), 0),
 	}
+	disk.OwnMount = disk.WorkDir == ""
 	if uid, set := m.Pods[staticpods.Etcd].User(); set {
 		_, group, _ := strings.Cut(disk.Owner, ":")
 		disk.Owner = fmt.Sprintf("%d:%s", uid, group)

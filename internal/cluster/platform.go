@@ -35,8 +35,6 @@ type Conventions struct {
 	EtcdExits int
 	// OnlyEtcd is true of a master whose other three pods are not missed: it runs none, or the run leaves them alone.
 	OnlyEtcd bool
-	// WorkDir holds the runs' folders, on a platform where they must not be in the data directory.
-	WorkDir string
 	// SetupKey is an etcd key that the installer writes. Data without it was never set up.
 	SetupKey string
 	// MemberFile names the file that Layout.InitialCluster comes from, if that is kept up to date.

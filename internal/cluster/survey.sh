@@ -38,7 +38,12 @@ describe_disk() {
   here=$(filesystem "$(nearest_folder "$data")")
   echo "free ${here%% *}"
   there=$(filesystem "$(nearest_folder "$state")")
-  if [ "${there#* }" != "${here#* }" ] || [ -L "$data" ]; then echo own-mount yes; fi
+  parent=$(nearest_folder "$(dirname "$data")")
+  above=$(filesystem "$parent")
+  if [ -L "$data" ]; then :
+  elif [ "${there#* }" = "${here#* }" ]; then echo mount-shared-with state
+  elif [ "${above#* }" = "${here#* }" ] && [ -w "$parent" ]; then echo mount-shared-with parent
+  fi
   printf archives
   for archive in "$data"/member-removed-archive-*; do [ ! -d "$archive" ] || printf ' %s' "${archive##*/}"; done
   echo

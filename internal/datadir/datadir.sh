@@ -201,7 +201,7 @@ set_data_aside() {
     fenced_mv "$kept_wals" "$waiting"; sync "$wal" "$wal/.."
   fi
   keep_old_member
-  sync "$data" "$work/old" "$work" "$work/.."
+  sync "$data" "$work/old" "$work" "$work/.." "$work/../.."
 }
 
 # The first copy is the original, so a repeated call keeps it. The new file gets the old file's owner, mode and label.

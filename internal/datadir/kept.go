@@ -53,17 +53,18 @@ func ListKept(ctx context.Context, masters []*cluster.Master, journals runs.Jour
 // workFolders are all the places where a run may have had its folder on a master.
 func workFolders(m *cluster.Master, journals runs.Journals) []string {
 	dirs := []string{m.DataDir, m.WALDir}
+	folders := cluster.WorkDirs(m.DataDir)
 	for _, run := range journals {
-		dirs = append(dirs, run.Spec.Master(m.Name).DataDir, run.Spec.Master(m.Name).WALDir)
+		planned := run.Spec.Master(m.Name)
+		dirs = append(dirs, planned.DataDir, planned.WALDir)
+		if planned.WorkDir != "" {
+			folders = append(folders, planned.WorkDir)
+		}
 	}
-	var folders []string
 	for _, dir := range dirs {
 		if dir != "" {
 			folders = append(folders, path.Join(dir, runs.WorkFolder))
 		}
-	}
-	if m.WorkDir != "" {
-		folders = append(folders, m.WorkDir)
 	}
 	slices.Sort(folders)
 	return slices.Compact(folders)

@@ -146,7 +146,7 @@ func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 	planned := Master{
 		Name: m.Name, PeerURLs: m.PeerURLs, DataDir: m.DataDir, WALDir: m.WALDir, HadData: m.Disk.HasData,
 		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired,
-		Others: map[string][]string{}, Archives: m.Disk.Archives,
+		Others: map[string][]string{}, Archives: m.Disk.Archives, WorkDir: m.Disk.WorkDir,
 	}
 	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10
 	// seconds. So restart it only if needed, unless the members must start together.
@@ -154,9 +154,6 @@ func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 	if m.Role == cluster.APIOnly {
 		planned.APIURL = m.APIURL
 		planned.Served = len(m.Listening) > 0
-	}
-	if !m.Disk.OwnMount {
-		planned.WorkDir = m.WorkDir
 	}
 	for _, pod := range m.ControlPlane() {
 		if pod.Parked {
@@ -169,7 +166,7 @@ func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 	return planned
 }
 
-// WorkFolder is where runs stage and keep data. It is inside the data directory, since that may be a mount point.
+// WorkFolder holds the runs' folders inside a WAL directory, and inside the data directory of a master with no WorkDir.
 const WorkFolder = "etcd-restore"
 
 // HasEtcd is false for a host that runs only the API.

@@ -18,6 +18,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
@@ -44,10 +45,23 @@ func pathOf(m runs.Master, part, run string) string {
 	return path.Join(m.KeptIn(run), "member", part)
 }
 
+// pathsOf lists where the runs may keep a part, in their order. One run's spec does not say where another had its
+// folder: an earlier release had it inside the data directory.
+func pathsOf(m runs.Master, part string, inRuns []string) (paths []string) {
+	workDirs := append([]string{m.WorkDir, ""}, cluster.WorkDirs(m.DataDir)...)
+	for _, id := range inRuns {
+		for _, m.WorkDir = range workDirs {
+			if candidate := pathOf(m, part, id); !slices.Contains(paths, candidate) {
+				paths = append(paths, candidate)
+			}
+		}
+	}
+	return paths
+}
+
 func find(ctx context.Context, m runs.Host, part string, inRuns []string) (folder, error) {
 	found, node := folder{host: m, sizes: map[string]int64{}}, m.Kubelet.Node
-	for _, id := range inRuns {
-		found.path = pathOf(m.Spec, part, id)
+	for _, found.path = range pathsOf(m.Spec, part, inRuns) {
 		listing, err := node.Run(ctx, nodes.Command{Script: scripts.Call("print_member_files"), Args: []string{node.Path(found.path)}, ReadOnly: true})
 		if err != nil {
 			return found, fmt.Errorf("list %s on %s: %w", found.path, m.Name, err)

@@ -3,6 +3,7 @@ package kubeadm
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -71,6 +72,14 @@ func (extension) BeforeControllers(context.Context, *kube.Client, runs.Spec) err
 func (extension) KeepsCordon(context.Context, *kube.Client, corev1.Node) string    { return "" }
 func (extension) Phases(platform.Run) []engine.Phase                               { return nil }
 func (extension) Report(context.Context, platform.Run)                             {}
-func (extension) Explain(*runs.Journal, bool) (changes []string, advice []outcome.Hint) {
-	return nil, nil
+
+// Explain tells of old data that is kept inside the data directory. kubeadm upgrades no external etcd.
+func (extension) Explain(run *runs.Journal, started bool) (changes []string, advice []outcome.Hint) {
+	isExternal := slices.ContainsFunc(run.Spec.Masters, func(m runs.Master) bool { return !m.HasEtcd() })
+	inside := slices.IndexFunc(run.Spec.Masters, func(m runs.Master) bool { return m.HadData && m.WorkDir == "" })
+	if !started || run.Cleaned || isExternal || inside < 0 {
+		return nil, nil
+	}
+	const text = "Run cleanup before kubeadm upgrade. That copies all of %s to /etc/kubernetes/tmp, with the old data that is kept in it."
+	return nil, []outcome.Hint{outcome.Hintf(text, run.Spec.Masters[inside].DataDir)}
 }

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -89,8 +88,6 @@ func conventionsOf(m *cluster.Master) cluster.Conventions {
 		EtcdExits: 2,
 		// An arbiter runs only etcd.
 		OnlyEtcd: len(m.Pods) == 1 || m.LayoutErr != nil,
-		// Red Hat's scripts fail if the data directory has other files in it.
-		WorkDir:    engine.StateDir + "/data",
 		MemberFile: "etcd.env", BootstrapMember: ocp.BootstrapMember,
 		ConfigPaths: configPaths(m), OtherEtcd: otherEtcd(m), Advice: advice,
 	}

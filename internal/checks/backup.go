@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -24,6 +25,9 @@ type Backup struct {
 	Suspect           []string
 	// APIServerImages are the images of the API servers that ran on the data.
 	APIServerImages []string
+	Needs           objects.Needs
+	// Permits reports whether etcd's own authentication lets a user read and write a key.
+	Permits func(user, key string) bool
 }
 
 // Fit checks that a backup is of this cluster, and can be trusted. Whether the masters can run on it is for their platform to check.
@@ -48,11 +52,14 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 	}
 }
 
-// Quota checks that a master's etcd would take writes with a database of this size.
-func (f *Findings) Quota(m *cluster.Master, b Backup) {
-	if m.Quota > 0 && b.Size > m.Quota {
-		f.Fault(Quota, m.Name, outcome.Hintf("raise --quota-backend-bytes in this master's etcd manifest"), "the database is %s and etcd's quota is %s, so etcd would refuse writes",
-			humanize.IBytes(uint64(b.Size)), humanize.IBytes(uint64(m.Quota)))
+// Quota checks that each master's etcd would take writes with a database of this size.
+func (f *Findings) Quota(facts *cluster.Facts, size int64) {
+	for _, m := range facts.Masters {
+		// The API servers and the controllers write a good deal as they start.
+		if needed := size + min(m.Quota/10, 32<<20); m.LayoutErr == nil && m.Quota > 0 && needed > m.Quota {
+			f.Fault(Quota, m.Name, outcome.Hintf("raise --quota-backend-bytes in this master's etcd manifest"),
+				"the data takes %s without its old revisions, and etcd's quota is %s, so etcd would soon refuse writes", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
+		}
 	}
 }
 

@@ -34,6 +34,7 @@ const (
 	AllMasters        = "all-masters"
 	ValidBackup       = "backup"
 	Certificates      = "certificates"
+	ClusterAPI        = "cluster-api"
 	DataDir           = "data-dir"
 	Diff              = "diff"
 	DiskSpace         = "disk-space"
@@ -51,6 +52,7 @@ const (
 	LostWrites        = "lost-writes"
 	Manifests         = "manifests"
 	MasterCount       = "master-count"
+	Nodes             = "nodes"
 	NoChecksum        = "no-checksum"
 	OtherEtcd         = "other-etcd"
 	Ports             = "ports"
@@ -59,6 +61,8 @@ const (
 	Rollout           = "rollout"
 	Runtime           = "runtime"
 	SameCluster       = "same-cluster"
+	Settings          = "settings"
+	SharedAddress     = "shared-address"
 	StoppedPods       = "stopped-pods"
 	Strategy          = "strategy"
 	Sudo              = "sudo"
@@ -67,6 +71,7 @@ const (
 	Uncordon          = "uncordon"
 	UnfinishedRun     = "unfinished-run"
 	VirtualIP         = "virtual-ip"
+	Webhooks          = "webhooks"
 
 	FreshHosts = "fresh-hosts"
 	Member     = "member"
@@ -90,9 +95,9 @@ const (
 // waivable lists the faults that an operator may override. A wrong checksum cannot be waived, nor can anything needed
 // to prove that the control plane has stopped.
 var waivable = map[string]bool{
-	Alarm: true, Certificates: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
+	Alarm: true, Certificates: true, ClusterAPI: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
 	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, OtherEtcd: true,
-	Quota: true, Rollout: true, SameCluster: true, StoppedPods: true, UnfinishedRun: true,
+	Quota: true, Rollout: true, SameCluster: true, Settings: true, SharedAddress: true, StoppedPods: true, UnfinishedRun: true,
 }
 
 // Waivable returns the names that --waive accepts.

@@ -239,7 +239,7 @@ func Runs(containers []staticpods.Container, file string) bool {
 
 // EtcdVersion is what the member reports, or else its image's tag, or else "".
 func (m *Master) EtcdVersion() string {
-	if m.Status != nil {
+	if m.Status != nil && m.Status.Version != "" {
 		return m.Status.Version
 	}
 	return kube.ImageVersion(m.Pods[staticpods.Etcd].Image())

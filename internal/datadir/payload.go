@@ -72,6 +72,14 @@ func Build(ctx context.Context, dir string, file *snapshot.File, s runs.Spec, fa
 	})
 }
 
+// Size is that of the members' database.
+func (p *Payload) Size() (size int64) {
+	for _, packed := range p.database {
+		size = packed.size
+	}
+	return size
+}
+
 // Identify records the IDs that the new cluster and its members have got.
 func (p *Payload) Identify(spec *runs.Spec) {
 	spec.ClusterID = p.built.ClusterID

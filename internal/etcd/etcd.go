@@ -39,6 +39,14 @@ type Endpoint struct {
 	Keys kube.Keyring
 }
 
+// CertificateUser is the user that etcd's own authentication sees in the client certificate, or "".
+func (e Endpoint) CertificateUser() string {
+	if e.TLS == nil || len(e.TLS.Certificates) == 0 {
+		return ""
+	}
+	return e.TLS.Certificates[0].Leaf.Subject.CommonName
+}
+
 func (e Endpoint) timeout() time.Duration {
 	if e.Timeout == 0 {
 		return DefaultTimeout

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -97,6 +98,9 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer, err := Maintenance(client).Status(ctx, "")
+	if Denied(err) {
+		answer, err = statusFromRead(ctx, client)
+	}
 	if err != nil {
 		return Status{}, err
 	}
@@ -119,7 +123,7 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 	if answer.Leader != 0 {
 		requests.Go(func() {
 			_, err := client.Get(ctx, systemNamespace, clientv3.WithCountOnly())
-			s.Quorum = err == nil || errors.Is(err, rpctypes.ErrPermissionDenied)
+			s.Quorum = err == nil || Denied(err)
 		})
 	}
 	list, err := client.MemberList(ctx, clientv3.WithSerializable())
@@ -133,6 +137,19 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 		}
 	}
 	return s, nil
+}
+
+// Denied reports whether etcd's own authentication has refused a request.
+func Denied(err error) bool { return errors.Is(err, rpctypes.ErrPermissionDenied) }
+
+// statusFromRead is for the releases of etcd that give the status only to the root role. A read's header has most of it.
+func statusFromRead(ctx context.Context, client *clientv3.Client) (*clientv3.StatusResponse, error) {
+	answer, err := client.Get(ctx, systemNamespace, clientv3.WithSerializable(), clientv3.WithCountOnly())
+	if err != nil {
+		return nil, err
+	}
+	const unknownLeader = math.MaxUint64
+	return &clientv3.StatusResponse{Header: answer.Header, Leader: unknownLeader}, nil
 }
 
 const systemNamespace = "/registry/namespaces/kube-system"
@@ -169,6 +186,18 @@ func (e Endpoint) read(ctx context.Context, keys []string, visit func(key string
 		for _, response := range answer.Responses {
 			for _, pair := range response.GetResponseRange().GetKvs() {
 				visit(string(pair.Key), e.Keys.Plain(string(pair.Key), pair.Value))
+			}
+		}
+		return nil
+	})
+}
+
+// Delete removes those of the keys that exist.
+func (e Endpoint) Delete(ctx context.Context, keys []string) error {
+	return e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		for _, key := range keys {
+			if _, err := client.Delete(ctx, key); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -17,16 +17,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// Node is a Node object.
-type Node struct {
-	Name     string `json:"name"`
-	Master   bool   `json:"master"`
-	Cordoned bool   `json:"cordoned"`
-	Deleting bool   `json:"deleting"`
-	// Updating says what OpenShift's machine-config operator is doing with it, if anything.
-	Updating string `json:"updating,omitempty"`
-}
-
 // Summary is what a snapshot holds, in Kubernetes' terms.
 type Summary struct {
 	Identity          kube.Identity
@@ -35,6 +25,7 @@ type Summary struct {
 	APIServerImages []string
 	APIServers      kube.APIServers
 	OpenShift       ocp.State
+	Needs           Needs
 	// KubeadmConfig is the ClusterConfiguration that kubeadm keeps in the cluster.
 	KubeadmConfig string
 	// LastSeen is the newest renewal of any lease, which dates a snapshot to within seconds.
@@ -78,13 +69,15 @@ type summarizer struct {
 }
 
 func newSummarizer(keys kube.Keyring) *summarizer {
-	return &summarizer{Summary: Summary{Counts: map[string]int{}}, sampler: newSampler(keys), secrets: map[string]string{}}
+	needs := Needs{Tokens: map[string]int{}, APIAddresses: map[string]string{}}
+	return &summarizer{Summary: Summary{Counts: map[string]int{}, Needs: needs}, sampler: newSampler(keys), secrets: map[string]string{}}
 }
 
 func (s *summarizer) add(key string, value []byte) {
 	sealed, isSealed := kube.ParseSealed(key, value)
 	value = s.sampler.open(key, value)
 	s.APIServers.Add(key, value)
+	s.Needs.add(key, value)
 	if isLasting(key, value) {
 		s.Lasting++
 	}
@@ -137,13 +130,9 @@ func (s *summarizer) addNode(value []byte) {
 		s.UnreadNodes++
 		return
 	}
-	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
-	_, master := node.Labels["node-role.kubernetes.io/master"]
-	s.Nodes = append(s.Nodes, Node{
-		Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable,
-		Deleting: node.DeletionTimestamp != nil, Updating: ocp.Updating(node.Annotations),
-	})
-	if controlPlane || master {
+	described := NodeOf(node)
+	s.Nodes = append(s.Nodes, described)
+	if described.Master {
 		s.kubeletVersion = kube.LaterVersion(s.kubeletVersion, kube.ImageVersion(":"+node.Status.NodeInfo.KubeletVersion))
 	}
 }

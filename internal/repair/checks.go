@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
@@ -123,6 +124,8 @@ func checkRest(ctx context.Context, j *job.Job, timeout time.Duration, target *c
 	defer cancel()
 	if err := steps.SameHashes(hashing, stay); errors.Is(err, steps.ErrDiverged) {
 		j.Findings.Fault(checks.SplitBrain, "", outcome.Hintf("see which member differs with: %s", j.Command("doctor")), "%v", err)
+	} else if etcd.Denied(err) {
+		j.Findings.NeedsRoot(stay[0])
 	} else if err != nil {
 		j.Findings.Warn(checks.SplitBrain, "", "the other members' hashes could not be compared: %v", err)
 	}

@@ -117,7 +117,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 	if hasBeenInUse {
 		in.Check = &checks.Backup{
 			Info: info, HasKubernetes: summary.Counts["namespaces"] > 0, KubernetesVersion: summary.KubernetesVersion,
-			Samples: summary.Samples, APIServerImages: summary.APIServerImages,
+			Samples: summary.Samples, APIServerImages: summary.APIServerImages, Needs: summary.Needs, Permits: found.File.Permits,
 		}
 		j.Findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
 		finishComparing := compareWithLive(ctx, j, backup.OfSnapshot(found.File, summary))

@@ -58,13 +58,14 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 	if err != nil {
 		return err
 	}
-	if err := checkSpace(j, info.Size, in); err != nil {
+	if err := checkSpace(j, run.File, in.Backup != nil); err != nil {
 		return err
 	}
 	journal := runs.New(run.Kind, spec, j.Facts.Runs, j.Planned)
 	askForPause(journal, o)
 	// The data can be built only once, so with fresh hosts it is built after they have become masters.
 	if j.Refused() || len(j.Access.Expected) > 0 {
+		checkQuota(j, in, run.File.LiveSize())
 		j.PreviewForward(Execution(j, o, journal, extension, nil))
 		return nil
 	}
@@ -72,6 +73,7 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 	if err != nil {
 		return err
 	}
+	checkQuota(j, in, payload.Size())
 	payload.Identify(&journal.Spec)
 	j.Forward(Execution(j, o, journal, extension, payload))
 	return journal.StoreSpec()
@@ -119,7 +121,13 @@ func chooseRevision(j *job.Job, source int64) int64 {
 	return revision
 }
 
-func checkSpace(j *job.Job, size int64, in platform.Input) error {
+func checkQuota(j *job.Job, in platform.Input, size int64) {
+	if in.Check != nil {
+		j.Findings.Quota(j.Facts.Existing(), size)
+	}
+}
+
+func checkSpace(j *job.Job, file *snapshot.File, mayRollBack bool) error {
 	dir, err := j.Scratch()
 	if err != nil {
 		return err
@@ -128,9 +136,7 @@ func checkSpace(j *job.Job, size int64, in platform.Input) error {
 	if err != nil {
 		return err
 	}
-	// Only a plain snapshot file must be copied. Any other source is already in a temporary copy, which the build can use.
-	isOurs := in.Backup == nil || in.Backup.Disposable()
-	j.Findings.Space(j.Facts, size, in.Backup != nil, checks.Scratch{Dir: os.TempDir(), Free: free, HasDatabase: isOurs})
+	j.Findings.Space(j.Facts, file.Info().Size, mayRollBack, checks.Scratch{Dir: os.TempDir(), Free: free, HasDatabase: !file.BuildCopies()})
 	return nil
 }
 

@@ -51,9 +51,13 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 	}
 	start := steps.Starter{API: run.API, Dropouts: dropouts, Report: j.Report}
 	facts := j.Facts
+	var stagedSize int64
+	if payload != nil {
+		stagedSize = payload.Size()
+	}
 
 	plan := slices.Concat(engine.Plan{
-		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: journal.Spec.Source.Size,
+		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: stagedSize,
 			Steps: steps.Stage(withEtcd(all), payload)},
 		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Uninterruptible: true,
 			Before: func(ctx context.Context) error { return recheck(ctx, facts, journal.Spec, all, run.Lock) },

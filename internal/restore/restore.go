@@ -111,6 +111,7 @@ func dataToCheck(b *backup.Backup, brief backup.Brief) checks.Backup {
 	return checks.Backup{
 		Info: info, Identity: brief.Cluster, HasKubernetes: b.Summary.Counts["namespaces"] > 0,
 		KubernetesVersion: brief.KubernetesVersion, Samples: b.Summary.Samples, Suspect: brief.Suspect, APIServerImages: b.Summary.APIServerImages,
+		Needs: b.Summary.Needs, Permits: b.File.Permits,
 	}
 }
 

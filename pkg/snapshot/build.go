@@ -49,8 +49,9 @@ type BuiltMember struct {
 
 // Build makes the files of the members' data directories in a new folder under
 // dir, and removes that folder on failure, with a disposable file that it has moved
-// there. It needs disk space for one database, unless it moves the file, and 64 MB for each
+// there. It needs disk space for one database if BuildCopies says so, and 64 MB for each
 // member, plus 64 MB. It looks up no names and logs nothing.
+// The database has no alarm. It has no old revisions or free pages either, unless those take under a twentieth of it.
 // The files are for copying to the members, so it does not sync the database.
 //
 // A write that fails inside etcd's libraries is returned as an error, but leaves

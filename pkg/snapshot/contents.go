@@ -16,6 +16,9 @@ type contents struct {
 	keys        bucket
 	// live marks, by position in the key bucket, each live key's latest record.
 	live bitset
+	// recordBytes is the size of all records in the key bucket, liveBytes that of the live ones, and freeBytes that of the unused pages.
+	recordBytes, liveBytes, freeBytes int64
+	access                            access
 }
 
 func readContents(ctx context.Context, r io.ReaderAt, h header) (contents, error) {
@@ -44,17 +47,25 @@ func readContents(ctx context.Context, r io.ReaderAt, h header) (contents, error
 	c.info.Alarms = append([]string{}, f.alarms...)
 	slices.Sort(c.info.Alarms)
 	c.info.AuthEnabled = f.authEnabled
+	c.access = f.access
+	c.freeBytes = int64((h.pages - w.used.count()) * h.pageSize)
 	c.freeListErr = w.checkFreeList()
 	return c, nil
 }
 
-func (c *contents) eachLive(w *walker, fn func(key, value []byte, at Revision) error) error {
+func (c *contents) eachLiveRecord(w *walker, fn func(element) error) error {
 	var position uint64
 	return w.each(c.keys, func(e element) error {
 		position++
 		if !c.live.has(position - 1) {
 			return nil
 		}
+		return fn(e)
+	})
+}
+
+func (c *contents) eachLive(w *walker, fn func(key, value []byte, at Revision) error) error {
+	return c.eachLiveRecord(w, func(e element) error {
 		key, value, err := decodeKeyValue(e.value)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ type keyID [2]uint64
 type record struct {
 	position uint64
 	revision int64
+	size     int64
 	id       keyID
 	deleted  bool
 }
@@ -21,7 +22,7 @@ func (c *contents) eachRecord(w *walker, fn func(record)) error {
 		if e.isBucket {
 			return damaged("a key's record is marked as a bucket")
 		}
-		r := record{position: position}
+		r := record{position: position, size: int64(len(e.key) + len(e.value))}
 		position++
 		if r.revision, r.deleted, err = decodeRevision(e.key); err != nil {
 			return err
@@ -44,34 +45,40 @@ const fewKeys = 400_000
 // The others have one record each, and a second pass finds them. So memory follows the recent writes, not the keys.
 func (c *contents) findLive(w *walker, exact int) (last int64, err error) {
 	const gone = ^uint64(0)
-	latest := map[keyID]uint64{}
+	type place struct {
+		position uint64
+		size     int64
+	}
+	latest := map[keyID]place{}
 	var seen filter
 	var records uint64
 	err = c.eachRecord(w, func(r record) {
 		last, records = r.revision, r.position+1
+		c.recordBytes += r.size
 		if r.deleted {
 			r.position = gone
 		}
 		if _, known := latest[r.id]; r.id != (keyID{}) && (known || len(latest) < exact || seen.add(r.id, w.pages*w.pageSize)) {
-			latest[r.id] = r.position
+			latest[r.id] = place{r.position, r.size}
 		}
 	})
 	c.live = newBitset(records)
-	mark := func(position uint64) {
-		if position < records {
-			c.live.set(position)
+	mark := func(p place) {
+		if p.position < records {
+			c.live.set(p.position)
 			c.info.Keys++
+			c.liveBytes += p.size
 		}
 	}
-	for _, position := range latest {
-		mark(position)
+	for _, p := range latest {
+		mark(p)
 	}
 	if err != nil || seen == nil {
 		return last, err
 	}
 	return last, c.eachRecord(newWalker(w.ctx, w.r, w.header), func(r record) {
 		if _, known := latest[r.id]; !known && !r.deleted && r.id != (keyID{}) {
-			mark(r.position)
+			mark(place{r.position, r.size})
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/bits"
 	"slices"
 )
 
@@ -44,6 +45,13 @@ type bitset []uint64
 func newBitset(n uint64) bitset    { return make(bitset, n/64+1) }
 func (b bitset) set(i uint64)      { b[i/64] |= 1 << (i % 64) }
 func (b bitset) has(i uint64) bool { return i/64 < uint64(len(b)) && b[i/64]&(1<<(i%64)) != 0 }
+
+func (b bitset) count() (n uint64) {
+	for _, word := range b {
+		n += uint64(bits.OnesCount64(word))
+	}
+	return n
+}
 
 // page is at least pageHeaderSize long.
 type page []byte

@@ -25,7 +25,7 @@ func withDatabase(path string, use func(*bolt.DB) error) error {
 func writeEmptyDatabase(path string) error {
 	return withDatabase(path, func(db *bolt.DB) error {
 		return db.Update(func(tx *bolt.Tx) error {
-			for _, name := range []string{metaBucket, membersBucket, removedBucket} {
+			for _, name := range []string{metaBucket, membersBucket, removedBucket, alarmBucket} {
 				if _, err := tx.CreateBucket([]byte(name)); err != nil {
 					return err
 				}
@@ -40,14 +40,17 @@ func writeEmptyDatabase(path string) error {
 // Readers of a disposable file are not disturbed: they have its header in memory, and
 // the one transaction that changes the tree writes only to pages that were free.
 func (f *File) placeDatabase(ctx context.Context, path string) error {
-	if !f.disposable {
-		return f.copyDatabase(ctx, path)
-	}
 	if err := f.checkUnchanged(); err != nil {
 		return err
 	}
-	if f.spent.Swap(true) {
+	if f.disposable && f.spent.Swap(true) {
 		return errors.New("the disposable snapshot was already used by an earlier Build")
+	}
+	if f.isWorthCompacting() {
+		return f.compactTo(ctx, path)
+	}
+	if !f.disposable {
+		return f.copyDatabase(ctx, path)
 	}
 	// Copy if the path is a link, now names another file, or is on another filesystem.
 	if named, err := os.Lstat(f.file.Name()); err != nil || !os.SameFile(named, f.opened) || os.Rename(f.file.Name(), path) != nil {
@@ -86,7 +89,8 @@ func prepareDatabase(path, restored string, revision int64) error {
 }
 
 func replaceMembership(tx, source *bolt.Tx) error {
-	for _, name := range []string{membersBucket, removedBucket} {
+	// An alarm names an old member, would refuse every write, and takes etcd's root role to clear.
+	for _, name := range []string{membersBucket, removedBucket, alarmBucket} {
 		if err := tx.DeleteBucket([]byte(name)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
 			return err
 		}

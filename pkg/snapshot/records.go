@@ -22,6 +22,7 @@ const (
 	metaBucket    = "meta"
 	membersBucket = "members"
 	removedBucket = "members_removed"
+	alarmBucket   = "alarm"
 
 	// A revision is stored as main, '_', sub. A tombstone has an extra 't' at the end.
 	revisionSize = 8 + 1 + 8
@@ -89,6 +90,7 @@ type facts struct {
 	members                        []Member
 	alarms                         []string
 	authEnabled                    bool
+	access                         access
 }
 
 // revision is at least the compaction mark: compaction can remove the last record.
@@ -112,7 +114,7 @@ func (f *facts) add(bucket string, key, value []byte) (ok bool) {
 	case removedBucket:
 		_, err := strconv.ParseUint(string(key), 16, 64)
 		return err == nil
-	case "alarm":
+	case alarmBucket:
 		var alarm etcdserverpb.AlarmMember
 		if proto.Unmarshal(key, &alarm) != nil {
 			return false
@@ -124,9 +126,13 @@ func (f *facts) add(bucket string, key, value []byte) (ok bool) {
 	case "lease":
 		return proto.Unmarshal(value, &leasepb.Lease{}) == nil
 	case "authUsers":
-		return proto.Unmarshal(value, &authpb.User{}) == nil
+		user := &authpb.User{}
+		f.access.users = append(f.access.users, user)
+		return proto.Unmarshal(value, user) == nil
 	case "authRoles":
-		return proto.Unmarshal(value, &authpb.Role{}) == nil
+		role := &authpb.Role{}
+		f.access.roles = append(f.access.roles, role)
+		return proto.Unmarshal(value, role) == nil
 	}
 	switch bucket + "/" + string(key) {
 	case "meta/scheduledCompactRev", "meta/finishedCompactRev":

@@ -22,16 +22,19 @@ import (
 type Platform struct{}
 
 // Plan implements platform.Platform.
-func (Platform) Plan(_ context.Context, in platform.Input, _ *runs.Spec, findings *checks.Findings) (platform.Extension, error) {
+func (Platform) Plan(ctx context.Context, in platform.Input, _ *runs.Spec, findings *checks.Findings) (platform.Extension, error) {
 	if in.Strategy == platform.StrategySingle {
 		findings.Fault(checks.Strategy, "", outcome.Hintf("leave the lost masters out with --without"), "--strategy single needs OpenShift's operators to add the other members, and this is not OpenShift")
 	}
+	if in.Check == nil {
+		return extension{}, nil
+	}
 	for _, m := range in.Facts.Existing().Masters {
-		if in.Check != nil && m.LayoutErr == nil {
+		if m.LayoutErr == nil {
 			checkRunnable(m, *in.Check, findings)
 		}
 	}
-	return extension{}, nil
+	return extension{}, checkSettings(ctx, in, findings)
 }
 
 // checkRunnable checks that a master's etcd and API server can run on the data.
@@ -42,9 +45,9 @@ func checkRunnable(m *cluster.Master, data checks.Backup, findings *checks.Findi
 	if m.Role != cluster.EtcdOnly && data.HasKubernetes {
 		findings.KubernetesVersion(m, data)
 	}
-	findings.Quota(m, data)
 	if m.Role != cluster.EtcdOnly {
 		findings.Keys(m.Name, m.Keyring, m.KeyringErr, data.Samples, encryptionFix(m))
+		findings.EtcdUser(m, data)
 	}
 }
 

@@ -81,7 +81,6 @@ func (e *extension) checkRunnable(m *cluster.Master, data checks.Backup, f *chec
 	if _, putBack := e.putBack[m.Name][staticpods.Etcd]; !putBack {
 		f.EtcdVersion(m, data)
 	}
-	f.Quota(m, data)
 	e.checkAPIServer(m, data, f)
 }
 

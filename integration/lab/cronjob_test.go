@@ -113,7 +113,13 @@ func restoreFromTheCronJob(t *testing.T, l *lab) {
 	l.assertDeploys(t)
 }
 
+// backupByCronJobOnOpenShift runs on a master that lacks a manifest: only master-0 keeps its scheduler, and takes no pods.
 func backupByCronJobOnOpenShift(t *testing.T, l *lab) {
+	for _, master := range l.masters[1:] {
+		l.moveAway(t, master, manifestDir+"/kube-scheduler-pod.yaml")
+	}
+	l.kubectl(t, "taint", "node", "master-0", "elsewhere:NoSchedule")
+	defer l.kubectl(t, "taint", "node", "master-0", "elsewhere-")
 	store, flags := l.backupByCronJob(t)
 	assertContains(t, l.etcdRestore(t, append([]string{"inspect", store}, flags...)...).stdout, "OpenShift 4.17", "Static pods etcd-pod-")
 }

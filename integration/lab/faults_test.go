@@ -8,13 +8,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/etcd-restore/etcd-restore/internal/engine"
 )
 
 var (
@@ -27,17 +23,19 @@ const (
 	interrupted = "Ctrl-C"
 	linkCut     = "cut link"
 	powerCut    = "power cut"
+	blackout    = "power cut of all masters"
 )
 
 // fault is something that befalls a command, and the operator's answer to it.
 type fault struct {
 	kind string
-	// command is restore, or the rollback of a finished restore.
+	// command is restore, the rollback of a finished restore, recover-quorum or replace-member.
 	command string
-	// It strikes master, delay after the plan's step has begun.
-	step   string
-	delay  time.Duration
-	master string
+	// It strikes master, delay after a step has begun. Without a step's name, it is the one that far through the plan, from 0 to 1.
+	step     string
+	progress float64
+	delay    time.Duration
+	master   string
 	// lasts is how long the link or the power stays off. With 0 that is until the command has given up.
 	lasts time.Duration
 	then  string
@@ -45,7 +43,7 @@ type fault struct {
 
 // String has no commas: it names temporary folders, and kubectl splits paths at those.
 func (f fault) String() string {
-	return fmt.Sprintf("%s of %s for %s at %s into %s of %s then %s", f.kind, f.master, f.lasts, f.delay, f.step, f.command, f.then)
+	return fmt.Sprintf("%s in %s then %s", f.kind, f.command, f.then)
 }
 
 func killedInMidRestore(t *testing.T, l *lab) {
@@ -56,8 +54,8 @@ func linkCutInMidRestore(t *testing.T, l *lab) {
 	l.survive(t, fault{kind: linkCut, command: "restore", step: "stop", delay: 100 * time.Millisecond, master: "master-1", lasts: 8 * time.Second, then: "resume"})
 }
 
-func powerCutInMidRestore(t *testing.T, l *lab) {
-	l.survive(t, fault{kind: powerCut, command: "restore", step: "swap", master: "master-2", then: "resume"})
+func blackoutInMidRestore(t *testing.T, l *lab) {
+	l.survive(t, fault{kind: blackout, command: "restore", step: "swap", master: "master-2", lasts: time.Second, then: "resume"})
 }
 
 // TestRandomFaults goes on after a loss for as long as the cluster lives, so that losses can be counted.
@@ -65,19 +63,24 @@ func TestRandomFaults(t *testing.T) {
 	if *faultCount == 0 {
 		t.Skip("make soak runs this")
 	}
-	l := startLab(t, kubeadm, 3, "3.6")
-	steps := l.plan(t, "restore", l.backup(t))
+	l := startProduction(t, 3)
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	ran, losses := 0, 0
 	defer func() { t.Logf("seed %d: %d faults, %d losses", *faultSeed, ran, losses) }()
 	for ; ran < *faultCount; ran++ {
 		f := fault{
-			kind: pick(killed, killed, interrupted, linkCut, powerCut), command: pick("restore", "restore", "restore", "rollback"),
+			kind:    pick(killed, interrupted, linkCut, powerCut, powerCut, powerCut, blackout, blackout, blackout),
+			command: pick("restore", "restore", "rollback", "recover-quorum", "replace-member"),
 			// The early steps, where the data moves, come up more often.
-			step:  steps[min(random.IntN(len(steps)), random.IntN(len(steps)))].Name,
-			delay: time.Duration(random.ExpFloat64()*150) * time.Millisecond, master: pick(l.masters...),
-			lasts: time.Duration(random.IntN(4)) * 3 * time.Second, then: pick("resume", "rollback"),
+			progress: min(random.Float64(), random.Float64()),
+			delay:    time.Duration(random.ExpFloat64()*150) * time.Millisecond,
+			master:   pick(l.masters...),
+			lasts:    time.Duration(random.IntN(4)) * 3 * time.Second,
+			then:     pick("resume", "rollback"),
+		}
+		if f.command == "replace-member" {
+			f.then = "resume" // Nothing takes a removed member back.
 		}
 		if !t.Run(fmt.Sprint(ran, " ", f), func(t *testing.T) { l.survive(t, f) }) {
 			losses++
@@ -101,25 +104,25 @@ func (l *lab) survive(t *testing.T, f fault) {
 	d := l.seed(t)
 	backup := l.backup(t)
 	l.diverge(t, d)
-	network := map[string]map[string]container{}
+	before := map[string]map[string]container{}
 	for _, master := range l.masters {
-		network[master] = l.containers(t, master)
+		before[master] = l.containers(t, master)
 	}
-	command := []string{"restore", backup}
-	writes, served := l.startWriter(t, d), d.revision
+	writes := l.startWriter(t, d)
+	command := l.prepare(t, f.command, backup)
+	served := d.revision
 	if f.command == "rollback" {
-		l.etcdRestore(t, "restore", backup, "--node", "master-0", "--yes")
-		served, command = l.etcdctl(t, "master-0", "get", "any").Header.Revision, []string{"rollback"}
+		served = l.etcdctl(t, "master-0", "get", "any").Header.Revision
 	}
+	if f.step == "" {
+		steps := l.plan(t, command...)
+		f.step = steps[int(f.progress*float64(len(steps)))].Name
+	}
+	t.Logf("%s of %s for %s, %s into %s", f.kind, f.master, f.lasts, f.delay, f.step)
 	code := l.strike(t, f, append(command, "--node", "master-0", "--yes", "--ssh-timeout", "4s", "--timeout", "90s")...)
 	acknowledged := writes()
 
-	// A restore that rolled itself back, or a rollback that finished, leaves nothing to resume.
-	if f.command == "restore" && code == 1 || f.command == "rollback" && code == 0 {
-		f.then = "rollback"
-	}
-	l.etcdRestore(t, f.then, "--node", f.master, "--yes")
-	if f.then == "resume" {
+	if restored := l.answer(t, f, command, code); restored {
 		l.assertDataRestored(t, d)
 	} else {
 		l.assertDataAsBefore(t, d, acknowledged)
@@ -131,82 +134,94 @@ func (l *lab) survive(t *testing.T, f fault) {
 		l.awaitContainers(t, master, slices.Concat(controlPlanePods, l.networkPods)...)
 		now := l.containers(t, master)
 		for _, name := range l.networkPods {
-			if rebooted := f.kind == powerCut && master == f.master; !rebooted && now[name] != network[master][name] {
+			if !slices.Contains(l.powerless(f), master) && now[name] != before[master][name] {
 				t.Errorf("%s on %s was restarted", name, master)
 			}
 		}
 	}
+	l.assertClusterWorks(t)
 	l.etcdRestore(t, "cleanup", "--node", "master-0", "--yes")
+}
+
+// prepare brings about what a command is for, and returns its arguments. The writer's member, on master-1, stays valid.
+func (l *lab) prepare(t *testing.T, command, backup string) []string {
+	switch command {
+	case "restore":
+		return []string{command, backup}
+	case "rollback":
+		l.etcdRestore(t, "restore", backup, "--node", "master-0", "--yes")
+	case "recover-quorum":
+		l.makeLeader(t, "master-1") // Only the leader is sure to hold every acknowledged write.
+		l.fillWithNoise(t, "master-0", "master-2")
+	case "replace-member":
+		l.fillWithNoise(t, "master-2")
+		return []string{command, "master-2"}
+	}
+	return []string{command}
+}
+
+// answer does what the operator does after the fault, and reports whether the cluster should now have the backup's data.
+func (l *lab) answer(t *testing.T, f fault, command []string, code int) (restored bool) {
+	run := func(args ...string) { l.etcdRestore(t, append(args, "--node", f.master, "--yes")...) }
+	const undone = 1 // The command has put everything back by itself.
+	if f.command == "restore" || f.command == "rollback" {
+		// A restore that rolled itself back, or a rollback that finished, leaves nothing to resume.
+		if f.command == "restore" && code == undone || f.command == "rollback" && code == 0 {
+			f.then = "rollback"
+		}
+		run(f.then)
+		return f.then == "resume"
+	}
+	if code != 0 && code != undone {
+		run(f.then)
+	}
+	// A repair that was undone is still needed.
+	if _, err := l.tryEtcdctl("master-2", "--dial-timeout=3s", "--command-timeout=5s", "get", "any"); err != nil && (code == undone || code != 0 && f.then == "rollback") {
+		run(command...)
+	}
+	return false
+}
+
+// powerless lists the masters whose power a fault cuts.
+func (l *lab) powerless(f fault) []string {
+	switch f.kind {
+	case blackout:
+		return l.masters
+	case powerCut:
+		return []string{f.master}
+	}
+	return nil
 }
 
 // strike runs the product, brings the fault about once its step begins, and returns the exit code with the fault over.
 func (l *lab) strike(t *testing.T, f fault, args ...string) int {
 	code, _ := l.during(t, f.step, args, func(process *os.Process, exited <-chan struct{}) {
-		time.Sleep(f.delay)
-		switch verbs := map[string][2]string{linkCut: {"cut", "reconnect"}, powerCut: {"halt", "boot"}}[f.kind]; f.kind {
-		case killed:
-			_ = process.Kill()
-		case interrupted:
-			_ = process.Signal(os.Interrupt)
-		default:
-			l.must(t, verbs[0], f.master)
+		interrupt := func(off, on string, masters ...string) {
+			l.must(t, append([]string{off}, masters...)...)
 			if f.lasts > 0 {
 				time.Sleep(f.lasts)
 			} else {
 				<-exited
 			}
-			l.must(t, verbs[1], f.master)
-			eventually(t, "the kubelet on "+f.master, func() error {
-				_, err := l.try("run", "ssh", f.master, "sudo", "systemctl", "is-active", "kubelet")
-				return err
-			})
+			l.must(t, append([]string{on}, masters...)...)
+			for _, master := range masters {
+				eventually(t, "the kubelet on "+master, func() error {
+					_, err := l.try("run", "ssh", master, "sudo", "systemctl", "is-active", "kubelet")
+					return err
+				})
+			}
+		}
+		time.Sleep(f.delay)
+		switch f.kind {
+		case killed:
+			_ = process.Kill()
+		case interrupted:
+			_ = process.Signal(os.Interrupt)
+		case linkCut:
+			interrupt("cut", "reconnect", f.master)
+		default:
+			interrupt("halt", "boot", l.powerless(f)...)
 		}
 	})
 	return code
-}
-
-// during starts a new run of the product, and interferes once its journal says that a step has begun.
-// It returns the exit code and all that was printed.
-func (l *lab) during(t *testing.T, step string, args []string, interfere func(process *os.Process, exited <-chan struct{})) (int, string) {
-	earlier := l.journals()
-	cmd := l.command(t.Context(), append([]string{"run", l.product}, args...)...)
-	var log strings.Builder
-	cmd.Stdout, cmd.Stderr = &log, &log
-	check(t, cmd.Start())
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait()
-	}()
-	for !l.hasBegun(step, earlier) {
-		select {
-		case <-time.After(5 * time.Millisecond):
-		case <-exited:
-			t.Fatalf("%s never got to the step %s:\n%s", args[0], step, &log)
-		}
-	}
-	interfere(cmd.Process, exited)
-	<-exited
-	t.Logf("%s exited with %d:\n%s", args[0], cmd.ProcessState.ExitCode(), &log)
-	return cmd.ProcessState.ExitCode(), log.String()
-}
-
-// journals lists the journals' files on every host.
-func (l *lab) journals() []string {
-	files, _ := filepath.Glob(l.path("*", engine.StateDir, "runs", "[0-9]*.json"))
-	return files
-}
-
-// hasBegun reports whether there is a new journal, and every copy of it records the step.
-func (l *lab) hasBegun(step string, earlier []string) bool {
-	copies := slices.DeleteFunc(l.journals(), func(file string) bool {
-		return slices.ContainsFunc(earlier, func(old string) bool { return filepath.Base(old) == filepath.Base(file) })
-	})
-	for _, file := range copies {
-		text, _ := os.ReadFile(file)
-		if run, err := engine.ParseRun(text); err != nil || !run.Began(step) {
-			return false
-		}
-	}
-	return len(copies) > 0
 }

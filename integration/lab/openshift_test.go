@@ -26,6 +26,8 @@ func TestOpenShift(t *testing.T) {
 		{name: "CronJob", run: backupByCronJobOnOpenShift, slow: true},
 		{name: "a wiped member", run: wipedOnOpenShift, slow: true},
 		{name: "the original failure", run: originalFailure},
+		{name: "same backup twice", run: twiceOnOpenShift, slow: true},
+		{name: "pods that start slowly", run: slowStartOnOpenShift, slow: true},
 		{name: "before an upgrade", run: beforeAnUpgrade, slow: true},
 		{name: "single", run: singleStrategy, slow: true},
 	})

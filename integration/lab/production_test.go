@@ -11,6 +11,9 @@ func TestProduction(t *testing.T) {
 	startProduction(t, 3).play(t, []scenario{
 		{name: "the application is served throughout", run: servedThroughout},
 		{name: "nodes forget what came after the backup", run: nodesForget, slow: true},
+		{name: "killed", run: killedInMidRestore, slow: true},
+		{name: "link cut", run: linkCutInMidRestore, slow: true},
+		{name: "power cut", run: blackoutInMidRestore, slow: true},
 	})
 }
 

@@ -43,6 +43,22 @@ func (l *lab) destroy(t testing.TB, master string) {
 	l.shell(t, master, `pid=$(pidof etcd) || :; [ -z "$pid" ] || kill -STOP $pid; rm -rf "$1/member"; [ -z "$pid" ] || kill -KILL $pid`, dataDir)
 }
 
+// fillWithNoise keeps members down. An emptied first master would restart, and sometimes give a survivor its quorum back.
+func (l *lab) fillWithNoise(t testing.TB, masters ...string) {
+	t.Helper()
+	l.onEach(t, masters, `pid=$(pidof etcd); kill -STOP $pid
+		for file in "$1"/member/*/*; do head -c 65536 /dev/urandom >"$file"; done
+		kill -KILL $pid; sync "$1"/member/*/*`, dataDir)
+}
+
+func (l *lab) makeLeader(t testing.TB, leader string) {
+	t.Helper()
+	id := l.memberID(t, leader)
+	for _, master := range l.masters {
+		_, _ = l.tryEtcdctl(master, "move-leader", id) // Only the leader agrees.
+	}
+}
+
 // The loop ends when the file goes. A write that fails is tried once more, as clients do, and is then reported.
 const apiWriteLoop = `flag=$1 prefix=$2; shift 2
 put() { kubectl --request-timeout=10s "$@" create configmap "$prefix-$i" 2>&1 | grep -qE 'created|already exists'; }
@@ -218,10 +234,7 @@ func twoMembersDestroyed(t *testing.T, l *lab) {
 	if found := l.refused(t, []string{"recover-quorum", "--node", survivor, "--yes"}); !found.has(checks.Quorum, "has a quorum") {
 		t.Errorf("a cluster with a quorum has the findings:%s", found)
 	}
-	id := l.memberID(t, survivor)
-	for _, master := range l.masters {
-		_, _ = l.tryEtcdctl(master, "move-leader", id) // Only the leader agrees.
-	}
+	l.makeLeader(t, survivor)
 	writes := l.startWriter(t, d)
 	// A leader takes writes for a second after its followers have gone, so several are on their way.
 	late := make(chan struct{})
@@ -235,10 +248,7 @@ func twoMembersDestroyed(t *testing.T, l *lab) {
 		}
 		return nil
 	})
-	// With noise for data they stay down. An emptied first master restarts, and sometimes gives the survivor its quorum back.
-	l.onEach(t, []string{"master-0", "master-2"}, `pid=$(pidof etcd); kill -STOP $pid
-		for file in "$1"/member/*/*; do head -c 65536 /dev/urandom >"$file"; done
-		kill -KILL $pid`, dataDir)
+	l.fillWithNoise(t, "master-0", "master-2")
 	<-late
 	acknowledged := writes()
 

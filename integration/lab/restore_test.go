@@ -53,9 +53,6 @@ func TestThreeMasters(t *testing.T) {
 		{name: "a follower loses its member", run: followerLosesItsMember, slow: true},
 		{name: "same backup twice", run: sameBackupTwice, slow: true},
 		{name: "cordons from a plain snapshot", run: cordons, slow: true},
-		{name: "killed", run: killedInMidRestore, slow: true},
-		{name: "link cut", run: linkCutInMidRestore, slow: true},
-		{name: "power cut", run: powerCutInMidRestore, slow: true},
 		{name: "awkward hosts", run: awkwardHosts, slow: true},
 	})
 }

@@ -141,11 +141,12 @@ type document struct {
 		Pods                        map[string]string
 		Size                        int64
 	}
-	Steps    []step
-	Uncordon []string
-	Deletes  []struct{ Path string }
-	Command  string
-	Result   struct {
+	Steps     []step
+	Uncordon  []string
+	LateNodes []string
+	Deletes   []struct{ Path string }
+	Command   string
+	Result    struct {
 		Revision                 int64
 		OutageSeconds            float64
 		NothingToDo              bool

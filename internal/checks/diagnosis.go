@@ -68,6 +68,10 @@ type APIView struct {
 	// Service is the address of the kubernetes Service, and HasProxy says that a DaemonSet is meant to route it.
 	Service  string
 	HasProxy bool
+	// DeadServers are the addresses behind that Service which no master has, and which do not answer.
+	DeadServers []string
+	// Unregistered are the masters that have no Node, and Unmarked those whose Node lacks a master's role.
+	Unregistered, Unmarked []*cluster.Master
 	// Judge has the platform's own checks, or is nil.
 	Judge Judge
 }
@@ -92,7 +96,7 @@ type diagnosis struct {
 // worstFirst puts what stops the cluster ahead of causes, and causes ahead of their symptoms.
 var worstFirst = []string{
 	UnfinishedRun, SplitBrain, Quorum, Alarm, Quota, DataDir, DiskSpace, ClockSkew, AddressChanged, Certificates, DNS, UnstartedMember, NotAMember, StaleMember,
-	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Kubelet, Endpoint, Runtime, Manifests, DuplicateManifest, StoppedPods, StaticPods,
+	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Nodes, Kubelet, Endpoint, Runtime, Manifests, DuplicateManifest, StoppedPods, StaticPods,
 }
 
 // Diagnose adds to what is known already, and returns every finding, worst first.
@@ -118,6 +122,7 @@ func Diagnose(e Examination, known Findings) Findings {
 	}
 	d.sharedAddress()
 	d.serviceNetwork()
+	d.machines()
 	if d.API != nil && d.API.Judge != nil {
 		d.API.Judge(d.Examination, d.etcdHint, &d.Findings)
 	}

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
@@ -248,7 +246,10 @@ func (f *Findings) runtime(m *cluster.Master) {
 		f.Fault(Kubelet, m.Name, outcome.Hintf("start the kubelet, since only the kubelet can start the restored pods"), "the kubelet does not answer: %v", m.KubeletErr)
 	}
 	if m.KubeletExpired {
-		f.Warn(Kubelet, m.Name, "the kubelet's certificate has expired, so the kubelet will not be restarted and may not report to the API")
+		f.Advise(Kubelet, m.Name, m.Advice.KubeletClient, "the kubelet's certificate has expired, so the kubelet will not be restarted; a restore exits 5 until the kubelet reports to the API")
+	} else if m.RestartRisk != "" {
+		f.Advise(Kubelet, m.Name, outcome.Hintf("look into that before this master next boots"),
+			"the kubelet may be unable to start again, because %s; so it will not be restarted, and the pods may take longer to start", m.RestartRisk)
 	}
 	if m.PortsErr != nil {
 		f.Fault(Ports, m.Name, outcome.Hintf("allow TCP forwarding in sshd, or run from a machine that reaches the masters' ports"), "the etcd and API ports cannot be probed: %v", m.PortsErr)
@@ -270,53 +271,5 @@ func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time
 		f.Fault(Certificates, node, outcome.Hintf("check the clocks"), "%s is not valid until %s", c.Path, c.Cert.NotBefore.UTC().Format(time.RFC3339))
 	case c.Host != "" && c.Cert.VerifyHostname(c.Host) != nil:
 		f.Fault(Certificates, node, advice.Reissue, "%s does not name the node's address, %s", c.Path, c.Host)
-	}
-}
-
-// Staging takes the database and a 64 MB WAL file. A running etcd preallocates a second one, and needs disk space to grow.
-const (
-	walSpace = 2 * 64_000_000
-	headroom = 64 << 20
-)
-
-// Scratch is the folder on this machine in which the members' data is built.
-type Scratch struct {
-	Dir  string
-	Free int64
-	// HasDatabase is false if the database is still to be copied there.
-	HasDatabase bool
-}
-
-// Space checks for the disk space to stage a database of the given size: beside the old data on each master, and twice on this machine, plain and packed.
-func (f *Findings) Space(facts *cluster.Facts, size int64, mayRollBack bool, scratch Scratch) {
-	f.spaceOnMasters(facts, size, mayRollBack)
-	needed := size + int64(len(facts.Masters))*walSpace/2 + headroom
-	if !scratch.HasDatabase {
-		needed += size
-	}
-	f.short("", scratch.Dir+" on this machine", scratch.Free, needed, "set TMPDIR to a folder with more disk space")
-}
-
-func (f *Findings) short(node, dir string, free, needed int64, hint string) {
-	if free < needed {
-		f.Fault(DiskSpace, node, outcome.Hintf("%s", hint), "%s has %s free and needs %s", dir, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(needed)))
-	}
-}
-
-func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack bool) {
-	const freeSomeSpace = "free some disk space there; the cleanup command deletes the data that earlier runs kept, unless a run is unfinished"
-	for _, m := range facts.EtcdHosts() {
-		if m.LayoutErr != nil || m.DiskErr != nil {
-			continue
-		}
-		needed := size + size/10 + walSpace + headroom
-		f.short(m.Name, m.DataDir, m.Disk.Free, needed, freeSomeSpace)
-		// A rollback stages the old data again, so it needs disk space for a third copy.
-		if forBoth := needed + m.Disk.DatabaseSize*11/10 + walSpace; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
-			f.Warn(DiskSpace, m.Name, "%s has enough disk space for the restore, but not for a rollback after it; both together need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
-		}
-		if m.WALDir != "" {
-			f.short(m.Name, m.WALDir, m.Disk.WALFree, walSpace+headroom, freeSomeSpace)
-		}
 	}
 }

@@ -108,6 +108,12 @@ type Master struct {
 	APIAddress string
 	// KubeletExpired is true if the kubelet could not authenticate again after a restart.
 	KubeletExpired bool
+	// KubeletStandalone is true if the kubelet has no kubeconfig, and so no Node.
+	KubeletStandalone bool
+	// RestartRisk says why the running kubelet may be unable to start again, or is "".
+	RestartRisk string
+	// Thresholds are the amounts of free disk space below which the kubelet deletes unused images.
+	Thresholds Thresholds
 
 	Status    *etcd.Status
 	StatusErr error
@@ -177,9 +183,20 @@ type Disk struct {
 	WorkDir string
 	// Archives are the copies of member/ that etcd's pod has set aside.
 	Archives []string
+	// Images is the filesystem of the container images.
+	Images ImageDisk
 	// Decompressor is "zstd", "gzip" or "".
 	Decompressor string
 	Clock        time.Time
+}
+
+// ImageDisk is the filesystem that holds a master's container images.
+type ImageDisk struct {
+	Size, Free int64
+	// HasData is true if etcd's data is on it too.
+	HasData bool
+	// CanPin is true if a run can keep the kubelet from deleting an image.
+	CanPin bool
 }
 
 // Certificate is one that the control plane needs.

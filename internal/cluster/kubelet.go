@@ -2,12 +2,15 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"path"
 	"regexp"
+	"strings"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 // The kubelet's configuration files. The kubelet does not run without the first.
@@ -45,4 +48,12 @@ func kubeletSettings(files Files) (manifestDir, runtimeEndpoint string) {
 		manifestDir = path.Join(path.Dir(KubeletConfig), manifestDir)
 	}
 	return path.Clean(manifestDir), config.ContainerRuntimeEndpoint
+}
+
+// readRestartRisk leaves RestartRisk empty if it cannot tell. systemctl restart succeeds even if the kubelet then exits,
+// and without a kubelet no pod can be started, for a rollback either.
+func (m *Master) readRestartRisk(ctx context.Context) {
+	node := m.Kubelet.Node
+	out, _ := node.Run(ctx, nodes.Command{Script: scripts.Call("print_restart_risk"), Args: []string{node.Path("/")}, ReadOnly: true})
+	m.RestartRisk = strings.TrimSpace(string(out))
 }

@@ -48,6 +48,9 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		}
 		m.KubeletErr = m.Kubelet.Active(ctx)
 		m.readFolders(ctx)
+		if s.purpose != ForDiagnosis {
+			m.readRestartRisk(ctx)
+		}
 		if hasData {
 			m.Disk, m.DiskErr = m.readDisk(ctx)
 		}
@@ -92,6 +95,7 @@ func Identify(ctx context.Context, connection *nodes.Node, platforms []Detector)
 	m := &Master{Name: node.Address(), Address: node.Address(), connection: connection}
 	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
 	m.Kubelet.ManifestDir, m.Kubelet.RuntimeEndpoint = kubeletSettings(files)
+	m.Thresholds = readThresholds(files)
 	if err := m.readManifests(ctx); err != nil {
 		return nil, err
 	}
@@ -167,7 +171,7 @@ func Listens(ctx context.Context, from *nodes.Node, address string) (bool, error
 
 func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 	node := m.Kubelet.Node
-	args := []string{node.Path(m.DataDir), "", node.Path(engine.StateDir)}
+	args := []string{node.Path(m.DataDir), "", node.Path(engine.StateDir), node.Path("/var/lib"), m.Kubelet.RuntimeEndpoint}
 	if m.WALDir != "" {
 		args[1] = node.Path(m.WALDir)
 	}
@@ -193,6 +197,7 @@ func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 		WorkDir: workDir(m.DataDir, values["mount-shared-with"]), Archives: strings.Fields(values["archives"]),
 		Obstacle: values["obstacle"], Decompressor: values["decompressor"], Clock: time.Unix(number("clock"), 0),
 	}
+	disk.Images = ImageDisk{Size: number("images-size") << 10, Free: number("images-free") << 10, HasData: values["images-with-data"] != "", CanPin: values["can-pin"] != ""}
 	disk.OwnMount = disk.WorkDir == ""
 	if uid, set := m.Pods[staticpods.Etcd].User(); set {
 		_, group, _ := strings.Cut(disk.Owner, ":")

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -31,6 +32,8 @@ type Conventions struct {
 	UsesEveryMember bool
 	// StartTogether is true if the members must start at the same time, because a late start is worse than waiting for peers.
 	StartTogether bool
+	// StartWaits is how long the pods may wait on purpose before they start, on top of the operator's timeout.
+	StartWaits time.Duration
 	// EtcdExits is how often etcd's container may exit on purpose before it runs.
 	EtcdExits int
 	// OnlyEtcd is true of a master whose other three pods are not missed: it runs none, or the run leaves them alone.

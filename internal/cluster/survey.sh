@@ -33,10 +33,23 @@ filesystem() { df -Pk "$1" | tail -n 1 | { read -r _ _ _ free _ mount; printf '%
 # shellcheck disable=SC2046 # This splits the listing into its fields.
 read_listing() { set -f; set -- $(ls -dnL "$1"); set +f; user=$3 group=$4 size=$5; }
 
+# describe_images VAR-LIB ENDPOINT DATA-MOUNT
+describe_images() {
+  images=$1
+  for store in containers containerd; do [ ! -d "$1/$store" ] || images=$1/$store; done
+  df -Pk "$(nearest_folder "$images")" | tail -n 1 | {
+    read -r _ size _ free _ mount
+    printf 'images-size %s\nimages-free %s\n' "$size" "$free"
+    [ "$mount" != "$3" ] || echo images-with-data yes
+  }
+  if is_containerd "$2"; then echo can-pin yes; fi
+}
+
 describe_disk() {
   data=$1 wal=$2 state=$3
   here=$(filesystem "$(nearest_folder "$data")")
   echo "free ${here%% *}"
+  describe_images "$4" "$5" "${here#* }"
   there=$(filesystem "$(nearest_folder "$state")")
   parent=$(nearest_folder "$(dirname "$data")")
   above=$(filesystem "$parent")
@@ -65,4 +78,29 @@ describe_disk() {
     if command -v $program >/dev/null; then echo "decompressor $program"; fi
   done
   echo "clock $(date +%s)"
+}
+
+kubelet_property() { printf '%s\n' "$properties" | sed -n "s/^$1=//p"; }
+
+# kubelet_flag NAME prints the value that the running kubelet has for a flag, in either of the two forms.
+kubelet_flag() { tr '\0' '\n' <"$process/cmdline" | sed -n -e "s/^--$1=//p" -e "/^--$1\$/{n;p;}" | tail -n 1; }
+
+# print_restart_risk ROOT prints why the running kubelet may be unable to start again. It prints nothing if it sees no reason.
+print_restart_risk() {
+  root=${1%/}
+  properties=$(TZ=UTC systemctl show kubelet -p MainPID,ExecMainStartTimestamp,FragmentPath,DropInPaths,EnvironmentFiles 2>/dev/null) || return 0
+  process=/proc/$(kubelet_property MainPID)
+  [ -e "$process/exe" ] || return 0
+  started=$(date -d "$(kubelet_property ExecMainStartTimestamp)" +%s) || return 0
+  case $(readlink "$process/exe") in *' (deleted)') echo "its program has been replaced or deleted since it started"; return ;; esac
+  config=$(kubelet_flag config) kubeconfig=$(kubelet_flag kubeconfig)
+  for file in $config $kubeconfig; do
+    [ -s "$root$file" ] || { echo "$file is missing or empty"; return; }
+  done
+  for file in $config $(kubelet_property FragmentPath) $(kubelet_property DropInPaths) $(kubelet_property EnvironmentFiles | cut -d' ' -f1); do
+    if [ -e "$root$file" ] && [ "$(stat -Lc %Y "$root$file")" -gt "$started" ]; then echo "$file has changed since it started"; return; fi
+  done
+  if [ "$(wc -l <"$root/proc/swaps")" -gt 1 ] && [ "$(kubelet_flag fail-swap-on)" != false ] && ! grep -qs 'failSwapOn"*: *false' "$root$config"; then
+    echo "swap is on, and its configuration forbids that"
+  fi
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"maps"
 	"net"
+	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -23,7 +26,11 @@ import (
 func (x *examiner) askAPI(outer, ctx context.Context, from *cluster.Master) {
 	api, view := from.API(from.APIURL, x.Admin()), &checks.APIView{}
 	together(
-		func() { view.Masters = readMasters(ctx, api) },
+		func() {
+			view.Masters = readMasters(ctx, api)
+			x.findUnregistered(ctx, api, view)
+		},
+		func() { view.DeadServers = x.deadServers(ctx, api, from) },
 		func() { x.readHeartbeats(ctx, api, view) },
 		func() { view.Judge = platform.Of(x.Facts).Examine(ctx, api) },
 		func() {
@@ -57,6 +64,45 @@ func (x *examiner) tryService(ctx context.Context, address string) {
 		}
 		return nil
 	})
+}
+
+// deadServers tries each address behind the kubernetes Service that belongs to no master which was reached.
+func (x *examiner) deadServers(ctx context.Context, api *kube.Client, from *cluster.Master) (dead []string) {
+	var slice discoveryv1.EndpointSlice
+	err := api.Get(ctx, "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", &slice)
+	if err != nil || len(slice.Ports) == 0 || slice.Ports[0].Port == nil || x.Probes[from.Name].NoForwarding {
+		return nil
+	}
+	var others []string
+	for _, endpoint := range slice.Endpoints {
+		for _, host := range endpoint.Addresses {
+			if !slices.ContainsFunc(x.Masters, func(m *cluster.Master) bool { return cluster.Host(m.APIURL) == host }) {
+				others = append(others, net.JoinHostPort(host, strconv.Itoa(int(*slice.Ports[0].Port))))
+			}
+		}
+	}
+	for i, err := range wait.Each(others, func(_ int, address string) error { return reach(ctx, from, address) }) {
+		if err != nil {
+			dead = append(dead, others[i])
+		}
+	}
+	return dead
+}
+
+// findUnregistered looks for the masters that are not among the control plane's Nodes.
+func (x *examiner) findUnregistered(ctx context.Context, api *kube.Client, view *checks.APIView) {
+	for _, m := range x.Masters {
+		name := m.Kubelet.NodeName
+		isListed := slices.ContainsFunc(view.Masters, func(node corev1.Node) bool { return node.Name == name })
+		if isListed || len(view.Masters) == 0 || m.APIURL == "" || m.KubeletStandalone || m.KubeletErr != nil {
+			continue
+		}
+		if err := api.Get(ctx, "/api/v1/nodes/"+url.PathEscape(name), nil); err == nil {
+			view.Unmarked = append(view.Unmarked, m)
+		} else if kube.HasStatus(err, http.StatusNotFound) {
+			view.Unregistered = append(view.Unregistered, m)
+		}
+	}
 }
 
 func readMasters(ctx context.Context, api *kube.Client) []corev1.Node {

@@ -49,7 +49,10 @@ type Preview struct {
 	PauseBefore string            `json:"pauseBefore,omitempty"`
 	Uncordon    []string          `json:"uncordon"`
 	Cordoned    []settle.Cordoned `json:"cordoned"`
-	Deletes     []datadir.Kept    `json:"deletes,omitempty"`
+	// LateNodes are registered again, since the data lacks them. GoneNodes are deleted again, unless their kubelets report.
+	LateNodes []string       `json:"lateNodes,omitempty"`
+	GoneNodes []string       `json:"goneNodes,omitempty"`
+	Deletes   []datadir.Kept `json:"deletes,omitempty"`
 	// Advice is what will be left for a person to do.
 	Advice []outcome.Hint `json:"advice,omitempty"`
 	// Hints suggest what the operator may have meant, if there is nothing to do.
@@ -145,9 +148,21 @@ func (j *Job) PreviewForward(e Execution) {
 		case phase.Name == runs.StartControllers && run.Kind != runs.KindReplace && run.Kind != runs.KindRecover:
 			step.Irreversible = "rollback cannot undo what controllers do outside the cluster, such as running a Job again or removing a machine"
 		case phase.Name == runs.Uncordon:
-			p.Uncordon = append(p.Uncordon, run.Spec.Uncordon...)
+			p.previewNodes(run.Spec)
 		}
 		p.Steps = append(p.Steps, step)
+	}
+}
+
+func (p *Preview) previewNodes(spec runs.Spec) {
+	p.Uncordon = append(p.Uncordon, spec.Uncordon...)
+	for _, node := range spec.LateNodes {
+		p.LateNodes = append(p.LateNodes, node.Name)
+	}
+	for _, node := range spec.GoneNodes {
+		if !slices.Contains(p.LateNodes, node.Name) {
+			p.GoneNodes = append(p.GoneNodes, node.Name)
+		}
 	}
 }
 

@@ -134,6 +134,11 @@ func (c *Client) Delete(ctx context.Context, path string) error {
 	return c.do(ctx, http.MethodDelete, path, nil, nil)
 }
 
+// DeleteUID removes an object only if it has that UID, and otherwise fails with a conflict.
+func (c *Client) DeleteUID(ctx context.Context, path, uid string) error {
+	return c.do(ctx, http.MethodDelete, path, metav1.NewPreconditionDeleteOptions(uid), nil)
+}
+
 func (c *Client) do(ctx context.Context, method, path string, body, into any) error {
 	var encoded bytes.Buffer
 	if body != nil {

@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 )
 
 func TestOnlyLastingObjectsAreCounted(t *testing.T) {
@@ -38,7 +40,7 @@ func TestOnlyLastingObjectsAreCounted(t *testing.T) {
 		{"/registry/masterleases/10.0.0.1", nil, 0},
 		{"/openshift.io/oauth/accesstokens/a", nil, 0},
 	} {
-		s := newSummarizer()
+		s := newSummarizer(kube.Keyring{})
 		if s.add(c.key, c.value); s.Lasting != c.want {
 			t.Errorf("%s counts as %d", c.key, s.Lasting)
 		}

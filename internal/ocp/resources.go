@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -70,6 +71,25 @@ func RevisionOf(manifest staticpods.Manifest) (Revision, bool) {
 		}
 	}
 	return Revision{}, false
+}
+
+// WithRevisionLabel sets the label from which an operator learns a pod's revision. The pod mounts the same folder as before.
+func WithRevisionLabel(manifest staticpods.Manifest, number int) (staticpods.Manifest, error) {
+	var pod unstructured.Unstructured
+	if err := yaml.Unmarshal(manifest.Text(), &pod); err != nil {
+		return manifest, fmt.Errorf("%s: %w", manifest.File, err)
+	}
+	labels := pod.GetLabels()
+	if labels["revision"] == "" || labels["revision"] == strconv.Itoa(number) {
+		return manifest, nil
+	}
+	labels["revision"] = strconv.Itoa(number)
+	pod.SetLabels(labels)
+	text, err := pod.MarshalJSON()
+	if err != nil {
+		return manifest, err
+	}
+	return staticpods.Parse(manifest.File, text)
 }
 
 func parseFolder(name string) (o Operand, number int, ok bool) {

@@ -120,6 +120,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 			Samples: summary.Samples, APIServerImages: summary.APIServerImages, Needs: summary.Needs, Permits: found.File.Permits,
 		}
 		j.Findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
+		planMachines(ctx, j, summary, &spec)
 		finishComparing := compareWithLive(ctx, j, backup.OfSnapshot(found.File, summary))
 		defer func() { err = finishComparing(err) }()
 	}
@@ -129,6 +130,9 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 		in.Resumed = first
 		spec.Uncordon, spec.Cordon = first.Spec.Uncordon, first.Spec.Cordon
 		spec.Settled = first.Spec.Settled
+		if !hasBeenInUse {
+			spec.LateNodes, spec.GoneNodes = first.Spec.LateNodes, first.Spec.GoneNodes
+		}
 		o.Pause = o.Pause || first.PauseBefore != "" && !first.Paused
 	}
 	return Queue(ctx, j, o.RunOptions, NewRun{Kind: d.Kind, Spec: spec, File: found.File, Input: in})

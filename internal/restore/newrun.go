@@ -52,6 +52,9 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 
 	in := run.Input
 	in.Facts, in.Strategy = j.Facts, o.Strategy
+	spec.FormerAPIServers = formerAPIServers(j.Facts, in.Summary)
+	planWebhooks(j, in.Summary, &spec)
+	checkSharedAddress(ctx, j)
 	problem, hint := in.Summary.Unsupported()
 	j.Findings.Topology("", problem, hint)
 	extension, err := platform.Of(j.Facts).Plan(ctx, in, &spec, &j.Findings)

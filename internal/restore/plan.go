@@ -3,20 +3,21 @@ package restore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/service"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
-	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // RunOptions are the choices for any run that replaces the data.
@@ -50,7 +51,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 		Timeout: steps.StartTimeout(journal, o.Timeout), KubeletTimeout: o.KubeletTimeout, RolloutTimeout: o.RolloutTimeout,
 	}
 	start := steps.Starter{API: run.API, Dropouts: dropouts, Report: j.Report}
-	facts := j.Facts
+	facts, waived := j.Facts, j.Waive
 	var stagedSize int64
 	if payload != nil {
 		stagedSize = payload.Size()
@@ -68,7 +69,13 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 		{Name: runs.StartEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger(journal.Spec.Source.Size, members),
 			Steps: steps.On(members, start.Etcd, steps.Halt)},
 		{Name: runs.Agree, Title: "Checking that the members agree",
-			Steps: engine.Once(func(ctx context.Context) error { return steps.Agree(ctx, members, run.Lock, dropouts, run.Timeout) })},
+			Steps: engine.Once(func(ctx context.Context) error {
+				if err := steps.Agree(ctx, members, run.Lock, dropouts, run.Timeout); err != nil {
+					return err
+				}
+				forgetAPIServers(ctx, run, dropouts.Left(members)[0])
+				return nil
+			})},
 		// One API server is enough to end the outage, and it starts fastest while it is etcd's only client.
 		{Name: runs.StartAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second,
 			Steps: steps.On(apiServers, start.APIServer, nil)},
@@ -78,11 +85,14 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 			Steps: steps.On(restored, start.Controllers, nil)},
 		// This comes before the platform's phases, since its operators are pods and may need a node to run on.
 		{Name: runs.Uncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: engine.Once(func(ctx context.Context) error {
-			return run.Nodes.Await(ctx, run.API, hostsOf(dropouts.Left(all)), run.KubeletTimeout, run.Warn)
+			err := run.Nodes.Await(ctx, run.API, machinesOf(dropouts.Left(all)), run.KubeletTimeout, run.Warn)
+			return settle.ExplainWebhook(err, journal.Spec.Webhooks)
 		})},
 	}, extension.Phases(run), engine.Plan{
 		{Name: runs.Verify, Title: "Verifying the cluster",
-			Steps: engine.Once(func(ctx context.Context) error { return verify(ctx, run, extension, all, dropouts) })},
+			Steps: engine.Once(func(ctx context.Context) error {
+				return settle.ExplainWebhook(verify(ctx, run, extension, all, dropouts, waived), journal.Spec.Webhooks)
+			})},
 	})
 
 	e := job.Execution{Journal: journal, Plan: plan, Masters: all, Platform: extension}
@@ -121,57 +131,36 @@ func hostsOf(masters []steps.Master) (hosts []runs.Host) {
 	return hosts
 }
 
-func prepareForControllers(ctx context.Context, run platform.Run, extension platform.Extension) error {
-	return run.API.Retry(ctx, "the API to take a write", run.Timeout, func(ctx context.Context, api *kube.Client) error {
-		if err := settle.LeadersOf(run.Hosts).Release(ctx, api); err != nil {
-			return err
-		}
-		if err := run.Nodes.Cordon(ctx, api); err != nil {
-			return err
-		}
-		return extension.BeforeControllers(ctx, api, run.Journal.Spec)
-	})
+func machinesOf(masters []steps.Master) (machines []*cluster.Master) {
+	for _, m := range masters {
+		machines = append(machines, m.Master)
+	}
+	return machines
 }
 
-// verify tests the cluster by using it.
-func verify(ctx context.Context, run platform.Run, extension platform.Extension, all []steps.Master, dropouts *steps.Dropouts) error {
-	err := wait.All(dropouts.Left(all), func(i int, m steps.Master) error {
-		if err := verifyMaster(ctx, run, m, i); err != nil {
-			return fmt.Errorf("%s: %w", m.Name, err)
-		}
+// forgetAPIServers only warns, since such a key normally ends with its lease.
+func forgetAPIServers(ctx context.Context, run platform.Run, through steps.Master) {
+	keys := run.Journal.Spec.FormerAPIServers
+	if len(keys) == 0 {
+		return
+	}
+	if err := through.Etcd.Delete(ctx, keys); err != nil {
+		run.Warn("former API servers may stay behind the kubernetes Service for a while, since %s could not be deleted: %v", strings.Join(keys, ", "), err)
+	}
+}
+
+// prepareForControllers gives way to a webhook, whose own pod may need the controllers in order to start.
+func prepareForControllers(ctx context.Context, run platform.Run, extension platform.Extension) error {
+	timeout, hasWebhooks := run.Timeout, len(run.Journal.Spec.Webhooks) > 0
+	if hasWebhooks {
+		timeout = min(timeout, 10*time.Second) // A webhook that hangs gives no error that names it.
+	}
+	err := run.API.Retry(ctx, "the API to take a write", timeout, func(ctx context.Context, api *kube.Client) error {
+		return errors.Join(run.Nodes.Prepare(ctx, api), extension.BeforeControllers(ctx, api, run.Journal.Spec), settle.LeadersOf(run.Hosts).Release(ctx, api))
+	})
+	if err != nil && ctx.Err() == nil && (hasWebhooks || kube.RefusingWebhook(err) != "") {
+		run.Warn("starting the controllers, though a webhook seems to refuse writes; any change to the Nodes is tried again afterwards: %v", outcome.Hintf("%v", err).Lines()[0])
 		return nil
-	})
-	if err != nil {
-		return err
-	}
-	err = run.API.Retry(ctx, "the leaders", run.Timeout, func(ctx context.Context, api *kube.Client) error {
-		return settle.LeadersOf(run.Hosts).CheckTaken(ctx, api, run.Journal.Spec.Revision)
-	})
-	if err != nil {
-		return err
-	}
-	run.API.TrySharedAddress(ctx, run.KubeletTimeout, run.Warn)
-	extension.Report(ctx, run)
-	for _, m := range all {
-		if reason := dropouts.Reason(m.Name); reason != nil && (m.Spec.Served || run.Journal.Kind == runs.KindRecover) {
-			err = errors.Join(err, fmt.Errorf("%s has not come back: %w", m.Name, reason))
-		}
 	}
 	return err
-}
-
-func verifyMaster(ctx context.Context, run platform.Run, m steps.Master, number int) error {
-	if err := run.API.TryServer(ctx, m.Master, run.Journal, number, run.Timeout); err != nil {
-		return err
-	}
-	if err := m.Service.CheckRunning(ctx); err != nil || !m.Spec.Joins {
-		return err
-	}
-	// The platform has started this master's pods by itself, so Start only removes what disabled them.
-	for _, pod := range m.ControlPlane() {
-		if err := m.Service.Start(ctx, "", pod.Component); err != nil {
-			return err
-		}
-	}
-	return nil
 }

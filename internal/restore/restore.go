@@ -84,7 +84,7 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (err err
 	j.Findings.OtherEtcd(j.Facts, brief.OtherEtcd)
 	j.Findings.Fit(j.Facts.Existing(), data)
 
-	cordons := settle.PlanCordons(o.Cordons, b.Summary, settle.LiveCordons(ctx, j.Facts))
+	cordons := settle.PlanCordons(o.Cordons, b.Summary, planMachines(ctx, j, b.Summary, &spec))
 	j.Findings = append(j.Findings, cordons.Findings...)
 	j.Preview.Cordoned = append(j.Preview.Cordoned, cordons.Stay...)
 	j.Result.Cordoned = append(j.Result.Cordoned, cordons.Stay...)

@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
@@ -34,7 +36,14 @@ type Spec struct {
 	OtherEtcd kube.OtherEtcd `json:"otherEtcd,omitempty"`
 	Uncordon  []string       `json:"uncordon,omitempty"`
 	Cordon    []string       `json:"cordon,omitempty"`
-	// Settled lists the nodes of Uncordon that have been dealt with. It is the one field that changes during a run.
+	// LateNodes have joined since the data was saved, and GoneNodes have been deleted since.
+	LateNodes []corev1.Node `json:"lateNodes,omitempty"`
+	GoneNodes []GoneNode    `json:"goneNodes,omitempty"`
+	// FormerAPIServers are the data's keys that would put a machine behind the kubernetes Service which is not among Masters.
+	FormerAPIServers []string `json:"formerAPIServers,omitempty"`
+	// Webhooks are those in the data that can refuse the run's own writes.
+	Webhooks []kube.Webhook `json:"webhooks,omitempty"`
+	// Settled lists the nodes of Uncordon and GoneNodes that have been dealt with. It is the one field that changes during a run.
 	Settled []string `json:"settled,omitempty"`
 	// Choices are a restore's flags that limit what it does, as command-line words, for a hint that starts it again.
 	Choices []string `json:"choices,omitempty"`
@@ -45,6 +54,16 @@ type Spec struct {
 	// Undoes is the kind of run that a rollback goes back from, unless that is a restore.
 	Undoes  string       `json:"undoes,omitempty"`
 	Replace *Replacement `json:"replace,omitempty"`
+}
+
+// GoneNode is a Node in a run's data that had been deleted from the live cluster.
+type GoneNode struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+	// Superseded is true if a late Node has its name or its pod network, so that the two cannot both exist.
+	Superseded bool `json:"superseded,omitempty"`
+	// Schedulable is true if the run cordons it only until its kubelet reports.
+	Schedulable bool `json:"schedulable,omitempty"`
 }
 
 // Source is where a run's data comes from: a backup, what an earlier run kept on a master, or a surviving member.
@@ -145,7 +164,7 @@ type Master struct {
 func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 	planned := Master{
 		Name: m.Name, PeerURLs: m.PeerURLs, DataDir: m.DataDir, WALDir: m.WALDir, HadData: m.Disk.HasData,
-		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired,
+		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired && m.RestartRisk == "",
 		Others: map[string][]string{}, Archives: m.Disk.Archives, WorkDir: m.Disk.WorkDir,
 	}
 	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10
@@ -215,6 +234,9 @@ type Host struct {
 	Spec Master
 	*cluster.Master
 }
+
+// MayRestartKubelet also heeds what has changed on the master since the run was planned.
+func (h Host) MayRestartKubelet() bool { return h.Spec.RestartKubelet && h.RestartRisk == "" }
 
 // Hosts leaves out the run's masters that the operator has given up.
 func (s Spec) Hosts(facts *cluster.Facts) []Host {

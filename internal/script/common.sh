@@ -31,6 +31,9 @@ fenced_write() {
 # shellcheck disable=SC2094 # FROM is only read.
 fenced_copy() { fenced_write "$2" "$(($(wc -c <"$1")))" cp -p "$1" <"$1"; }
 
+# is_containerd ENDPOINT succeeds if the kubelet's runtime is containerd, and ctr is there to talk to it.
+is_containerd() { case ${1:-containerd} in *containerd*) command -v ctr >/dev/null ;; *) false ;; esac; }
+
 # OpenSSL uses the processor's SHA instructions, and is four times as fast as a sha256sum that does not.
 digest() {
   case $(openssl dgst -sha256 -r </dev/null 2>/dev/null) in

@@ -22,17 +22,20 @@ const StuckAfter = 25 * time.Second
 
 const crashLimit = 3
 
-// diskInterval is how often a slow start is checked for a read-only disk, which waiting cannot fix.
-const diskInterval = 10 * time.Second
+// hostInterval is how often a slow start is checked for a fault of the host.
+const hostInterval = 10 * time.Second
 
 // ErrReadOnly means that a pod could not start because the disk became read-only. The pod's log then ends before the
 // fault, and would mislead.
 var ErrReadOnly = errors.New("the filesystem has become read-only")
 
+// ErrNoKubelet means that the kubelet keeps exiting, or has been stopped.
+var ErrNoKubelet = errors.New("the kubelet is not running")
+
 // Await implements Service.
 func (s StaticPods) Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error {
 	pod := s.Host.Pods[component]
-	w := watcher{kubelet: s.kubelet(), host: s.Host, pod: pod, looked: time.Now(), seenRunning: time.Now(), diskChecked: time.Now(), exits: map[string]bool{}}
+	w := watcher{kubelet: s.kubelet(), host: s.Host, pod: pod, looked: time.Now(), seenRunning: time.Now(), hostChecked: time.Now(), exits: map[string]bool{}}
 	err := wait.Until(ctx, pod.Name+" to start", s.StartTimeout, func(ctx context.Context) error {
 		if probe == nil {
 			err := w.look(ctx)
@@ -50,7 +53,7 @@ func (s StaticPods) Await(ctx context.Context, component staticpods.Component, p
 		}
 		return notReady
 	})
-	if err == nil || Interrupted(ctx, err) || errors.Is(err, ErrReadOnly) {
+	if err == nil || Interrupted(ctx, err) || errors.Is(err, ErrReadOnly) || errors.Is(err, ErrNoKubelet) {
 		return err
 	}
 	return WithLogTail(ctx, s.Host.Kubelet, pod, err)
@@ -75,18 +78,35 @@ type watcher struct {
 	host                runs.Host
 	pod                 staticpods.Manifest
 	looked, seenRunning time.Time
-	diskChecked         time.Time
+	hostChecked         time.Time
 	exits               map[string]bool
 	restarted           bool
+	kubeletDown         bool
 }
 
-func (w *watcher) checkDisk(ctx context.Context) error {
-	if time.Since(w.diskChecked) < diskInterval {
+// stuckAfter allows for a kubelet that the stop has just restarted. With volumes, that one first asks the API about each,
+// at 10 seconds an attempt, and another restart would make it begin again.
+func (w *watcher) stuckAfter() time.Duration {
+	if w.host.HasVolumes && !w.host.Spec.OnlyIfStuck {
+		return 2 * time.Minute
+	}
+	return StuckAfter
+}
+
+// checkHost looks for the faults that waiting cannot fix.
+func (w *watcher) checkHost(ctx context.Context) error {
+	if time.Since(w.hostChecked) < hostInterval {
 		return nil
 	}
-	w.diskChecked = time.Now()
+	w.hostChecked = time.Now()
 	if folders := w.host.ReadOnlyNow(ctx); len(folders) > 0 {
 		return fmt.Errorf("%s cannot start: %w at %s; dmesg on that master says why", w.pod.Name, ErrReadOnly, strings.Join(folders, ", "))
+	}
+	// A kubelet that is only being restarted is active again at the next check.
+	wasDown := w.kubeletDown
+	w.kubeletDown = errors.As(w.kubelet.Active(ctx), new(*nodes.ExitError))
+	if wasDown && w.kubeletDown {
+		return fmt.Errorf("%s cannot start: %w; its log on that master says why: %w", w.pod.Name, ErrNoKubelet, outcome.Command("journalctl -u kubelet"))
 	}
 	return nil
 }
@@ -94,7 +114,7 @@ func (w *watcher) checkDisk(ctx context.Context) error {
 // look returns nil if the pod has a running container.
 func (w *watcher) look(ctx context.Context) error {
 	defer func() { w.looked = time.Now() }()
-	if err := w.checkDisk(ctx); err != nil {
+	if err := w.checkHost(ctx); err != nil {
 		return wait.GiveUp(err)
 	}
 	containers, err := w.kubelet.Containers(ctx, w.pod)
@@ -121,7 +141,7 @@ func (w *watcher) look(ctx context.Context) error {
 		return nil
 	case started:
 		w.seenRunning = time.Now()
-	case time.Since(w.seenRunning) > StuckAfter && w.host.Spec.RestartKubelet && !w.restarted:
+	case time.Since(w.seenRunning) > w.stuckAfter() && w.host.MayRestartKubelet() && !w.restarted:
 		w.restarted = true
 		err = w.kubelet.Restart(ctx)
 	default:

@@ -26,7 +26,7 @@ type Service interface {
 	Undo(ctx context.Context, withEtcd bool) error
 	// CheckUnchanged fails if a component's definition has changed since the survey.
 	CheckUnchanged(context.Context) error
-	// CheckRunning checks that every component is running, and that the other pods are unchanged.
+	// CheckRunning checks that every component is running, and that the other pods are unchanged. It then lifts any protection that Stop gave them.
 	CheckRunning(context.Context) error
 }
 

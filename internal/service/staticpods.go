@@ -60,13 +60,16 @@ func (s StaticPods) Disable(ctx context.Context) error {
 // Stop implements Service. It restarts the kubelet last, since one that starts without an API does not stop pods.
 // Without the restart, the kubelet would spend about 10 seconds trying to delete their mirror pods.
 func (s StaticPods) Stop(ctx context.Context) error {
+	if err := s.pinImages(ctx); err != nil {
+		return err
+	}
 	if err := s.Disable(ctx); err != nil {
 		return err
 	}
 	if err := s.kubelet().Stop(ctx, s.StopTimeout, s.Host.ControlPlane()...); err != nil {
 		return err
 	}
-	if !s.Host.Spec.RestartKubelet || s.Host.Spec.OnlyIfStuck {
+	if !s.Host.MayRestartKubelet() || s.Host.Spec.OnlyIfStuck {
 		return nil
 	}
 	return s.kubelet().Restart(ctx)
@@ -140,7 +143,10 @@ func (s StaticPods) Undo(ctx context.Context, withEtcd bool) error {
 			return err
 		}
 	}
-	return nil
+	if len(pods) < len(s.Host.Pods) {
+		return nil // A pod that stays parked still needs its image.
+	}
+	return s.unpinImages(ctx)
 }
 
 // awaitUndone waits for the ports that were open before. If a pod does not appear, a delayed kubelet restart happens here.
@@ -220,5 +226,8 @@ func (s StaticPods) CheckRunning(ctx context.Context) error {
 	if err != nil && missing != nil && ctx.Err() == nil {
 		return WithLogTail(ctx, s.Host.Kubelet, *missing, err)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.unpinImages(ctx)
 }

@@ -1,17 +1,13 @@
 package settle
 
 import (
-	"context"
 	"slices"
 	"strings"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
-	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 // The values of CordonOptions.Uncordon.
@@ -45,21 +41,22 @@ type CordonPlan struct {
 	Findings         checks.Findings
 }
 
-// PlanCordons decides from the backup's nodes. live says which nodes are cordoned now, and is nil if the API does not answer.
-func PlanCordons(o CordonOptions, summary objects.Summary, live map[string]bool) CordonPlan {
+// PlanCordons decides from the backup's nodes. live is nil if the live Nodes cannot be read.
+func PlanCordons(o CordonOptions, summary objects.Summary, live []objects.Node) CordonPlan {
 	var p CordonPlan
-	var lost []string
+	var released []string
 	for _, node := range summary.Nodes {
 		keep := slices.Contains(o.KeepCordoned, node.Name)
+		now, _ := named(live, node.Name)
 		switch {
-		case keep && (node.Cordoned || live == nil || live[node.Name]):
+		case keep && (node.Cordoned || live == nil || now.Cordoned):
 			p.Stay = append(p.Stay, Cordoned{node.Name, "--keep-cordoned"})
 			if !node.Cordoned {
 				p.Cordon = append(p.Cordon, node.Name)
 			}
 		case !node.Cordoned:
-			if live[node.Name] {
-				lost = append(lost, node.Name)
+			if now.Cordoned {
+				released = append(released, node.Name)
 			}
 		case node.Deleting:
 			p.Stay = append(p.Stay, Cordoned{node.Name, ReasonDeleting})
@@ -67,40 +64,25 @@ func PlanCordons(o CordonOptions, summary objects.Summary, live map[string]bool)
 			p.Stay = append(p.Stay, Cordoned{node.Name, node.Updating})
 		case o.Uncordon == UncordonAll || o.Uncordon == UncordonMasters && node.Master:
 			p.Uncordon = append(p.Uncordon, node.Name)
+			if now.Cordoned {
+				released = append(released, node.Name)
+			}
 		default:
 			p.Stay = append(p.Stay, Cordoned{node.Name, "--uncordon " + o.Uncordon})
 		}
 	}
-	if len(lost) > 0 {
-		p.Findings.Warn(checks.Uncordon, "", "these nodes were cordoned after the backup, and the restore uncordons them unless --keep-cordoned names them: %s", strings.Join(lost, ", "))
+	if len(released) > 0 {
+		p.Findings.Advise(checks.Uncordon, "", outcome.Hintf("to keep them cordoned, add --keep-cordoned %s", shell.Quote(strings.Join(slices.Concat(o.KeepCordoned, released), ","))),
+			"these nodes are cordoned in the live cluster, and the restore uncordons them: %s", strings.Join(released, ", "))
 	}
 	if summary.UnreadNodes > 0 {
 		p.Findings.Warn(checks.Uncordon, "", "%d nodes in the backup cannot be read, so their cordons stay as the backup has them", summary.UnreadNodes)
 	}
 	for _, name := range o.KeepCordoned {
-		if summary.UnreadNodes == 0 && !slices.ContainsFunc(summary.Nodes, func(n objects.Node) bool { return n.Name == name }) {
+		// A node that joined after the backup keeps its cordon anyway.
+		if _, known := named(slices.Concat(summary.Nodes, live), name); summary.UnreadNodes == 0 && !known {
 			p.Findings.Fault(checks.Uncordon, "", outcome.Hintf("the inspect command lists the backup's nodes"), "--keep-cordoned %s names no node in the backup", name)
 		}
 	}
 	return p
-}
-
-// LiveCordons asks the first API server that can answer. It returns nil if none does.
-func LiveCordons(ctx context.Context, facts *cluster.Facts) map[string]bool {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	for _, m := range facts.Masters {
-		if m.Role != cluster.APIOnly && !m.HasQuorum() || !slices.Contains(m.Listening, cluster.HostPort(m.APIURL)) {
-			continue
-		}
-		var list corev1.NodeList
-		if m.API(m.APIURL, facts.Admin()).Get(ctx, "/api/v1/nodes", &list) == nil && len(list.Items) > 0 {
-			cordoned := map[string]bool{}
-			for _, node := range list.Items {
-				cordoned[node.Name] = node.Spec.Unschedulable
-			}
-			return cordoned
-		}
-	}
-	return nil
 }

@@ -14,14 +14,16 @@ func TestPlanCordons(t *testing.T) {
 	}}
 	for _, c := range []struct {
 		scope, keep string
-		live        map[string]bool
+		live        []objects.Node
 		want        string
 	}{
 		{UncordonAll, "", nil, "uncordon [master worker], cordon [], 1 stay, 0 findings"},
 		{UncordonMasters, "", nil, "uncordon [master], cordon [], 2 stay, 0 findings"},
-		{UncordonNone, "", map[string]bool{"free": true}, "uncordon [], cordon [], 3 stay, 1 findings"},
-		{UncordonAll, "worker free", map[string]bool{"free": true}, "uncordon [master], cordon [free], 3 stay, 0 findings"},
-		{UncordonAll, "free", map[string]bool{"free": false}, "uncordon [master worker], cordon [], 1 stay, 0 findings"},
+		{UncordonNone, "", []objects.Node{{Name: "free", Cordoned: true}}, "uncordon [], cordon [], 3 stay, 1 findings"},
+		{UncordonAll, "worker free", []objects.Node{{Name: "free", Cordoned: true}}, "uncordon [master], cordon [free], 3 stay, 0 findings"},
+		{UncordonAll, "free", []objects.Node{{Name: "free"}}, "uncordon [master worker], cordon [], 1 stay, 0 findings"},
+		{UncordonAll, "", []objects.Node{{Name: "worker", Cordoned: true}}, "uncordon [master worker], cordon [], 1 stay, 1 findings"},
+		{UncordonAll, "late", []objects.Node{{Name: "late", Cordoned: true}}, "uncordon [master worker], cordon [], 1 stay, 0 findings"},
 		{UncordonAll, "free typo", nil, "uncordon [master worker], cordon [free], 2 stay, 1 findings"},
 	} {
 		p := PlanCordons(CordonOptions{Uncordon: c.scope, KeepCordoned: strings.Fields(c.keep)}, summary, c.live)

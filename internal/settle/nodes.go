@@ -26,7 +26,10 @@ type Outcome struct {
 	Cordoned   []Cordoned `json:"cordoned"`
 	// Unreported are the kubelets that had not reported when the run ended, except on masters that are left out.
 	// Only those of masters and cordoned nodes are waited for.
-	Unreported       []string   `json:"unreported"`
+	Unreported []string `json:"unreported"`
+	// RegisteredNodes had joined after the data was saved. DeletedNodes are in the data, but their machines are gone.
+	RegisteredNodes  []string   `json:"registeredNodes,omitempty"`
+	DeletedNodes     []string   `json:"deletedNodes,omitempty"`
 	PendingCSRs      []CSR      `json:"pendingCSRs"`
 	ApprovedCSRs     []CSR      `json:"approvedCSRs"`
 	ClusterOperators []Operator `json:"clusterOperators,omitempty"`
@@ -60,6 +63,7 @@ type Nodes struct {
 
 	heartbeats map[string]heartbeat
 	looked     time.Time
+	prepared   bool
 }
 
 // heartbeat is the latest renewal of a node's lease since the restore, and when we first saw it.
@@ -80,44 +84,143 @@ func (n *Nodes) IsSilent(node string, limit time.Duration) bool {
 	return !reported || n.looked.Sub(beat.seen) > max(limit, missedHeartbeat)
 }
 
-// Cordon cordons what must stay cordoned. It must run before a scheduler can see those nodes.
-func (n *Nodes) Cordon(ctx context.Context, api *kube.Client) error {
-	for _, name := range n.Journal.Spec.Cordon {
+// Prepare brings the Nodes in line with the machines, and cordons what must take no pods. It should run before a
+// controller or a scheduler can see them.
+func (n *Nodes) Prepare(ctx context.Context, api *kube.Client) error {
+	if n.prepared {
+		return nil
+	}
+	spec := n.Journal.Spec
+	cordon := slices.Clone(spec.Cordon)
+	var registered, deleted []string
+	for _, gone := range spec.GoneNodes {
+		switch {
+		case gone.Superseded:
+			if err := deleteNode(ctx, api, gone); err != nil {
+				return err
+			}
+			deleted = append(deleted, gone.Name)
+		case !slices.Contains(spec.Settled, gone.Name):
+			cordon = append(cordon, gone.Name)
+		}
+	}
+	for _, node := range spec.LateNodes {
+		if err := register(ctx, api, node); err != nil {
+			return fmt.Errorf("register the Node %s: %w", node.Name, err)
+		}
+		registered = append(registered, node.Name)
+	}
+	for _, name := range cordon {
 		if err := patchIfThere(ctx, api, nodePath(name), SpecPatch("unschedulable", true)); err != nil {
 			return err
 		}
 	}
+	n.Outcome.RegisteredNodes = registered
+	n.Outcome.DeletedNodes = slices.DeleteFunc(deleted, func(name string) bool { return slices.Contains(registered, name) })
+	n.prepared = true
 	return nil
 }
 
 var errSilent = errors.New("some kubelets have not reported")
 
-// Await waits for the kubelets of the masters and of the cordoned nodes. One that does not report only causes a warning.
-func (n *Nodes) Await(ctx context.Context, api *API, masters []runs.Host, timeout time.Duration, warn func(string, ...any)) error {
-	waiting := slices.Clone(n.Journal.Spec.Uncordon)
+// NodeNames returns the names of the masters' Nodes. An etcd host, or a master whose kubelet has no kubeconfig, has none.
+func NodeNames(masters []*cluster.Master) (names []string) {
 	for _, m := range masters {
-		if name := m.Kubelet.NodeName; !m.KubeletExpired && m.Role != cluster.EtcdOnly && !slices.Contains(waiting, name) {
-			waiting = append(waiting, name)
+		if m.Role != cluster.EtcdOnly && !m.KubeletStandalone {
+			names = append(names, m.Kubelet.NodeName)
 		}
 	}
-	err := api.Retry(ctx, "the kubelets", timeout, func(ctx context.Context, api *kube.Client) error {
-		if err := n.Look(ctx, api); err != nil {
-			return err
-		}
-		waiting = slices.DeleteFunc(waiting, func(name string) bool { return n.heartbeats[name].revision != "" })
-		if len(waiting) > 0 {
-			return errSilent
-		}
-		return nil
+	return names
+}
+
+// Await waits for the kubelets of the masters, of the cordoned nodes, and of the nodes that had been deleted. It deletes
+// the last kind again if they stay silent.
+func (n *Nodes) Await(ctx context.Context, api *API, masters []*cluster.Master, timeout time.Duration, warn func(string, ...any)) error {
+	spec := n.Journal.Spec
+	waiting := slices.Concat(spec.Uncordon, NodeNames(slices.DeleteFunc(slices.Clone(masters), func(m *cluster.Master) bool { return m.KubeletExpired })))
+	for _, gone := range spec.GoneNodes {
+		waiting = append(waiting, gone.Name)
+	}
+	slices.Sort(waiting)
+	waiting = slices.DeleteFunc(slices.Compact(waiting), func(name string) bool {
+		return isSuperseded(spec.GoneNodes, name) || slices.Contains(spec.Settled, name)
 	})
-	if !errors.Is(err, errSilent) {
+	silent, err := n.awaitKubelets(ctx, api, waiting, timeout)
+	if err != nil {
 		return err
 	}
-	warn("waited %s, but the kubelets on %s have not reported; those nodes are left as they are", timeout, strings.Join(waiting, ", "))
+	if silent, err = n.deleteSilent(ctx, api, silent, timeout); err != nil || len(silent) == 0 {
+		return err
+	}
+	warn("waited %s, but the kubelets on %s have not reported; those nodes are left as they are", timeout, strings.Join(silent, ", "))
 	if pending := n.Outcome.PendingCSRs; len(pending) > 0 {
 		warn("certificate requests await approval (%d, such as %s); look at each with: %s", len(pending), pending[0].Name, outcome.Command("kubectl get csr"))
 	}
 	return nil
+}
+
+// awaitKubelets returns the nodes that are still silent after the timeout.
+func (n *Nodes) awaitKubelets(ctx context.Context, api *API, nodes []string, timeout time.Duration) (silent []string, err error) {
+	err = api.Retry(ctx, "the kubelets", timeout, func(ctx context.Context, api *kube.Client) error {
+		// A webhook may have refused this before the controllers ran.
+		if err := n.Prepare(ctx, api); err != nil {
+			return err
+		}
+		if err := n.Look(ctx, api); err != nil {
+			return err
+		}
+		if silent = slices.DeleteFunc(slices.Clone(nodes), n.hasReported); len(silent) > 0 {
+			return errSilent
+		}
+		return nil
+	})
+	if errors.Is(err, errSilent) {
+		return silent, nil
+	}
+	return nil, err
+}
+
+func (n *Nodes) hasReported(node string) bool { return n.heartbeats[node].revision != "" }
+
+// deleteSilent deletes again the Nodes that someone had deleted, and whose kubelets are silent. It returns the other silent nodes.
+// Silence is evidence only if the kubelets have had time, and if another one has got through.
+func (n *Nodes) deleteSilent(ctx context.Context, api *API, silent []string, waited time.Duration) ([]string, error) {
+	if len(n.heartbeats) == 0 || waited < missedHeartbeat {
+		return silent, nil
+	}
+	for _, gone := range n.Journal.Spec.GoneNodes {
+		if !slices.Contains(silent, gone.Name) {
+			continue
+		}
+		err := api.Retry(ctx, "the API to take a write", waited, func(ctx context.Context, api *kube.Client) error { return deleteNode(ctx, api, gone) })
+		if err != nil {
+			return nil, err
+		}
+		if err := n.settle(gone.Name); err != nil {
+			return nil, err
+		}
+		n.Outcome.DeletedNodes = append(n.Outcome.DeletedNodes, gone.Name)
+	}
+	n.Outcome.Unreported = slices.DeleteFunc(n.Outcome.Unreported, n.isDeleted)
+	n.Outcome.Cordoned = slices.DeleteFunc(n.Outcome.Cordoned, func(c Cordoned) bool { return n.isDeleted(c.Node) })
+	return slices.DeleteFunc(silent, n.isDeleted), nil
+}
+
+func (n *Nodes) isDeleted(node string) bool { return slices.Contains(n.Outcome.DeletedNodes, node) }
+
+// settle records that a node has been dealt with. A rollout can take an hour, and a cordon that someone sets meanwhile must stay.
+func (n *Nodes) settle(node string) error {
+	n.Journal.Spec.Settled = append(n.Journal.Spec.Settled, node)
+	return n.Journal.StoreSpec()
+}
+
+// RequireMasters fails unless the masters' kubelets have reported since the restore.
+func (n *Nodes) RequireMasters(ctx context.Context, api *API, masters []*cluster.Master, timeout time.Duration) error {
+	silent, err := n.awaitKubelets(ctx, api, NodeNames(masters), min(timeout, missedHeartbeat))
+	if err != nil || len(silent) == 0 {
+		return err
+	}
+	return fmt.Errorf("the kubelet has not reported to the API on %s; its log there says why: %w", strings.Join(silent, ", "), outcome.Command("journalctl -u kubelet"))
 }
 
 // Look takes one look at the kubelets: it notes which have reported, uncordons those, and handles their certificate requests.
@@ -127,18 +230,22 @@ func (n *Nodes) Look(ctx context.Context, api *kube.Client) error {
 	}
 	spec := &n.Journal.Spec
 	n.Outcome.Cordoned = slices.DeleteFunc(n.Outcome.Cordoned, func(c Cordoned) bool { return c.Reason == reasonSilent })
-	for _, name := range spec.Uncordon {
-		switch _, reported := n.heartbeats[name]; {
-		case slices.Contains(spec.Settled, name):
-		case !reported:
+	toUncordon := slices.Clone(spec.Uncordon)
+	for _, gone := range spec.GoneNodes {
+		if gone.Schedulable && !slices.Contains(spec.Cordon, gone.Name) {
+			toUncordon = append(toUncordon, gone.Name)
+		}
+	}
+	for _, name := range toUncordon {
+		switch {
+		case slices.Contains(spec.Settled, name) || isSuperseded(spec.GoneNodes, name):
+		case !n.hasReported(name):
 			n.Outcome.Cordoned = append(n.Outcome.Cordoned, Cordoned{name, reasonSilent})
 		default:
 			if err := n.uncordon(ctx, api, name); err != nil {
 				return fmt.Errorf("uncordon %s: %w", name, err)
 			}
-			// A rollout can take an hour, and a cordon that someone sets meanwhile must stay.
-			spec.Settled = append(spec.Settled, name)
-			if err := n.Journal.StoreSpec(); err != nil {
+			if err := n.settle(name); err != nil {
 				return err
 			}
 		}
@@ -158,7 +265,7 @@ func (n *Nodes) readHeartbeats(ctx context.Context, api *kube.Client) error {
 	n.Outcome.Unreported = []string{}
 	for _, lease := range leases.Items {
 		if !isRenewed(lease, n.Journal.Spec.Revision) {
-			if !n.isLeftOut(lease.Name) {
+			if !n.isLeftOut(lease.Name) && !n.isDeleted(lease.Name) {
 				n.Outcome.Unreported = append(n.Outcome.Unreported, lease.Name)
 			}
 		} else if n.heartbeats[lease.Name].revision != lease.ResourceVersion {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,15 +59,31 @@ func readSecrets(ctx context.Context, api *kube.Client, secrets []string) error 
 	return nil
 }
 
-// TrySharedAddress only warns, since the address may belong to a load balancer that the masters cannot reach.
-func (a *API) TrySharedAddress(ctx context.Context, timeout time.Duration, warn func(string, ...any)) {
-	from := a.Servers()[0]
-	if from.APIAddress == "" {
-		return
+// TrySharedAddress requires the API to answer at the address that the kubelets use. One master that reaches it is
+// enough, since some load balancers cannot send a connection back to where it came from.
+func (a *API) TrySharedAddress(ctx context.Context, timeout time.Duration) error {
+	masters := slices.DeleteFunc(a.Servers(), func(h runs.Host) bool { return h.APIAddress == "" })
+	if len(masters) == 0 {
+		return nil
 	}
-	api := a.Shared(from.Master)
-	err := wait.Until(ctx, "an answer", min(timeout, 30*time.Second), func(ctx context.Context) error { return Ready(ctx, api) })
+	err := wait.Until(ctx, "an answer", timeout, func(ctx context.Context) error {
+		return wait.Any(ctx, masters, func(ctx context.Context, h runs.Host) error {
+			// An address that nobody holds drops packets, and a new connection gets through sooner than a retransmission.
+			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+			defer cancel()
+			return a.readyAtSharedAddress(ctx, h.Master)
+		})
+	})
 	if err != nil && ctx.Err() == nil {
-		warn("every API server works, but their shared address %s does not, so check its load balancer: %v", from.APIAddress, err)
+		return fmt.Errorf("every API server works, but no master reaches their shared address %s, so check its load balancer, keepalived or kube-vip: %w", masters[0].APIAddress, err)
 	}
+	return err
+}
+
+// readyAtSharedAddress takes a rejection for an answer. The restored data may have replaced the CAs, and an API server has answered all the same.
+func (a *API) readyAtSharedAddress(ctx context.Context, from *cluster.Master) error {
+	if err := Ready(ctx, a.Shared(from)); err != nil && (from.ReadAdmins == nil || !kube.CredentialsRejected(err)) {
+		return err
+	}
+	return nil
 }

@@ -40,7 +40,7 @@ func NewMaster(run *runs.Journal, host runs.Host, node *nodes.Node, extension pl
 	data := datadir.Dir{Node: node, Host: host, Run: run.ID, Timeout: 2*time.Minute + StartTimeout(run, timeout)}
 	pods.Node, pods.Host = node, host
 	pods.Revision = run.Spec.Revision
-	pods.StopTimeout, pods.StartTimeout = min(timeout, time.Minute), StartTimeout(run, timeout)
+	pods.StopTimeout, pods.StartTimeout = min(timeout, time.Minute), StartTimeout(run, timeout)+host.StartWaits
 	if pods.Manifest == nil {
 		pods.Manifest = func(ctx context.Context, component staticpods.Component) (staticpods.Manifest, error) {
 			return extension.Manifest(ctx, data, component)

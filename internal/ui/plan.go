@@ -180,6 +180,12 @@ func (p *Text) steps(plan job.Preview) {
 		p.field("Uncordon", cmp.Or(some(plan.Uncordon), "(no node)"))
 	}
 	p.cordoned(plan.Cordoned)
+	if len(plan.LateNodes) > 0 {
+		p.field("Add Nodes", some(plan.LateNodes)+": joined later; each keeps its labels and taints")
+	}
+	if len(plan.GoneNodes) > 0 {
+		p.field("Delete Nodes", some(plan.GoneNodes)+": deleted since; one whose kubelet reports stays, unless a newer Node has its pod network")
+	}
 	p.kept("Delete", plan.Deletes)
 	for _, advice := range plan.Advice {
 		p.hint(plain, fieldLabel("Afterwards"), advice)
@@ -288,6 +294,8 @@ func Outcome(action string, r job.Result) Text {
 	}
 	p.field("Uncordoned", some(r.Uncordoned))
 	p.cordoned(r.Cordoned)
+	p.field("Nodes added", some(r.RegisteredNodes))
+	p.field("Nodes deleted", some(r.DeletedNodes))
 	if len(r.Unreported) > 0 {
 		p.field("Waiting for", "the kubelet on "+some(r.Unreported)+"; a kubelet reports every 10 s, unless its node is off")
 	}

@@ -110,7 +110,7 @@ func runResults() []result {
 		{"a plan with nothing to do", Plan(job.Preview{Action: "resume", Idle: true}, now)},
 		{"the plan of a rollback", Plan(job.Preview{
 			Action: "rollback", From: &job.KeptSource{Run: "1", Master: "master-1"}, Steps: stop,
-			Objects: &objects.Diff{Counts: objects.Counts{Vanish: 1, Return: 2, Revert: 3}},
+			Objects: &objects.Diff{Counts: objects.Counts{Deleted: 1, Recreated: 2, ChangedBack: 3}},
 		}, now)},
 		{"the plan of a replacement", Plan(job.Preview{Action: "replace-member", Member: &runs.Replacement{Name: "master-0", Through: []string{"master-1", "master-2"}}, Steps: stop}, now)},
 		{"the plan for a fresh host", Plan(job.Preview{

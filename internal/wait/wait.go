@@ -2,9 +2,11 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -63,4 +65,21 @@ func Each[T any](items []T, job func(i int, item T) error) []error {
 // All is Each with the errors joined.
 func All[T any](items []T, job func(i int, item T) error) error {
 	return errors.Join(Each(items, job)...)
+}
+
+// Any calls job for every item at once, and cancels the others once one succeeds. If none does, it returns the first item's error.
+func Any[T any](ctx context.Context, items []T, job func(context.Context, T) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	errs := Each(items, func(_ int, item T) error {
+		err := job(ctx, item)
+		if err == nil {
+			cancel()
+		}
+		return err
+	})
+	if slices.Contains(errs, nil) {
+		return nil
+	}
+	return cmp.Or(errs...)
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // MaxFileSize is the largest file whose content ReadFiles returns.
@@ -21,6 +22,8 @@ type File struct {
 	Mode     fs.FileMode
 	UID, GID int
 	Size     int64
+	// Modified is the zero time on a node without GNU ls.
+	Modified time.Time
 	// Data is nil if the file is larger than MaxFileSize, or if a local node with no shell may not read it.
 	Data []byte
 }
@@ -57,6 +60,11 @@ func parseFiles(out string, paths []string) ([]File, error) {
 		}
 		if _, err := fmt.Sscan(fields[2], &mode, &links, &file.UID, &file.GID, &file.Size); err != nil || len(mode) < 10 || file.Size < 0 {
 			return nil, errListing
+		}
+		var skipped string
+		var seconds int64
+		if _, err := fmt.Sscan(fields[2], &skipped, &skipped, &skipped, &skipped, &skipped, &seconds); err == nil {
+			file.Modified = time.Unix(seconds, 0)
 		}
 		file.Path = path.Join("/", paths[index], path.Clean("/"+fields[1]))
 		for _, letter := range []byte(mode[1:10]) {

@@ -91,7 +91,7 @@ func (n *Node) readOne(depth int, name string) ([]File, error) {
 	case !info.Mode().IsRegular():
 		return nil, nil
 	}
-	file := File{Path: name, Mode: info.Mode().Perm(), Size: info.Size()}
+	file := File{Path: name, Mode: info.Mode().Perm(), Size: info.Size(), Modified: info.ModTime().Truncate(time.Second)}
 	if owner, ok := info.Sys().(*syscall.Stat_t); ok {
 		file.UID, file.GID = int(owner.Uid), int(owner.Gid)
 	}

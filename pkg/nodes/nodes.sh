@@ -13,7 +13,7 @@ read_files() {
 walk() {
   if [ -f "$top$1" ]; then
     # A file that has gone since it was listed is missing, like any other.
-    listing=$(ls -dnL "$top$1") || return 0
+    listing=$(TIME_STYLE=+%s ls -dnL "$top$1") || return 0
     printf '%s\0%s\0%s\0' "$index" "$1" "$listing"
     file=$top$1
     # shellcheck disable=SC2086 # This splits the listing into its fields.

@@ -16,6 +16,10 @@ type installation struct {
 	resourceDir, certDir, manifestDir string
 }
 
+// startupMonitor is in each of a single node's revisions. It runs only during a rollout, and the stand-in never starts it.
+const startupMonitor = `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"kube-apiserver-startup-monitor","namespace":"openshift-kube-apiserver"},
+"spec":{"containers":[{"name":"startup-monitor","image":"lab.invalid/pause:3.10"}]}}`
+
 func (i installation) write(revisioned, certs resources) error {
 	revisionDir := filepath.Join(i.resourceDir, i.pod+"-"+i.revision)
 	if err := i.writeResources(revisionDir, revisioned); err != nil {
@@ -32,6 +36,11 @@ func (i installation) write(revisioned, certs resources) error {
 	manifest := files{name: string(pod) + "\n"}
 	if err := writeFiles(revisionDir, manifest); err != nil {
 		return err
+	}
+	if i.pod == apiServer.podConfigMap() {
+		if err := writeFiles(revisionDir, files{"kube-apiserver-startup-monitor-pod.yaml": startupMonitor}); err != nil {
+			return err
+		}
 	}
 	// As with the real installer, this restarts the pod even when its manifest stays the same.
 	if err := os.Remove(filepath.Join(i.manifestDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -7,3 +7,6 @@ cgroupDriver: systemd
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 rotateCertificates: true
 staticPodPath: /etc/kubernetes/manifests
+# A node has this machine's disk, however full that is.
+imageGCHighThresholdPercent: 100
+evictionHard: {imagefs.available: 0%, nodefs.available: 0%}

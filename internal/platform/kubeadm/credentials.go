@@ -72,6 +72,7 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	}
 	// The API admits a kubelet only under the name in its certificate, so that is the node's name.
 	m.Kubelet.NodeName = m.Name
+	m.KubeletStandalone = files[kubeletKubeconfig] == nil
 	if c := files.Certificate(kubelet, "").Cert; c != nil {
 		m.KubeletExpired = time.Now().After(c.NotAfter)
 		if name, ok := strings.CutPrefix(c.Subject.CommonName, "system:node:"); ok {

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
@@ -84,10 +85,13 @@ func conventionsOf(m *cluster.Master) cluster.Conventions {
 		WaitsToBeAdded: true, UsesEveryMember: true,
 		// A member that starts after the others have a quorum archives its data, and fetches it again.
 		StartTogether: true,
+		// A restarted kubelet first asks the API about its volumes. Then etcd's pod waits a minute for the sockets of the
+		// killed etcd to close, and the API server's does likewise, before a readiness check that can take another.
+		StartWaits: 4 * time.Minute,
 		// etcd exits to archive its data, and until a sidecar has written revision.json.
 		EtcdExits: 2,
 		// An arbiter runs only etcd.
-		OnlyEtcd: len(m.Pods) == 1 || m.LayoutErr != nil,
+		OnlyEtcd:   len(m.Pods) == 1 || m.LayoutErr != nil,
 		MemberFile: "etcd.env", BootstrapMember: ocp.BootstrapMember,
 		ConfigPaths: configPaths(m), OtherEtcd: otherEtcd(m), Advice: advice,
 	}
@@ -124,25 +128,25 @@ func findStandIns(ctx context.Context, m *cluster.Master) error {
 		revision, ok := ocp.RevisionOf(pod)
 		return ok && revision.FitsNode(m.Name)
 	}
-	var paths []string
+	var copies []nodes.File
+	var err error
 	if slices.ContainsFunc(staticpods.Components(), func(c staticpods.Component) bool { return !usable(m.Pods[c]) }) {
-		listing, err := node.Run(ctx, nodes.Command{Script: scripts.Call("print_manifest_copies"), Args: []string{node.Path(ocp.ResourcesDir)}, ReadOnly: true})
-		if err != nil {
-			return fmt.Errorf("list %s: %w", ocp.ResourcesDir, err)
-		}
-		for name := range strings.FieldsSeq(string(listing)) {
-			paths = append(paths, path.Join(ocp.ResourcesDir, name))
+		if copies, err = manifestCopies(ctx, node); err != nil {
+			return err
 		}
 	}
 	// The manifests that Red Hat's script moved away may be from a restore long ago, so they are the last choice.
-	files, err := node.ReadFiles(ctx, 1, append(paths, ocp.StoppedDir)...)
-	for _, file := range files {
+	stopped, err := node.ReadFiles(ctx, 1, ocp.StoppedDir)
+	for _, file := range slices.Concat(copies, stopped) {
 		pod, parseErr := staticpods.Parse(path.Base(file.Path), file.Data)
 		found, present := m.Pods[pod.Component]
 		switch {
 		case parseErr != nil:
-		case pod.Component == "" && !slices.ContainsFunc(m.Others, pod.SamePod):
-			m.Stopped = append(m.Stopped, file.Path)
+		case pod.Component == "":
+			// The start-up monitor runs only during a rollout, and would put an old API server back if it were started now.
+			if path.Dir(file.Path) == ocp.StoppedDir && !strings.HasSuffix(pod.Name, "-startup-monitor") && !slices.ContainsFunc(m.Others, pod.SamePod) {
+				m.Stopped = append(m.Stopped, file.Path)
+			}
 		case usable(pod) && !usable(found):
 			if pod.Parked = !present || found.Parked; present {
 				pod.File = found.File
@@ -154,6 +158,18 @@ func findStandIns(ctx context.Context, m *cluster.Master) error {
 		delete(m.Pods, staticpods.Etcd)
 	}
 	return err
+}
+
+// manifestCopies returns the manifests in the revisions' folders, newest first. Revision numbers are used again after a
+// restore, so the time of a copy says more than its number. It needs no shell, which the CronJob's image lacks.
+func manifestCopies(ctx context.Context, node *nodes.Node) ([]nodes.File, error) {
+	files, err := node.ReadFiles(ctx, 2, ocp.ResourcesDir)
+	files = slices.DeleteFunc(files, func(file nodes.File) bool {
+		isCopy, _ := path.Match(ocp.ResourcesDir+"/*-pod-*/*-pod.yaml", file.Path)
+		return !isCopy
+	})
+	slices.SortStableFunc(files, func(a, b nodes.File) int { return b.Modified.Compare(a.Modified) })
+	return files, err
 }
 
 func readResources(ctx context.Context, m *cluster.Master) error {

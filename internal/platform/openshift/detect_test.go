@@ -207,3 +207,21 @@ func TestOtherEtcd(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// The CronJob's image has no shell, and a single node has the start-up monitor's pod in each revision.
+func TestAMissingManifestWithNoShell(t *testing.T) {
+	const monitor = `{"kind":"Pod","metadata":{"name":"kube-apiserver-startup-monitor","namespace":"openshift-kube-apiserver"},"spec":{"containers":[{"name":"startup-monitor"}]}}`
+	h := newMachine(t, "etcd-4.5.env", "master-1", staticpods.Components()...)
+	h.install(staticpods.Scheduler, 3, "master-1")
+	h.write(resources+"kube-apiserver-pod-7/kube-apiserver-startup-monitor-pod.yaml", monitor)
+	h.write(ocp.StoppedDir+"/kube-apiserver-startup-monitor-pod.yaml", monitor)
+	if err := os.Remove(h.root + manifests + "kube-scheduler-pod.yaml"); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", t.TempDir())
+	node := must(must(nodes.NewDialer(nodes.Options{ConfigFile: os.DevNull, HostRoot: h.root})).Local(t.Context()))
+	m := must(cluster.Identify(t.Context(), node, []cluster.Detector{Platform{}}))
+	if from := m.StandIns[staticpods.Scheduler].From; from != resources+"kube-scheduler-pod-3/kube-scheduler-pod.yaml" || len(m.Stopped) > 0 {
+		t.Errorf("the scheduler's manifest is from %q, and %v count as stopped", from, m.Stopped)
+	}
+}

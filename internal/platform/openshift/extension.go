@@ -64,8 +64,20 @@ func callIfPutBack(ctx context.Context, dir datadir.Dir, function string) error 
 	return err
 }
 
-// Manifest is the master's own, unless the run puts another back.
-func (*extension) Manifest(ctx context.Context, dir datadir.Dir, component staticpods.Component) (staticpods.Manifest, error) {
+// Manifest labels the pod with the revision that the data says it runs. The restored operator uses the higher numbers
+// again, and its installer takes a ready pod with the new number for the new pod. It would go on to the next master while
+// this one restarts, and etcd or the API would go down a second time.
+func (e *extension) Manifest(ctx context.Context, dir datadir.Dir, component staticpods.Component) (staticpods.Manifest, error) {
+	pod, err := chooseManifest(ctx, dir, component)
+	current, known := e.Current[component][dir.Host.Name]
+	if err != nil || !known {
+		return pod, err
+	}
+	return ocp.WithRevisionLabel(pod, current)
+}
+
+// chooseManifest returns the master's own, unless the run puts another back.
+func chooseManifest(ctx context.Context, dir datadir.Dir, component staticpods.Component) (staticpods.Manifest, error) {
 	own := dir.Host.Pods[component]
 	if !slices.ContainsFunc(dir.Host.Spec.PutBack, func(folder string) bool { return strings.HasPrefix(folder, string(component)+"-pod-") }) {
 		return own, nil

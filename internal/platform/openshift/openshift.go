@@ -28,6 +28,8 @@ type part struct {
 	NetworkType string `json:"networkType,omitempty"`
 	// Revisions has each operator's latest revision in the data.
 	Revisions map[staticpods.Component]int `json:"revisions"`
+	// Current has the revision that each node runs according to the data.
+	Current map[staticpods.Component]map[string]int `json:"current,omitempty"`
 	// Recovery names the one master that is restored, if the others are left to the operators.
 	Recovery string `json:"recovery,omitempty"`
 	// Changes are the reasons for putting static pod resources back.
@@ -118,8 +120,13 @@ func (Platform) Plan(ctx context.Context, in platform.Input, spec *runs.Spec, fi
 func newPart(in platform.Input, spec runs.Spec, findings *checks.Findings) part {
 	state, masters := in.Summary.OpenShift, len(in.Facts.Masters)
 	p := part{Version: state.Version, NetworkType: state.NetworkType, Revisions: map[staticpods.Component]int{}}
+	p.Current = map[staticpods.Component]map[string]int{}
 	for component, operator := range state.Operators {
 		p.Revisions[component] = operator.Status.LatestAvailableRevision
+		p.Current[component] = map[string]int{}
+		for _, node := range operator.Status.NodeStatuses {
+			p.Current[component][node.NodeName] = node.CurrentRevision
+		}
 	}
 	members := masters
 	if in.Strategy == platform.StrategySingle {

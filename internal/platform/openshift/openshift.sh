@@ -3,10 +3,7 @@
 # numbers again after a restore, and overwrite those folders. after/ is what is put back, and replaced/ the folders that had the
 # same names. The file "placed" exists while any may be swapped.
 
-# Revision numbers are used again after a restore, so the time of a copy says more than its number.
-print_manifest_copies() { cd "$1" 2>/dev/null || exit 0; ls -t -- *-pod-*/*-pod.yaml 2>/dev/null || :; }
-
-# The functions below take a run's four folder arguments first, and most then take the folder of the static pod resources.
+# The functions take a run's four folder arguments first, and most then take the folder of the static pod resources.
 use_run() {
   data=$1 run=$3 work=$4 resources=${5-}
   pods=$work/pods

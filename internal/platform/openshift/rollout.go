@@ -76,7 +76,7 @@ func (o *rollout) unblockKubelets(ctx context.Context) {
 	for _, m := range o.Hosts {
 		containers, err := m.Kubelet.Containers(ctx, m.Pods[staticpods.Etcd])
 		installing := slices.ContainsFunc(o.operator.Status.NodeStatuses, func(n ocp.NodeStatus) bool { return n.NodeName == m.Name && n.TargetRevision != 0 })
-		if err != nil || !installing || !m.Spec.RestartKubelet || slices.ContainsFunc(containers, func(c staticpods.Container) bool { return c.Running }) {
+		if err != nil || !installing || !m.MayRestartKubelet() || slices.ContainsFunc(containers, func(c staticpods.Container) bool { return c.Running }) {
 			continue
 		}
 		o.unblocked = time.Now()

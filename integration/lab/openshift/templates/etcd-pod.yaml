@@ -20,6 +20,8 @@ spec:
     - -c
     - |
       set -e
+      # The real pod always waits for the sockets of ports 2379 and 2380 to close, which takes a minute. Here a test asks for that.
+      while [ -f /etc/kubernetes/static-pod-certs/slow-start ] && busybox grep -qE '^ *[0-9]+: [0-9A-F]+:094[BC] ' /proc/net/tcp*; do sleep 1; done
       # The lab has no bootstrap node. This file exists only until the cluster has formed.
       if [ -f /etc/kubernetes/static-pod-resources/first-start.env ]; then
         . /etc/kubernetes/static-pod-resources/first-start.env

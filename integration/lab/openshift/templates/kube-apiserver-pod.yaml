@@ -13,6 +13,8 @@ spec:
     - /bin/sh
     - -c
     - |
+      # The real pod can take a minute to become ready. Here a test asks for that.
+      [ ! -f /etc/kubernetes/static-pod-certs/slow-start ] || sleep 60
       exec kube-apiserver \
         --advertise-address=${HOST_IP} \
         --allow-privileged=true \

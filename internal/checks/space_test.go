@@ -1,0 +1,25 @@
+package checks
+
+import (
+	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+)
+
+func TestImagesStay(t *testing.T) {
+	const staged = 100
+	for want, disks := range map[Severity][]cluster.ImageDisk{
+		"":      {{Free: 250, HasData: true}, {Free: 150}},
+		Warning: {{Free: 249, HasData: true, CanPin: true}, {Free: 149, CanPin: true}},
+		Fault:   {{Free: 249, HasData: true}, {Free: 149}},
+	} {
+		for _, disk := range disks {
+			disk.Size = 1000
+			var f Findings
+			f.imagesStay(&cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Disk: cluster.Disk{Images: disk}}, staged)
+			if got := append(f, Finding{})[0].Severity; got != want {
+				t.Errorf("%+v: got %q, want %q", disk, got, want)
+			}
+		}
+	}
+}

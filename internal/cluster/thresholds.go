@@ -1,0 +1,50 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/yaml"
+)
+
+// Thresholds are amounts of free disk space, each a percentage or a quantity, as a kubelet's configuration has them.
+type Thresholds []string
+
+// OpenShift has the kubelet's configuration where kubeadm has its kubeconfig, which sets none of these fields.
+const otherKubeletConfig = "/etc/kubernetes/kubelet.conf"
+
+func readThresholds(files Files) Thresholds {
+	var config struct {
+		ImageGCHighThresholdPercent int
+		EvictionHard, EvictionSoft  map[string]string
+	}
+	for _, file := range []string{otherKubeletConfig, KubeletConfig, kubesprayConfig} {
+		_ = yaml.Unmarshal(files[file], &config) // If a file does not parse, the defaults stay.
+	}
+	if config.EvictionHard == nil {
+		config.EvictionHard = map[string]string{"imagefs.available": "15%", "nodefs.available": "10%"}
+	}
+	thresholds := Thresholds{fmt.Sprint(100-cmp.Or(config.ImageGCHighThresholdPercent, 85), "%")}
+	for _, signal := range []string{"imagefs.available", "nodefs.available"} {
+		thresholds = append(thresholds, config.EvictionHard[signal], config.EvictionSoft[signal])
+	}
+	return thresholds
+}
+
+// Highest returns the highest of the thresholds in bytes, on a filesystem of the given size.
+func (t Thresholds) Highest(size int64) (highest int64) {
+	for _, text := range t {
+		if number, isPercent := strings.CutSuffix(text, "%"); isPercent {
+			// To the kubelet, 100% turns a threshold off.
+			if percent, err := strconv.ParseFloat(number, 64); err == nil && percent < 100 {
+				highest = max(highest, int64(float64(size)*percent/100))
+			}
+		} else if quantity, err := resource.ParseQuantity(text); err == nil {
+			highest = max(highest, quantity.Value())
+		}
+	}
+	return highest
+}

@@ -1,0 +1,19 @@
+package cluster
+
+import "testing"
+
+func TestThresholds(t *testing.T) {
+	for config, want := range map[string]int64{
+		"":                                15_000,
+		"not: [yaml":                      15_000,
+		"imageGCHighThresholdPercent: 70": 30_000,
+		"imageGCHighThresholdPercent: 95": 15_000,
+		"{imageGCHighThresholdPercent: 95, evictionHard: {memory.available: 1Gi}}":        5_000,
+		"{imageGCHighThresholdPercent: 100, evictionHard: {nodefs.available: 100%}}":      0,
+		"{evictionHard: {nodefs.available: 5%}, evictionSoft: {imagefs.available: 20Ki}}": 20 << 10,
+	} {
+		if got := readThresholds(Files{KubeletConfig: []byte(config)}).Highest(100_000); got != want {
+			t.Errorf("%q: got %d, want %d", config, got, want)
+		}
+	}
+}

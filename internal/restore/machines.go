@@ -1,0 +1,144 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/salvage"
+	"github.com/etcd-restore/etcd-restore/internal/scratch"
+	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+)
+
+// planMachines plans what older data needs so that it fits the machines of today. It returns the live Nodes, or nil.
+func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *runs.Spec) []objects.Node {
+	machines := settle.Machines{Masters: settle.NodeNames(j.Facts.Masters)}
+	var uid string
+	if machines.Live, uid = nodesFromAPI(ctx, j.Facts); machines.Live == nil && !j.Refused() {
+		machines.Live, uid = nodesFromDisk(ctx, j)
+	}
+	machines.SameCluster = machines.Live != nil && uid != "" && uid == data.Identity.UID
+	for _, former := range j.Facts.Former {
+		machines.Former = append(machines.Former, former.Member.Name)
+	}
+	if machines.Live == nil && !j.Refused() {
+		j.Findings.Advise(checks.Nodes, "", outcome.Hintf("afterwards, restart the kubelet on each such worker, and set its labels and taints again"),
+			"the live Nodes cannot be read, so a worker that joined after the backup will have no Node")
+	}
+	if data.UnreadNodes == 0 {
+		spec.LateNodes, spec.GoneNodes = machines.Compare(data.Nodes)
+	}
+	checkClusterAPI(j, slices.Concat(machines.Live, data.Nodes))
+	return machines.Live
+}
+
+// mayServeAPI saves waiting for an API server that the survey shows cannot answer.
+func mayServeAPI(m *cluster.Master) bool {
+	return (m.Role == cluster.APIOnly || m.HasQuorum()) && slices.Contains(m.Listening, cluster.HostPort(m.APIURL))
+}
+
+// nodesFromAPI asks the first API server that can answer. It also returns the cluster's UID.
+func nodesFromAPI(ctx context.Context, facts *cluster.Facts) (nodes []objects.Node, uid string) {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	for _, m := range facts.Masters {
+		if !mayServeAPI(m) || m.Emptied {
+			continue
+		}
+		api := m.API(m.APIURL, facts.Admin())
+		var list corev1.NodeList
+		var system corev1.Namespace
+		if api.Get(ctx, "/api/v1/nodes", &list) != nil || api.Get(ctx, "/api/v1/namespaces/kube-system", &system) != nil {
+			continue
+		}
+		nodes = []objects.Node{}
+		for _, node := range list.Items {
+			nodes = append(nodes, objects.NodeOf(node))
+		}
+		return nodes, string(system.UID)
+	}
+	return nil, ""
+}
+
+// nodesFromDisk reads a copy of the members' own data. Damaged data is a common reason for a restore, and a slow link
+// must not hold one up for long, so any failure only means that the Nodes stay unknown.
+func nodesFromDisk(ctx context.Context, j *job.Job) (nodes []objects.Node, uid string) {
+	const bytesASecond = 10e6
+	var size int64
+	for _, m := range j.Facts.Existing().Masters {
+		size = max(size, m.Disk.DatabaseSize)
+	}
+	if size == 0 {
+		return nil, ""
+	}
+	dir, err := scratch.New()
+	if err != nil {
+		return nil, ""
+	}
+	defer dir.Remove()
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(60+size/bytesASecond)*time.Second)
+	defer cancel()
+	search, _ := salvage.Live(j.Facts.Existing(), "")
+	search.Noun = "live Nodes from the members' data"
+	found, err := search.Run(ctx, dir.Path, j.Report)
+	defer found.Close()
+	if err != nil || found.File == nil {
+		return nil, ""
+	}
+	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring())
+	if err != nil || summary.UnreadNodes > 0 {
+		return nil, ""
+	}
+	return summary.Nodes, summary.Identity.UID
+}
+
+// checkClusterAPI cannot see whether the Cluster is paused, since that object is in a management cluster.
+func checkClusterAPI(j *job.Job, nodes []objects.Node) {
+	for _, node := range nodes {
+		name, namespace := node.Object.Annotations["cluster.x-k8s.io/cluster-name"], node.Object.Annotations["cluster.x-k8s.io/cluster-namespace"]
+		if name == "" {
+			continue
+		}
+		pause := outcome.Command("kubectl -n %s", shell.Quote(cmp.Or(namespace, "default"), "patch", "clusters.cluster.x-k8s.io", name, "--type", "merge", "-p", `{"spec":{"paused":true}}`))
+		j.Findings.Fault(checks.ClusterAPI, "", outcome.Hintf("pause the Cluster until all Nodes are Ready again; in the management cluster, run: %s", pause),
+			"Cluster API manages these nodes, and deletes a machine whose Node is missing or not ready")
+		return
+	}
+}
+
+// formerAPIServers returns the data's keys for API servers that the run does not start. Each would get a share of the
+// pods' requests until its lease ends, and a key that has lost its lease would stay for good.
+func formerAPIServers(facts *cluster.Facts, data objects.Summary) []string {
+	return slices.DeleteFunc(slices.Clone(data.Needs.APIServerKeys), func(key string) bool {
+		return slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return cluster.Host(m.APIURL) == path.Base(key) })
+	})
+}
+
+// planWebhooks names the data's webhooks that can refuse what the run writes.
+func planWebhooks(j *job.Job, data objects.Summary, spec *runs.Spec) {
+	writesNodes := len(spec.Uncordon)+len(spec.Cordon)+len(spec.LateNodes)+len(spec.GoneNodes) > 0
+	names := map[string]bool{}
+	for _, hook := range data.Needs.Webhooks {
+		if writesNodes || slices.Contains(hook.Blocks, "leases") {
+			spec.Webhooks = append(spec.Webhooks, hook)
+			names[hook.Name+" ("+strings.Join(hook.Blocks, ", ")+")"] = true
+		}
+	}
+	if len(names) > 0 {
+		j.Findings.Warn(checks.Webhooks, "", "these admission webhooks in the data fail closed, and are called for what the run writes: %s; if one is down, the run starts the controllers anyway, and says how to go on",
+			strings.Join(slices.Sorted(maps.Keys(names)), ", "))
+	}
+}

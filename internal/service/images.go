@@ -1,0 +1,33 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+)
+
+// pinImages keeps the kubelet from deleting the pods' images when disk space runs low, since a parked pod's image is unused.
+func (s StaticPods) pinImages(ctx context.Context) error {
+	var images []string
+	for _, pod := range s.Host.ControlPlane() {
+		images = append(images, pod.Image())
+	}
+	return s.onImages(ctx, "pin_images", images, "the control plane's images could not be pinned, so keep enough disk space free until it runs again")
+}
+
+// unpinImages lets the kubelet delete those images once an upgrade has replaced them.
+func (s StaticPods) unpinImages(ctx context.Context) error {
+	return s.onImages(ctx, "unpin_images", nil, "the control plane's images stay pinned, so the kubelet will not delete them after an upgrade")
+}
+
+// onImages only warns of a failure, which is no reason to stop a restore.
+func (s StaticPods) onImages(ctx context.Context, function string, images []string, warning string) error {
+	args := append([]string{s.Host.Kubelet.RuntimeEndpoint}, images...)
+	_, err := s.Node.Run(ctx, nodes.Command{Script: scripts.Call(function), Args: args, Patience: 30 * time.Second})
+	if err == nil || Interrupted(ctx, err) {
+		return err
+	}
+	s.Warn("on %s, %s: %v", s.Host.Name, warning, err)
+	return nil
+}

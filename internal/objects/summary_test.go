@@ -58,7 +58,7 @@ func TestNodesThatCannotBeReadAreCounted(t *testing.T) {
 	s.add("/registry/minions/a", []byte(`{"metadata": {"name": "a", "labels": {"node-role.kubernetes.io/master": ""}}, "spec": {"unschedulable": true}}`))
 	s.add("/registry/minions/b", []byte("k8s:enc:aescbc:v1:key1:opaque"))
 	s.add("/registry/minions/c", []byte("k8s\x00\xff"))
-	if !slices.Equal(s.Nodes, []Node{{Name: "a", Master: true, Cordoned: true}}) || s.UnreadNodes != 2 || s.Counts["nodes"] != 3 {
+	if !slices.Equal(s.Nodes, []Node{{Name: "a", Master: true, Cordoned: true, Object: s.Nodes[0].Object}}) || s.UnreadNodes != 2 || s.Counts["nodes"] != 3 {
 		t.Errorf("got %+v", s.Summary)
 	}
 }

@@ -105,8 +105,8 @@ func TestBuildUsesUpADisposableFileAndLeavesItReadable(t *testing.T) {
 		if got, at := servedKeys(startBuilt(t, f, 2000, "a")[0]); at != 2000 || !maps.Equal(got, want) {
 			t.Errorf("the member has %d keys at revision %d", len(got), at)
 		}
-		if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) == f.BuildCopies() {
-			t.Errorf("BuildCopies is %t, and the file's state is: %v", f.BuildCopies(), err)
+		if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("the file is still there: %v", err)
 		}
 		if got := liveKeys(t, f); !maps.Equal(got, want) {
 			t.Errorf("after the build the file has %d keys", len(got))

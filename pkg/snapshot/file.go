@@ -22,7 +22,7 @@ type Options struct {
 	// ReadOnly accepts a damaged freelist, which only a writer uses. Build then fails.
 	ReadOnly bool
 	// Disposable says that the file is the caller's own copy, which nothing else uses. Build may
-	// then move and change it instead of copying it, and works only once. The File stays readable.
+	// then move, change or remove it, and works only once. The File stays readable.
 	Disposable bool
 }
 

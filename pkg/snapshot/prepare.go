@@ -46,14 +46,17 @@ func (f *File) placeDatabase(ctx context.Context, path string) error {
 	if f.disposable && f.spent.Swap(true) {
 		return errors.New("the disposable snapshot was already used by an earlier Build")
 	}
+	// The path may be a link, or name another file by now.
+	named, err := os.Lstat(f.file.Name())
+	isOurs := f.disposable && err == nil && os.SameFile(named, f.opened)
 	if f.isWorthCompacting() {
-		return f.compactTo(ctx, path)
+		if err := f.compactTo(ctx, path); err != nil || !isOurs {
+			return err
+		}
+		return os.Remove(f.file.Name())
 	}
-	if !f.disposable {
-		return f.copyDatabase(ctx, path)
-	}
-	// Copy if the path is a link, now names another file, or is on another filesystem.
-	if named, err := os.Lstat(f.file.Name()); err != nil || !os.SameFile(named, f.opened) || os.Rename(f.file.Name(), path) != nil {
+	// The rename fails across filesystems.
+	if !isOurs || os.Rename(f.file.Name(), path) != nil {
 		return f.copyDatabase(ctx, path)
 	}
 	f.moved.Store(true)

@@ -34,7 +34,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
 .PHONY: build image release demo lint fuzz lab-up lab-down
-.PHONY: check test test-sandbox test-race test-crash test-stores test-lab test-openshift
+.PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-openshift
 .PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay
 .PHONY: soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade earlier-release
 
@@ -69,6 +69,9 @@ test-race:
 
 test-crash:
 	$(CRASH_TEST)
+
+test-powercut:
+	go test -vet=off -tags $(TAGS),lab -count=1 -v ./integration/powercut
 
 test-stores:
 	go test -vet=off -tags $(TAGS),stores -count=1 -parallel 4 ./integration/stores
@@ -127,10 +130,10 @@ soak-oracle:
 	go test -vet=off -count=1 -timeout 60m ./integration/changelog -run TestReplayAgreesWithEtcd -rounds 100 -seed $(SEED)
 
 soak-slow:
-	$(LAB_TEST) -timeout 120m -slow
+	$(LAB_TEST) -timeout 180m -slow
 
 soak-shapes:
-	$(LAB_TEST) -timeout 90m -run TestShapes -every-shape
+	$(LAB_TEST) -timeout 90m -run 'TestShapes|TestKubernetesVersions' -every-shape
 
 soak-faults:
 	$(LAB_TEST) -timeout 0 -run TestRandomFaults -faults $(FAULTS) -seed $(SEED)

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -129,7 +130,7 @@ func (l *lab) change(t testing.TB, master, file, text string) {
 	t.Helper()
 	path := l.path(master, file)
 	put := func(text string) {
-		draft := l.path(master, "/etc/.draft")
+		draft := filepath.Join(filepath.Dir(path), ".draft") // The kubelet ignores a name that starts with a dot.
 		check(t, os.WriteFile(draft, []byte(text), 0o644))
 		check(t, os.Rename(draft, path))
 	}

@@ -20,7 +20,7 @@ func TestPredictions(t *testing.T) {
 	if !*slowToo {
 		t.Skip("make soak runs this")
 	}
-	startProduction(t, 1).play(t, []scenario{
+	startProduction(t, 1, "LAB_CONTAINERD=1.7").play(t, []scenario{
 		{name: "a webhook is down", run: webhookDown},
 		{name: "the shared address is down", run: sharedAddressDown},
 		{name: "a kubelet cannot start again", run: kubeletCannotStart},
@@ -83,7 +83,7 @@ func kubeletCannotStart(t *testing.T, l *lab) {
 	t.Run("its configuration is broken", func(t *testing.T) {
 		pid := l.shell(t, "master-0", "pidof kubelet")
 		l.change(t, "master-0", "/var/lib/kubelet/config.yaml", "not: [yaml")
-		assertContains(t, l.restore(t, backup, d).stdout, "Kubelet not restarted", "config.yaml has changed")
+		assertContains(t, l.restore(t, backup, d).stderr, "Kubelet not restarted", "config.yaml has changed")
 		if now := l.shell(t, "master-0", "pidof kubelet"); now != pid {
 			t.Errorf("the kubelet was process %s, and is now %s", pid, now)
 		}
@@ -116,7 +116,7 @@ func diskNearlyFull(t *testing.T, l *lab) {
 	l.shell(t, "master-0", `cd "$(mktemp -d)"; tar -cf layer.tar -T /dev/null
 		printf '{"architecture":"%s","os":"linux","rootfs":{"type":"layers","diff_ids":["sha256:%.64s"]}}' "$1" "$(sha256sum <layer.tar)" >config.json
 		echo '[{"Config":"config.json","Layers":["layer.tar"],"RepoTags":["lab.invalid/unused:1"]}]' >manifest.json
-		tar -c . | `+ctr+` import -; crictl ps -aq --state exited | xargs -r crictl rm; systemctl restart kubelet`, runtime.GOARCH)
+		tar -c . | `+ctr+` import -; crictl ps -aq --state exited | xargs -r crictl rm`, runtime.GOARCH)
 	fill(12)
 	eventually(t, "the kubelet to delete an unused image", func() error {
 		if strings.Contains(l.shell(t, "master-0", ctr+" ls -q"), "unused") {
@@ -213,7 +213,7 @@ func encryptEverything(t *testing.T, l *lab) {
 	}
 	backup := l.plainSnapshot(t)
 	l.diverge(t, d)
-	if out := l.restore(t, backup, d); strings.Contains(out.stdout, "cannot be") {
+	if out := l.restore(t, backup, d); strings.Contains(out.stderr, "cannot be") {
 		t.Error("a check was skipped")
 	}
 	l.assertCordoned(t)

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"testing"
@@ -89,7 +90,9 @@ func TestDoneNeedsTheSharedAddressAndTheKubelets(t *testing.T) {
 			}
 			s.runVerb(5, "resume", "--kubelet-timeout", "1s")
 			s.runVerb(0, "resume", "--kubelet-timeout", "1s", "--waive", check)
-			s.wantData(s.backedUp)
+			if data, err := s.Nodes[0].Data(t.Context()); err != nil || !maps.Equal(data, s.backedUp) {
+				t.Errorf("the data is %v: %v", data, err)
+			}
 		})
 	}
 }

@@ -197,7 +197,7 @@ func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 		WorkDir: workDir(m.DataDir, values["mount-shared-with"]), Archives: strings.Fields(values["archives"]),
 		Obstacle: values["obstacle"], Decompressor: values["decompressor"], Clock: time.Unix(number("clock"), 0),
 	}
-	disk.Images = ImageDisk{Size: number("images-size") << 10, Free: number("images-free") << 10, HasData: values["images-with-data"] != "", CanPin: values["can-pin"] != ""}
+	disk.Images = ImageDisk{Size: number("images-size") << 10, Free: number("images-free") << 10, HasData: values["images-with-data"] != "", CanPin: heedsPins(values["containerd"])}
 	disk.OwnMount = disk.WorkDir == ""
 	if uid, set := m.Pods[staticpods.Etcd].User(); set {
 		_, group, _ := strings.Cut(disk.Owner, ":")

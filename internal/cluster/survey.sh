@@ -42,7 +42,9 @@ describe_images() {
     printf 'images-size %s\nimages-free %s\n' "$size" "$free"
     [ "$mount" != "$3" ] || echo images-with-data yes
   }
-  if is_containerd "$2"; then echo can-pin yes; fi
+  endpoint=$2
+  # The server's version comes last.
+  if is_containerd; then containerd version 2>/dev/null | sed -n 's/^ *Version: */containerd /p' | tail -n 1; fi
 }
 
 describe_disk() {

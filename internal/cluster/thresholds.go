@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 )
 
@@ -47,4 +48,13 @@ func (t Thresholds) Highest(size int64) (highest int64) {
 		}
 	}
 	return highest
+}
+
+// heedsPins reports whether a version of containerd tells the kubelet of an image that was pinned by its label.
+func heedsPins(text string) bool {
+	v, err := version.ParseGeneric(text)
+	if err != nil {
+		return false
+	}
+	return v.AtLeast(version.MustParseGeneric("1.7.10")) || v.Minor() == 6 && v.AtLeast(version.MustParseGeneric("1.6.26"))
 }

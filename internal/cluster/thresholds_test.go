@@ -17,3 +17,11 @@ func TestThresholds(t *testing.T) {
 		}
 	}
 }
+
+func TestHeedsPins(t *testing.T) {
+	for text, want := range map[string]bool{"": false, "1.6.20~ds1": false, "1.6.33": true, "v1.7.2": false, "1.7.28+unknown": true, "v2.1.4": true} {
+		if heedsPins(text) != want {
+			t.Errorf("%q: want %t", text, want)
+		}
+	}
+}

@@ -31,8 +31,10 @@ fenced_write() {
 # shellcheck disable=SC2094 # FROM is only read.
 fenced_copy() { fenced_write "$2" "$(($(wc -c <"$1")))" cp -p "$1" <"$1"; }
 
-# is_containerd ENDPOINT succeeds if the kubelet's runtime is containerd, and ctr is there to talk to it.
-is_containerd() { case ${1:-containerd} in *containerd*) command -v ctr >/dev/null ;; *) false ;; esac; }
+# These three talk to the container runtime at $endpoint, which is empty for the client's default.
+cri() { crictl ${endpoint:+--runtime-endpoint "$endpoint"} --timeout 20s "$@"; }
+containerd() { ctr ${endpoint:+--address "${endpoint#unix://}"} --timeout 20s -n k8s.io "$@"; }
+is_containerd() { case ${endpoint:-containerd} in *containerd*) command -v ctr >/dev/null ;; *) false ;; esac; }
 
 # OpenSSL uses the processor's SHA instructions, and is four times as fast as a sha256sum that does not.
 digest() {

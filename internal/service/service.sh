@@ -7,26 +7,24 @@ park_copy() {
   fenced_write "$2/$3" "$4"
 }
 
-images() { ctr ${endpoint:+--address "${endpoint#unix://}"} --timeout 20s -n k8s.io images "$@"; }
-
 # The kubelet deletes no image that has the first label. The second says that the pin is ours to remove.
 pinned=io.cri-containerd.pinned ours=etcd-restore.pinned
 
 # pin_images ENDPOINT IMAGE...
 pin_images() {
   endpoint=$1; shift
-  is_containerd "$endpoint" || return 0
-  unpinned=$(images ls -q "labels.\"$pinned\"!=pinned")
+  is_containerd || return 0
+  unpinned=$(containerd images ls -q "labels.\"$pinned\"!=pinned")
   for image; do
     # A short name, or one with both a tag and a digest, is stored in another form.
     printf '%s\n' "$unpinned" | grep -qxF -- "$image" ||
-      image=$(crictl ${endpoint:+--runtime-endpoint "$endpoint"} inspecti -o go-template --template '{{.status.id}}' "$image" 2>/dev/null) || continue
-    if printf '%s\n' "$unpinned" | grep -qxF -- "$image"; then images label "$image" "$pinned=pinned" "$ours=true" >/dev/null; fi
+      image=$(cri inspecti -o go-template --template '{{.status.id}}' "$image" 2>/dev/null) || continue
+    if printf '%s\n' "$unpinned" | grep -qxF -- "$image"; then containerd images label "$image" "$pinned=pinned" "$ours=true" >/dev/null; fi
   done
 }
 
 unpin_images() {
   endpoint=$1
-  is_containerd "$endpoint" || return 0
-  for image in $(images ls -q "labels.\"$ours\"==true"); do images label "$image" "$pinned=" "$ours=" >/dev/null; done
+  is_containerd || return 0
+  for image in $(containerd images ls -q "labels.\"$ours\"==true"); do containerd images label "$image" "$pinned=" "$ours=" >/dev/null; done
 }

@@ -53,8 +53,6 @@ use_runtime() {
   else fail "neither crictl nor ctr is installed"
   fi
 }
-cri() { crictl ${endpoint:+--runtime-endpoint "$endpoint"} --timeout 20s "$@"; }
-containerd() { ctr ${endpoint:+--address "${endpoint#unix://}"} --timeout 20s -n k8s.io "$@"; }
 
 # The other arguments are pairs of a namespace and a pod.
 list_containers() {

@@ -21,6 +21,10 @@ make_rootfs() {
   write_runtime_config "$root"
   write_units "$root"
   ln -st "$root/opt/lab" /opt/tools/crictl /opt/kubernetes/{kubelet,kubectl}
+  if [[ $LAB_CONTAINERD != system ]]; then
+    mkdir "$root/opt/usr/bin"
+    ln -s "/opt/tools/containerd-$LAB_CONTAINERD" "$root/opt/usr/bin/containerd"
+  fi
   [[ $LAB_FLAVOUR != kubeadm ]] || ln -st "$root/opt/lab" /opt/kubernetes/{kubeadm,kube-proxy}
 }
 

@@ -41,7 +41,7 @@ load_settings() {
 }
 
 set_defaults() {
-  : "${LAB_FLAVOUR:=kubeadm}" "${LAB_KUBERNETES:=1.34}" "${LAB_MASTERS:=3}" "${LAB_ETCD_HOSTS:=0}" "${LAB_ADDRESS:=haproxy}" "${LAB_VAR_SIZE:=4G}"
+  : "${LAB_FLAVOUR:=kubeadm}" "${LAB_KUBERNETES:=1.34}" "${LAB_MASTERS:=3}" "${LAB_ETCD_HOSTS:=0}" "${LAB_ADDRESS:=haproxy}" "${LAB_VAR_SIZE:=4G}" "${LAB_CONTAINERD:=system}"
   # Restored members of 3.5 have no name until they start, which OpenShift's start-up rules react to.
   [[ $LAB_FLAVOUR != openshift ]] || : "${LAB_SHAPE:=light}" "${LAB_ETCD:=3.5}"
   [[ $LAB_KUBERNETES == 1.34 ]] || : "${LAB_ETCD:=3.5}"
@@ -57,6 +57,7 @@ check_settings() {
   one_of LAB_MASTERS 1 3 5
   one_of LAB_ETCD_HOSTS 0 1 3
   one_of LAB_ADDRESS haproxy floating
+  one_of LAB_CONTAINERD system 1.7
   if [[ $LAB_FLAVOUR == openshift ]]; then
     [[ $LAB_SHAPE:$LAB_KUBERNETES:$LAB_ETCD_HOSTS:$LAB_ADDRESS == light:1.34:0:haproxy ]] ||
       die "the OpenShift flavour has only the light shape, with Kubernetes 1.34, haproxy and no etcd hosts"
@@ -70,7 +71,7 @@ one_of() { [[ " ${*:2} " == *" ${!1} "* ]] || die "$1 is '${!1}'; it must be one
 
 save_settings() {
   local name
-  for name in LAB_{FLAVOUR,SHAPE,KUBERNETES,ETCD,MASTERS,ETCD_HOSTS,ADDRESS,VAR_SIZE,TOOLS}; do
+  for name in LAB_{FLAVOUR,SHAPE,KUBERNETES,ETCD,MASTERS,ETCD_HOSTS,ADDRESS,VAR_SIZE,CONTAINERD,TOOLS}; do
     printf '%s=%q\n' "$name" "${!name}"
   done >"$LAB/lab.env"
 }

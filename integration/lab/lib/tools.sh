@@ -6,6 +6,7 @@ declare -A KUBE_RELEASE=([1.30]=1.30.3 [1.31]=1.31.4 [1.32]=1.32.3 [1.33]=1.33.4
 KUBE_PROGRAMS=(kubeadm kubelet kubectl kube-proxy kube-apiserver kube-controller-manager kube-scheduler)
 CRICTL_RELEASE=1.34.0
 COREDNS_RELEASE=1.8.4
+CONTAINERD_RELEASE=1.7.28
 declare -A ETCD_RELEASE=([3.4]=3.4.16 [3.5]=3.5.37 [3.6]=3.6.17 [3.7]=3.7.4)
 declare -A APT_PACKAGE=(
   [containerd]=containerd [ctr]=containerd [runc]=runc [sshd]=openssh-server [ssh]=openssh-client
@@ -22,6 +23,7 @@ tools() {
   get_kubernetes
   get_crictl
   get_etcd
+  [[ $LAB_CONTAINERD == system ]] || has "$BIN" containerd-1.7 || build_containerd
   if is_production; then
     get_coredns
     build_workload
@@ -121,6 +123,17 @@ build_etcd() (
   go build -o ../etcd go.etcd.io/etcd/server/v3
   go build -o ../etcdutl go.etcd.io/etcd/etcdutl/v3
   go build -o ../etcdctl go.etcd.io/etcd/etcdctl/v3
+)
+
+build_containerd() (
+  echo "Building containerd $CONTAINERD_RELEASE" >&2
+  local module=github.com/containerd/containerd
+  mkdir -p "$LAB_TOOLS/containerd"
+  cd "$LAB_TOOLS/containerd" || exit
+  export CGO_ENABLED=0 GOWORK=off
+  printf 'module labcontainerd\ngo 1.26\n' >go.mod
+  go get -tool "$module/cmd/containerd@v$CONTAINERD_RELEASE"
+  go build -tags no_btrfs,no_zfs,no_aufs,no_devmapper -o "$BIN/containerd-1.7" "$module/cmd/containerd"
 )
 
 # has DIR PROGRAM...

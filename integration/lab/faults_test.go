@@ -82,7 +82,13 @@ func TestRandomFaults(t *testing.T) {
 		if f.command == "replace-member" {
 			f.then = "resume" // Nothing takes a removed member back.
 		}
-		if !t.Run(fmt.Sprint(ran, " ", f), func(t *testing.T) { l.survive(t, f) }) {
+		if !t.Run(fmt.Sprint(ran, " ", f), func(t *testing.T) {
+			l.survive(t, f)
+			// After so many outages a kubelet takes a minute to see a new pod, which would double the time of each fault.
+			if ran%10 == 9 || ran == *faultCount-1 {
+				l.assertClusterWorks(t)
+			}
+		}) {
 			losses++
 			l.awaitAPI(t, l.masters...)
 		}
@@ -139,7 +145,7 @@ func (l *lab) survive(t *testing.T, f fault) {
 			}
 		}
 	}
-	l.assertClusterWorks(t)
+	l.assertSampleWorks(t)
 	l.etcdRestore(t, "cleanup", "--node", "master-0", "--yes")
 }
 

@@ -33,12 +33,11 @@ func TestPredictions(t *testing.T) {
 	})
 }
 
-// restartPod makes a static pod read its manifest and files again.
-func (l *lab) restartPod(t testing.TB, name string) {
+// restartAPI makes etcd and the API server read their manifests and files again. A kubelet starts them much sooner if
+// the API refuses its connections than if it hangs.
+func (l *lab) restartAPI(t testing.TB) {
 	t.Helper()
-	old := l.containers(t, "master-0")[name].id
-	l.shell(t, "master-0", `crictl stop -t 0 "$1"; systemctl restart kubelet`, old)
-	l.awaitContainers(t, "master-0", name)
+	l.shell(t, "master-0", `systemctl stop kubelet; crictl stop -t 0 $(crictl ps -q --name '^(etcd|kube-apiserver)$'); systemctl start kubelet`)
 	l.awaitAPI(t, "master-0")
 }
 
@@ -137,7 +136,7 @@ func diskNearlyFull(t *testing.T, l *lab) {
 func backupUnderNoSpace(t *testing.T, l *lab) {
 	d := l.seed(t)
 	l.edit(t, "master-0", manifestDir+"/etcd.yaml", "    - etcd\n", "    - etcd\n    - --quota-backend-bytes=16777216\n")
-	l.restartPod(t, "etcd")
+	l.restartAPI(t)
 	churn := `head -c 700000 /dev/urandom | base64 >"$0"; for i in $(seq 40); do etcdctl "$@" put /churn <"$0" || exit 0; sleep 0.2; done; exit 1`
 	l.must(t, append([]string{"run", "sh", "-c", churn, t.TempDir() + "/value"}, l.etcdFlags("master-0")...)...)
 	l.assertEtcdRefusesWrites(t, "master-0")
@@ -164,7 +163,7 @@ func etcdAuthentication(t *testing.T, l *lab) {
 		"role add api", "role grant-permission api readwrite --prefix /registry/", "user add --no-password "+apiServer, "auth enable")
 	lockedOut := l.plainSnapshot(t)
 	etcdctl("user grant-role " + apiServer + " api")
-	l.restartPod(t, "kube-apiserver")
+	l.restartAPI(t)
 	d := l.seed(t)
 	backup := l.plainSnapshot(t)
 	l.diverge(t, d)
@@ -182,7 +181,7 @@ func upgradeAfterwards(t *testing.T, l *lab) {
 	d := l.seed(t)
 	// A difference in the manifest makes kubeadm upgrade etcd, although the version stays.
 	l.shell(t, "master-0", `sed 's/snapshot-count=10000/snapshot-count=10001/' "$1" >/etc/.draft; mv /etc/.draft "$1"`, manifestDir+"/etcd.yaml")
-	l.restartPod(t, "etcd")
+	l.restartAPI(t)
 	l.shell(t, "master-0", `kubeadm upgrade apply "$(kubeadm version -o short)" --force --yes --ignore-preflight-errors=all --skip-phases=addon; systemctl restart kubelet`)
 	copies, _ := filepath.Glob(l.path("master-0", "/etc/kubernetes/tmp/kubeadm-backup-etcd-*"))
 	if len(copies) != 1 {
@@ -202,7 +201,7 @@ func encryptEverything(t *testing.T, l *lab) {
 	key := base64.StdEncoding.EncodeToString([]byte(rand.Text() + "......"))
 	text := strings.NewReplacer("[secrets]", "['*.*']", "  providers:\n", "  providers:\n  - aesgcm: {keys: [{name: all, secret: "+key+"}]}\n").Replace(readFile(t, l.path("master-0", file)))
 	check(t, os.WriteFile(l.path("master-0", file), []byte(text), 0o600))
-	l.restartPod(t, "kube-apiserver")
+	l.restartAPI(t)
 	d := l.seed(t)
 	l.kubectl(t, "cordon", worker)
 	l.must(t, "run", "sh", "-c", "kubectl get namespaces,configmaps -A -o json | kubectl replace -f - || :") // A busy object may conflict.

@@ -93,9 +93,22 @@ func (l *lab) assertClusterWorks(t testing.TB) {
 		t.Errorf("an ordinary pod runs on %s", node)
 	}
 	l.kubectl(t, "-n", "sample", "delete", "pod,service", "-l", "app="+name, "--wait=false")
-	if _, err := l.tryKubectl("-n", "sample", "create", "configmap", "forbidden"); err == nil || !strings.Contains(err.Error(), "denied the request") {
-		t.Errorf("the webhook was not asked: %v", err)
-	}
+	l.assertSampleWorks(t)
+}
+
+// assertSampleWorks uses only what is running already, so it need not wait for a kubelet to watch the API again.
+func (l *lab) assertSampleWorks(t testing.TB) {
+	t.Helper()
+	eventually(t, "the webhook to be asked", func() error {
+		_, err := l.tryKubectl("-n", "sample", "create", "configmap", "forbidden")
+		if err == nil {
+			t.Fatal("the API took what the webhook forbids")
+		}
+		if strings.Contains(err.Error(), "denied the request") {
+			return nil
+		}
+		return err
+	})
 	l.awaitAnswer(t, webURL)
 	l.awaitAnswer(t, dbURL)
 }

@@ -92,7 +92,7 @@ func (n *Node) write(secrets clusterSecrets) error {
 			return err
 		}
 	}
-	shims := []string{"crictl", "systemctl", "sudo", "id"}
+	shims := []string{"crictl", "ctr", "systemctl", "sudo", "id"}
 	if _, err := exec.LookPath("sha256sum"); err != nil {
 		shims = append(shims, "sha256sum")
 	}

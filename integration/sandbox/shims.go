@@ -35,6 +35,10 @@ func (n *Node) runShim(name string, args []string) Result {
 	if name == "systemctl" {
 		return n.systemctl(args)
 	}
+	// Without this, a script would find this machine's own ctr, and talk to this machine's containerd.
+	if name == "ctr" {
+		return Result{ExitCode: 1, Stderr: "the sandbox has no containerd\n"}
+	}
 	stdout, err := n.crictl(args)
 	if err != nil {
 		return Result{ExitCode: 1, Stdout: stdout, Stderr: fmt.Sprintf("level=fatal msg=%q\n", err)}

@@ -96,3 +96,25 @@ func TestDoneNeedsTheSharedAddressAndTheKubelets(t *testing.T) {
 		})
 	}
 }
+
+// The data of a restore that has not got to the Nodes shows the machines of the backup's time, and not those of today.
+func TestNodesAfterAnUnfinishedRestore(t *testing.T) {
+	for _, next := range []string{"rollback", "restore"} {
+		t.Run(next, func(t *testing.T) {
+			s := newScene(t, sandbox.Options{Masters: 1})
+			s.call(http.MethodPost, "/api/v1/nodes", worker("old", "10.244.1.0/24"))
+			s.takeBackup()
+			s.call(http.MethodDelete, "/api/v1/nodes/old", nil)
+			s.call(http.MethodPost, "/api/v1/nodes", worker("late", "10.244.1.0/24"))
+			s.crashRestore(after, "start-api")
+			if next == "rollback" {
+				s.runVerb(0, "rollback")
+			} else {
+				s.restore(0, "--waive", checks.UnfinishedRun)
+			}
+			if s.node("late") == nil || s.node("old") != nil {
+				t.Errorf("the late Node is %+v, and the old one %+v", s.node("late"), s.node("old"))
+			}
+		})
+	}
+}

@@ -112,7 +112,7 @@ func (d *diagnosis) kubelets() {
 		}
 	}
 	if len(workers) > 0 {
-		d.Advise(Kubelet, "", outcome.Hintf("read the kubelet's log on each of them: %s", outcome.Command("journalctl -u kubelet")), "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
+		d.Advise(Kubelet, "", outcome.Hintf("delete the Node of a machine that is gone for good; on the others, read the kubelet's log: %s", outcome.Command("journalctl -u kubelet")), "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
 	}
 }
 

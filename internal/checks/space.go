@@ -46,7 +46,7 @@ func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack 
 		}
 		needed := size + size/10 + walSpace + headroom
 		f.short(m.Name, m.DataDir, m.Disk.Free, needed, freeSomeSpace)
-		f.imagesStay(m, needed)
+		f.imagesStay(m, needed, mayRollBack)
 		// A rollback stages the old data again, so it needs disk space for a third copy.
 		if forBoth := needed + m.Disk.DatabaseSize*11/10 + walSpace; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
 			f.Warn(DiskSpace, m.Name, "%s has enough disk space for the restore, but not for a rollback after it; both together need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
@@ -59,7 +59,8 @@ func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack 
 
 // imagesStay is for a disk on which the kubelet will delete unused images. A parked pod's image is unused, and a master
 // that cannot pull it again could then start nothing.
-func (f *Findings) imagesStay(m *cluster.Master, staged int64) {
+// Only a restore is refused: a rollback or a repair may be the way back from an outage.
+func (f *Findings) imagesStay(m *cluster.Master, staged int64, isRestore bool) {
 	images := m.Disk.Images
 	left, threshold := images.Free, m.Thresholds.Highest(images.Size)
 	if images.HasData {
@@ -70,9 +71,13 @@ func (f *Findings) imagesStay(m *cluster.Master, staged int64) {
 	}
 	const low = "the images' disk will have %s free, and below %s the kubelet deletes unused images and evicts pods; %s"
 	free, limit := humanize.IBytes(uint64(left)), humanize.IBytes(uint64(threshold))
-	if images.CanPin {
-		f.Advise(DiskSpace, m.Name, outcome.Hintf(freeSomeSpace), low, free, limit, "the run pins the control plane's images, so that those stay")
-	} else {
-		f.Fault(DiskSpace, m.Name, outcome.Hintf(freeSomeSpace), low, free, limit, "once the control plane is stopped, this master would have to pull its images again")
+	const pulls = "once the control plane is stopped, this master would have to pull its images again"
+	switch hint := outcome.Hintf(freeSomeSpace); {
+	case images.CanPin:
+		f.Advise(DiskSpace, m.Name, hint, low, free, limit, "the run pins the control plane's images, so that those stay")
+	case isRestore:
+		f.Fault(DiskSpace, m.Name, hint, low, free, limit, pulls)
+	default:
+		f.Advise(DiskSpace, m.Name, hint, low, free, limit, pulls)
 	}
 }

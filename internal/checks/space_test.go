@@ -16,7 +16,7 @@ func TestImagesStay(t *testing.T) {
 		for _, disk := range disks {
 			disk.Size = 1000
 			var f Findings
-			f.imagesStay(&cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Disk: cluster.Disk{Images: disk}}, staged)
+			f.imagesStay(&cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Disk: cluster.Disk{Images: disk}}, staged, true)
 			if got := append(f, Finding{})[0].Severity; got != want {
 				t.Errorf("%+v: got %q, want %q", disk, got, want)
 			}

@@ -30,6 +30,14 @@ describe_folders() {
 # Prints the free KiB and the mount point.
 filesystem() { df -Pk "$1" | tail -n 1 | { read -r _ _ _ free _ mount; printf '%s %s' "$free" "$mount"; }; }
 
+# Prints what two folders share if a rename between them works. Beside the mount point, a project quota shows in the
+# size, and a subvolume in the device.
+rename_domain() {
+  set -- "$(nearest_folder "$1")"
+  df -Pk "$1" | tail -n 1 | { read -r _ size _ _ _ mount; printf '%s %s ' "$size" "$mount"; }
+  stat -c %d "$1" 2>/dev/null || :
+}
+
 # shellcheck disable=SC2046 # This splits the listing into its fields.
 read_listing() { set -f; set -- $(ls -dnL "$1"); set +f; user=$3 group=$4 size=$5; }
 
@@ -52,12 +60,11 @@ describe_disk() {
   here=$(filesystem "$(nearest_folder "$data")")
   echo "free ${here%% *}"
   describe_images "$4" "$5" "${here#* }"
-  there=$(filesystem "$(nearest_folder "$state")")
   parent=$(nearest_folder "$(dirname "$data")")
-  above=$(filesystem "$parent")
+  ours=$(rename_domain "$data")
   if [ -L "$data" ]; then :
-  elif [ "${there#* }" = "${here#* }" ]; then echo mount-shared-with state
-  elif [ "${above#* }" = "${here#* }" ] && [ -w "$parent" ]; then echo mount-shared-with parent
+  elif [ "$(rename_domain "$state")" = "$ours" ]; then echo mount-shared-with state
+  elif [ "$(rename_domain "$parent")" = "$ours" ] && [ -w "$parent" ]; then echo mount-shared-with parent
   fi
   printf archives
   for archive in "$data"/member-removed-archive-*; do [ ! -d "$archive" ] || printf ' %s' "${archive##*/}"; done

@@ -76,15 +76,21 @@ func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	return selector == nil || err != nil || parsed.Matches(set)
 }
 
-var webhookInMessage = regexp.MustCompile(`(?:failed calling|admission) webhook "([^"]+)"`)
+var downWebhook = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
 
-// RefusingWebhook returns the name of the webhook that made a request fail, or "".
-func RefusingWebhook(err error) string {
+// DownWebhook returns the name of the webhook that could not be called for a request, or "".
+func DownWebhook(err error) string {
 	if !errors.As(err, new(*StatusError)) {
 		return ""
 	}
-	if match := webhookInMessage.FindStringSubmatch(err.Error()); match != nil {
+	if match := downWebhook.FindStringSubmatch(err.Error()); match != nil {
 		return match[1]
 	}
 	return ""
+}
+
+// Denied reports whether an admission webhook or policy has answered a request with a refusal, which no retry will change.
+func Denied(err error) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	return ok && (strings.Contains(status.Message, "denied the request") || strings.Contains(status.Message, "denied request"))
 }

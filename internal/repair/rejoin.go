@@ -96,6 +96,9 @@ type newcomer struct {
 }
 
 func (n *newcomer) stepDown(ctx context.Context, m steps.Master) error {
+	if err := m.Service.Protect(ctx); err != nil {
+		return err
+	}
 	if m.Status != nil && m.Status.Leader && len(m.Status.Members) > 1 {
 		if view, err := n.others.ask(ctx); err == nil {
 			_ = m.Etcd.HandOver(ctx, view.healthy[0]) // If this fails, an election chooses a leader a second or two later.

@@ -3,6 +3,7 @@ package restore
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"maps"
 	"path"
 	"slices"
@@ -21,28 +22,59 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
+
+const clusterType = "clusters.cluster.x-k8s.io"
+
+var restartWorkers = outcome.Hintf("afterwards, restart the kubelet on each such worker, and set its labels and taints again")
 
 // planMachines plans what older data needs so that it fits the machines of today. It returns the live Nodes, or nil.
 func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *runs.Spec) []objects.Node {
 	machines := settle.Machines{Masters: settle.NodeNames(j.Facts.Masters)}
 	var uid string
-	if machines.Live, uid = nodesFromAPI(ctx, j.Facts); machines.Live == nil && !j.Refused() {
-		machines.Live, uid = nodesFromDisk(ctx, j)
+	switch unsettled := j.Journals.FirstUnsettled(); {
+	case unsettled != nil && unsettled.ID == spec.Source.KeptBy:
+		machines.Live, uid = data.Nodes, data.Identity.UID
+	case unsettled != nil:
+		machines.Live, uid = nodesFromDisk(ctx, j, unsettled.ID)
+	default:
+		if machines.Live, uid = nodesFromAPI(ctx, j.Facts); machines.Live == nil {
+			machines.Live, uid = nodesFromDisk(ctx, j)
+		}
 	}
 	machines.SameCluster = machines.Live != nil && uid != "" && uid == data.Identity.UID
 	for _, former := range j.Facts.Former {
 		machines.Former = append(machines.Former, former.Member.Name)
 	}
 	if machines.Live == nil && !j.Refused() {
-		j.Findings.Advise(checks.Nodes, "", outcome.Hintf("afterwards, restart the kubelet on each such worker, and set its labels and taints again"),
+		j.Findings.Advise(checks.Nodes, "", restartWorkers,
 			"the live Nodes cannot be read, so a worker that joined after the backup will have no Node")
 	}
 	if data.UnreadNodes == 0 {
 		spec.LateNodes, spec.GoneNodes = machines.Compare(data.Nodes)
+		spec.LateNodes = fitJournal(j, spec.LateNodes, machines.Masters)
 	}
-	checkClusterAPI(j, slices.Concat(machines.Live, data.Nodes))
+	checkClusterAPI(j, slices.Concat(machines.Live, data.Nodes), data.Counts[clusterType] > 0)
 	return machines.Live
+}
+
+// fitJournal leaves out the workers that would make the journal too large to be read back from a master.
+func fitJournal(j *job.Job, late []corev1.Node, masters []string) []corev1.Node {
+	const indent = "        "
+	space, dropped := nodes.MaxFileSize/2, 0
+	late = slices.DeleteFunc(late, func(node corev1.Node) bool {
+		text, _ := json.MarshalIndent(node, indent, "  ") // A Node always encodes.
+		if space -= len(text); space >= 0 || slices.Contains(masters, node.Name) {
+			return false
+		}
+		dropped++
+		return true
+	})
+	if dropped > 0 {
+		j.Findings.Advise(checks.Nodes, "", restartWorkers, "so many nodes have joined since the backup that %d of them will have no Node; the plan lists the others", dropped)
+	}
+	return late
 }
 
 // mayServeAPI saves waiting for an API server that the survey shows cannot answer.
@@ -51,7 +83,7 @@ func mayServeAPI(m *cluster.Master) bool {
 }
 
 // nodesFromAPI asks the first API server that can answer. It also returns the cluster's UID.
-func nodesFromAPI(ctx context.Context, facts *cluster.Facts) (nodes []objects.Node, uid string) {
+func nodesFromAPI(ctx context.Context, facts *cluster.Facts) (live []objects.Node, uid string) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	for _, m := range facts.Masters {
@@ -64,24 +96,24 @@ func nodesFromAPI(ctx context.Context, facts *cluster.Facts) (nodes []objects.No
 		if api.Get(ctx, "/api/v1/nodes", &list) != nil || api.Get(ctx, "/api/v1/namespaces/kube-system", &system) != nil {
 			continue
 		}
-		nodes = []objects.Node{}
+		live = []objects.Node{}
 		for _, node := range list.Items {
-			nodes = append(nodes, objects.NodeOf(node))
+			live = append(live, objects.NodeOf(node))
 		}
-		return nodes, string(system.UID)
+		return live, string(system.UID)
 	}
 	return nil, ""
 }
 
-// nodesFromDisk reads a copy of the members' own data. Damaged data is a common reason for a restore, and a slow link
+// nodesFromDisk reads a copy of the members' own data, or of what a run has kept. Damaged data is a common reason for a restore, and a slow link
 // must not hold one up for long, so any failure only means that the Nodes stay unknown.
-func nodesFromDisk(ctx context.Context, j *job.Job) (nodes []objects.Node, uid string) {
+func nodesFromDisk(ctx context.Context, j *job.Job, keptBy ...string) (live []objects.Node, uid string) {
 	const bytesASecond = 10e6
 	var size int64
 	for _, m := range j.Facts.Existing().Masters {
 		size = max(size, m.Disk.DatabaseSize)
 	}
-	if size == 0 {
+	if size == 0 && len(keptBy) == 0 || j.Refused() {
 		return nil, ""
 	}
 	dir, err := scratch.New()
@@ -92,6 +124,9 @@ func nodesFromDisk(ctx context.Context, j *job.Job) (nodes []objects.Node, uid s
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(60+size/bytesASecond)*time.Second)
 	defer cancel()
 	search, _ := salvage.Live(j.Facts.Existing(), "")
+	if len(keptBy) > 0 {
+		search.Runs = keptBy
+	}
 	search.Noun = "live Nodes from the members' data"
 	found, err := search.Run(ctx, dir.Path, j.Report)
 	defer found.Close()
@@ -106,14 +141,18 @@ func nodesFromDisk(ctx context.Context, j *job.Job) (nodes []objects.Node, uid s
 }
 
 // checkClusterAPI cannot see whether the Cluster is paused, since that object is in a management cluster.
-func checkClusterAPI(j *job.Job, nodes []objects.Node) {
-	for _, node := range nodes {
+func checkClusterAPI(j *job.Job, known []objects.Node, managesItself bool) {
+	for _, node := range known {
 		name, namespace := node.Object.Annotations["cluster.x-k8s.io/cluster-name"], node.Object.Annotations["cluster.x-k8s.io/cluster-namespace"]
 		if name == "" {
 			continue
 		}
-		pause := outcome.Command("kubectl -n %s", shell.Quote(cmp.Or(namespace, "default"), "patch", "clusters.cluster.x-k8s.io", name, "--type", "merge", "-p", `{"spec":{"paused":true}}`))
-		j.Findings.Fault(checks.ClusterAPI, "", outcome.Hintf("pause the Cluster until all Nodes are Ready again; in the management cluster, run: %s", pause),
+		pause := outcome.Command("kubectl -n %s", shell.Quote(cmp.Or(namespace, "default"), "patch", clusterType, name, "--type", "merge", "-p", `{"spec":{"paused":true}}`))
+		hint := outcome.Hintf("pause the Cluster until all Nodes are Ready again; in the management cluster, run: %s", pause)
+		if managesItself {
+			hint = outcome.Hintf("%s\nif this cluster manages itself, the restore undoes that; so add --pause-before controllers, and pause the Cluster again as soon as the API is up", hint)
+		}
+		j.Findings.Fault(checks.ClusterAPI, "", hint,
 			"Cluster API manages these nodes, and deletes a machine whose Node is missing or not ready")
 		return
 	}

@@ -2,7 +2,6 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -12,12 +11,12 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/service"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // RunOptions are the choices for any run that replaces the data.
@@ -47,7 +46,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 	run := platform.Run{
 		Journal: journal, Hosts: hostsOf(all), Lock: j.Lock, Report: j.Report, Warn: j.Warn,
 		API:     &settle.API{Admin: j.Facts.Admin(), Servers: func() []runs.Host { return hostsOf(dropouts.Left(apiServers)) }},
-		Nodes:   &settle.Nodes{Journal: journal, LeftOut: j.LeftOut(journal), ApproveCSRs: o.ApproveCSRs, KeepsCordon: extension.KeepsCordon, Outcome: &j.Result.Outcome, Report: j.Report},
+		Nodes:   &settle.Nodes{Journal: journal, LeftOut: j.LeftOut(journal), ApproveCSRs: o.ApproveCSRs, KeepsCordon: extension.KeepsCordon, Outcome: &j.Result.Outcome, Report: j.Report, Warn: j.Warn},
 		Timeout: steps.StartTimeout(journal, o.Timeout), KubeletTimeout: o.KubeletTimeout, RolloutTimeout: o.RolloutTimeout,
 	}
 	start := steps.Starter{API: run.API, Dropouts: dropouts, Report: j.Report}
@@ -61,7 +60,12 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: stagedSize,
 			Steps: steps.Stage(withEtcd(all), payload)},
 		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Uninterruptible: true,
-			Before: func(ctx context.Context) error { return recheck(ctx, facts, journal.Spec, all, run.Lock) },
+			Before: func(ctx context.Context) error {
+				if err := recheck(ctx, facts, journal.Spec, all, run.Lock); err != nil {
+					return err
+				}
+				return wait.All(all, func(_ int, m steps.Master) error { return m.Service.Protect(ctx) })
+			},
 			Steps:  steps.On(all, steps.Stop, steps.Unstop)},
 	}, confirmation(journal.Spec.Source.Survivor, all), engine.Plan{
 		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Uninterruptible: true,
@@ -85,7 +89,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 			Steps: steps.On(restored, start.Controllers, nil)},
 		// This comes before the platform's phases, since its operators are pods and may need a node to run on.
 		{Name: runs.Uncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: engine.Once(func(ctx context.Context) error {
-			err := run.Nodes.Await(ctx, run.API, machinesOf(dropouts.Left(all)), run.KubeletTimeout, run.Warn)
+			err := run.Nodes.Await(ctx, run.API, machinesOf(dropouts.Left(all)), run.KubeletTimeout)
 			return settle.ExplainWebhook(err, journal.Spec.Webhooks)
 		})},
 	}, extension.Phases(run), engine.Plan{
@@ -151,16 +155,30 @@ func forgetAPIServers(ctx context.Context, run platform.Run, through steps.Maste
 
 // prepareForControllers gives way to a webhook, whose own pod may need the controllers in order to start.
 func prepareForControllers(ctx context.Context, run platform.Run, extension platform.Extension) error {
-	timeout, hasWebhooks := run.Timeout, len(run.Journal.Spec.Webhooks) > 0
-	if hasWebhooks {
-		timeout = min(timeout, 10*time.Second) // A webhook that hangs gives no error that names it.
+	write := func(timeout time.Duration, attempt settle.Attempt) error {
+		return run.API.Retry(ctx, "the API to take a write", timeout, func(ctx context.Context, api *kube.Client) error {
+			err := attempt(ctx, api)
+			if kube.DownWebhook(err) != "" || kube.Denied(err) {
+				return wait.GiveUp(err)
+			}
+			return err
+		})
 	}
-	err := run.API.Retry(ctx, "the API to take a write", timeout, func(ctx context.Context, api *kube.Client) error {
-		return errors.Join(run.Nodes.Prepare(ctx, api), extension.BeforeControllers(ctx, api, run.Journal.Spec), settle.LeadersOf(run.Hosts).Release(ctx, api))
+	err := write(run.Timeout, func(ctx context.Context, api *kube.Client) error {
+		return extension.BeforeControllers(ctx, api, run.Journal.Spec)
 	})
-	if err != nil && ctx.Err() == nil && (hasWebhooks || kube.RefusingWebhook(err) != "") {
-		run.Warn("starting the controllers, though a webhook seems to refuse writes; any change to the Nodes is tried again afterwards: %v", outcome.Hintf("%v", err).Lines()[0])
-		return nil
+	switch {
+	case kube.DownWebhook(err) != "" || kube.Denied(err):
+		run.Warn("starting the controllers, though a webhook has refused a step before them: %v", err)
+	case err != nil:
+		return err
 	}
-	return err
+	// A webhook that hangs gives no error that names it. So these two have a short time, and no failure of theirs stops the run.
+	if err := write(10*time.Second, settle.LeadersOf(run.Hosts).Release); err != nil && ctx.Err() == nil {
+		run.Warn("the leader leases could not be released, so the controllers will wait for them to expire: %v", err)
+	}
+	if err := write(run.Nodes.PrepareTime(), run.Nodes.Prepare); err != nil && ctx.Err() == nil {
+		run.Warn("this will be tried again once the controllers run: %v", err)
+	}
+	return context.Cause(ctx)
 }

@@ -55,7 +55,7 @@ func verify(ctx context.Context, run platform.Run, extension platform.Extension,
 	if err != nil {
 		return err
 	}
-	if err := awaitPodLists(ctx, run, left); err != nil {
+	if err := unlessWaived(checks.Kubelet, awaitPodLists(ctx, run, left)); err != nil {
 		return err
 	}
 	extension.Report(ctx, run)
@@ -99,6 +99,9 @@ func awaitPodLists(ctx context.Context, run platform.Run, masters []steps.Master
 		behind, err = lists.Await(ctx, api)
 		return err
 	})
+	if i := slices.IndexFunc(behind, func(node string) bool { return slices.Contains(lists.Masters, node) }); i >= 0 {
+		return fmt.Errorf("the kubelet on %s does not run the restored pods; its log there says why: %w", behind[i], outcome.Command("journalctl -u kubelet"))
+	}
 	if len(behind) > 0 {
 		run.Warn("the kubelets on %s still have other pods than the API gives them; restart those kubelets", strings.Join(behind, ", "))
 	}

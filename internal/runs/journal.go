@@ -189,3 +189,18 @@ func (js Journals) Keepers(run *Journal) []string {
 	}
 	return ids
 }
+
+// FirstUnsettled returns the earliest of the latest runs that swapped the data, and never got to bring its Nodes in line
+// with the machines. The data that it keeps is the last to show which machines exist. It is nil if the live data shows that.
+func (js Journals) FirstUnsettled() (first *Journal) {
+	for i, run := range slices.Backward(js) {
+		switch {
+		case run.Kind == KindReplace || run.State == engine.Undone || !run.Began(Swap):
+		case run.Done(Uncordon):
+			return first
+		default:
+			first = &js[i]
+		}
+	}
+	return first
+}

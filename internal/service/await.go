@@ -105,10 +105,15 @@ func (w *watcher) checkHost(ctx context.Context) error {
 	// A kubelet that is only being restarted is active again at the next check.
 	wasDown := w.kubeletDown
 	w.kubeletDown = errors.As(w.kubelet.Active(ctx), new(*nodes.ExitError))
-	if wasDown && w.kubeletDown {
-		return fmt.Errorf("%s cannot start: %w; its log on that master says why: %w", w.pod.Name, ErrNoKubelet, outcome.Command("journalctl -u kubelet"))
+	if !wasDown || !w.kubeletDown {
+		return nil
 	}
-	return nil
+	if w.host.MayRestartKubelet() && !w.restarted {
+		w.restarted = true
+		w.kubeletDown = false
+		return w.kubelet.Restart(ctx)
+	}
+	return fmt.Errorf("%s cannot start: %w; its log on that master says why: %w", w.pod.Name, ErrNoKubelet, outcome.Command("journalctl -u kubelet"))
 }
 
 // look returns nil if the pod has a running container.

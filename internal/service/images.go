@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// pinImages keeps the kubelet from deleting the pods' images when disk space runs low, since a parked pod's image is unused.
-func (s StaticPods) pinImages(ctx context.Context) error {
+// Protect implements Service. It keeps the kubelet from deleting the pods' images when disk space runs low, since a parked pod's image is unused.
+func (s StaticPods) Protect(ctx context.Context) error {
 	var images []string
 	for _, pod := range s.Host.ControlPlane() {
 		images = append(images, pod.Image())
@@ -23,9 +24,13 @@ func (s StaticPods) unpinImages(ctx context.Context) error {
 
 // onImages only warns of a failure, which is no reason to stop a restore.
 func (s StaticPods) onImages(ctx context.Context, function string, images []string, warning string) error {
+	// The survey reads no disk of a host without etcd.
+	if s.Host.Spec.HasEtcd() && !s.Host.Disk.Images.CanPin {
+		return nil
+	}
 	args := append([]string{s.Host.Kubelet.RuntimeEndpoint}, images...)
 	_, err := s.Node.Run(ctx, nodes.Command{Script: scripts.Call(function), Args: args, Patience: 30 * time.Second})
-	if err == nil || Interrupted(ctx, err) {
+	if err == nil || ctx.Err() != nil || engine.LostLock(err) {
 		return err
 	}
 	s.Warn("on %s, %s: %v", s.Host.Name, warning, err)

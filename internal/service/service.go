@@ -12,6 +12,8 @@ import (
 
 // Service is the components that a run stops on one master. Every method can be repeated, also after it was cut off half-way.
 type Service interface {
+	// Protect keeps what the components need in order to start again from being deleted while they are stopped.
+	Protect(context.Context) error
 	// Disable keeps the components from being started again, also across a reboot. They may still be running.
 	Disable(context.Context) error
 	// Stop disables the components, and ends them.
@@ -26,7 +28,7 @@ type Service interface {
 	Undo(ctx context.Context, withEtcd bool) error
 	// CheckUnchanged fails if a component's definition has changed since the survey.
 	CheckUnchanged(context.Context) error
-	// CheckRunning checks that every component is running, and that the other pods are unchanged. It then lifts any protection that Stop gave them.
+	// CheckRunning checks that every component is running, and that the other pods are unchanged. It then undoes Protect, as Undo does.
 	CheckRunning(context.Context) error
 }
 

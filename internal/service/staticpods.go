@@ -60,9 +60,6 @@ func (s StaticPods) Disable(ctx context.Context) error {
 // Stop implements Service. It restarts the kubelet last, since one that starts without an API does not stop pods.
 // Without the restart, the kubelet would spend about 10 seconds trying to delete their mirror pods.
 func (s StaticPods) Stop(ctx context.Context) error {
-	if err := s.pinImages(ctx); err != nil {
-		return err
-	}
 	if err := s.Disable(ctx); err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func named(nodes []objects.Node, name string) (objects.Node, bool) {
 func (m Machines) Compare(data []objects.Node) (late []corev1.Node, gone []runs.GoneNode) {
 	for _, now := range m.Live {
 		then, known := named(data, now.Name)
-		isAnotherMachine := known && m.SameCluster && isReplaced(*then.Object, *now.Object)
+		isAnotherMachine := known && m.SameCluster && !now.Silent && isReplaced(*then.Object, *now.Object)
 		// A master that registered itself has no role, and gets one below.
 		lacksRole := slices.Contains(m.Masters, now.Name) && !now.Master && !m.SameCluster
 		if (!known || isAnotherMachine) && !now.Deleting && !lacksRole {
@@ -54,7 +54,11 @@ func (m Machines) Compare(data []objects.Node) (late []corev1.Node, gone []runs.
 	for _, then := range data {
 		_, exists := named(m.Live, then.Name)
 		isDeleted := !exists && (m.SameCluster || slices.Contains(m.Former, then.Name)) && !slices.Contains(m.Masters, then.Name)
-		superseded := slices.ContainsFunc(late, func(n corev1.Node) bool { return n.Name == then.Name || isDeleted && sharesPodNetwork(n, *then.Object) })
+		// A silent Node may itself be left over from an earlier restore, so it displaces none.
+		superseded := slices.ContainsFunc(late, func(n corev1.Node) bool {
+			now, _ := named(m.Live, n.Name)
+			return !now.Silent && (n.Name == then.Name || isDeleted && sharesPodNetwork(n, *then.Object))
+		})
 		if superseded || isDeleted {
 			gone = append(gone, runs.GoneNode{Name: then.Name, UID: string(then.Object.UID), Superseded: superseded, Schedulable: !then.Cordoned})
 		}
@@ -117,6 +121,9 @@ func register(ctx context.Context, api *kube.Client, node corev1.Node) error {
 	var existing corev1.Node
 	if err := api.Get(ctx, nodePath(node.Name), &existing); err != nil {
 		return err
+	}
+	if existing.DeletionTimestamp != nil {
+		return fmt.Errorf("the old Node of that name is still being deleted, and waits for the finalizers %s", strings.Join(existing.Finalizers, ", "))
 	}
 	spec := map[string]any{}
 	taints := existing.Spec.Taints

@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 )
 
-// nodesOf takes words of the form NAME:UID:POD-NETWORK. A name that starts with m is a master's.
+// nodesOf takes words of the form NAME:UID:POD-NETWORK, with :silent after some. A name that starts with m is a master's.
 func nodesOf(words string) (nodes []objects.Node) {
 	for word := range strings.FieldsSeq(words) {
 		parts := strings.Split(word, ":")
@@ -20,6 +20,9 @@ func nodesOf(words string) (nodes []objects.Node) {
 		if role := "node-role.kubernetes.io/control-plane"; word[0] == 'm' {
 			node.Labels = map[string]string{role: ""}
 			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: role})
+		}
+		if len(parts) > 3 {
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
 		}
 		nodes = append(nodes, objects.NodeOf(node))
 	}
@@ -38,6 +41,8 @@ func TestCompare(t *testing.T) {
 		"a worker and a master joined":     {live: data + " w1:4:d m2:5:e", masters: "m2", want: "+w1:d +m2:e:master"},
 		"a worker was deleted":             {live: "m0:1:a m1:2:b", want: "?w0"},
 		"its network has been given on":    {live: "m0:1:a m1:2:b w1:4:c", want: "+w1:c -w0"},
+		"a silent Node has its network":    {live: "m0:1:a m1:2:b w1:4:c:silent", want: "+w1: ?w0"},
+		"a silent Node has its name":       {live: "m0:1:a m1:2:b w0:4:d:silent"},
 		"a new machine has its name":       {live: "m0:1:a m1:2:b w0:4:d", want: "+w0:d -w0"},
 		"it has only registered again":     {live: "m0:1:a m1:2:b w0:4:c"},
 		"a running master was deleted":     {live: "m0:1:a w0:3:c", masters: "m0 m1"},

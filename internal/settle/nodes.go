@@ -1,6 +1,7 @@
 package settle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,10 +61,12 @@ type Nodes struct {
 	KeepsCordon func(context.Context, *kube.Client, corev1.Node) string
 	Outcome     *Outcome
 	Report      progress.Reporter
+	Warn        func(format string, args ...any)
 
 	heartbeats map[string]heartbeat
 	looked     time.Time
-	prepared   bool
+	// pending is nil until Prepare is first called.
+	pending []change
 }
 
 // heartbeat is the latest renewal of a node's lease since the restore, and when we first saw it.
@@ -84,43 +87,6 @@ func (n *Nodes) IsSilent(node string, limit time.Duration) bool {
 	return !reported || n.looked.Sub(beat.seen) > max(limit, missedHeartbeat)
 }
 
-// Prepare brings the Nodes in line with the machines, and cordons what must take no pods. It should run before a
-// controller or a scheduler can see them.
-func (n *Nodes) Prepare(ctx context.Context, api *kube.Client) error {
-	if n.prepared {
-		return nil
-	}
-	spec := n.Journal.Spec
-	cordon := slices.Clone(spec.Cordon)
-	var registered, deleted []string
-	for _, gone := range spec.GoneNodes {
-		switch {
-		case gone.Superseded:
-			if err := deleteNode(ctx, api, gone); err != nil {
-				return err
-			}
-			deleted = append(deleted, gone.Name)
-		case !slices.Contains(spec.Settled, gone.Name):
-			cordon = append(cordon, gone.Name)
-		}
-	}
-	for _, node := range spec.LateNodes {
-		if err := register(ctx, api, node); err != nil {
-			return fmt.Errorf("register the Node %s: %w", node.Name, err)
-		}
-		registered = append(registered, node.Name)
-	}
-	for _, name := range cordon {
-		if err := patchIfThere(ctx, api, nodePath(name), SpecPatch("unschedulable", true)); err != nil {
-			return err
-		}
-	}
-	n.Outcome.RegisteredNodes = registered
-	n.Outcome.DeletedNodes = slices.DeleteFunc(deleted, func(name string) bool { return slices.Contains(registered, name) })
-	n.prepared = true
-	return nil
-}
-
 var errSilent = errors.New("some kubelets have not reported")
 
 // NodeNames returns the names of the masters' Nodes. An etcd host, or a master whose kubelet has no kubeconfig, has none.
@@ -135,7 +101,7 @@ func NodeNames(masters []*cluster.Master) (names []string) {
 
 // Await waits for the kubelets of the masters, of the cordoned nodes, and of the nodes that had been deleted. It deletes
 // the last kind again if they stay silent.
-func (n *Nodes) Await(ctx context.Context, api *API, masters []*cluster.Master, timeout time.Duration, warn func(string, ...any)) error {
+func (n *Nodes) Await(ctx context.Context, api *API, masters []*cluster.Master, timeout time.Duration) error {
 	spec := n.Journal.Spec
 	waiting := slices.Concat(spec.Uncordon, NodeNames(slices.DeleteFunc(slices.Clone(masters), func(m *cluster.Master) bool { return m.KubeletExpired })))
 	for _, gone := range spec.GoneNodes {
@@ -145,16 +111,18 @@ func (n *Nodes) Await(ctx context.Context, api *API, masters []*cluster.Master, 
 	waiting = slices.DeleteFunc(slices.Compact(waiting), func(name string) bool {
 		return isSuperseded(spec.GoneNodes, name) || slices.Contains(spec.Settled, name)
 	})
+	// Silence is evidence only if the kubelets have had time, and a way to the API.
+	mayDelete := len(spec.GoneNodes) > 0 && timeout >= missedHeartbeat && api.TrySharedAddress(ctx, timeout) == nil
 	silent, err := n.awaitKubelets(ctx, api, waiting, timeout)
-	if err != nil {
+	if err == nil && mayDelete && len(n.heartbeats) > 0 {
+		silent, err = n.deleteSilent(ctx, api, silent, timeout)
+	}
+	if err != nil || len(silent) == 0 {
 		return err
 	}
-	if silent, err = n.deleteSilent(ctx, api, silent, timeout); err != nil || len(silent) == 0 {
-		return err
-	}
-	warn("waited %s, but the kubelets on %s have not reported; those nodes are left as they are", timeout, strings.Join(silent, ", "))
+	n.Warn("waited %s, but the kubelets on %s have not reported; those nodes are left as they are", timeout, strings.Join(silent, ", "))
 	if pending := n.Outcome.PendingCSRs; len(pending) > 0 {
-		warn("certificate requests await approval (%d, such as %s); look at each with: %s", len(pending), pending[0].Name, outcome.Command("kubectl get csr"))
+		n.Warn("certificate requests await approval (%d, such as %s); look at each with: %s", len(pending), pending[0].Name, outcome.Command("kubectl get csr"))
 	}
 	return nil
 }
@@ -163,10 +131,7 @@ func (n *Nodes) Await(ctx context.Context, api *API, masters []*cluster.Master, 
 func (n *Nodes) awaitKubelets(ctx context.Context, api *API, nodes []string, timeout time.Duration) (silent []string, err error) {
 	err = api.Retry(ctx, "the kubelets", timeout, func(ctx context.Context, api *kube.Client) error {
 		// A webhook may have refused this before the controllers ran.
-		if err := n.Prepare(ctx, api); err != nil {
-			return err
-		}
-		if err := n.Look(ctx, api); err != nil {
+		if err := cmp.Or(n.Prepare(ctx, api), n.Look(ctx, api)); err != nil {
 			return err
 		}
 		if silent = slices.DeleteFunc(slices.Clone(nodes), n.hasReported); len(silent) > 0 {
@@ -181,32 +146,6 @@ func (n *Nodes) awaitKubelets(ctx context.Context, api *API, nodes []string, tim
 }
 
 func (n *Nodes) hasReported(node string) bool { return n.heartbeats[node].revision != "" }
-
-// deleteSilent deletes again the Nodes that someone had deleted, and whose kubelets are silent. It returns the other silent nodes.
-// Silence is evidence only if the kubelets have had time, and if another one has got through.
-func (n *Nodes) deleteSilent(ctx context.Context, api *API, silent []string, waited time.Duration) ([]string, error) {
-	if len(n.heartbeats) == 0 || waited < missedHeartbeat {
-		return silent, nil
-	}
-	for _, gone := range n.Journal.Spec.GoneNodes {
-		if !slices.Contains(silent, gone.Name) {
-			continue
-		}
-		err := api.Retry(ctx, "the API to take a write", waited, func(ctx context.Context, api *kube.Client) error { return deleteNode(ctx, api, gone) })
-		if err != nil {
-			return nil, err
-		}
-		if err := n.settle(gone.Name); err != nil {
-			return nil, err
-		}
-		n.Outcome.DeletedNodes = append(n.Outcome.DeletedNodes, gone.Name)
-	}
-	n.Outcome.Unreported = slices.DeleteFunc(n.Outcome.Unreported, n.isDeleted)
-	n.Outcome.Cordoned = slices.DeleteFunc(n.Outcome.Cordoned, func(c Cordoned) bool { return n.isDeleted(c.Node) })
-	return slices.DeleteFunc(silent, n.isDeleted), nil
-}
-
-func (n *Nodes) isDeleted(node string) bool { return slices.Contains(n.Outcome.DeletedNodes, node) }
 
 // settle records that a node has been dealt with. A rollout can take an hour, and a cordon that someone sets meanwhile must stay.
 func (n *Nodes) settle(node string) error {
@@ -294,9 +233,13 @@ func (n *Nodes) uncordon(ctx context.Context, api *kube.Client, name string) err
 		n.Outcome.Cordoned = append(n.Outcome.Cordoned, Cordoned{name, reason})
 		return nil
 	}
-	if err := api.Patch(ctx, nodePath(name), SpecPatch("unschedulable", nil)); err != nil {
-		return err
+	err := api.Patch(ctx, nodePath(name), SpecPatch("unschedulable", nil))
+	if kube.Denied(err) {
+		n.Outcome.Cordoned = append(n.Outcome.Cordoned, Cordoned{name, err.Error()})
+		return nil
 	}
-	n.Outcome.Uncordoned = append(n.Outcome.Uncordoned, name)
-	return nil
+	if err == nil {
+		n.Outcome.Uncordoned = append(n.Outcome.Uncordoned, name)
+	}
+	return err
 }

@@ -18,7 +18,7 @@ func SkipWebhook(hook kube.Webhook) outcome.Hint {
 
 // ExplainWebhook adds the way out to an error that one of the webhooks has caused.
 func ExplainWebhook(err error, webhooks []kube.Webhook) error {
-	name := kube.RefusingWebhook(err)
+	name := kube.DownWebhook(err)
 	i := slices.IndexFunc(webhooks, func(hook kube.Webhook) bool { return hook.Name == name })
 	if i < 0 {
 		return err

@@ -140,6 +140,8 @@ var dataFlags = []struct {
 }{
 	{staticpods.APIServer, "runtime-config", "objects of an API version that is now off cannot be read"},
 	{staticpods.APIServer, "feature-gates", "objects and fields of a feature that is now off have no effect"},
+	{staticpods.APIServer, "service-account-issuer", "tokens from the old issuer, such as in stored kubeconfigs, may be rejected"},
+	{staticpods.APIServer, "api-audiences", "tokens for the old audience, such as in stored kubeconfigs, may be rejected"},
 	{staticpods.ControllerManager, "cluster-name", "the cloud's load balancers and routes may not be recognised"},
 }
 

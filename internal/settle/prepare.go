@@ -1,0 +1,115 @@
+package settle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+)
+
+// change is one write to a Node. what completes the sentence "could not".
+type change struct {
+	what  string
+	write Attempt
+	// done is called once the write has succeeded.
+	done func()
+}
+
+// changes lists what Prepare writes. The cordons come first, since the scheduler will not wait for them.
+func (n *Nodes) changes() (all []change) {
+	spec := n.Journal.Spec
+	cordon := slices.Clone(spec.Cordon)
+	for _, gone := range spec.GoneNodes {
+		if !gone.Superseded && !slices.Contains(spec.Settled, gone.Name) {
+			cordon = append(cordon, gone.Name)
+		}
+	}
+	for _, name := range cordon {
+		all = append(all, change{what: "cordon " + name, write: func(ctx context.Context, api *kube.Client) error {
+			return patchIfThere(ctx, api, nodePath(name), SpecPatch("unschedulable", true))
+		}})
+	}
+	for _, gone := range spec.GoneNodes {
+		if gone.Superseded {
+			all = append(all, n.deletion(gone))
+		}
+	}
+	for _, node := range spec.LateNodes {
+		all = append(all, change{
+			what:  "register the Node " + node.Name,
+			write: func(ctx context.Context, api *kube.Client) error { return register(ctx, api, node) },
+			done: func() {
+				n.Outcome.RegisteredNodes = append(n.Outcome.RegisteredNodes, node.Name)
+				n.Outcome.DeletedNodes = slices.DeleteFunc(n.Outcome.DeletedNodes, func(name string) bool { return name == node.Name })
+			},
+		})
+	}
+	return all
+}
+
+func (n *Nodes) deletion(gone runs.GoneNode) change {
+	return change{
+		what:  "delete the Node " + gone.Name,
+		write: func(ctx context.Context, api *kube.Client) error { return deleteNode(ctx, api, gone) },
+		done:  func() { n.Outcome.DeletedNodes = append(n.Outcome.DeletedNodes, gone.Name) },
+	}
+}
+
+// apply only warns of a write that the cluster's own policy denies, since the run could never get past it.
+func (n *Nodes) apply(ctx context.Context, api *kube.Client, c change) error {
+	switch err := c.write(ctx, api); {
+	case kube.Denied(err):
+		n.Warn("could not %s: %v", c.what, err)
+	case err != nil:
+		return fmt.Errorf("could not %s: %w", c.what, err)
+	case c.done != nil:
+		c.done()
+	}
+	return nil
+}
+
+// PrepareTime is how long Prepare may take if nothing is wrong.
+func (n *Nodes) PrepareTime() time.Duration {
+	return 10*time.Second + time.Duration(len(n.changes()))*200*time.Millisecond
+}
+
+// Prepare brings the Nodes in line with the machines, and cordons what must take no pods. It should run before a
+// controller or a scheduler can see them. Another call does only what has failed. After the uncordon step it does
+// nothing, since the operator may have changed the Nodes on purpose by then.
+func (n *Nodes) Prepare(ctx context.Context, api *kube.Client) error {
+	if n.pending == nil && !n.Journal.Done(runs.Uncordon) {
+		n.pending = append([]change{}, n.changes()...)
+	}
+	var first error
+	n.pending = slices.DeleteFunc(n.pending, func(c change) bool {
+		err := n.apply(ctx, api, c)
+		first = cmp.Or(first, err)
+		return err == nil
+	})
+	return first
+}
+
+// deleteSilent deletes again the Nodes that someone had deleted, and whose kubelets are silent. It returns the other silent nodes.
+func (n *Nodes) deleteSilent(ctx context.Context, api *API, silent []string, timeout time.Duration) ([]string, error) {
+	for _, gone := range n.Journal.Spec.GoneNodes {
+		if !slices.Contains(silent, gone.Name) {
+			continue
+		}
+		err := api.Retry(ctx, "the API to take a write", timeout, func(ctx context.Context, api *kube.Client) error { return n.apply(ctx, api, n.deletion(gone)) })
+		if err != nil {
+			return nil, err
+		}
+		if err := n.settle(gone.Name); err != nil {
+			return nil, err
+		}
+	}
+	n.Outcome.Unreported = slices.DeleteFunc(n.Outcome.Unreported, n.isDeleted)
+	n.Outcome.Cordoned = slices.DeleteFunc(n.Outcome.Cordoned, func(c Cordoned) bool { return n.isDeleted(c.Node) })
+	return slices.DeleteFunc(silent, n.isDeleted), nil
+}
+
+func (n *Nodes) isDeleted(node string) bool { return slices.Contains(n.Outcome.DeletedNodes, node) }

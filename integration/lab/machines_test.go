@@ -64,7 +64,8 @@ func machinesComeAndGo(t *testing.T, l *lab) {
 
 	d = l.seed(t)
 	withBoth := l.backup(t)
-	l.etcdRestore(t, "replace-member", master, "--remove-only", "--node", "master-0", "--yes")
+	l.makeLeader(t, "master-0")
+	l.changeMembers(t, "master-0", "remove", l.memberID(t, master))
 	l.must(t, "halt", master, late)
 	l.masters = l.masters[:1]
 	l.awaitAPI(t, l.masters...)
@@ -72,7 +73,7 @@ func machinesComeAndGo(t *testing.T, l *lab) {
 	l.diverge(t, d)
 
 	var servers string
-	code, _ := l.during(t, "start-controllers", []string{"restore", withBoth, "--node", "master-0", "--yes"}, func(*os.Process, <-chan struct{}) {
+	code, _ := l.during(t, "start-controllers", []string{"restore", withBoth, "--node", "master-0", "--yes", "--waive", "master-count"}, func(*os.Process, <-chan struct{}) {
 		servers = l.kubectl(t, server("master-0"), "get", "endpointslice", "kubernetes", "-o=jsonpath={.endpoints[*].addresses[*]}")
 	})
 	if code != 0 || servers != addresses["master-0"] {

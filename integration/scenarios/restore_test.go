@@ -95,6 +95,7 @@ func TestDryRun(t *testing.T) {
 	s.check(s.Nodes[1].Cordon(t.Context()))
 	s.takeBackup()
 	s.put("later", "still")
+	s.call(http.MethodPatch, "/api/v1/nodes/master-1", map[string]any{"spec": map[string]any{"unschedulable": nil}})
 	before := s.state()
 	text := s.run(0, "--dry-run", "restore", "backups", "--node", "master-1", "--yes").Stdout
 	plan := s.json(0, "restore", "backups", "--dry-run", "--node", "master-1")
@@ -215,7 +216,7 @@ func TestCordons(t *testing.T) {
 	s.check(s.Nodes[0].Cordon(t.Context()))
 	s.takeBackup()
 	s.check(s.Nodes[2].Cordon(t.Context()))
-	s.wantWarning(s.json(0, s.restoreArgs("--dry-run")...), checks.Uncordon, "", "--keep-cordoned", ": master-2")
+	s.wantText(s.wantFinding(s.json(0, s.restoreArgs("--dry-run")...), "warning uncordon", ": master-0, master-2, silent"), "--keep-cordoned master-0,master-2,silent")
 	s.wantRefusal(checks.Uncordon, "", s.restoreArgs("--keep-cordoned", "master-9")...)
 
 	for _, c := range []struct {

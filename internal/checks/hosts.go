@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -105,6 +106,7 @@ func (d *diagnosis) kubelets() {
 	for _, name := range slices.Sorted(maps.Keys(silent)) {
 		switch isMaster := d.nodeReadiness(name) != ""; {
 		case silent[name] <= SilentAfter:
+		case slices.ContainsFunc(d.stillLeftOut(), func(member snapshot.Member) bool { return cluster.Names(name, member) }): // It is meant to be off.
 		case isMaster || slices.Contains(d.API.ReadyWorkers, name):
 			d.Fault(Kubelet, name, outcome.Hintf("read the kubelet's log on %s: %s", name, outcome.Command("journalctl -u kubelet")), "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeReadiness(name), ", though its Node says Ready"))
 		default:

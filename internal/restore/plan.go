@@ -66,7 +66,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 				}
 				return wait.All(all, func(_ int, m steps.Master) error { return m.Service.Protect(ctx) })
 			},
-			Steps:  steps.On(all, steps.Stop, steps.Unstop)},
+			Steps: steps.On(all, steps.Stop, steps.Unstop)},
 	}, confirmation(journal.Spec.Source.Survivor, all), engine.Plan{
 		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Uninterruptible: true,
 			Steps: steps.On(all, steps.Swap, steps.Unswap)},

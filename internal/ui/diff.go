@@ -124,7 +124,7 @@ var harm = []struct {
 	typeName, noun string
 	ifGone, ifBack string
 }{
-	{objects.Nodes, "Node", "restart the kubelet there, so that it registers again", "the machine may be gone"},
+	{objects.Nodes, "Node", "a restore adds it again, with its labels and taints", "a restore deletes it again, unless its kubelet reports"},
 	{objects.Volumes, "PersistentVolume", "the disk stays, with nothing to track it", "the disk may be gone, or used by something else"},
 	{objects.Namespaces, "namespace", "with everything in it", "with everything in it"},
 	{objects.Definitions, "CRD", "with every object of that type", "its operator may be gone"},
@@ -191,5 +191,6 @@ func (p *Text) planObjects(d *objects.Diff) {
 	if len(namespaces) > most {
 		p.field("", fmt.Sprintf("and some in %s; --output json counts them all", count(int64(len(namespaces)-most), "more namespace")))
 	}
-	p.critical(d.Critical)
+	// The plan says further down what becomes of the Nodes.
+	p.critical(slices.DeleteFunc(slices.Clone(d.Critical), func(c objects.Change) bool { return c.Type == objects.Nodes }))
 }

@@ -52,7 +52,7 @@ func (s *scene) wantIncomplete(args ...string) string {
 	if !got.Incomplete || !slices.Contains(got.OtherEtcd, "pods") {
 		s.t.Errorf("the backup is %+v", got)
 	}
-	s.wantText(decode[document](s, r).Error.Message, "incomplete", "pods")
+	s.wantText(decode[struct{ Error struct{ Message string } }](s, r).Error.Message, "incomplete", "pods")
 	return got.Location
 }
 

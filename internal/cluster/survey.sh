@@ -34,7 +34,7 @@ filesystem() { df -Pk "$1" | tail -n 1 | { read -r _ _ _ free _ mount; printf '%
 # size, and a subvolume in the device.
 rename_domain() {
   set -- "$(nearest_folder "$1")"
-  df -Pk "$1" | tail -n 1 | { read -r _ size _ _ _ mount; printf '%s %s ' "$size" "$mount"; }
+  df -Pk "$1" | tail -n 1 | { read -r _ total _ _ _ mount; printf '%s %s ' "$total" "$mount"; }
   stat -c %d "$1" 2>/dev/null || :
 }
 
@@ -46,11 +46,11 @@ describe_images() {
   images=$1
   for store in containers containerd; do [ ! -d "$1/$store" ] || images=$1/$store; done
   df -Pk "$(nearest_folder "$images")" | tail -n 1 | {
-    read -r _ size _ free _ mount
-    printf 'images-size %s\nimages-free %s\n' "$size" "$free"
+    read -r _ total _ free _ mount
+    printf 'images-size %s\nimages-free %s\n' "$total" "$free"
     [ "$mount" != "$3" ] || echo images-with-data yes
   }
-  endpoint=$2
+  use_endpoint "$2"
   # The server's version comes last.
   if is_containerd; then containerd version 2>/dev/null | sed -n 's/^ *Version: */containerd /p' | tail -n 1; fi
 }

@@ -129,10 +129,10 @@ func nodesFromDisk(ctx context.Context, j *job.Job, keptBy ...string) (live []ob
 	}
 	search.Noun = "live Nodes from the members' data"
 	found, err := search.Run(ctx, dir.Path, j.Report)
-	defer found.Close()
 	if err != nil || found.File == nil {
 		return nil, ""
 	}
+	defer found.Close()
 	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring())
 	if err != nil || summary.UnreadNodes > 0 {
 		return nil, ""

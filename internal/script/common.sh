@@ -31,7 +31,8 @@ fenced_write() {
 # shellcheck disable=SC2094 # FROM is only read.
 fenced_copy() { fenced_write "$2" "$(($(wc -c <"$1")))" cp -p "$1" <"$1"; }
 
-# These three talk to the container runtime at $endpoint, which is empty for the client's default.
+# use_endpoint ENDPOINT names the container runtime for the next three. An empty one means the client's default.
+use_endpoint() { endpoint=$1; }
 cri() { crictl ${endpoint:+--runtime-endpoint "$endpoint"} --timeout 20s "$@"; }
 containerd() { ctr ${endpoint:+--address "${endpoint#unix://}"} --timeout 20s -n k8s.io "$@"; }
 is_containerd() { case ${endpoint:-containerd} in *containerd*) command -v ctr >/dev/null ;; *) false ;; esac; }

@@ -12,7 +12,7 @@ pinned=io.cri-containerd.pinned ours=etcd-restore.pinned
 
 # pin_images ENDPOINT IMAGE...
 pin_images() {
-  endpoint=$1; shift
+  use_endpoint "$1"; shift
   is_containerd || return 0
   unpinned=$(containerd images ls -q "labels.\"$pinned\"!=pinned")
   for image; do
@@ -24,7 +24,7 @@ pin_images() {
 }
 
 unpin_images() {
-  endpoint=$1
+  use_endpoint "$1"
   is_containerd || return 0
   for image in $(containerd images ls -q "labels.\"$ours\"==true"); do containerd images label "$image" "$pinned=" "$ours=" >/dev/null; done
 }

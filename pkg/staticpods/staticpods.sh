@@ -47,7 +47,7 @@ print_log_tail() {
 
 # The functions that work on containers take the runtime's endpoint first, and use whichever client the node has.
 use_runtime() {
-  endpoint=$1
+  use_endpoint "$1"
   if command -v crictl >/dev/null; then client=crictl
   elif command -v ctr >/dev/null; then client=ctr
   else fail "neither crictl nor ctr is installed"

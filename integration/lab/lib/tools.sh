@@ -130,10 +130,9 @@ build_containerd() (
   local module=github.com/containerd/containerd
   mkdir -p "$LAB_TOOLS/containerd"
   cd "$LAB_TOOLS/containerd" || exit
-  export CGO_ENABLED=0 GOWORK=off
   printf 'module labcontainerd\ngo 1.26\n' >go.mod
-  go get -tool "$module/cmd/containerd@v$CONTAINERD_RELEASE"
-  go build -tags no_btrfs,no_zfs,no_aufs,no_devmapper -o "$BIN/containerd-1.7" "$module/cmd/containerd"
+  env GOWORK=off go get -tool "$module/cmd/containerd@v$CONTAINERD_RELEASE"
+  env CGO_ENABLED=0 GOWORK=off go build -tags no_btrfs,no_zfs,no_aufs,no_devmapper -o "$BIN/containerd-1.7" "$module/cmd/containerd"
 )
 
 # has DIR PROGRAM...

@@ -10,6 +10,12 @@ use_run() {
   walwork=$wal/etcd-restore/$run
 }
 
+# An attempt that was killed may not have synced its last change, and this one goes by what it finds.
+continue_run() {
+  use_run "$@"
+  sync_paths "$data" "$work"/* ${wal:+"$walwork"/*}
+}
+
 # --- Looking
 
 any() { [ -e "$1" ]; }
@@ -33,20 +39,21 @@ require_new_data() {
 
 # --- Staging
 
-make_data_folder() { [ -d "$1" ] || { (umask 022; mkdir -p "$(dirname "$1")"); mkdir "$1"; chown "$2" "$1"; }; }
+make_data_folder() { [ -d "$1" ] || { (umask 022; mkdir -p "$(dirname "$1")"); mkdir "$1"; chown "$2" "$1"; sync_paths "$1"; }; }
 
 # Each attempt has its own folder, since a dropped connection can leave the previous upload running.
 begin_staging() {
-  use_run "$@"; incoming=$5 owner=$6
+  continue_run "$@"; incoming=$5 owner=$6
   if [ -d "$work/new" ]; then echo staged; exit; fi
   for dir in "$data" ${wal:+"$wal"}; do make_data_folder "$dir" "$owner"; done
   fenced_rm -rf "$work"/incoming-*
-  mkdir -p "$work/$incoming/member/snap" "$work/old"
+  make_folders "$work/old" ${wal:+"$walwork/old"}
+  mkdir -p "$work/$incoming/member/snap"
   if [ -z "$wal" ]; then
     mkdir "$work/$incoming/member/wal"
   else
     fenced_rm -rf "$walwork"/incoming-* "$walwork/new"
-    mkdir -p "$walwork/$incoming" "$walwork/old"
+    mkdir "$walwork/$incoming"
   fi
 }
 
@@ -62,7 +69,6 @@ receive_file() {
   got=$(digest <"$file")
   [ "${got%% *}" = "$want" ] || fail "$name arrived damaged"
   [ "$length" = "$size" ] || dd if=/dev/null of="$file" bs=1 seek="$length"
-  sync "$file"
 }
 
 # adopt DESTINATION STAGED LIKE gives staged data the owner, and the SELinux label of LIKE.
@@ -70,7 +76,7 @@ adopt() {
   require_rename "$2" "$1" "$run"
   chown -R "$owner" "$2"
   if command -v selinuxenabled >/dev/null && selinuxenabled; then chcon -R --reference="$3" "$2"; fi
-  sync "$2"
+  sync_paths "$2"/* "$2"/*/*/*
 }
 
 finish_staging() {
@@ -78,23 +84,19 @@ finish_staging() {
   if [ -n "$wal" ]; then
     adopt "$wal" "$walwork/$incoming" "$wal"
     fenced_mv "$walwork/$incoming" "$walwork/new"
-    sync "$walwork" "$walwork/.." "$wal"
   fi
   like=$data; [ ! -d "$data/member" ] || like=$data/member
   adopt "$data" "$work/$incoming" "$like"
-  sync "$work/$incoming/member" "$work/$incoming/member"/*
   [ -d "$work/new" ] || fenced_mv "$work/$incoming" "$work/new"
-  sync "$work" "$work/.." "$data" "$data/.."
 }
 
 # The rename comes first: new/ without member/ would read as swapped. rmdir spares any folder that holds data.
 # pods/ is what the platform has staged beside the data.
 unstage() {
-  use_run "$@"
+  continue_run "$@"
   if [ -d "$work/new" ]; then
     [ -d "$work/new/member" ] || fail "the staged data is in use"
     fenced_mv "$work/new" "$work/incoming-unwanted-$$"
-    sync "$work"
   fi
   if [ -d "$work/pods" ]; then
     [ ! -e "$work/pods/placed" ] || fail "the staged static pod resources are in use"
@@ -106,6 +108,7 @@ unstage() {
     fenced_rm -rf "$walwork"/incoming-* "$walwork/new" "$wal/.probe-$run"
     rmdir "$walwork/old" "$walwork" "${walwork%/*}" 2>/dev/null || :
   fi
+  sync_paths "$work" ${wal:+"$walwork"}
 }
 
 # --- Swapping
@@ -116,27 +119,26 @@ fenced_move_if_there() { [ ! -e "$1" ] || fenced_move "$1" "$2"; }
 
 fenced_move_wal() {
   for file in "$1"/*.wal "$1"/*.tmp "$1"/*.broken; do fenced_move_if_there "$file" "$2"; done
-  sync "$1" "$2"
 }
 
 # A member/ that is in the way was made by an etcd that someone started in mid-swap. It is kept like any other.
-keep_stray_member() { if [ -e "$data/member" ]; then mkdir "$work/stray-$$"; fenced_move "$data/member" "$work/stray-$$"; fi; }
+keep_stray_member() { if [ -e "$data/member" ]; then make_folders "$work/stray-$$"; fenced_move "$data/member" "$work/stray-$$"; fi; }
 
 # revision.json has the cluster ID of the data beside it. etcd's pod trusts that file first, so it moves with the data.
 keep_old_member() {
-  if [ -e "$data/member" ] && [ ! -e "$work/old/member" ]; then fenced_move "$data/member" "$work/old"; sync "$work/old"; fi
+  if [ -e "$data/member" ] && [ ! -e "$work/old/member" ]; then fenced_move "$data/member" "$work/old"; fi
   keep_stray_member
-  if [ -e "$work/old/revision.json" ]; then fenced_rm -f "$data/revision.json"; else fenced_move_if_there "$data/revision.json" "$work/old"; fi
+  if [ -e "$work/old/revision.json" ]; then fenced_delete "$data/revision.json"; else fenced_move_if_there "$data/revision.json" "$work/old"; fi
   fenced_move_if_there "$data/revision.json.tmp" "$work/old"
 }
 
 swap_data() {
-  use_run "$@"
+  continue_run "$@"
   [ -d "$work/new" ] || fail "the staged data is gone from $work"
   if [ -n "$wal" ]; then
     if [ ! -e "$walwork/cleared" ]; then
       fenced_move_wal "$wal" "$walwork/old"
-      fence; : >"$walwork/cleared"; sync "$walwork"
+      fenced_mark "$walwork/cleared"
     fi
     fenced_move_wal "$walwork/new" "$wal"
   fi
@@ -144,45 +146,42 @@ swap_data() {
     keep_old_member
     fenced_move "$work/new/member" "$data"
   fi
-  sync "$data" "$work/new" "$work/old"
 }
 
 # This is the swap for a master that the platform will add later. Its pod waits to be added only if it has no data.
 swap_for_nothing() {
-  use_run "$@"
+  continue_run "$@"
   [ -d "$work/pods" ] || fail "the run's folder $work is gone"
   keep_old_member
-  [ ! -d "$data" ] || sync "$data" "$work/old"
 }
 
 unswap_data() {
-  use_run "$@"
+  continue_run "$@"
   if is_swapped; then
     fenced_move_if_there "$data/revision.json" "$work/new"
-    fenced_move "$data/member" "$work/new"; sync "$work/new"
+    fenced_move "$data/member" "$work/new"
   fi
   if [ -n "$wal" ] && [ -d "$walwork/old" ]; then
     if [ -e "$walwork/cleared" ]; then
       fenced_move_wal "$wal" "$walwork/new"
-      fenced_rm "$walwork/cleared"; sync "$walwork"
+      fenced_delete "$walwork/cleared"
     fi
     fenced_move_wal "$walwork/old" "$wal"
   fi
   fenced_move_if_there "$work/old/revision.json.tmp" "$data"
   fenced_move_if_there "$work/old/revision.json" "$data"
-  if [ -e "$work/old/member" ]; then keep_stray_member; fenced_move "$work/old/member" "$data"; sync "$work/old"; fi
-  sync "$data"
+  if [ -e "$work/old/member" ]; then keep_stray_member; fenced_move "$work/old/member" "$data"; fi
 }
 
 # --- Replacing a member
 
 # An etcd with no data deletes its WAL directory and re-creates it. So the runs' folders in there are moved beside it until then.
 return_kept_wals() {
-  use_run "$@"
+  continue_run "$@"
   kept_wals=$wal/etcd-restore waiting=$wal.etcd-restore
   if [ -n "$wal" ] && [ -d "$waiting" ]; then
     [ ! -e "$kept_wals" ] || fail "both $kept_wals and $waiting exist"
-    mkdir -p "$wal"; fenced_mv "$waiting" "$kept_wals"; sync "$wal" "$wal/.."
+    make_folders "$wal"; fenced_mv "$waiting" "$kept_wals"
   fi
 }
 
@@ -190,24 +189,23 @@ return_kept_wals() {
 set_data_aside() {
   return_kept_wals "$@"; owner=$5
   make_data_folder "$data" "$owner"
-  mkdir -p "$work/old"
+  make_folders "$work/old"
   require_rename "$work/old" "$data" "$run"
   if [ -n "$wal" ] && [ -d "$wal" ]; then
     kept=$walwork/old; [ ! -e "$walwork/cleared" ] || kept=$walwork/stray-$$
-    mkdir -p "$kept"
+    make_folders "$kept"
     fenced_move_wal "$wal" "$kept"
-    fence; : >"$walwork/cleared"; sync "$walwork" "$kept_wals"
+    fenced_mark "$walwork/cleared"
     require_rename "$wal" "$wal/.." "$run"
-    fenced_mv "$kept_wals" "$waiting"; sync "$wal" "$wal/.."
+    fenced_mv "$kept_wals" "$waiting"
   fi
   keep_old_member
-  sync "$data" "$work/old" "$work" "$work/.." "$work/../.."
 }
 
 # The first copy is the original, so a repeated call keeps it. The new file gets the old file's owner, mode and label.
 rewrite_file() {
   use_run "$@"; file=$5 kept=$work/files$6 size=$7
-  mkdir -p "${kept%/*}"
+  make_folders "${kept%/*}"
   [ -e "$kept" ] || fenced_copy "$file" "$kept"
   fenced_write "$file" "$size" cp -p "$file"
   # An attempt that was killed leaves its draft, which may hold a key.

@@ -59,7 +59,6 @@ lock_print_holder() {
 
 # write_journal DIR RUN SIZE
 write_journal() {
-  [ -d "$1" ] || mkdir -p "$1"
+  make_folders "$1"
   fenced_write "$1/$2.json" "$3"
-  sync "$1/.." "$1/../.."
 }

@@ -5,8 +5,31 @@ fail() { echo "$*" >&2; exit 1; }
 
 # A slow disk or a dropped connection can delay a script for any time. So a script checks the lock again before each change.
 fence() { [ -z "${lock_ours-}" ] || lock_require; }
-fenced_mv() { fence; mv "$@"; }
+
+# fenced_rm is for drafts and other things that a power cut may bring back without harm.
 fenced_rm() { fence; rm "$@"; }
+
+# sync_paths PATH... syncs those that exist, and the folders above them. A read-only folder may not support that.
+sync_paths() {
+  sync_seen=''
+  for sync_path; do
+    shift
+    while :; do
+      case $sync_seen in *"<$sync_path>"*) break ;; esac
+      sync_seen="$sync_seen<$sync_path>"
+      [ ! -w "${sync_path:-/}" ] || set -- "$@" "${sync_path:-/}"
+      sync_path=${sync_path%/*}
+    done
+  done
+  [ $# = 0 ] || sync "$@"
+}
+
+# Each of these four survives a power cut once it has returned, so such changes reach the disk in their order.
+# fenced_mv FROM TO moves into TO if that ends with a slash.
+fenced_mv() { fence; mv -f "$1" "$2"; sync "${1%/*}" "${2%/*}"; }
+fenced_delete() { fenced_rm -rf "$1"; sync_paths "$1"; }
+fenced_mark() { fence; : >"$1"; sync_paths "$1"; }
+make_folders() { mkdir -p "$@"; sync_paths "$@"; }
 
 discard_input() { cat >/dev/null; }
 
@@ -22,9 +45,8 @@ fenced_write() {
   cat >"$write_draft"
   [ "$(($(wc -c <"$write_draft")))" = "$write_size" ] || fail "${write_file##*/} arrived cut short"
   sync "$write_draft"
-  fenced_mv -f "$write_draft" "$write_file"
+  fenced_mv "$write_draft" "$write_file"
   trap - EXIT
-  sync "${write_file%/*}"
 }
 
 # fenced_copy FROM TO is fenced_write from a file, with that file's owner and mode.

@@ -11,7 +11,7 @@ use_folders() {
 # The folders may be on different filesystems, so the copy is made durable before the original goes.
 park_manifests() {
   use_folders "$@"; shift 2
-  mkdir -p "$parked"
+  make_folders "$parked"
   for file; do
     if [ -e "$live/$file" ]; then
       fenced_copy "$live/$file" "$parked/$file"
@@ -19,7 +19,6 @@ park_manifests() {
       fail "$file is neither in $live nor in $parked"
     fi
   done
-  sync "$parked" "$parked/.."
   for file; do fenced_rm -f "$live/$file" "$parked/.$file".draft-*; done
   sync "$live"
 }
@@ -29,7 +28,8 @@ return_manifest() {
   use_folders "$@"
   file=$3 size=$4
   if [ -e "$live/$file" ]; then sync "$live"; else fenced_write "$live/$file" "$size" cp -p "$parked/$file"; fi
-  fenced_rm -f "$parked/$file" "$live/.$file".draft-*
+  fenced_rm -f "$live/.$file".draft-*
+  fenced_delete "$parked/$file"
 }
 
 touch_manifest() { touch -c "$1"; }

@@ -4,24 +4,27 @@
 require_kubeadm() { command -v kubeadm; }
 
 # begin_preparing MARK PARKING-FOLDER MANIFESTS-FOLDER
-begin_preparing() { mkdir -p "$2"; : >"$1"; sync "${1%/*}"; umask 022; mkdir -p "$3"; }
+begin_preparing() { make_folders "$2"; fenced_mark "$1"; umask 022; make_folders "$3"; }
 
-finish_preparing() { fenced_rm -f "$1"; sync "${1%/*}"; }
+finish_preparing() { fenced_delete "$1"; }
 
 # set_owner OWNER MODE FILE
 set_owner() { chown "$1" "$3"; chmod "$2" "$3"; }
 
 # replace_file FILE SIZE OWNER MODE
 replace_file() {
-  (umask 022; mkdir -p "${1%/*}")
+  (umask 022; make_folders "${1%/*}")
   fenced_write "$1" "$2" set_owner "$3" "$4"
 }
 
-add_file() { if [ -e "$1" ]; then discard_input; else replace_file "$@"; fi; }
+# An attempt that was killed may have left the file, and not synced its folder.
+keep_file() { discard_input; sync "${1%/*}"; }
+
+add_file() { if [ -e "$1" ]; then keep_file "$1"; else replace_file "$@"; fi; }
 
 # The kubelet renews its certificate only if the file is a symbolic link.
 add_linked_file() {
-  if [ -e "$1" ]; then discard_input; exit; fi
+  if [ -e "$1" ]; then keep_file "$1"; exit; fi
   target=${1%-*}-restored.pem
   replace_file "$target" "$2" "$3" "$4"
   ln -sf "${target##*/}" "$1"

@@ -4,17 +4,20 @@
 # same names. The file "placed" exists while any may be swapped.
 
 # The functions take a run's four folder arguments first, and most then take the folder of the static pod resources.
-use_run() {
+# An attempt that was killed may not have synced its last change, and this one goes by what it finds.
+continue_with_resources() {
   data=$1 run=$3 work=$4 resources=${5-}
   pods=$work/pods
+  sync_paths "$data" "$pods/placed"
 }
 
 sync_tree() { find "$1" -exec sync {} +; }
 
 stage_resources() {
-  use_run "$@"; incoming=$work/$6 want=$7
+  continue_with_resources "$@"; incoming=$work/$6 want=$7
   if [ -d "$pods" ]; then discard_input; exit; fi
-  mkdir -p "$incoming/replaced" "$work/old"
+  make_folders "$work/old"
+  mkdir -p "$incoming/replaced"
   [ ! -d "$data" ] || require_rename "$incoming" "$data" "$run"
   got=$(tee "$incoming/files.tar" | digest)
   [ "${got%% *}" = "$want" ] || fail "the static pod resources arrived damaged"
@@ -25,7 +28,6 @@ stage_resources() {
   done
   sync_tree "$incoming"
   [ -d "$pods" ] || fenced_mv "$incoming" "$pods"
-  sync "$work" "$work/.." "$work/../.."
 }
 
 # The copy takes its SELinux label from where it is made. The pruner would fail on a draft that was named like a revision.
@@ -39,32 +41,29 @@ fenced_place() {
 }
 
 place_resources() {
-  use_run "$@"
-  fence; : >"$pods/placed"; sync "$pods"
+  continue_with_resources "$@"
+  fenced_mark "$pods/placed"
   for folder in "$pods"/after/static-pod-resources/*; do fenced_place "$folder"; done
-  sync "$resources"
 }
 
 unplace_resources() {
-  use_run "$@"
+  continue_with_resources "$@"
   [ -e "$pods/placed" ] || exit 0
   for folder in "$pods"/after/static-pod-resources/*; do
     name=${folder##*/}
-    if [ -d "$pods/replaced/$name" ]; then fenced_place "$pods/replaced/$name"; else fenced_rm -rf "${resources:?}/$name"; fi
+    if [ -d "$pods/replaced/$name" ]; then fenced_place "$pods/replaced/$name"; else fenced_delete "${resources:?}/$name"; fi
   done
   fenced_rm -rf "$resources/.etcd-restore-draft"
-  sync "$resources"
-  fenced_rm "$pods/placed"; sync "$pods"
+  fenced_delete "$pods/placed"
 }
 
 # The other arguments are the archives that were there before the run, and are not ours to move.
 move_archives() {
-  use_run "$@"; shift 4
+  continue_with_resources "$@"; shift 4
   for archive in "$data"/member-removed-archive-*; do
     case " $* " in *" ${archive##*/} "*) continue ;; esac
     [ -d "$archive" ] || continue
     fenced_mv "$archive" "$work/${archive##*/}-$$"
-    sync "$data" "$work"
     echo moved
   done
 }

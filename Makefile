@@ -21,10 +21,11 @@ LAB_BENCH = GOGC= $(LAB_TEST) -timeout 120m -run '^$$' -benchtime 1x -bench
 # Without a C compiler the tests still run, with no race detector.
 RACE := $(if $(shell command -v $$(go env CC)),1,0)
 RACE_TEST = CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -count=1 -parallel 3 -timeout 40m
-TEST := go test -vet=off -count=1 -parallel 4 -timeout 20m
+TEST := go test -vet=off -count=1 -parallel 6 -timeout 20m
 UNIT_PACKAGES = $$(go list ./... | grep -v /integration/) ./integration/markdown
 SANDBOX_PACKAGES = $$(go list ./integration/... | grep -v -e /markdown -e /scenarios)
-# Each scenario belongs to one target: check, test-race, test-crash, or else test-sandbox.
+# Each scenario belongs to one target: check, test-race, test-crash, soak-sandbox, or else test-sandbox.
+SLOW_SCENARIOS := ^Test(DoctorLeadsToTheRepair|ReplaceBringsBackAMasterThatWasLeftOut|ReplacementOutlivesAManifestPutBack|ReplaceTheFirstMaster|LeftOutMastersComeBackOneAtATime|Shapes)$$
 CHECK_SCENARIO := ^TestRestoreAndRollback$$
 RACE_SCENARIO := ^TestDisasters$$
 CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/scenarios -run '^TestCrash'
@@ -36,7 +37,7 @@ export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 .PHONY: build image release demo lint fuzz lab-up lab-down
 .PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-openshift
 .PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay
-.PHONY: soak soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade earlier-release
+.PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade earlier-release
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -59,7 +60,7 @@ test: check test-sandbox test-race
 
 test-sandbox:
 	$(TEST) $(SANDBOX_PACKAGES)
-	$(TEST) ./integration/scenarios -skip '^TestCrash|$(CHECK_SCENARIO)|$(RACE_SCENARIO)'
+	$(TEST) ./integration/scenarios -skip '^TestCrash|$(CHECK_SCENARIO)|$(RACE_SCENARIO)|$(SLOW_SCENARIOS)'
 
 # The detector nearly doubles a test's time, so only soak-race gives it everything.
 # A sandbox builds the product with the detector if its test has it, and a reported race fails the test.
@@ -107,7 +108,10 @@ bench-replay:
 bench-objects:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores
 
-soak: soak-crash soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
+soak: soak-sandbox soak-crash soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
+
+soak-sandbox:
+	$(TEST) ./integration/scenarios -run '$(SLOW_SCENARIOS)'
 
 soak-crash:
 	$(CRASH_TEST) -every-point

@@ -8,7 +8,11 @@ import (
 )
 
 func TestProduction(t *testing.T) {
-	startProduction(t, 3).play(t, []scenario{
+	masters := 1 // The light shape has three in CI, and starts in a third of the time.
+	if *slowToo {
+		masters = 3
+	}
+	startProduction(t, masters).play(t, []scenario{
 		{name: "the application is served throughout", run: servedThroughout},
 		{name: "nodes forget what came after the backup", run: nodesForget, slow: true},
 		{name: "killed", run: killedInMidRestore, slow: true},

@@ -49,7 +49,7 @@ func TestThreeMasters(t *testing.T) {
 		{name: "two members destroyed", run: twoMembersDestroyed, slow: true},
 		{name: "CronJob", run: backupFromTheCronJob},
 		{name: "a restore from the CronJob", run: restoreFromTheCronJob, slow: true},
-		{name: "to the revision before a mistake", run: restoreToBeforeAMistake},
+		{name: "to the revision before a mistake", run: restoreToBeforeAMistake, slow: true},
 		{name: "a follower loses its member", run: followerLosesItsMember, slow: true},
 		{name: "same backup twice", run: sameBackupTwice, slow: true},
 		{name: "cordons from a plain snapshot", run: cordons, slow: true},

@@ -168,37 +168,6 @@ type Stored struct {
 	Revision int64
 }
 
-// Disk is the state of a master's data directory.
-type Disk struct {
-	// HasData is true if member/ exists.
-	HasData       bool
-	DatabaseSize  int64
-	Owner         string // UID:GID for the data
-	Free, WALFree int64
-	// Obstacle is a part of member/ that a rename would not move completely.
-	Obstacle string
-	// OwnMount is true if data cannot be renamed out of the data directory, as when that is a mount point.
-	OwnMount bool
-	// WorkDir is where a new run has its folder. It is "" with OwnMount.
-	WorkDir string
-	// Archives are the copies of member/ that etcd's pod has set aside.
-	Archives []string
-	// Images is the filesystem of the container images.
-	Images ImageDisk
-	// Decompressor is "zstd", "gzip" or "".
-	Decompressor string
-	Clock        time.Time
-}
-
-// ImageDisk is the filesystem that holds a master's container images.
-type ImageDisk struct {
-	Size, Free int64
-	// HasData is true if etcd's data is on it too.
-	HasData bool
-	// CanPin is true if a run can keep the kubelet from deleting an image.
-	CanPin bool
-}
-
 // Certificate is one that the control plane needs.
 type Certificate struct {
 	Path string

@@ -1,16 +1,11 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
@@ -167,41 +162,4 @@ func Listens(ctx context.Context, from *nodes.Node, address string) (bool, error
 	}
 	_ = conn.Close()
 	return true, nil
-}
-
-func (m *Master) readDisk(ctx context.Context) (Disk, error) {
-	node := m.Kubelet.Node
-	args := []string{node.Path(m.DataDir), "", node.Path(engine.StateDir), node.Path("/var/lib"), m.Kubelet.RuntimeEndpoint}
-	if m.WALDir != "" {
-		args[1] = node.Path(m.WALDir)
-	}
-	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_disk"), Args: args, ReadOnly: true})
-	if err != nil {
-		return Disk{}, fmt.Errorf("examine %s: %w", m.DataDir, err)
-	}
-	values := map[string]string{}
-	for line := range strings.Lines(string(out)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		values[key] = cmp.Or(values[key], value)
-	}
-	number := func(key string) int64 {
-		n, bad := strconv.ParseInt(cmp.Or(values[key], "0"), 10, 64)
-		if bad != nil {
-			err = fmt.Errorf("examine %s: %q is not a number for %s", m.DataDir, values[key], key)
-		}
-		return n
-	}
-	disk := Disk{
-		HasData: values["data"] != "", DatabaseSize: number("size"), Owner: values["owner"],
-		Free: number("free") << 10, WALFree: number("wal-free") << 10,
-		WorkDir: workDir(m.DataDir, values["mount-shared-with"]), Archives: strings.Fields(values["archives"]),
-		Obstacle: values["obstacle"], Decompressor: values["decompressor"], Clock: time.Unix(number("clock"), 0),
-	}
-	disk.Images = ImageDisk{Size: number("images-size") << 10, Free: number("images-free") << 10, HasData: values["images-with-data"] != "", CanPin: heedsPins(values["containerd"])}
-	disk.OwnMount = disk.WorkDir == ""
-	if uid, set := m.Pods[staticpods.Etcd].User(); set {
-		_, group, _ := strings.Cut(disk.Owner, ":")
-		disk.Owner = fmt.Sprintf("%d:%s", uid, group)
-	}
-	return disk, err
 }

@@ -3,7 +3,9 @@
 package lab
 
 import (
+	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -17,26 +19,14 @@ func twiceOnOpenShift(t *testing.T, l *lab) {
 	l.etcdRestore(t, restore...)
 	l.diverge(t, d)
 
-	code, _ := l.during(t, "redeploy-etcd", restore, func(_ *os.Process, exited <-chan struct{}) {
-		for {
-			select {
-			case <-exited:
-				return
-			default:
-			}
-			// A master has the new pod once it runs from a manifest that an installer wrote, which lacks our annotation.
-			for i, component := range controlPlanePods[:2] {
-				done, replaced := l.operator(t, operatorKinds[i]).nodesAt(inBackup[i]+1), 0
-				for _, master := range l.masters {
-					pods := l.shell(t, master, `crictl pods -o json --state ready --name "^$1-$2\$"`, component, master)
-					if !strings.Contains(pods, revisionAnnotation) {
-						replaced++
-					}
-				}
-				if done > replaced {
-					t.Errorf("the operator counts %d masters as done with %s, and only %d have stopped the old pod", done, component, replaced)
-					return
-				}
+	// The installer goes by the label. With the next number on a running pod, it would take that pod for the new one.
+	code, _ := l.during(t, "redeploy-etcd", restore, func(*os.Process, <-chan struct{}) {
+		const component, index = "kube-apiserver", 1
+		for _, master := range l.masters {
+			label := l.manifest(t, master, component).Labels["revision"]
+			runsNext := strings.Contains(readFile(t, l.path(master, manifestDir, component+"-pod.yaml")), fmt.Sprint(component, "-pod-", inBackup[index]+1))
+			if label != strconv.Itoa(inBackup[index]) || !runsNext {
+				t.Errorf("%s has the label %s, and the data has revision %d; it runs the next one: %t", master, label, inBackup[index], runsNext)
 			}
 		}
 	})

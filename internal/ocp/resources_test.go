@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -100,4 +101,16 @@ func FuzzReadArchive(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestARevisionLabelLeavesTheFolder(t *testing.T) {
+	manifest, err := staticpods.Parse("etcd-pod.yaml", []byte(`{"kind": "Pod", "metadata": {"name": "etcd", "namespace": "openshift-etcd", "labels": {"revision": "8", "app": "etcd"}},
+		"spec": {"containers": [{"name": "etcd", "volumeMounts": [{"name": "r", "mountPath": "/r"}]}], "volumes": [{"name": "r", "hostPath": {"path": "`+ResourcesDir+`/etcd-pod-8"}}]}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	labelled, err := WithRevisionLabel(manifest, 7)
+	if revision, _ := RevisionOf(labelled); err != nil || revision.Number != 8 || !strings.Contains(string(labelled.Text()), `{"app":"etcd","revision":"7"}`) {
+		t.Errorf("got %s, %v", labelled.Text(), err)
+	}
 }

@@ -65,7 +65,7 @@ test-sandbox:
 # The detector nearly doubles a test's time, so only soak-race gives it everything.
 # A sandbox builds the product with the detector if its test has it, and a reported race fails the test.
 test-race:
-	$(RACE_TEST) ./pkg/... ./internal/engine ./internal/wait
+	$(RACE_TEST) ./pkg/nodes ./pkg/staticpods ./internal/engine ./internal/wait
 	$(RACE_TEST) ./integration/scenarios -run '$(RACE_SCENARIO)'
 
 test-crash:

@@ -34,7 +34,8 @@ func writeTemp(t testing.TB, text string) string {
 // apply retries, since a new cluster refuses pods until their service account exists.
 func (l *lab) apply(t testing.TB, objects string) {
 	t.Helper()
-	l.insist(t, "apply", "--server-side", "--validate=false", "-f", writeTemp(t, objects))
+	// An older kubectl takes a file that starts with a brace for JSON.
+	l.insist(t, "apply", "--server-side", "--validate=false", "-f", writeTemp(t, "---\n"+objects))
 }
 
 // insist repeats kubectl until it succeeds.

@@ -20,6 +20,11 @@ make_rootfs() {
   write_sshd_config "$1"
   write_runtime_config "$root"
   write_units "$root"
+  # This kubelet does not take "none" without cgroupsPerQOS, and kubeadm would drop an empty list from the configuration.
+  if [[ $LAB_KUBERNETES == 1.30 ]]; then
+    mkdir "$root/etc/default"
+    echo KUBELET_EXTRA_ARGS=--enforce-node-allocatable= >"$root/etc/default/kubelet"
+  fi
   ln -st "$root/opt/lab" /opt/tools/crictl /opt/kubernetes/{kubelet,kubectl}
   if [[ $LAB_CONTAINERD != system ]]; then
     mkdir "$root/opt/usr/bin"

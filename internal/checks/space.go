@@ -48,12 +48,25 @@ func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack 
 		f.short(m.Name, m.DataDir, m.Disk.Free, needed, freeSomeSpace)
 		f.imagesStay(m, needed, mayRollBack)
 		// A rollback stages the old data again, so it needs disk space for a third copy.
-		if forBoth := needed + m.Disk.DatabaseSize*11/10 + walSpace; mayRollBack && m.Disk.HasData && m.Disk.Free >= needed && m.Disk.Free < forBoth {
-			f.Warn(DiskSpace, m.Name, "%s has enough disk space for the restore, but not for a rollback after it; both together need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
+		if mayRollBack && m.Disk.HasData {
+			f.spaceForRollback(m, needed, needed+m.Disk.DatabaseSize*11/10+walSpace)
 		}
 		if m.WALDir != "" {
 			f.short(m.Name, m.WALDir, m.Disk.WALFree, walSpace+headroom, freeSomeSpace)
 		}
+	}
+}
+
+// spaceForRollback is silent where the restore itself lacks the space, since that has its own finding.
+func (f *Findings) spaceForRollback(m *cluster.Master, forRestore, forBoth int64) {
+	free := m.Disk.Free
+	if images := m.Disk.Images; images.HasData && !images.CanPin {
+		// Below this the kubelet could delete the images that the rollback starts.
+		reserve := m.Thresholds.Highest(images.Size)
+		free, forRestore, forBoth = min(free, images.Free), forRestore+reserve, forBoth+reserve
+	}
+	if free >= forRestore && free < forBoth {
+		f.Warn(DiskSpace, m.Name, "%s has enough disk space for the restore, but not for a rollback after it; both together need %s", m.DataDir, humanize.IBytes(uint64(forBoth)))
 	}
 }
 

@@ -23,3 +23,24 @@ func TestImagesStay(t *testing.T) {
 		}
 	}
 }
+
+func TestSpaceForARollbackCountsTheImageThreshold(t *testing.T) {
+	const forRestore, forBoth = 100, 200
+	for _, c := range []struct {
+		images cluster.ImageDisk
+		warns  bool
+	}{
+		{cluster.ImageDisk{Free: 350, HasData: true}, false},
+		{cluster.ImageDisk{Free: 349, HasData: true}, true},
+		{cluster.ImageDisk{Free: 349, HasData: true, CanPin: true}, false},
+		{cluster.ImageDisk{Free: 199, HasData: true, CanPin: true}, true},
+		{cluster.ImageDisk{Free: 349}, false},
+	} {
+		c.images.Size = 1000
+		var f Findings
+		f.spaceForRollback(&cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Disk: cluster.Disk{Free: c.images.Free, Images: c.images}}, forRestore, forBoth)
+		if warns := len(f) > 0; warns != c.warns {
+			t.Errorf("%+v: got %v", c.images, f)
+		}
+	}
+}

@@ -14,13 +14,17 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-func TestAMasterThatIsLeftOutIsNotWaitedFor(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, `{"items": [{"metadata": {"name": "master-2"}}, {"metadata": {"name": "worker"}}]}`)
-	}))
-	defer server.Close()
-	api := kube.NewClient(server.URL, "", nil, func(ctx context.Context, address string) (net.Conn, error) {
+func serve(t *testing.T, handler http.HandlerFunc) *kube.Client {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return kube.NewClient(server.URL, "", nil, func(ctx context.Context, address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
+}
+
+func TestAMasterThatIsLeftOutIsNotWaitedFor(t *testing.T) {
+	api := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"items": [{"metadata": {"name": "master-2"}}, {"metadata": {"name": "worker"}}]}`)
 	})
 	nodes := Nodes{Journal: &runs.Journal{}, LeftOut: []snapshot.Member{{Name: "master-2"}}, Outcome: &Outcome{}}
 	if err := nodes.readHeartbeats(t.Context(), api); err != nil || !slices.Equal(nodes.Outcome.Unreported, []string{"worker"}) {

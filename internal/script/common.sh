@@ -26,7 +26,7 @@ sync_paths() {
 
 # Each of these four survives a power cut once it has returned, so such changes reach the disk in their order.
 # fenced_mv FROM TO moves into TO if that ends with a slash.
-fenced_mv() { fence; mv -f "$1" "$2"; sync "${1%/*}" "${2%/*}"; }
+fenced_mv() { fence; mv -f "$1" "$2"; sync "${1%/*}/" "${2%/*}/"; }
 fenced_delete() { fenced_rm -rf "$1"; sync_paths "$1"; }
 fenced_mark() { fence; : >"$1"; sync_paths "$1"; }
 make_folders() { mkdir -p "$@"; sync_paths "$@"; }

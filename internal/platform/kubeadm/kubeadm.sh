@@ -18,7 +18,7 @@ replace_file() {
 }
 
 # An attempt that was killed may have left the file, and not synced its folder.
-keep_file() { discard_input; sync "${1%/*}"; }
+keep_file() { discard_input; sync "${1%/*}/"; }
 
 add_file() { if [ -e "$1" ]; then keep_file "$1"; else replace_file "$@"; fi; }
 
@@ -28,7 +28,7 @@ add_linked_file() {
   target=${1%-*}-restored.pem
   replace_file "$target" "$2" "$3" "$4"
   ln -sf "${target##*/}" "$1"
-  sync "${1%/*}"
+  sync "${1%/*}/"
 }
 
 # run_kubeadm CONFIG KUBELET-CONFIG. Once the kubelet has its configuration, kubeadm has run.

@@ -64,7 +64,9 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 				if err := recheck(ctx, facts, journal.Spec, all, run.Lock); err != nil {
 					return err
 				}
-				return wait.All(all, func(_ int, m steps.Master) error { return m.Service.Protect(ctx) })
+				return wait.All(all, func(_ int, m steps.Master) error {
+					return run.Lock.Retry(ctx, m.Name, func() error { return m.Service.Protect(ctx) })
+				})
 			},
 			Steps: steps.On(all, steps.Stop, steps.Unstop)},
 	}, confirmation(journal.Spec.Source.Survivor, all), engine.Plan{

@@ -14,25 +14,31 @@ func (s StaticPods) Protect(ctx context.Context) error {
 	for _, pod := range s.Host.ControlPlane() {
 		images = append(images, pod.Image())
 	}
-	return s.onImages(ctx, "pin_images", images, "the control plane's images could not be pinned, so keep enough disk space free until it runs again")
+	// The plan may have promised the pins, so a lost connection is for the caller to retry.
+	err := s.onImages(ctx, "pin_images", images)
+	if err == nil || Interrupted(ctx, err) {
+		return err
+	}
+	s.Warn("on %s, the control plane's images could not be pinned, so keep enough disk space free until it runs again: %v", s.Host.Name, err)
+	return nil
 }
 
 // unpinImages lets the kubelet delete those images once an upgrade has replaced them.
 func (s StaticPods) unpinImages(ctx context.Context) error {
-	return s.onImages(ctx, "unpin_images", nil, "the control plane's images stay pinned, so the kubelet will not delete them after an upgrade")
+	err := s.onImages(ctx, "unpin_images", nil)
+	if err == nil || ctx.Err() != nil || engine.LostLock(err) {
+		return err
+	}
+	s.Warn("on %s, the control plane's images stay pinned, so the kubelet will not delete them after an upgrade: %v", s.Host.Name, err)
+	return nil
 }
 
-// onImages only warns of a failure, which is no reason to stop a restore.
-func (s StaticPods) onImages(ctx context.Context, function string, images []string, warning string) error {
+func (s StaticPods) onImages(ctx context.Context, function string, images []string) error {
 	// The survey reads no disk of a host without etcd.
 	if s.Host.Spec.HasEtcd() && !s.Host.Disk.Images.CanPin {
 		return nil
 	}
 	args := append([]string{s.Host.Kubelet.RuntimeEndpoint}, images...)
 	_, err := s.Node.Run(ctx, nodes.Command{Script: scripts.Call(function), Args: args, Patience: 30 * time.Second})
-	if err == nil || ctx.Err() != nil || engine.LostLock(err) {
-		return err
-	}
-	s.Warn("on %s, %s: %v", s.Host.Name, warning, err)
-	return nil
+	return err
 }

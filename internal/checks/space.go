@@ -37,7 +37,13 @@ func (f *Findings) short(node, dir string, free, needed int64, hint string) {
 	}
 }
 
-const freeSomeSpace = "free some disk space there; the cleanup command deletes the data that earlier runs kept, unless a run is unfinished"
+// freeSomeSpace never sends a rollback to cleanup, which would delete the data that it goes back to.
+func freeSomeSpace(mayRollBack bool) string {
+	if mayRollBack {
+		return "free some disk space there; the cleanup command deletes the data that earlier runs kept, unless a run is unfinished"
+	}
+	return "free some disk space there; do not run cleanup, which deletes the data that a rollback needs"
+}
 
 func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack bool) {
 	for _, m := range facts.EtcdHosts() {
@@ -45,14 +51,14 @@ func (f *Findings) spaceOnMasters(facts *cluster.Facts, size int64, mayRollBack 
 			continue
 		}
 		needed := size + size/10 + walSpace + headroom
-		f.short(m.Name, m.DataDir, m.Disk.Free, needed, freeSomeSpace)
+		f.short(m.Name, m.DataDir, m.Disk.Free, needed, freeSomeSpace(mayRollBack))
 		f.imagesStay(m, needed, mayRollBack)
 		// A rollback stages the old data again, so it needs disk space for a third copy.
 		if mayRollBack && m.Disk.HasData {
 			f.spaceForRollback(m, needed, needed+m.Disk.DatabaseSize*11/10+walSpace)
 		}
 		if m.WALDir != "" {
-			f.short(m.Name, m.WALDir, m.Disk.WALFree, walSpace+headroom, freeSomeSpace)
+			f.short(m.Name, m.WALDir, m.Disk.WALFree, walSpace+headroom, freeSomeSpace(mayRollBack))
 		}
 	}
 }
@@ -85,7 +91,7 @@ func (f *Findings) imagesStay(m *cluster.Master, staged int64, isRestore bool) {
 	const low = "the images' disk will have %s free, and below %s the kubelet deletes unused images and evicts pods; %s"
 	free, limit := humanize.IBytes(uint64(left)), humanize.IBytes(uint64(threshold))
 	const pulls = "once the control plane is stopped, this master would have to pull its images again"
-	switch hint := outcome.Hintf(freeSomeSpace); {
+	switch hint := outcome.Hintf("%s", freeSomeSpace(isRestore)); {
 	case images.CanPin:
 		f.Advise(DiskSpace, m.Name, hint, low, free, limit, "the run pins the control plane's images, so that those stay")
 	case isRestore:

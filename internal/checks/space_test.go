@@ -1,6 +1,8 @@
 package checks
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
@@ -42,5 +44,15 @@ func TestSpaceForARollbackCountsTheImageThreshold(t *testing.T) {
 		if warns := len(f) > 0; warns != c.warns {
 			t.Errorf("%+v: got %v", c.images, f)
 		}
+	}
+}
+
+func TestARollbackIsNeverSentToCleanup(t *testing.T) {
+	disk := cluster.Disk{HasData: true, Images: cluster.ImageDisk{Size: 1000}}
+	master := &cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Layout: cluster.Layout{WALDir: "/wal"}, Disk: disk}
+	var f Findings
+	f.spaceOnMasters(&cluster.Facts{Masters: []*cluster.Master{master}}, 1, false)
+	if len(f) != 3 || strings.Count(fmt.Sprint(f), "do not run cleanup") != 3 {
+		t.Errorf("got %v; want findings for the data, the images and the WAL, each with a warning against cleanup", f)
 	}
 }

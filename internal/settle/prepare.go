@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
@@ -22,33 +24,51 @@ type change struct {
 // changes lists what Prepare writes. The cordons come first, since the scheduler will not wait for them.
 func (n *Nodes) changes() (all []change) {
 	spec := n.Journal.Spec
-	cordon := slices.Clone(spec.Cordon)
+	for _, name := range spec.Cordon {
+		all = append(all, cordoning(name, func() bool { return true }))
+	}
 	for _, gone := range spec.GoneNodes {
-		if !gone.Superseded && !slices.Contains(spec.Settled, gone.Name) {
-			cordon = append(cordon, gone.Name)
+		if !gone.Superseded {
+			// While a webhook holds this write up, the kubelet may report and the node be uncordoned.
+			all = append(all, cordoning(gone.Name, func() bool { return !slices.Contains(n.Journal.Spec.Settled, gone.Name) }))
 		}
 	}
-	for _, name := range cordon {
-		all = append(all, change{what: "cordon " + name, write: func(ctx context.Context, api *kube.Client) error {
-			return patchIfThere(ctx, api, nodePath(name), SpecPatch("unschedulable", true))
-		}})
-	}
 	for _, gone := range spec.GoneNodes {
-		if gone.Superseded {
+		if gone.Superseded && !slices.ContainsFunc(spec.LateNodes, func(late corev1.Node) bool { return late.Name == gone.Name }) {
 			all = append(all, n.deletion(gone))
 		}
 	}
 	for _, node := range spec.LateNodes {
-		all = append(all, change{
-			what:  "register the Node " + node.Name,
-			write: func(ctx context.Context, api *kube.Client) error { return register(ctx, api, node) },
-			done: func() {
-				n.Outcome.RegisteredNodes = append(n.Outcome.RegisteredNodes, node.Name)
-				n.Outcome.DeletedNodes = slices.DeleteFunc(n.Outcome.DeletedNodes, func(name string) bool { return name == node.Name })
-			},
-		})
+		all = append(all, n.registration(node))
 	}
 	return all
+}
+
+func cordoning(name string, isWanted func() bool) change {
+	return change{what: "cordon " + name, write: func(ctx context.Context, api *kube.Client) error {
+		if !isWanted() {
+			return nil
+		}
+		return patchIfThere(ctx, api, nodePath(name), SpecPatch("unschedulable", true))
+	}}
+}
+
+// registration first deletes an old Node of the same name. The two are one change, since alone it would take the old Node for the new one.
+func (n *Nodes) registration(node corev1.Node) change {
+	return change{
+		what: "register the Node " + node.Name,
+		write: func(ctx context.Context, api *kube.Client) error {
+			for _, gone := range n.Journal.Spec.GoneNodes {
+				if gone.Superseded && gone.Name == node.Name {
+					if err := deleteNode(ctx, api, gone); err != nil {
+						return err
+					}
+				}
+			}
+			return register(ctx, api, node)
+		},
+		done: func() { n.Outcome.RegisteredNodes = append(n.Outcome.RegisteredNodes, node.Name) },
+	}
 }
 
 func (n *Nodes) deletion(gone runs.GoneNode) change {

@@ -69,3 +69,32 @@ func TestALateResumeLeavesTheNodesAlone(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestANewMachineIsRegisteredOnlyOnceTheOldNodeIsGone(t *testing.T) {
+	var requests []string
+	api := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if requests = append(requests, r.Method); len(requests) == 1 {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	})
+	nodes := toPrepare(new([]string))
+	nodes.Journal.Spec.Cordon, nodes.Journal.Spec.GoneNodes = nil, []runs.GoneNode{{Name: "late", UID: "old", Superseded: true}}
+	first, second := nodes.Prepare(t.Context(), api), nodes.Prepare(t.Context(), api)
+	if first == nil || second != nil || strings.Join(requests, " ") != "DELETE DELETE POST" {
+		t.Errorf("got %v, then %v, after %v", first, second, requests)
+	}
+}
+
+func TestACordonThatWasHeldUpDoesNotFollowTheUncordon(t *testing.T) {
+	patches := 0
+	api := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		patches++
+		w.WriteHeader(http.StatusInternalServerError)
+	})
+	nodes := Nodes{Journal: &runs.Journal{Spec: runs.Spec{GoneNodes: []runs.GoneNode{{Name: "back"}}}}}
+	first := nodes.Prepare(t.Context(), api)
+	nodes.Journal.Spec.Settled = []string{"back"}
+	if second := nodes.Prepare(t.Context(), api); first == nil || second != nil || patches != 1 {
+		t.Errorf("got %v, then %v, after %d patches", first, second, patches)
+	}
+}

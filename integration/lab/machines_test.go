@@ -92,3 +92,18 @@ func machinesComeAndGo(t *testing.T, l *lab) {
 	l.diagnosed(t, nil, "warning service-network: 10.1.10.99")
 	l.etcdctl(t, "master-0", "del", former)
 }
+
+// joinedDuringAnUnfinishedRun rolls back a run that nobody finished, although its cluster went back to work.
+func joinedDuringAnUnfinishedRun(t *testing.T, l *lab) {
+	d := l.seed(t)
+	backup := l.backup(t)
+	l.diverge(t, d)
+	l.during(t, "start-controllers", []string{"restore", backup, "--node", "master-0", "--yes"}, func(process *os.Process, _ <-chan struct{}) { check(t, process.Kill()) })
+	l.apply(t, `{apiVersion: v1, kind: Node, metadata: {name: meanwhile, labels: {pool: new}}}`)
+	l.etcdRestore(t, "rollback", "--node", "master-0", "--yes")
+	l.assertDataAsBefore(t, d, nil)
+	if node := l.nodes(t)["meanwhile"]; node.Labels["pool"] != "new" {
+		t.Errorf("the Node is now %+v", node)
+	}
+	l.kubectl(t, "delete", "node", "meanwhile")
+}

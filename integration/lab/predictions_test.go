@@ -28,6 +28,7 @@ func TestPredictions(t *testing.T) {
 		{name: "NOSPACE", run: backupUnderNoSpace},
 		{name: "etcd's authentication", run: etcdAuthentication},
 		{name: "kubeadm upgrade", run: upgradeAfterwards},
+		{name: "a node joins during an unfinished run", run: joinedDuringAnUnfinishedRun},
 		{name: "machines come and go", run: machinesComeAndGo},
 		{name: "encryption", run: encryptEverything},
 	})

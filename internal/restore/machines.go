@@ -33,16 +33,7 @@ var restartWorkers = outcome.Hintf("afterwards, restart the kubelet on each such
 func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *runs.Spec) []objects.Node {
 	machines := settle.Machines{Masters: settle.NodeNames(j.Facts.Masters)}
 	var uid string
-	switch unsettled := j.Journals.FirstUnsettled(); {
-	case unsettled != nil && unsettled.ID == spec.Source.KeptBy:
-		machines.Live, uid = data.Nodes, data.Identity.UID
-	case unsettled != nil:
-		machines.Live, uid = nodesFromDisk(ctx, j, unsettled.ID)
-	default:
-		if machines.Live, uid = nodesFromAPI(ctx, j.Facts); machines.Live == nil {
-			machines.Live, uid = nodesFromDisk(ctx, j)
-		}
-	}
+	machines.Live, uid = existingNodes(ctx, j, data, spec.Source.KeptBy)
 	machines.SameCluster = machines.Live != nil && uid != "" && uid == data.Identity.UID
 	for _, former := range j.Facts.Former {
 		machines.Former = append(machines.Former, former.Member.Name)
@@ -57,6 +48,42 @@ func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *r
 	}
 	checkClusterAPI(j, slices.Concat(machines.Live, data.Nodes), data.Counts[clusterType] > 0)
 	return machines.Live
+}
+
+// existingNodes returns the Nodes of the machines that exist now, or nil, and the UID of their cluster.
+// data is what the run restores, and keptBy is the run that kept it, if any.
+func existingNodes(ctx context.Context, j *job.Job, data objects.Summary, keptBy string) (existing []objects.Node, uid string) {
+	unsettled := j.Journals.FirstUnsettled()
+	switch {
+	case unsettled == nil:
+		return liveNodes(ctx, j)
+	case unsettled.ID == keptBy:
+		existing, uid = data.Nodes, data.Identity.UID
+	default:
+		existing, uid = nodesFromDisk(ctx, j, unsettled.ID)
+	}
+	// A cluster whose controllers run can serve for months with its run unfinished.
+	var stale []runs.GoneNode
+	hasServed := false
+	for _, run := range j.Journals {
+		if run.Number >= unsettled.Number {
+			stale = append(stale, run.Spec.GoneNodes...)
+			hasServed = hasServed || run.Began(runs.StartControllers)
+		}
+	}
+	if hasServed && existing != nil {
+		if live, liveUID := liveNodes(ctx, j); liveUID == uid {
+			existing = settle.WithJoined(existing, live, stale)
+		}
+	}
+	return existing, uid
+}
+
+func liveNodes(ctx context.Context, j *job.Job) (live []objects.Node, uid string) {
+	if live, uid = nodesFromAPI(ctx, j.Facts); live != nil {
+		return live, uid
+	}
+	return nodesFromDisk(ctx, j)
 }
 
 // fitJournal leaves out the workers that would make the journal too large to be read back from a master.

@@ -33,6 +33,23 @@ func named(nodes []objects.Node, name string) (objects.Node, bool) {
 	return objects.Node{}, false
 }
 
+// WithJoined adds to the Nodes that an unfinished run kept those that have joined while its cluster served.
+// The live data also has the Nodes which that run has not yet deleted. They are stale, and stand for no machine.
+func WithJoined(kept, live []objects.Node, stale []runs.GoneNode) []objects.Node {
+	all := slices.Clone(kept)
+	for _, now := range live {
+		if now.Silent || slices.ContainsFunc(stale, func(gone runs.GoneNode) bool { return gone.UID == string(now.Object.UID) }) {
+			continue
+		}
+		if i := slices.IndexFunc(all, func(then objects.Node) bool { return then.Name == now.Name }); i < 0 {
+			all = append(all, now)
+		} else if isReplaced(*all[i].Object, *now.Object) {
+			all[i] = now
+		}
+	}
+	return all
+}
+
 // Compare returns the Nodes that the data lacks, and those that it has although they have been deleted since.
 func (m Machines) Compare(data []objects.Node) (late []corev1.Node, gone []runs.GoneNode) {
 	for _, now := range m.Live {

@@ -2,6 +2,7 @@ package settle
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
 )
 
 // nodesOf takes words of the form NAME:UID:POD-NETWORK, with :silent after some. A name that starts with m is a master's.
@@ -72,6 +74,24 @@ func TestCompare(t *testing.T) {
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s: got %v, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestWithJoined(t *testing.T) {
+	const kept = "m0:1:a w0:2:b"
+	stale := []runs.GoneNode{{UID: "9"}}
+	for live, want := range map[string]string{
+		"m0:1:a w0:2:b w1:3:c": kept + " w1:3:c",
+		"m0:1:a w0:3:c":        "m0:1:a w0:3:c",
+		// The run has not yet registered w0, or has not yet deleted the machine before it.
+		"m0:1:a":        kept,
+		"m0:1:a w0:9:c": kept,
+		"m0:1:a w1:9:c": kept,
+		"w0:3:c:silent": kept,
+	} {
+		if got := WithJoined(nodesOf(kept), nodesOf(live), stale); !reflect.DeepEqual(got, nodesOf(want)) {
+			t.Errorf("%s: got %+v, want %s", live, got, want)
 		}
 	}
 }

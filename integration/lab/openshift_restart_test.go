@@ -3,15 +3,20 @@
 package lab
 
 import (
-	"fmt"
 	"os"
-	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // twiceOnOpenShift restores data whose operators next use the very revision numbers that the masters run.
+// The installer goes by a pod's label. With the next number on a pod that is slow to stop, it would take that pod for
+// the new one, and go on to the next master.
 func twiceOnOpenShift(t *testing.T, l *lab) {
+	const mark = resourcesDir + "/kube-apiserver-certs/slow-stop"
 	d, inBackup := l.seed(t), l.revisions(t)
 	backup := l.backup(t)
 	l.diverge(t, d)
@@ -19,15 +24,20 @@ func twiceOnOpenShift(t *testing.T, l *lab) {
 	l.etcdRestore(t, restore...)
 	l.diverge(t, d)
 
-	// The installer goes by the label. With the next number on a running pod, it would take that pod for the new one.
-	code, _ := l.during(t, "redeploy-etcd", restore, func(*os.Process, <-chan struct{}) {
-		const component, index = "kube-apiserver", 1
-		for _, master := range l.masters {
-			label := l.manifest(t, master, component).Labels["revision"]
-			runsNext := strings.Contains(readFile(t, l.path(master, manifestDir, component+"-pod.yaml")), fmt.Sprint(component, "-pod-", inBackup[index]+1))
-			if label != strconv.Itoa(inBackup[index]) || !runsNext {
-				t.Errorf("%s has the label %s, and the data has revision %d; it runs the next one: %t", master, label, inBackup[index], runsNext)
+	l.onAll(t, "touch "+mark)
+	defer l.onAll(t, "rm "+mark)
+	code, _ := l.during(t, "redeploy-kubeapiserver", restore, func(_ *os.Process, exited <-chan struct{}) {
+		mostDown := 0
+		for running := true; running && mostDown <= 1; {
+			select {
+			case <-exited:
+				running = false
+			case <-time.After(500 * time.Millisecond):
+				mostDown = max(mostDown, l.apiServersDown())
 			}
+		}
+		if mostDown != 1 {
+			t.Errorf("%d API servers were down at once; a rollout stops one at a time", mostDown)
 		}
 	})
 	if code != 0 {
@@ -35,6 +45,18 @@ func twiceOnOpenShift(t *testing.T, l *lab) {
 	}
 	l.assertOperatorsRedeployed(t, inBackup)
 	l.assertDataRestored(t, d)
+}
+
+func (l *lab) apiServersDown() int {
+	var down atomic.Int32
+	_ = wait.All(l.masters, func(_ int, master string) error {
+		// A busy server can be slow, or unready for a moment. One that is down or starting has not finished its start-up hooks.
+		if _, err := l.tryKubectl(server(master), "get", "--raw=/readyz/poststarthook/rbac/bootstrap-roles"); err != nil {
+			down.Add(1)
+		}
+		return nil
+	})
+	return int(down.Load())
 }
 
 // slowStartOnOpenShift has masters with volumes, and pods that wait as the real ones do, for longer than --timeout.

@@ -15,7 +15,9 @@ spec:
     - |
       # The real pod can take a minute to become ready. Here a test asks for that.
       [ ! -f /etc/kubernetes/static-pod-certs/slow-start ] || sleep 60
-      exec kube-apiserver \
+      # The real pod also takes over a minute to stop. The server ends with this shell.
+      trap '[ ! -f /etc/kubernetes/static-pod-certs/slow-stop ] || sleep 15; exit 0' TERM
+      kube-apiserver \
         --advertise-address=${HOST_IP} \
         --allow-privileged=true \
         --authorization-mode=Node,RBAC \
@@ -34,9 +36,9 @@ spec:
         --service-account-key-file=/etc/kubernetes/static-pod-resources/configmaps/sa-token-signing-certs/service-account-001.pub \
         --service-account-signing-key-file=/etc/kubernetes/static-pod-certs/secrets/bound-service-account-signing-key/service-account.key \
         --service-cluster-ip-range=172.30.0.0/16 \
-        --shutdown-watch-termination-grace-period=100ms \
         --tls-cert-file=/etc/kubernetes/static-pod-certs/secrets/serving-certkey/tls.crt \
-        --tls-private-key-file=/etc/kubernetes/static-pod-certs/secrets/serving-certkey/tls.key
+        --tls-private-key-file=/etc/kubernetes/static-pod-certs/secrets/serving-certkey/tls.key &
+      wait $!
     readinessProbe:
       httpGet: {scheme: HTTPS, port: 6443, path: /readyz}
       periodSeconds: 1

@@ -8,7 +8,7 @@
 {{define "host"}}
   hostNetwork: true
   priorityClassName: system-node-critical
-  terminationGracePeriodSeconds: 2
+  terminationGracePeriodSeconds: {{if eq .Name "kube-apiserver"}}30{{else}}2{{end}}
   tolerations: [{operator: Exists}]
   volumes:
   - {name: resource-dir, hostPath: {path: /etc/kubernetes/static-pod-resources/{{.Name}}-pod-REVISION}}

@@ -12,8 +12,9 @@ up_production() {
   ((LAB_ETCD_HOSTS == 0)) || start_external_etcd
   run_kubeadm master-0 init --config /etc/lab/kubeadm.yaml "$PREFLIGHT"
   cp "$LAB/master-0/etc/kubernetes/super-admin.conf" "$LAB/operator/kubeconfig"
-  # conda-forge's CoreDNS is older than this setting of the cache.
-  operator_kubectl -n kube-system get configmap coredns -o yaml | sed '/^ *disable /d' | operator_kubectl replace -f - >/dev/null
+  # Newer kubeadm keeps the cluster's names out of the cache, with a setting that conda-forge's CoreDNS lacks. So the whole cache goes.
+  # It would remember for 30 s that a pod was not there yet, and would hide a name that an outage had lost.
+  operator_kubectl -n kube-system get configmap coredns -o yaml | sed '/^ *cache 30 {$/,/}/d; /^ *cache 30$/d' | operator_kubectl replace -f - >/dev/null
   operator_kubectl apply -f "$LIB/../manifests/network.yaml" >/dev/null
   on_each call join_masters join_worker_and_start_sample
   on_all await_ready

@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -18,44 +17,35 @@ var (
 	faultSeed  = flag.Uint64("seed", 1, "the seed of the random faults")
 )
 
-const (
-	killed      = "kill -9"
-	interrupted = "Ctrl-C"
-	linkCut     = "cut link"
-	powerCut    = "power cut"
-	blackout    = "power cut of all masters"
-)
-
-// fault is something that befalls a command, and the operator's answer to it.
-type fault struct {
-	kind string
+// incident is a command, the faults that befall it, and the operator's answer to each.
+type incident struct {
 	// command is restore, the rollback of a finished restore, recover-quorum or replace-member.
 	command string
-	// It strikes master, delay after a step has begun. Without a step's name, it is the one that far through the plan, from 0 to 1.
-	step     string
+	// The first fault strikes the command. Without a step's name, it strikes the one that far through the plan, from 0 to 1.
+	// Each further fault strikes the answer to the one before, for as long as an answer is needed.
+	faults   []fault
 	progress float64
-	delay    time.Duration
-	master   string
-	// lasts is how long the link or the power stays off. With 0 that is until the command has given up.
-	lasts time.Duration
-	then  string
-}
+	answer   string
 
-// String has no commas: it names temporary folders, and kubectl splits paths at those.
-func (f fault) String() string {
-	return fmt.Sprintf("%s in %s then %s", f.kind, f.command, f.then)
+	struck []fault
 }
 
 func killedInMidRestore(t *testing.T, l *lab) {
-	l.survive(t, fault{kind: killed, command: "restore", step: "stop", delay: 300 * time.Millisecond, master: "master-0", then: "rollback"})
+	l.survive(t, &incident{command: "restore", answer: "rollback", faults: []fault{
+		{kind: killed, step: "stop", delay: 300 * time.Millisecond, master: "master-0"},
+	}})
 }
 
 func linkCutInMidRestore(t *testing.T, l *lab) {
-	l.survive(t, fault{kind: linkCut, command: "restore", step: "stop", delay: 100 * time.Millisecond, master: "master-1", lasts: 8 * time.Second, then: "resume"})
+	l.survive(t, &incident{command: "restore", answer: "resume", faults: []fault{
+		{kind: linkCut, step: "stop", delay: 100 * time.Millisecond, master: "master-1", lasts: 8 * time.Second},
+	}})
 }
 
 func blackoutInMidRestore(t *testing.T, l *lab) {
-	l.survive(t, fault{kind: blackout, command: "restore", step: "swap", master: "master-2", lasts: time.Second, then: "resume"})
+	l.survive(t, &incident{command: "restore", answer: "resume", faults: []fault{
+		{kind: blackout, step: "swap", master: "master-2", lasts: time.Second},
+	}})
 }
 
 // TestRandomFaults goes on after a loss for as long as the cluster lives, so that losses can be counted.
@@ -63,35 +53,36 @@ func TestRandomFaults(t *testing.T) {
 	if *faultCount == 0 {
 		t.Skip("make soak runs this")
 	}
+	const faultsInARow = 5
 	l := startProduction(t, 3)
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
-	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	ran, losses := 0, 0
-	defer func() { t.Logf("seed %d: %d faults, %d losses", *faultSeed, ran, losses) }()
-	for ; ran < *faultCount; ran++ {
-		f := fault{
-			kind:    pick(killed, interrupted, linkCut, powerCut, powerCut, powerCut, blackout, blackout, blackout),
-			command: pick("restore", "restore", "rollback", "recover-quorum", "replace-member"),
+	incidents, faults, losses := 0, 0, 0
+	for faults < *faultCount {
+		i := &incident{
+			command: pick(random, "restore", "restore", "rollback", "recover-quorum", "replace-member"),
 			// The early steps, where the data moves, come up more often.
 			progress: min(random.Float64(), random.Float64()),
-			delay:    time.Duration(random.ExpFloat64()*150) * time.Millisecond,
-			master:   pick(l.masters...),
-			lasts:    time.Duration(random.IntN(4)) * 3 * time.Second,
-			then:     pick("resume", "rollback"),
+			answer:   pick(random, "resume", "rollback"),
 		}
-		if f.command == "replace-member" {
-			f.then = "resume" // Nothing takes a removed member back.
+		if i.command == "replace-member" {
+			i.answer = "resume" // Nothing takes a removed member back.
 		}
-		if !t.Run(fmt.Sprint(ran, " ", f), func(t *testing.T) {
-			l.survive(t, f)
-			// After so many outages a kubelet takes a minute to see a new pod, which would double the time of each fault.
-			if ran%10 == 9 || ran == *faultCount-1 {
+		for range faultsInARow {
+			i.faults = append(i.faults, randomFault(random, l.masters))
+		}
+		incidents++
+		passed := t.Run(fmt.Sprint(incidents, " ", i.command, " then ", i.answer), func(t *testing.T) {
+			l.survive(t, i)
+			// After so many outages a kubelet takes a minute to see a new pod, which would add half to the time.
+			if incidents%5 == 0 || faults+len(i.struck) >= *faultCount {
 				l.assertClusterWorks(t)
 			}
-		}) {
+		})
+		if faults += len(i.struck); !passed {
 			losses++
-			l.awaitAPI(t, l.masters...)
 		}
+		t.Logf("seed %d: %d faults in %d incidents, %d losses", *faultSeed, faults, incidents, losses)
+		l.awaitAPI(t, l.masters...)
 	}
 }
 
@@ -105,8 +96,8 @@ func (l *lab) plan(t testing.TB, command ...string) []planStep {
 	return plan.Steps
 }
 
-// survive lets a fault strike, answers it, and judges the cluster by its data.
-func (l *lab) survive(t *testing.T, f fault) {
+// survive lets the faults strike, answers them, and judges the cluster by its data.
+func (l *lab) survive(t *testing.T, i *incident) {
 	d := l.seed(t)
 	backup := l.backup(t)
 	l.diverge(t, d)
@@ -115,20 +106,19 @@ func (l *lab) survive(t *testing.T, f fault) {
 		before[master] = l.containers(t, master)
 	}
 	writes := l.startWriter(t, d)
-	command := l.prepare(t, f.command, backup)
+	command := l.prepare(t, i.command, backup)
 	served := d.revision
-	if f.command == "rollback" {
+	if i.command == "rollback" {
 		served = l.etcdctl(t, "master-0", "get", "any").Header.Revision
 	}
-	if f.step == "" {
+	if first := &i.faults[0]; first.step == "" {
 		steps := l.plan(t, command...)
-		f.step = steps[int(f.progress*float64(len(steps)))].Name
+		first.step = steps[int(i.progress*float64(len(steps)))].Name
 	}
-	t.Logf("%s of %s for %s, %s into %s", f.kind, f.master, f.lasts, f.delay, f.step)
-	code := l.strike(t, f, append(command, "--node", "master-0", "--yes", "--ssh-timeout", "4s", "--timeout", "90s")...)
+	code := l.attempt(t, i, command...)
 	acknowledged := writes()
 
-	if restored := l.answer(t, f, command, code); restored {
+	if restored := l.answer(t, i, command, code); restored {
 		l.assertDataRestored(t, d)
 	} else {
 		l.assertDataAsBefore(t, d, acknowledged)
@@ -139,8 +129,9 @@ func (l *lab) survive(t *testing.T, f fault) {
 		}
 		l.awaitContainers(t, master, slices.Concat(controlPlanePods, l.networkPods)...)
 		now := l.containers(t, master)
+		lostPower := slices.ContainsFunc(i.struck, func(f fault) bool { return slices.Contains(l.powerless(f), master) })
 		for _, name := range l.networkPods {
-			if !slices.Contains(l.powerless(f), master) && now[name] != before[master][name] {
+			if !lostPower && now[name] != before[master][name] {
 				t.Errorf("%s on %s was restarted", name, master)
 			}
 		}
@@ -166,68 +157,46 @@ func (l *lab) prepare(t *testing.T, command, backup string) []string {
 	return []string{command}
 }
 
-// answer does what the operator does after the fault, and reports whether the cluster should now have the backup's data.
-func (l *lab) answer(t *testing.T, f fault, command []string, code int) (restored bool) {
-	run := func(args ...string) { l.etcdRestore(t, append(args, "--node", f.master, "--yes")...) }
-	const undone = 1 // The command has put everything back by itself.
-	if f.command == "restore" || f.command == "rollback" {
-		// A restore that rolled itself back, or a rollback that finished, leaves nothing to resume.
-		if f.command == "restore" && code == undone || f.command == "rollback" && code == 0 {
-			f.then = "rollback"
-		}
-		run(f.then)
-		return f.then == "resume"
+// attempt runs the product under the incident's next fault. Without a fault, the product must succeed.
+func (l *lab) attempt(t *testing.T, i *incident, args ...string) int {
+	if len(i.struck) == len(i.faults) {
+		l.etcdRestore(t, append(args, "--node", i.struck[len(i.struck)-1].master, "--yes")...)
+		return 0
 	}
-	if code != 0 && code != undone {
-		run(f.then)
+	f := i.faults[len(i.struck)]
+	code, struck := l.strike(t, f, args...)
+	if struck {
+		i.struck = append(i.struck, f)
+	} else if code != 0 {
+		t.Fatalf("%s exited with %d before any fault struck it", args[0], code)
+	}
+	return code
+}
+
+// answer does what the operator does after each fault, and reports whether the cluster should now have the backup's data.
+func (l *lab) answer(t *testing.T, i *incident, command []string, code int) (restored bool) {
+	const undone = 1 // The command has put everything back by itself.
+	if i.command == "restore" || i.command == "rollback" {
+		// A rollback that finished, or a restore that rolled itself back, leaves nothing to resume.
+		if i.command == "rollback" && code == 0 {
+			i.answer = "rollback"
+		}
+		for first := true; first || code != 0; first = false {
+			if i.command == "restore" && code == undone {
+				i.answer = "rollback"
+			}
+			code = l.attempt(t, i, i.answer)
+		}
+		return i.answer == "resume"
+	}
+	wasUndone := code == undone
+	for code != 0 && !wasUndone {
+		code = l.attempt(t, i, i.answer)
+		wasUndone = i.answer == "resume" && code == undone || i.answer == "rollback" && code == 0
 	}
 	// A repair that was undone is still needed.
-	if _, err := l.tryEtcdctl("master-2", "--dial-timeout=3s", "--command-timeout=5s", "get", "any"); err != nil && (code == undone || code != 0 && f.then == "rollback") {
-		run(command...)
+	if _, err := l.tryEtcdctl("master-2", "--dial-timeout=3s", "--command-timeout=5s", "get", "any"); err != nil && wasUndone {
+		l.etcdRestore(t, append(command, "--node", "master-0", "--yes")...)
 	}
 	return false
-}
-
-// powerless lists the masters whose power a fault cuts.
-func (l *lab) powerless(f fault) []string {
-	switch f.kind {
-	case blackout:
-		return l.masters
-	case powerCut:
-		return []string{f.master}
-	}
-	return nil
-}
-
-// strike runs the product, brings the fault about once its step begins, and returns the exit code with the fault over.
-func (l *lab) strike(t *testing.T, f fault, args ...string) int {
-	code, _ := l.during(t, f.step, args, func(process *os.Process, exited <-chan struct{}) {
-		interrupt := func(off, on string, masters ...string) {
-			l.must(t, append([]string{off}, masters...)...)
-			if f.lasts > 0 {
-				time.Sleep(f.lasts)
-			} else {
-				<-exited
-			}
-			l.must(t, append([]string{on}, masters...)...)
-			for _, master := range masters {
-				eventually(t, "the kubelet on "+master, func() error {
-					_, err := l.try("run", "ssh", master, "sudo", "systemctl", "is-active", "kubelet")
-					return err
-				})
-			}
-		}
-		time.Sleep(f.delay)
-		switch f.kind {
-		case killed:
-			_ = process.Kill()
-		case interrupted:
-			_ = process.Signal(os.Interrupt)
-		case linkCut:
-			interrupt("cut", "reconnect", f.master)
-		default:
-			interrupt("halt", "boot", l.powerless(f)...)
-		}
-	})
-	return code
 }

@@ -15,8 +15,20 @@ import (
 
 // during starts a new run of the product, and interferes once its journal says that a step has begun.
 // It returns the exit code and all that was printed.
-func (l *lab) during(t *testing.T, step string, args []string, interfere func(process *os.Process, exited <-chan struct{})) (int, string) {
-	earlier := l.journals()
+func (l *lab) during(t *testing.T, step string, args []string, act func(process *os.Process, exited <-chan struct{})) (int, string) {
+	reached := false
+	code, log := l.interfere(t, l.afterBeginning(step), args, func(process *os.Process, exited <-chan struct{}) {
+		reached = true
+		act(process, exited)
+	})
+	if !reached {
+		t.Fatalf("%s never got to the step %s", args[0], step)
+	}
+	return code, log
+}
+
+// interfere starts the product, and acts as soon as it is time, unless the product has exited by then.
+func (l *lab) interfere(t *testing.T, isTime func() bool, args []string, act func(process *os.Process, exited <-chan struct{})) (int, string) {
 	cmd := l.command(t.Context(), append([]string{"run", l.product}, args...)...)
 	var log strings.Builder
 	cmd.Stdout, cmd.Stderr = &log, &log
@@ -26,17 +38,26 @@ func (l *lab) during(t *testing.T, step string, args []string, interfere func(pr
 		defer close(exited)
 		_ = cmd.Wait()
 	}()
-	for !l.hasBegun(step, earlier) {
+	for running := true; running; {
 		select {
-		case <-time.After(5 * time.Millisecond):
 		case <-exited:
-			t.Fatalf("%s never got to the step %s:\n%s", args[0], step, &log)
+			running = false
+		case <-time.After(5 * time.Millisecond):
+			if isTime() {
+				act(cmd.Process, exited)
+				<-exited
+				running = false
+			}
 		}
 	}
-	interfere(cmd.Process, exited)
-	<-exited
 	t.Logf("%s exited with %d:\n%s", args[0], cmd.ProcessState.ExitCode(), &log)
 	return cmd.ProcessState.ExitCode(), log.String()
+}
+
+// afterBeginning is the moment at which the next new run has begun a step.
+func (l *lab) afterBeginning(step string) func() bool {
+	earlier := l.journals()
+	return func() bool { return l.hasBegun(step, earlier) }
 }
 
 // journals lists the journals' files on every host.

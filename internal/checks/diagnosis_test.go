@@ -54,6 +54,13 @@ func TestDiagnose(t *testing.T) {
 		{"an address that a router translates", func(e *Examination) {
 			e.Masters[1].Machine.Addresses = []netip.Addr{netip.MustParseAddr("192.168.0.3")}
 		}, ""},
+		{"a kubelet that is silent since its master has no etcd", func(e *Examination) {
+			e.Masters[1].Status, e.Masters[1].ClientURL = nil, "https://10.1.10.3:2379"
+			e.API.Heartbeats = map[string]time.Time{"m1": e.Now.Add(-time.Hour)}
+		}, "fault kubelet m1: replace-member m1; fault endpoint m1: replace-member m1"},
+		{"a kubelet that is silent by itself", func(e *Examination) {
+			e.API.Heartbeats = map[string]time.Time{"m1": e.Now.Add(-time.Hour)}
+		}, "fault kubelet m1: journalctl"},
 		{"a new address that only its Node tells", func(e *Examination) {
 			lose(e, 1)
 			e.API.Masters[1].Status.Addresses[0].Address = "10.1.10.32"

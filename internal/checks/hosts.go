@@ -98,6 +98,9 @@ func (d *diagnosis) kubelets() {
 		case m.KubeletExpired:
 			d.Fault(Kubelet, m.Name, d.Advice().KubeletClient, "the kubelet's certificate has expired, so the kubelet cannot report to the API")
 		case hasLease && age > SilentAfter:
+			if etcdIsAtFault(m) {
+				see = d.etcdHint(m)
+			}
 			d.Fault(Kubelet, m.Name, cmp.Or(d.cause(m.Name), see), "the kubelet last reported %s ago%s", age, d.nodeReadiness(name))
 		}
 		delete(silent, name)
@@ -116,6 +119,14 @@ func (d *diagnosis) kubelets() {
 	if len(workers) > 0 {
 		d.Advise(Kubelet, "", outcome.Hintf("delete the Node of a machine that is gone for good; on the others, read the kubelet's log: %s", outcome.Command("journalctl -u kubelet")), "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
 	}
+}
+
+// etcdIsAtFault is true if a master's etcd is down although its kubelet does its work. A kubelet that uses its own
+// master's API server then falls silent, and its log says only that.
+func etcdIsAtFault(m *cluster.Master) bool {
+	pod := m.Pods[staticpods.Etcd]
+	wasStarted := slices.ContainsFunc(m.Containers, func(c staticpods.Container) bool { return c.File == pod.File })
+	return m.ClientURL != "" && m.Status == nil && (pod.Parked || m.OnDisk(staticpods.Etcd) == nil || wasStarted)
 }
 
 func (d *diagnosis) nodeReadiness(name string) string {

@@ -152,10 +152,15 @@ func (j *Job) PreviewForward(e Execution) {
 		}
 		p.Steps = append(p.Steps, step)
 	}
+	// A node whose kubelet reports late is uncordoned in a later step.
+	for _, name := range run.Spec.Uncordon {
+		if !slices.Contains(run.Spec.Settled, name) {
+			p.Uncordon = append(p.Uncordon, name)
+		}
+	}
 }
 
 func (p *Preview) previewNodes(spec runs.Spec) {
-	p.Uncordon = append(p.Uncordon, spec.Uncordon...)
 	for _, node := range spec.LateNodes {
 		p.LateNodes = append(p.LateNodes, node.Name)
 	}

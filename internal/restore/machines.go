@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -174,13 +175,16 @@ func checkClusterAPI(j *job.Job, known []objects.Node, managesItself bool) {
 		if name == "" {
 			continue
 		}
-		pause := outcome.Command("kubectl -n %s", shell.Quote(cmp.Or(namespace, "default"), "patch", clusterType, name, "--type", "merge", "-p", `{"spec":{"paused":true}}`))
-		hint := outcome.Hintf("pause the Cluster until all Nodes are Ready again; in the management cluster, run: %s", pause)
+		setPaused := func(paused bool) outcome.Hint {
+			return outcome.Command("kubectl -n %s", shell.Quote(cmp.Or(namespace, "default"), "patch", clusterType, name, "--type", "merge", "-p", fmt.Sprintf(`{"spec":{"paused":%t}}`, paused)))
+		}
+		hint := outcome.Hintf("first pause the Cluster; in the management cluster, run: %s", setPaused(true))
 		if managesItself {
 			hint = outcome.Hintf("%s\nif this cluster manages itself, the restore undoes that; so add --pause-before controllers, and pause the Cluster again as soon as the API is up", hint)
 		}
+		hint = outcome.Hintf("%s\nafter the restore, once all Nodes are Ready, undo that with: %s", hint, setPaused(false))
 		j.Findings.Fault(checks.ClusterAPI, "", hint,
-			"Cluster API manages these nodes, and deletes a machine whose Node is missing or not ready")
+			"Cluster API manages %s, and deletes a machine whose Node is missing or not ready; whether its Cluster is paused cannot be seen from here", node.Name)
 		return
 	}
 }

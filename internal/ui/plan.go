@@ -234,6 +234,8 @@ func (p *Text) findings(findings checks.Findings) {
 		case f.Severity == checks.Waived:
 		case f.Check == checks.Fenced:
 			p.labelled(plain, arrow, "only then, add --waive "+f.Check+" to skip this check")
+		case f.Check == checks.ClusterAPI:
+			p.labelled(plain, arrow, "once the Cluster is paused, add --waive "+f.Check)
 		case f.Waivable:
 			p.labelled(plain, arrow, or+"accept the risk with --waive "+f.Check)
 		}

@@ -54,13 +54,18 @@ func webhookDown(t *testing.T, l *lab) {
 	l.diverge(t, d)
 
 	out := l.exits(t, 5, "restore", backup, "--node", "master-0", "--yes", "--timeout", "25s", "--kubelet-timeout", "5s")
-	assertContains(t, out, "warning webhooks", "down.example.com (leases, nodes)")
+	assertContains(t, out, "warning webhooks", "down.example.com (leases, nodes)", "The webhook down.example.com is down")
 	l.awaitContainers(t, "master-0", controlPlanePods...)
 	l.must(t, "run", "sh", "-c", regexp.MustCompile(`kubectl patch .*`).FindString(out))
-	l.etcdRestore(t, "resume", "--node", "master-0", "--yes")
+	resumed := l.etcdRestore(t, "resume", "--node", "master-0", "--yes")
+	assertContains(t, resumed.stderr, "Uncordon "+worker)
 	l.assertDataRestored(t, d)
 	l.assertCordoned(t)
 	l.assertClusterWorks(t)
+	l.must(t, "run", "sh", "-c", regexp.MustCompile(`kubectl patch .*"Fail".*`).FindString(resumed.stdout))
+	if policy := l.kubectl(t, "get", "validatingwebhookconfiguration", "everything", "-o=jsonpath={.webhooks[0].failurePolicy}"); policy != "Fail" {
+		t.Errorf("the result's command has left the policy at %s", policy)
+	}
 	l.kubectl(t, "delete", "validatingwebhookconfiguration", "everything")
 }
 

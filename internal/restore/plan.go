@@ -43,9 +43,10 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 	}
 	members, apiServers := withEtcd(restored), slices.DeleteFunc(slices.Clone(restored), func(m steps.Master) bool { return m.APIURL == "" })
 	dropouts := &steps.Dropouts{Allowed: allowedDropouts(journal), Warn: j.Warn}
+	webhooks := settle.Webhooks(journal.Spec.Webhooks)
 	run := platform.Run{
 		Journal: journal, Hosts: hostsOf(all), Lock: j.Lock, Report: j.Report, Warn: j.Warn,
-		API:     &settle.API{Admin: j.Facts.Admin(), Servers: func() []runs.Host { return hostsOf(dropouts.Left(apiServers)) }},
+		API:     &settle.API{Admin: j.Facts.Admin(), Failed: webhooks.Announcer(j.Report), Servers: func() []runs.Host { return hostsOf(dropouts.Left(apiServers)) }},
 		Nodes:   &settle.Nodes{Journal: journal, LeftOut: j.LeftOut(journal), ApproveCSRs: o.ApproveCSRs, KeepsCordon: extension.KeepsCordon, Outcome: &j.Result.Outcome, Report: j.Report, Warn: j.Warn},
 		Timeout: steps.StartTimeout(journal, o.Timeout), KubeletTimeout: o.KubeletTimeout, RolloutTimeout: o.RolloutTimeout,
 	}
@@ -91,13 +92,12 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 			Steps: steps.On(restored, start.Controllers, nil)},
 		// This comes before the platform's phases, since its operators are pods and may need a node to run on.
 		{Name: runs.Uncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: engine.Once(func(ctx context.Context) error {
-			err := run.Nodes.Await(ctx, run.API, machinesOf(dropouts.Left(all)), run.KubeletTimeout)
-			return settle.ExplainWebhook(err, journal.Spec.Webhooks)
+			return webhooks.Explain(run.Nodes.Await(ctx, run.API, machinesOf(dropouts.Left(all)), run.KubeletTimeout))
 		})},
 	}, extension.Phases(run), engine.Plan{
 		{Name: runs.Verify, Title: "Verifying the cluster",
 			Steps: engine.Once(func(ctx context.Context) error {
-				return settle.ExplainWebhook(verify(ctx, run, extension, all, dropouts, waived), journal.Spec.Webhooks)
+				return webhooks.Explain(verify(ctx, run, extension, all, dropouts, waived))
 			})},
 	})
 
@@ -177,7 +177,7 @@ func prepareForControllers(ctx context.Context, run platform.Run, extension plat
 	}
 	// A webhook that hangs gives no error that names it. So these two have a short time, and no failure of theirs stops the run.
 	if err := write(10*time.Second, settle.LeadersOf(run.Hosts).Release); err != nil && ctx.Err() == nil {
-		run.Warn("the leader leases could not be released, so the controllers will wait for them to expire: %v", err)
+		run.Warn("the leader leases could not be released, so the controllers may start later: %v", err)
 	}
 	if err := write(run.Nodes.PrepareTime(), run.Nodes.Prepare); err != nil && ctx.Err() == nil {
 		run.Warn("this will be tried again once the controllers run: %v", err)

@@ -58,6 +58,12 @@ func verify(ctx context.Context, run platform.Run, extension platform.Extension,
 	if err := unlessWaived(checks.Kubelet, awaitPodLists(ctx, run, left)); err != nil {
 		return err
 	}
+	_ = run.API.Retry(ctx, "the webhooks", 10*time.Second, func(ctx context.Context, api *kube.Client) error {
+		for _, reminder := range settle.Webhooks(run.Journal.Spec.Webhooks).LeftOpen(ctx, api) {
+			run.Warn("%s", reminder)
+		}
+		return nil
+	})
 	extension.Report(ctx, run)
 	for _, m := range all {
 		if reason := dropouts.Reason(m.Name); reason != nil && (m.Spec.Served || run.Journal.Kind == runs.KindRecover) {

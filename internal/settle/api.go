@@ -29,6 +29,8 @@ type API struct {
 	Admin *cluster.Admin
 	// Servers returns the masters whose API servers the run has started.
 	Servers func() []runs.Host
+	// Failed hears of each attempt that fails. It may be nil.
+	Failed func(error)
 	// sessions has a session for each master's name.
 	sessions sync.Map
 }
@@ -44,6 +46,9 @@ func (a *API) Call(ctx context.Context, m *cluster.Master, attempt Attempt) erro
 	stored, _ := a.sessions.LoadOrStore(m.Name, session{client: m.API(m.APIURL, a.Admin), created: time.Now()})
 	s, _ := stored.(session)
 	err := attempt(ctx, s.client)
+	if err != nil && a.Failed != nil {
+		a.Failed(err)
+	}
 	if kube.CredentialsRejected(err) && time.Since(s.created) > time.Second && m.ReadAdmins != nil {
 		if admins := m.ReadAdmins(ctx); len(admins) > 0 {
 			a.sessions.Store(m.Name, session{m.API(m.APIURL, admins[s.tries%len(admins)]), time.Now(), s.tries + 1})

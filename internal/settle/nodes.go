@@ -120,7 +120,7 @@ func (n *Nodes) Await(ctx context.Context, api *API, masters []*cluster.Master, 
 	if err != nil || len(silent) == 0 {
 		return err
 	}
-	n.Warn("waited %s, but the kubelets on %s have not reported; those nodes are left as they are", timeout, strings.Join(silent, ", "))
+	n.Warn("waited %s, but the kubelets on %s have not reported; unless they do so before the run ends, those nodes are left as they are", timeout, strings.Join(silent, ", "))
 	if pending := n.Outcome.PendingCSRs; len(pending) > 0 {
 		n.Warn("certificate requests await approval (%d, such as %s); look at each with: %s", len(pending), pending[0].Name, outcome.Command("kubectl get csr"))
 	}
@@ -209,6 +209,12 @@ func (n *Nodes) readHeartbeats(ctx context.Context, api *kube.Client) error {
 			}
 		} else if n.heartbeats[lease.Name].revision != lease.ResourceVersion {
 			n.heartbeats[lease.Name] = heartbeat{lease.ResourceVersion, n.looked}
+		}
+	}
+	// The data has no lease for a node that joined later.
+	for _, late := range n.Journal.Spec.LateNodes {
+		if !n.hasReported(late.Name) && !n.isLeftOut(late.Name) && !slices.Contains(n.Outcome.Unreported, late.Name) {
+			n.Outcome.Unreported = append(n.Outcome.Unreported, late.Name)
 		}
 	}
 	return nil

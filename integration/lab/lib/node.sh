@@ -19,6 +19,8 @@ enter_root() {
   local root=$LAB/$1
   (($$ == 1)) || die "enter-root is only for boot"
   hostname "$1"
+  # containerd does not sync this cache, and can never restart a pod whose entry a power cut has emptied.
+  rm -rf "$root/var/lib/cni/results"
   if is_production; then sysctl -q net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1; fi
   mount --rbind "$root" "$root"
   mount -t overlay -o "ro,lowerdir=$root/opt/usr:/usr" usr "$root/usr"

@@ -186,6 +186,9 @@ func (l *Lock) Retry(ctx context.Context, name string, work func() error) error 
 			if err != nil {
 				return err
 			}
+		} else if errors.Is(err, wait.ErrTimeout) {
+			// Work on all nodes has waited for the connection itself, and each attempt would wait as long again.
+			return err
 		}
 		err = work()
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -147,6 +148,17 @@ func TestAScriptFromAnOldEpochChangesNothing(t *testing.T) {
 		t.Errorf("the old script renamed the file: %t, with the error %v", exists(to), err)
 	}
 	wantHolds(t, lock)
+}
+
+func TestWorkOnAllNodesWaitsOnceForALostNode(t *testing.T) {
+	attempts := 0
+	err := NewLock(nil).Retry(t.Context(), "", func() error {
+		attempts++
+		return wait.Until(t.Context(), "the pods", time.Millisecond, func(context.Context) error { return nodes.ErrConnectionLost })
+	})
+	if attempts != 1 || !errors.Is(err, nodes.ErrConnectionLost) {
+		t.Errorf("got %d attempts and %v", attempts, err)
+	}
 }
 
 func TestWorkIsRetriedOnlyAfterADroppedConnection(t *testing.T) {

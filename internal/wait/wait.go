@@ -23,6 +23,9 @@ func (f final) Unwrap() error { return f.error }
 // GiveUp wraps an error so that Until stops waiting at once.
 func GiveUp(err error) error { return final{err} }
 
+// ErrTimeout is in the error of a wait that has used up its time.
+var ErrTimeout = errors.New("gave up")
+
 // Until calls observe until it returns nil. A timeout quotes the last observation.
 func Until(ctx context.Context, what string, limit time.Duration, observe func(context.Context) error) error {
 	began := time.Now()
@@ -45,7 +48,7 @@ func Until(ctx context.Context, what string, limit time.Duration, observe func(c
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			return fmt.Errorf("gave up after %s waiting for %s: %w", limit, what, last)
+			return fmt.Errorf("%w after %s waiting for %s: %w", ErrTimeout, limit, what, last)
 		}
 	}
 }

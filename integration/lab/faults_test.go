@@ -22,7 +22,7 @@ type incident struct {
 	// command is restore, the rollback of a finished restore, recover-quorum or replace-member.
 	command string
 	// The first fault strikes the command. Without a step's name, it strikes the one that far through the plan, from 0 to 1.
-	// Each further fault strikes the answer to the one before, for as long as an answer is needed.
+	// Each further fault strikes whatever runs next: the same command if it has waited, or else the answer.
 	faults   []fault
 	progress float64
 	answer   string
@@ -53,7 +53,7 @@ func TestRandomFaults(t *testing.T) {
 	if *faultCount == 0 {
 		t.Skip("make soak runs this")
 	}
-	const faultsInARow = 5
+	const faultsInARow = 8
 	l := startProduction(t, 3)
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
 	incidents, faults, losses := 0, 0, 0
@@ -91,7 +91,7 @@ type planStep struct{ Name string }
 func (l *lab) plan(t testing.TB, command ...string) []planStep {
 	t.Helper()
 	var plan struct{ Steps []planStep }
-	out := l.must(t, slices.Concat([]string{"run", l.product}, command, []string{"--node", "master-0", "--dry-run", "-o", "json"})...)
+	out := l.must(t, slices.Concat([]string{"run", l.product}, command, []string{"--node", intactMaster, "--dry-run", "-o", "json"})...)
 	check(t, json.Unmarshal([]byte(out), &plan))
 	return plan.Steps
 }
@@ -157,17 +157,14 @@ func (l *lab) prepare(t *testing.T, command, backup string) []string {
 	return []string{command}
 }
 
-// attempt runs the product under the incident's next fault. Without a fault, the product must succeed.
+// attempt runs the product under the incident's next faults. Without a fault, the product must succeed.
 func (l *lab) attempt(t *testing.T, i *incident, args ...string) int {
 	if len(i.struck) == len(i.faults) {
 		l.etcdRestore(t, append(args, "--node", i.struck[len(i.struck)-1].master, "--yes")...)
 		return 0
 	}
-	f := i.faults[len(i.struck)]
-	code, struck := l.strike(t, f, args...)
-	if struck {
-		i.struck = append(i.struck, f)
-	} else if code != 0 {
+	code, struck := l.strike(t, i.faults[len(i.struck):], args...)
+	if i.struck = append(i.struck, struck...); len(struck) == 0 && code != 0 {
 		t.Fatalf("%s exited with %d before any fault struck it", args[0], code)
 	}
 	return code
@@ -196,7 +193,7 @@ func (l *lab) answer(t *testing.T, i *incident, command []string, code int) (res
 	}
 	// A repair that was undone is still needed.
 	if _, err := l.tryEtcdctl("master-2", "--dial-timeout=3s", "--command-timeout=5s", "get", "any"); err != nil && wasUndone {
-		l.etcdRestore(t, append(command, "--node", "master-0", "--yes")...)
+		l.etcdRestore(t, append(command, "--node", intactMaster, "--yes")...)
 	}
 	return false
 }

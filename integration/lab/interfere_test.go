@@ -38,20 +38,24 @@ func (l *lab) interfere(t *testing.T, isTime func() bool, args []string, act fun
 		defer close(exited)
 		_ = cmd.Wait()
 	}()
-	for running := true; running; {
-		select {
-		case <-exited:
-			running = false
-		case <-time.After(5 * time.Millisecond):
-			if isTime() {
-				act(cmd.Process, exited)
-				<-exited
-				running = false
-			}
-		}
+	if comes(isTime, exited) {
+		act(cmd.Process, exited)
 	}
+	<-exited
 	t.Logf("%s exited with %d:\n%s", args[0], cmd.ProcessState.ExitCode(), &log)
 	return cmd.ProcessState.ExitCode(), log.String()
+}
+
+// comes waits for a moment, and is false if the product exits first.
+func comes(isTime func() bool, exited <-chan struct{}) bool {
+	for !isTime() {
+		select {
+		case <-exited:
+			return false
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	return true
 }
 
 // afterBeginning is the moment at which the next new run has begun a step.

@@ -155,7 +155,15 @@ func (n *Nodes) settle(node string) error {
 
 // RequireMasters fails unless the masters' kubelets have reported since the restore.
 func (n *Nodes) RequireMasters(ctx context.Context, api *API, masters []*cluster.Master, timeout time.Duration) error {
-	silent, err := n.awaitKubelets(ctx, api, NodeNames(masters), min(timeout, missedHeartbeat))
+	waiting := NodeNames(masters)
+	// If no kubelet could report so far, as under a webhook that was down, the cordoned nodes have not had their chance either.
+	if spec := n.Journal.Spec; len(n.heartbeats) == 0 {
+		waiting = append(waiting, slices.DeleteFunc(slices.Clone(spec.Uncordon), func(name string) bool {
+			return slices.Contains(spec.Settled, name) || slices.Contains(waiting, name)
+		})...)
+	}
+	silent, err := n.awaitKubelets(ctx, api, waiting, min(timeout, missedHeartbeat))
+	silent = slices.DeleteFunc(silent, func(name string) bool { return !slices.Contains(NodeNames(masters), name) })
 	if err != nil || len(silent) == 0 {
 		return err
 	}

@@ -13,7 +13,7 @@ lock_read() {
   case $lock_beat in '' | *[!0-9]*) lock_beat=0 ;; esac
 }
 
-lock_lost() { echo "the lock was taken over by ${lock_holder:-another command}" >&2; exit 97; }
+lock_lost() { echo "the lock was taken over by ${lock_holder:-another command, or was lost when this master restarted}" >&2; exit 97; }
 
 # lock_is_live SECONDS
 lock_is_live() { lock_age=$(($(date +%s) - lock_beat)); [ "${lock_age#-}" -lt "$1" ]; }

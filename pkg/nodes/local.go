@@ -10,8 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"syscall"
 	"time"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
 // Local returns the machine that this program runs on. With no sh on the PATH, as in a minimal
@@ -65,7 +68,7 @@ func (n *Node) readDirectly(depth int, paths []string) ([]File, error) {
 		if errors.Is(err, fs.ErrPermission) {
 			found, err = []File{{Path: path.Clean("/" + name), Size: 1}}, nil
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.ELOOP) {
+		if err != nil && !isMissing(err) {
 			return nil, err
 		}
 		files = append(files, found...)
@@ -73,13 +76,26 @@ func (n *Node) readDirectly(depth int, paths []string) ([]File, error) {
 	return files, nil
 }
 
+// localPath follows links as the node itself would: an absolute one starts at HostRoot.
+func (n *Node) localPath(name string) (string, error) {
+	root, err := filepath.Abs(n.Path("/"))
+	if err != nil {
+		return "", err
+	}
+	return securejoin.SecureJoin(root, name)
+}
+
 func (n *Node) readOne(depth int, name string) ([]File, error) {
-	info, err := os.Stat(n.Path(name))
+	local, err := n.localPath(name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(local)
 	switch {
 	case err != nil:
 		return nil, err
 	case info.IsDir() && depth > 0:
-		children, err := os.ReadDir(n.Path(name))
+		children, err := os.ReadDir(local)
 		var paths []string
 		for _, child := range children {
 			paths = append(paths, path.Join(name, child.Name()))
@@ -96,7 +112,7 @@ func (n *Node) readOne(depth int, name string) ([]File, error) {
 		file.UID, file.GID = int(owner.Uid), int(owner.Gid)
 	}
 	if file.Size <= MaxFileSize {
-		if file.Data, err = os.ReadFile(n.Path(name)); err != nil {
+		if file.Data, err = os.ReadFile(local); err != nil {
 			return nil, err
 		}
 	}

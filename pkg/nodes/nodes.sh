@@ -27,3 +27,14 @@ walk() {
 
 # read_blocks FILE FIRST COUNT
 read_blocks() { dd if="$1" bs=4096 skip="$2" count="$3"; }
+
+# print_entries PATH... prints what each is, or nothing, and then a NUL.
+print_entries() {
+  for entry; do
+    if [ -L "$entry" ]; then printf 'link %s' "$(readlink "$entry")"
+    elif [ -d "$entry" ]; then printf folder
+    elif [ -e "$entry" ]; then printf file
+    fi
+    printf '\0'
+  done
+}

@@ -27,7 +27,12 @@ type Cluster struct {
 	// Revision is the exact revision to start at. It is marked compacted, so that
 	// every watcher lists again, and must be above the snapshot's.
 	Revision int64
+	// Edits are made to the data, as one transaction at the revision before Revision.
+	Edits []Edit
 }
+
+// Edit gives a key that exists another value, or deletes it if Value is nil.
+type Edit struct{ Key, Value []byte }
 
 // Built lists the files that Build made.
 type Built struct {
@@ -62,6 +67,9 @@ func (f *File) Build(ctx context.Context, dir string, c Cluster) (Built, error) 
 	}
 	if have := f.contents.info.Revision; c.Revision <= have {
 		return Built{}, fmt.Errorf("the new revision %d is not above the snapshot's, %d", c.Revision, have)
+	}
+	if len(c.Edits) > 0 && c.Revision-1 == f.contents.info.Revision {
+		return Built{}, fmt.Errorf("the new revision %d leaves none for the edits", c.Revision)
 	}
 	peers, err := c.initialCluster()
 	if err != nil {
@@ -155,7 +163,7 @@ func (f *File) build(ctx context.Context, lg *zap.Logger, dir string, c Cluster,
 	if err := f.placeDatabase(ctx, built.Database); err != nil {
 		return Built{}, err
 	}
-	if err := prepareDatabase(built.Database, restored, c.Revision); err != nil {
+	if err := prepareDatabase(built.Database, restored, c); err != nil {
 		return Built{}, err
 	}
 	return built, errors.Join(os.Remove(empty), os.Remove(restored))

@@ -2,11 +2,14 @@ package snapshot
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"os"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"google.golang.org/protobuf/proto"
 )
 
 // withDatabase uses bbolt directly: unlike etcd's backend it returns its errors,
@@ -75,8 +78,8 @@ func (f *File) copyDatabase(ctx context.Context, path string) error {
 }
 
 // prepareDatabase copies the members and the Raft index from restored, the empty database that etcdutl wrote. It then
-// bumps the revision.
-func prepareDatabase(path, restored string, revision int64) error {
+// makes the edits, and bumps the revision.
+func prepareDatabase(path, restored string, c Cluster) error {
 	return withDatabase(restored, func(from *bolt.DB) error {
 		return from.View(func(source *bolt.Tx) error {
 			return withDatabase(path, func(to *bolt.DB) error {
@@ -84,7 +87,10 @@ func prepareDatabase(path, restored string, revision int64) error {
 					if err := replaceMembership(tx, source); err != nil {
 						return err
 					}
-					return bumpRevision(tx, revision)
+					if err := applyEdits(tx, c.Edits, c.Revision-1); err != nil {
+						return err
+					}
+					return bumpRevision(tx, c.Revision)
 				})
 			})
 		})
@@ -105,6 +111,26 @@ func replaceMembership(tx, source *bolt.Tx) error {
 		}
 		return from.ForEach(to.Put)
 	})
+}
+
+// applyEdits appends the records that etcd would write for one transaction.
+func applyEdits(tx *bolt.Tx, edits []Edit, revision int64) error {
+	for i, edit := range edits {
+		at := encodeRevision(revision)
+		binary.BigEndian.PutUint64(at[len(at)-8:], uint64(i))
+		pair := &mvccpb.KeyValue{Key: edit.Key, Value: edit.Value, CreateRevision: revision, ModRevision: revision, Version: 1}
+		if edit.Value == nil {
+			at, pair = append(at, 't'), &mvccpb.KeyValue{Key: edit.Key}
+		}
+		record, err := proto.Marshal(pair)
+		if err != nil {
+			return err
+		}
+		if err := tx.Bucket([]byte(keyBucket)).Put(at, record); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // bumpRevision leaves what etcdutl's --bump-revision and --mark-compacted do: an

@@ -32,6 +32,12 @@ func (k Kubelet) Find(ctx context.Context) (manifests []Manifest, problems []err
 	if err != nil {
 		return nil, nil, err
 	}
+	manifests, problems = k.Among(files)
+	return manifests, problems, nil
+}
+
+// Among is Find for files that have been read already: those of ManifestDir, and then those of ParkingDir.
+func (k Kubelet) Among(files []nodes.File) (manifests []Manifest, problems []error) {
 	for _, file := range files {
 		name := path.Base(file.Path)
 		if strings.HasPrefix(name, ".") {
@@ -47,7 +53,7 @@ func (k Kubelet) Find(ctx context.Context) (manifests []Manifest, problems []err
 			manifests = append(manifests, m)
 		}
 	}
-	return manifests, problems, nil
+	return manifests, problems
 }
 
 // SamePod reports whether two manifests define one pod.

@@ -127,6 +127,9 @@ func (k Keyring) Opens(s Sealed) error {
 // ErrNoKey marks a value that the right encryption configuration would decrypt.
 var ErrNoKey = errors.New("none of the available encryption keys decrypts it")
 
+// ErrKMS marks a value that no file has the key for.
+var ErrKMS = errors.New("only an API server with that plugin can read it")
+
 // Decrypt returns a value from etcd as it was before any encryption at rest.
 func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
 	s, isSealed := ParseSealed(key, value)
@@ -134,7 +137,7 @@ func (k Keyring) Decrypt(key string, value []byte) ([]byte, error) {
 		return value, nil
 	}
 	if s.Provider == "kms" {
-		return nil, fmt.Errorf("the value is encrypted through the KMS plugin %.60q, whose key never leaves the key service; only an API server with that plugin can read it", s.Name)
+		return nil, fmt.Errorf("the value is encrypted through the KMS plugin %.60q, whose key never leaves the key service; %w", s.Name, ErrKMS)
 	}
 	plain, _, err := k.decrypt(s)
 	if err != nil {

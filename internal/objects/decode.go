@@ -79,7 +79,7 @@ var (
 func (o *Object) unmarshal(plain []byte) error {
 	var err error
 	var content map[string]any
-	switch body, isProtobuf := bytes.CutPrefix(plain, []byte("k8s\x00")); {
+	switch body, isProtobuf := bytes.CutPrefix(plain, []byte(protobufPrefix)); {
 	case isProtobuf:
 		return o.unmarshalProtobuf(body)
 	case bytes.HasPrefix(plain, []byte("{")):

@@ -86,7 +86,7 @@ func (s *Snapshot) Show(ctx context.Context, chosen Selection, o ShowOptions, sh
 		}
 		t := chosen.Types[slices.IndexFunc(chosen.Types, func(t Type) bool { return t.Name == entry.Type })]
 		if shown.Objects++; object.Unread != nil {
-			shown.Unread[[2]string{entry.Type, object.Unread.Error()}]++
+			shown.Unread.Add(object)
 			object.markUnread(t)
 		}
 		if !o.Secrets && object.hideSecrets() {
@@ -108,17 +108,24 @@ type Unread map[[2]string]int
 // KeyHint is the next step after kube.ErrNoKey.
 const KeyHint = "--encryption-config takes the file that the API server had when the backup was taken"
 
+// Add counts an object that could not be read.
+func (u Unread) Add(o *Object) { u[[2]string{o.ID.Type, o.Unread.Error()}]++ }
+
+// Lines has one line for each type and reason.
+func (u Unread) Lines() (lines []string) {
+	for kind, count := range u {
+		lines = append(lines, fmt.Sprintf("%s (%d): %s", kind[0], count, kind[1]))
+	}
+	slices.Sort(lines)
+	return lines
+}
+
 // Err is nil if there are none.
 func (u Unread) Err() error {
 	if len(u) == 0 {
 		return nil
 	}
-	lines := []string{"some objects are listed without their content:"}
-	for kind, count := range u {
-		lines = append(lines, fmt.Sprintf("%s (%d): %s", kind[0], count, kind[1]))
-	}
-	slices.Sort(lines[1:])
-	text := strings.Join(lines, "\n")
+	text := "some objects are listed without their content:\n" + strings.Join(u.Lines(), "\n")
 	failure := &outcome.Error{Code: outcome.Refused, Err: errors.New(text)}
 	if strings.Contains(text, kube.ErrNoKey.Error()) {
 		return failure.Hint("%s", KeyHint)

@@ -1,7 +1,9 @@
 package objects
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +21,10 @@ type Node struct {
 	Updating string `json:"updating,omitempty"`
 	// Silent is true if the node controller has found that its kubelet does not report.
 	Silent bool `json:"-"`
+	// Address is its first internal IP address. It, KubeletVersion and Runtime are as its kubelet last reported them.
+	Address        string `json:"-"`
+	KubeletVersion string `json:"-"`
+	Runtime        string `json:"-"`
 	// Object has the name, UID, labels, annotations and spec.
 	Object *corev1.Node `json:"-"`
 }
@@ -30,9 +36,38 @@ func NodeOf(node corev1.Node) Node {
 	silent := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 	})
+	var address string
+	if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }); i >= 0 {
+		address = node.Status.Addresses[i].Address
+	}
 	return Node{
+		Address: address, KubeletVersion: node.Status.NodeInfo.KubeletVersion, Runtime: node.Status.NodeInfo.ContainerRuntimeVersion,
 		Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable,
 		Deleting: node.DeletionTimestamp != nil, Updating: ocp.Updating(node.Annotations), Silent: silent,
 		Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, Labels: node.Labels, Annotations: node.Annotations}, Spec: node.Spec},
 	}
+}
+
+// RuntimeEndpoint is the socket of the node's container runtime. Where kubeadm has not recorded it, it is the runtime's usual one.
+func (n Node) RuntimeEndpoint() string {
+	if n.Object != nil {
+		if socket := n.Object.Annotations["kubeadm.alpha.kubernetes.io/cri-socket"]; socketURL.MatchString(socket) {
+			return socket
+		}
+	}
+	switch runtime, _, _ := strings.Cut(n.Runtime, "://"); runtime {
+	case "cri-o":
+		return "unix:///var/run/crio/crio.sock"
+	case "docker":
+		return "unix:///var/run/cri-dockerd.sock"
+	}
+	return "unix:///run/containerd/containerd.sock"
+}
+
+// socketURL admits nothing that would be a second flag on the kubelet's command line. A kubelet may set its own Node's annotations.
+var socketURL = regexp.MustCompile(`^unix:///[\w./-]+$`)
+
+// HasCloudProvider reports whether the kubelet leaves the Node to a cloud's controller. Only such a kubelet sets this annotation.
+func (n Node) HasCloudProvider() bool {
+	return n.Object != nil && n.Object.Spec.ProviderID != "" && n.Object.Annotations["alpha.kubernetes.io/provided-node-ip"] != ""
 }

@@ -87,3 +87,14 @@ func (s Summary) Unlocks(keys kube.Keyring) bool {
 		return plain != nil
 	})
 }
+
+// MissingKeys names the encryption keys that some values need, and that the summary was made without. A KMS plugin's key is never at hand, and does not count.
+func (s Summary) MissingKeys() []string {
+	var samples []kube.Sample
+	for _, sealed := range s.locked {
+		if sealed.Provider != "kms" {
+			samples = append(samples, kube.Sample{Sealed: &sealed})
+		}
+	}
+	return kube.KeyNames(samples)
+}

@@ -33,6 +33,9 @@ func Open(ctx context.Context, file *snapshot.File, summary Summary, keys kube.K
 	return s, err
 }
 
+// Keys are those that the objects are decrypted with.
+func (s *Snapshot) Keys() kube.Keyring { return s.keys }
+
 // withOpenShiftKeys adds the keys of OpenShift's own API servers, which are in Secrets.
 func withOpenShiftKeys(ctx context.Context, from Side, keys kube.Keyring) (kube.Keyring, error) {
 	wanted := []string{"/kubernetes.io/secrets/openshift-apiserver/encryption-config", "/kubernetes.io/secrets/openshift-oauth-apiserver/encryption-config"}

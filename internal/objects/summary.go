@@ -26,8 +26,8 @@ type Summary struct {
 	APIServers      kube.APIServers
 	OpenShift       ocp.State
 	Needs           Needs
-	// KubeadmConfig is the ClusterConfiguration that kubeadm keeps in the cluster.
-	KubeadmConfig string
+	// KubeletConfig is the KubeletConfiguration that kubeadm keeps in the cluster.
+	KubeletConfig string
 	// LastSeen is the newest renewal of any lease, which dates a snapshot to within seconds.
 	LastSeen time.Time
 	Nodes    []Node
@@ -105,10 +105,10 @@ func (s *summarizer) add(key string, value []byte) {
 		if kube.Decode(value, &bundle) == nil {
 			s.Identity.CAFingerprint = kube.Fingerprint([]byte(bundle.Data["ca.crt"]))
 		}
-	case kind == "configmaps" && name == "kube-system/kubeadm-config":
+	case kind == "configmaps" && name == "kube-system/kubelet-config":
 		var config corev1.ConfigMap
 		if kube.Decode(value, &config) == nil {
-			s.KubeadmConfig = config.Data["ClusterConfiguration"]
+			s.KubeletConfig = config.Data["kubelet"]
 		}
 	case kind == "pods" && (strings.HasPrefix(name, "kube-system/kube-apiserver-") || strings.HasPrefix(name, "openshift-kube-apiserver/kube-apiserver-")):
 		var pod corev1.Pod

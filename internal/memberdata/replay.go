@@ -31,39 +31,54 @@ func Replay(ctx context.Context, dir, dst string) (uncommitted uint64, err error
 	if err != nil {
 		return 0, err
 	}
-	// A member that died while catching up has the leader's database beside its own.
-	source := filepath.Join(dir, "snap", fmt.Sprintf("%016x.snap.db", l.snapshot.index))
-	if _, err := os.Stat(source); errors.Is(err, os.ErrNotExist) {
-		source = filepath.Join(dir, "snap", "db")
-	}
-	// etcd's libraries would crash on a damaged database.
-	verified, err := snapshot.Open(ctx, source, snapshot.Options{AllowNoChecksum: true})
-	if err != nil {
-		return 0, fmt.Errorf("the member's database: %w", err)
-	}
-	if err := verified.Close(); err != nil {
-		return 0, err
-	}
-	applied, size, err := readDatabase(source)
+	db, err := findDatabase(ctx, dir, l.snapshot)
 	if err != nil {
 		return 0, err
 	}
-	if l, err = readWAL(ctx, dir, applied); err != nil {
+	if l, err = readWAL(ctx, dir, db.applied); err != nil {
 		return 0, err
 	}
-	if err := l.continues(applied); err != nil {
+	if err := l.continues(db.applied); err != nil {
 		return 0, err
 	}
 
+	return l.Index - min(l.Index, max(l.Commit, db.applied)), db.replayTo(ctx, dst, l)
+}
+
+// database is a member's, and has been verified.
+type database struct {
+	path    string
+	applied uint64
+	size    int64
+}
+
+func findDatabase(ctx context.Context, dir string, newest entryID) (db database, err error) {
+	// A member that died while catching up has the leader's database beside its own.
+	db.path = filepath.Join(dir, "snap", fmt.Sprintf("%016x.snap.db", newest.index))
+	if _, err := os.Stat(db.path); errors.Is(err, os.ErrNotExist) {
+		db.path = filepath.Join(dir, "snap", "db")
+	}
+	// etcd's libraries would crash on a damaged database.
+	verified, err := snapshot.Open(ctx, db.path, snapshot.Options{AllowNoChecksum: true})
+	if err != nil {
+		return db, fmt.Errorf("the member's database: %w", err)
+	}
+	if err := verified.Close(); err != nil {
+		return db, err
+	}
+	db.applied, db.size, err = readDatabase(db.path)
+	return db, err
+}
+
+func (db database) replayTo(ctx context.Context, dst string, l *walContents) error {
 	out, err := os.OpenFile(dst, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if err := errors.Join(replayInto(ctx, out, source, size, l), out.Close()); err != nil {
+	if err = errors.Join(replayInto(ctx, out, db.path, db.size, l), out.Close()); err != nil {
 		_ = os.Remove(dst)
-		return 0, err
 	}
-	return l.Index - min(l.Index, max(l.Commit, applied)), nil
+	return err
 }
 
 func replayInto(ctx context.Context, out *os.File, source string, size int64, l *walContents) error {

@@ -68,22 +68,17 @@ type walContents struct {
 // readWAL decodes the records itself, because etcd's ReadAll panics on some
 // damage, keeps every entry in memory and ignores a truncated early file.
 func readWAL(ctx context.Context, dir string, keepAfter uint64) (*walContents, error) {
-	dir = filepath.Join(dir, "wal")
-	files, err := os.ReadDir(dir)
+	files, err := walFiles(dir)
 	if err != nil {
 		return nil, err
 	}
 	l := &walContents{keepAfter: keepAfter}
 	for _, file := range files {
-		// Copying through macOS can leave "._" files.
-		if !strings.HasSuffix(file.Name(), ".wal") || strings.HasPrefix(file.Name(), ".") {
-			continue
-		}
 		if l.torn {
-			return nil, fmt.Errorf("the WAL is damaged: the file before %q is truncated", file.Name())
+			return nil, fmt.Errorf("the WAL is damaged: the file before %q is truncated", filepath.Base(file))
 		}
-		if err := l.readFile(ctx, filepath.Join(dir, file.Name())); err != nil {
-			return nil, fmt.Errorf("read the WAL file %q: %w", file.Name(), err)
+		if err := l.readFile(ctx, file); err != nil {
+			return nil, fmt.Errorf("read the WAL file %q: %w", filepath.Base(file), err)
 		}
 	}
 	if l.ClusterID == "" && l.torn {
@@ -97,6 +92,18 @@ func readWAL(ctx context.Context, dir string, keepAfter uint64) (*walContents, e
 		return nil, fmt.Errorf("the WAL is damaged: it ends at entry %d, but %d was committed", l.Index, l.Commit)
 	}
 	return l, nil
+}
+
+// walFiles returns the paths of a member's WAL files, oldest first.
+func walFiles(dir string) (paths []string, err error) {
+	files, err := os.ReadDir(filepath.Join(dir, "wal"))
+	for _, file := range files {
+		// Copying through macOS can leave "._" files.
+		if strings.HasSuffix(file.Name(), ".wal") && !strings.HasPrefix(file.Name(), ".") {
+			paths = append(paths, filepath.Join(dir, "wal", file.Name()))
+		}
+	}
+	return paths, err
 }
 
 // applySnapshots accounts for a snapshot sent by the leader, which replaces

@@ -73,6 +73,28 @@ renew() {
   boot_with_images "$1"
 }
 
+add_spare() {
+  [[ $1 == spare-* && -n ${IP[$1]:-} ]] || die "'$1' is not spare-0 to spare-3"
+  [[ ! -e $LAB/$1 ]] || die "the lab already has $1; 'renew' makes it blank again"
+  umask 022
+  make_rootfs "$1"
+  boot_with_images "$1"
+}
+
+# install_version NAME VERSION. The images include the etcd that comes with that version.
+install_version() {
+  local dir=/var/lib/kubernetes-$2 program
+  LAB_KUBERNETES=$2 LAB_ETCD=''
+  load_settings tools
+  tools
+  mkdir -p "$LAB/$1$dir"
+  for program in kubelet kubeadm kubectl; do
+    cp -n "$KUBE_BIN/$program" "$LAB/$1$dir"
+    ln -sf "$dir/$program" "$LAB/$1/opt/lab"
+  done
+  import_images "$1"
+}
+
 boot_with_images() {
   boot "$1"
   import_images "$1"

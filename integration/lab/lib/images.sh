@@ -30,7 +30,7 @@ images_of() {
   fi
   echo "$BIN/pause.tar"
   [[ $1 == worker-* ]] || echo "$ETCD_BIN/image.tar"
-  [[ $1 != master-* ]] || printf '%s\n' "$KUBE_BIN"/kube-{apiserver,controller-manager,scheduler}.tar
+  [[ $1 != master-* && $1 != spare-* ]] || printf '%s\n' "$KUBE_BIN"/kube-{apiserver,controller-manager,scheduler}.tar
   if is_production; then printf '%s\n' "$KUBE_BIN/kube-proxy.tar" "$BIN"/{coredns,workload}.tar; fi
 }
 

@@ -14,6 +14,7 @@ declare -A IP=(
   [master-3]=10.1.10.4 [master-4]=10.1.10.5 [operator]=10.1.10.200
   [etcd-0]=10.1.10.10 [etcd-1]=10.1.10.11 [etcd-2]=10.1.10.12
   [worker-0]=10.1.10.20 [worker-1]=10.1.10.21
+  [spare-0]=10.1.10.60 [spare-1]=10.1.10.61 [spare-2]=10.1.10.62 [spare-3]=10.1.10.63
 )
 ALL_MASTERS=(master-0 master-1 master-2 master-3 master-4)
 ALL_ETCD_HOSTS=(etcd-0 etcd-1 etcd-2)

@@ -22,6 +22,20 @@ const dataPath = "/api/v1/namespaces/default/configmaps"
 // restores, and the sandbox closes it.
 func (n *Node) Etcd() *clientv3.Client { return n.etcd }
 
+// Redial makes Etcd use the certificates that the node has now. It must not run beside other uses of the node.
+func (n *Node) Redial() (err error) {
+	if n.etcd != nil {
+		_ = n.etcd.Close() // reports only that it was cancelled
+	}
+	n.etcd, err = dialEtcd(n.ClientURL(), n.peerFiles())
+	return err
+}
+
+func (n *Node) peerFiles() tlsFiles {
+	dir := n.Path(pkiDir + "/etcd")
+	return tlsFiles{dir + "/ca.crt", dir + "/peer.crt", dir + "/peer.key"}
+}
+
 // API makes one request as the administrator, at the address that keepalived
 // holds. in and out are JSON bodies, or nil; a PATCH is a merge patch. A refusal
 // wraps a StatusError of k8s.io/apimachinery/pkg/api/errors.
@@ -152,7 +166,7 @@ func (n *Node) checkReady(ctx context.Context) error {
 			return fmt.Errorf("%s is not running", name)
 		}
 	}
-	if err := s.admin.at(s.address(n.Ports.API)).do(ctx, http.MethodGet, "/readyz", nil, nil); err != nil {
+	if err := s.admin.at(n.address(n.Ports.API)).do(ctx, http.MethodGet, "/readyz", nil, nil); err != nil {
 		return err
 	}
 	return s.checkHeld(ctx, "kube-node-lease", n.Name)

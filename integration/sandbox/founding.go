@@ -30,6 +30,14 @@ func (s *Sandbox) found(ctx context.Context) (err error) {
 			return fmt.Errorf("%s: %w", n.Name, err)
 		}
 	}
+	for _, n := range s.Spares {
+		if n.etcd, err = dialEtcd(n.ClientURL(), s.Nodes[0].peerFiles()); err != nil {
+			return err
+		}
+		if err := n.Boot(); err != nil {
+			return err
+		}
+	}
 	if err := Eventually(ctx, s.checkVersionAgreed); err != nil {
 		return err
 	}
@@ -48,14 +56,12 @@ func (n *Node) setFoundingArgs(args []string) {
 // firstBoot returns once the node's member answers its peers. The next member
 // would lose a second on one that listens but does not yet answer.
 func (n *Node) firstBoot(ctx context.Context) error {
-	dir := n.Path(pkiDir + "/etcd")
-	files := tlsFiles{dir + "/ca.crt", dir + "/peer.crt", dir + "/peer.key"}
-	secure, err := files.load()
+	secure, err := n.peerFiles().load()
 	if err != nil {
 		return err
 	}
 	n.peer = newAPIClient(n.PeerURL(), secure)
-	if n.etcd, err = dialEtcd(n.ClientURL(), files); err != nil {
+	if err := n.Redial(); err != nil {
 		return err
 	}
 	if err := n.Boot(); err != nil {
@@ -158,7 +164,7 @@ func (n *Node) object() corev1.Node {
 		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: role, Effect: corev1.TaintEffectNoSchedule}}},
 		Status: corev1.NodeStatus{
 			Addresses: []corev1.NodeAddress{
-				{Type: corev1.NodeInternalIP, Address: n.sandbox.ip},
+				{Type: corev1.NodeInternalIP, Address: n.IP},
 				{Type: corev1.NodeHostName, Address: n.Name},
 			},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},

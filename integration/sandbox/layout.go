@@ -71,6 +71,11 @@ func (s *Sandbox) writeNodes() error {
 			return fmt.Errorf("%s: %w", n.Name, err)
 		}
 	}
+	for _, n := range s.machines {
+		if err := n.install(); err != nil {
+			return fmt.Errorf("%s: %w", n.Name, err)
+		}
+	}
 	return nil
 }
 
@@ -84,15 +89,20 @@ func (n *Node) write(secrets clusterSecrets) error {
 		return err
 	}
 	maps.Copy(files, configs)
-	if err := writeFiles(n.Dir, files); err != nil {
-		return err
-	}
+	return writeFiles(n.Dir, files)
+}
+
+// install gives the node what a blank host has.
+func (n *Node) install() error {
 	for _, dir := range []string{logDir, binDir, path.Dir(socketPath), "/tmp"} {
 		if err := os.MkdirAll(n.Path(dir), 0o755); err != nil {
 			return err
 		}
 	}
-	shims := []string{"crictl", "ctr", "systemctl", "sudo", "id"}
+	shims := []string{"crictl", "ctr", "systemctl", "kubelet", "sudo", "id"}
+	if len(n.sandbox.Spares) > 0 {
+		shims = append(shims, "ip", "uname")
+	}
 	if _, err := exec.LookPath("sha256sum"); err != nil {
 		shims = append(shims, "sha256sum")
 	}
@@ -112,13 +122,14 @@ func (n *Node) configs(encryptionKey string) (map[string][]byte, error) {
 	index := slices.Index(s.Nodes, n)
 	data := map[string]any{
 		"Name":           n.Name,
-		"IP":             s.ip,
+		"IP":             n.IP,
+		"VirtualIP":      s.ip,
 		"Ports":          n.Ports,
 		"Nodes":          s.Nodes,
 		"ClientURL":      n.ClientURL(),
 		"PeerURL":        n.PeerURL(),
-		"MetricsURL":     "http://" + s.address(n.Ports.EtcdMetrics),
-		"APIAddress":     s.address(n.Ports.API),
+		"MetricsURL":     "http://" + n.address(n.Ports.EtcdMetrics),
+		"APIAddress":     n.address(n.Ports.API),
 		"VirtualPort":    s.ports.virtual(),
 		"InitialCluster": initialCluster(s.Nodes[:index+1]), // as kubeadm join leaves it
 		"Joined":         index > 0,
@@ -157,14 +168,14 @@ func (n *Node) credentials(c clusterSecrets) (map[string][]byte, error) {
 	}
 	for name, id := range map[string]identity{
 		"ca":                       c.ca,
-		"apiserver":                i.server(c.ca, "kube-apiserver", n.Name, "kubernetes", "kubernetes.default.svc"),
+		"apiserver":                i.server(c.ca, "kube-apiserver", n.IP, n.Name, "kubernetes", "kubernetes.default.svc"),
 		"apiserver-kubelet-client": i.client(c.ca, "kube-apiserver-kubelet-client", "kubeadm:cluster-admins"),
 		"apiserver-etcd-client":    i.client(c.etcdCA, "kube-apiserver-etcd-client"),
 		"front-proxy-ca":           c.proxyCA,
 		"front-proxy-client":       i.client(c.proxyCA, "front-proxy-client"),
 		"etcd/ca":                  c.etcdCA,
-		"etcd/server":              i.server(c.etcdCA, n.Name, n.Name, "localhost"),
-		"etcd/peer":                i.server(c.etcdCA, n.Name, n.Name, "localhost"),
+		"etcd/server":              i.server(c.etcdCA, n.Name, n.IP, n.Name, "localhost"),
+		"etcd/peer":                i.server(c.etcdCA, n.Name, n.IP, n.Name, "localhost"),
 		"etcd/healthcheck-client":  i.client(c.etcdCA, "kube-etcd-healthcheck-client"),
 	} {
 		files[pkiDir+"/"+name+".crt"], files[pkiDir+"/"+name+".key"] = id.certPEM, id.keyPEM

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"strconv"
 	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -14,6 +15,7 @@ import (
 type Node struct {
 	Name  string // of the Node object, the etcd member and the SSH alias
 	Dir   string // its root folder, and the login directory
+	IP    string
 	Ports Ports
 
 	sandbox *Sandbox
@@ -35,12 +37,19 @@ type Node struct {
 }
 
 func newNode(s *Sandbox, i int) (*Node, error) {
-	name := fmt.Sprintf("master-%d", i)
+	name, ip, ports := fmt.Sprintf("master-%d", i), s.ip, s.ports.node(i)
+	if s.options.Spares > 0 {
+		ip, ports = fmt.Sprintf("127.0.1.%d", 10+i), s.ports.node(0)
+	}
+	if i >= s.options.Masters {
+		name = fmt.Sprintf("spare-%d", i-s.options.Masters)
+	}
 	hostKey, _, err := newSSHKey()
 	return &Node{
 		Name:    name,
 		Dir:     filepath.Join(s.Dir, name),
-		Ports:   s.ports.node(i),
+		IP:      ip,
+		Ports:   ports,
 		sandbox: s,
 		hostKey: hostKey,
 		login:   s.options.Login,
@@ -51,14 +60,16 @@ func newNode(s *Sandbox, i int) (*Node, error) {
 // Path returns where an absolute path on the node is on this machine.
 func (n *Node) Path(onNode string) string { return filepath.Join(n.Dir, filepath.Clean("/"+onNode)) }
 
+func (n *Node) address(port int) string { return net.JoinHostPort(n.IP, strconv.Itoa(port)) }
+
 // SSHAddress is the host and port of the node's SSH server.
-func (n *Node) SSHAddress() string { return n.sandbox.address(n.Ports.SSH) }
+func (n *Node) SSHAddress() string { return n.address(n.Ports.SSH) }
 
 // ClientURL is where the node's etcd member serves clients.
-func (n *Node) ClientURL() string { return "https://" + n.sandbox.address(n.Ports.EtcdClient) }
+func (n *Node) ClientURL() string { return "https://" + n.address(n.Ports.EtcdClient) }
 
 // PeerURL is where the node's etcd member serves its peers.
-func (n *Node) PeerURL() string { return "https://" + n.sandbox.address(n.Ports.EtcdPeer) }
+func (n *Node) PeerURL() string { return "https://" + n.address(n.Ports.EtcdPeer) }
 
 // Boot turns the node on: its runtime, kubelet and SSH server start.
 func (n *Node) Boot() error {

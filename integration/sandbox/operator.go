@@ -121,8 +121,8 @@ func (s *Sandbox) writeHome() (err error) {
 	if s.userKey, key, err = newSSHKey(); err != nil {
 		return err
 	}
-	for _, n := range s.Nodes {
-		config = fmt.Appendf(config, "Host %s\n  HostName %s\n  Port %d\n  User %s\n\n", n.Name, s.ip, n.Ports.SSH, user)
+	for _, n := range s.machines {
+		config = fmt.Appendf(config, "Host %s\n  HostName %s\n  Port %d\n  User %s\n\n", n.Name, n.IP, n.Ports.SSH, user)
 		knownHosts = fmt.Appendln(knownHosts, knownhosts.Line([]string{n.SSHAddress()}, n.hostKey.PublicKey()))
 	}
 	if err := os.MkdirAll(s.Home+"/tmp", 0o700); err != nil {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -42,11 +43,15 @@ func (i *issuer) client(ca identity, name string, groups ...string) identity {
 	})
 }
 
-func (i *issuer) server(ca identity, name string, hosts ...string) identity {
+func (i *issuer) server(ca identity, name, ip string, hosts ...string) identity {
+	addresses := []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}
+	if own := net.ParseIP(ip); !slices.ContainsFunc(addresses, own.Equal) {
+		addresses = append(addresses, own)
+	}
 	return i.issue(ca, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: name},
 		DNSNames:    hosts,
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		IPAddresses: addresses,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	})

@@ -15,6 +15,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -40,6 +42,8 @@ type Options struct {
 	WALDir    bool     // give etcd --wal-dir=/var/lib/etcd-wal/wal, on a volume of its own
 	EtcdFlags []string // added to etcd's manifest
 	Login     Login    // for every node, until Node.SetLogin
+	// Spares is the number of blank hosts. With any, every node has a loopback address of its own and the same ports, which needs Linux.
+	Spares int
 }
 
 // Sandbox is a running control plane. Its methods, and its nodes', are safe for
@@ -47,9 +51,12 @@ type Options struct {
 type Sandbox struct {
 	Dir   string  // holds everything; removed by Close
 	Home  string  // the operator's home folder, with .ssh
-	Nodes []*Node // master-0, master-1, ...
+	Nodes []*Node // master-0, master-1, ...; a test that moves the cluster sets it
+	// Spares are spare-0, spare-1, ...
+	Spares []*Node
 
 	options  Options
+	machines []*Node // the first masters, and the spares
 	ip       string
 	tools    string // the folder with etcd and the shim
 	ports    *portBlock
@@ -65,6 +72,9 @@ type Sandbox struct {
 // New starts a sandbox that ends with the test. A test that fails keeps its folder.
 func New(t testing.TB, o Options) *Sandbox {
 	t.Helper()
+	if o.Spares > 0 && runtime.GOOS != "linux" {
+		t.Skip("only Linux has more than one loopback address")
+	}
 	s, err := Start(t.Context(), o)
 	if err != nil {
 		t.Fatal(err)
@@ -118,13 +128,14 @@ func (s *Sandbox) create() (err error) {
 	if s.operator, err = newProcessGroup(); err != nil {
 		return err
 	}
-	for i := range s.options.Masters {
+	for i := range s.options.Masters + s.options.Spares {
 		n, err := newNode(s, i)
 		if err != nil {
 			return err
 		}
-		s.Nodes = append(s.Nodes, n)
+		s.machines = append(s.machines, n)
 	}
+	s.Nodes, s.Spares = slices.Clone(s.machines[:s.options.Masters]), slices.Clone(s.machines[s.options.Masters:])
 	s.Home = filepath.Join(s.Dir, "operator")
 	if err := s.writeHome(); err != nil {
 		return err
@@ -153,7 +164,7 @@ func (s *Sandbox) stop() {
 	if s.admin != nil {
 		s.admin.close()
 	}
-	for _, n := range s.Nodes {
+	for _, n := range s.machines {
 		n.PowerOff()
 		if n.etcd != nil {
 			_ = n.etcd.Close() // reports only that it was cancelled
@@ -172,7 +183,7 @@ func (s *Sandbox) address(port int) string { return net.JoinHostPort(s.ip, strco
 // describe lists every container, with the last words of those that exited.
 func (s *Sandbox) describe() string {
 	var text string
-	for _, n := range s.Nodes {
+	for _, n := range s.machines {
 		for _, c := range n.Containers() {
 			text += fmt.Sprintf("%s %.13s running=%t attempt=%d", c.Pod, c.ID, c.Running, c.Attempt)
 			if !c.Running {

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/integration/sandbox/internal/apiserver"
 )
 
 // serveShims runs the command lines that the node's crictl and systemctl pass on.
@@ -32,11 +34,20 @@ func (n *Node) serveShims(l net.Listener) {
 }
 
 func (n *Node) runShim(name string, args []string) Result {
-	if name == "systemctl" {
+	switch name {
+	case "systemctl":
 		return n.systemctl(args)
-	}
+	case "kubelet":
+		return Result{Stdout: "Kubernetes " + apiserver.Version + "\n"}
+	case "uname":
+		return Result{Stdout: n.Name + "\n"}
+	case "ip":
+		if slices.Contains(args, "route") {
+			return Result{Stdout: "default dev eth0 src " + n.IP + "\n"}
+		}
+		return Result{Stdout: "2: eth0 inet " + n.IP + "/8 scope global eth0\n"}
 	// Without this, a script would find this machine's own ctr, and talk to this machine's containerd.
-	if name == "ctr" {
+	case "ctr":
 		return Result{ExitCode: 1, Stderr: "the sandbox has no containerd\n"}
 	}
 	stdout, err := n.crictl(args)
@@ -54,6 +65,11 @@ func (n *Node) systemctl(args []string) Result {
 		n.restarts++
 		n.stopKubelet()
 		n.startKubelet()
+		return Result{}
+	case "stop kubelet":
+		n.stopKubelet()
+		return Result{}
+	case "daemon-reload", "is-enabled kubelet":
 		return Result{}
 	case "is-active kubelet":
 		if n.kubelet == nil {
@@ -85,12 +101,24 @@ func (n *Node) crictl(args []string) (string, error) {
 		return "", errors.New("rpc error: code = Unavailable desc = dial unix " + socketPath + ": connect: connection refused")
 	case slices.Equal(args, []string{"ps", "-a", "-o", "json"}):
 		return n.listContainers()
-	case len(args) > 3 && slices.Equal(args[:3], []string{"stop", "--timeout", "0"}):
+	case len(args) > 1 && slices.Equal(args[:2], []string{"ps", "-q"}):
+		return n.listRunning(args[2:]), nil
+	case len(args) > 3 && slices.Equal(args[:2], []string{"stop", "--timeout"}):
 		return n.eachContainer(args[3:], n.stopContainer)
 	case len(args) > 1 && args[0] == "rm":
 		return n.eachContainer(args[1:], n.removeContainer)
 	}
 	return "", fmt.Errorf("the sandbox does not know crictl %q", args)
+}
+
+// listRunning takes a filter on the pod's name, or none.
+func (n *Node) listRunning(filter []string) (ids string) {
+	for _, c := range n.containers {
+		if c.running() && (len(filter) == 0 || slices.Contains(filter, "io.kubernetes.pod.name="+c.pod.Name)) {
+			ids += c.id + "\n"
+		}
+	}
+	return ids
 }
 
 func (n *Node) listContainers() (string, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -119,7 +120,8 @@ func (n *Node) forward(request ssh.NewChannel) {
 	if to.Host == "localhost" {
 		to.Host = n.sandbox.ip
 	}
-	if to.Host != n.sandbox.ip || !n.sandbox.ports.has(int(to.Port)) {
+	isOurs := to.Host == n.sandbox.ip || slices.ContainsFunc(n.sandbox.machines, func(other *Node) bool { return other.IP == to.Host })
+	if !isOurs || !n.sandbox.ports.has(int(to.Port)) {
 		_ = request.Reject(ssh.ConnectionFailed, "No route to host")
 		return
 	}

@@ -1,5 +1,5 @@
-// Command shim stands in for a node's crictl, systemctl, sudo, id, chown and
-// sha256sum, chosen by the name that it is run under. The sandbox's SSH server
+// Command shim stands in for a node's crictl, systemctl, sudo and a few more
+// programs, chosen by the name that it is run under. The sandbox's SSH server
 // sets the SANDBOX_ variables that it reads.
 package main
 

@@ -53,6 +53,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/etcd-restore/etcd-restore/internal/platform/all
+            - github.com/etcd-restore/etcd-restore/internal/platform/kubeadm/masterfiles
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/platform/, desc: "use the interfaces in internal/platform, or a master's Conventions"}
         # Backups hold OpenShift's file formats and objects, so the packages that read backups need them as data.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/platform/all"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -26,6 +27,9 @@ type accessOptions struct {
 	ssh              nodes.Options
 	sudoPasswordFile string
 	without          []string
+	// instead are the machines that a run is on, in place of --node and --local. also is one more, which hints must name.
+	instead []string
+	also    string
 }
 
 func (o *accessOptions) flags() []flag { return o.flagsWithTimeout(10 * time.Second) }
@@ -50,7 +54,7 @@ func (o *accessOptions) withoutFlag() flag {
 }
 
 func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Access, error) {
-	if !in.namesMasters() {
+	if !in.namesMasters() && len(o.instead) == 0 {
 		return cluster.Access{}, in.misuse("name a master with --node, or use --local")
 	}
 	ssh := o.ssh
@@ -78,8 +82,34 @@ func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Acc
 		return cluster.Access{}, in.misuse("%w", err)
 	}
 	in.closers = append(in.closers, dialer.Close)
-	return cluster.Access{
-		Dialer: dialer, Platforms: all.Detectors(), Addresses: o.nodes, Local: o.local, Without: o.without,
-		Flags: slices.Concat(in.settings.group(sshGroup), in.settings.only(flagConfig)).shellText(),
-	}, nil
+	access := cluster.Access{Dialer: dialer, Platforms: all.Detectors(), Addresses: o.nodes, Local: o.local, Without: o.without, Flags: o.hintFlags(in, flagConfig)}
+	if len(o.instead) > 0 {
+		access.Addresses, access.Local = o.instead, false
+	}
+	return access, nil
+}
+
+// nodeFlags is how a hint names the masters to start from.
+func (o *accessOptions) nodeFlags(in *invocation) string {
+	if len(o.instead) == 0 {
+		return in.settings.only(flagNode, flagLocal).shellText()
+	}
+	flags := "--node " + shell.Quote(strings.Join(o.instead, ","))
+	if o.local {
+		flags += " --local=false"
+	}
+	return flags
+}
+
+// hintFlags is how a hint reaches the masters, followed by those of some other flags that were typed.
+func (o *accessOptions) hintFlags(in *invocation, others ...string) string {
+	words := []string{o.nodeFlags(in)}
+	if o.also != "" {
+		words = append(words, "--node", shell.Quote(o.also))
+	}
+	if len(o.instead) > 0 {
+		others = slices.DeleteFunc(others, func(name string) bool { return name == flagWithout }) // Those hosts are no part of the run.
+	}
+	words = append(words, slices.Concat(in.settings.group(sshGroup).except(flagNode, flagLocal), in.settings.only(others...)).shellText())
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }

@@ -74,6 +74,9 @@ func (o *backupOptions) takeBackup(ctx context.Context, in *invocation, values m
 	in.out.Aside(ui.Aftermath(taken))
 	in.out.Result(taken, ui.Paths(locations))
 	values[metrics.BackupSuspect] = metrics.Bool(!taken.Good())
+	if taken.Rebuild != nil {
+		values[metrics.BackupGaps] = float64(len(taken.Rebuild.Gaps))
+	}
 	if len(locations) == len(taken.Copies) && !taken.DrillFailed && taken.Dependable() {
 		values[metrics.BackupSuccess] = metrics.Now()
 		values[metrics.BackupDuration] = time.Since(began).Seconds()

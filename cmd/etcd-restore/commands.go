@@ -39,7 +39,7 @@ func commandGroups() []commandGroup {
 		{"Back up and restore", []command{backupCommand(), restoreCommand()}},
 		{"See, finish or undo a run", []command{statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand()}},
 		{"Repair without a backup", []command{doctorCommand(), replaceMemberCommand(), recoverQuorumCommand()}},
-		{"Work with single objects", []command{getCommand(), diffCommand(), putBackCommand()}},
+		{"Work with single objects", []command{getCommand(), diffCommand(), putBackCommand(), serveCommand()}},
 		{"Manage backups", []command{listCommand(), inspectCommand(), verifyCommand(), drillCommand(), extractCommand(), pruneCommand(), acceptCommand()}},
 		{"Keep a change log", []command{followCommand(), historyCommand()}},
 		{"Set up", []command{completionCommand(), manCommand()}},

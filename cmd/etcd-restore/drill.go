@@ -3,55 +3,82 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/metrics"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/trial"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
 type drillOptions struct {
-	source sourceOptions
-	sinks  metrics.Sinks
+	from      objectOptions
+	apiServer string
+	sinks     metrics.Sinks
 }
 
 func drillCommand() command {
 	o := &drillOptions{}
 	return command{
-		name: "drill", summary: "test a backup by starting etcd on it", argument: "BACKUP",
-		help: "Restores the backup into a temporary folder, starts a real etcd on it, reads every key and compares the keys with " +
-			"the backup's manifest. Needs no cluster and no root, and leaves nothing behind. Exits 3 if the backup fails the test.",
-		examples: []string{"drill ./backups", "drill s3://backups/prod --identity key.txt"},
-		flags:    append(o.source.flags(), metricsFlags(&o.sinks)...),
+		name: "drill", summary: "test a backup by starting etcd on it, and reading every object", argument: "BACKUP",
+		help: "Restores the backup into a temporary folder, starts a real etcd on it, and compares every key with the backup. Then decrypts and decodes every object, " +
+			"lists them all through a real kube-apiserver if there is one, and says whether the backup can rebuild fresh hosts. " +
+			"Needs no cluster and no root, and leaves nothing behind. Exits 3 if the backup fails the test. The JSON is a record for an auditor.",
+		examples: []string{"drill ./backups", "drill s3://backups/prod --identity key.txt -o json"},
+		flags:    slices.Concat([]flag{apiServerFlag(&o.apiServer)}, o.from.flags(), metricsFlags(&o.sinks)),
 		run:      o.run,
 	}
 }
 
+// drillRecord has no Brief if the backup could not be opened.
+type drillRecord struct {
+	*backup.Brief
+	Drill *drill.Result `json:"drill"`
+}
+
 func (o *drillOptions) run(ctx context.Context, in *invocation) error {
-	values := metrics.Values{}
-	err := o.drill(ctx, in, values)
-	values[metrics.DrillSucceeded] = metrics.Bool(err == nil)
+	record := drillRecord{Drill: drill.Begin(currentVersion())}
+	err := record.Drill.End(o.drill(ctx, in, &record))
+	if record.Brief != nil {
+		in.out.Result(record, ui.Drill(*record.Brief, record.Drill, time.Now()))
+	} else if len(record.Drill.Checks) > 0 {
+		in.out.Result(record, nil)
+	}
+	values := metrics.Values{metrics.DrillSucceeded: metrics.Bool(err == nil)}
+	if err == nil {
+		values[metrics.DrillSuccess], values[metrics.DrillDuration] = metrics.Now(), record.Drill.Seconds
+	}
 	return errors.Join(err, o.sinks.Report(ctx, values))
 }
 
-func (o *drillOptions) drill(ctx context.Context, in *invocation, values metrics.Values) error {
-	began := time.Now()
-	b, err := o.source.open(ctx, in)
+func (o *drillOptions) drill(ctx context.Context, in *invocation, record *drillRecord) error {
+	keys, err := in.keyring(o.from.encryptionConfig)
 	if err != nil {
 		return err
+	}
+	options := drill.Options{Waive: o.from.source.waive, NoAPIServer: trial.ErrNoProgram.Error()}
+	if options.APIServer, err = in.findAPIServer(ctx, o.apiServer); err != nil {
+		return err
+	}
+	b, err := o.from.source.open(ctx, in)
+	if err != nil {
+		if failure := outcome.Of(err); failure.Code == outcome.Refused {
+			record.Drill.Note(drill.CheckBackup, drill.Failed, "%v", err)
+		}
+		return new(outcome.Of(err))
 	}
 	defer b.Close()
-	result, err := b.Drill(ctx, in.out)
-	if err != nil {
+	record.Brief = new(b.Brief())
+	if err := b.AddKeys(ctx, keys); err != nil {
 		return err
 	}
-	result.Seconds = time.Since(began).Round(time.Millisecond).Seconds()
-	values[metrics.DrillSuccess] = metrics.Now()
-	values[metrics.DrillDuration] = result.Seconds
-	in.out.Result(struct {
-		backup.Brief
-		Drill drill.Result `json:"drill"`
-	}{b.Brief(), result}, ui.Drill(b.Brief(), result, time.Now()))
-	return nil
+	// A program that merely happens to be installed must not fail a good backup.
+	if program, version := options.APIServer, b.Summary.KubernetesVersion; program != nil && o.apiServer == "" && !program.Suits(version) {
+		options.APIServer, options.NoAPIServer = nil, fmt.Sprintf("the kube-apiserver on PATH is %s, and the backup is from %s", program.Version, version)
+	}
+	return b.Drill(ctx, options, record.Drill, in.out)
 }

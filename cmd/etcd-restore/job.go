@@ -46,7 +46,7 @@ type jobOptions struct {
 func (o *jobOptions) options(ctx context.Context, in *invocation) (job.Options, error) {
 	access, err := o.masters.access(ctx, in)
 	return job.Options{Access: access, Waive: o.waive, Typed: job.Typed{
-		AccessFlags: in.accessFlags(), NodeFlags: in.settings.only(flagNode, flagLocal).shellText(), BackupFlags: in.settings.group(storeGroup).shellText(),
+		AccessFlags: o.masters.hintFlags(in, flagWithout, flagConfig), NodeFlags: o.masters.nodeFlags(in), BackupFlags: in.settings.group(storeGroup).shellText(),
 		SameCommand: outcome.Hint{Command: in.commandAsTyped()}, Argument: in.argument,
 	}}, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/platform/all"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
@@ -46,7 +47,7 @@ func (o *readOptions) openOptions(ctx context.Context, in *invocation, waive []s
 	}
 	return backup.OpenOptions{
 		Location: in.argument, Stdin: in.out.Stdin, Store: o.store, Cluster: o.cluster, Identities: identities,
-		CommandFor: in.commandFor, AllowNoChecksum: slices.Contains(waive, checks.NoChecksum), ReadOnly: in.command.readsObjects,
+		Assess: all.Assess, CommandFor: in.commandFor, AllowNoChecksum: slices.Contains(waive, checks.NoChecksum), ReadOnly: in.command.readsObjects,
 	}, nil
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/repair"
@@ -23,7 +24,7 @@ func recoverQuorumCommand() command {
 			"recover-quorum --node master-0 --dry-run",
 			"recover-quorum --node master-0 --without master-1,master-2",
 		},
-		flags: append(o.flags(), dataFromFlag(&o.dataFrom), o.strategyFlag(), o.pauseFlag(), noKubeletRestartFlag(&o.steps.NoKubeletRestart)),
+		flags: slices.Concat(o.flags(), o.fileFlags(), []flag{dataFromFlag(&o.dataFrom), o.strategyFlag(), o.pauseFlag(), noKubeletRestartFlag(&o.steps.NoKubeletRestart)}),
 		run:   o.run,
 	}
 }

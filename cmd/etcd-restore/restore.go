@@ -14,10 +14,10 @@ import (
 
 type restoreOptions struct {
 	runOptions
-	read       readOptions
-	point      pointOptions
-	freshHosts bool
-	cordons    settle.CordonOptions
+	read    readOptions
+	point   pointOptions
+	fresh   freshOptions
+	cordons settle.CordonOptions
 }
 
 func restoreCommand() command {
@@ -34,11 +34,12 @@ func restoreCommand() command {
 			`restore ./backups --node master-0 --at "2026-03-01 14:05"`,
 			"restore snapshot.db --node admin@10.0.0.1 --without master-2 --yes",
 			"restore ./backups --node master-0 --fresh-hosts",
+			"restore ./backups --fresh-hosts --map master-0=new-0,master-1=new-1,master-2=new-2 --api-address 10.2.0.100:8443",
+			"restore ./backups --fresh-hosts --map master-0=spare-0 --as-copy",
 			"restore ./assets/backup --node core@master-0 --strategy single",
 		},
-		flags: slices.Concat(o.flags(), o.read.flags(), o.point.flags(), []flag{
+		flags: slices.Concat(o.flags(), o.read.flags(), o.point.flags(), o.fresh.flags(), o.fileFlags(), []flag{
 			o.strategyFlag(),
-			&cli.BoolFlag{Name: "fresh-hosts", Destination: &o.freshHosts, Usage: "on kubeadm, first set up new hosts as masters; they must have the old names and addresses"},
 			&cli.StringFlag{
 				Name: "uncordon", Destination: &o.cordons.Uncordon, Value: settle.UncordonAll,
 				Validator: oneOf(settle.UncordonAll, settle.UncordonMasters, settle.UncordonNone),
@@ -52,7 +53,14 @@ func restoreCommand() command {
 }
 
 func (o *restoreOptions) run(ctx context.Context, in *invocation) error {
-	return o.job.run(ctx, in, "Stop the control plane and replace its data?", func(common job.Options) (*job.Job, error) {
+	if err := o.fresh.apply(in, &o.job.masters); err != nil {
+		return err
+	}
+	question := "Stop the control plane and replace its data?"
+	if len(o.fresh.mappings) > 0 {
+		question = "Make masters of those hosts?"
+	}
+	return o.job.run(ctx, in, question, func(common job.Options) (*job.Job, error) {
 		source, err := o.read.openOptions(ctx, in, o.job.waive)
 		if err != nil {
 			return nil, err
@@ -61,8 +69,8 @@ func (o *restoreOptions) run(ctx context.Context, in *invocation) error {
 			return nil, err
 		}
 		options := restore.Options{Options: common, RunOptions: o.options(in), Backup: source, Cordons: o.cordons}
-		if o.freshHosts {
-			return rebuild.Rebuild(ctx, options, in.out)
+		if o.fresh.enabled {
+			return rebuild.Rebuild(ctx, o.fresh.options(options), in.out)
 		}
 		return restore.Restore(ctx, options, in.out)
 	})

@@ -40,6 +40,14 @@ func (o *runOptions) pauseFlag() flag {
 	}
 }
 
+// fileFlags are for a new run, which may first write files on masters that exist.
+func (o *runOptions) fileFlags() []flag {
+	return []flag{
+		&cli.BoolFlag{Name: "renew-certificates", Destination: &o.steps.Files.RenewCertificates, Usage: "on kubeadm, first renew the masters' certificates, the kubelet's too, from the cluster's CAs"},
+		&parsedFlag[string]{Name: flagAddress, Destination: &o.steps.Files.Address, Config: parseAddress, Usage: "on kubeadm, the new `IP` of a master that has lost its own, if it has several"},
+	}
+}
+
 func (o *runOptions) strategyFlag() flag {
 	return &cli.StringFlag{
 		Name: "strategy", Destination: &o.steps.Strategy, Value: platform.StrategyAll, Validator: oneOf(platform.StrategyAll, platform.StrategySingle),

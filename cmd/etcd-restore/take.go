@@ -3,13 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"path"
 	"slices"
 	"time"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/platform/all"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
@@ -29,6 +34,7 @@ func (o *takeOptions) flags() []flag {
 	return append([]flag{
 		&repeatedFlag{Name: "recipient", Destination: &o.recipients, Usage: "encrypt to an age or SSH public `KEY`, or to the keys in a file; can be repeated"},
 		&cli.BoolFlag{Name: "unencrypted", Destination: &o.unencrypted, Usage: "allow an upload to a bucket with no --recipient, although a backup holds every Secret and the CA keys"},
+		&repeatedFlag{Name: "include", Destination: &o.take.Include, Validator: each(isIncludable), Usage: "also keep the file or folder `PATH` from each master, and put it back on a fresh host; can be repeated"},
 		&cli.BoolFlag{Name: "drill", Destination: &o.take.Drill, Usage: "test the backup before pruning: start etcd on it, and read the stored files back"},
 		&durationFlag{
 			Name: "stall-timeout", Destination: &o.take.Stall, Value: 30 * time.Second, Config: parseDuration,
@@ -40,7 +46,7 @@ func (o *takeOptions) flags() []flag {
 
 func (o *takeOptions) options(ctx context.Context, in *invocation) (take backup.TakeOptions, err error) {
 	take = o.take
-	take.Tool = currentVersion()
+	take.Tool, take.Assess = currentVersion(), all.Assess
 	if len(take.Stores) == 0 {
 		return take, in.misuse("say where the backup goes with --to STORE")
 	}
@@ -52,6 +58,18 @@ func (o *takeOptions) options(ctx context.Context, in *invocation) (take backup.
 	}
 	take.Access, take.Endpoints, err = o.etcd.mastersOrEndpoints(ctx, in, "")
 	return take, err
+}
+
+// isIncludable refuses the folders that would take without end to read.
+func isIncludable(name string) error {
+	switch clean := path.Clean(name); {
+	case !path.IsAbs(name):
+		return fmt.Errorf("%q is not an absolute path on the masters", name)
+	case slices.Contains([]string{"/", "/usr", "/usr/lib", "/usr/share", "/var", "/var/lib", "/var/log", "/var/lib/kubelet"}, clean),
+		slices.ContainsFunc([]string{"/dev", "/proc", "/sys", "/var/lib/containerd", "/var/lib/kubelet/pods", engine.StateDir}, func(dir string) bool { return hostfiles.Within(clean, dir) }):
+		return fmt.Errorf("%s is not configuration; name the files or the folder that a master needs", clean)
+	}
+	return nil
 }
 
 func refuseUnencrypted(bucket string) error {

@@ -44,6 +44,8 @@ spec:
             # A bucket is refused unless there is a recipient, or ETCD_RESTORE_UNENCRYPTED=true.
             envFrom:
             - secretRef: {name: etcd-restore}
+            env:
+            - {name: ETCD_RESTORE_HOST_ROOT, value: /host}
             terminationMessagePolicy: FallbackToLogsOnError
             securityContext:
               allowPrivilegeEscalation: false
@@ -53,9 +55,18 @@ spec:
             resources:
               requests: {cpu: 500m, memory: 192Mi}
             volumeMounts:
+            # /host has what it takes to rebuild a master: the static pods' files and the kubelet's settings.
+            - {name: etc, mountPath: /host/etc, readOnly: true}
+            # Without the propagation, this mount would keep other pods' volumes from being released.
+            - {name: kubelet, mountPath: /host/var/lib/kubelet, readOnly: true, mountPropagation: HostToContainer}
+            # This is for --cacert, --cert and --key.
             - {name: kubernetes, mountPath: /etc/kubernetes, readOnly: true}
             - {name: scratch, mountPath: /tmp}
           volumes:
+          - name: etc
+            hostPath: {path: /etc, type: Directory}
+          - name: kubelet
+            hostPath: {path: /var/lib/kubelet, type: Directory}
           - name: kubernetes
             hostPath: {path: /etc/kubernetes, type: Directory}
           - name: scratch

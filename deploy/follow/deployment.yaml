@@ -45,6 +45,8 @@ spec:
         args: [follow, --local, --listen, ":9779"]
         envFrom:
         - secretRef: {name: etcd-restore}
+        env:
+        - {name: ETCD_RESTORE_HOST_ROOT, value: /host}
         ports:
         - {name: metrics, containerPort: 9779}
         # A restart would not fix an outage, and would lose what waits in memory. So health decides only readiness.
@@ -63,9 +65,18 @@ spec:
         resources:
           requests: {cpu: 100m, memory: 256Mi}
         volumeMounts:
+        # /host has what it takes to rebuild a master: the static pods' files and the kubelet's settings.
+        - {name: etc, mountPath: /host/etc, readOnly: true}
+        # Without the propagation, this mount would keep other pods' volumes from being released.
+        - {name: kubelet, mountPath: /host/var/lib/kubelet, readOnly: true, mountPropagation: HostToContainer}
+        # This is for --cacert, --cert and --key.
         - {name: kubernetes, mountPath: /etc/kubernetes, readOnly: true}
         - {name: scratch, mountPath: /tmp}
       volumes:
+      - name: etc
+        hostPath: {path: /etc, type: Directory}
+      - name: kubelet
+        hostPath: {path: /var/lib/kubelet, type: Directory}
       - name: kubernetes
         hostPath: {path: /etc/kubernetes, type: Directory}
       - name: scratch

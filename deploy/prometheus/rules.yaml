@@ -22,6 +22,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The latest etcd backup is suspect, so it may lack data. etcd-restore list says why.
+  - alert: EtcdBackupCannotRebuild
+    expr: etcd_restore_backup_rebuild_gaps > 0
+    labels: {severity: warning}
+    annotations:
+      summary: The latest etcd backup cannot rebuild a lost master. etcd-restore inspect says what it lacks.
   - alert: EtcdBackupMetricsMissing
     expr: absent(etcd_restore_backup_last_attempt_timestamp_seconds)
     for: 2h

@@ -38,7 +38,7 @@ func (l *lab) diverge(t testing.TB, d *data) {
 	t.Helper()
 	l.kubectl(t, "delete", "secret", d.kept)
 	l.kubectl(t, "create", "configmap", d.lost)
-	reply := l.etcdctl(t, "master-0", "get", d.lostKey())
+	reply := l.etcdctl(t, l.masters[0], "get", d.lostKey())
 	if len(reply.Kvs) != 1 {
 		t.Fatalf("etcd does not have %s, which was just made", d.lostKey())
 	}
@@ -47,7 +47,7 @@ func (l *lab) diverge(t testing.TB, d *data) {
 
 func (l *lab) assertDataRestored(t testing.TB, d *data) {
 	t.Helper()
-	clusterID := l.etcdctl(t, "master-0", "get", d.keptKey()).Header.ClusterID
+	clusterID := l.etcdctl(t, l.masters[0], "get", d.keptKey()).Header.ClusterID
 	if clusterID == d.clusterID {
 		t.Errorf("the cluster ID is still %x", clusterID)
 	}
@@ -63,7 +63,7 @@ func (l *lab) assertDataRestored(t testing.TB, d *data) {
 			t.Errorf("%s: %s is still there", master, d.lostKey())
 		}
 		if kept.Header.ClusterID != clusterID {
-			t.Errorf("%s is in cluster %x and master-0 in %x", master, kept.Header.ClusterID, clusterID)
+			t.Errorf("%s is in cluster %x and the first master in %x", master, kept.Header.ClusterID, clusterID)
 		}
 		if kept.Header.Revision <= d.revision {
 			t.Errorf("%s: the revision went from %d to %d", master, d.revision, kept.Header.Revision)
@@ -85,7 +85,7 @@ func (l *lab) assertDataRestored(t testing.TB, d *data) {
 func (l *lab) assertMembers(t testing.TB) {
 	t.Helper()
 	var got, want []string
-	for _, member := range l.etcdctl(t, "master-0", "member", "list").Members {
+	for _, member := range l.etcdctl(t, l.masters[0], "member", "list").Members {
 		got = append(got, member.PeerURLs...)
 	}
 	for _, master := range l.masters {

@@ -31,6 +31,7 @@ var addresses = map[string]string{
 	"master-0": "10.1.10.2", "master-1": "10.1.10.3", "master-2": "10.1.10.31",
 	"master-3": "10.1.10.4", "master-4": "10.1.10.5", "etcd-0": "10.1.10.10", "etcd-1": "10.1.10.11", "etcd-2": "10.1.10.12",
 	"worker-0": "10.1.10.20", "worker-1": "10.1.10.21",
+	"spare-0": "10.1.10.60", "spare-1": "10.1.10.61", "spare-2": "10.1.10.62", "spare-3": "10.1.10.63",
 }
 
 var keepLab = flag.Bool("keep", false, "leave the lab up afterwards, and use the one that an earlier -keep left")

@@ -18,6 +18,7 @@ func TestProduction(t *testing.T) {
 		{name: "killed", run: killedInMidRestore, slow: true},
 		{name: "link cut", run: linkCutInMidRestore, slow: true},
 		{name: "power cut", run: blackoutInMidRestore, slow: true},
+		{name: "rebuilt on a spare", run: rebuiltOnASpare},
 	})
 }
 

@@ -4,65 +4,8 @@ package lab
 
 import (
 	"os"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
-	"time"
 )
-
-// runbookCommands returns the commands under a heading of the runbook, so that what is tested is what people are told.
-func runbookCommands(t testing.TB, heading string) []string {
-	t.Helper()
-	_, section, _ := strings.Cut(readFile(t, "../../docs/runbook.md"), "\n## "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	var commands []string
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n *```").FindAllStringSubmatch(section, -1) {
-		commands = append(commands, strings.Split(block[1], "\n")...)
-	}
-	if len(commands) == 0 {
-		t.Fatalf("the runbook has no commands under %q", heading)
-	}
-	return commands
-}
-
-// TestEveryMasterLost has a backup of one master alone, as the CronJob takes it. kubeadm makes the other two.
-func TestEveryMasterLost(t *testing.T) {
-	if !*slowToo {
-		t.Skip("make soak runs this")
-	}
-	l, work := startLab(t, kubeadm, 3, "3.6"), t.TempDir()
-	d := l.seed(t)
-	l.settle(t)
-	check(t, os.WriteFile(l.path("master-1", "/var/tmp/etcd-restore"), []byte(readFile(t, l.product)), 0o700))
-	l.must(t, "node", "master-1", "/var/tmp/etcd-restore", "backup", "--local", "--to", "/var/tmp/backups")
-	check(t, os.CopyFS(work+"/backups", os.DirFS(l.path("master-1", "/var/tmp/backups"))))
-	l.diverge(t, d)
-	for _, master := range l.masters {
-		l.must(t, "halt", master)
-	}
-	for _, master := range l.masters {
-		l.must(t, "renew", master)
-	}
-	began := time.Now()
-	for _, command := range runbookCommands(t, "Every master is lost") {
-		out, err := l.try("run", "env", "ETCD_RESTORE_YES=1", "bash", "-c", `cd "$0" && PATH=$1:$PATH && `+command, work, filepath.Dir(l.product))
-		t.Logf("%s\n%s%s", command, out.stderr, out.stdout)
-		if err != nil && !strings.Contains(command, "doctor") {
-			t.Fatal(err)
-		}
-	}
-	l.assertDataRestored(t, d)
-	l.awaitLeases(t, began, "kube-node-lease", l.masters...)
-	l.assertDeploys(t)
-	assertContains(t, readFile(t, l.path("master-2", "/var/lib/kubelet/kubeadm-flags.env")), "--node-ip=10.1.10.31")
-	assertContains(t, readFile(t, l.path("master-0", manifestDir, "etcd.yaml")), "--initial-cluster-state=existing")
-	for _, f := range l.doctor(t) {
-		if f.Severity == "fault" && !strings.Contains(f.Message, "has no manifest for") {
-			t.Errorf("more than the network pods is missing: %+v", f)
-		}
-	}
-}
 
 // TestExternalEtcd has three etcd hosts, and a master that runs only the API server and its controllers.
 func TestExternalEtcd(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// The sample application of the production shape. Its client is a pod on master-0, and the rest runs on worker-0.
+// The sample application of the production shape. Its client is a pod on the first master, and the rest runs on worker-0.
 const (
 	worker = "worker-0"
 	webURL = "http://web.sample.svc.cluster.local./"
@@ -18,7 +18,7 @@ const (
 
 // inClient runs crictl on the client's container, which needs no API. Its ID comes between the verb and the other arguments.
 func (l *lab) inClient(verb string, args ...string) (string, error) {
-	out, err := l.try(append([]string{"node", "master-0", "sh", "-c", `crictl $0 "$(crictl ps -lq --name '^client$')" "$@"`, verb}, args...)...)
+	out, err := l.try(append([]string{"node", l.masters[0], "sh", "-c", `crictl $0 "$(crictl ps -lq --name '^client$')" "$@"`, verb}, args...)...)
 	return out.stdout, err
 }
 

@@ -10,8 +10,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +18,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
@@ -49,7 +48,7 @@ type story struct {
 
 // markers lists the paths, or their last parts, from which the scripts learn how far an earlier attempt got.
 func (s story) markers() []string {
-	return []string{s.work + "/new", s.work + "/new/member", s.work + "/pods", "cleared", "placed", "preparing"}
+	return []string{s.work + "/new", s.work + "/new/member", s.work + "/pods", "cleared", "placed", "finished"}
 }
 
 type operation struct {
@@ -76,7 +75,7 @@ func stories(t *testing.T) []story {
 		replaceStory("replace with a WAL directory", withWAL),
 		strayStory(openShift, payload),
 		openShiftStory(t, openShift),
-		blankHostStory(t),
+		hostFilesStory(),
 	}
 }
 
@@ -123,7 +122,7 @@ func buildPayload(t *testing.T, spec runs.Master) *datadir.Payload {
 	defer func() { _ = file.Close() }()
 	facts := &cluster.Facts{Masters: []*cluster.Master{hostOf(spec).Master}}
 	run := runs.Spec{Token: "token", Revision: file.Info().Revision + 1, Masters: []runs.Master{spec}}
-	payload, err := datadir.Build(t.Context(), t.TempDir(), file, run, facts, progress.Silent{})
+	payload, err := datadir.Build(t.Context(), t.TempDir(), file, nil, run, facts, progress.Silent{})
 	check(t, err)
 	return payload
 }
@@ -219,28 +218,20 @@ func openShiftStory(t *testing.T, spec runs.Master) story {
 	}}
 }
 
-func blankHostStory(t *testing.T) story {
-	const mark, content = engine.StateDir + "/preparing", "from the backup"
-	scripts := platformScripts(t, "kubeadm")
-	call := func(function string, args ...string) operation {
-		return operation{name: function, do: func(ctx context.Context, node *nodes.Node) error {
-			command := nodes.Command{Script: scripts.Call(function), Stdin: strings.NewReader(content)}
-			for _, arg := range args {
-				if path.IsAbs(arg) {
-					arg = node.Path(arg)
-				}
-				command.Args = append(command.Args, arg)
-			}
-			_, err := node.Run(ctx, command)
-			return err
-		}}
+// hostFilesStory adds a file, a link and a folder, and replaces a file.
+func hostFilesStory() story {
+	const replaced = "/etc/kubernetes/pki/etcd/peer.crt"
+	tree := hostfiles.NewTree(nil, hostfiles.Layout{Links: map[string]string{"/var/lib/kubelet/pki/current.pem": "restored.pem"}, Folders: []string{manifestDir}})
+	tree.Write("/var/lib/kubelet/pki/current.pem", []byte("added"))
+	tree.Write(replaced, []byte("signed again"))
+	on := func(method func(hostfiles.Record, context.Context) error) func(context.Context, *nodes.Node) error {
+		return func(ctx context.Context, node *nodes.Node) error {
+			return method(hostfiles.Record{Node: node, Folder: runs.SetupFolder(runID)}, ctx)
+		}
 	}
-	size := strconv.Itoa(len(content))
-	return story{name: "blank host", operations: []operation{
-		call("begin_preparing", mark, cluster.ParkingDir, manifestDir),
-		call("add_file", "/etc/kubernetes/pki/etcd/ca.crt", size, owner, "644"),
-		call("add_linked_file", "/var/lib/kubelet/pki/kubelet-client-current.pem", size, owner, "600"),
-		call("run_kubeadm", engine.StateDir+"/kubeadm.yaml", cluster.KubeletConfig),
-		call("finish_preparing", mark),
+	return story{name: "host files", operations: []operation{
+		{name: "write", given: []string{replaced}, do: on(func(r hostfiles.Record, ctx context.Context) error { return r.Write(ctx, tree) })},
+		{name: "finish", do: on(hostfiles.Record.Finish)},
+		{name: "undo", do: on(hostfiles.Record.Undo)},
 	}}
 }

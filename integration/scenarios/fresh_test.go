@@ -10,7 +10,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 )
 
-// The sandbox has no kubeadm, so only the lab makes masters that a backup does not cover.
 func TestFreshHosts(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 2})
 	clear(s.network)
@@ -45,22 +44,14 @@ func TestFreshHosts(t *testing.T) {
 	}
 
 	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
-		if e.Node == second && e.Fenced() && strings.Contains(e.Arguments(), "sa.key") {
+		if e.Node == second && e.Function() == "put_file" && strings.Contains(e.Arguments(), "sa.key") {
 			return sandbox.Fail
 		}
 		return sandbox.Proceed
 	})
-	failure := s.json(1, s.restoreArgs("--fresh-hosts")...).Error
-	s.wantText(lines(failure.State), "none runs etcd")
-	s.wantText(lines(failure.Hints), "etcd-restore restore "+s.backup, "--fresh-hosts")
+	s.wantFailedAt(s.json(1, s.restoreArgs("--fresh-hosts")...), "prepare-hosts/master-1")
 	s.OnExec(nil)
-	for _, n := range s.Nodes {
-		if _, err := os.Stat(n.MemberDir()); err == nil {
-			t.Errorf("etcd has started on %s without data", n.Name)
-		}
-		n.StopKubelet() // The stand-in reads its login only when it starts.
-		n.StartKubelet()
-	}
+	s.wantBlank(s.Nodes...)
 	s.restore(0, "--fresh-hosts")
 	s.wantData(s.backedUp)
 	if _, err := os.Readlink(second.Path("/var/lib/kubelet/pki/kubelet-client-current.pem")); err != nil {
@@ -98,8 +89,6 @@ func TestFreshHostsPlanShowsEveryMaster(t *testing.T) {
 		s.wantFault(checks.DuplicateManifest, "master-2", "--fresh-hosts")
 	})
 
-	// The stand-in kubelet reads its login only when it starts, so it must be one that the restore starts.
-	s.Nodes[0].StopKubelet()
 	done := s.json(0, s.restoreArgs("--fresh-hosts")...)
 	s.wantData(s.backedUp)
 	if kept := s.glob(s.Nodes[1], done.Masters[1].KeptIn+"/member/snap/db"); len(kept) != 1 {

@@ -117,7 +117,6 @@ func situations() []situation {
 			o.result.Stdout = o.lineWith(o.result.Stdout, "before the restore 1-")
 		}, []string{"rollback --run"}, 1, false},
 		{"cleanup on an emptied master", 1, emptiedAfterRestore, []string{"status", "rollback --run"}, 1, false},
-		// The sandbox has no kubeadm, so the host cannot be made without its own files.
 		{"a blank host that the backup cannot rebuild", 2, func(o *operator) {
 			n := o.Nodes[0]
 			o.backup = o.Home + "/" + strings.TrimSpace(o.run(0, "backup", "--to", "bare", "--endpoints", n.ClientURL(),
@@ -129,7 +128,6 @@ func situations() []situation {
 		}, []string{"--fresh-hosts", "restore --fresh-hosts --without"}, 1, true},
 		{"every host blank", 1, func(o *operator) {
 			blank(o, o.Nodes[0])
-			o.Nodes[0].StopKubelet() // The stand-in reads its login only when it starts.
 			o.try(doctorArgs...)
 		}, []string{"restore --fresh-hosts"}, 1, true},
 		{"a member that is none", 3, func(o *operator) {

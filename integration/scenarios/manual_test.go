@@ -32,6 +32,7 @@ import (
 // onlyParsed has the commands that the sandbox cannot carry out. docs/limits.md names them too.
 var onlyParsed = []struct{ page, pattern, reason string }{
 	{"", `^etcd-restore put-back `, "the sandbox's API server has no discovery"},
+	{"", `^etcd-restore serve `, "only the lab has a kube-apiserver"},
 	{"docs/openshift.md", `^etcd-restore .*(core@|--format openshift)`, "the sandbox has kubeadm's layout"},
 }
 
@@ -40,20 +41,22 @@ func TestManual(t *testing.T) {
 	t.Parallel()
 	m := readManual(t)
 	stories := []struct {
-		name    string
-		masters int
-		tell    func(*reader)
+		name            string
+		masters, spares int
+		tell            func(*reader)
 	}{
-		{"restore", 3, (*reader).restores},
-		{"repair", 3, (*reader).repairs},
-		{"a reinstalled master", 3, (*reader).reinstallsTheFirstMaster},
-		{"fresh hosts", 2, (*reader).losesEveryMaster},
-		{"stores", 1, func(r *reader) { r.readsObjects(); r.parsesTheRest(); r.schedules(); r.followsTheLog() }},
+		{"restore", 3, 0, (*reader).restores},
+		{"repair", 3, 0, (*reader).repairs},
+		{"blank hosts", 3, 1, (*reader).replacesMachines},
+		{"fresh hosts", 2, 0, (*reader).losesEveryMaster},
+		{"other machines", 3, 3, (*reader).movesEveryMaster},
+		{"rehearsal", 1, 1, (*reader).rehearses},
+		{"stores", 1, 0, func(r *reader) { r.readsObjects(); r.parsesTheRest(); r.schedules(); r.followsTheLog() }},
 	}
 	var told atomic.Int32
 	for _, story := range stories {
 		t.Run(story.name, func(t *testing.T) {
-			story.tell(m.newReader(t, sandbox.Options{Masters: story.masters}))
+			story.tell(m.newReader(t, sandbox.Options{Masters: story.masters, Spares: story.spares}))
 			told.Add(1)
 		})
 	}
@@ -186,7 +189,7 @@ func (r *reader) repairs() {
 	r.types(0, gone, ` restore `)
 	r.wantSmallerCluster(r.backedUp, r.Nodes[:2]...)
 	r.check(last.Boot())
-	r.types(0, gone, ` replace-member `)
+	r.types(0, gone, ` replace-member master-2 --node`)
 	r.wantData(r.backedUp)
 
 	wiped := r.memberID(last)
@@ -201,17 +204,37 @@ func (r *reader) repairs() {
 	r.wantSmallerCluster(r.backedUp, r.Nodes[:2]...)
 }
 
-// Only the lab has kubeadm, for the steps that follow.
-func (r *reader) reinstallsTheFirstMaster() {
-	r.reinstall(r.Nodes[0])
-	r.types(0, "docs/repair.md#a-reinstalled-master", ` replace-member `)
-	r.eventually(func(ctx context.Context) error {
-		list, err := r.Nodes[1].Etcd().MemberList(ctx)
-		if err == nil && len(list.Members) != 2 {
-			return fmt.Errorf("the members are %v", list.Members)
-		}
-		return err
-	})
+func (r *reader) replacesMachines() {
+	const section = "docs/runbook.md#a-master-is-gone"
+	r.reinstall(r.Nodes[2])
+	r.types(0, section, ` replace-member master-2 --node`)
+	r.wantData(r.original)
+	r.Nodes[2].PowerOff()
+	r.types(0, section, `--with `)
+	r.Nodes[2] = r.Spares[0]
+	r.wantData(r.original)
+}
+
+func (r *reader) movesEveryMaster() {
+	const section = "docs/runbook.md#every-master-is-lost"
+	r.loseEveryMaster()
+	r.types(0, section, `--map`)
+	r.wantData(r.backedUp)
+	r.looks(section, ` doctor --node spare`)
+}
+
+func (r *reader) rehearses() {
+	const section = "docs/runbook.md#rehearse"
+	r.looks(section, ` drill `)
+	record, err := os.ReadFile(filepath.Join(r.dir, "drill.json"))
+	r.check(err)
+	r.wantText(string(record), `"passed": true`, `"decrypted": 1`, "rebuild every master")
+	r.types(5, section, `--as-copy`)
+	r.looks(section, ` resume `)
+	r.check(r.Spares[0].Redial())
+	if got, err := r.Spares[0].Data(r.t.Context()); err != nil || !maps.Equal(got, r.backedUp) {
+		r.t.Errorf("the copy holds %v: %v", got, err)
+	}
 }
 
 func (r *reader) losesEveryMaster() {
@@ -224,13 +247,12 @@ func (r *reader) losesEveryMaster() {
 		r.check(errors.Join(os.RemoveAll(n.Path("/etc")), os.RemoveAll(n.Path("/var/lib"))))
 		r.program(n, "uname", "echo "+n.Name)
 		r.check(n.Boot())
-		n.StopKubelet() // A real one keeps failing until it has a configuration.
 	}
 	r.wantText(r.looks(section, ` inspect `), "master-1")
 	r.looks(section, `--dry-run`)
 	r.types(0, section, `--fresh-hosts$`)
 	r.wantData(r.backedUp)
-	r.looks(section, ` doctor `)
+	r.looks(section, ` doctor --node master`)
 }
 
 // store writes an object of a type that the sandbox's API server lacks, and returns the revision.

@@ -42,37 +42,33 @@ func (s *scene) reinstall(n *sandbox.Node) {
 	s.check(errors.Join(os.RemoveAll(n.Path("/etc")), os.RemoveAll(n.Path("/var/lib")), n.Boot()))
 }
 
-// The sandbox has no kubeadm, so only the lab follows the order to its end.
 func TestAdviceForAReinstalledFirstMaster(t *testing.T) {
-	s := newScene(t, sandbox.Options{})
+	s := newScene(t, sandbox.Options{Spares: 1})
 	s.reinstall(s.Nodes[0])
-	join := []string{"/etc/kubernetes/enc/encryption.yaml", "kubeadm token create --print-join-command", "run the printed command as root on master-0"}
-	order := append([]string{"do not put this host's manifests back", "replace-member master-0 --remove-only"}, join...)
+	order := []string{"do not put this host's manifests back", "etcd-restore replace-member master-0 --"}
 	var hint string
 	for _, named := range []string{"master-1", "master-0,master-1"} {
 		access := []string{"--node", named, "--ssh-timeout", "20s"}
-		for _, command := range [][]string{{"replace-member", "master-0", "--yes"}, {"restore", s.backup, "--yes"}} {
-			s.wantInOrder(s.wantFinding(s.json(3, append(command, access...)...), "fault all-masters master-0", "reinstall"), order...)
-		}
+		s.wantInOrder(s.wantFinding(s.json(3, append([]string{"restore", s.backup, "--yes"}, access...)...), "fault all-masters master-0", "reinstall"), order...)
 		hint = s.wantFinding(s.json(3, append([]string{"doctor"}, access...)...), "fault static-pods master-0", "reinstall")
 		s.wantInOrder(hint, order...)
 	}
 	s.wantText(s.wantFinding(s.json(3, doctorArgs...), "fault manifests master-0"), "do not put this host's manifests back", "name that one with --node")
+	s.follow(s.lineWith(hint, "etcd-restore replace-member"))
+	s.wantData(s.original)
+	s.wantText(s.read(s.Nodes[0], manifestDir+"/etcd.yaml"), "--initial-cluster-state=existing")
+	if s.read(s.Nodes[0], pki+"etcd/peer.key") == s.read(s.Nodes[1], pki+"etcd/peer.key") {
+		t.Error("two masters share a key")
+	}
+}
 
-	s.follow(s.lineWith(hint, "--remove-only"))
-	for _, named := range []string{"master-1", "master-0,master-1"} {
-		d := s.json(3, "doctor", "--node", named, "--ssh-timeout", "20s")
-		s.wantFinding(d, "warning quorum", "two voting")
-		if hint = s.wantFinding(d, "fault not-a-member master-0", "reinstall"); strings.Contains(hint, "--remove-only") {
-			t.Errorf("the step that is done is given again:\n%s", hint)
-		}
-		s.wantInOrder(hint, join...)
-	}
-	for _, n := range s.Nodes[1:] {
-		if got, err := n.Data(t.Context()); err != nil || got["added"] != "late" {
-			t.Errorf("%s holds %v: %v", n.Name, got, err)
-		}
-	}
+func TestAReinstalledMasterWhoseMemberWasRemoved(t *testing.T) {
+	s := newScene(t, sandbox.Options{Spares: 1})
+	s.reinstall(s.Nodes[0])
+	s.run(0, "replace-member", "master-0", "--remove-only", "--node", "master-1", "--yes")
+	hint := s.wantFinding(s.json(3, "doctor", "--node", "master-1", "--ssh-timeout", "20s"), "fault not-a-member master-0", "reinstall")
+	s.follow(s.lineWith(hint, "etcd-restore replace-member"))
+	s.wantData(s.original)
 }
 
 // With no data, the first master's etcd founds a cluster as soon as anything lets it start.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -139,7 +140,7 @@ func TestTheMastersFilesTellWhatAManifestDoesNot(t *testing.T) {
 		take := func(ca string, traits ...trait) {
 			certificate := nodes.File{Path: "/etc/kubernetes/pki/ca.crt", Data: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte(ca)})}
 			packed := filepath.Join(t.TempDir(), filesFile)
-			files := must(writeArchive(packed, seal.Recipients{}, []masterFiles{{name: "a", files: []nodes.File{certificate}}}, s.clock))
+			files := must(writeArchive(packed, seal.Recipients{}, []masterFiles{{name: "a", Config: cluster.Config{Files: []nodes.File{certificate}}}}, s.clock))
 			m := s.take(100, append(traits, uncounted, func(m *Manifest) { m.Files, m.Masters = files, []Covered{{Name: "a"}} })...)
 			must(0, os.Rename(packed, filepath.Join(s.dir, m.ID, filesFile)))
 		}

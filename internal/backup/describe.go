@@ -45,6 +45,7 @@ type Description struct {
 	EncryptionKeys []string          `json:"encryptionKeys"`
 	Masters        []Covered         `json:"masters"`
 	Uncovered      []Uncovered       `json:"uncovered"`
+	Rebuild        *Rebuild          `json:"rebuild,omitempty"`
 	// Resources lists OpenShift's revision folders, each once.
 	Resources []string       `json:"staticPodResources,omitempty"`
 	Nodes     []objects.Node `json:"nodes"`
@@ -80,6 +81,7 @@ func (b *Backup) Describe() Description {
 	d := Description{
 		Brief: b.Brief(), Members: list(info.Members), Alarms: list(info.Alarms), EncryptionKeys: list(kube.KeyNames(b.Summary.Samples)),
 		Masters: list(manifest.Masters), Uncovered: list(manifest.Uncovered), Nodes: list(b.Summary.Nodes), Objects: b.Summary.Counts,
+		Rebuild: b.Rebuild(),
 	}
 	for _, resources := range b.Resources {
 		d.Resources = append(d.Resources, resources.Folders()...)

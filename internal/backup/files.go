@@ -14,9 +14,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -24,12 +26,9 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// configDepth is how far below a mounted folder files are kept. It also ends a loop of links.
-const configDepth = 4
-
 type masterFiles struct {
-	name  string
-	files []nodes.File
+	name string
+	cluster.Config
 }
 
 // readFiles reads the files of every master that answers. A snapshot without some master's files is far better than none.
@@ -39,12 +38,12 @@ func (p *Prepared) readFiles(ctx context.Context) {
 		p.Uncovered = append(p.Uncovered, Uncovered{name, reason.Error()})
 		p.report.Warn("the files of %s are not in the backup: %v", name, reason)
 	}
-	read := make([][]nodes.File, len(p.facts.Masters))
+	read := make([]cluster.Config, len(p.facts.Masters))
 	for i, err := range wait.Each(p.facts.Masters, func(i int, m *cluster.Master) (err error) {
 		if len(m.Pods) == 0 {
 			return m.LayoutErr
 		}
-		read[i], err = m.Kubelet.Node.ReadFiles(ctx, configDepth, m.ConfigPaths...)
+		read[i], err = p.readConfig(ctx, m)
 		return err
 	}) {
 		name := p.facts.Masters[i].Name
@@ -55,18 +54,16 @@ func (p *Prepared) readFiles(ctx context.Context) {
 			uncovered(name, err)
 			continue
 		}
-		covered, kept := Covered{Name: name}, masterFiles{name: name}
-		slices.SortFunc(read[i], func(a, b nodes.File) int { return strings.Compare(a.Path, b.Path) })
-		for _, file := range slices.CompactFunc(read[i], func(a, b nodes.File) bool { return a.Path == b.Path }) {
-			if file.Data == nil && file.Size > 0 {
-				covered.Skipped = append(covered.Skipped, file.Path)
-				p.report.Warn("%s on %s is not in the backup: the file is too large to be configuration, or reading it is not permitted", file.Path, name)
-			} else {
-				kept.files = append(kept.files, file)
+		for _, file := range read[i].Skipped {
+			p.report.Warn("%s on %s is not in the backup: the file is too large to be configuration, or reading it is not permitted", file, name)
+		}
+		for _, included := range p.options.Include {
+			if !read[i].Tree().Knows(included) && !slices.Contains(read[i].Skipped, included) {
+				p.report.Warn("--include %s: %s has no such file; if the backup runs in a pod, mount that path below --host-root", included, name)
 			}
 		}
-		covered.Files = len(kept.files)
-		p.Masters, p.files = append(p.Masters, covered), append(p.files, kept)
+		p.Masters = append(p.Masters, Covered{Name: name, Files: len(read[i].Files), Skipped: read[i].Skipped, Layout: read[i].Layout})
+		p.files = append(p.files, masterFiles{name, read[i]})
 	}
 	for _, absent := range p.facts.Missing {
 		uncovered(absent.Name, absent.Err)
@@ -80,6 +77,30 @@ func (p *Prepared) readFiles(ctx context.Context) {
 	if len(p.Masters) == 0 {
 		p.report.Warn("the backup holds no master's files, such as the keys for encryption at rest; use --node or --local to include them")
 	}
+}
+
+// maxConfigSize is the most that one master's files may come to with --include. More could make the backup too large to open.
+const maxConfigSize = 32 << 20
+
+// readConfig does without the included paths if they are too much, since a backup without them is far better than none.
+func (p *Prepared) readConfig(ctx context.Context, m *cluster.Master) (cluster.Config, error) {
+	include := slices.DeleteFunc(slices.Clone(p.options.Include), func(name string) bool {
+		isData := hostfiles.Within(m.DataDir, name) || hostfiles.Within(name, m.DataDir) || hostfiles.Within(m.WALDir, name) || hostfiles.Within(name, m.WALDir)
+		if isData {
+			p.report.Warn("--include %s is left out on %s, since it overlaps etcd's data", name, m.Name)
+		}
+		return isData
+	})
+	config, err := m.ReadConfig(ctx, include...)
+	var size int64
+	for _, file := range config.Files {
+		size += file.Size
+	}
+	if size <= maxConfigSize || len(include) == 0 {
+		return config, err
+	}
+	p.report.Warn("--include is left out on %s, since the files come to %s, and the limit is %s", m.Name, humanize.IBytes(uint64(size)), humanize.IBytes(maxConfigSize))
+	return m.ReadConfig(ctx)
 }
 
 // folderOf turns a member's name, which may be any text, into a safe folder name.
@@ -96,7 +117,7 @@ func writeArchive(file string, recipients seal.Recipients, masters []masterFiles
 	stored, err := pack(file, recipients, func(w io.Writer) error {
 		archive := tar.NewWriter(io.MultiWriter(w, plain))
 		for _, master := range masters {
-			for _, file := range master.files {
+			for _, file := range master.Files {
 				header := &tar.Header{Name: folderOf(master.name) + file.Path, Mode: int64(file.Mode), Uid: file.UID, Gid: file.GID, Size: int64(len(file.Data)), ModTime: now}
 				if err := archive.WriteHeader(header); err != nil {
 					return err
@@ -141,14 +162,17 @@ func (b *Backup) readArchive(ctx context.Context) (err error) {
 }
 
 // MasterFiles returns the files of each master that the backup covers, at their paths on it.
-func (b *Backup) MasterFiles() (map[string][]nodes.File, error) {
-	covered := map[string][]nodes.File{}
+func (b *Backup) MasterFiles() (map[string]hostfiles.Tree, error) {
+	covered := map[string]hostfiles.Tree{}
 	err := b.eachFile(func(header *tar.Header, content io.Reader) error {
 		folder, name, _ := strings.Cut(path.Clean(header.Name), "/")
 		data, err := io.ReadAll(io.LimitReader(content, nodes.MaxFileSize))
 		if i := slices.IndexFunc(b.Manifest.Masters, func(m Covered) bool { return folderOf(m.Name) == folder }); i >= 0 {
-			master := b.Manifest.Masters[i].Name
-			covered[master] = append(covered[master], nodes.File{Path: "/" + name, Mode: header.FileInfo().Mode().Perm(), UID: header.Uid, GID: header.Gid, Size: header.Size, Data: data})
+			master := b.Manifest.Masters[i]
+			if _, begun := covered[master.Name]; !begun {
+				covered[master.Name] = hostfiles.NewTree(nil, master.Layout)
+			}
+			covered[master.Name].Put(nodes.File{Path: "/" + name, Mode: header.FileInfo().Mode().Perm(), UID: header.Uid, GID: header.Gid, Size: header.Size, Data: data})
 		}
 		return err
 	})

@@ -29,6 +29,7 @@ type Followed struct {
 	live atomic.Pointer[Manifest]
 	// omission is as it was last seen. The health check reads it from another goroutine.
 	omission atomic.Pointer[Omission]
+	keys     watchedKeys
 }
 
 // NewFollowed takes the options of the base backups, which go to one store.
@@ -57,6 +58,7 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	}
 	f.facts.Close()
 	f.facts, f.past.Members, best = facts, sources[0].Members, sources[0].Status
+	f.keys.learn(facts)
 	// If this fails, the next base backup tries again and reports the error.
 	if omission, err := findOmission(ctx, facts, sources[0].Endpoint, f.options.Waive); err == nil {
 		f.omission.Store(&omission)
@@ -92,6 +94,7 @@ func (f *Followed) Bases(ctx context.Context) ([]changelog.Base, error) {
 	for _, e := range entries {
 		for _, base := range Bases([]Entry{e}) {
 			base.Foreign = e.Cluster.UID != "" && e.Cluster.UID == live.Cluster.UID && !sameCluster(e, live)
+			base.LacksKeys = !f.keys.areAmong(e.EncryptionKeys)
 			bases = append(bases, base)
 		}
 	}

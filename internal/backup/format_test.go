@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
+	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -74,7 +75,9 @@ func TestFormatTwoStaysReadable(t *testing.T) {
 	b := must(Open(t.Context(), OpenOptions{Location: "testdata/format-2", Identities: identities}, progress.Silent{}))
 	defer b.Close()
 	d, e := b.Describe(), must(b.Extract(t.Context(), ExtractOptions{Dir: t.TempDir()}, progress.Silent{}))
-	if b.Manifest.Format != 2 || d.Revision != 15 || len(d.Recipients) != 1 || len(d.Suspect) > 0 || e.Files != d.Masters[0].Files || must(b.Drill(t.Context(), progress.Silent{})).Keys != 11 {
+	drilled := drill.Begin("")
+	must(0, drilled.End(b.Drill(t.Context(), drill.Options{}, drilled, progress.Silent{})))
+	if b.Manifest.Format != 2 || d.Revision != 15 || len(d.Recipients) != 1 || len(d.Suspect) > 0 || e.Files != d.Masters[0].Files || drilled.Keys != 11 {
 		t.Errorf("got %+v and %+v", d, e)
 	}
 }

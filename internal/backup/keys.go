@@ -25,6 +25,17 @@ func (b *Backup) readKeys() error {
 	})
 }
 
+// Keys returns the keys for encryption at rest that the backup has, or has been given.
+func (b *Backup) Keys() kube.Keyring { return b.keys }
+
+// storedKeys are those of the masters whose files go into the backup.
+func (p *Prepared) storedKeys() (keys kube.Keyring) {
+	for _, master := range p.files {
+		keys = keys.With(p.facts.Master(master.name).Keyring)
+	}
+	return keys
+}
+
 // AddKeys gives the backup more keys for encryption at rest. If they decrypt more of it, its Summary is made again.
 func (b *Backup) AddKeys(ctx context.Context, keys kube.Keyring) error {
 	b.keys = b.keys.With(keys)

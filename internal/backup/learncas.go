@@ -43,7 +43,7 @@ func (e Entry) readCAs(ctx context.Context) []string {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(masters)) {
-		for _, file := range masters[name] {
+		for _, file := range masters[name].Read(8, "/etc/kubernetes") {
 			ofOpenShift := strings.Contains(file.Path, "/kube-controller-manager-pod-") && strings.HasSuffix(file.Path, "/"+ocp.RootCA)
 			if ofOpenShift || file.Path == "/etc/kubernetes/pki/ca.crt" {
 				return kube.Fingerprints(file.Data)

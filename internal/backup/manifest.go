@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -73,6 +74,10 @@ type Manifest struct {
 	// Masters are those whose files the backup holds, and Uncovered the other members.
 	Masters   []Covered   `json:"masters"`
 	Uncovered []Uncovered `json:"uncovered"`
+	// Rebuild is nil if that does not apply, and in a manifest from before it was recorded.
+	Rebuild *Rebuild `json:"rebuild,omitempty"`
+	// EncryptionKeys identifies the keys for encryption at rest that are among the masters' files.
+	EncryptionKeys []string `json:"encryptionKeyIDs,omitempty"`
 	// Suspect lists reasons not to choose this backup automatically.
 	Suspect []string `json:"suspect"`
 	Omission
@@ -140,6 +145,7 @@ type Covered struct {
 	Files int    `json:"files"`
 	// Skipped lists the files that were too large to be configuration, or could not be read.
 	Skipped []string `json:"skipped,omitempty"`
+	hostfiles.Layout
 }
 
 // Uncovered is a member whose files are not in the backup.

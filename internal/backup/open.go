@@ -44,7 +44,8 @@ type OpenOptions struct {
 	// BuildsOnce is for a caller that builds from File at most once. The build may then move the unpacked file instead of copying it.
 	BuildsOnce bool
 	// At, if it is set, is a point in the store's change log.
-	At changelog.Target
+	At     changelog.Target
+	Assess Assessor
 	// CommandFor returns the operator's command with one backup in place of the store that was named.
 	CommandFor func(named, backup string) string
 }

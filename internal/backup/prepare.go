@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -28,6 +29,9 @@ type TakeOptions struct {
 	// Access names the masters whose files are kept. They also give the snapshot, unless there are Endpoints.
 	Access    cluster.Access
 	Endpoints []etcd.Endpoint
+	// Include has more paths to keep from each master.
+	Include []string
+	Assess  Assessor
 	// Stall is how long etcd may send nothing.
 	Stall  time.Duration
 	Waive  []string
@@ -61,6 +65,8 @@ type Prepared struct {
 	// doubts are the reasons for suspicion that come from the member, not from its data.
 	doubts []string
 	files  []masterFiles
+	// summary is known once the snapshot is saved.
+	summary objects.Summary
 	// unread is why a stored file could not be read back for a drill.
 	unread atomic.Pointer[error]
 }

@@ -104,25 +104,11 @@ func adviseOnScratch(err error) error {
 
 func (p *Prepared) newManifest(now time.Time) *Manifest {
 	m := &Manifest{Format: plainFormat, ID: newID(now), Created: now.UTC().Truncate(time.Millisecond), Tool: p.options.Tool, Masters: p.Masters, Uncovered: p.Uncovered}
-	m.Omission = p.Omission
+	m.Omission, m.EncryptionKeys = p.Omission, p.storedKeys().IDs()
 	if len(p.Recipients) > 0 {
 		m.Format, m.Recipients = encryptedFormat, p.Recipients
 	}
 	return m
-}
-
-// drill tests the snapshot. A backup that fails the drill is still stored: it may be the best that there is.
-func (p *Prepared) drill(ctx context.Context, file *snapshot.File, m *Manifest, t *Taken) error {
-	if !p.options.Drill {
-		return nil
-	}
-	result, err := drill.Run(ctx, file, drill.Expected{Keys: m.Etcd.Keys, Revision: m.Etcd.Revision}, p.report)
-	if t.DrillFailed = err != nil; err == nil {
-		t.Drill = &result
-	} else if errors.Is(err, drill.ErrFailed) {
-		m.Suspect = append(m.Suspect, err.Error())
-	}
-	return adviseOnDrill(err)
 }
 
 // prune leaves other clusters' backups to their own schedules.
@@ -230,6 +216,8 @@ func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from sourc
 	if len(m.Etcd.Members) == 0 {
 		m.Etcd.Members = slices.Clone(from.Members)
 	}
+	p.summary = summary
+	p.assess(m, summary)
 	m.Suspect, err = p.checkRollouts(summary.OpenShift)
 	return err
 }

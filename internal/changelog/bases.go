@@ -23,6 +23,8 @@ type baseState struct {
 	created time.Time
 	since   int64
 	suspect bool
+	// lacksKeys is true while the store may have no key for what is being recorded.
+	lacksKeys bool
 	// unbroken is when the present watch began. Any later backup belongs to this lineage.
 	unbroken time.Time
 }
@@ -45,8 +47,12 @@ func (f *Follower) keepBases(ctx context.Context) {
 	var reviewed time.Time
 	for pause := time.Duration(0); ctx.Err() == nil; sleep(ctx, max(pause, f.options.MaxLag/50)) {
 		var was baseState
-		f.bases.with(func() { was = f.bases.baseState })
-		if f.isRecent(was.created) && was.since < f.options.BaseAfter {
+		hasNewKey := f.cluster.HasNewKey(ctx)
+		f.bases.with(func() {
+			f.bases.lacksKeys = f.bases.lacksKeys || hasNewKey
+			was = f.bases.baseState
+		})
+		if f.isRecent(was.created) && was.since < f.options.BaseAfter && !was.lacksKeys {
 			if was.suspect && time.Since(reviewed) > min(idleLags*f.options.MaxLag, time.Minute) {
 				reviewed = time.Now()
 				f.reviewSuspect(ctx, was)
@@ -62,7 +68,7 @@ func (f *Follower) keepBases(ctx context.Context) {
 		pause = 0
 		f.bases.with(func() {
 			if f.bases.lineage == was.lineage && err == nil {
-				f.bases.created, f.bases.suspect = next.Created, next.Suspect
+				f.bases.created, f.bases.suspect, f.bases.lacksKeys = next.Created, next.Suspect, false
 				f.bases.since -= was.since
 			}
 		})
@@ -86,7 +92,7 @@ func (f *Follower) reviewSuspect(ctx context.Context, was baseState) {
 }
 
 func (f *Follower) canUse(b Base, l *Lineage) bool {
-	return b.EtcdClusterID == l.EtcdClusterID && !b.Foreign && !b.Suspect && !b.Archived && f.isRecent(b.Created)
+	return b.EtcdClusterID == l.EtcdClusterID && !b.Foreign && !b.Suspect && !b.Archived && !b.LacksKeys && f.isRecent(b.Created)
 }
 
 // nextBase takes a backup, unless a schedule or another follower has just taken one.

@@ -36,6 +36,10 @@ type Cluster interface {
 	// Bases returns the store's backups, newest first.
 	Bases(ctx context.Context) ([]Base, error)
 	TakeBase(ctx context.Context, from etcd.Endpoint) (Base, error)
+	// Notice is shown each value that is recorded, and must not block.
+	Notice(key, value []byte)
+	// HasNewKey reports, once, that the cluster has got a new key for encryption at rest.
+	HasNewKey(ctx context.Context) bool
 }
 
 // Follower records a cluster's changes until it is stopped.
@@ -230,6 +234,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 			if ranges := (Log{l}).Ranges(stored); len(ranges) > 0 && ranges[len(ranges)-1].To.Revision == last.Last {
 				r := ranges[len(ranges)-1]
 				f.bases.created, f.bases.since = r.NewestBase().Created, Plan{segments: r.chain.between(r.NewestBase().Revision, last.Last)}.Size()
+				f.bases.lacksKeys = r.NewestBase().LacksKeys
 				if newest := r.bases[len(r.bases)-1]; newest.Suspect {
 					f.bases.created, f.bases.suspect = newest.Created, true
 				}
@@ -274,7 +279,9 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 		f.breaks.Add(1)
 		f.report.Warn("the lineage %s ends, since %s", l.Previous, l.Break)
 	}
-	f.bases.with(func() { f.bases.baseState = baseState{lineage: l, member: member, created: base} })
+	f.bases.with(func() {
+		f.bases.baseState = baseState{lineage: l, member: member, created: base, lacksKeys: len(stored) > 0 && stored[0].LacksKeys}
+	})
 	f.recorder = f.newRecorder(l, at, l.Started, l.Started)
 	return w, f.recorder.closeSegment()
 }

@@ -22,6 +22,8 @@ type Base struct {
 	Archived bool
 	// Foreign tells a follower that the backup is of another cluster with the same UID, such as a copy on spare machines.
 	Foreign bool
+	// LacksKeys tells a follower that the cluster has a key for encryption at rest that the backup has not.
+	LacksKeys bool
 }
 
 // Point is a moment of a lineage.

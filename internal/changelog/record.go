@@ -177,6 +177,9 @@ func (r *recorder) add(w *watch, o observed) error {
 	o.Seen, o.Doubt = r.clock, max(0, r.clock.Sub(r.complete))
 	r.records = o.appendTo(r.records)
 	r.revision, r.mark = o.Number, o.mark()
+	for _, pair := range o.pairs {
+		r.cluster.Notice(pair.GetKey(), pair.GetValue())
+	}
 	for _, id := range o.leases {
 		r.lookUp(w, id)
 	}

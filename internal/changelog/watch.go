@@ -28,10 +28,11 @@ type broken struct{ reason string }
 
 func (b broken) Error() string { return b.reason }
 
-// observed is a revision from the watch, with the leases that it names.
+// observed is a revision from the watch, with the leases that it names and its writes as they arrived.
 type observed struct {
 	Revision
 	leases []int64
+	pairs  []*mvccpb.KeyValue
 }
 
 // probe is the cluster's revision as measured at one time.
@@ -201,6 +202,7 @@ func (w *watch) stream(start int64) error {
 				return err
 			}
 			current.Number, current.Writes = event.Kv.GetModRevision(), append(current.Writes, write)
+			current.pairs = append(current.pairs, event.Kv)
 			if lease := event.Kv.GetLease(); lease != 0 {
 				current.leases = append(current.leases, lease)
 			}

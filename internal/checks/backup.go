@@ -110,7 +110,7 @@ func (f *Findings) KubernetesVersion(m *cluster.Master, b Backup) {
 	case !known:
 		f.Warn(KubernetesVersion, m.Name, "the Kubernetes versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
 	case order != 0:
-		f.Fault(KubernetesVersion, m.Name, outcome.Hintf("use a backup from this version, or put back the backup's manifests of the API server, controller manager and scheduler (the extract command writes them out); do not change the etcd manifest"),
-			"the data is from Kubernetes %s and this master runs %s; a restore does not undo an upgrade", b.KubernetesVersion, running)
+		f.Fault(KubernetesVersion, m.Name, outcome.Hintf("use a backup from this version, or one that has a master's files, whose manifests the restore then puts back; or set the images of the API server, controller manager and scheduler back by hand"),
+			"the data is from Kubernetes %s and this master runs %s", b.KubernetesVersion, running)
 	}
 }

@@ -73,9 +73,12 @@ const (
 	VirtualIP         = "virtual-ip"
 	Webhooks          = "webhooks"
 
-	FreshHosts = "fresh-hosts"
-	Member     = "member"
-	Survivor   = "survivor"
+	FreshHosts     = "fresh-hosts"
+	HostFiles      = "host-files"
+	Images         = "images"
+	KubeletVersion = "kubelet-version"
+	Member         = "member"
+	Survivor       = "survivor"
 
 	AddressChanged  = "address-changed"
 	APIServerEtcd   = "apiserver-etcd"
@@ -95,7 +98,8 @@ const (
 // waivable lists the faults that an operator may override. A wrong checksum cannot be waived, nor can anything needed
 // to prove that the control plane has stopped.
 var waivable = map[string]bool{
-	Alarm: true, Certificates: true, ClusterAPI: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, Kubelet: true,
+	Alarm: true, Certificates: true, ClusterAPI: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, HostFiles: true, Images: true,
+	Kubelet: true, KubeletVersion: true,
 	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, OtherEtcd: true,
 	Quota: true, Rollout: true, SameCluster: true, Settings: true, SharedAddress: true, StoppedPods: true, UnfinishedRun: true,
 }

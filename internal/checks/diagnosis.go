@@ -196,7 +196,7 @@ func (d *diagnosis) lastResort() outcome.Hint {
 
 // rebuildAll is advice, and not a verdict: nothing that doctor sees shows that every master is gone for good.
 func (d *diagnosis) rebuildAll() outcome.Hint {
-	return outcome.Hintf("if every kubeadm master is lost, run this against new hosts with the old names and addresses: %s", d.Command("restore", "BACKUP", "--fresh-hosts"))
+	return outcome.Hintf("if every kubeadm master is lost, run this against new hosts, with --map if they have other names or addresses: %s", d.Command("restore", "BACKUP", "--fresh-hosts"))
 }
 
 // answering names the machines that could not be logged in to, and whose etcd answers.

@@ -265,6 +265,8 @@ func (f *Findings) certificate(node string, c cluster.Certificate, now time.Time
 	switch {
 	case c.Err != nil:
 		f.Fault(Certificates, node, outcome.Hintf("put the file back; the extract command writes out a backup's copy"), "%s %v", c.Path, c.Err)
+	case now.After(c.Cert.NotAfter) && c.Cert.IsCA:
+		f.Fault(Certificates, node, outcome.Hintf("check the clocks; a CA that has expired must be replaced on every node, as Kubernetes' manual describes"), "the CA %s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 	case now.After(c.Cert.NotAfter):
 		f.Fault(Certificates, node, advice.Renew, "%s expired on %s", c.Path, c.Cert.NotAfter.UTC().Format(time.DateOnly))
 	case now.Before(c.Cert.NotBefore):

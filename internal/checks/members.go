@@ -77,7 +77,7 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	if m.Advice.FixedAddress != "" {
 		moveHint = outcome.Hintf("give the master its old address back; or %s, after: %s", m.Advice.ReplaceMachine, d.rebuild(m.Name, "--remove-only"))
 	} else if !d.Main().HasQuorum() {
-		moveHint = outcome.Hintf("give the master its old address back, since the member list cannot be changed without a quorum")
+		moveHint = outcome.Hintf("give the master its old address back; or move it to its new one, with its data: %s", d.lastResort())
 	}
 	switch lost := m.LostAddress(); {
 	case lost != "":
@@ -219,7 +219,7 @@ func (d *diagnosis) reach() {
 		case listed < 0 || tried && d.Unreached[label] == nil:
 			d.Fault(AllMasters, absent.Name, outcome.Hintf("fix the error above, or give the machine's SSH address: %s", d.Command("doctor", "--node", "ADDRESS")), "this machine cannot be examined: %v", absent.Err)
 		default:
-			d.Fault(AllMasters, label, outcome.Hintf("start this master, or give its new address with --node; if it is gone for good: %s", d.removal(d.Main().Members()[listed])),
+			d.Fault(AllMasters, label, outcome.Hintf("start this master, or give its new address with --node; %sif it is gone for good: %s", OrAnotherMachine(d.Facts, label), d.removal(d.Main().Members()[listed])),
 				"this master cannot be reached: %v", absent.Err)
 		}
 	}

@@ -33,12 +33,15 @@ func JoinSteps(facts *cluster.Facts, host cluster.Absent) outcome.Hint {
 		return outcome.Hint{}
 	}
 	through, name := groups[0][0], cmp.Or(cluster.Label(host.Member), host.Name)
+	switch {
+	case facts.IsAPIHost(host.Member):
+		return outcome.Hintf("this host ran no etcd, so join it again as you did at installation, with kubeadm join --control-plane")
+	case through.Advice.CanRebuild:
+		return outcome.Hintf("%s; make it a master again from the others' files, with no outage: %s", neverPutBack, facts.Command("replace-member", name))
+	}
 	var steps []outcome.Hint
 	if slices.ContainsFunc(through.Members(), func(member snapshot.Member) bool { return cluster.SameMember(member, host.Member) }) {
 		steps = append(steps, outcome.Hintf("remove the host's old member: %s", facts.Command("replace-member", name, "--remove-only")))
-	}
-	if facts.IsAPIHost(host.Member) {
-		through = facts.Masters[slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.Role == cluster.APIOnly })]
 	}
 	steps = append(steps, through.Advice.Join(through, name, host.Member)...)
 	steps = append(steps, outcome.Hintf("see what is still missing, such as keepalived: %s", facts.Command("doctor")))
@@ -49,13 +52,21 @@ func JoinSteps(facts *cluster.Facts, host cluster.Absent) outcome.Hint {
 	return hint
 }
 
+// OrAnotherMachine is the start of a hint for a master that cannot be reached. It is "" where no run can make a master.
+func OrAnotherMachine(facts *cluster.Facts, name string) string {
+	if !facts.Advice().CanRebuild {
+		return ""
+	}
+	return "to put a blank machine in its place, use replace-member " + shell.Quote(name) + " --with HOST; "
+}
+
 // blankHost is the advice of a command that would change every master.
 func blankHost(facts *cluster.Facts, host cluster.Absent) outcome.Hint {
 	const orFromBackup = "to restore a backup onto every master, this one included, add --fresh-hosts to restore"
 	latest := facts.Latest()
 	midRun := latest != nil && (latest.State == engine.Unfinished || latest.State == engine.Undoing)
 	if steps := JoinSteps(facts, host); !steps.IsZero() && !midRun {
-		return outcome.Hintf("%s\nthose steps lose no data; %s", steps, orFromBackup)
+		return outcome.Hintf("%s\nthat loses no data; %s", steps, orFromBackup)
 	}
 	hint := outcome.Hintf("%s\nto continue without this host, add --without %s; afterwards, doctor says how to join it again", neverPutBack, shell.Quote(host.Name))
 	if midRun || len(facts.Masters) > 0 && !facts.Advice().CanRebuild {

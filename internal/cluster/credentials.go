@@ -18,15 +18,14 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
 // Files holds a node's files, keys among them, in memory only.
 type Files map[string][]byte
 
 // Read adds those of the files that exist.
-func (s Files) Read(ctx context.Context, node *nodes.Node, paths ...string) error {
-	files, err := node.ReadFiles(ctx, 0, slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return p == "" })...)
+func (s Files) Read(ctx context.Context, from FileReader, paths ...string) error {
+	files, err := from.ReadFiles(ctx, 0, slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return p == "" })...)
 	for _, file := range files {
 		s[file.Path] = file.Data
 	}

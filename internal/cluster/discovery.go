@@ -15,6 +15,9 @@ import (
 
 // candidates returns the machines to look for, each once, those from the best sources first.
 func (s *surveyor) candidates() []snapshot.Member {
+	if s.Only {
+		return nil
+	}
 	if wanted := s.wanted(); wanted != nil {
 		return wanted
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
@@ -68,8 +69,8 @@ type Master struct {
 	// Name is the etcd member's name, or the address if the machine has no etcd manifest.
 	Name    string
 	Address string
-	// Expected is true of a host that is still to be made a master. See Expect.
-	Expected bool
+	// Planned is what a run is about to write on the machine, or nil. The other facts are as they will be afterwards.
+	Planned *hostfiles.Change
 	// Kubelet holds a read-only view of the node (invariant 8).
 	Kubelet staticpods.Kubelet
 
@@ -125,7 +126,7 @@ type Master struct {
 	// Unconfigured is true if its etcd serves data that the installer has not set up.
 	Unconfigured bool
 
-	// Machine is read only for a repair or a diagnosis.
+	// Machine is read for a repair or a diagnosis, and for a restore if etcd does not answer.
 	Machine    Machine
 	MachineErr error
 	Disk       Disk

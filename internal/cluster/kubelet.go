@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -17,22 +18,32 @@ import (
 const (
 	KubeletConfig   = "/var/lib/kubelet/config.yaml"
 	KubeletFlags    = "/var/lib/kubelet/kubeadm-flags.env"
-	kubeletInstance = "/var/lib/kubelet/instance-config.yaml"
+	KubeletInstance = "/var/lib/kubelet/instance-config.yaml"
 	// Kubespray points the kubelet at a configuration of its own.
 	kubesprayConfig = "/etc/kubernetes/kubelet-config.yaml"
 )
 
 // KubeletFiles are the files that can set the kubelet's manifest folder and container runtime.
-var KubeletFiles = []string{KubeletConfig, kubeletInstance, KubeletFlags, kubesprayConfig}
+var KubeletFiles = []string{KubeletConfig, KubeletInstance, KubeletFlags, kubesprayConfig}
 
 // ParkingDir holds the manifests that a run has taken away.
 const ParkingDir = engine.StateDir + "/parked"
 
 var endpointFlag = regexp.MustCompile(`--container-runtime-endpoint[= ]([^\s"']+)`)
 
+// ManifestDirIn returns the folder of static pods that a master's files give its kubelet.
+func ManifestDirIn(tree hostfiles.Tree) string {
+	files := Files{}
+	for _, name := range KubeletFiles {
+		files[name] = tree.Data(name)
+	}
+	dir, _ := kubeletSettings(files)
+	return dir
+}
+
 func kubeletSettings(files Files) (manifestDir, runtimeEndpoint string) {
 	var config struct{ StaticPodPath, ContainerRuntimeEndpoint string }
-	for _, file := range []string{KubeletConfig, kubesprayConfig, kubeletInstance} {
+	for _, file := range []string{KubeletConfig, kubesprayConfig, KubeletInstance} {
 		later := config
 		// If a file does not parse, the defaults stay. The checks report anything that is then not found.
 		if yaml.Unmarshal(files[file], &later) == nil {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -17,7 +18,10 @@ import (
 type Machine struct {
 	Hostname string
 	// Addresses is empty if the host has no program that lists them.
-	Addresses   []netip.Addr
+	Addresses []netip.Addr
+	// Interfaces has the interface of each address, and Networks their networks. Both are empty if the host has no ip program.
+	Interfaces  map[netip.Addr]string
+	Networks    []netip.Prefix
 	Nameservers []string
 	// The host's clock is ahead of ours by at least LeastAhead and at most MostAhead.
 	LeastAhead, MostAhead time.Duration
@@ -36,7 +40,7 @@ func ReadMachine(ctx context.Context, node *nodes.Node) (Machine, error) {
 }
 
 func parseMachine(text string, asked, answered time.Time) Machine {
-	var m Machine
+	m := Machine{Interfaces: map[netip.Addr]string{}}
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		address, notAddress := netip.ParseAddr(value)
@@ -47,6 +51,12 @@ func parseMachine(text string, asked, answered time.Time) Machine {
 			m.Hostname = value
 		case key == "address" && notAddress == nil:
 			m.Addresses = append(m.Addresses, address)
+		case key == "interface":
+			name, text, _ := strings.Cut(value, " ")
+			if network, err := netip.ParsePrefix(text); err == nil {
+				m.Interfaces[network.Addr()], _, _ = strings.Cut(name, "@")
+				m.Networks = append(m.Networks, network)
+			}
 		case key == "nameserver" && notAddress == nil:
 			m.Nameservers = append(m.Nameservers, value)
 		case key == "proxy":
@@ -71,6 +81,26 @@ func (m Machine) Lacks(host string) bool {
 	return err == nil && !address.IsLoopback() && !address.IsUnspecified() && len(m.Addresses) > 0 && !slices.Contains(m.Addresses, address)
 }
 
+// HasInterface reports whether an interface of that name has an address.
+func (m Machine) HasInterface(name string) bool {
+	return slices.Contains(slices.Collect(maps.Values(m.Interfaces)), name)
+}
+
+// MayBeOnNetworkOf is false if the machine is known to have no address in the same network.
+func (m Machine) MayBeOnNetworkOf(address netip.Addr) bool {
+	return len(m.Networks) == 0 || slices.ContainsFunc(m.Networks, func(network netip.Prefix) bool { return network.Contains(address) })
+}
+
+// SourceAddress returns the address from which a node would send to an IP address, or "". It sends nothing.
+func SourceAddress(ctx context.Context, node *nodes.Node, to string) string {
+	out, _ := node.Run(ctx, nodes.Command{Script: scripts.Call("print_route"), Args: []string{to}, ReadOnly: true})
+	words := strings.Fields(string(out))
+	if i := slices.Index(words, "src"); i >= 0 && i+1 < len(words) {
+		return words[i+1]
+	}
+	return ""
+}
+
 // Reachable lists the addresses that other machines could use.
 func (m Machine) Reachable() []string {
 	var list []string
@@ -86,6 +116,17 @@ func (m Machine) Reachable() []string {
 // there anyway, the address is behind NAT.
 func (m *Master) LostAddress() string {
 	for _, url := range slices.Concat(m.PeerURLs, SplitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"])) {
+		if m.Status == nil && m.Machine.Lacks(Host(url)) {
+			return Host(url)
+		}
+	}
+	return ""
+}
+
+// UnboundAddress returns an address that the master's etcd is told to listen on, and that the machine does not have, or "".
+// Unlike an address that etcd only advertises, this cannot be behind NAT.
+func (m *Master) UnboundAddress() string {
+	for _, url := range SplitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"]) {
 		if m.Status == nil && m.Machine.Lacks(Host(url)) {
 			return Host(url)
 		}

@@ -9,14 +9,15 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // surveyMaster reads one machine. It fails only if the machine's files cannot be read.
-func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*Master, error) {
-	m, err := Identify(ctx, connection, s.Platforms)
+func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node, planned *hostfiles.Change) (*Master, error) {
+	m, err := Identify(ctx, connection, s.Platforms, planned)
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +42,12 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		if s.purpose.repairs() {
 			m.Machine, m.MachineErr = ReadMachine(ctx, node)
 		}
-		m.KubeletErr = m.Kubelet.Active(ctx)
+		// A kubelet may be unable to run until it has its new files.
+		if m.Planned == nil || !m.Planned.RestartKubelet {
+			m.KubeletErr = m.Kubelet.Active(ctx)
+		}
 		m.readFolders(ctx)
-		if s.purpose != ForDiagnosis {
+		if s.purpose != ForDiagnosis && !m.IsBlank() {
 			m.readRestartRisk(ctx)
 		}
 		if hasData {
@@ -57,6 +61,9 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node) (*M
 		}
 	}
 	group.Wait()
+	if s.purpose == ForRestore && m.Status == nil && hasData {
+		m.Machine, m.MachineErr = ReadMachine(ctx, node) // Its address may have changed.
+	}
 	if s.purpose == ForBackup && m.Status == nil && hasData {
 		m.Disk, m.DiskErr = m.readDisk(ctx) // The database may hold the only list of the other members.
 	}
@@ -77,18 +84,19 @@ func (s *surveyor) readData(ctx context.Context, m *Master) {
 }
 
 // Identify reads what a machine's files say: its manifests, its platform and its credentials. It asks no server.
-func Identify(ctx context.Context, connection *nodes.Node, platforms []Detector) (*Master, error) {
+// planned may be nil.
+func Identify(ctx context.Context, connection *nodes.Node, platforms []Detector, planned *hostfiles.Change) (*Master, error) {
 	node := connection.ReadOnly()
 	signs := slices.Clone(KubeletFiles)
 	for _, platform := range platforms {
 		signs = append(signs, platform.Signs()...)
 	}
+	m := &Master{Name: node.Address(), Address: node.Address(), Planned: planned, connection: connection}
+	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
 	files := Files{}
-	if err := files.Read(ctx, node, signs...); err != nil {
+	if err := files.Read(ctx, m, signs...); err != nil {
 		return nil, err
 	}
-	m := &Master{Name: node.Address(), Address: node.Address(), connection: connection}
-	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
 	m.Kubelet.ManifestDir, m.Kubelet.RuntimeEndpoint = kubeletSettings(files)
 	m.Thresholds = readThresholds(files)
 	if err := m.readManifests(ctx); err != nil {
@@ -103,7 +111,8 @@ func Identify(ctx context.Context, connection *nodes.Node, platforms []Detector)
 }
 
 func (m *Master) readManifests(ctx context.Context) error {
-	manifests, problems, err := m.Kubelet.Find(ctx)
+	files, err := m.ReadFiles(ctx, 1, m.Kubelet.ManifestDir, ParkingDir)
+	manifests, problems := m.Kubelet.Among(files)
 	m.Pods, m.Unparsed = map[staticpods.Component]staticpods.Manifest{}, problems
 	for i, manifest := range manifests {
 		switch first := slices.IndexFunc(manifests, manifest.SamePod); {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -48,6 +49,8 @@ type Conventions struct {
 	LeaderLeases []Lease
 	// ConfigPaths are the files and folders that a backup keeps beside the snapshot: what it takes to run this master again.
 	ConfigPaths []string
+	// MoreConfigPaths returns those that the files themselves name. It may be nil.
+	MoreConfigPaths func(hostfiles.Tree) []string
 	// AddressFiles may contain the master's own address, in addition to the manifests and certificates.
 	AddressFiles []string
 	// OtherEtcd lists the types that the API server keeps in another etcd, by a setting outside its manifest.
@@ -72,11 +75,11 @@ type Advice struct {
 	EtcdClient, KubeletClient outcome.Hint
 	// FixedAddress says why a master's address cannot be changed, or is "" if it can. ReplaceMachine says what to do instead.
 	FixedAddress, ReplaceMachine string
-	// CanRebuild is true if restore --fresh-hosts can make a master.
+	// CanRebuild is true if a run can make a master of a blank host, and write a master's own files.
 	CanRebuild bool
 	// Etcdctl is a command that runs etcdctl on the master, if the platform has a container for that.
 	Etcdctl string
-	// Join lists the steps that make a blank host a master, with the help of a working master.
+	// Join lists the steps that make a blank host a master, with the help of a working master. It is nil with CanRebuild.
 	Join func(through *Master, name string, member snapshot.Member) []outcome.Hint
 }
 
@@ -109,7 +112,7 @@ func (e UnsupportedError) Error() string { return e.Problem }
 func (f *Facts) Conventions() Conventions {
 	var conventions Conventions
 	for _, m := range f.Masters {
-		if m.Advice.Join == nil {
+		if m.Advice.AdminFile == "" {
 			continue
 		}
 		if conventions = m.Conventions; m.detector == f.detector {

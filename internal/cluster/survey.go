@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
@@ -44,15 +46,24 @@ type Access struct {
 	// Addresses are the machines that the operator named, and Local adds this one.
 	Addresses []string
 	Local     bool
-	// Connected are machines that already have a connection. Expected are hosts that will become masters.
-	Connected []*nodes.Node
-	Expected  []*Master
+	// Connected are machines that already have a connection. With Only, no other machine is looked for.
+	Connected []Connected
+	Only      bool
 	// Without names the members to leave out.
 	Without []string
 	// Flags is how the operator named the masters, without --without, which most commands do not take.
 	Flags string
 	// ProbeTimeout is the timeout of each probe, for ForDiagnosis.
 	ProbeTimeout time.Duration
+}
+
+// Connected is a machine whose files a run writes, or that was found along with those.
+type Connected struct {
+	Node *nodes.Node
+	// Planned is nil if nothing is to be written there.
+	Planned *hostfiles.Change
+	// Name, if set, is the master's name whatever its files say, since a half-made master's may say nothing.
+	Name string
 }
 
 // Connect connects to a machine that the operator named, or to this machine if address is empty.
@@ -90,8 +101,8 @@ type surveyor struct {
 // facts, so that the checks can report everything at once. The caller closes the facts.
 func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Facts {
 	s := &surveyor{Access: access, purpose: purpose, past: past, facts: Facts{accessFlags: access.Flags}}
-	s.visitNamed(ctx)
 	s.visitConnected(ctx)
+	s.visitNamed(ctx)
 	s.shareKeys(ctx)
 	// A scheduled --local backup has no SSH key.
 	var spent time.Duration
@@ -119,6 +130,9 @@ func (s *surveyor) visitNamed(ctx context.Context) {
 	if s.Local {
 		addresses = slices.Insert(addresses, 0, "")
 	}
+	addresses = slices.DeleteFunc(addresses, func(address string) bool {
+		return s.Only || slices.ContainsFunc(s.Connected, func(c Connected) bool { return c.Node.Address() == cmp.Or(address, "local") })
+	})
 	masters := make([]*Master, len(addresses))
 	errs := wait.Each(addresses, func(i int, address string) (err error) {
 		masters[i], err = s.visit(ctx, func() (*nodes.Node, error) { return s.Connect(ctx, address) })
@@ -139,19 +153,20 @@ func (s *surveyor) visitNamed(ctx context.Context) {
 
 func (s *surveyor) visitConnected(ctx context.Context) {
 	masters := make([]*Master, len(s.Connected))
-	errs := wait.Each(s.Connected, func(i int, node *nodes.Node) (err error) {
-		masters[i], err = s.surveyMaster(ctx, node)
+	errs := wait.Each(s.Connected, func(i int, c Connected) (err error) {
+		masters[i], err = s.surveyMaster(ctx, c.Node, c.Planned)
 		return err
 	})
 	for i, m := range masters {
 		if errs[i] != nil {
-			s.facts.Missing = append(s.facts.Missing, Absent{Name: s.Connected[i].Address(), Err: errs[i]})
-		} else {
-			s.add(m)
+			s.facts.Missing = append(s.facts.Missing, Absent{Name: s.Connected[i].Node.Address(), Err: errs[i]})
+			continue
 		}
-	}
-	for _, m := range s.Expected {
+		m.Name = cmp.Or(s.Connected[i].Name, m.Name)
 		s.add(m)
+		if slices.Contains(s.Addresses, m.Address) {
+			s.facts.Named = append(s.facts.Named, m.Name)
+		}
 	}
 }
 
@@ -170,13 +185,13 @@ func (s *surveyor) visit(ctx context.Context, connect func() (*nodes.Node, error
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("the machine does not answer within %s", limit.Round(time.Second)))
 		defer cancel()
 	}
-	return s.surveyMaster(ctx, node)
+	return s.surveyMaster(ctx, node, nil)
 }
 
 // add ignores a machine that was reached already by another address.
 func (s *surveyor) add(m *Master) {
 	if !slices.ContainsFunc(s.facts.Masters, func(o *Master) bool {
-		return o.Name == m.Name && !o.OtherEtcdCA(m) && slices.Equal(o.PeerURLs, m.PeerURLs)
+		return o.Name == m.Name && !o.OtherEtcdCA(m) && (o.Planned != nil || slices.Equal(o.PeerURLs, m.PeerURLs))
 	}) {
 		s.facts.Masters = append(s.facts.Masters, m)
 		if s.facts.detector == nil || slices.Index(s.Platforms, m.detector) < slices.Index(s.Platforms, s.facts.detector) {
@@ -254,7 +269,7 @@ func (s *surveyor) conclude(ctx context.Context) {
 			f.Missing[named].Member = member
 		}
 	}
-	f.Confirmed = confirmed
+	f.Confirmed = confirmed || s.Only
 	f.Masters = slices.DeleteFunc(f.Masters, func(m *Master) bool { return s.excluded(m.Member()) })
 	slices.SortFunc(f.Masters, func(a, b *Master) int { return strings.Compare(a.Name, b.Name) })
 	for i := range f.Excluded {
@@ -270,7 +285,7 @@ func (f *Facts) setBlankHostsApart() {
 	}
 	var masters []*Master
 	for _, m := range f.Masters {
-		if errors.Is(m.LayoutErr, ErrBlank) {
+		if errors.Is(m.LayoutErr, ErrBlank) && m.Planned == nil {
 			f.Missing = append(f.Missing, Absent{Name: m.Name, Err: m.LayoutErr})
 		} else {
 			masters = append(masters, m)

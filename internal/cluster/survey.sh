@@ -3,11 +3,13 @@
 
 print_hostname() { uname -n; }
 
+print_route() { ip route get "$1"; }
+
 # describe_machine RESOLV-CONF PROC
 describe_machine() {
   echo "clock $(date +%s)"
   echo "hostname $(uname -n)"
-  if command -v ip >/dev/null; then ip -o addr show | while read -r _ _ _ address _; do echo "address ${address%/*}"; done
+  if command -v ip >/dev/null; then ip -o addr show | while read -r _ name _ address _; do printf 'address %s\ninterface %s %s\n' "${address%/*}" "$name" "$address"; done
   else for address in $(hostname -I 2>/dev/null); do echo "address $address"; done
   fi
   [ ! -f "$1" ] || while read -r key value _; do [ "$key" != nameserver ] || echo "nameserver $value"; done <"$1"

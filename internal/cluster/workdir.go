@@ -5,7 +5,8 @@ import "github.com/etcd-restore/etcd-restore/internal/engine"
 // Runs have their folders outside the data directory where they can: kubeadm upgrade copies all that is in it,
 // kubeadm reset deletes it, and Red Hat's scripts fail on files that they do not know.
 const (
-	stateWorkDir  = engine.StateDir + "/data"
+	// StateWorkDir also has what runs keep of the masters' files.
+	StateWorkDir  = engine.StateDir + "/data"
 	siblingSuffix = ".etcd-restore-data"
 )
 
@@ -14,7 +15,7 @@ const (
 func workDir(dataDir, sharedWith string) string {
 	switch sharedWith {
 	case "state":
-		return stateWorkDir
+		return StateWorkDir
 	case "parent":
 		return dataDir + siblingSuffix
 	}
@@ -24,7 +25,7 @@ func workDir(dataDir, sharedWith string) string {
 // WorkDirs lists every folder outside a data directory that a run may have chosen. dataDir may be "".
 func WorkDirs(dataDir string) []string {
 	if dataDir == "" {
-		return []string{stateWorkDir}
+		return []string{StateWorkDir}
 	}
-	return []string{stateWorkDir, dataDir + siblingSuffix}
+	return []string{StateWorkDir, dataDir + siblingSuffix}
 }

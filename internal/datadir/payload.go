@@ -42,10 +42,10 @@ type upload struct {
 }
 
 // Build makes the new members' files in dir, a private folder on this machine, and packs them for the masters.
-func Build(ctx context.Context, dir string, file *snapshot.File, s runs.Spec, facts *cluster.Facts, report progress.Reporter) (*Payload, error) {
+func Build(ctx context.Context, dir string, file *snapshot.File, edits []snapshot.Edit, s runs.Spec, facts *cluster.Facts, report progress.Reporter) (*Payload, error) {
 	p := &Payload{database: map[string]upload{}, members: map[string]struct{ snap, wal upload }{}}
 	return p, progress.Do(report, "Building the members' data", 0, func(io.Writer) (err error) {
-		if p.built, err = file.Build(ctx, dir, snapshot.Cluster{Token: s.Token, Members: s.InitialMembers(), Revision: s.Revision}); err != nil {
+		if p.built, err = file.Build(ctx, dir, snapshot.Cluster{Token: s.Token, Members: s.InitialMembers(), Revision: s.Revision, Edits: edits}); err != nil {
 			return fmt.Errorf("build the members' data: %w", err)
 		}
 		for _, m := range p.built.Members {

@@ -20,8 +20,9 @@ import (
 const StateDir = "/var/lib/etcd-restore"
 
 const (
-	journalDir    = StateDir + "/runs"
-	journalFormat = 1
+	journalDir = StateDir + "/runs"
+	// A run has the first format unless its spec needs a later one, so that an earlier release can still finish it.
+	firstFormat, lastFormat = 1, 2
 )
 
 // State says how far a run has got.
@@ -82,7 +83,7 @@ func NewRun(kind string, earlier []Run, now time.Time, on []Node) Run {
 	}
 	now = now.UTC().Truncate(time.Second)
 	return Run{
-		Format: journalFormat, ID: fmt.Sprintf("%d-%s", number, now.Format("20060102T150405Z")), Number: number,
+		Format: firstFormat, ID: fmt.Sprintf("%d-%s", number, now.Format("20060102T150405Z")), Number: number,
 		Kind: kind, Created: now, Operator: operator(), Nodes: on, State: Unfinished, Steps: map[string]Record{},
 	}
 }
@@ -137,9 +138,9 @@ func ParseRun(text []byte) (Run, error) {
 	var run Run
 	err := json.Unmarshal(text, &run)
 	switch {
-	case run.Format > journalFormat:
+	case run.Format > lastFormat:
 		return Run{}, fmt.Errorf("the file has format %d, from a newer etcd-restore; use that version", run.Format)
-	case err != nil || run.Format != journalFormat || !IsRunID(run.ID) || run.Steps == nil:
+	case err != nil || run.Format < firstFormat || !IsRunID(run.ID) || run.Steps == nil:
 		return Run{}, fmt.Errorf("the file is damaged; the other masters hold copies, so move this one away")
 	}
 	return run, nil

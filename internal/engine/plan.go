@@ -27,6 +27,8 @@ type Phase struct {
 	HeadStart time.Duration
 	// Uninterruptible phases run to their end, even after Ctrl-C.
 	Uninterruptible bool
+	// NeededToResume keeps this phase, and those before it, from being undone while a node is lost. The first phase always is.
+	NeededToResume bool
 }
 
 // turnOf returns the step that step i waits for, and the longest time that it waits.

@@ -171,7 +171,7 @@ func (r *Runner) Undo(ctx context.Context, plan Plan) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if i == 0 && len(r.lost) > 0 {
+		if (i == 0 || phase.NeededToResume) && len(r.lost) > 0 {
 			break
 		}
 		r.undo(ctx, phase)

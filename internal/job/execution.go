@@ -63,7 +63,11 @@ func (j *Job) forward(ctx context.Context, e Execution) error {
 		j.Result.OutageSeconds = run.Outage().Round(time.Millisecond).Seconds()
 	}
 	if err == nil && run.Open() {
-		return j.PartWay(run, fmt.Errorf("%w before the controllers, as asked", outcome.ErrPaused))
+		paused := j.PartWay(run, fmt.Errorf("%w before the controllers, as asked", outcome.ErrPaused))
+		if run.Spec.Setup.IsCopy() {
+			paused.Hints = []outcome.Hint{{Text: runs.CopyWarning}, outcome.Hintf("start the copy's controllers and schedulers with: %s", j.Command("resume"))}
+		}
+		return paused
 	}
 	if err == nil {
 		return nil
@@ -98,7 +102,7 @@ func (j *Job) undo(ctx context.Context, e Execution) error {
 	}
 	var parked []string
 	for _, m := range e.Masters {
-		if state, err := m.Data.State(ctx); err == nil && m.Spec.HasEtcd() && (!state.Complete || run.Began(runs.StartEtcd)) {
+		if state, err := m.Data.State(ctx); err == nil && m.Spec.HasEtcd() && !run.Spec.Setup.Place(m.Name).Blank && (!state.Complete || run.Began(runs.StartEtcd)) {
 			parked = append(parked, m.Name)
 		}
 	}

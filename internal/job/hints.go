@@ -138,6 +138,8 @@ func (j *Job) startAgain(run *runs.Journal) outcome.Hint {
 		return j.Typed.SameCommand
 	case run.Kind == runs.KindReplace && run.Spec.Replace.RemoveOnly:
 		return j.Command("replace-member " + shell.Quote(run.Spec.Replace.Name) + " --remove-only")
+	case run.Kind == runs.KindReplace && len(run.Spec.Choices) > 0:
+		return j.Command("replace-member " + shell.Quote(run.Spec.Choices...))
 	case run.Kind == runs.KindReplace:
 		return j.Command("replace-member " + shell.Quote(run.Spec.Replace.Name))
 	case run.Origin() == runs.KindRecover:

@@ -47,12 +47,11 @@ type Job struct {
 
 	// work is done in order, under the lock.
 	work []func(context.Context) error
-	// unlocked is the work of a job that has no masters to lock yet.
-	unlocked func(context.Context) error
 	// keepOff is the advice about masters that are left out, which the plan and the result both give.
 	keepOff []outcome.Hint
 	closers []func()
-	warning sync.Mutex
+	// mu guards the closers and the warnings.
+	mu sync.Mutex
 }
 
 // Plan makes a job for the named command. Whatever is wrong is among the preview's findings, so that all of it shows at once.
@@ -64,7 +63,7 @@ func Plan(action string, o Options, report progress.Reporter, plan func(*Job) er
 	}
 	j.Preview.Findings = j.Findings.WithWaivers(j.Waive)
 	j.Preview.Refused = j.Refused()
-	j.Preview.Idle = len(j.work) == 0 && j.unlocked == nil
+	j.Preview.Idle = len(j.work) == 0
 	j.Result.NothingToDo = j.Preview.Idle
 	return j, nil
 }
@@ -102,7 +101,11 @@ func (j *Job) FaultsAsError(givenHints ...outcome.Hint) error {
 }
 
 // OnClose adds something for Close to do.
-func (j *Job) OnClose(closer func()) { j.closers = append(j.closers, closer) }
+func (j *Job) OnClose(closer func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.closers = append(j.closers, closer)
+}
 
 // Close ends the connections and removes this machine's temporary files.
 func (j *Job) Close() {
@@ -122,17 +125,14 @@ func (j *Job) Scratch() (*scratch.Dir, error) {
 
 // Warn shows a warning now, and again in the result.
 func (j *Job) Warn(format string, args ...any) {
-	j.warning.Lock()
-	defer j.warning.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	j.Result.Warnings = append(j.Result.Warnings, outcome.Hintf(format, args...))
 	j.Report.Warn(format, args...)
 }
 
 // Queue adds work to be done under the lock.
 func (j *Job) Queue(work ...func(context.Context) error) { j.work = append(j.work, work...) }
-
-// RunUnlocked makes the job's work something that takes its own locks.
-func (j *Job) RunUnlocked(work func(context.Context) error) { j.unlocked = work }
 
 // Run does the work. The result says how far it got, even beside an error.
 func (j *Job) Run(ctx context.Context) (Result, error) {
@@ -143,9 +143,6 @@ func (j *Job) Run(ctx context.Context) (Result, error) {
 func (j *Job) run(ctx context.Context) error {
 	if err := j.Refusal(); err != nil || j.Preview.Idle {
 		return err
-	}
-	if j.unlocked != nil {
-		return j.unlocked(ctx)
 	}
 	if err := j.acquire(ctx); err != nil {
 		return err

@@ -32,8 +32,7 @@ type Preview struct {
 	// Survivor is set for a recovery, and Member for a replacement.
 	Survivor *SurvivorPlan     `json:"survivor,omitempty"`
 	Member   *runs.Replacement `json:"member,omitempty"`
-	// FreshHosts are made masters first, and are among Masters too.
-	FreshHosts []FreshHost `json:"freshHosts,omitempty"`
+	SetupPlan
 	// Changes lists the changes to the cluster since the data was saved that make the run put static pod resources back.
 	Changes []string `json:"changes,omitempty"`
 	// RevisionsLost is null if the live data cannot be read, or does not descend from the backup.
@@ -79,16 +78,6 @@ type SurvivorPlan struct {
 	Keys     int64 `json:"keys"`
 	// LastSeen is the newest renewal of a lease in the data.
 	LastSeen time.Time `json:"lastSeen,omitzero"`
-}
-
-// FreshHost is a machine that is made a master again, ahead of a restore.
-type FreshHost struct {
-	Name    string `json:"name"`
-	Address string `json:"address"`
-	// Files counts those that come from the backup.
-	Files int `json:"files"`
-	// MadeAfter names the master that serves as a template, if this host's own files must be generated.
-	MadeAfter string `json:"madeAfter,omitempty"`
 }
 
 // MasterPlan is what happens to one master.
@@ -137,6 +126,7 @@ func (j *Job) PreviewForward(e Execution) {
 		p.Advice = append(p.Advice, advice)
 	}
 	j.previewMasters(e)
+	p.SetupPlan = previewSetup(run.Spec, j.Facts)
 	for _, phase := range e.Plan {
 		step, pending := previewPhase(phase, func(id string) bool { return run.State != engine.Unfinished || !run.Done(id) })
 		if !pending {
@@ -161,11 +151,19 @@ func (j *Job) PreviewForward(e Execution) {
 }
 
 func (p *Preview) previewNodes(spec runs.Spec) {
+	// The plan shows a new master's Node, and that of the master which it replaces, with the host.
+	isInSetup := func(name string) bool {
+		return spec.Setup != nil && slices.ContainsFunc(spec.Setup.Places, func(place runs.Place) bool {
+			return (place.Blank || place.New.IsZero()) && (place.Old.Node == name || place.New.Node == name)
+		})
+	}
 	for _, node := range spec.LateNodes {
-		p.LateNodes = append(p.LateNodes, node.Name)
+		if !isInSetup(node.Name) {
+			p.LateNodes = append(p.LateNodes, node.Name)
+		}
 	}
 	for _, node := range spec.GoneNodes {
-		if !slices.Contains(p.LateNodes, node.Name) {
+		if !slices.Contains(p.LateNodes, node.Name) && !isInSetup(node.Name) {
 			p.GoneNodes = append(p.GoneNodes, node.Name)
 		}
 	}

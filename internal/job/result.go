@@ -58,5 +58,6 @@ func explain(run *runs.Journal, extension platform.Extension, started bool) (cha
 		const where = "Put %s in place of %s wherever other machines use that address: the load balancer, DNS, and with external etcd the API servers' --etcd-servers."
 		return nil, []outcome.Hint{outcome.Hintf(where, replace.Move.To, replace.Move.From)}
 	}
-	return extension.Explain(run, started)
+	changes, advice = extension.Explain(run, started)
+	return changes, append(adviseOnSetup(run), advice...)
 }

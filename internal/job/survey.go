@@ -21,7 +21,9 @@ import (
 // A second survey replaces the first.
 func (j *Job) Survey(ctx context.Context, purpose cluster.Purpose, past cluster.Past) error {
 	title := "Surveying the masters"
-	if len(j.Facts.Masters) > 0 {
+	if len(j.Access.Connected) > 0 {
+		title = "Surveying the masters as they will be"
+	} else if len(j.Facts.Masters) > 0 {
 		title = "Looking for more masters"
 	}
 	return progress.Do(j.Report, title, 0, func(io.Writer) (err error) {

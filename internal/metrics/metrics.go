@@ -34,6 +34,7 @@ const (
 	BackupSize      = "etcd_restore_backup_size_bytes"
 	BackupRevision  = "etcd_restore_backup_revision"
 	BackupDrill     = "etcd_restore_backup_last_drill_timestamp_seconds"
+	BackupGaps      = "etcd_restore_backup_rebuild_gaps"
 	DrillSucceeded  = "etcd_restore_drill_last_attempt_succeeded"
 	DrillSuccess    = "etcd_restore_drill_last_success_timestamp_seconds"
 	DrillDuration   = "etcd_restore_drill_duration_seconds"
@@ -54,6 +55,7 @@ var help = map[string]string{
 	BackupSize:      "The stored size of the last successful backup.",
 	BackupRevision:  "The etcd revision of the last successful backup.",
 	BackupDrill:     "When a backup last passed its own drill, which uses no private key.",
+	BackupGaps:      "How many things the latest stored backup lacks to rebuild every master on fresh hosts.",
 	DrillSucceeded:  "1 if the latest drill command passed.",
 	DrillSuccess:    "When a drill last passed.",
 	DrillDuration:   "How long the last passed drill took.",

@@ -19,7 +19,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -33,8 +32,8 @@ type Platform interface {
 	Open(*runs.Journal) (Extension, error)
 	// Examine reads from the API what doctor's checks of this platform need, and returns those checks, or nil.
 	Examine(context.Context, *kube.Client) checks.Judge
-	// HostMaker returns cluster.ErrNotMine for another platform's backup, and a cluster.UnsupportedError if it cannot make masters.
-	HostMaker(*backup.Backup) (HostMaker, error)
+	// HostMaker returns cluster.ErrNotMine for another platform's blueprint, and a cluster.UnsupportedError if it cannot make masters.
+	HostMaker(backup.Blueprint) (HostMaker, error)
 }
 
 // Of returns the masters' platform. At least one master must have been reached.
@@ -53,7 +52,10 @@ const (
 type Input struct {
 	Facts    *cluster.Facts
 	Strategy string
+	Waive    []string
 	Summary  objects.Summary
+	// LiveNodes is nil if the live cluster's Nodes are not known.
+	LiveNodes []objects.Node
 	// Check is the data that the masters must be able to run on. It is nil if nothing can have changed since they last ran on it.
 	Check *checks.Backup
 	// Backup is set if the data comes from a backup, and Keeper if it comes from what that run kept.
@@ -69,6 +71,8 @@ type Input struct {
 type Extension interface {
 	// Reload gathers again what Stage sends, for a run whose staging did not finish.
 	Reload(context.Context, Input, runs.Spec, *checks.Findings) error
+	// Edits returns what must change in the data before it is built. It gives the same result every time.
+	Edits(context.Context, Input, runs.Spec, *snapshot.File, *checks.Findings) ([]snapshot.Edit, error)
 	// Stage runs before a master's data is staged, Swap after it is swapped, and Unswap before that is undone.
 	Stage(context.Context, datadir.Dir) error
 	Swap(context.Context, datadir.Dir) error
@@ -101,27 +105,4 @@ type Run struct {
 	// Report shows progress. A message to Warn is also repeated in the result.
 	Report progress.Reporter
 	Warn   func(format string, args ...any)
-}
-
-// HostMaker makes masters of blank hosts, from one backup.
-type HostMaker interface {
-	// Plan decides what a host gets, and only reads it. It returns nil for a host that is a master already.
-	Plan(context.Context, BlankHost, *checks.Findings) (HostPlan, error)
-}
-
-// BlankHost is a machine that is to be the given member of the backup's cluster.
-type BlankHost struct {
-	Member  snapshot.Member
-	Node    *nodes.Node
-	Machine cluster.Machine
-}
-
-// HostPlan is what one blank host gets.
-type HostPlan interface {
-	// Describe counts the files that come from the backup, and names the master that serves as a template, if any does.
-	Describe() (files int, template string)
-	// Expect describes the host as the master that it will be.
-	Expect(context.Context) *cluster.Master
-	// Apply overwrites nothing, starts no etcd, and can be repeated. node is under the lock.
-	Apply(ctx context.Context, node *nodes.Node, kubeletTimeout time.Duration) error
 }

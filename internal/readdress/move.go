@@ -2,15 +2,16 @@
 package readdress
 
 import (
-	"crypto/rand"
+	"crypto"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"net"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/pki"
 )
 
 // Move is a master's change from one IP address to another of the same family.
@@ -19,31 +20,8 @@ type Move struct {
 	To   string `json:"to"`
 }
 
-// In replaces the address in text, but not inside a longer one: 10.1.10.3 does not match 10.1.10.31 (invariant 10).
-func (m Move) In(text string) string {
-	separator := byte('.')
-	if strings.Contains(m.From, ":") {
-		separator = ':'
-	}
-	isWord := func(i int) bool {
-		return i >= 0 && i < len(text) && strings.IndexByte("0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", text[i]) >= 0
-	}
-	// A dot may also end a sentence.
-	continues := func(i, step int) bool {
-		return isWord(i) || i >= 0 && i < len(text) && text[i] == separator && (separator == ':' || isWord(i+step))
-	}
-	var out strings.Builder
-	for i := 0; i < len(text); {
-		if end := i + len(m.From); m.From != "" && strings.HasPrefix(text[i:], m.From) && !continues(i-1, -1) && !continues(end, 1) {
-			out.WriteString(m.To)
-			i = end
-		} else {
-			out.WriteByte(text[i])
-			i++
-		}
-	}
-	return out.String()
-}
+// In replaces the address in text, as Moves.In does.
+func (m Move) In(text string) string { return Moves{m}.In(text) }
 
 // errOtherCA means that a certificate was not signed by the CA that is offered.
 var errOtherCA = errors.New("another CA signed the certificate")
@@ -62,14 +40,8 @@ func (m Move) Reissue(file []byte, ca tls.Certificate, now time.Time) ([]byte, e
 		return nil, errOtherCA
 	}
 	from, to := net.ParseIP(m.From), net.ParseIP(m.To)
-	template := &x509.Certificate{
-		RawSubject: old.RawSubject, KeyUsage: old.KeyUsage, ExtKeyUsage: old.ExtKeyUsage, BasicConstraintsValid: true, DNSNames: old.DNSNames, URIs: old.URIs,
-		IPAddresses: append(slices.DeleteFunc(old.IPAddresses, func(ip net.IP) bool { return ip.Equal(from) || ip.Equal(to) }), to),
-		// The certificate is valid for a year, like kubeadm's, or until the old one expires if that is later.
-		NotBefore: now.Add(-time.Hour), NotAfter: slices.MaxFunc([]time.Time{now.AddDate(1, 0, 0), old.NotAfter}, time.Time.Compare),
-	}
-	if block.Bytes, err = x509.CreateCertificate(rand.Reader, template, ca.Leaf, old.PublicKey, ca.PrivateKey); err != nil {
-		return nil, err
-	}
-	return append(pem.EncodeToMemory(block), rest...), nil
+	old.IPAddresses = append(slices.DeleteFunc(old.IPAddresses, func(ip net.IP) bool { return ip.Equal(from) || ip.Equal(to) }), to)
+	key, _ := ca.PrivateKey.(crypto.Signer)
+	issued, err := pki.CA{Cert: ca.Leaf, Key: key}.Sign(old, old.PublicKey, now)
+	return append(issued, rest...), err
 }

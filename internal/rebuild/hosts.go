@@ -1,124 +1,156 @@
 package rebuild
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
-	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
-// host is one of the backup's machines.
-type host struct {
-	platform.BlankHost
-	// plan is nil for a host that is a master already. err says why it cannot be made one.
-	plan platform.HostPlan
-	err  error
+// Mapping puts a machine in the place of one of the backup's masters. With no Master, the machine is one more.
+type Mapping struct {
+	Master string
+	setup.Target
 }
 
-func (h *host) name() string    { return cluster.Label(h.Member) }
-func (h *host) address() string { return cluster.Host(h.Member.PeerURLs[0]) }
-
-// is reports whether a machine has the host's name or its address.
-func (h *host) is(machine cluster.Machine) bool {
-	return machine.IsNamed(h.name()) || slices.Contains(machine.Reachable(), h.address())
-}
-
-// reach records the result of connecting to the host.
-func (h *host) reach(ctx context.Context, node *nodes.Node, err error) error {
-	if h.Node = node; err == nil {
-		h.Machine, err = cluster.ReadMachine(ctx, node)
-	}
-	return err
-}
-
-// machinesIn lists the members, and with external etcd the API servers too.
-func machinesIn(b *backup.Backup) []snapshot.Member {
-	machines := slices.DeleteFunc(slices.Clone(b.File.Info().Members), func(m snapshot.Member) bool { return m.Name == "" || len(m.PeerURLs) == 0 })
-	servers := cluster.APIHosts(b.Summary.APIServers.List())
-	isStacked := func(server snapshot.Member) bool {
-		return slices.ContainsFunc(machines, func(m snapshot.Member) bool {
-			return m.Name == server.Name || cluster.Names(cluster.Host(server.PeerURLs[0]), m)
-		})
-	}
-	if slices.ContainsFunc(servers, isStacked) {
-		return machines
-	}
-	return append(machines, servers...)
-}
-
-// connect finds each machine among those that the operator named, or else at its old address. It returns those that it reached.
-func connect(ctx context.Context, j *job.Job, machines []snapshot.Member) []*host {
-	var hosts []*host
-	for _, member := range machines {
-		hosts = append(hosts, &host{BlankHost: platform.BlankHost{Member: member}})
-	}
-	named := connectNamed(ctx, j, hosts)
-	if named == nil {
-		return nil
-	}
-	hosts = slices.DeleteFunc(hosts, func(h *host) bool {
-		return slices.ContainsFunc(j.Access.Without, func(name string) bool { return cluster.Names(name, h.Member) })
-	})
-	errs := wait.Each(hosts, func(_ int, h *host) error {
-		if i := slices.IndexFunc(named, func(n *host) bool { return h.is(n.Machine) }); i >= 0 {
-			h.Node, h.Machine = named[i].Node, named[i].Machine
-			return nil
+// ParseMapping reads [MASTER=]HOST[/IP].
+func ParseMapping(text string) (m Mapping, err error) {
+	target := text
+	if master, rest, isMapped := strings.Cut(text, "="); isMapped {
+		if m.Master, target = master, rest; master == "" {
+			return m, fmt.Errorf("%q names no master before the equals sign", text)
 		}
-		node, err := j.Access.Dialer.ConnectPeer(ctx, named[0].Node, h.Member.Name, h.address())
-		return h.reach(ctx, node, err)
+	}
+	m.Target, err = setup.ParseTarget(target)
+	return m, err
+}
+
+func (m Mapping) String() string { return strings.TrimPrefix(m.Master+"="+m.Target.String(), "=") }
+
+// findInPlace looks for the backup's masters where they were. One that is a master already keeps its files.
+func findInPlace(ctx context.Context, j *job.Job, o Options, places []runs.Place) ([]*platform.Host, error) {
+	hosts := setup.Find(ctx, j, places)
+	err := wait.All(hosts, func(_ int, h *platform.Host) (err error) {
+		h.Place.Blank, err = setup.IsBlank(ctx, j, h)
+		h.Place.Written = h.Place.Blank || o.Files.RenewCertificates
+		return err
 	})
-	var facts cluster.Facts
-	var reached []*host
+	// With one master, the host that has its name can only be meant for it.
+	if len(places) == 1 && len(hosts) == 1 && hosts[0].Place.Blank && hosts[0].Machine.IsNamed(places[0].Old.Name) && hosts[0].Machine.Lacks(places[0].Old.Address()) {
+		move(ctx, j, hosts[0], places[0].Old, o.Files.Address)
+		places[0] = hosts[0].Place
+	}
+	return hosts, err
+}
+
+func move(ctx context.Context, j *job.Job, h *platform.Host, like runs.Machine, address string) {
+	var err error
+	if h.Place.New, err = setup.Successor(ctx, h, like, address); errors.Is(err, setup.ErrNoAddress) {
+		j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("give the address after the host, as in --map %s=HOST/IP", like.Name), "%v", err)
+	} else if err != nil {
+		j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("give the host a name of its own, with hostnamectl set-hostname"), "%v", err)
+	}
+}
+
+// findMapped connects to the machines of --map. They are the whole new cluster, so any other master is dropped.
+func findMapped(ctx context.Context, j *job.Job, o Options, machines []runs.Machine) (hosts []*platform.Host, places []runs.Place, err error) {
+	// A hint that leaves a host out appends --without.
+	mappings := slices.DeleteFunc(slices.Clone(o.Map), func(m Mapping) bool {
+		return slices.Contains(j.Access.Without, m.Master) || slices.Contains(j.Access.Without, m.Login)
+	})
+	olds := matchMasters(j, mappings, machines)
+	if j.Refused() {
+		return nil, nil, nil
+	}
+	hosts = make([]*platform.Host, len(mappings))
+	errs := wait.Each(mappings, func(i int, m Mapping) (err error) {
+		if hosts[i], err = setup.Connect(ctx, j, m.Login); err == nil {
+			hosts[i].Place = runs.Place{Old: olds[i], Written: true}
+			hosts[i].Place.Blank, err = setup.IsBlank(ctx, j, hosts[i])
+		}
+		return err
+	})
 	for i, h := range hosts {
-		closeLater(j, h)
-		if errs[i] == nil {
-			reached = append(reached, h)
-			facts.Masters = append(facts.Masters, &cluster.Master{})
-		} else {
-			facts.Missing = append(facts.Missing, cluster.Absent{Name: h.name(), Err: errs[i]})
+		if errs[i] != nil {
+			j.Findings.Fault(checks.AllMasters, mappings[i].Login, outcome.Hintf("check that host's address and the SSH settings"), "%v", errs[i])
+			continue
+		}
+		like := olds[i]
+		if like.IsZero() {
+			like = runs.Machine{Name: "new", Node: "new", URL: machines[0].URL}
+		}
+		move(ctx, j, h, like, mappings[i].Address)
+	}
+	if j.Refused() {
+		return nil, nil, context.Cause(ctx)
+	}
+	hosts = slices.DeleteFunc(hosts, func(h *platform.Host) bool { return slices.Contains(j.Access.Without, h.Place.New.Name) })
+	j.Access.Without, j.Access.Only = nil, true
+	checkDistinct(j, hosts)
+	for _, h := range hosts {
+		places = append(places, h.Place)
+	}
+	for _, machine := range machines {
+		if !slices.ContainsFunc(hosts, func(h *platform.Host) bool { return h.Place.Old == machine }) {
+			places = append(places, runs.Place{Old: machine})
 		}
 	}
-	j.Findings.Reach(&facts)
-	return reached
+	return hosts, places, nil
 }
 
-// connectNamed logs in to the machines that the operator named, and removes those that are among hosts from j.Access.
-// It returns nil, with a finding, if one cannot be reached.
-func connectNamed(ctx context.Context, j *job.Job, hosts []*host) (named []*host) {
-	addresses := slices.Clone(j.Access.Addresses)
-	if j.Access.Local {
-		addresses = append(addresses, "")
+// matchMasters returns the old master of each mapping, or a zero one.
+func matchMasters(j *job.Job, mappings []Mapping, machines []runs.Machine) (olds []runs.Machine) {
+	var names []string
+	for _, machine := range machines {
+		names = append(names, machine.Name)
 	}
-	j.Access.Addresses, j.Access.Local = nil, false
-	for _, address := range addresses {
-		n := &host{}
-		node, err := j.Access.Connect(ctx, address)
-		err = n.reach(ctx, node, err)
-		closeLater(j, n)
-		switch {
-		case err != nil:
-			j.Findings.Reach(&cluster.Facts{Missing: []cluster.Absent{{Name: cmp.Or(address, "this machine"), Err: err}}})
-			return nil
-		case slices.ContainsFunc(hosts, func(h *host) bool { return h.is(n.Machine) }):
-		case address == "":
-			j.Access.Local = true
-		default:
-			j.Access.Addresses = append(j.Access.Addresses, address)
+	known := outcome.Hintf("the backup's masters are: %s", strings.Join(names, ", "))
+	for _, m := range mappings {
+		var old runs.Machine
+		switch i := slices.IndexFunc(machines, func(old runs.Machine) bool {
+			return m.Master != "" && (cluster.Names(m.Master, old.Member()) || m.Master == old.Node)
+		}); {
+		case i >= 0 && slices.Contains(olds, machines[i]):
+			j.Findings.Fault(checks.FreshHosts, "", outcome.Hintf("for one more master, give its HOST alone"), "--map names %s twice", machines[i].Name)
+		case i >= 0:
+			old = machines[i]
+		case m.Master != "":
+			j.Findings.Fault(checks.FreshHosts, "", known, "--map names %s, which is no master in the backup", m.Master)
 		}
-		named = append(named, n)
+		olds = append(olds, old)
 	}
-	return named
+	mapped := len(slices.DeleteFunc(slices.Clone(olds), runs.Machine.IsZero))
+	isExternal := slices.ContainsFunc(machines, func(m runs.Machine) bool { return m.Node == "" })
+	switch {
+	case j.Refused():
+	case mapped == 0:
+		j.Findings.Fault(checks.FreshHosts, "", known, "--map must put a host in the place of at least one master, as MASTER=HOST")
+	case isExternal && (mapped != len(machines) || mapped != len(olds)):
+		j.Findings.Fault(checks.FreshHosts, "", known, "with external etcd, --map must name each machine once, and no more")
+	}
+	return olds
 }
 
-func closeLater(j *job.Job, h *host) {
-	if h.Node != nil {
-		j.OnClose(func() { _ = h.Node.Close() })
+func checkDistinct(j *job.Job, hosts []*platform.Host) {
+	for i, h := range hosts {
+		for _, other := range hosts[:i] {
+			if h.Place.New.Name == other.Place.New.Name || h.Place.New.Address() == other.Place.New.Address() {
+				j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("name each machine once, and give each a hostname and an address of its own"),
+					"this host would be %s at %s, and %s would be %s at %s", h.Place.New.Name, h.Place.New.Address(), other.Node.Address(), other.Place.New.Name, other.Place.New.Address())
+			}
+		}
+	}
+	if len(hosts) == 0 {
+		j.Findings.Fault(checks.AllMasters, "", outcome.Hintf("name another host with --map"), "--without leaves no host")
 	}
 }

@@ -1,15 +1,14 @@
-// Package rebuild plans restore --fresh-hosts: it makes masters of blank hosts, and then restores those and any that exist.
+// Package rebuild plans restore --fresh-hosts: it chooses the machines that become masters, and then plans the restore of those and of any that exist.
 package rebuild
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"time"
+	"sync"
+
+	"github.com/google/uuid"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
@@ -21,174 +20,163 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
-	"github.com/etcd-restore/etcd-restore/internal/wait"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// Options are those of the restore that follows.
-type Options = restore.Options
+// Options are the operator's choices.
+type Options struct {
+	restore.Options
+	// Map has every machine of the new cluster. Without it, the masters are looked for where they were.
+	Map []Mapping
+	// APIAddress is the API's new HOST:PORT, or "".
+	APIAddress string
+	AsCopy     bool
+}
 
-const preparing = "Setting the fresh hosts up as masters"
-
-// Rebuild plans the set-up and the restore together, with each blank host as the master that it will be.
+// Rebuild plans the set-up and the restore as one run.
 func Rebuild(ctx context.Context, o Options, report progress.Reporter) (*job.Job, error) {
-	return job.Plan(runs.KindRestore, o.Options, report, func(j *job.Job) error {
+	o.Pause = o.Pause || o.AsCopy
+	return job.Plan(runs.KindRestore, o.Options.Options, report, func(j *job.Job) error {
 		b, err := restore.OpenBackup(ctx, j, o.Backup, slices.Contains(o.Waive, checks.NoChecksum))
 		if b == nil {
 			return err // Without the backup, nothing says which hosts to look for.
 		}
 		j.Preview.Backup = new(b.Brief())
-		hosts, err := lookAtHosts(ctx, j, b)
+		request, err := chooseHosts(ctx, j, o, b)
 		if err != nil || j.Refused() {
 			return err
 		}
-		var fresh []*host
-		for _, h := range hosts {
-			if h.plan == nil {
-				j.Access.Connected = append(j.Access.Connected, h.Node)
-				continue
-			}
-			fresh = append(fresh, h)
-			j.Access.Expected = append(j.Access.Expected, h.plan.Expect(ctx))
-		}
-		if err := restore.Plan(ctx, j, o, b); err != nil || len(fresh) == 0 {
+		spec, err := planFiles(ctx, j, o, request)
+		if err != nil || !setup.IsComplete(request.Hosts) && spec.Setup != nil || len(request.Hosts) == 0 {
 			return err
 		}
-		checkExpected(j, hosts)
-		preview(j, fresh)
-		j.RunUnlocked(func(ctx context.Context) error { return prepareAndRestore(ctx, j, o, fresh, b) })
-		return nil
-	})
-}
-
-// lookAtHosts finds the backup's machines, and decides what each blank one gets. It leaves the job's access with the other machines that the operator named.
-func lookAtHosts(ctx context.Context, j *job.Job, b *backup.Backup) (hosts []*host, err error) {
-	maker, err := hostMaker(j.Access.Platforms, b)
-	if unsupported, ok := errors.AsType[cluster.UnsupportedError](err); ok {
-		j.Findings.Fault(checks.FreshHosts, "", outcome.Hint{Text: unsupported.Hint}, "%s", unsupported.Problem)
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	err = progress.Do(j.Report, "Examining the fresh hosts", 0, func(io.Writer) error {
-		hosts = connect(ctx, j, machinesIn(b))
-		findings := make([]checks.Findings, len(hosts))
-		wait.Each(hosts, func(i int, h *host) error {
-			h.plan, h.err = maker.Plan(ctx, h.BlankHost, &findings[i])
-			return nil
-		})
-		for i, h := range hosts {
-			j.Findings = append(j.Findings, findings[i]...)
-			if h.err != nil {
-				j.Findings.Fault(checks.FreshHosts, h.name(), leaveOutHint(j, h.name(), hosts), "%v", h.err)
-			}
+		spec.Choices = o.choices()
+		if err := restore.Plan(ctx, j, o.Options, b, spec); err != nil || spec.Setup == nil {
+			return err
 		}
+		checkOldCluster(ctx, j, spec)
 		return context.Cause(ctx)
 	})
-	return hosts, err
 }
 
-func hostMaker(detectors []cluster.Detector, b *backup.Backup) (platform.HostMaker, error) {
-	for _, detector := range detectors {
-		if p, ok := detector.(platform.Platform); ok {
-			if maker, err := p.HostMaker(b); !errors.Is(err, cluster.ErrNotMine) {
-				return maker, err
+func chooseHosts(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (r setup.Request, err error) {
+	r = setup.Request{APIAddress: o.APIAddress, Setup: runs.Setup{RenewCertificates: o.Files.RenewCertificates}}
+	if r.Blueprint, err = b.Blueprint(); err != nil {
+		return r, err
+	}
+	maker, err := setup.Maker(j, r.Blueprint)
+	if maker == nil {
+		return r, err
+	}
+	machines := maker.Machines()
+	if len(machines) == 0 {
+		j.Findings.Fault(checks.FreshHosts, "", outcome.Hintf("use a backup that was taken with --node or --local"), "the backup names no master")
+		return r, nil
+	}
+	if o.AsCopy {
+		r.Setup.Copy = uuid.NewString()
+	}
+	err = progress.Do(j.Report, "Examining the fresh hosts", 0, func(io.Writer) (err error) {
+		if len(o.Map) > 0 {
+			r.Hosts, r.Setup.Places, err = findMapped(ctx, j, o, machines)
+		} else {
+			for _, machine := range machines {
+				r.Setup.Places = append(r.Setup.Places, runs.Place{Old: machine, New: machine})
 			}
+			r.Hosts, err = findInPlace(ctx, j, o, r.Setup.Places)
+		}
+		if err != nil {
+			return err
+		}
+		return checkHosts(ctx, j, o, r.Hosts)
+	})
+	return r, err
+}
+
+// checkHosts looks for an unfinished run first, since its half-made masters would explain every other fault.
+func checkHosts(ctx context.Context, j *job.Job, o Options, hosts []*platform.Host) error {
+	var stored []engine.Run
+	for _, h := range hosts {
+		more, err := engine.ReadRuns(ctx, h.Node)
+		if err != nil {
+			return nil // The survey reports that.
+		}
+		stored = append(stored, more...)
+	}
+	j.Journals, _ = runs.Read(engine.Merge(stored)) // So it does this.
+	if open := j.Journals.Open(); open != nil && open.Spec.Setup != nil && !slices.Contains(o.Waive, checks.UnfinishedRun) {
+		j.CheckNoOpenRun()
+		return nil
+	}
+	for _, h := range hosts {
+		switch {
+		case h.Place.Blank:
+		case len(o.Map) > 0:
+			j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("to restore the cluster that it is in, use --node and no --map; to replace one master of a working cluster, use replace-member --with"),
+				"this machine is a master already, and --map takes only blank hosts")
+		case o.APIAddress != "":
+			j.Findings.Fault(checks.FreshHosts, h.Place.New.Name, outcome.Hintf("remove --api-address"), "this machine is a master already, and --api-address needs every master to be a blank host")
 		}
 	}
-	return nil, cluster.ErrNotMine
+	return nil
+}
+
+// planFiles returns a spec with no Setup if every host is a master already.
+func planFiles(ctx context.Context, j *job.Job, o Options, r setup.Request) (runs.Spec, error) {
+	if !slices.ContainsFunc(r.Hosts, func(h *platform.Host) bool { return h.Place.Blank }) {
+		return runs.Spec{}, nil
+	}
+	spec, err := setup.Plan(ctx, j, r)
+	for i, finding := range j.Findings {
+		if finding.Check == checks.FreshHosts && finding.Severity == checks.Fault && finding.Hint.IsZero() {
+			j.Findings[i].Hint = leaveOutHint(j, finding.Node, r.Hosts, o)
+		}
+	}
+	return spec, err
 }
 
 // leaveOutHint is for a host that cannot be made a master. The command keeps --fresh-hosts, which is needed to find
 // the other masters from a blank host.
-func leaveOutHint(j *job.Job, name string, hosts []*host) outcome.Hint {
-	otherBackup := outcome.Hintf("use a backup that was taken with --node")
-	if !slices.ContainsFunc(hosts, func(h *host) bool { return h.name() != name && h.err == nil }) {
+func leaveOutHint(j *job.Job, name string, hosts []*platform.Host, o Options) outcome.Hint {
+	otherBackup := outcome.Hintf("use a backup for which inspect shows no gap")
+	if o.AsCopy || !slices.ContainsFunc(hosts, func(h *platform.Host) bool { return h.Place.New.Name != name && (h.Change != nil || !h.Place.Blank) }) {
 		return otherBackup
 	}
-	return outcome.Hintf("%s\nor restore without %s, and join it afterwards: %s", otherBackup, name, outcome.Command("%s --without %s", j.Typed.SameCommand, shell.Quote(name)))
+	return outcome.Hintf("%s\nor restore without %s, and bring it back afterwards: %s", otherBackup, name, outcome.Command("%s --without %s", j.Typed.SameCommand, shell.Quote(name)))
 }
 
-func checkExpected(j *job.Job, hosts []*host) {
-	for _, m := range j.Access.Expected {
-		if err := cmp.Or(m.LayoutErr, m.DiskErr); err != nil {
-			j.Findings.Fault(checks.FreshHosts, m.Name, leaveOutHint(j, m.Name, hosts), "%v", err)
-		}
+// choices are the flags that a hint must keep if it starts the restore again.
+func (o Options) choices() []string {
+	words := []string{"--fresh-hosts"}
+	for _, mapping := range o.Map {
+		words = append(words, "--map", mapping.String())
 	}
+	if o.APIAddress != "" {
+		words = append(words, "--api-address", o.APIAddress)
+	}
+	if o.AsCopy {
+		words = append(words, "--as-copy")
+	}
+	return words
+}
+
+// checkOldCluster looks for signs that the backup's cluster is still alive.
+func checkOldCluster(ctx context.Context, j *job.Job, spec runs.Spec) {
 	if groups := cluster.Groups(j.Facts.Masters); len(groups) > 0 && groups[0].HasQuorum() && !groups[0][0].Emptied {
 		j.Findings.Advise(checks.Quorum, "", outcome.Hintf("to bring back only the fresh hosts, and lose nothing, see: %s", j.Command("doctor")),
 			"the cluster still has a quorum on %s, and this restore replaces the data there too", strings.Join(groups[0].Names(), ", "))
 	}
-}
-
-func preview(j *job.Job, fresh []*host) {
-	prepare := job.Step{Name: "prepare-hosts", Title: preparing, Irreversible: "the files stay on the fresh hosts, even if the restore fails or is rolled back"}
-	for _, h := range fresh {
-		files, template := h.plan.Describe()
-		j.Preview.FreshHosts = append(j.Preview.FreshHosts, job.FreshHost{Name: h.name(), Address: h.address(), Files: files, MadeAfter: template})
-		prepare.Nodes = append(prepare.Nodes, h.name())
+	if len(spec.Setup.Replaced()) == 0 || len(j.Facts.Existing().Masters) > 0 {
+		return
 	}
-	j.Preview.Steps = slices.Insert(j.Preview.Steps, 0, prepare)
-}
-
-// prepareAndRestore needs no journal while it prepares the hosts: that only adds files, and the same command can be run again.
-func prepareAndRestore(ctx context.Context, agreed *job.Job, o Options, fresh []*host, b *backup.Backup) error {
-	again := func(err error, state string) error {
-		failure := &outcome.Error{Code: outcome.Failed, Err: err, State: []string{state}}
-		return failure.Hint("fix what the error names, and run the same command again: %s", agreed.Typed.SameCommand)
+	var probed, asked checks.Findings
+	var both sync.WaitGroup
+	both.Go(func() { probed = setup.CheckReplacedAreOff(ctx, j.Facts, spec) })
+	both.Go(func() { asked = askOldAPI(ctx, j.Facts, spec) })
+	both.Wait()
+	if len(probed) == 0 {
+		probed = asked
 	}
-	if err := progress.Do(agreed.Report, preparing, 0, func(io.Writer) error { return prepare(ctx, fresh, o.KubeletTimeout) }); err != nil {
-		return again(err, "the hosts may have some of their files, and none runs etcd")
-	}
-	options := agreed.Options
-	options.Access.Expected = nil
-	for _, h := range fresh {
-		options.Access.Connected = append(options.Access.Connected, h.Node)
-	}
-	j, err := job.Plan(runs.KindRestore, options, agreed.Report, func(j *job.Job) error {
-		j.Planned = agreed.Planned
-		return restore.Plan(ctx, j, o, b)
-	})
-	if err == nil {
-		defer j.Close()
-		err = cmp.Or(j.FaultsAsError(), checkSameScope(agreed.Preview, j.Preview))
-	}
-	if err != nil {
-		return again(err, "the hosts have their files, and the restore has not begun")
-	}
-	agreed.Result, err = j.Run(ctx)
-	return err
-}
-
-func prepare(ctx context.Context, fresh []*host, kubeletTimeout time.Duration) error {
-	on := map[string]*nodes.Node{}
-	for _, h := range fresh {
-		on[h.name()] = h.Node
-	}
-	lock := engine.NewLock(on)
-	if err := lock.Acquire(ctx); err != nil {
-		return err
-	}
-	defer lock.Release()
-	return wait.All(fresh, func(_ int, h *host) error {
-		if err := lock.Retry(ctx, h.name(), func() error { return h.plan.Apply(ctx, lock.Node(h.name()), kubeletTimeout) }); err != nil {
-			return fmt.Errorf("%s: %w", h.name(), err)
-		}
-		return nil
-	})
-}
-
-// checkSameScope makes sure that the restore touches no master and no folder that the operator has not agreed to.
-func checkSameScope(agreed, now job.Preview) error {
-	if now.Run != agreed.Run {
-		return job.ErrOvertaken
-	}
-	for _, m := range now.Masters {
-		if !slices.ContainsFunc(agreed.Masters, func(a job.MasterPlan) bool { return a.Name == m.Name && a.KeptIn == m.KeptIn }) {
-			return fmt.Errorf("the restore would do more on %s than the plan showed", m.Name)
-		}
-	}
-	return nil
+	j.Findings = append(j.Findings, probed...)
 }

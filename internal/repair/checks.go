@@ -81,9 +81,12 @@ func checkTarget(ctx context.Context, j *job.Job, name string, target *cluster.M
 	case plan.RemoveOnly || target != nil:
 		return true
 	case absent >= 0 && errors.Is(unreached[absent].Err, cluster.ErrBlank):
-		j.Findings.Fault(checks.AllMasters, name, checks.JoinSteps(j.Facts, unreached[absent]), "%v", unreached[absent].Err)
+		// Another finding has kept the host from being made a master, or its platform does that.
+		if !j.Refused() {
+			j.Findings.Fault(checks.AllMasters, name, checks.JoinSteps(j.Facts, unreached[absent]), "%v", unreached[absent].Err)
+		}
 	case absent >= 0:
-		j.Findings.Fault(checks.AllMasters, name, outcome.Hintf("start this master, or give its SSH address with another --node; if it is gone for good: %s", outcome.Command("%s --remove-only", j.Command("replace-member "+shell.Quote(name)))),
+		j.Findings.Fault(checks.AllMasters, name, outcome.Hintf("start this master, or give its SSH address with another --node; %sif it is gone for good: %s", checks.OrAnotherMachine(j.Facts, name), outcome.Command("%s --remove-only", j.Command("replace-member "+shell.Quote(name)))),
 			"%v", unreached[absent].Err)
 	default:
 		j.Findings.Fault(checks.Member, "", outcome.Hintf("the doctor command lists the members; if the master is not in the member list, give its address with another --node"), "%s is neither a member nor a master that was found", name)

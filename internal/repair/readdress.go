@@ -16,7 +16,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/readdress"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -70,10 +69,8 @@ func sourceAddress(ctx context.Context, m, peer *cluster.Master) string {
 		if _, err := netip.ParseAddr(to); err != nil {
 			continue
 		}
-		out, _ := m.Kubelet.Node.Run(ctx, nodes.Command{Script: scripts.Call("print_route"), Args: []string{to}, ReadOnly: true})
-		words := strings.Fields(string(out))
-		if i := slices.Index(words, "src"); i >= 0 && i+1 < len(words) {
-			return words[i+1]
+		if source := cluster.SourceAddress(ctx, m.Kubelet.Node, to); source != "" {
+			return source
 		}
 	}
 	return ""

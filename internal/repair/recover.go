@@ -19,6 +19,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/restore"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/salvage"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -36,7 +37,8 @@ func RecoverQuorum(ctx context.Context, o RecoverOptions, report progress.Report
 }
 
 func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluster.Past) error {
-	if err := j.Survey(ctx, cluster.ForRepair, past); err != nil {
+	spec, err := restore.SurveyMasters(ctx, j, o.Files, cluster.ForRepair, past)
+	if err != nil {
 		return err
 	}
 	from := o.DataFrom
@@ -45,7 +47,7 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 		refuseWithQuorum(j, groups[0][0].Name)
 		return nil
 	}
-	spec := runs.Spec{Supersedes: restore.CheckMasters(j, 0)}
+	spec.Supersedes = restore.CheckMasters(j, o.Files, 0)
 	if len(j.Facts.Masters) == 0 {
 		return nil
 	}
@@ -75,6 +77,9 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 		return planRecovery(ctx, j, o, cluster.Past{Members: info.Members, APIServers: servers, Wanted: runs.LeftOut})
 	}
 	survivor := runs.Survivor{ClusterID: best.ClusterID, Term: best.Term, Index: best.Index, Uncommitted: found.Uncommitted}
+	if found.Rescued != nil {
+		survivor.Damage = found.Rescued.Damage.Error()
+	}
 	for _, c := range found.Usable {
 		survivor.Compared = append(survivor.Compared, c.Name)
 		if j.Facts.Master(c.Name).HasQuorum() {
@@ -97,27 +102,28 @@ func refuseWithQuorum(j *job.Job, node string) {
 func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 	best, info := found.Usable[0], found.File.Info()
 	orRestore := outcome.Hintf("if you have a newer backup, restore that instead")
+	reached := best.Index
+	if found.Rescued != nil {
+		reached = found.Rescued.Reached
+		j.Findings.Advise(checks.LostWrites, best.Name, orRestore, "%s", describeRescue(*found.Rescued, info.Revision, summary.LastSeen))
+	}
 	for _, c := range found.Damaged {
 		if c.ClusterID == best.ClusterID && c.After(best.Position) {
 			j.Findings.Fault(checks.LostWrites, c.Name, orRestore, "this member's data is damaged, and its WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, best.Index)
-		} else if reached := j.Facts.Master(c.Name).Revision(); reached > info.Revision {
-			j.Findings.Fault(checks.LostWrites, c.Name, outcome.Hintf("you can restore a copy of this member's member/snap/db with --waive no-checksum"),
-				"this member's data is damaged, and had reached revision %d; the data of %s ends at %d", reached, best.Name, info.Revision)
+		} else if had := j.Facts.Master(c.Name).Revision(); had > info.Revision {
+			j.Findings.Fault(checks.LostWrites, c.Name, outcome.Hintf("to save what this member still has, add --data-from %s", shell.Quote(c.Name)),
+				"this member's data is damaged, and had reached revision %d; the data of %s ends at %d", had, best.Name, info.Revision)
 		}
 	}
 	for _, c := range found.Ahead {
-		if c.After(best.Position) {
-			j.Findings.Fault(checks.LostWrites, c.Name, outcome.Hintf("remove --data-from, unless this member's data is wrong"), "this member's WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, best.Index)
+		if c.After(best.Position) || found.Rescued != nil {
+			j.Findings.Fault(checks.LostWrites, c.Name, outcome.Hintf("remove --data-from, unless this member's data is wrong"), "this member's WAL reaches entry %d; the WAL of %s ends at %d", c.Index, best.Name, reached)
 		}
 	}
 	// A write is acknowledged once a majority has it.
 	if unread := best.Voters - len(slices.DeleteFunc(slices.Concat(found.Usable, found.Ahead), func(c salvage.Copy) bool { return c.Learner })); 2*unread > best.Voters {
-		when := ""
-		if !summary.LastSeen.IsZero() {
-			when = ", from about " + summary.LastSeen.Format(time.DateTime) + " UTC"
-		}
 		j.Findings.Advise(checks.LostWrites, best.Name, orRestore,
-			"the WALs of %d of %d members cannot be read; if this member was behind them, it lacks the writes that they acknowledged after revision %d%s", unread, best.Voters, info.Revision, when)
+			"the WALs of %d of %d members cannot be read; if this member was behind them, it lacks the writes that they acknowledged after revision %d%s", unread, best.Voters, info.Revision, fromAbout(summary.LastSeen))
 	}
 	if slices.Contains(info.Alarms, etcd.Corrupt) && !alarmBlamesAnother(j, j.Facts.Master(best.Name)) {
 		j.Findings.Fault(checks.Alarm, best.Name, outcome.Hintf("choose another master's data with --data-from, or restore a backup"), "this member's data has a CORRUPT alarm, so it may be wrong")
@@ -125,6 +131,21 @@ func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 	if summary.Counts["namespaces"] == 0 {
 		j.Findings.Fault(checks.KubernetesData, best.Name, outcome.Hintf("restore a backup instead"), "this member's data holds no Kubernetes objects")
 	}
+}
+
+func fromAbout(lastSeen time.Time) string {
+	if lastSeen.IsZero() {
+		return ""
+	}
+	return ", from about " + lastSeen.Format(time.DateTime) + " UTC"
+}
+
+func describeRescue(r salvage.Rescued, revision int64, lastSeen time.Time) string {
+	missing := "no entry that can be read is lost, but any that the damage hides at the WAL's end would be"
+	if r.Index > r.Reached {
+		missing = fmt.Sprintf("the later writes are missing, which are at least %d of the WAL's entries", r.Index-r.Reached)
+	}
+	return fmt.Sprintf("this member's WAL is damaged (%v); its data is saved up to revision %d%s; %s", r.Damage, revision, fromAbout(lastSeen), missing)
 }
 
 // alarmBlamesAnother asks the running members whether the alarm is about another member. Every member's data holds all alarms.

@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/service"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -39,6 +40,8 @@ func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension
 	move := mover{move: plan.Move, masters: j.Facts.Masters, warn: j.Warn}
 
 	add := func(phases ...engine.Phase) { e.Plan = append(e.Plan, phases...) }
+	blank := newJoining(j.Facts, run, timeout)
+	add(slices.Concat(setup.Phases(j, run, timeout), blank.before())...)
 	add(engine.Phase{Name: runs.Stop, Title: "Stopping " + plan.Name, UndoTitle: "Starting " + plan.Name + " again", Uninterruptible: true,
 		Before: others.recheckQuorum, Steps: steps.On(e.Masters, n.stepDown, steps.Unstop)})
 	if len(plan.Remove) > 0 {
@@ -56,7 +59,13 @@ func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension
 		add(engine.Phase{Name: runs.StartAPI, Title: "Starting the API server", Steps: steps.On(e.Masters, n.start.APIServer, nil)},
 			engine.Phase{Name: runs.StartControllers, Title: "Starting the controller manager and scheduler", Steps: steps.On(e.Masters, n.start.Controllers, nil)})
 	}
-	add(engine.Phase{Name: runs.Verify, Title: "Verifying the member", Steps: engine.Once(n.verify)})
+	add(blank.after(n.master)...)
+	add(engine.Phase{Name: runs.Verify, Title: "Verifying the member", Steps: engine.Once(func(ctx context.Context) error {
+		if err := n.verify(ctx); err != nil {
+			return err
+		}
+		return blank.verify(ctx, n.master, j.Warn)
+	})})
 	return e
 }
 

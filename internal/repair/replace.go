@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -20,7 +21,9 @@ import (
 type ReplaceOptions struct {
 	job.Options
 	// Member is the one to replace, and Address its new one.
-	Member, Address  string
+	Member, Address string
+	// With is another machine for its place, or zero.
+	With             setup.Target
 	RemoveOnly       bool
 	NoKubeletRestart bool
 	// Timeout is how long a pod has to start.
@@ -32,17 +35,35 @@ func ReplaceMember(ctx context.Context, o ReplaceOptions, report progress.Report
 	return job.Plan(runs.KindReplace, o.Options, report, func(j *job.Job) error { return planReplacement(ctx, j, o) })
 }
 
-func planReplacement(ctx context.Context, j *job.Job, o ReplaceOptions) error {
+// survey finds the member's master and the cluster that the others form. rest is nil if there is nothing to plan.
+func survey(ctx context.Context, j *job.Job, name string) (target *cluster.Master, rest cluster.Group, err error) {
+	before := len(j.Findings)
 	if err := j.Survey(ctx, cluster.ForRepair, cluster.Past{Wanted: runs.LeftOut}); err != nil || len(j.Facts.Masters) == 0 {
-		return err
+		return nil, nil, err
 	}
 	// A master that cannot be reached matters only if the quorum needs it.
-	j.Findings = slices.DeleteFunc(j.Findings, func(f checks.Finding) bool { return f.Check != checks.Journal && f.Check != checks.DataDir })
+	j.Findings = append(j.Findings[:before], slices.DeleteFunc(j.Findings[before:], func(f checks.Finding) bool { return f.Check != checks.Journal && f.Check != checks.DataDir })...)
+	target, rest = findTarget(j, name)
+	return target, rest, nil
+}
+
+func planReplacement(ctx context.Context, j *job.Job, o ReplaceOptions) error {
+	target, rest, err := survey(ctx, j, o.Member)
 	j.Findings.Idle(j.Facts)
 	superseded := j.CheckNoOpenRun()
-	target, rest := findTarget(j, o.Member)
 	if rest == nil {
-		return nil
+		return err
+	}
+	var spec runs.Spec
+	if !j.Refused() {
+		if spec, err = planBlankHost(ctx, j, o, target, rest); err != nil || spec.Setup == nil && j.Refused() {
+			return err
+		}
+	}
+	for _, place := range spec.Setup.Written() {
+		if target, rest, err = survey(ctx, j, place.New.Name); rest == nil {
+			return err
+		}
 	}
 	plan := &runs.Replacement{RemoveOnly: o.RemoveOnly, Remove: []snapshot.Member{}}
 	for _, member := range rest.Members() {
@@ -58,13 +79,15 @@ func planReplacement(ctx context.Context, j *job.Job, o ReplaceOptions) error {
 		target = nil // No machine is touched.
 	} else {
 		plan.Name = target.Name
+	}
+	if target != nil && spec.Setup == nil {
 		plan.Move = planMove(ctx, j, o.Address, target, rest, plan.Remove)
 	}
 	status := rest[0].Status
-	run := runs.New(runs.KindReplace, runs.Spec{
-		Supersedes: superseded, Replace: plan, ClusterID: status.ClusterID,
-		Source: runs.Source{Revision: status.Revision, Size: status.Size}, Masters: plannedMasters(j.Facts, target, *plan, !o.NoKubeletRestart),
-	}, j.Facts.Runs, j.Planned)
+	spec.Supersedes, spec.Replace, spec.ClusterID = superseded, plan, status.ClusterID
+	spec.Source, spec.Masters = runs.Source{Revision: status.Revision, Size: status.Size}, plannedMasters(j.Facts, target, *plan, !o.NoKubeletRestart)
+	j.Findings = append(j.Findings, setup.CheckReplacedAreOff(ctx, j.Facts, spec)...)
+	run := runs.New(runs.KindReplace, spec, j.Facts.Runs, j.Planned)
 	extension, err := platform.Of(j.Facts).Open(run)
 	if err != nil {
 		return err

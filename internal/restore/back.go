@@ -120,7 +120,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 			Samples: summary.Samples, APIServerImages: summary.APIServerImages, Needs: summary.Needs, Permits: found.File.Permits,
 		}
 		j.Findings.Warn(checks.KeptData, "", "every write made since run %s is set aside; it stays on the masters, in the data that this run keeps", keeper.ID)
-		planMachines(ctx, j, summary, &spec)
+		in.LiveNodes = planMachines(ctx, j, summary, &spec)
 		finishComparing := compareWithLive(ctx, j, backup.OfSnapshot(found.File, summary))
 		defer func() { err = finishComparing(err) }()
 	}

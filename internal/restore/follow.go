@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/salvage"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -77,10 +78,11 @@ func planRest(ctx context.Context, j *job.Job, o FollowOptions, stored *runs.Jou
 		}
 	}
 	// A recovery compares its copy with the stopped member instead.
-	if run.Kind != runs.KindRecover && (run.State != engine.Unfinished || !run.Began(runs.Swap)) {
+	if run.Kind != runs.KindRecover && slices.ContainsFunc(run.Spec.Masters, func(m runs.Master) bool { return m.HadData }) && (run.State != engine.Unfinished || !run.Began(runs.Swap)) {
 		j.Findings.Warn(checks.KeptData, "", "the cluster may have taken writes since run %s showed its plan; those writes are set aside too, in the data that the run keeps", run.ID)
 	}
 	if !run.Done(runs.Agree) {
+		j.Findings = append(j.Findings, setup.CheckReplacedAreOff(ctx, j.Facts, run.Spec)...)
 		j.Findings = append(j.Findings, stillAnswering(ctx, j.Facts, run.Spec.Excluded)...)
 	}
 	j.Preview.Source = &run.Spec.Source
@@ -132,7 +134,11 @@ func buildAgain(ctx context.Context, j *job.Job, o FollowOptions, run *runs.Jour
 	if err := extension.Reload(ctx, in, run.Spec, &j.Findings); err != nil || j.Refused() {
 		return nil, err
 	}
-	return build(ctx, j, file, run.Spec)
+	edits, err := extension.Edits(ctx, in, run.Spec, file, &j.Findings)
+	if err != nil {
+		return nil, err
+	}
+	return build(ctx, j, file, edits, run.Spec)
 }
 
 func survivorAgain(ctx context.Context, j *job.Job, run *runs.Journal) (*snapshot.File, error) {
@@ -159,6 +165,19 @@ func keptAgain(ctx context.Context, j *job.Job, source runs.Source, keeper *runs
 		j.Findings.Fault(checks.ValidBackup, "", outcome.Hint{}, "the kept data now ends at revision %d, and the run began with %d", now, source.Revision)
 	}
 	return found.File, nil
+}
+
+// FromBackup is the source of blank hosts' files, for a resume.
+func FromBackup(j *job.Job, o FollowOptions, run *runs.Journal) setup.Source {
+	return func(ctx context.Context) (*backup.Blueprint, error) {
+		b, err := backupAgain(ctx, j, o.Backup, run.Spec.Source)
+		if b == nil {
+			return nil, err
+		}
+		defer b.Close()
+		blueprint, err := b.Blueprint()
+		return &blueprint, err
+	}
 }
 
 func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source runs.Source) (*backup.Backup, error) {

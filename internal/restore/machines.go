@@ -32,6 +32,11 @@ var restartWorkers = outcome.Hintf("afterwards, restart the kubelet on each such
 
 // planMachines plans what older data needs so that it fits the machines of today. It returns the live Nodes, or nil.
 func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *runs.Spec) []objects.Node {
+	successors, replaced := settle.Succession(spec.Setup, data.Nodes)
+	if spec.Setup.IsCopy() {
+		spec.LateNodes = successors
+		return nil
+	}
 	machines := settle.Machines{Masters: settle.NodeNames(j.Facts.Masters)}
 	var uid string
 	machines.Live, uid = existingNodes(ctx, j, data, spec.Source.KeptBy)
@@ -45,10 +50,25 @@ func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *r
 	}
 	if data.UnreadNodes == 0 {
 		spec.LateNodes, spec.GoneNodes = machines.Compare(data.Nodes)
-		spec.LateNodes = fitJournal(j, spec.LateNodes, machines.Masters)
+		spec.LateNodes = slices.DeleteFunc(spec.LateNodes, func(late corev1.Node) bool {
+			return slices.ContainsFunc(successors, func(successor corev1.Node) bool { return successor.Name == late.Name })
+		})
+		spec.GoneNodes = slices.DeleteFunc(spec.GoneNodes, func(gone runs.GoneNode) bool {
+			return slices.ContainsFunc(replaced, func(old runs.GoneNode) bool { return old.Name == gone.Name })
+		})
+		spec.LateNodes, spec.GoneNodes = fitJournal(j, append(spec.LateNodes, successors...), machines.Masters), append(spec.GoneNodes, replaced...)
 	}
 	checkClusterAPI(j, slices.Concat(machines.Live, data.Nodes), data.Counts[clusterType] > 0)
 	return machines.Live
+}
+
+// withoutReplaced leaves out the Nodes that a run's new machines replace, whose cordons then mean nothing.
+func withoutReplaced(data objects.Summary, spec runs.Spec) objects.Summary {
+	_, replaced := settle.Succession(spec.Setup, data.Nodes)
+	data.Nodes = slices.DeleteFunc(slices.Clone(data.Nodes), func(node objects.Node) bool {
+		return spec.Setup.IsCopy() || slices.ContainsFunc(replaced, func(gone runs.GoneNode) bool { return gone.Name == node.Name })
+	})
+	return data
 }
 
 // existingNodes returns the Nodes of the machines that exist now, or nil, and the UID of their cluster.
@@ -81,7 +101,7 @@ func existingNodes(ctx context.Context, j *job.Job, data objects.Summary, keptBy
 }
 
 func liveNodes(ctx context.Context, j *job.Job) (live []objects.Node, uid string) {
-	if live, uid = nodesFromAPI(ctx, j.Facts); live != nil {
+	if live, uid = NodesFromAPI(ctx, j.Facts); live != nil {
 		return live, uid
 	}
 	return nodesFromDisk(ctx, j)
@@ -110,8 +130,8 @@ func mayServeAPI(m *cluster.Master) bool {
 	return (m.Role == cluster.APIOnly || m.HasQuorum()) && slices.Contains(m.Listening, cluster.HostPort(m.APIURL))
 }
 
-// nodesFromAPI asks the first API server that can answer. It also returns the cluster's UID.
-func nodesFromAPI(ctx context.Context, facts *cluster.Facts) (live []objects.Node, uid string) {
+// NodesFromAPI asks the first API server that can answer. It also returns the cluster's UID.
+func NodesFromAPI(ctx context.Context, facts *cluster.Facts) (live []objects.Node, uid string) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	for _, m := range facts.Masters {
@@ -202,7 +222,7 @@ func planWebhooks(j *job.Job, data objects.Summary, spec *runs.Spec) {
 	writesNodes := len(spec.Uncordon)+len(spec.Cordon)+len(spec.LateNodes)+len(spec.GoneNodes) > 0
 	names := map[string]bool{}
 	for _, hook := range data.Needs.Webhooks {
-		if writesNodes || slices.Contains(hook.Blocks, "leases") {
+		if !spec.Setup.IsCopy() && (writesNodes || slices.Contains(hook.Blocks, "leases")) {
 			spec.Webhooks = append(spec.Webhooks, hook)
 			names[hook.Name+" ("+strings.Join(hook.Blocks, ", ")+")"] = true
 		}

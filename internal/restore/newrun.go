@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -27,12 +28,13 @@ type NewRun struct {
 
 // CheckMasters is for a new run. It returns the unfinished run that it would supersede, if any.
 // inBackup is how many members the data's cluster had, if that matters.
-func CheckMasters(j *job.Job, inBackup int) (superseded string) {
+func CheckMasters(j *job.Job, files setup.Options, inBackup int) (superseded string) {
+	offerRenewal(j, files)
 	j.Findings.Exclusions(j.Facts, j.Access.Without)
 	j.Findings.Idle(j.Facts)
 	j.Findings.Membership(j.Facts, inBackup)
-	j.Findings.Stoppable(j.Facts.Existing())
-	j.Findings.Startable(j.Facts.Existing(), time.Now())
+	j.Findings.Stoppable(j.Facts)
+	j.Findings.Startable(j.Facts, time.Now())
 	return j.CheckNoOpenRun()
 }
 
@@ -51,7 +53,8 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 	spec.OtherEtcd, _ = j.Facts.OtherEtcd()
 
 	in := run.Input
-	in.Facts, in.Strategy = j.Facts, o.Strategy
+	in.Facts, in.Strategy, in.Waive = j.Facts, o.Strategy, j.Waive
+	planAPIMove(j, in.Summary, &spec)
 	spec.FormerAPIServers = formerAPIServers(j.Facts, in.Summary)
 	planWebhooks(j, in.Summary, &spec)
 	checkSharedAddress(ctx, j)
@@ -61,18 +64,21 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 	if err != nil {
 		return err
 	}
+	edits, err := extension.Edits(ctx, in, spec, run.File, &j.Findings)
+	if err != nil {
+		return err
+	}
 	if err := checkSpace(j, run.File, in.Backup != nil); err != nil {
 		return err
 	}
 	journal := runs.New(run.Kind, spec, j.Facts.Runs, j.Planned)
 	askForPause(journal, o)
-	// The data can be built only once, so with fresh hosts it is built after they have become masters.
-	if j.Refused() || len(j.Access.Expected) > 0 {
+	if j.Refused() {
 		checkQuota(j, in, run.File.LiveSize())
 		j.PreviewForward(Execution(j, o, journal, extension, nil))
 		return nil
 	}
-	payload, err := build(ctx, j, run.File, spec)
+	payload, err := build(ctx, j, run.File, edits, spec)
 	if err != nil {
 		return err
 	}
@@ -126,7 +132,7 @@ func chooseRevision(j *job.Job, source int64) int64 {
 
 func checkQuota(j *job.Job, in platform.Input, size int64) {
 	if in.Check != nil {
-		j.Findings.Quota(j.Facts.Existing(), size)
+		j.Findings.Quota(j.Facts, size)
 	}
 }
 
@@ -144,10 +150,10 @@ func checkSpace(j *job.Job, file *snapshot.File, mayRollBack bool) error {
 }
 
 // build makes the new members' files. It is also the trial restore that a dry run does.
-func build(ctx context.Context, j *job.Job, file *snapshot.File, spec runs.Spec) (*datadir.Payload, error) {
+func build(ctx context.Context, j *job.Job, file *snapshot.File, edits []snapshot.Edit, spec runs.Spec) (*datadir.Payload, error) {
 	dir, err := j.Scratch()
 	if err != nil {
 		return nil, err
 	}
-	return datadir.Build(ctx, dir.Path, file, spec, j.Facts, j.Report)
+	return datadir.Build(ctx, dir.Path, file, edits, spec, j.Facts, j.Report)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/service"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
@@ -25,6 +26,7 @@ type RunOptions struct {
 	Timeout, KubeletTimeout, RolloutTimeout time.Duration
 	ApproveCSRs                             bool
 	NoKubeletRestart                        bool
+	Files                                   setup.Options
 	// Strategy is one of platform's, or "" for all masters.
 	Strategy string
 	// A run pauses before the controllers once, unless PauseAgain is set.
@@ -57,8 +59,8 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 		stagedSize = payload.Size()
 	}
 
-	plan := slices.Concat(engine.Plan{
-		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: stagedSize,
+	plan := slices.Concat(setup.Phases(j, journal, o.Timeout), engine.Plan{
+		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: stagedSize, NeededToResume: true,
 			Steps: steps.Stage(withEtcd(all), payload)},
 		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Uninterruptible: true,
 			Before: func(ctx context.Context) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/salvage"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -24,7 +25,7 @@ import (
 
 // recheck checks again just before the outage. Much time may have passed in confirmation, in staging or before a resume.
 func recheck(ctx context.Context, facts *cluster.Facts, spec runs.Spec, masters []steps.Master, lock *engine.Lock) error {
-	if back := stillAnswering(ctx, facts, spec.Excluded); len(back) > 0 {
+	if back := append(stillAnswering(ctx, facts, spec.Excluded), setup.CheckReplacedAreOff(ctx, facts, spec)...); len(back) > 0 {
 		return fmt.Errorf("%s: %w", back[0].Node, back[0].Message)
 	}
 	return wait.All(masters, func(_ int, m steps.Master) error {
@@ -62,7 +63,7 @@ func recheckMember(ctx context.Context, spec runs.Spec, h runs.Host) error {
 	if status.Revision > spec.Revision-runs.RevisionMargin/2 {
 		return fmt.Errorf("the cluster has reached revision %d, too close to the revision %d that the data was staged with", status.Revision, spec.Revision)
 	}
-	known := slices.Concat(spec.Members(), spec.Excluded)
+	known := slices.Concat(spec.Members(), spec.Excluded, spec.Setup.Replaced())
 	for _, member := range status.Members {
 		isKnown := func(k snapshot.Member) bool { return cluster.SameMember(k, member) }
 		if member.ID != status.ID && !slices.ContainsFunc(known, isKnown) {
@@ -108,7 +109,7 @@ func confirm(ctx context.Context, survivor runs.Survivor, compared []steps.Maste
 		if state, err := m.Data.State(ctx); err != nil || state.Moved {
 			return err // A swap begins only after this check has passed.
 		}
-		now, err := salvage.EndOfWAL(ctx, m.Host, dir.Join(strconv.Itoa(i)))
+		now, err := salvage.EndOfWAL(ctx, m.Host, dir.Join(strconv.Itoa(i)), survivor.Damage != "")
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}

@@ -35,7 +35,7 @@ func Restore(ctx context.Context, o Options, report progress.Reporter) (*job.Job
 		if err != nil {
 			return err
 		}
-		return Plan(ctx, j, o, b)
+		return Plan(ctx, j, o, b, runs.Spec{})
 	})
 }
 
@@ -56,20 +56,27 @@ func OpenBackup(ctx context.Context, j *job.Job, o backup.OpenOptions, allowNoCh
 }
 
 // Plan plans the restore of an open backup. If b is nil because the backup is faulty, it still reports what is wrong
-// with the masters.
-func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (err error) {
+// with the masters. spec has a Setup if blank hosts have been planned.
+func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup, spec runs.Spec) (err error) {
 	var past cluster.Past
 	if b != nil {
-		if len(j.Access.Expected) == 0 {
-			defer b.Close() // The members' data is built by then, and the unpacked copy only takes disk space.
-		}
+		defer b.Close() // The members' data is built by then, and the unpacked copy only takes disk space.
 		info := b.File.Info()
 		past = cluster.Past{Members: info.Members, Revision: info.Revision, UID: b.Summary.Identity.UID, APIServers: b.Summary.APIServers.List()}
 	}
-	if err := j.Survey(ctx, cluster.ForRestore, past); err != nil {
+	choices, inBackup := append(spec.Choices, o.choices()...), len(past.Members)
+	if spec.Setup != nil {
+		err = j.Survey(ctx, cluster.ForRestore, past)
+	} else {
+		spec, err = SurveyMasters(ctx, j, o.Files, cluster.ForRestore, past)
+	}
+	if err != nil {
 		return err
 	}
-	spec := runs.Spec{Supersedes: CheckMasters(j, len(past.Members)), Choices: o.choices()}
+	if j.Access.Only {
+		inBackup = 0 // The operator has named every master.
+	}
+	spec.Supersedes, spec.Choices = CheckMasters(j, o.Files, inBackup), choices
 	// If no master was reached, there is nothing to plan.
 	if b == nil || len(j.Facts.Masters) == 0 {
 		return nil
@@ -84,7 +91,8 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (err err
 	j.Findings.OtherEtcd(j.Facts, brief.OtherEtcd)
 	j.Findings.Fit(j.Facts.Existing(), data)
 
-	cordons := settle.PlanCordons(o.Cordons, b.Summary, planMachines(ctx, j, b.Summary, &spec))
+	live := planMachines(ctx, j, b.Summary, &spec)
+	cordons := settle.PlanCordons(o.Cordons, withoutReplaced(b.Summary, spec), live)
 	j.Findings = append(j.Findings, cordons.Findings...)
 	j.Preview.Cordoned = append(j.Preview.Cordoned, cordons.Stay...)
 	j.Result.Cordoned = append(j.Result.Cordoned, cordons.Stay...)
@@ -100,7 +108,7 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (err err
 			return err
 		}
 	}
-	return Queue(ctx, j, o.RunOptions, NewRun{Kind: runs.KindRestore, Spec: spec, File: b.File, Input: platform.Input{Summary: b.Summary, Check: &data, Backup: b}})
+	return Queue(ctx, j, o.RunOptions, NewRun{Kind: runs.KindRestore, Spec: spec, File: b.File, Input: platform.Input{Summary: b.Summary, LiveNodes: live, Check: &data, Backup: b}})
 }
 
 func dataToCheck(b *backup.Backup, brief backup.Brief) checks.Backup {
@@ -126,6 +134,9 @@ func (o Options) choices() []string {
 	}
 	if len(o.Cordons.KeepCordoned) > 0 {
 		words = append(words, "--keep-cordoned", strings.Join(o.Cordons.KeepCordoned, ","))
+	}
+	if o.Files.RenewCertificates {
+		words = append(words, "--renew-certificates")
 	}
 	if o.NoKubeletRestart {
 		words = append(words, "--no-kubelet-restart")

@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -77,6 +78,9 @@ func verifyMaster(ctx context.Context, run platform.Run, m steps.Master, number 
 	if err := m.Service.CheckRunning(ctx); err != nil {
 		return err
 	}
+	if run.Journal.Spec.Setup.Place(m.Name).Blank {
+		setup.CheckOtherPods(ctx, m.Master, run.Warn)
+	}
 	if err := run.API.TryServer(ctx, m.Master, run.Journal, number, run.Timeout); err != nil || !m.Spec.Joins {
 		return err
 	}
@@ -92,6 +96,9 @@ func verifyMaster(ctx context.Context, run platform.Run, m steps.Master, number 
 // awaitPodLists waits until the kubelets run the restored pods. A master's kubelet lists them at once when it is restarted.
 func awaitPodLists(ctx context.Context, run platform.Run, masters []steps.Master) error {
 	lists := settle.PodLists{Masters: settle.NodeNames(machinesOf(masters)), Interval: 2 * time.Second, Limit: settle.RelistTime}
+	if move := run.Journal.Spec.APIMove; move != nil && len(move.Workers) > 0 {
+		lists.OnlyMasters = true // The workers cannot find the API until the operator tells them where it is.
+	}
 	lists.Hurry = func(ctx context.Context, node string) error {
 		m := masters[slices.IndexFunc(masters, func(m steps.Master) bool { return m.Kubelet.NodeName == node })]
 		if !m.MayRestartKubelet() {

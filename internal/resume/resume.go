@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
@@ -13,6 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/repair"
 	"github.com/etcd-restore/etcd-restore/internal/restore"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/setup"
 )
 
 // Options are the operator's choices.
@@ -62,6 +64,9 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 		}
 	}
 
+	if done, err := followSetup(ctx, j, o, d, extension); done || err != nil {
+		return err
+	}
 	seeStatus := outcome.Hintf("see which runs have kept data: %s", j.Command("status"))
 	switch d.Action {
 	case runs.Nothing:
@@ -86,6 +91,26 @@ func plan(ctx context.Context, j *job.Job, o restore.FollowOptions, request runs
 		return restore.Follow(ctx, j, o, d)
 	}
 	return nil
+}
+
+// followSetup deals with machines whose files are only half written. It reports whether that leaves nothing else to plan.
+func followSetup(ctx context.Context, j *job.Job, o restore.FollowOptions, d runs.Decision, extension platform.Extension) (done bool, err error) {
+	run := d.Current
+	switch {
+	case run.Spec.Setup == nil:
+	case d.Action == runs.Undo && run.OnlySetupIsLeft():
+		return true, setup.UndoAlone(ctx, j, run, extension)
+	case d.Action == runs.Continue && !run.IsSetUp():
+		source := restore.FromBackup(j, o, run)
+		if run.Kind == runs.KindReplace {
+			source = repair.FromMasters(j)
+		}
+		err := setup.Again(ctx, j, run, source)
+		return j.Refused(), err
+	case run.State == engine.Undone && (d.Action == runs.Nothing || d.Action == runs.RolledBack):
+		j.Findings = nil // The hosts are blank again, as they should be.
+	}
+	return false, nil
 }
 
 // nothingToDo succeeds only if the cluster is still in the state that the run left.

@@ -72,18 +72,32 @@ func (j *Journal) Describe() []string {
 	default:
 		cluster = "etcd and the API run on " + data + "; the finishing steps are not done"
 	}
+	if j.State == engine.Unfinished && j.Began(PrepareHosts) && !j.Began(Stage) {
+		cluster = fmt.Sprintf("the %s has written some of the masters' files, and has changed no data", Noun(j.Kind))
+	}
 	cluster = strings.Replace(cluster, fmt.Sprintf("%d of %[1]d masters, and may be on the rest", len(j.Spec.Masters)), "every master", 1)
 	which := "the old data "
 	if j.Kind == KindRollback {
 		which = "the data that the rollback replaced "
 	}
 	switch {
+	case j.Spec.Setup.IsCopy() && j.Began(StartAPI):
+		return j.describeCopy(cluster)
 	case kept == "":
 		return []string{cluster, "the masters had no data before the run"}
 	case j.Cleaned && j.State == engine.Finished:
 		return []string{cluster, which + "was deleted by cleanup"}
 	}
 	return []string{cluster, which + old}
+}
+
+// CopyWarning is what the operator must know before a copy's controllers start.
+const CopyWarning = "After resume, the copy runs the backup's workloads and operators, with the original's Secrets. " +
+	"First scale down whatever acts outside the cluster, such as on a cloud account, DNS or storage, or cut the copy off from those."
+
+func (j *Journal) describeCopy(cluster string) []string {
+	i := max(slices.IndexFunc(j.Spec.Setup.Places, func(p Place) bool { return p.New.Node != "" }), 0)
+	return []string{cluster, fmt.Sprintf("this is a copy with its own CAs, so the original's kubeconfigs do not work on it; use /etc/kubernetes/admin.conf on %s", j.Spec.Setup.Places[i].New.Name)}
 }
 
 func (j *Journal) describeReplacement() []string {
@@ -105,6 +119,8 @@ func (j *Journal) describeReplacement() []string {
 		member = "the other members keep the cluster running; %s may have been removed from the member list"
 	case j.Began(Stop):
 		member = "the other members keep the cluster running; %s may be stopped, and the member list is unchanged"
+	case j.Began(PrepareHosts):
+		member = "the other members keep the cluster running; %s has some of its files, and the member list is unchanged"
 	default:
 		member = "the replacement of %s has changed nothing so far"
 	}

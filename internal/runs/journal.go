@@ -21,6 +21,8 @@ const (
 
 // The names of the phases. Journals store them, so they never change.
 const (
+	PrepareHosts     = "prepare-hosts"
+	AddNode          = "add-node"
 	Stage            = "stage"
 	Stop             = "stop"
 	Confirm          = "confirm"
@@ -35,6 +37,8 @@ const (
 	StartAPI         = "start-api"
 	ReleaseLeases    = "release-leases"
 	StartControllers = "start-controllers"
+	StartOthers      = "start-others"
+	DeleteNode       = "delete-node"
 	Uncordon         = "uncordon"
 	GuardOff         = "guard-off"
 	Redeploy         = "redeploy-" // and the operator's kind
@@ -44,7 +48,8 @@ const (
 
 // phaseOrder is the order that every plan keeps to.
 var phaseOrder = []string{
-	Stage, Stop, Confirm, Swap, Remove, SetAside, Readdress, AddLearner, StartEtcd, Promote, Agree, StartAPI, ReleaseLeases, StartControllers, Uncordon,
+	PrepareHosts, AddNode, Stage, Stop, Confirm, Swap, Remove, SetAside, Readdress, AddLearner, StartEtcd, Promote, Agree,
+	StartAPI, ReleaseLeases, StartControllers, StartOthers, DeleteNode, Uncordon,
 	GuardOff, Redeploy + "etcd", GuardBack, Redeploy + "kubeapiserver", Redeploy + "kubecontrollermanager", Redeploy + "kubescheduler", Verify,
 }
 
@@ -93,6 +98,7 @@ func (j *Journal) Copy() *Journal {
 
 // StoreSpec puts the spec into what the engine saves.
 func (j *Journal) StoreSpec() (err error) {
+	j.Format = j.Spec.format()
 	j.Run.Spec, err = json.Marshal(j.Spec)
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/memberdata"
 	"github.com/etcd-restore/etcd-restore/internal/readdress"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Spec is everything that was decided before a run began. It is stored in the journal, so that any
@@ -54,6 +55,26 @@ type Spec struct {
 	// Undoes is the kind of run that a rollback goes back from, unless that is a restore.
 	Undoes  string       `json:"undoes,omitempty"`
 	Replace *Replacement `json:"replace,omitempty"`
+
+	Setup *Setup `json:"setup,omitempty"`
+	// APIMove is set if the data has another address for the API than the masters.
+	APIMove *APIMove `json:"apiMove,omitempty"`
+}
+
+// APIMove is a change of the API's shared address, as HOST:PORT.
+type APIMove struct {
+	readdress.Move
+	// Workers still have the old address.
+	Workers []string `json:"workers,omitempty"`
+}
+
+// format is the oldest one whose readers would carry out all of the spec.
+func (s Spec) format() int {
+	putsBack := slices.ContainsFunc(s.Masters, func(m Master) bool { return len(m.Manifests) > 0 })
+	if s.Setup != nil || s.APIMove != nil || putsBack || s.Source.Survivor != nil && s.Source.Survivor.Damage != "" {
+		return 2
+	}
+	return 1
 }
 
 // GoneNode is a Node in a run's data that had been deleted from the live cluster.
@@ -99,6 +120,8 @@ type Survivor struct {
 	Uncommitted uint64 `json:"uncommitted"`
 	// Compared names the masters whose WALs were read, its own first.
 	Compared []string `json:"compared"`
+	// Damage says what is wrong with its WAL, if only a part of that could be applied.
+	Damage string `json:"damage,omitempty"`
 }
 
 // Position is the end of the survivor's WAL.
@@ -154,8 +177,11 @@ type Master struct {
 	WorkDir string `json:"workDir,omitempty"`
 	// Joins is true of a master that is emptied, and that the platform adds afterwards.
 	Joins bool `json:"joins,omitempty"`
-	// PutBack lists the platform's folders that the pods start from in place of the master's own.
+	// PutBack lists the platform's folders or manifests that the pods start from in place of the master's own.
 	PutBack []string `json:"putBack,omitempty"`
+	// Manifests has the text of such manifests, and ReplacedManifests that of those which a rollback goes back to.
+	Manifests         map[staticpods.Component]string `json:"manifests,omitempty"`
+	ReplacedManifests map[staticpods.Component]string `json:"replacedManifests,omitempty"`
 	// Archives are the copies of member/ that were in the data directory before the run.
 	Archives []string `json:"archives,omitempty"`
 }
@@ -180,7 +206,9 @@ func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 		}
 	}
 	for _, pod := range m.Others {
-		planned.Others[pod.File] = cluster.Running(m.Containers, pod.File)
+		if m.Planned == nil || !slices.Contains(m.Planned.RestartPods, pod.Name) {
+			planned.Others[pod.File] = cluster.Running(m.Containers, pod.File)
+		}
 	}
 	return planned
 }

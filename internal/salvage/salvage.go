@@ -36,6 +36,8 @@ type Search struct {
 	// From names the master whose cluster to take, if the operator chose one. With Exactly, that master's own data is taken.
 	From    string
 	Exactly bool
+	// Rescue makes do with a member whose WAL is damaged, if no other has usable data or if From names it.
+	Rescue bool
 }
 
 // Result is what a search found.
@@ -44,6 +46,8 @@ type Result struct {
 	File *snapshot.File
 	// Uncommitted counts the entries in it that were not known to be committed.
 	Uncommitted uint64
+	// Rescued is set if that member's WAL is damaged.
+	Rescued *Rescued
 	// Others belong to other clusters. Damaged have only a readable WAL. Ahead were skipped because --data-from names another master.
 	Usable, Others, Damaged, Ahead []Copy
 	Findings                       checks.Findings
@@ -59,14 +63,15 @@ type Copy struct {
 	Revision int64
 	Learner  bool
 
-	dir  string
-	snap folder
+	dir       string
+	snap, wal folder
+	damage    error
 }
 
 // Live is the search for the data that etcd runs on, or that one of the given runs has just set aside.
 // It leaves out a master that has bootstrapped an empty cluster, unless the operator asks for it.
 func Live(facts *cluster.Facts, from string, inRuns ...string) (Search, checks.Findings) {
-	s := Search{Check: checks.Survivor, Noun: "data", Runs: append(inRuns, InPlace), From: from, Exactly: true}
+	s := Search{Check: checks.Survivor, Noun: "data", Runs: append(inRuns, InPlace), From: from, Exactly: true, Rescue: true}
 	var findings checks.Findings
 	for _, m := range facts.EtcdHosts() {
 		if m.Emptied && m.Name != from {
@@ -85,6 +90,10 @@ func (s Search) Run(ctx context.Context, dir string, report progress.Reporter) (
 		if err != nil {
 			return err
 		}
+		if s.Rescue && slices.ContainsFunc(r.Damaged, func(c Copy) bool { return c.Name == s.From }) {
+			r.Usable = copies
+			return s.rescue(ctx, &r)
+		}
 		r.Usable, r.Others = choose(copies, s.From, s.Check, &r.Findings)
 		named := slices.IndexFunc(r.Usable, func(c Copy) bool { return s.Exactly && c.Name == s.From })
 		if named > 0 {
@@ -99,8 +108,12 @@ func (s Search) Run(ctx context.Context, dir string, report progress.Reporter) (
 				return err
 			}
 			r.Findings.Warn(s.Check, c.Name, "this master's %s is not used: %v", s.Noun, err)
+			c.damage = err
 			r.Damaged, r.Usable = append(r.Damaged, c), r.Usable[1:]
 			_ = os.RemoveAll(c.dir)
+		}
+		if s.Rescue {
+			return s.rescue(ctx, &r)
 		}
 		return nil
 	})
@@ -108,11 +121,16 @@ func (s Search) Run(ctx context.Context, dir string, report progress.Reporter) (
 }
 
 func (r *Result) replay(ctx context.Context, c Copy) (err error) {
-	replayed := filepath.Join(c.dir, "replayed.db")
-	if r.Uncommitted, err = memberdata.Replay(ctx, c.dir, replayed); err != nil {
+	if r.Uncommitted, err = memberdata.Replay(ctx, c.dir, c.replayed()); err != nil {
 		return err
 	}
-	file, err := snapshot.Open(ctx, replayed, snapshot.Options{Disposable: true})
+	return r.open(ctx, c)
+}
+
+func (c Copy) replayed() string { return filepath.Join(c.dir, "replayed.db") }
+
+func (r *Result) open(ctx context.Context, c Copy) error {
+	file, err := snapshot.Open(ctx, c.replayed(), snapshot.Options{Disposable: true})
 	if err != nil {
 		return err
 	}
@@ -138,17 +156,17 @@ func (s Search) copyWALs(ctx context.Context, dir string, r *Result) ([]Copy, er
 	copies, damage := make([]*Copy, len(s.Hosts)), make([]error, len(s.Hosts))
 	err := wait.All(s.Hosts, func(i int, h runs.Host) error {
 		c := &Copy{Name: h.Name, dir: filepath.Join(dir, strconv.Itoa(i))}
-		wal, err := find(ctx, h, "wal", s.Runs)
-		if err != nil {
+		var err error
+		if c.wal, err = find(ctx, h, "wal", s.Runs); err != nil {
 			return err
 		}
 		if c.snap, err = find(ctx, h, "snap", s.Runs); err != nil {
 			return err
 		}
-		if len(wal.sizes)+len(c.snap.sizes) == 0 && !h.Spec.HadData {
+		if len(c.wal.sizes)+len(c.snap.sizes) == 0 && !h.Spec.HadData {
 			return nil
 		}
-		if err := wal.download(ctx, filepath.Join(c.dir, "wal")); err != nil {
+		if err := c.wal.download(ctx, filepath.Join(c.dir, "wal")); err != nil {
 			return err
 		}
 		copies[i], damage[i] = c, c.describe(ctx)
@@ -161,6 +179,7 @@ func (s Search) copyWALs(ctx context.Context, dir string, r *Result) ([]Copy, er
 	for i, c := range copies {
 		if damage[i] != nil {
 			r.Findings.Warn(s.Check, c.Name, "this master's %s cannot be read, so it is not used: %v", s.Noun, damage[i])
+			c.damage = damage[i]
 			r.Damaged = append(r.Damaged, *c)
 		} else if c != nil {
 			readable = append(readable, *c)
@@ -173,6 +192,10 @@ func (c *Copy) describe(ctx context.Context) (err error) {
 	if c.Position, err = memberdata.ReadPosition(c.dir); err != nil {
 		return err
 	}
+	return c.describeDatabase(ctx)
+}
+
+func (c *Copy) describeDatabase(ctx context.Context) error {
 	host := c.snap.host
 	members, revision, err := snapshot.Peek(host.Kubelet.Node.ReaderAt(ctx, path.Join(c.snap.path, "db")), c.snap.sizes["db"])
 	c.Members = cluster.MemberIDs(members)
@@ -183,13 +206,16 @@ func (c *Copy) describe(ctx context.Context) (err error) {
 }
 
 // EndOfWAL reads where the WAL that is in place on a master ends. It copies the WAL to dir, a private folder on this machine.
-func EndOfWAL(ctx context.Context, h runs.Host, dir string) (memberdata.Position, error) {
+func EndOfWAL(ctx context.Context, h runs.Host, dir string, mayBeDamaged bool) (memberdata.Position, error) {
 	wal, err := find(ctx, h, "wal", []string{InPlace})
 	if err != nil {
 		return memberdata.Position{}, err
 	}
 	if err := wal.download(ctx, filepath.Join(dir, "wal")); err != nil {
 		return memberdata.Position{}, err
+	}
+	if mayBeDamaged {
+		return memberdata.ReadDamagedPosition(dir)
 	}
 	return memberdata.ReadPosition(dir)
 }

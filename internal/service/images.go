@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Protect implements Service. It keeps the kubelet from deleting the pods' images when disk space runs low, since a parked pod's image is unused.
@@ -13,6 +14,9 @@ func (s StaticPods) Protect(ctx context.Context) error {
 	var images []string
 	for _, pod := range s.Host.ControlPlane() {
 		images = append(images, pod.Image())
+		if putBack, err := staticpods.Parse(pod.File, []byte(s.Host.Spec.Manifests[pod.Component])); err == nil {
+			images = append(images, putBack.Image())
+		}
 	}
 	// The plan may have promised the pins, so a lost connection is for the caller to retry.
 	err := s.onImages(ctx, "pin_images", images)

@@ -29,7 +29,8 @@ const (
 // while the restored Services send traffic to pods that it has not started.
 type PodLists struct {
 	// Masters are the names of the masters' Nodes.
-	Masters []string
+	Masters     []string
+	OnlyMasters bool
 	// Hurry is called once for each master whose kubelet is still behind at the second look.
 	Hurry func(ctx context.Context, node string) error
 	// Interval is the time between two looks, and Limit the time until a kubelet is given up.
@@ -62,6 +63,9 @@ func (p PodLists) Await(ctx context.Context, api *kube.Client) ([]string, error)
 }
 
 func (p PodLists) sample(ctx context.Context, api *kube.Client) ([]string, error) {
+	if p.OnlyMasters {
+		return p.Masters, nil
+	}
 	var nodes metav1.PartialObjectMetadataList
 	if err := api.Get(ctx, fmt.Sprint("/api/v1/nodes?limit=", podSample), &nodes); err != nil {
 		return nil, err

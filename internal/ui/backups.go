@@ -87,6 +87,9 @@ func notesOn(e backup.Entry) (notes []string) {
 	if types := e.OtherEtcd.Lasting(); len(types) > 0 {
 		notes = append(notes, "incomplete: lacks "+types.String())
 	}
+	if e.Rebuild != nil && len(e.Rebuild.Gaps) > 0 {
+		notes = append(notes, "cannot rebuild a master: "+e.Rebuild.Gaps[0])
+	}
 	if e.Archived != "" {
 		notes = append(notes, "archived: in the tier "+e.Archived)
 	}
@@ -154,6 +157,7 @@ func Description(d backup.Description, now time.Time) Text {
 	if len(d.Masters)+len(d.Uncovered) > 0 || len(d.Resources) == 0 {
 		p.coverage(d.Masters, d.Uncovered)
 	}
+	p.rebuild(d.Rebuild)
 	p.field("Static pods", strings.Join(d.Resources, ", "))
 	for _, member := range d.Members {
 		text := cluster.Label(member) + " " + strings.Join(member.PeerURLs, " ")

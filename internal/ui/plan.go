@@ -45,24 +45,17 @@ func Plan(plan job.Preview, now time.Time) Text {
 		plan.Changes, plan.Masters = nil, nil
 	}
 	if changes := strings.Join(plan.Changes, " and "); changes != "" && plan.Backup != nil {
-		p.field("Since backup", "there was "+changes+", so the backup's static pod resources are put back")
+		p.field("Since backup", "there was "+changes+", so the backup's static pods are put back")
 	} else if changes != "" {
-		p.field("Since then", "there was "+changes+", so the data's static pod resources are put back")
+		p.field("Since then", "there was "+changes+", so the data's static pods are put back")
 	}
-	for _, host := range plan.FreshHosts {
-		p.line("")
-		p.toned(strong, "On the fresh host %s (%s):", host.Name, host.Address)
-		p.field("Put in place", count(int64(host.Files), "file")+" of "+cmp.Or(host.MadeAfter, host.Name)+" from the backup")
-		if host.MadeAfter != "" {
-			p.field("kubeadm makes", "the certificates, kubeconfigs and manifests")
-		}
-	}
+	p.setup(plan.SetupPlan)
 	p.masters(plan.Masters)
 	switch {
 	case len(plan.Steps) > 0:
 		p.line("")
 		p.steps(plan)
-	case plan.Refused || len(plan.FreshHosts) > 0:
+	case plan.Refused:
 	case plan.Idle:
 		p.field("Steps", "none; there is nothing to do")
 	default:

@@ -56,7 +56,7 @@ func backupResults() []result {
 		{"an encrypted backup", Verified(sealed, now)},
 		{"a suspect and incomplete backup", Verified(doubtful, now)},
 		{"a backup with no files", Description(backup.Description{Brief: valid, Uncovered: []backup.Uncovered{{Name: "master-0", Reason: "a reason"}}}, now)},
-		{"a drill", Drill(valid, drill.Result{Keys: 3}, now)},
+		{"a drill", Drill(valid, &drill.Result{Passed: true, Keys: 3, Checks: []drill.Check{{Name: "etcd", Verdict: drill.Passed, Detail: "etcd served 3 keys"}, {Name: "api-server", Verdict: drill.Skipped, Detail: "there is none"}}}, now)},
 		{"the plan of a backup", BackupPlan(&backup.Prepared{Stores: []string{"backups"}, Member: "master-1", Masters: []backup.Covered{{Name: "master-1", Files: 2}}})},
 		{"the plan of an extraction", Extraction(backup.Extraction{Backup: valid.Location, Snapshot: "plain/snapshot.db", DryRun: true})},
 		{"an extraction", Extraction(backup.Extraction{Backup: valid.Location, Snapshot: "plain/snapshot.db"})},
@@ -114,7 +114,7 @@ func runResults() []result {
 		}, now)},
 		{"the plan of a replacement", Plan(job.Preview{Action: "replace-member", Member: &runs.Replacement{Name: "master-0", Through: []string{"master-1", "master-2"}}, Steps: stop}, now)},
 		{"the plan for a fresh host", Plan(job.Preview{
-			Action: "restore", FreshHosts: []job.FreshHost{{Name: "master-0", Address: "10.1.10.2", Files: 9}}, Steps: stop,
+			Action: "restore", SetupPlan: job.SetupPlan{FreshHosts: []job.HostPlan{{Name: "master-0", Address: "10.1.10.2", Files: 9}}}, Steps: stop,
 			Masters: []job.MasterPlan{{Name: "master-1", Address: "master-1", RestartKubelet: true, OnlyIfStuck: true}},
 		}, now)},
 		{"the plan of a cleanup", Plan(job.Preview{Action: "cleanup", Steps: []job.Step{{Name: "delete"}}, Deletes: []datadir.Kept{{Node: "master-0", Path: "/kept"}}}, now)},

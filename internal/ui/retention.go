@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
-	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -58,7 +56,7 @@ func (p *Text) pruned(pruning backup.Pruning) {
 func Aftermath(t backup.Taken) Text {
 	var p Text
 	if d := t.Drill; d != nil {
-		p.line("The drill passed: etcd served %s after %.1f s.", count(d.Keys, "key"), d.Seconds)
+		p.line("The drill passed in %.1f s: etcd served %s, and %s could be read.", d.Seconds, count(d.Keys, "key"), count(int64(d.Objects), "object"))
 	}
 	for _, pruning := range t.Pruned {
 		p.pruned(pruning)
@@ -80,16 +78,5 @@ func Accepted(e backup.Entry, dryRun bool) Text {
 	for _, reason := range e.Accepted {
 		p.field("Was suspect", "because "+reason)
 	}
-	return p
-}
-
-// Drill shows a drill that passed.
-func Drill(b backup.Brief, r drill.Result, now time.Time) Text {
-	var p Text
-	p.toned(good, "%s passed its drill: etcd started on it, and served every key.", b.Location)
-	p.brief(b, now)
-	p.field("Read", fmt.Sprintf("%s, %s", count(r.Keys, "key"), size(r.Bytes)))
-	p.field("Time", fmt.Sprintf("%.1f s: %.1f to fetch and verify, %.1f to restore, %.1f to start, %.1f to read",
-		r.Seconds, max(r.Seconds-r.RestoreSeconds-r.StartSeconds-r.ReadSeconds, 0), r.RestoreSeconds, r.StartSeconds, r.ReadSeconds))
 	return p
 }

@@ -2,6 +2,7 @@
 package all
 
 import (
+	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/platform/kubeadm"
@@ -15,4 +16,13 @@ func Detectors() []cluster.Detector {
 		detectors = append(detectors, p)
 	}
 	return detectors
+}
+
+// Assess is the backup.Assessor.
+func Assess(blueprint backup.Blueprint) *backup.Rebuild {
+	maker, err := platform.HostMakerFor(Detectors(), blueprint)
+	if err != nil || blueprint.Summary.Counts["namespaces"] == 0 {
+		return nil
+	}
+	return &backup.Rebuild{Gaps: append([]string{}, maker.Gaps()...)}
 }

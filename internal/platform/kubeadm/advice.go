@@ -1,13 +1,8 @@
 package kubeadm
 
 import (
-	"cmp"
-	"net/netip"
-
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
-	"github.com/etcd-restore/etcd-restore/internal/shell"
-	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 var advice = cluster.Advice{
@@ -20,21 +15,4 @@ var advice = cluster.Advice{
 	EtcdClient:    outcome.Hintf("check --etcd-cafile; or renew the certificate on that master, and restart the API server: %s", outcome.Command("kubeadm certs renew apiserver-etcd-client")),
 	KubeletClient: outcome.Hintf("on that master, move kubelet.conf away, make a new one and restart the kubelet: %s", outcome.Command("kubeadm init phase kubeconfig kubelet")),
 	CanRebuild:    true,
-	Join:          joinSteps,
-}
-
-// joinSteps is safe because the etcd manifest that kubeadm join writes can only join.
-func joinSteps(through *cluster.Master, name string, member snapshot.Member) (steps []outcome.Hint) {
-	if through.Role == cluster.EtcdOnly {
-		return []outcome.Hint{outcome.Hintf("set up the host's kubelet and certificates as you did at installation, but write its etcd manifest into %s", cluster.ParkingDir)}
-	}
-	if files := addedFiles(through); len(files) > 0 {
-		steps = append(steps, outcome.Hintf("copy these files from %s to the same paths on %s: %s", through.Name, name, shell.Quote(files...)))
-	}
-	join := "run the printed command as root on " + name
-	if address, err := netip.ParseAddr(cluster.Host(cmp.Or(member.PeerURLs...))); err == nil {
-		join += ", and add --apiserver-advertise-address " + address.String()
-	}
-	printJoin := outcome.Command(`sudo kubeadm token create --print-join-command --certificate-key "$(sudo kubeadm init phase upload-certs --upload-certs | tail -n 1)"`)
-	return append(steps, outcome.Hintf("print a join command, on %s: %s", through.Name, printJoin), outcome.Hint{Text: join})
 }

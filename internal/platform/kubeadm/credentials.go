@@ -10,6 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/platform/kubeadm/masterfiles"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -25,16 +26,16 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	peer := keyFilesOf(etcdPod, "peer-trusted-ca-file", "peer-cert-file", "peer-key-file")
 	client := keyFilesOf(apiPod, "etcd-cafile", "etcd-certfile", "etcd-keyfile")
 	api := keyFilesOf(apiPod, "client-ca-file", "tls-cert-file", "tls-private-key-file")
-	_, kubelet := files.Kubeconfig(kubeletKubeconfig)
-	apiAddress, admin := files.Kubeconfig(adminKubeconfig)
-	_, superAdmin := files.Kubeconfig(superAdminKubeconfig)
-	controllers := controllerKubeconfigs(m)
+	_, kubelet := files.Kubeconfig(masterfiles.KubeletKubeconfig)
+	apiAddress, admin := files.Kubeconfig(masterfiles.AdminKubeconfig)
+	_, superAdmin := files.Kubeconfig(masterfiles.SuperAdminKubeconfig)
+	controllers := masterfiles.ControllerKubeconfigs(m)
 	wanted := append([]string{encryptionFile(m)}, controllers...)
 	for _, l := range []cluster.KeyFiles{server, peer, client, api, kubelet, admin, superAdmin} {
 		wanted = append(wanted, l.CA, l.Cert, l.Key)
 	}
 	slices.Sort(wanted)
-	if err := files.Read(ctx, node, slices.DeleteFunc(slices.Compact(wanted), func(p string) bool { return files[p] != nil })...); err != nil {
+	if err := files.Read(ctx, m, slices.DeleteFunc(slices.Compact(wanted), func(p string) bool { return files[p] != nil })...); err != nil {
 		return err
 	}
 
@@ -72,7 +73,7 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	}
 	// The API admits a kubelet only under the name in its certificate, so that is the node's name.
 	m.Kubelet.NodeName = m.Name
-	m.KubeletStandalone = files[kubeletKubeconfig] == nil
+	m.KubeletStandalone = files[masterfiles.KubeletKubeconfig] == nil
 	if c := files.Certificate(kubelet, "").Cert; c != nil {
 		m.KubeletExpired = time.Now().After(c.NotAfter)
 		if name, ok := strings.CutPrefix(c.Subject.CommonName, "system:node:"); ok {

@@ -9,36 +9,29 @@ import (
 	"slices"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/platform/kubeadm/masterfiles"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Where kubeadm keeps things that no manifest names.
-const (
-	manifestDir          = "/etc/kubernetes/manifests"
-	kubeletKubeconfig    = "/etc/kubernetes/kubelet.conf"
-	adminKubeconfig      = "/etc/kubernetes/admin.conf"
-	superAdminKubeconfig = "/etc/kubernetes/super-admin.conf"
-	kubeletCertificate   = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-	// An external etcd's host has no kubeconfig, so this file distinguishes it from a blank host.
-	etcdPeerCertificate = "/etc/kubernetes/pki/etcd/peer.crt"
-)
+// An external etcd's host has no kubeconfig, so this file distinguishes it from a blank host.
+const etcdPeerCertificate = "/etc/kubernetes/pki/etcd/peer.crt"
 
 // Signs implements cluster.Detector.
 func (Platform) Signs() []string {
-	return []string{kubeletKubeconfig, adminKubeconfig, superAdminKubeconfig, etcdPeerCertificate}
+	return []string{masterfiles.KubeletKubeconfig, masterfiles.AdminKubeconfig, masterfiles.SuperAdminKubeconfig, etcdPeerCertificate}
 }
 
 // Detect implements cluster.Detector. It accepts any machine, since a master that has lost its files shows no sign of any platform.
 func (p Platform) Detect(ctx context.Context, m *cluster.Master, files cluster.Files) error {
 	m.Name, m.Layout, m.LayoutErr = readLayout(m.Pods)
 	m.Name = cmp.Or(m.Name, m.Address)
-	m.Role = roleOf(m.Pods, files[adminKubeconfig] != nil)
+	m.Role = roleOf(m.Pods, files[masterfiles.AdminKubeconfig] != nil)
 	if m.Role == cluster.APIOnly {
 		m.APIURL = apiURL(m.Pods[staticpods.APIServer].Flags(), "localhost")
 		m.LayoutErr = nil
 	} else if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
 		m.LayoutErr = fmt.Errorf("%w in %s", cluster.ErrNoEtcd, m.Kubelet.ManifestDir)
-		if len(m.Pods) == 0 && files[kubeletKubeconfig] == nil && files[adminKubeconfig] == nil && files[etcdPeerCertificate] == nil {
+		if len(m.Pods) == 0 && files[masterfiles.KubeletKubeconfig] == nil && files[masterfiles.AdminKubeconfig] == nil && files[etcdPeerCertificate] == nil {
 			m.LayoutErr = fmt.Errorf("%w, and %w", m.LayoutErr, cluster.ErrBlank)
 		}
 	}
@@ -48,14 +41,14 @@ func (p Platform) Detect(ctx context.Context, m *cluster.Master, files cluster.F
 	}
 	if _, hasEtcd := m.Pods[staticpods.Etcd]; !hasEtcd {
 		m.Name = m.Kubelet.NodeName
-	} else if m.Role == cluster.EtcdOnly && files[kubeletKubeconfig] == nil {
+	} else if m.Role == cluster.EtcdOnly && files[masterfiles.KubeletKubeconfig] == nil {
 		return m.ReadHostname(ctx)
 	}
 	return nil
 }
 
 func conventionsOf(m *cluster.Master) cluster.Conventions {
-	c := cluster.Conventions{ConfigPaths: configPaths(m), AddressFiles: addressFiles(m), Advice: advice}
+	c := cluster.Conventions{ConfigPaths: masterfiles.Paths(m), MoreConfigPaths: masterfiles.KubeletPaths, AddressFiles: masterfiles.AddressFiles(m), Advice: advice}
 	byKubeadm := m.Pods[staticpods.Etcd].Annotation("kubeadm.kubernetes.io/etcd.advertise-client-urls") != ""
 	if prefix := cmp.Or(m.Pods[staticpods.APIServer].Flags()["etcd-prefix"], "/registry"); byKubeadm && prefix == "/registry" {
 		c.SetupKey = "/registry/configmaps/kube-system/kubeadm-config"

@@ -7,10 +7,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/platform/kubeadm/masterfiles"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-const encryptionFlag = "encryption-provider-config"
+const encryptionFlag = masterfiles.EncryptionFlag
 
 // encryptionFile is where the API server's encryption configuration is on the host, or "".
 func encryptionFile(m *cluster.Master) string {

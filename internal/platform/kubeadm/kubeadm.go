@@ -3,7 +3,6 @@ package kubeadm
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,19 +21,20 @@ import (
 type Platform struct{}
 
 // Plan implements platform.Platform.
-func (Platform) Plan(ctx context.Context, in platform.Input, _ *runs.Spec, findings *checks.Findings) (platform.Extension, error) {
+func (Platform) Plan(ctx context.Context, in platform.Input, spec *runs.Spec, findings *checks.Findings) (platform.Extension, error) {
 	if in.Strategy == platform.StrategySingle {
 		findings.Fault(checks.Strategy, "", outcome.Hintf("leave the lost masters out with --without"), "--strategy single needs OpenShift's operators to add the other members, and this is not OpenShift")
 	}
-	if in.Check == nil {
-		return extension{}, nil
+	var err error
+	if in.Facts, err = planPutBack(ctx, in, spec, findings); err != nil || in.Check == nil {
+		return extension{}, err
 	}
-	for _, m := range in.Facts.Existing().Masters {
+	for _, m := range in.Facts.Masters {
 		if m.LayoutErr == nil {
 			checkRunnable(m, *in.Check, findings)
 		}
 	}
-	return extension{}, checkSettings(ctx, in, findings)
+	return extension{}, checkSettings(ctx, in, *spec, findings)
 }
 
 // checkRunnable checks that a master's etcd and API server can run on the data.
@@ -57,10 +57,13 @@ func (Platform) Open(*runs.Journal) (platform.Extension, error) { return extensi
 // Examine implements platform.Platform.
 func (Platform) Examine(context.Context, *kube.Client) checks.Judge { return nil }
 
-// extension adds nothing to a run. kubeadm has no operator, so a master starts again from its own manifests.
+// extension adds no step to a run. kubeadm has no operator, so a master starts again from its own manifests, unless others are put back.
 type extension struct{}
 
 func (extension) Manifest(_ context.Context, dir datadir.Dir, component staticpods.Component) (staticpods.Manifest, error) {
+	if text, isPutBack := dir.Host.Spec.Manifests[component]; isPutBack {
+		return staticpods.Parse(dir.Host.Pods[component].File, []byte(text))
+	}
 	return dir.Host.Pods[component], nil
 }
 
@@ -75,14 +78,3 @@ func (extension) BeforeControllers(context.Context, *kube.Client, runs.Spec) err
 func (extension) KeepsCordon(context.Context, *kube.Client, corev1.Node) string    { return "" }
 func (extension) Phases(platform.Run) []engine.Phase                               { return nil }
 func (extension) Report(context.Context, platform.Run)                             {}
-
-// Explain tells of old data that is kept inside the data directory. kubeadm upgrades no external etcd.
-func (extension) Explain(run *runs.Journal, started bool) (changes []string, advice []outcome.Hint) {
-	isExternal := slices.ContainsFunc(run.Spec.Masters, func(m runs.Master) bool { return !m.HasEtcd() })
-	inside := slices.IndexFunc(run.Spec.Masters, func(m runs.Master) bool { return m.HadData && m.WorkDir == "" })
-	if !started || run.Cleaned || isExternal || inside < 0 {
-		return nil, nil
-	}
-	const text = "Run cleanup before kubeadm upgrade. That copies all of %s to /etc/kubernetes/tmp, with the old data that is kept in it."
-	return nil, []outcome.Hint{outcome.Hintf(text, run.Spec.Masters[inside].DataDir)}
-}

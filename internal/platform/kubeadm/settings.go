@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/netip"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,12 +17,14 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/platform/kubeadm/masterfiles"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
-	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -33,21 +34,23 @@ type settings struct {
 	*cluster.Master
 	data objects.Summary
 	// then has the master's files in the backup, and is empty if the backup has none.
-	then     []nodes.File
-	findings checks.Findings
+	then hostfiles.Tree
+	// followsAddress is true if the run itself puts the API's address into the data.
+	followsAddress bool
+	findings       checks.Findings
 }
 
-func checkSettings(ctx context.Context, in platform.Input, findings *checks.Findings) (err error) {
-	var files map[string][]nodes.File
+func checkSettings(ctx context.Context, in platform.Input, spec runs.Spec, findings *checks.Findings) (err error) {
+	var files map[string]hostfiles.Tree
 	if in.Backup != nil {
 		if files, err = in.Backup.MasterFiles(); err != nil {
 			return err
 		}
 	}
 	var all []*settings
-	for _, m := range in.Facts.Existing().Masters {
+	for _, m := range in.Facts.Masters {
 		if m.LayoutErr == nil && m.Role != cluster.EtcdOnly {
-			all = append(all, &settings{Master: m, data: in.Summary, then: files[m.Name]})
+			all = append(all, &settings{Master: m, data: in.Summary, then: files[m.Name], followsAddress: spec.APIMove != nil})
 		}
 	}
 	err = wait.All(all, func(_ int, s *settings) error {
@@ -111,11 +114,7 @@ func outside(addresses []netip.Addr, flag string) []netip.Addr {
 
 // checkAPIAddress is for a cluster whose API has moved to another address since the backup.
 func (s *settings) checkAPIAddress() {
-	then := cluster.Files{}
-	for _, file := range s.then {
-		then[file.Path] = file.Data
-	}
-	if before, _ := then.Kubeconfig(adminKubeconfig); before == s.APIAddress || s.APIAddress == "" {
+	if before := masterfiles.Parse(s.then).SharedAddress(); s.followsAddress || before == cluster.HostPort(s.APIAddress) || s.APIAddress == "" {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.data.Needs.APIAddresses)) {
@@ -146,10 +145,7 @@ var dataFlags = []struct {
 }
 
 func (s *settings) checkChangedFlags() {
-	for _, file := range s.then {
-		if path.Dir(file.Path) != s.Kubelet.ManifestDir {
-			continue
-		}
+	for _, file := range s.then.Read(1, s.Kubelet.ManifestDir) {
 		then, err := staticpods.Parse(path.Base(file.Path), file.Data)
 		for _, flag := range dataFlags {
 			was, is := then.Flags()[flag.name], s.Pods[flag.component].Flags()[flag.name]
@@ -160,20 +156,13 @@ func (s *settings) checkChangedFlags() {
 	}
 }
 
-// tokenKeyFlag may be repeated, and Manifest.Flags has only the last.
-var tokenKeyFlag = regexp.MustCompile(`--service-account-key-file=([^\s"']+)`)
-
 func (s *settings) checkTokens(ctx context.Context) error {
-	unknown, api := maps.Clone(s.data.Needs.Tokens), s.Pods[staticpods.APIServer]
-	var names []string
-	for _, match := range tokenKeyFlag.FindAllSubmatch(api.Text(), -1) {
-		names = append(names, api.HostPath(string(match[1])))
-	}
+	unknown, names := maps.Clone(s.data.Needs.Tokens), masterfiles.TokenKeyFiles(s.Pods[staticpods.APIServer])
 	if len(unknown) == 0 || len(names) == 0 {
 		return nil
 	}
 	files := cluster.Files{}
-	if err := files.Read(ctx, s.Kubelet.Node, names...); err != nil {
+	if err := files.Read(ctx, s.Master, names...); err != nil {
 		return err
 	}
 	for _, text := range files {

@@ -94,7 +94,7 @@ func (h *machine) read() *cluster.Master {
 	h.t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	ctx := h.t.Context()
 	node := must(must(nodes.NewDialer(nodes.Options{ConfigFile: os.DevNull, HostRoot: h.root})).Local(ctx))
-	return must(cluster.Identify(ctx, node, []cluster.Detector{Platform{}}))
+	return must(cluster.Identify(ctx, node, []cluster.Detector{Platform{}}, nil))
 }
 
 func TestCertificateLayouts(t *testing.T) {
@@ -220,7 +220,7 @@ func TestAMissingManifestWithNoShell(t *testing.T) {
 	}
 	t.Setenv("PATH", t.TempDir())
 	node := must(must(nodes.NewDialer(nodes.Options{ConfigFile: os.DevNull, HostRoot: h.root})).Local(t.Context()))
-	m := must(cluster.Identify(t.Context(), node, []cluster.Detector{Platform{}}))
+	m := must(cluster.Identify(t.Context(), node, []cluster.Detector{Platform{}}, nil))
 	if from := m.StandIns[staticpods.Scheduler].From; from != resources+"kube-scheduler-pod-3/kube-scheduler-pod.yaml" || len(m.Stopped) > 0 {
 		t.Errorf("the scheduler's manifest is from %q, and %v count as stopped", from, m.Stopped)
 	}

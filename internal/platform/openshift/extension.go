@@ -12,9 +12,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/script"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -101,4 +105,9 @@ func (*extension) Tidy(ctx context.Context, dir datadir.Dir) (note string, err e
 		return "", err
 	}
 	return fmt.Sprintf("%s started after the others and took its data from the leader, which is normal; its unused copy is now in %s", dir.Host.Name, dir.Host.Spec.WorkIn(dir.Run)), err
+}
+
+// Edits implements platform.Extension.
+func (*extension) Edits(context.Context, platform.Input, runs.Spec, *snapshot.File, *checks.Findings) ([]snapshot.Edit, error) {
+	return nil, nil
 }

@@ -63,8 +63,8 @@ func (Platform) Open(run *runs.Journal) (platform.Extension, error) {
 }
 
 // HostMaker implements platform.Platform.
-func (Platform) HostMaker(b *backup.Backup) (platform.HostMaker, error) {
-	if len(b.Resources) == 0 {
+func (Platform) HostMaker(b backup.Blueprint) (platform.HostMaker, error) {
+	if !b.HasResources && b.Summary.OpenShift.Version == "" {
 		return nil, cluster.ErrNotMine
 	}
 	return nil, cluster.UnsupportedError{

@@ -1,4 +1,4 @@
-package kubeadm
+package masterfiles
 
 import (
 	"slices"
@@ -20,7 +20,7 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
-	paths := configPaths(&cluster.Master{Others: []staticpods.Manifest{pod}})
+	paths := Paths(&cluster.Master{Others: []staticpods.Manifest{pod}})
 	if slices.Contains(paths, "/var/lib/events") || !slices.Contains(paths, "/etc/events") {
 		t.Errorf("a backup would keep %v", paths)
 	}

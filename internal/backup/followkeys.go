@@ -1,0 +1,92 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
+)
+
+// keyLookInterval keeps a value that no master has the key for from causing a survey at every write.
+const keyLookInterval = 15 * time.Second
+
+// watchedKeys are the masters' keys for encryption at rest, as a follower last read them.
+type watchedKeys struct {
+	mu   sync.Mutex
+	ring kube.Keyring
+	// read is false until a master's files have been read. Without them no base could hold a key.
+	read bool
+	// doubted is true once a value was recorded that the keys do not decrypt. grown is true until the follower has been told of a new key.
+	doubted, grown bool
+	looked         time.Time
+}
+
+func (w *watchedKeys) learn(facts *cluster.Facts) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(facts.Masters) == 0 {
+		return
+	}
+	ring := facts.Keyring()
+	w.grown = w.grown || w.read && !containsAll(w.ring.IDs(), ring.IDs())
+	w.ring, w.read = ring, true
+}
+
+func (w *watchedKeys) areAmong(ids []string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return containsAll(ids, w.ring.IDs())
+}
+
+func containsAll(list, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(item string) bool { return !slices.Contains(list, item) })
+}
+
+func (w *watchedKeys) takeDoubt() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.doubted || time.Since(w.looked) < keyLookInterval {
+		return false
+	}
+	w.doubted, w.looked = false, time.Now()
+	return true
+}
+
+func (w *watchedKeys) takeGrowth() (grown bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	grown, w.grown = w.grown, false
+	return grown
+}
+
+// Notice implements changelog.Cluster. It tries the key, since a key's name can stay while its secret changes.
+func (f *Followed) Notice(key, value []byte) {
+	if sealed, isSealed := kube.ParseSealed(string(key), value); isSealed && !bytes.HasPrefix(key, []byte("/openshift.io/")) {
+		f.keys.mu.Lock()
+		defer f.keys.mu.Unlock()
+		f.keys.doubted = f.keys.doubted || f.keys.read && f.keys.ring.Opens(sealed) != nil
+	}
+}
+
+// HasNewKey implements changelog.Cluster. It reads the masters only after a value that their known keys do not decrypt.
+func (f *Followed) HasNewKey(ctx context.Context) bool {
+	if f.keys.takeDoubt() {
+		facts := cluster.Survey(ctx, f.options.Access, cluster.ForBackup, cluster.Past{Members: f.live.Load().Etcd.Members})
+		defer facts.Close()
+		f.keys.learn(facts)
+		if len(facts.Masters) == 0 {
+			f.keys.mu.Lock()
+			f.keys.doubted = true
+			f.keys.mu.Unlock()
+		}
+	}
+	if !f.keys.takeGrowth() {
+		return false
+	}
+	f.report.Note("The cluster has a new key for encryption at rest, so the store needs a new base backup")
+	return true
+}

@@ -1,3 +1,0 @@
-# shellcheck shell=sh
-
-print_route() { ip route get "$1"; }

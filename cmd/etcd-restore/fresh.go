@@ -54,7 +54,9 @@ func (o *freshOptions) apply(in *invocation, masters *accessOptions) error {
 		return in.misuse("--as-copy needs the spare machines; name them with --map MASTER=HOST")
 	}
 	for _, mapping := range o.options(restore.Options{}).Map {
-		masters.instead = append(masters.instead, mapping.Login)
+		if !mapping.IsAmong(masters.without) {
+			masters.instead = append(masters.instead, mapping.Login)
+		}
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func (o *runOptions) pauseFlag() flag {
 func (o *runOptions) fileFlags() []flag {
 	return []flag{
 		&cli.BoolFlag{Name: "renew-certificates", Destination: &o.steps.Files.RenewCertificates, Usage: "on kubeadm, first renew the masters' certificates, the kubelet's too, from the cluster's CAs"},
-		&parsedFlag[string]{Name: flagAddress, Destination: &o.steps.Files.Address, Config: parseAddress, Usage: "on kubeadm, the new `IP` of a master that has lost its own, if it has several"},
+		&parsedFlag[string]{Name: flagAddress, Destination: &o.steps.Files.Address, Config: parseAddress, Usage: "on kubeadm, the master's new `IP`, if it is not the one that its routes give"},
 	}
 }
 

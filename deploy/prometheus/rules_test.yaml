@@ -32,17 +32,19 @@ tests:
     - {labels: '{cluster="new"}', value: 1}
     - {labels: '{cluster="stopped"}', value: 1}
 
-- name: a suspect backup, a failed drill, and no report of attempts
+- name: a suspect backup with a gap, a failed drill, and no report of attempts
   interval: 1m
   input_series:
   - {series: etcd_restore_backup_last_suspect, values: 1+0x300}
   - {series: etcd_restore_drill_last_attempt_succeeded, values: 0+0x300}
+  - {series: etcd_restore_backup_rebuild_gaps, values: 1+0x300}
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 3h
     exp_samples:
     - {labels: '{alertname="EtcdBackupSuspect"}', value: 1}
     - {labels: '{alertname="EtcdDrillFailing"}', value: 1}
+    - {labels: '{alertname="EtcdBackupCannotRebuild"}', value: 1}
     - {labels: '{alertname="EtcdBackupMetricsMissing"}', value: 1}
 
 - name: a follower keeps up, falls behind and stops

@@ -25,7 +25,9 @@ func TestRebuildAnywhere(t *testing.T) {
 	}
 	l := startProduction(t, 3)
 	for _, spare := range []string{"spare-0", "spare-1", "spare-2", "spare-3"} {
-		l.must(t, "spare", spare)
+		if _, err := os.Stat(l.path(spare)); err != nil { // A lab that was kept has them.
+			l.must(t, "spare", spare)
+		}
 	}
 	r := l.newRunbookReader(t)
 	r.data = l.seed(t)
@@ -38,8 +40,8 @@ func TestRebuildAnywhere(t *testing.T) {
 		{name: "a master is gone", run: r.replacesAMaster},
 		{name: "every master is lost", run: r.rebuildsInPlace},
 		{name: "other machines", run: r.rebuildsElsewhere},
-		{name: "fewer machines, at another API address", run: r.rebuildsOnOne},
-		{name: "more machines, at another virtual IP", run: r.rebuildsOnMore},
+		{name: "fewer machines at another API address", run: r.rebuildsOnOne},
+		{name: "more machines at another virtual IP", run: r.rebuildsOnMore},
 	})
 }
 
@@ -70,7 +72,7 @@ func (r *runbookReader) replacesAMaster(t *testing.T, l *lab) {
 	l.must(t, "halt", "master-2")
 	l.awaitAPI(t, "master-0")
 	l.masters[2] = "spare-0"
-	l.replaced(t, "spare-0", func() { r.types(t, 0, section, `--with`) })
+	l.replaced(t, "spare-0", func() { r.types(t, 0, section, `--with `) })
 	l.assertMastersWork(t)
 }
 

@@ -53,7 +53,9 @@ func (r *runbookReader) runs(t *testing.T, code int, command string) string {
 	began := time.Now()
 	out, err := r.lab.try(r.shellArgs(command)...)
 	t.Logf("%s took %s\n%s%s", command, time.Since(began).Round(time.Second), out.stderr, out.stdout)
-	if exitCode(err) != code {
+	if code == 0 {
+		check(t, err)
+	} else if exitCode(err) != code {
 		t.Fatalf("want exit code %d, got %d", code, exitCode(err))
 	}
 	return out.stderr + out.stdout

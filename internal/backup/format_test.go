@@ -76,7 +76,7 @@ func TestFormatTwoStaysReadable(t *testing.T) {
 	defer b.Close()
 	d, e := b.Describe(), must(b.Extract(t.Context(), ExtractOptions{Dir: t.TempDir()}, progress.Silent{}))
 	drilled := drill.Begin("")
-	must(0, drilled.End(b.Drill(t.Context(), drill.Options{}, drilled, progress.Silent{})))
+	must(0, drilled.End(b.Drill(t.Context(), drill.Options{Waive: []string{"encryption-keys"}}, drilled, progress.Silent{})))
 	if b.Manifest.Format != 2 || d.Revision != 15 || len(d.Recipients) != 1 || len(d.Suspect) > 0 || e.Files != d.Masters[0].Files || drilled.Keys != 11 {
 		t.Errorf("got %+v and %+v", d, e)
 	}

@@ -209,15 +209,13 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 	}
 	masters := make([]*Master, len(members))
 	errs := wait.Each(members, func(i int, member snapshot.Member) error {
-		m, err := s.visit(ctx, func() (*nodes.Node, error) {
-			return s.Dialer.ConnectPeer(ctx, like, member.Name, Host(member.PeerURLs[0]))
-		})
+		m, err := s.visitMember(ctx, like, member)
 		switch {
 		case err != nil:
 			return err
 		case errors.Is(m.LayoutErr, ErrBlank), errors.Is(m.LayoutErr, ErrNoEtcd) && (!s.purpose.repairs() || !m.Is(member)):
 			return m.LayoutErr
-		case !m.Is(member):
+		case !m.Is(member), isNamesake(m, member) && len(first.EtcdCAs) == 0:
 			return fmt.Errorf("%s is the address of %s, which is not this member", m.Address, m.Name)
 		case m.OtherEtcdCA(first):
 			return fmt.Errorf("%s has a different etcd CA from %s, so it belongs to another cluster", m.Address, first.Name)
@@ -231,6 +229,26 @@ func (s *surveyor) visitMembers(ctx context.Context, members []snapshot.Member) 
 			s.add(m)
 		}
 	}
+}
+
+// visitMember goes by the address if the name leads to a namesake. The spare machines of a copy may have the original's names.
+func (s *surveyor) visitMember(ctx context.Context, like *nodes.Node, member snapshot.Member) (*Master, error) {
+	address := Host(member.PeerURLs[0])
+	by := func(name string) (*Master, error) {
+		return s.visit(ctx, func() (*nodes.Node, error) { return s.Dialer.ConnectPeer(ctx, like, name, address) })
+	}
+	m, err := by(member.Name)
+	if err == nil && isNamesake(m, member) {
+		if other, err := by(address); err == nil {
+			return other, nil
+		}
+	}
+	return m, err
+}
+
+// isNamesake reports whether a master has a member's name, and lives at an address of its own that is not the member's.
+func isNamesake(m *Master, member snapshot.Member) bool {
+	return m.Name == member.Name && len(m.PeerURLs) > 0 && Host(m.PeerURLs[0]) != Host(member.PeerURLs[0]) && !m.Machine.Lacks(Host(m.PeerURLs[0])) && m.Machine.Lacks(Host(member.PeerURLs[0]))
 }
 
 func (s *surveyor) found(member snapshot.Member) bool { return s.facts.MasterOf(member) != nil }

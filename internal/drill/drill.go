@@ -83,7 +83,11 @@ func (d *drilling) checkObjects(ctx context.Context, data *objects.Snapshot) err
 		return err
 	}
 	d.Objects, d.Decrypted = audit.Objects, audit.Decrypted
-	d.judge(checks.EncryptionKeys, audit.Locked, "some objects cannot be decrypted", fmt.Sprintf("%d objects are encrypted at rest, and were decrypted", audit.Decrypted))
+	if len(audit.Locked) == 0 && len(audit.BehindKMS) > 0 {
+		d.Note(checks.EncryptionKeys, Warning, "%d objects were decrypted, and these could not be tried: %s", audit.Decrypted, strings.Join(audit.BehindKMS.Lines(), "; "))
+	} else {
+		d.judge(checks.EncryptionKeys, audit.Locked, "some objects cannot be decrypted", fmt.Sprintf("%d objects are encrypted at rest, and were decrypted", audit.Decrypted))
+	}
 	d.judge(checks.KubernetesData, audit.Damaged, "some objects cannot be decoded", fmt.Sprintf("%d objects were decoded", audit.Objects))
 	if len(audit.Unchecked) > 0 {
 		d.Note(CheckOtherValues, Skipped, "%s", strings.Join(audit.Unchecked.Lines(), "; "))
@@ -122,11 +126,14 @@ func (d *drilling) checkAPIServer(ctx context.Context, data *objects.Snapshot) e
 			if err != nil {
 				return err
 			}
-			except := ""
+			verdict, except := Passed, ""
 			if len(c.Unlistable) > 0 {
-				except = "; it cannot list " + strings.Join(c.Unlistable, ", ") + " without a conversion webhook"
+				verdict, except = Warning, "; it cannot list "+strings.Join(c.Unlistable, ", ")+" without a conversion webhook"
 			}
-			d.Note(CheckAPIServer, Passed, "kube-apiserver %s started on it, and listed %d objects of %d types%s", program.Version, count, types, except)
+			if len(c.LeftOut) > 0 {
+				verdict, except = Warning, except+"; the objects that cannot be decrypted or decoded were left out"
+			}
+			d.Note(CheckAPIServer, verdict, "kube-apiserver %s started on it, and listed %d objects of %d types%s", program.Version, count, types, except)
 			return nil
 		})
 	})

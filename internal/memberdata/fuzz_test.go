@@ -32,11 +32,12 @@ func FuzzDamageNeverInventsAnEntry(f *testing.F) {
 		if flip == 0 && (err != nil || len(l.entries) != len(data)) {
 			t.Fatalf("a valid WAL reads as %+v, %v", l, err)
 		}
-		if err != nil || l.continues(0) != nil {
-			return
+		entries := must(readDamagedWAL(t.Context(), m.dir, 0)).entries
+		if err == nil && l.continues(0) == nil {
+			entries = append(entries, l.entries...)
 		}
-		for i, e := range l.entries {
-			if i >= len(data) || !bytes.Equal(e.Data, data[i:]) {
+		for _, e := range entries {
+			if i := int(e.GetIndex()) - 1; i >= len(data) || !bytes.Equal(e.Data, data[i:]) {
 				t.Errorf("entry %d was never written: %v", i+1, e)
 			}
 		}

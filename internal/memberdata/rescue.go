@@ -47,7 +47,7 @@ func Rescue(ctx context.Context, dir, dst string) (Rescued, error) {
 	}
 	usable.entries = usable.entries[:r.Reached-db.applied]
 	r.Index = max(r.Index, r.Commit, r.Reached)
-	r.Uncommitted = r.Reached - min(r.Reached, max(whole.Commit, db.applied))
+	r.Uncommitted = r.Reached - min(r.Reached, max(usable.Commit, db.applied))
 	return r, db.replayTo(ctx, dst, usable)
 }
 

@@ -12,13 +12,13 @@ import (
 type Audit struct {
 	// Objects counts those that were read whole, and Decrypted those among them that are encrypted at rest.
 	Objects, Decrypted int
-	// Locked lack a key, and Damaged cannot be decoded. Unchecked need what only a cluster has, such as a KMS plugin.
-	Locked, Damaged, Unchecked Unread
+	// Locked lack a key, BehindKMS have theirs in a key service, and Damaged cannot be decoded. Unchecked are of types that are not known here.
+	Locked, BehindKMS, Damaged, Unchecked Unread
 }
 
 // Audit decrypts and decodes every object.
 func (s *Snapshot) Audit(ctx context.Context) (Audit, error) {
-	a, builtIn := Audit{Locked: Unread{}, Damaged: Unread{}, Unchecked: Unread{}}, builtInTypes()
+	a, builtIn := Audit{Locked: Unread{}, BehindKMS: Unread{}, Damaged: Unread{}, Unchecked: Unread{}}, builtInTypes()
 	err := s.file.Each(ctx, func(key, value []byte) error {
 		id := idOf(string(key))
 		if id.Type == "" {
@@ -34,6 +34,8 @@ func (s *Snapshot) Audit(ctx context.Context) (Audit, error) {
 			}
 		case errors.Is(o.Unread, kube.ErrNoKey):
 			a.Locked.Add(o)
+		case errors.Is(o.Unread, kube.ErrKMS):
+			a.BehindKMS.Add(o)
 		// Another program may keep its own data under the API server's prefix.
 		case o.isDamaged() && (isBuiltIn || strings.Contains(id.Type, ".")):
 			a.Damaged.Add(o)

@@ -37,6 +37,11 @@ func ParseMapping(text string) (m Mapping, err error) {
 
 func (m Mapping) String() string { return strings.TrimPrefix(m.Master+"="+m.Target.String(), "=") }
 
+// IsAmong reports whether a list names the mapping's master or its host.
+func (m Mapping) IsAmong(names []string) bool {
+	return slices.Contains(names, m.Master) || slices.Contains(names, m.Login)
+}
+
 // findInPlace looks for the backup's masters where they were. One that is a master already keeps its files.
 func findInPlace(ctx context.Context, j *job.Job, o Options, places []runs.Place) ([]*platform.Host, error) {
 	hosts := setup.Find(ctx, j, places)
@@ -65,9 +70,7 @@ func move(ctx context.Context, j *job.Job, h *platform.Host, like runs.Machine, 
 // findMapped connects to the machines of --map. They are the whole new cluster, so any other master is dropped.
 func findMapped(ctx context.Context, j *job.Job, o Options, machines []runs.Machine) (hosts []*platform.Host, places []runs.Place, err error) {
 	// A hint that leaves a host out appends --without.
-	mappings := slices.DeleteFunc(slices.Clone(o.Map), func(m Mapping) bool {
-		return slices.Contains(j.Access.Without, m.Master) || slices.Contains(j.Access.Without, m.Login)
-	})
+	mappings := slices.DeleteFunc(slices.Clone(o.Map), func(m Mapping) bool { return m.IsAmong(j.Access.Without) })
 	olds := matchMasters(j, mappings, machines)
 	if j.Refused() {
 		return nil, nil, nil
@@ -94,7 +97,11 @@ func findMapped(ctx context.Context, j *job.Job, o Options, machines []runs.Mach
 	if j.Refused() {
 		return nil, nil, context.Cause(ctx)
 	}
-	hosts = slices.DeleteFunc(hosts, func(h *platform.Host) bool { return slices.Contains(j.Access.Without, h.Place.New.Name) })
+	for _, h := range hosts {
+		if slices.Contains(j.Access.Without, h.Place.New.Name) {
+			j.Findings.Fault(checks.FreshHosts, h.Place.New.Name, outcome.Hintf("take %s out of --map instead", h.Node.Address()), "--without names a host of --map")
+		}
+	}
 	j.Access.Without, j.Access.Only = nil, true
 	checkDistinct(j, hosts)
 	for _, h := range hosts {

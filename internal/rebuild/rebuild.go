@@ -143,7 +143,11 @@ func leaveOutHint(j *job.Job, name string, hosts []*platform.Host, o Options) ou
 	if o.AsCopy || !slices.ContainsFunc(hosts, func(h *platform.Host) bool { return h.Place.New.Name != name && (h.Change != nil || !h.Place.Blank) }) {
 		return otherBackup
 	}
-	return outcome.Hintf("%s\nor restore without %s, and bring it back afterwards: %s", otherBackup, name, outcome.Command("%s --without %s", j.Typed.SameCommand, shell.Quote(name)))
+	without := name
+	if i := slices.IndexFunc(hosts, func(h *platform.Host) bool { return h.Place.New.Name == name }); i >= 0 && len(o.Map) > 0 {
+		without = hosts[i].Node.Address()
+	}
+	return outcome.Hintf("%s\nor restore without %s, and bring it back afterwards: %s", otherBackup, name, outcome.Command("%s --without %s", j.Typed.SameCommand, shell.Quote(without)))
 }
 
 // choices are the flags that a hint must keep if it starts the restore again.
@@ -167,7 +171,7 @@ func checkOldCluster(ctx context.Context, j *job.Job, spec runs.Spec) {
 		j.Findings.Advise(checks.Quorum, "", outcome.Hintf("to bring back only the fresh hosts, and lose nothing, see: %s", j.Command("doctor")),
 			"the cluster still has a quorum on %s, and this restore replaces the data there too", strings.Join(groups[0].Names(), ", "))
 	}
-	if len(spec.Setup.Replaced()) == 0 || len(j.Facts.Existing().Masters) > 0 {
+	if spec.Setup.IsCopy() || len(j.Facts.Existing().Masters) > 0 {
 		return
 	}
 	var probed, asked checks.Findings

@@ -92,8 +92,8 @@ func (j *Journal) Describe() []string {
 }
 
 // CopyWarning is what the operator must know before a copy's controllers start.
-const CopyWarning = "After resume, the copy runs the backup's workloads and operators, with the original's Secrets. " +
-	"First scale down whatever acts outside the cluster, such as on a cloud account, DNS or storage, or cut the copy off from those."
+const CopyWarning = "With its controllers started, the copy runs the backup's workloads and operators, with the original's Secrets. " +
+	"Scale down whatever acts outside the cluster, such as on a cloud account, DNS or storage, or cut the copy off from those."
 
 func (j *Journal) describeCopy(cluster string) []string {
 	i := max(slices.IndexFunc(j.Spec.Setup.Places, func(p Place) bool { return p.New.Node != "" }), 0)

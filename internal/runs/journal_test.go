@@ -12,9 +12,9 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 )
 
-// The fixtures are journals as format 1 wrote them. They must never be edited.
-func TestJournalFormat1SurvivesBeingWrittenAgain(t *testing.T) {
-	fixtures, _ := filepath.Glob("testdata/journal-format-1*.json")
+// The fixtures are journals as their formats wrote them. They must never be edited.
+func TestAJournalSurvivesBeingWrittenAgain(t *testing.T) {
+	fixtures, _ := filepath.Glob("testdata/journal-format-*.json")
 	if len(fixtures) == 0 {
 		t.Fatal("there are no fixtures")
 	}

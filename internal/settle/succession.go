@@ -74,10 +74,13 @@ func AddNodes(run *runs.Journal) Attempt {
 	}
 }
 
-// RemoveAddedNodes undoes AddNodes.
+// RemoveAddedNodes undoes AddNodes. A Node that took the name of an old one stays, since only it has the old one's labels and taints.
 func RemoveAddedNodes(run *runs.Journal) Attempt {
 	return func(ctx context.Context, api *kube.Client) error {
 		for _, node := range run.Spec.LateNodes {
+			if isSuperseded(run.Spec.GoneNodes, node.Name) {
+				continue
+			}
 			if err := api.Delete(ctx, nodePath(node.Name)); err != nil && !kube.HasStatus(err, http.StatusNotFound) {
 				return fmt.Errorf("delete the Node %s: %w", node.Name, err)
 			}

@@ -69,10 +69,8 @@ func Find(ctx context.Context, j *job.Job, places []runs.Place) (hosts []*platfo
 			found[i] = &platform.Host{Node: named[n].Node, Machine: named[n].Machine}
 			return nil
 		}
-		node, err := j.Access.Dialer.ConnectPeer(ctx, named[0].Node, p.New.Name, p.New.Address())
-		if err == nil {
-			found[i], err = describe(ctx, j, node)
-		}
+		var err error
+		found[i], err = connectPeer(ctx, j, named[0].Node, p.New)
 		return err
 	})
 	facts := cluster.Facts{Masters: []*cluster.Master{{}}}
@@ -86,6 +84,23 @@ func Find(ctx context.Context, j *job.Job, places []runs.Place) (hosts []*platfo
 	}
 	j.Findings.Reach(&facts)
 	return hosts
+}
+
+// connectPeer never returns a machine that lacks the address. In a rehearsal, the name may lead to the original's master.
+func connectPeer(ctx context.Context, j *job.Job, like *nodes.Node, machine runs.Machine) (*platform.Host, error) {
+	var namesake error
+	for _, name := range []string{machine.Name, machine.Address()} {
+		node, err := j.Access.Dialer.ConnectPeer(ctx, like, name, machine.Address())
+		if err != nil {
+			return nil, cmp.Or(namesake, err)
+		}
+		h, err := describe(ctx, j, node)
+		if err != nil || !h.Machine.Lacks(machine.Address()) || node.Address() == machine.Address() {
+			return h, err
+		}
+		namesake = fmt.Errorf("the name %s leads to a machine that does not have the address %s, and that address does not answer; a host with another address needs --map, or replace-member --with", name, machine.Address())
+	}
+	return nil, namesake
 }
 
 func isMachine(h *platform.Host, machine runs.Machine) bool {

@@ -2,9 +2,11 @@ package setup
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
@@ -52,6 +54,10 @@ func ForMasters(ctx context.Context, j *job.Job, o Options) (runs.Spec, error) {
 // follow moves a master from the address that it has lost to one that it has.
 func follow(ctx context.Context, j *job.Job, h *platform.Host, lost, given string) {
 	old := h.Place.Old
+	// The machine may hold the API's virtual IP just now, and etcd could not count on that.
+	if shared := cluster.Host(j.Facts.Master(old.Name).APIAddress); given == "" {
+		h.Machine.Addresses = slices.DeleteFunc(slices.Clone(h.Machine.Addresses), func(own netip.Addr) bool { return own.String() == shared })
+	}
 	address, err := ChooseAddress(ctx, h, lost, given)
 	switch {
 	case j.Facts.External() || lost != old.Address():

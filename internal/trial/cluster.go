@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"slices"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -148,12 +147,7 @@ func (c *Cluster) awaitReady(ctx context.Context) error {
 	// Custom types appear a moment later. One that never does must not keep the others from being served.
 	_ = wait.Until(ctx, "the custom types", 20*time.Second, func(ctx context.Context) error {
 		served, err := c.resources(ctx)
-		for _, name := range c.data.definitions {
-			if !slices.ContainsFunc(served, func(r resource) bool { return r.name == name }) {
-				return cmp.Or(err, fmt.Errorf("%s is not served", name))
-			}
-		}
-		return nil
+		return cmp.Or(err, c.checkDefinitions(served))
 	})
 	return context.Cause(ctx)
 }

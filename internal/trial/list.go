@@ -1,11 +1,15 @@
 package trial
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -45,13 +49,30 @@ func (c *Cluster) resources(ctx context.Context) (all []resource, err error) {
 	return all, nil
 }
 
+func (c *Cluster) checkDefinitions(served []resource) error {
+	for _, name := range c.data.definitions {
+		if !slices.ContainsFunc(served, func(r resource) bool { return r.name == name }) {
+			return fmt.Errorf("the API does not serve %s", name)
+		}
+	}
+	return nil
+}
+
 // fleeting are the types whose objects expire, or that an API server deletes by itself.
 var fleeting = []string{"events", "leases", "apiservices", "flowschemas", "prioritylevelconfigurations", "ipaddresses", "servicecidrs"}
 
 // ListAll reads every object through the API, and fails if a type has fewer than the data holds.
 func (c *Cluster) ListAll(ctx context.Context) (objects, types int, err error) {
+	// A refused connection is the API server's failure, and must not pass for one of this machine.
+	defer func() {
+		if errors.As(err, new(syscall.Errno)) {
+			brief, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			err = cmp.Or(c.Wait(brief), errors.New(err.Error()))
+		}
+	}()
 	served, err := c.resources(ctx)
-	if err != nil {
+	if err = cmp.Or(err, c.checkDefinitions(served)); err != nil {
 		return 0, 0, err
 	}
 	for _, r := range served {

@@ -24,8 +24,10 @@ func Plan(plan job.Preview, now time.Time) Text {
 		p.exactField("Backup", b.Location)
 		p.field("Taken", taken(*b, now))
 		p.field("Holds", holds(*b))
-		p.alert("Changes", lost(plan))
-		p.planObjects(plan.Objects)
+		if plan.Copy == "" {
+			p.alert("Changes", lost(plan))
+			p.planObjects(plan.Objects)
+		}
 	}
 	if plan.Source != nil {
 		p.source(*plan.Source)
@@ -49,8 +51,10 @@ func Plan(plan job.Preview, now time.Time) Text {
 	} else if changes != "" {
 		p.field("Since then", "there was "+changes+", so the data's static pods are put back")
 	}
-	p.setup(plan.SetupPlan)
-	p.masters(plan.Masters)
+	p.setup(plan.SetupPlan, plan.Masters)
+	p.masters(slices.DeleteFunc(slices.Clone(plan.Masters), func(m job.MasterPlan) bool {
+		return slices.ContainsFunc(plan.FreshHosts, func(h job.HostPlan) bool { return h.Name == m.Name })
+	}))
 	switch {
 	case len(plan.Steps) > 0:
 		p.line("")
@@ -173,11 +177,15 @@ func (p *Text) steps(plan job.Preview) {
 		p.field("Uncordon", cmp.Or(some(plan.Uncordon), "(no node)"))
 	}
 	p.cordoned(plan.Cordoned)
+	whyAdded, whyDeleted := "joined later; each keeps its labels and taints", "deleted since; one whose kubelet reports stays, unless a newer Node has its pod network"
+	if len(plan.FreshHosts) > 0 || len(plan.Dropped) > 0 {
+		whyAdded, whyDeleted = "the data lacks them; a new master gets the labels and taints of an old one", "their machines are gone"
+	}
 	if len(plan.LateNodes) > 0 {
-		p.field("Add Nodes", some(plan.LateNodes)+": joined later; each keeps its labels and taints")
+		p.field("Add Nodes", some(plan.LateNodes)+": "+whyAdded)
 	}
 	if len(plan.GoneNodes) > 0 {
-		p.field("Delete Nodes", some(plan.GoneNodes)+": deleted since; one whose kubelet reports stays, unless a newer Node has its pod network")
+		p.field("Delete Nodes", some(plan.GoneNodes)+": "+whyDeleted)
 	}
 	p.kept("Delete", plan.Deletes)
 	for _, advice := range plan.Advice {

@@ -3,13 +3,14 @@ package ui
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 )
 
-func (p *Text) setup(plan job.SetupPlan) {
+func (p *Text) setup(plan job.SetupPlan, masters []job.MasterPlan) {
 	if plan.Copy != "" {
 		p.field("Copy", "gets the ID "+plan.Copy+", and CAs and a token key of its own; "+
 			"CronJobs and unfinished Jobs are suspended, followers are scaled to 0, and the original's Nodes and admission webhooks are left out")
@@ -27,6 +28,10 @@ func (p *Text) setup(plan job.SetupPlan) {
 			p.field("In place of", fmt.Sprintf("%s (%s)", host.Replaces, host.OldAddress))
 		}
 		p.hostFiles(host, ", made from those of "+cmp.Or(host.MadeAfter, host.Replaces, host.Name))
+		if i := slices.IndexFunc(masters, func(m job.MasterPlan) bool { return m.Name == host.Name }); i >= 0 {
+			p.field("Start", strings.Join(slices.Concat(masters[i].Stops, masters[i].KeepsRunning), ", "))
+			p.exactField("Data in", masters[i].DataDir)
+		}
 	}
 	for _, host := range plan.Rewritten {
 		p.line("")

@@ -69,16 +69,20 @@ renew() {
   unmount_disks "$1"
   rm -rf --one-file-system "${LAB:?}/$1"
   sed -i "/^$1,/d" "$LAB/operator/.ssh/known_hosts"
+  make_blank_host "$1"
+}
+
+make_blank_host() {
   make_rootfs "$1"
   boot_with_images "$1"
+  if is_production; then sync_disks "$1"; fi
 }
 
 add_spare() {
   [[ $1 == spare-* && -n ${IP[$1]:-} ]] || die "'$1' is not spare-0 to spare-3"
   [[ ! -e $LAB/$1 ]] || die "the lab already has $1; 'renew' makes it blank again"
   umask 022
-  make_rootfs "$1"
-  boot_with_images "$1"
+  make_blank_host "$1"
 }
 
 # install_version NAME VERSION. The images include the etcd that comes with that version.

@@ -40,6 +40,9 @@ func (h blankHost) plan(ctx context.Context, joins bool, version string) error {
 		}
 	}
 	h.checkName()
+	if h.site.IsCopy() {
+		warnOfSharedServices(masterfiles.Parse(h.made.Tree), h.name(), h.findings)
+	}
 	for _, pod := range slices.Sorted(maps.Keys(h.made.LeftOut)) {
 		h.findings.Warn(checks.FreshHosts, h.name(), "the static pod %s is left out, since %s", pod, h.made.LeftOut[pod])
 	}

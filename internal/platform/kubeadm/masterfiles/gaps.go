@@ -2,6 +2,7 @@ package masterfiles
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -47,6 +48,15 @@ func (s Site) Lacks(machine runs.Machine) (lacks []Lack) {
 	}
 	if !m.hasKubeletConfig() && (s.KubeletConfig == "" || machine.Node == "") {
 		need(cluster.KubeletConfig, "the kubelet")
+	}
+	for _, file := range m.kubeletFiles() {
+		isOptional := references(file.Data)
+		for _, name := range slices.Sorted(maps.Keys(isOptional)) {
+			// The files in the usual places can be made from the data.
+			if !isOptional[name] && !slices.Contains(kubeletSettings, name) {
+				need(name, "the kubelet")
+			}
+		}
 	}
 	if machine.Node == "" {
 		return lacks

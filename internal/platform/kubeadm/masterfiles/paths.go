@@ -1,6 +1,7 @@
 package masterfiles
 
 import (
+	"bytes"
 	"maps"
 	"path"
 	"regexp"
@@ -78,6 +79,21 @@ func configMounts(pod staticpods.Manifest) []string {
 var kubeletReference = regexp.MustCompile(`(?:EnvironmentFile=-?|--(?:config|config-dir|cloud-config|image-credential-provider-config|tls-cert-file|tls-private-key-file|resolv-conf)[= ]|` +
 	`\b(?:clientCAFile|tlsCertFile|tlsPrivateKeyFile|resolvConf)"?: *"?)(/[^\s"',}]+)`)
 
+var commentLine = regexp.MustCompile(`(?m)^\s*[#;].*$`)
+
+// references returns what one of the kubelet's files names, and whether the kubelet can do without it. It leaves out the system's files.
+func references(file []byte) (isOptional map[string]bool) {
+	isOptional = map[string]bool{}
+	for _, match := range kubeletReference.FindAllSubmatch(commentLine.ReplaceAll(file, nil), -1) {
+		name := path.Clean(string(match[1]))
+		// These folders are the system's as a whole, and hold the administrator's files too.
+		if !isSystem(name) || slices.ContainsFunc([]string{"/var/lib/kubelet", "/etc/pki", "/etc/ssl/certs"}, func(folder string) bool { return strings.HasPrefix(name, folder+"/") }) {
+			isOptional[name] = bytes.HasPrefix(match[0], []byte("EnvironmentFile=-"))
+		}
+	}
+	return isOptional
+}
+
 // KubeletPaths returns where a master's kubelet is configured, as far as the files at hand show.
 func KubeletPaths(tree hostfiles.Tree) []string {
 	paths := map[string]bool{}
@@ -88,8 +104,8 @@ func KubeletPaths(tree hostfiles.Tree) []string {
 		}
 		unread = nil
 		for _, file := range files {
-			for _, match := range kubeletReference.FindAllSubmatch(file.Data, -1) {
-				if name := path.Clean(string(match[1])); !paths[name] && (!isSystem(name) || path.Dir(name) == path.Dir(kubeletPKI)) {
+			for name := range references(file.Data) {
+				if !paths[name] {
 					unread = append(unread, name)
 				}
 			}

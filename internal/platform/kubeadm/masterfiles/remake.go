@@ -76,8 +76,26 @@ func (s Site) Make(place runs.Place, host cluster.Machine) (Made, error) {
 	if err := r.signCertificates(); err != nil {
 		return Made{}, err
 	}
+	if place.Blank {
+		r.hideKeys()
+	}
 	return r.Made, nil
 }
+
+// hideKeys makes up for the modes of the old folders, which a backup does not have (invariant 11). A pod that may not run as root keeps its access.
+func (r *remaking) hideKeys() {
+	for _, file := range r.Files() {
+		needsAccess := func(pod staticpods.Manifest) bool {
+			return r.old.Uses(pod, file.Path) && (pod.Component == "" || bytes.Contains(pod.Text(), []byte("runAsUser")))
+		}
+		if holdsKey.Match(file.Data) && !slices.ContainsFunc(slices.Concat(r.old.ControlPlane(), r.old.Others), needsAccess) {
+			file.Mode &^= 0o007
+			r.Put(file)
+		}
+	}
+}
+
+var holdsKey = regexp.MustCompile(`PRIVATE KEY-----|client-key-data|EncryptionConfig`)
 
 // Manifests returns only the control plane's manifests that Make would give a machine.
 func (s Site) Manifests(place runs.Place) (map[staticpods.Component]staticpods.Manifest, error) {

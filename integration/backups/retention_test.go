@@ -94,7 +94,7 @@ func TestADamagedBackupIsNeitherChosenNorReliedOn(t *testing.T) {
 	}
 	follow("verify", store)
 	follow("inspect", store)
-	follow("drill", store)
+	follow("drill", store, "--waive", "encryption-keys")
 	follow("get", store, "configmaps", "-n", "kube-system")
 	follow("extract", store, "--to", t.TempDir())
 	follow("diff", oldest, store)

@@ -82,12 +82,13 @@ func keyRotatedUnderAFollower(t *testing.T, l *lab) {
 func expiredCertificates(t *testing.T, l *lab) {
 	const master = "master-0"
 	d := l.seed(t)
+	expiry := time.Now().Add(20 * time.Second)
 	expire := func() {
 		for file, ca := range map[string]string{
 			pki + "apiserver.crt": "ca", pki + "etcd/server.crt": "etcd/ca", pki + "etcd/peer.crt": "etcd/ca", pki + "front-proxy-client.crt": "front-proxy-ca",
 			l.shell(t, master, "readlink -f /var/lib/kubelet/pki/kubelet-client-current.pem"): "ca",
 		} {
-			l.resign(t, master, ca, file, func(c *x509.Certificate) { c.NotAfter = time.Now().Add(8 * time.Second) })
+			l.resign(t, master, ca, file, func(c *x509.Certificate) { c.NotAfter = expiry })
 		}
 	}
 	assertRenewed := func() {
@@ -97,17 +98,15 @@ func expiredCertificates(t *testing.T, l *lab) {
 		l.awaitLeases(t, ended, "kube-node-lease", master, worker)
 		l.shell(t, master, `for file in $1/*.crt $1/etcd/*.crt /var/lib/kubelet/pki/kubelet-client-current.pem; do openssl x509 -checkend 86400 -in $file; done`, pki)
 	}
+	expire()
 	backup := l.backup(t)
 	l.diverge(t, d)
-	expire()
-	withExpired := l.backup(t)
-	time.Sleep(8 * time.Second)
+	time.Sleep(time.Until(expiry))
 	l.follow(t, regexp.MustCompile(`etcd-restore restore .*--renew-certificates`).FindString(l.exits(t, 3, "restore", backup, "--node", master, "--yes")))
 	assertRenewed()
 
 	l.must(t, "renew", master)
-	l.etcdRestore(t, "restore", withExpired, "--node", master, "--fresh-hosts", "--yes")
-	d.kept, d.lost = l.seed(t).kept, uniqueName("never")
+	l.etcdRestore(t, "restore", backup, "--node", master, "--fresh-hosts", "--yes")
 	assertRenewed()
 	l.assertKubeletRotates(t, master)
 }
@@ -118,7 +117,8 @@ func loneMasterMoves(t *testing.T, l *lab) {
 	first := addresses[master]
 	defer func() { addresses[master] = first }()
 	move := func(to string) {
-		l.shell(t, master, `ip addr flush dev eth0; ip addr add "$1/24" dev eth0; ip route add default dev eth0; kill -KILL $(pidof etcd)`, to)
+		// As after a reboot, etcd and the pod network's agent start again.
+		l.shell(t, master, `ip addr flush dev eth0; ip addr add "$1/24" dev eth0; ip route add default dev eth0; crictl stop -t 0 $(crictl ps -q --name '^(etcd|network)$')`, to)
 		for _, file := range []string{"operator/hosts", "operator/.ssh/known_hosts"} {
 			text := regexp.MustCompile(regexp.QuoteMeta(addresses[master])+`\b`).ReplaceAllString(readFile(t, l.path(file)), to)
 			check(t, os.WriteFile(l.path(file), []byte(text), 0o600))

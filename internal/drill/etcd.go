@@ -6,7 +6,7 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"go.etcd.io/bbolt/version"
+	"go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"

@@ -76,4 +76,5 @@ undo_changes() {
   fi
   fenced_delete "$record.undone"
   rmdir "${record%/*}" 2>/dev/null || :
+  sync_paths "${record%/*}"
 }

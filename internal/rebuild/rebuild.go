@@ -125,6 +125,10 @@ func checkHosts(ctx context.Context, j *job.Job, o Options, hosts []*platform.Ho
 // planFiles returns a spec with no Setup if every host is a master already.
 func planFiles(ctx context.Context, j *job.Job, o Options, r setup.Request) (runs.Spec, error) {
 	if !slices.ContainsFunc(r.Hosts, func(h *platform.Host) bool { return h.Place.Blank }) {
+		// The host that the operator named may be left out, and the survey could not find the others again.
+		for _, h := range r.Hosts {
+			j.Access.Connected = append(j.Access.Connected, cluster.Connected{Node: h.Node})
+		}
 		return runs.Spec{}, nil
 	}
 	spec, err := setup.Plan(ctx, j, r)

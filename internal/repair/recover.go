@@ -145,7 +145,7 @@ func describeRescue(r salvage.Rescued, revision int64, lastSeen time.Time) strin
 	if r.Index > r.Reached {
 		missing = fmt.Sprintf("the later writes are missing, which are at least %d of the WAL's entries", r.Index-r.Reached)
 	}
-	return fmt.Sprintf("this member's WAL is damaged (%v); its data is saved up to revision %d%s; %s", r.Damage, revision, fromAbout(lastSeen), missing)
+	return fmt.Sprintf("this member's WAL is damaged, and its data is saved up to revision %d%s; %s. The damage: %v", revision, fromAbout(lastSeen), missing, r.Damage)
 }
 
 // alarmBlamesAnother asks the running members whether the alarm is about another member. Every member's data holds all alarms.

@@ -15,7 +15,8 @@ import (
 // SurveyMasters surveys masters that exist. If a run must first write some of their files, it surveys them again as they
 // will be, and returns the part of the spec that says so.
 func SurveyMasters(ctx context.Context, j *job.Job, o setup.Options, purpose cluster.Purpose, past cluster.Past) (runs.Spec, error) {
-	j.Access.Connected = nil
+	// A plan that is made again starts from the masters as they are.
+	j.Access.Connected = slices.DeleteFunc(j.Access.Connected, func(c cluster.Connected) bool { return c.Planned != nil })
 	before := len(j.Findings)
 	if err := j.Survey(ctx, purpose, past); err != nil {
 		return runs.Spec{}, err

@@ -113,6 +113,10 @@ func connectNamed(ctx context.Context, j *job.Job) (named []*platform.Host) {
 	if j.Access.Local {
 		logins = append(logins, "")
 	}
+	// A host that is left out still shows how to log in to the others.
+	if len(logins) == 0 {
+		logins = j.Access.Addresses
+	}
 	for _, login := range logins {
 		h, err := Connect(ctx, j, login)
 		if err != nil {

@@ -181,7 +181,7 @@ func TestRestoreAcrossAnUpgrade(t *testing.T) {
 	assertRuns("1.34", "3.6")
 	upgraded := readFile(t, l.path(master, manifestDir, "kube-apiserver.yaml"))
 
-	assertContains(t, l.exits(t, 3, restore...), "first install the package kubelet in version v1.33", "on master-0", "the kubelets on worker-0")
+	assertContains(t, l.exits(t, 3, restore...), "first install the package kubelet in version 1.33", "on master-0", "the kubelets on worker-0")
 	install("1.33")
 	restartKubelets("1.33")
 	l.shell(t, master, `ctr -n k8s.io images rm $(ctr -n k8s.io images ls | awk '/kube-scheduler:v1.33/ {print $3}' | xargs -I@ sh -c "ctr -n k8s.io images ls | awk '/@/ {print \$1}'")`)

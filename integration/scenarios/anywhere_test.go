@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -91,11 +92,18 @@ func TestMapRefusals(t *testing.T) {
 		"master-7=spare-0":                  "no master in the backup",
 		"spare-0":                           "at least one master",
 		"master-0=spare-0,master-0=spare-0": "twice",
-		"master-0=spare-0,master-1=spare-0": "would be spare-0",
+		"master-0=spare-0,master-1=spare-0": "this host twice",
 		"master-0=spare-0/192.0.2.9":        "own addresses",
 		"master-0=master-1":                 "a master already",
 	} {
 		s.wantText(s.run(3, s.mapArgs(mapping, "--dry-run")...).Stdout, cause)
+	}
+	_, port, _ := net.SplitHostPort(s.APIAddress())
+	for cause, flags := range map[string][]string{
+		"another machine has":    {"--api-address", net.JoinHostPort(s.Nodes[1].IP, port)},
+		"one of its own masters": {"--as-copy", "--api-address", s.APIAddress()},
+	} {
+		s.wantText(s.run(3, s.mapArgs("master-0=spare-0", flags...)...).Stderr, cause)
 	}
 	s.wantBlank(s.Spares...)
 	s.wantData(s.original)

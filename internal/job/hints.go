@@ -82,6 +82,12 @@ func (j *Job) nextCommands(open *runs.Journal, flags string) []outcome.Hint {
 		return ways
 	}
 	ways := []outcome.Hint{outcome.Hintf("continue to %s with: %s", open.Goal(), resume), outcome.Hintf("go back to the data from before the run with: %s", rollback)}
+	if len(open.Spec.Setup.Written()) > 0 && !slices.ContainsFunc(open.Spec.Masters, func(m runs.Master) bool { return m.HadData }) {
+		if open.Began(runs.StartAPI) {
+			return ways[:1] // There is no older data to go back to.
+		}
+		ways[1] = outcome.Hintf("undo the run with: %s", rollback)
+	}
 	goesBack := open.Kind == runs.KindRollback
 	if open.State == engine.Undoing {
 		goesBack = !goesBack

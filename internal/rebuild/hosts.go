@@ -61,7 +61,7 @@ func findInPlace(ctx context.Context, j *job.Job, o Options, places []runs.Place
 func move(ctx context.Context, j *job.Job, h *platform.Host, like runs.Machine, address string) {
 	var err error
 	if h.Place.New, err = setup.Successor(ctx, h, like, address); errors.Is(err, setup.ErrNoAddress) {
-		j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("give the address after the host, as in --map %s=HOST/IP", like.Name), "%v", err)
+		j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("name one of those addresses after the host, as in --map %s=HOST/IP, or first give the host the address that you want", like.Name), "%v", err)
 	} else if err != nil {
 		j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("give the host a name of its own, with hostnamectl set-hostname"), "%v", err)
 	}
@@ -151,7 +151,9 @@ func matchMasters(j *job.Job, mappings []Mapping, machines []runs.Machine) (olds
 func checkDistinct(j *job.Job, hosts []*platform.Host) {
 	for i, h := range hosts {
 		for _, other := range hosts[:i] {
-			if h.Place.New.Name == other.Place.New.Name || h.Place.New.Address() == other.Place.New.Address() {
+			if h.Node.Address() == other.Node.Address() {
+				j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("name each machine once"), "--map names this host twice")
+			} else if h.Place.New.Name == other.Place.New.Name || h.Place.New.Address() == other.Place.New.Address() {
 				j.Findings.Fault(checks.FreshHosts, h.Node.Address(), outcome.Hintf("name each machine once, and give each a hostname and an address of its own"),
 					"this host would be %s at %s, and %s would be %s at %s", h.Place.New.Name, h.Place.New.Address(), other.Node.Address(), other.Place.New.Name, other.Place.New.Address())
 			}

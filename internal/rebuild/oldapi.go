@@ -14,7 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
-// askOldAPI tries the old API addresses from a new host, and from this machine, which may reach a network that the new hosts do not.
+// askOldAPI tries the API's old and new addresses from a new host, and from this machine, which may reach a network that the new hosts do not.
 // Anything could have such an address by now, so only a certificate from the cluster's own CA counts.
 func askOldAPI(ctx context.Context, facts *cluster.Facts, spec runs.Spec) (findings checks.Findings) {
 	i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.APIURL != "" })
@@ -24,7 +24,7 @@ func askOldAPI(ctx context.Context, facts *cluster.Facts, spec runs.Spec) (findi
 	from := facts.Masters[i]
 	addresses := []string{cluster.HostPort(from.APIAddress)}
 	if spec.APIMove != nil {
-		addresses = []string{spec.APIMove.From}
+		addresses = []string{spec.APIMove.From, spec.APIMove.To}
 	}
 	for _, p := range spec.Setup.Places {
 		if p.Old.Node != "" {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/platform/kubeadm/masterfiles"
@@ -42,7 +43,7 @@ func (k hostMaker) PlanAddress(ctx context.Context, setup *runs.Setup, wanted st
 	case owner >= 0 && setup.Places[owner].Moves():
 		move.To = net.JoinHostPort(setup.Places[owner].New.ServesAt(), port)
 	}
-	a := newAddress{move: move, setup: setup, model: model, hosts: hosts, findings: findings}
+	a := newAddress{move: move, setup: setup, model: model, nodes: k.site.Nodes, hosts: hosts, findings: findings}
 	a.check(ctx)
 	return move
 }
@@ -52,6 +53,7 @@ type newAddress struct {
 	move     readdress.Move
 	setup    *runs.Setup
 	model    masterfiles.Master
+	nodes    []objects.Node
 	hosts    []*platform.Host
 	findings *checks.Findings
 }
@@ -62,13 +64,18 @@ func (a newAddress) check(ctx context.Context) {
 	ip, notIP := netip.ParseAddr(host)
 	isOwn := slices.ContainsFunc(a.setup.Places, func(p runs.Place) bool { return p.New.Node != "" && (p.New.ServesAt() == host || p.New.Node == host) })
 	wasHeld := a.model.Holds(oldHost)
-	if a.setup.IsCopy() && !isOwn && (host == oldHost || a.isOldMaster(host)) {
-		a.findings.Fault(checks.SharedAddress, "", outcome.Hintf("leave --api-address off, and the copy's API is on its first master"), "%s is an address of the original, so a copy cannot have it", host)
+	if a.setup.IsCopy() && !isOwn {
+		a.findings.Fault(checks.FreshHosts, "", outcome.Hintf("leave --api-address off, and the copy's API is on its first master"), "a copy runs no load balancer, so its API can only be at one of its own masters, and %s is none", host)
 		return
 	}
 	if host != oldHost && !a.setup.IsCopy() {
 		// Something that answers there already is a load balancer of its own.
-		a.setup.DropsVirtualIP = isOwn || notIP != nil || !wasHeld || a.answers(ctx)
+		listens, isInUse := a.probe(ctx, ip)
+		a.setup.DropsVirtualIP = isOwn || notIP != nil || !wasHeld || listens
+		if !a.setup.DropsVirtualIP && isInUse {
+			a.findings.Fault(checks.FreshHosts, "", outcome.Hintf("choose a free address; or, if that machine is your load balancer, first make it listen on port %s", port),
+				"another machine has %s, so the masters cannot hold it as their virtual IP", host)
+		}
 	}
 	isHeld := wasHeld && !a.setup.DropsVirtualIP && !a.setup.IsCopy()
 	isBalanced := a.model.Balances() && !a.setup.IsCopy() && oldPort != a.model.APIPort()
@@ -84,14 +91,12 @@ func (a newAddress) check(ctx context.Context) {
 	}
 }
 
-func (a newAddress) isOldMaster(host string) bool {
-	return slices.ContainsFunc(a.setup.Places, func(p runs.Place) bool { return !p.Old.IsZero() && (p.Old.ServesAt() == host || p.Old.Node == host) })
-}
-
-func (a newAddress) answers(ctx context.Context) bool {
+// probe tries the new address from a host. An address that nobody has gives no answer, and only a neighbour's refusal is surely its own.
+func (a newAddress) probe(ctx context.Context, ip netip.Addr) (listens, isInUse bool) {
+	isInUse = slices.ContainsFunc(a.nodes, func(n objects.Node) bool { return !n.Master && n.Address == ip.String() })
 	if len(a.hosts) == 0 {
-		return false
+		return false, isInUse
 	}
-	open, _ := cluster.Listens(ctx, a.hosts[0].Node, a.move.To) // An address that nobody holds gives a timeout.
-	return open
+	listens, err := cluster.Listens(ctx, a.hosts[0].Node, a.move.To)
+	return listens, isInUse || err == nil && a.hosts[0].Machine.MayBeOnNetworkOf(ip)
 }

@@ -103,7 +103,7 @@ func (h blankHost) keepOwnFiles(ctx context.Context) error {
 		h.made.Delete(file.Path)
 	}
 	if len(foreign) > 0 {
-		h.findings.Fault(checks.FreshHosts, h.name(), outcome.Hintf("check that this is the right machine; if so, move those files away, or run on it: %s", outcome.Command("sudo kubeadm reset")),
+		h.findings.Fault(checks.FreshHosts, h.name(), outcome.Hintf("check that this is the right machine, and no node of a cluster that is in use; only then move those files away, or run on it: %s", outcome.Command("sudo kubeadm reset")),
 			"this host is not fresh: it has other credentials in %d files, such as %s", len(foreign), foreign[0])
 	}
 	if len(own) > 0 {

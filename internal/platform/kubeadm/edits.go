@@ -93,7 +93,7 @@ func (e *editing) editorFor(id objects.ID) objects.Editor {
 	switch {
 	case id.Type == "configmaps" && (id.Path() == "kube-system/kubeadm-config" || id.Path() == "kube-system/kube-proxy" || id.Path() == "kube-public/cluster-info"):
 		return e.editConfigMap
-	case id.Type == "pods" && (id.Namespace == "kube-system" || e.spec.Setup.IsCopy()):
+	case id.Type == "pods":
 		return e.editPod
 	case e.spec.APIMove != nil && (id.Type == "configmaps" || id.Type == "daemonsets" || id.Type == "deployments"):
 		return e.noteIfStale
@@ -148,16 +148,18 @@ func (e *editing) editSettings(name, text string) string {
 	})
 }
 
-// editPod deletes the mirror pods of machines that are gone, since kubeadm finds the masters by them. kube-proxy reads
+// editPod deletes the mirror pods of machines that have moved, since kubeadm finds the masters by them. It deletes every pod of a
+// Node that is gone, since Kubernetes would take a minute to replace them, and DNS is often among them. kube-proxy reads
 // the API's address only when it starts, so its pods are made anew.
 func (e *editing) editPod(o *objects.Object) objects.Verdict {
 	node, isCopy := objects.Text(o.Object, "spec", "nodeName"), e.spec.Setup.IsCopy()
 	_, isMirror := o.GetAnnotations()[corev1.MirrorPodAnnotationKey]
-	isGone := slices.ContainsFunc(e.places, func(p runs.Place) bool { return p.Old.Node == node && p.Old != p.New })
+	hasMoved := slices.ContainsFunc(e.places, func(p runs.Place) bool { return p.Old.Node == node && p.Old != p.New })
+	isGone := hasMoved && !slices.ContainsFunc(e.places, func(p runs.Place) bool { return p.New.Node == node })
 	// A spare machine with the name of one of the original's nodes would start that node's pods at once.
 	isOnSpare := isCopy && slices.ContainsFunc(e.places, func(p runs.Place) bool { return p.New.Node == node })
 	isProxy := e.spec.APIMove != nil && o.ID.Namespace == "kube-system" && o.GetLabels()["k8s-app"] == "kube-proxy"
-	if node != "" && (isMirror && (isGone || isCopy) || isOnSpare) || isProxy || isCopy && o.Unread != nil {
+	if node != "" && (isGone || isMirror && (hasMoved || isCopy) || isOnSpare) || isProxy || isCopy && o.Unread != nil {
 		return objects.Delete
 	}
 	return objects.Keep

@@ -112,7 +112,9 @@ func TestChecksOfAMaster(t *testing.T) {
 			s.edit(n, manifestDir+"/etcd.yaml", `etcd:3\.\d+`, "etcd:3.5")
 			s.edit(n, manifestDir+"/etcd.yaml", `(advertise-client-urls=https://.*:)\d+`, "${1}1")
 		}},
-		{"another Kubernetes", checks.KubernetesVersion, func(s *scene) { s.edit(n, manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35") }},
+		{"another Kubernetes, on a port that the backup's manifest lacks", checks.KubernetesVersion, func(s *scene) {
+			s.edit(n, manifestDir+"/kube-apiserver.yaml", `(?s)--secure-port=\d+(.*)v1\.34`, "--secure-port=1${1}v1.35")
+		}},
 		{"a key of another name", checks.EncryptionKeys, func(s *scene) { s.edit(n, encryption, `name: \S+`, "name: other") }},
 		{"another key of the same name", checks.EncryptionKeys, func(s *scene) {
 			s.edit(n, encryption, `secret: \S+`, "secret: "+base64.StdEncoding.EncodeToString(make([]byte, 32)))
@@ -151,6 +153,10 @@ func TestChecksOfAMaster(t *testing.T) {
 				t.Errorf("%s is reported wrongly among %+v", row.check, d.Findings)
 			}
 		}
+	})
+	t.Run("another Kubernetes, and no image to go back to", func(t *testing.T) {
+		s.in(t).edit(n, manifestDir+"/kube-apiserver.yaml", `v1\.34`, "v1.35")
+		s.in(t).wantFault(checks.Images, n.Name)
 	})
 	t.Run("no sudo", func(t *testing.T) {
 		defer n.SetLogin(sandbox.Login{})

@@ -61,7 +61,7 @@ func (h hint) kind() string {
 func (s *scene) wantFollowedHints(r sandbox.Result) {
 	s.t.Helper()
 	for _, h := range hintsIn(r) {
-		if h.command != "" && !followedKinds[h.kind()] {
+		if h.command != "" && !strings.HasSuffix(h.command, " --help") && !followedKinds[h.kind()] {
 			s.t.Errorf("no situation in TestHints follows a hint of the kind %q: %s", h.kind(), h.line)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -28,6 +30,16 @@ func SurveyMasters(ctx context.Context, j *job.Job, o setup.Options, purpose clu
 	}
 	j.Findings = slices.Delete(j.Findings, before, surveyed)
 	return spec, j.Survey(ctx, purpose, past)
+}
+
+// warnOfGaps is for a run that needs none of the backup's files. A backup that has none at all is not expected to rebuild anything.
+func warnOfGaps(j *job.Job, b *backup.Backup) {
+	if b.Manifest == nil || b.Manifest.Files == nil || b.Manifest.Rebuild == nil {
+		return
+	}
+	for _, gap := range b.Manifest.Rebuild.Gaps {
+		j.Findings.Warn(checks.HostFiles, "", "this restore does not need it, but %s, so it cannot rebuild a lost master", gap)
+	}
 }
 
 // offerRenewal makes the checks' hint for an expired certificate the command that renews it.

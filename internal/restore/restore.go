@@ -90,6 +90,9 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup, spec run
 	data := dataToCheck(b, brief)
 	j.Findings.OtherEtcd(j.Facts, brief.OtherEtcd)
 	j.Findings.Fit(j.Facts.Existing(), data)
+	if spec.Setup == nil {
+		warnOfGaps(j, b)
+	}
 
 	live := planMachines(ctx, j, b.Summary, &spec)
 	cordons := settle.PlanCordons(o.Cordons, withoutReplaced(b.Summary, spec), live)

@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"bytes"
 	"crypto/x509"
 	"fmt"
 	"os"
@@ -21,6 +22,7 @@ func TestLoneMaster(t *testing.T) {
 	startProduction(t, 1).play(t, []scenario{
 		{name: "a damaged WAL", run: damagedWAL},
 		{name: "a new key for encryption at rest", run: keyRotatedUnderAFollower},
+		{name: "no kubelet files and encrypted ConfigMaps", run: rebuiltFromTheDataAlone},
 		{name: "expired certificates", run: expiredCertificates},
 		{name: "a new address", run: loneMasterMoves},
 	})
@@ -77,6 +79,27 @@ func keyRotatedUnderAFollower(t *testing.T, l *lab) {
 	defer stop()
 	_, err := kubectl("get", "secret", d.kept, later.kept)
 	check(t, err)
+}
+
+// rebuiltFromTheDataAlone has a backup from a pod that does not mount /var/lib/kubelet.
+func rebuiltFromTheDataAlone(t *testing.T, l *lab) {
+	const master = "master-0"
+	l.shell(t, master, `sed -i 's/\[secrets\]/[secrets, configmaps]/' /etc/kubernetes/enc/encryption.yaml; kill -KILL $(pidof kube-apiserver)`)
+	l.awaitAPI(t, master)
+	l.kubectl(t, "annotate", "configmaps", "--all", "-A", "rewritten=yes")
+	r := l.newRunbookReader(t)
+	r.data = l.seed(t)
+	check(t, os.WriteFile(l.path(master, "/var/tmp/etcd-restore"), []byte(readFile(t, l.product)), 0o700))
+	l.shell(t, master, `cd /var/tmp; mkdir host; cp -a /etc host; PATH= ./etcd-restore backup --local --host-root /var/tmp/host --to backups`)
+	check(t, os.CopyFS(r.dir+"/backups", os.DirFS(l.path(master, "/var/tmp/backups"))))
+	l.diverge(t, r.data)
+	l.must(t, "renew", master)
+	r.moveAPI(t, r.dir+"/backups", master+"="+master, "10.1.10.101:8443", master)
+	for _, name := range []string{"kubelet-config", "kube-proxy"} {
+		if stored := l.etcdctl(t, master, "get", "/registry/configmaps/kube-system/"+name).Kvs[0].Value; !bytes.HasPrefix(stored, []byte("k8s:enc:")) {
+			t.Errorf("%s is not encrypted at rest", name)
+		}
+	}
 }
 
 func expiredCertificates(t *testing.T, l *lab) {

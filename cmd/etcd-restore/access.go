@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/platform/all"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/units"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -27,12 +28,18 @@ type accessOptions struct {
 	ssh              nodes.Options
 	sudoPasswordFile string
 	without          []string
+	etcdUnit         string
+	login            loginOptions
 	// instead are the machines that a run is on, in place of --node and --local. also is one more, which hints must name.
 	instead []string
 	also    string
 }
 
-func (o *accessOptions) flags() []flag { return o.flagsWithTimeout(10 * time.Second) }
+const sshTimeout = 10 * time.Second
+
+func (o *accessOptions) flags() []flag {
+	return append(o.flagsWithTimeout(sshTimeout), inGroup(sshGroup, o.login.flag())...)
+}
 
 func (o *accessOptions) flagsWithTimeout(timeout time.Duration) []flag {
 	return inGroup(sshGroup,
@@ -46,7 +53,23 @@ func (o *accessOptions) flagsWithTimeout(timeout time.Duration) []flag {
 		&cli.StringFlag{Name: "known-hosts", Destination: &o.ssh.KnownHosts, Usage: "check host keys against `FILE`"},
 		&cli.StringFlag{Name: "sudo-password-file", Destination: &o.sudoPasswordFile, Usage: "read sudo's password from the first line of `FILE`"},
 		&cli.StringFlag{Name: "host-root", Destination: &o.ssh.HostRoot, Usage: "`DIR` where the node's files are mounted, if commands run in a container"},
+		&cli.StringFlag{Name: "etcd-unit", Destination: &o.etcdUnit, Validator: isUnitName, Usage: "use the etcd of the systemd `UNIT`, on hosts that have several"},
 	)
+}
+
+func isUnitName(name string) error {
+	if !units.IsName(withSuffix(name)) {
+		return fmt.Errorf("%q is not a unit's name, such as etcd.service", name)
+	}
+	return nil
+}
+
+// withSuffix completes a unit's name as systemctl does.
+func withSuffix(name string) string {
+	if name == "" {
+		return ""
+	}
+	return strings.TrimSuffix(name, ".service") + ".service"
 }
 
 func (o *accessOptions) withoutFlag() flag {
@@ -82,7 +105,10 @@ func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Acc
 		return cluster.Access{}, in.misuse("%w", err)
 	}
 	in.closers = append(in.closers, dialer.Close)
-	access := cluster.Access{Dialer: dialer, Platforms: all.Detectors(), Addresses: o.nodes, Local: o.local, Without: o.without, Flags: o.hintFlags(in, flagConfig)}
+	access := cluster.Access{Dialer: dialer, Platforms: all.Detectors(withSuffix(o.etcdUnit)), Addresses: o.nodes, Local: o.local, Without: o.without, Flags: o.hintFlags(in, flagConfig)}
+	if access.EtcdUser, access.EtcdPassword, err = o.login.credentials(ctx, in); err != nil {
+		return cluster.Access{}, in.misuse("%w", err)
+	}
 	if len(o.instead) > 0 {
 		access.Addresses, access.Local = o.instead, false
 	}
@@ -110,6 +136,6 @@ func (o *accessOptions) hintFlags(in *invocation, others ...string) string {
 	if len(o.instead) > 0 {
 		others = slices.DeleteFunc(others, func(name string) bool { return name == flagWithout }) // Those hosts are no part of the run.
 	}
-	words = append(words, slices.Concat(in.settings.group(sshGroup).except(flagNode, flagLocal), in.settings.only(others...)).shellText())
+	words = append(words, slices.Concat(in.settings.group(sshGroup).except(flagNode, flagLocal, flagUser), in.settings.only(append(others, flagUser)...)).shellText())
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }

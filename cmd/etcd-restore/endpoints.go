@@ -22,13 +22,15 @@ const etcdGroup = "Reaching etcd directly, as etcdctl does"
 
 // etcdOptions say how a command that only reads etcd reaches it: through the masters, or at its endpoints.
 type etcdOptions struct {
-	masters                 accessOptions
-	addresses               []string
-	caCert, cert, key, user string
+	masters           accessOptions
+	addresses         []string
+	caCert, cert, key string
 }
 
 // flags puts the masters first, since ETCDCTL_ENDPOINTS is ignored once they are named.
-func (o *etcdOptions) flags() []flag { return append(o.masters.flags(), o.endpointFlags()...) }
+func (o *etcdOptions) flags() []flag {
+	return append(o.masters.flagsWithTimeout(sshTimeout), o.endpointFlags()...)
+}
 
 func (o *etcdOptions) endpointFlags() []flag {
 	return inGroup(etcdGroup,
@@ -36,7 +38,7 @@ func (o *etcdOptions) endpointFlags() []flag {
 		&cli.StringFlag{Name: flagCACert, Destination: &o.caCert, Usage: "trust the CA in `FILE`"},
 		&cli.StringFlag{Name: flagCert, Destination: &o.cert, Usage: "use the client certificate in `FILE`"},
 		&cli.StringFlag{Name: flagKey, Destination: &o.key, Usage: "the client certificate's key `FILE`"},
-		&cli.StringFlag{Name: flagUser, Destination: &o.user, Usage: "authenticate to etcd as `NAME[:PASSWORD]`; the password can be in ETCDCTL_PASSWORD"},
+		o.masters.login.flag(),
 	)
 }
 
@@ -76,7 +78,7 @@ func endpointURL(address string, secure bool) (string, error) {
 
 func (o *etcdOptions) endpoints(ctx context.Context, in *invocation) ([]etcd.Endpoint, error) {
 	if len(o.addresses) == 0 {
-		if stray := in.settings.group(etcdGroup).typed(); len(stray) > 0 {
+		if stray := in.settings.group(etcdGroup).except(flagUser).typed(); len(stray) > 0 {
 			return nil, in.misuse("--%s works only with --endpoints; with --node, the masters' own certificates are used", stray[0].name())
 		}
 		return nil, nil
@@ -85,7 +87,7 @@ func (o *etcdOptions) endpoints(ctx context.Context, in *invocation) ([]etcd.End
 	if err != nil {
 		return nil, in.misuse("%w", err)
 	}
-	user, password, err := o.credentials(ctx, in)
+	user, password, err := o.masters.login.credentials(ctx, in)
 	if err != nil {
 		return nil, in.misuse("%w", err)
 	}
@@ -123,17 +125,4 @@ func (o *etcdOptions) tlsConfig() (*tls.Config, error) {
 	}
 	config.Certificates = []tls.Certificate{pair}
 	return config, nil
-}
-
-func (o *etcdOptions) credentials(ctx context.Context, in *invocation) (user, password string, err error) {
-	user, password, _ = strings.Cut(o.user, ":")
-	if password = cmp.Or(password, os.Getenv("ETCDCTL_PASSWORD")); user == "" || password != "" {
-		return user, password, nil
-	}
-	terminal := in.out.Terminal(in.readsStdin())
-	if terminal == nil {
-		return "", "", errors.New("--user has no password, and there is no terminal to ask on; set ETCDCTL_PASSWORD")
-	}
-	password, err = terminal.Secret(ctx, "Password of "+user+" in etcd")
-	return user, password, err
 }

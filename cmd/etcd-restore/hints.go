@@ -15,6 +15,9 @@ func (all settings) shellText() string {
 	for _, s := range all.typed() {
 		name := dashed(s.name())
 		switch {
+		case s.name() == flagUser:
+			user, _, _ := strings.Cut(s.typed[0], ":") // A password is never printed.
+			words = append(words, name, shell.Quote(user))
 		case s.repeats():
 			for _, value := range s.typed {
 				words = append(words, name, shell.Quote(value))
@@ -80,12 +83,6 @@ func (in *invocation) commandOn(chosen *backup.Brief, more []string, flags setti
 func (in *invocation) commandFor(named, location string) string {
 	arguments := in.arguments()
 	arguments[max(slices.Index(arguments, named), 0)] = location
-	var words []string
-	for _, user := range in.settings.only(flagUser).typed() {
-		name, _, _ := strings.Cut(user.typed[0], ":") // A password is never printed.
-		words = append(words, dashed(flagUser), shell.Quote(name))
-	}
 	// A Pushgateway's URL may hold a password, and a drill of an older backup must not end the alert on the newest.
-	words = append(words, in.settings.except(flagYes, flagUser, flagPushgateway, flagMetricsFile).shellText())
-	return in.commandLine(arguments, words...)
+	return in.commandLine(arguments, in.settings.except(flagYes, flagPushgateway, flagMetricsFile).shellText())
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -31,6 +32,11 @@ func (in *invocation) sources(s *setting) cli.ValueSourceChain {
 		if s.name() == flagEndpoints {
 			// A shell that was set up for etcdctl must not redirect a command that names its masters.
 			etcdctl.ignored = in.namesMasters
+		} else if s.name() == flagUser {
+			// That user belongs to etcdctl's endpoints, which may be another cluster's.
+			etcdctl.ignored = func() bool {
+				return in.namesMasters() && !slices.ContainsFunc(in.settings.only(flagEndpoints), (*setting).IsSet)
+			}
 		}
 		chain = append(chain, etcdctl)
 	}

@@ -40,7 +40,7 @@ func (p *Prepared) readFiles(ctx context.Context) {
 	}
 	read := make([]cluster.Config, len(p.facts.Masters))
 	for i, err := range wait.Each(p.facts.Masters, func(i int, m *cluster.Master) (err error) {
-		if len(m.Pods) == 0 {
+		if len(m.Components()) == 0 {
 			return m.LayoutErr
 		}
 		read[i], err = p.readConfig(ctx, m)
@@ -49,6 +49,9 @@ func (p *Prepared) readFiles(ctx context.Context) {
 		name := p.facts.Masters[i].Name
 		if unread := p.facts.Masters[i].KeyringErr; unread != nil {
 			p.report.Warn("on %s, %v; without the encryption keys, the Secrets in the backup cannot be read", name, unread)
+		}
+		if omits := p.facts.Masters[i].Omits; omits != "" {
+			p.report.Warn("on %s, %s", name, omits)
 		}
 		if err != nil {
 			uncovered(name, err)

@@ -16,9 +16,9 @@ import (
 )
 
 // refuseTopology refuses masters whose files show a topology that cannot be restored.
-func refuseTopology(facts *cluster.Facts) error {
+func refuseTopology(facts *cluster.Facts, atEndpoints bool) error {
 	for _, m := range facts.Masters {
-		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok {
+		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok && (!atEndpoints || !unsupported.HasEndpoints) {
 			return outcome.New(outcome.Refused, "%s: %s", m.Name, unsupported.Problem).Hint("%s", unsupported.Hint)
 		}
 	}

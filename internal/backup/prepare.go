@@ -91,7 +91,7 @@ func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Pre
 			past.Members = p.earlier[0].Etcd.Members
 		}
 		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, past)
-		if err := refuseTopology(p.facts); err != nil {
+		if err := refuseTopology(p.facts, len(o.Endpoints) > 0); err != nil {
 			return err
 		}
 		if err := p.choose(ctx); err != nil {

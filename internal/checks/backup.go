@@ -43,7 +43,9 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 	} else if len(b.Alarms) > 0 {
 		f.Warn(Alarm, "", "the backup has a %s alarm, which the restore will clear", strings.Join(b.Alarms, " and "))
 	}
-	if !b.HasKubernetes {
+	if !b.HasKubernetes && facts.OnlyEtcd() {
+		f.sameMembers(facts, b)
+	} else if !b.HasKubernetes {
 		f.Fault(KubernetesData, "", outcome.Hintf("check that this is the right file"), "the backup holds no Kubernetes data")
 	}
 	masters := slices.DeleteFunc(slices.Clone(facts.Masters), func(m *cluster.Master) bool { return m.LayoutErr != nil })
@@ -57,7 +59,7 @@ func (f *Findings) Quota(facts *cluster.Facts, size int64) {
 	for _, m := range facts.Masters {
 		// The API servers and the controllers write a good deal as they start.
 		if needed := size + min(m.Quota/10, 32<<20); m.LayoutErr == nil && m.Quota > 0 && needed > m.Quota {
-			f.Fault(Quota, m.Name, outcome.Hintf("raise --quota-backend-bytes in this master's etcd manifest"),
+			f.Fault(Quota, m.Name, outcome.Hintf("raise --quota-backend-bytes in the settings of this master's etcd"),
 				"the data takes %s without its old revisions, and etcd's quota is %s, so etcd would soon refuse writes", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
 		}
 	}
@@ -91,6 +93,24 @@ func (f *Findings) sameCluster(facts *cluster.Facts, b Backup) {
 	}
 }
 
+// sameMembers is for data without Kubernetes, in which only the member list tells one cluster from another.
+func (f *Findings) sameMembers(facts *cluster.Facts, b Backup) {
+	isOurs := func(past snapshot.Member) bool {
+		return slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool {
+			// Every lone etcd with default settings has the same address.
+			return cluster.SharePeerURL(past, m.Member()) && (past.Name == m.Name || !cluster.IsLoopback(past.PeerURLs[0]))
+		})
+	}
+	if !slices.ContainsFunc(b.Members, isOurs) {
+		var names []string
+		for _, member := range b.Members {
+			names = append(names, cluster.Label(member))
+		}
+		f.Fault(SameCluster, "", outcome.Hintf("check that this is the right backup, and that --node names the right cluster"),
+			"none of these hosts is among the backup's members (%s), so it may be from another cluster", cmp.Or(someOf(names), "it lists none"))
+	}
+}
+
 // EtcdVersion checks that a master's etcd can open the data.
 func (f *Findings) EtcdVersion(m *cluster.Master, b Backup) {
 	switch order, known := kube.CompareMinor(b.EtcdVersion, m.EtcdVersion()); {
@@ -105,10 +125,13 @@ func (f *Findings) EtcdVersion(m *cluster.Master, b Backup) {
 
 // KubernetesVersion checks that a master's API server is of the data's minor version.
 func (f *Findings) KubernetesVersion(m *cluster.Master, b Backup) {
-	running := kube.ImageVersion(m.Pods[staticpods.APIServer].Image())
+	running := m.Version(staticpods.APIServer)
 	switch order, known := kube.CompareMinor(b.KubernetesVersion, running); {
 	case !known:
 		f.Warn(KubernetesVersion, m.Name, "the Kubernetes versions cannot be compared (data: %s, master: %s)", cmp.Or(b.KubernetesVersion, "unknown"), cmp.Or(running, "unknown"))
+	case order != 0 && len(m.Units) > 0:
+		f.Fault(KubernetesVersion, m.Name, outcome.Hintf("use a backup from this version; or first set the API server, controller manager and scheduler back to that version, with your installer"),
+			"the data is from Kubernetes %s and this master runs %s", b.KubernetesVersion, running)
 	case order != 0:
 		f.Fault(KubernetesVersion, m.Name, outcome.Hintf("use a backup from this version, or one that has a master's files, whose manifests the restore then puts back; or set the images of the API server, controller manager and scheduler back by hand"),
 			"the data is from Kubernetes %s and this master runs %s", b.KubernetesVersion, running)

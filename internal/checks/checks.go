@@ -36,6 +36,7 @@ const (
 	Certificates      = "certificates"
 	ClusterAPI        = "cluster-api"
 	DataDir           = "data-dir"
+	DataLogin         = "data-login"
 	Diff              = "diff"
 	DiskSpace         = "disk-space"
 	DuplicateManifest = "duplicate-manifest"
@@ -49,6 +50,7 @@ const (
 	KubernetesData    = "kubernetes-data"
 	KubernetesVersion = "kubernetes-version"
 	Lock              = "lock"
+	Login             = "login"
 	LostWrites        = "lost-writes"
 	Manifests         = "manifests"
 	MasterCount       = "master-count"
@@ -70,6 +72,7 @@ const (
 	Topology          = "topology"
 	Uncordon          = "uncordon"
 	UnfinishedRun     = "unfinished-run"
+	Units             = "units"
 	VirtualIP         = "virtual-ip"
 	Webhooks          = "webhooks"
 
@@ -99,7 +102,7 @@ const (
 // to prove that the control plane has stopped.
 var waivable = map[string]bool{
 	Alarm: true, Certificates: true, ClusterAPI: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, HostFiles: true, Images: true,
-	Kubelet: true, KubeletVersion: true,
+	Kubelet: true, KubeletVersion: true, Login: true,
 	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, OtherEtcd: true,
 	Quota: true, Rollout: true, SameCluster: true, Settings: true, SharedAddress: true, StoppedPods: true, UnfinishedRun: true,
 }

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -95,15 +96,19 @@ type diagnosis struct {
 
 // worstFirst puts what stops the cluster ahead of causes, and causes ahead of their symptoms.
 var worstFirst = []string{
-	UnfinishedRun, SplitBrain, Quorum, Alarm, Quota, DataDir, DiskSpace, ClockSkew, AddressChanged, Certificates, DNS, UnstartedMember, NotAMember, StaleMember,
-	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Nodes, Kubelet, Endpoint, Runtime, Manifests, DuplicateManifest, StoppedPods, StaticPods,
+	UnfinishedRun, Topology, Login, SplitBrain, Quorum, Alarm, Quota, DataDir, DiskSpace, ClockSkew, AddressChanged, Certificates, DNS, UnstartedMember, NotAMember, StaleMember,
+	Sudo, AllMasters, APIServerEtcd, ServiceNetwork, DrainBlocked, Nodes, Kubelet, Endpoint, Runtime, Manifests, DuplicateManifest, StoppedPods, Units, StaticPods,
 }
 
 // Diagnose adds to what is known already, and returns every finding, worst first.
 func Diagnose(e Examination, known Findings) Findings {
 	d := &diagnosis{e, known}
+	if d.refusesTopology() {
+		return d.WithWaivers(nil)
+	}
 	// Causes come first, so that their symptoms can give the same advice.
 	d.clocks()
+	d.Logins(d.Facts)
 	d.members()
 	d.reach()
 	for _, m := range d.Masters {
@@ -137,6 +142,17 @@ func Diagnose(e Examination, known Findings) Findings {
 	return d.WithWaivers(nil)
 }
 
+// refusesTopology is true if the machines are of a kind that nothing else can be said of.
+func (d *diagnosis) refusesTopology() bool {
+	for _, m := range d.Masters {
+		if unsupported, ok := errors.AsType[cluster.UnsupportedError](m.LayoutErr); ok && unsupported.HasEndpoints {
+			d.Fault(Topology, m.Name, outcome.Hintf("examine its members with --endpoints, and no --node\n%s", unsupported.Hint), "%s", unsupported.Problem)
+			return true
+		}
+	}
+	return false
+}
+
 // share runs a restore's checks, and gives each finding a next step.
 func (d *diagnosis) share(judge func(*Findings)) {
 	var found Findings
@@ -149,7 +165,7 @@ func (d *diagnosis) share(judge func(*Findings)) {
 
 // cause returns the hint of a known fault that would keep a master's pods from running, if there is one.
 func (d *diagnosis) cause(node string) outcome.Hint {
-	for _, check := range []string{UnfinishedRun, AddressChanged, Certificates, DNS, Quota, DataDir, DiskSpace, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
+	for _, check := range []string{UnfinishedRun, Login, AddressChanged, Certificates, DNS, Quota, DataDir, DiskSpace, SplitBrain, UnstartedMember, NotAMember, Kubelet} {
 		if i := slices.IndexFunc(d.Findings, func(f Finding) bool {
 			return f.Severity == Fault && f.Check == check && (f.Node == node || check == UnfinishedRun)
 		}); i >= 0 {
@@ -211,7 +227,7 @@ func (d *diagnosis) unread() []string {
 	})).Names()
 }
 
-// etcdIsAService reports whether the API servers reach an etcd that is no static pod anywhere.
+// etcdIsAService reports whether the API servers reach an etcd that no host's manifests or units describe.
 func (d *diagnosis) etcdIsAService() bool {
 	return !slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return m.ClientURL != "" }) &&
 		slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return slices.Contains(d.probes(m).EtcdServers, nil) })

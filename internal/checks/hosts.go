@@ -92,6 +92,8 @@ func (d *diagnosis) kubelets() {
 		// The kubelet dates its lease by its own clock.
 		age := silent[name] + d.Now.Add(m.Machine.Ahead()).Sub(d.Clock()).Round(time.Second)
 		switch _, hasLease := silent[name]; {
+		case !m.UsesKubelet():
+			continue // If it has a kubelet, that is judged as a worker's is.
 		case errors.Is(m.LayoutErr, cluster.ErrBlank): // Its kubelet cannot run until it has a configuration.
 		case m.KubeletErr != nil:
 			d.Fault(Kubelet, m.Name, outcome.Hintf("start the kubelet on %s: %s", m.Name, outcome.Command("sudo systemctl restart kubelet")), "the kubelet is not running: %v", m.KubeletErr)
@@ -124,6 +126,9 @@ func (d *diagnosis) kubelets() {
 // etcdIsAtFault is true if a master's etcd is down although its kubelet does its work. A kubelet that uses its own
 // master's API server then falls silent, and its log says only that.
 func etcdIsAtFault(m *cluster.Master) bool {
+	if m.IsUnit(staticpods.Etcd) {
+		return m.Status == nil && !m.UsesEveryMember
+	}
 	pod := m.Pods[staticpods.Etcd]
 	wasStarted := slices.ContainsFunc(m.Containers, func(c staticpods.Container) bool { return c.File == pod.File })
 	return m.ClientURL != "" && m.Status == nil && (pod.Parked || m.OnDisk(staticpods.Etcd) == nil || wasStarted)
@@ -153,6 +158,9 @@ func (d *diagnosis) staticPods(m *cluster.Master) {
 		f.duplicates(m, m.OtherDuplicates)
 		f.StoppedPods(m)
 	})
+	if d.systemdUnits(m); !m.UsesKubelet() {
+		return
+	}
 	var missed []string
 	for _, other := range d.Masters {
 		for _, pod := range other.Others {

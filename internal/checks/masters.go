@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-const notAStaticPod = "if etcd is not a static pod, restore it with etcd's own tools, from the snapshot that etcd-restore extract writes out"
+const notAStaticPod = "if etcd is neither a static pod nor a systemd unit, restore it with etcd's own tools, from the snapshot that etcd-restore extract writes out"
 
 // Reach reports the masters that could not be surveyed.
 func (f *Findings) Reach(facts *cluster.Facts) {
@@ -125,9 +125,22 @@ func (f *Findings) bothHalves(facts *cluster.Facts) {
 	if len(facts.EtcdHosts()) == 0 {
 		f.Fault(AllMasters, "", outcome.Hintf("name an etcd host with --node"), "etcd is external, and none of its hosts is left")
 	}
-	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.APIURL != "" }) {
-		f.Fault(AllMasters, "", outcome.Hintf("name every API server's host with --node; if these masters have lost the manifests of their API server, controller manager and scheduler, put those back"), "only etcd runs on these hosts, and no API server was found")
+	// An etcd that shows nothing of Kubernetes is judged once the run's data is known.
+	if !slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.Has(staticpods.APIServer) }) && !facts.OnlyEtcd() {
+		f.NoAPIServer()
 	}
+	for _, m := range facts.EtcdHosts() {
+		if slices.ContainsFunc(facts.Masters, func(api *cluster.Master) bool {
+			return m.LayoutErr == nil && cluster.ServingOf(api.Flags(staticpods.APIServer), m.Flags(staticpods.Etcd), api == m) == cluster.ServesOverrides
+		}) {
+			f.Fault(AllMasters, m.Name, outcome.Hintf("name an API server's host with --node, and no --etcd-unit"), "this etcd is in the API servers' --etcd-servers-overrides, so it is not the cluster's main one")
+		}
+	}
+}
+
+// NoAPIServer refuses to replace a Kubernetes cluster's data under API servers that would keep running.
+func (f *Findings) NoAPIServer() {
+	f.Fault(AllMasters, "", outcome.Hintf("name every API server's host with --node; if these masters have lost the manifests of their API server, controller manager and scheduler, put those back"), "only etcd runs on these hosts, and no API server was found")
 }
 
 func (f *Findings) sameData(facts *cluster.Facts) {
@@ -140,11 +153,12 @@ func (f *Findings) sameData(facts *cluster.Facts) {
 	}
 }
 
-// Stoppable checks that each master's four pods can be found, stopped and proven stopped.
+// Stoppable checks that each master's components can be found, stopped and proven stopped.
 func (f *Findings) Stoppable(facts *cluster.Facts) {
 	for _, m := range facts.Masters {
 		if f.manifests(m, facts); m.LayoutErr == nil {
 			f.runtime(m)
+			f.units(m, f.Fault)
 		}
 	}
 }
@@ -168,6 +182,9 @@ func (f *Findings) startable(facts *cluster.Facts, admin *cluster.Admin, now tim
 		}
 		for _, c := range m.Certificates {
 			f.certificate(m.Name, c, now, facts.Advice())
+		}
+		if m.EtcdLoginErr != nil {
+			f.Fault(DataLogin, m.Name, outcome.Hint{}, "%v", m.EtcdLoginErr)
 		}
 		switch {
 		case m.DiskErr != nil:
@@ -221,11 +238,13 @@ func (f *Findings) manifests(m *cluster.Master, facts *cluster.Facts) {
 		return
 	}
 	if m.LayoutErr != nil {
-		f.Fault(Manifests, m.Name, outcome.Hint{}, "%v", m.LayoutErr)
+		f.Fault(definitions(m), m.Name, outcome.Hint{}, "%v", m.LayoutErr)
 	}
 	for _, component := range staticpods.Components() {
-		if pod, ok := m.Pods[component]; !ok && (!m.Role.Wants(component) || m.OnlyEtcd) {
+		if pod, ok := m.Pods[component]; m.IsUnit(component) || !ok && (!m.Role.Wants(component) || m.OnlyEtcd) {
 			continue
+		} else if !ok && !m.UsesKubelet() {
+			f.Fault(Units, m.Name, facts.Advice().Manifest, "there is neither a unit nor a manifest for %s", component)
 		} else if !ok {
 			f.Fault(Manifests, m.Name, facts.Advice().Manifest, "there is no %s manifest in %s", component, m.Kubelet.ManifestDir)
 		} else if _, err := pod.WithAnnotation("etcd-restore/probe", "1"); err != nil {
@@ -245,6 +264,9 @@ func (f *Findings) runtime(m *cluster.Master) {
 	if m.KubeletErr != nil {
 		f.Fault(Kubelet, m.Name, outcome.Hintf("start the kubelet, since only the kubelet can start the restored pods"), "the kubelet does not answer: %v", m.KubeletErr)
 	}
+	if err := m.KubeletSettings.Err; err != nil && m.UsesKubelet() {
+		f.Fault(Manifests, m.Name, outcome.Hint{}, "%v", err)
+	}
 	if m.KubeletExpired {
 		f.Advise(Kubelet, m.Name, m.Advice.KubeletClient, "the kubelet's certificate has expired, so the kubelet will not be restarted; a restore exits 5 until the kubelet reports to the API")
 	} else if m.RestartRisk != "" {
@@ -256,7 +278,7 @@ func (f *Findings) runtime(m *cluster.Master) {
 	}
 	if m.RuntimeErr != nil {
 		f.Fault(Runtime, m.Name, outcome.Hintf("start the container runtime, which is needed to confirm that the pods have stopped"), "%v", m.RuntimeErr)
-	} else if m.Status != nil && !slices.ContainsFunc(m.Containers, func(c staticpods.Container) bool { return c.File == m.Pods[staticpods.Etcd].File }) {
+	} else if m.Status != nil && !m.IsUnit(staticpods.Etcd) && !slices.ContainsFunc(m.Containers, func(c staticpods.Container) bool { return c.File == m.Pods[staticpods.Etcd].File }) {
 		f.Fault(Runtime, m.Name, outcome.Hintf("stop the etcd that runs outside the static pod"), "etcd answers, but the container runtime has no container for the pod etcd-%s", m.Kubelet.NodeName)
 	}
 }

@@ -81,14 +81,14 @@ func (d *diagnosis) master(m *cluster.Master, listed []snapshot.Member) {
 	}
 	switch lost := m.LostAddress(); {
 	case lost != "":
-		d.Fault(AddressChanged, m.Name, moveHint, "the etcd manifest has the address %s, but the machine now has only %s", lost, strings.Join(m.Machine.Reachable(), ", "))
+		d.Fault(AddressChanged, m.Name, moveHint, "etcd's settings have the address %s, but the machine now has only %s", lost, strings.Join(m.Machine.Reachable(), ", "))
 	case len(listed) == 0 || m.Emptied || d.mustChoose(m):
 	case byURL < 0 && byName >= 0:
-		d.Fault(AddressChanged, m.Name, moveHint, "the member list has this master at %s, but its etcd manifest has %s", strings.Join(listed[byName].PeerURLs, ", "), m.PeerURLs[0])
+		d.Fault(AddressChanged, m.Name, moveHint, "the member list has this master at %s, but its etcd's settings have %s", strings.Join(listed[byName].PeerURLs, ", "), m.PeerURLs[0])
 	case byURL < 0:
 		state := "its etcd cannot join the cluster"
-		if cluster.Runs(m.Containers, m.Pods[staticpods.Etcd].File) && m.Status == nil {
-			state = "its etcd pod runs but does not serve; it serves only after the master is added as a member"
+		if m.IsRunning(staticpods.Etcd) && m.Status == nil {
+			state = "its etcd runs but does not serve; it serves only after the master is added as a member"
 		}
 		d.Fault(NotAMember, m.Name, d.rebuild(m.Name), "no member has this master's peer URL %s, so %s", m.PeerURLs[0], state)
 	// A restored member of etcd 3.5 also has no name until it starts. Only a running cluster can tell the two cases apart.

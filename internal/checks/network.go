@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -69,7 +70,7 @@ func (d *diagnosis) serverOf(m *cluster.Master, server etcd.Endpoint) *cluster.M
 
 // apiServerEtcd reports why an API server cannot reach etcd, which its own health check does not say.
 func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
-	p, pod := d.probes(m), m.Pods[staticpods.APIServer]
+	p := d.probes(m)
 	before, working := len(d.Findings), 0
 	for i, err := range p.EtcdServers {
 		server := m.EtcdServers[i]
@@ -82,13 +83,17 @@ func (d *diagnosis) apiServerEtcd(m *cluster.Master) {
 		case etcd.CredentialsRejected(err):
 			d.Fault(APIServerEtcd, m.Name, d.Advice().EtcdClient, "etcd cannot be read from this master with the API server's client certificate and CA: %v", err)
 		default:
-			d.Fault(APIServerEtcd, m.Name, outcome.Hintf("check the network and the firewall between this master and etcd, and the etcd servers that %s names", pod.File), "the API server cannot reach one of its etcd servers from its node: %v", err)
+			d.Fault(APIServerEtcd, m.Name, outcome.Hintf("check the network and the firewall between this master and etcd, and the etcd servers that %s names", m.DefinedBy(staticpods.APIServer)), "the API server cannot reach one of its etcd servers from its node: %v", err)
 		}
 	}
-	if p.Ready == nil || len(d.Findings) > before || working == 0 || !d.Main().HasQuorum() || m.Role != cluster.APIOnly && !m.HasQuorum() || !cluster.Runs(m.Containers, pod.File) {
+	if p.Ready == nil || len(d.Findings) > before || working == 0 || !d.Main().HasQuorum() || m.Role != cluster.APIOnly && !m.HasQuorum() || !m.IsRunning(staticpods.APIServer) {
 		return
 	}
-	restart := outcome.Hintf("if this continues, read the API server's log, or restart the API server on %s: %s", m.Name, outcome.Command("sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')"))
+	command := outcome.Command("sudo crictl stop $(sudo crictl ps -q --name '^kube-apiserver$')")
+	if m.IsUnit(staticpods.APIServer) {
+		command = outcome.Command("sudo systemctl restart %s", shell.Quote(m.DefinedBy(staticpods.APIServer)))
+	}
+	restart := outcome.Hintf("if this continues, read the API server's log, or restart the API server on %s: %s", m.Name, command)
 	if status, ok := errors.AsType[*kube.StatusError](p.Ready); ok && strings.Contains(status.Message, "etcd") {
 		d.Fault(APIServerEtcd, m.Name, restart, "the API server says %q, but etcd can be read from this master with the API server's current certificate files", status.Message)
 	} else if !kube.CredentialsRejected(p.Ready) || d.cause(m.Name).IsZero() {
@@ -116,7 +121,9 @@ func (d *diagnosis) serviceNetwork() {
 	if d.API == nil || d.API.Service == "" {
 		return
 	}
-	tried := slices.DeleteFunc(slices.Clone(d.Masters), func(m *cluster.Master) bool { return d.probes(m).NoForwarding || m.Role == cluster.EtcdOnly })
+	tried := slices.DeleteFunc(slices.Clone(d.Masters), func(m *cluster.Master) bool {
+		return d.probes(m).NoForwarding || m.Role == cluster.EtcdOnly || !m.UsesKubelet()
+	})
 	hasProxy := d.API.HasProxy || slices.ContainsFunc(tried, func(m *cluster.Master) bool { return m.Machine.Proxy != "" || d.probes(m).Service == nil })
 	if !hasProxy && len(tried) > 0 {
 		d.Advise(ServiceNetwork, "", outcome.Hintf("if pods need Services, install kube-proxy or a network plugin that replaces it"),

@@ -30,6 +30,7 @@ func (d *diagnosis) quorum() {
 		return
 	}
 	switch answering := d.answering(); {
+	case slices.Contains(d.Faults(), Login): // The members may well have one.
 	case len(answering) > 0 && !slices.ContainsFunc(main, (*cluster.Master).Serves):
 		d.Advise(Quorum, "", d.lastResort(), "the quorum is not known: etcd answers only on machines that could not be examined")
 	case len(main) == 0 && len(d.unread()) > 0:
@@ -47,10 +48,10 @@ func (d *diagnosis) quorum() {
 			len(voters)/2+1, len(voters), cmp.Or(strings.Join(running.Names(), ", "), "none"), strings.Join(main.Names(), ", "))
 	case len(d.Groups) > 0 && len(d.Masters) == 1: // This master has bootstrapped its own cluster, and lists no other master.
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.Masters, hasControlPlane):
-		d.Fault(Quorum, "", outcome.Hintf("if another master is left, name that one with --node; if etcd is not a static pod, give --endpoints\n%s", d.rebuildAll()),
+		d.Fault(Quorum, "", outcome.Hintf("if another master is left, name that one with --node; if etcd is neither a static pod nor a unit, give --endpoints\n%s", d.rebuildAll()),
 			"no machine that was reached has any of the control plane's manifests")
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
-		d.Advise(Quorum, "", outcome.Hintf("name etcd's members with --endpoints"), "no etcd static pod was found, so the members and their quorum are not checked")
+		d.Advise(Quorum, "", outcome.Hintf("name etcd's members with --endpoints"), "no etcd was found whose settings can be read, so the members and their quorum are not checked")
 	case len(d.Masters) > 0:
 		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
 	}
@@ -81,7 +82,7 @@ func (d *diagnosis) twoMembers() {
 }
 
 func hasControlPlane(m *cluster.Master) bool {
-	return len(m.ControlPlane()) > 0 || !errors.Is(m.LayoutErr, cluster.ErrNoEtcd)
+	return len(m.Components()) > 0 || !errors.Is(m.LayoutErr, cluster.ErrNoEtcd)
 }
 
 func (d *diagnosis) splitBrain() {
@@ -272,7 +273,7 @@ func (d *diagnosis) endpoints() {
 		}
 	}
 	for _, m := range d.EtcdHosts() {
-		if m.Status == nil && m.ClientURL != "" {
+		if m.Status == nil && m.ClientURL != "" && !etcd.NeedsLogin(m.StatusErr) {
 			d.Fault(Endpoint, m.Name, d.etcdHint(m), "%v", m.StatusErr)
 		}
 		for _, peer := range d.EtcdHosts() {
@@ -285,14 +286,15 @@ func (d *diagnosis) endpoints() {
 
 // etcdHint is the next step for a master whose etcd does not answer.
 func (d *diagnosis) etcdHint(m *cluster.Master) outcome.Hint {
-	pod := m.Pods[staticpods.Etcd]
 	switch {
 	case !d.cause(m.Name).IsZero():
 		return d.cause(m.Name)
-	case pod.Parked || m.OnDisk(staticpods.Etcd) == nil:
+	case m.IsParked(staticpods.Etcd) || !m.IsUnit(staticpods.Etcd) && m.OnDisk(staticpods.Etcd) == nil:
 		return d.rebuild(m.Name)
-	case !d.Main().HasQuorum() && cluster.Runs(m.Containers, pod.File):
+	case !d.Main().HasQuorum() && m.IsRunning(staticpods.Etcd):
 		return outcome.Hintf("this etcd may only be waiting for the other members; if they cannot be fixed: %s", d.lastResort())
+	case m.IsUnit(staticpods.Etcd):
+		return d.etcdUnitHint(m)
 	}
 	return outcome.Hintf("fix the error in the etcd pod's log; if this member's data is damaged or gone: %s", d.rebuild(m.Name))
 }

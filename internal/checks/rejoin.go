@@ -22,6 +22,9 @@ const neverPutBack = "do not put this host's manifests back: with no data, its e
 // parkManifests is the hint for a master that has lost its etcd manifest. Every command accepts a parked manifest, and
 // starts it only on the right data.
 func parkManifests(facts *cluster.Facts) outcome.Hint {
+	if slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool { return m.IsUnit(staticpods.Etcd) }) {
+		return outcome.Hintf("put etcd's unit and its settings back on that host, and do not start it; the extract command writes out a backup's copies. Then run: %s", facts.Command("doctor"))
+	}
 	return outcome.Hintf("copy the missing manifests into %s on that host; the extract command writes out a backup's copies. "+
 		"Never put the etcd manifest into the kubelet's manifests folder, where it could start an empty cluster. Then run: %s", cluster.ParkingDir, facts.Command("doctor"))
 }
@@ -88,13 +91,15 @@ func (d *diagnosis) blankHost(host cluster.Absent) outcome.Hint {
 // parkFirst adds "park the manifest first" to any hint that could start an etcd that would bootstrap a new, empty cluster.
 func (f Findings) parkFirst(facts *cluster.Facts) {
 	for _, m := range facts.EtcdHosts() {
-		pod := m.Pods[staticpods.Etcd]
 		hasNoData := m.Status == nil && m.DataDir != "" && m.DiskErr == nil && !m.Disk.HasData
-		if !hasNoData || m.LayoutErr != nil || pod.File == "" || pod.Parked || !m.WouldBootstrap(pod) {
+		if !hasNoData || m.LayoutErr != nil || !m.Has(staticpods.Etcd) || m.IsParked(staticpods.Etcd) || !m.WouldBootstrap(m.Program(staticpods.Etcd)) {
 			continue
 		}
-		park := outcome.Hintf("this master's data is gone, so first keep its etcd from starting an empty cluster, on %s: %s", m.Name,
-			outcome.Command("sudo mkdir -p %s && sudo mv %s %[1]s", cluster.ParkingDir, shell.Quote(path.Join(m.Kubelet.ManifestDir, pod.File))))
+		command := outcome.Command("sudo mkdir -p %s && sudo mv %s %[1]s", cluster.ParkingDir, shell.Quote(path.Join(m.Kubelet.ManifestDir, m.DefinedBy(staticpods.Etcd))))
+		if m.IsUnit(staticpods.Etcd) {
+			command = outcome.Command("sudo systemctl stop %s", shell.Quote(m.DefinedBy(staticpods.Etcd)))
+		}
+		park := outcome.Hintf("this master's data is gone, so first keep its etcd from starting an empty cluster, on %s: %s", m.Name, command)
 		for i, finding := range f {
 			// A hint with no text is one of our own commands, which stop etcd before they touch anything.
 			if finding.Node == m.Name && finding.Severity == Fault && finding.Hint.Text != "" {

@@ -68,7 +68,7 @@ func (f *Findings) spaceForRollback(m *cluster.Master, forRestore, forBoth int64
 	free := m.Disk.Free
 	if images := m.Disk.Images; images.HasData && !images.CanPin {
 		// Below this the kubelet could delete the images that the rollback starts.
-		reserve := m.Thresholds.Highest(images.Size)
+		reserve := m.KubeletSettings.Thresholds.Highest(images.Size)
 		free, forRestore, forBoth = min(free, images.Free), forRestore+reserve, forBoth+reserve
 	}
 	if free >= forRestore && free < forBoth {
@@ -81,7 +81,7 @@ func (f *Findings) spaceForRollback(m *cluster.Master, forRestore, forBoth int64
 // Only a restore is refused: a rollback or a repair may be the way back from an outage.
 func (f *Findings) imagesStay(m *cluster.Master, staged int64, isRestore bool) {
 	images := m.Disk.Images
-	left, threshold := images.Free, m.Thresholds.Highest(images.Size)
+	left, threshold := images.Free, m.KubeletSettings.Thresholds.Highest(images.Size)
 	if images.HasData {
 		left -= staged
 	}

@@ -18,7 +18,7 @@ func TestImagesStay(t *testing.T) {
 		for _, disk := range disks {
 			disk.Size = 1000
 			var f Findings
-			f.imagesStay(&cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Disk: cluster.Disk{Images: disk}}, staged, true)
+			f.imagesStay(&cluster.Master{KubeletSettings: cluster.KubeletSettings{Thresholds: cluster.Thresholds{"15%"}}, Disk: cluster.Disk{Images: disk}}, staged, true)
 			if got := append(f, Finding{})[0].Severity; got != want {
 				t.Errorf("%+v: got %q, want %q", disk, got, want)
 			}
@@ -40,7 +40,7 @@ func TestSpaceForARollbackCountsTheImageThreshold(t *testing.T) {
 	} {
 		c.images.Size = 1000
 		var f Findings
-		f.spaceForRollback(&cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Disk: cluster.Disk{Free: c.images.Free, Images: c.images}}, forRestore, forBoth)
+		f.spaceForRollback(&cluster.Master{KubeletSettings: cluster.KubeletSettings{Thresholds: cluster.Thresholds{"15%"}}, Disk: cluster.Disk{Free: c.images.Free, Images: c.images}}, forRestore, forBoth)
 		if warns := len(f) > 0; warns != c.warns {
 			t.Errorf("%+v: got %v", c.images, f)
 		}
@@ -49,7 +49,7 @@ func TestSpaceForARollbackCountsTheImageThreshold(t *testing.T) {
 
 func TestARollbackIsNeverSentToCleanup(t *testing.T) {
 	disk := cluster.Disk{HasData: true, Images: cluster.ImageDisk{Size: 1000}}
-	master := &cluster.Master{Thresholds: cluster.Thresholds{"15%"}, Layout: cluster.Layout{WALDir: "/wal"}, Disk: disk}
+	master := &cluster.Master{KubeletSettings: cluster.KubeletSettings{Thresholds: cluster.Thresholds{"15%"}}, Layout: cluster.Layout{WALDir: "/wal"}, Disk: disk}
 	var f Findings
 	f.spaceOnMasters(&cluster.Facts{Masters: []*cluster.Master{master}}, 1, false)
 	if len(f) != 3 || strings.Count(fmt.Sprint(f), "do not run cleanup") != 3 {

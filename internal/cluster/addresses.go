@@ -10,6 +10,18 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
+// The addresses of an etcd that is given none.
+const (
+	DefaultClientURL = "http://localhost:2379"
+	DefaultPeerURL   = "http://localhost:2380"
+)
+
+// IsLoopback reports whether a URL leads to whichever machine uses it.
+func IsLoopback(url string) bool {
+	address, _ := netip.ParseAddr(Host(url))
+	return Host(url) == "localhost" || address.IsLoopback()
+}
+
 // HostPort returns a URL's address in canonical form, so that addresses can be compared exactly (invariant 10). It
 // returns "" for a bad URL.
 func HostPort(raw string) string {

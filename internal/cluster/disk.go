@@ -78,5 +78,9 @@ func (m *Master) readDisk(ctx context.Context) (Disk, error) {
 		_, group, _ := strings.Cut(disk.Owner, ":")
 		disk.Owner = fmt.Sprintf("%d:%s", uid, group)
 	}
+	disk.Owner = cmp.Or(m.Units[staticpods.Etcd].Process.Owner, disk.Owner)
+	if !m.UsesKubelet() {
+		disk.Images = ImageDisk{} // The run stops no pod there, so no image becomes unused.
+	}
 	return disk, err
 }

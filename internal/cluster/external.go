@@ -11,7 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Role says which of the four pods a machine is meant to run.
+// Role says which of the four components a machine is meant to run.
 type Role int
 
 // The roles. The last two are for a cluster with external etcd.
@@ -21,7 +21,7 @@ const (
 	APIOnly
 )
 
-// Wants reports whether a machine of this role must have a pod.
+// Wants reports whether a machine of this role must have a component.
 func (r Role) Wants(component staticpods.Component) bool {
 	if component == staticpods.Etcd {
 		return r != APIOnly
@@ -34,9 +34,17 @@ func (f *Facts) EtcdHosts() []*Master {
 	return slices.DeleteFunc(slices.Clone(f.Masters), func(m *Master) bool { return m.Role == APIOnly })
 }
 
-// External reports whether etcd and the API servers run on different machines.
+// External reports whether the API servers' machines are listed apart from etcd's members. That is so if the two run on
+// different machines, and for any etcd under systemd, which no installer ties to the masters.
 func (f *Facts) External() bool {
-	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.Role != Stacked })
+	return slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.Role != Stacked || m.IsUnit(staticpods.Etcd) })
+}
+
+// OnlyEtcd reports whether nothing that was found belongs to Kubernetes: no program, and no data.
+func (f *Facts) OnlyEtcd() bool {
+	return len(f.Masters) > 0 && !slices.ContainsFunc(f.Masters, func(m *Master) bool {
+		return m.Role != EtcdOnly || !m.IsUnit(staticpods.Etcd) || len(m.APIServers) > 0 || m.Status != nil && m.Status.HasKubernetes()
+	})
 }
 
 // IsAPIHost reports whether an entry is a machine with only an API server, and not an etcd member. The port decides.
@@ -55,9 +63,8 @@ func APIHosts(servers []kube.APIServer) []snapshot.Member {
 	return hosts
 }
 
-// ReadHostname is for a kubelet that has not joined a cluster. Such a kubelet names its static pods after the hostname.
-func (m *Master) ReadHostname(ctx context.Context) error {
+// Hostname asks the machine for its name. A kubelet that has not joined a cluster names its static pods after that.
+func (m *Master) Hostname(ctx context.Context) (string, error) {
 	out, err := m.Kubelet.Node.Run(ctx, nodes.Command{Script: scripts.Call("print_hostname"), ReadOnly: true})
-	m.Kubelet.NodeName = strings.TrimSpace(string(out))
-	return err
+	return strings.TrimSpace(string(out)), err
 }

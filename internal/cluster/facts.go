@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/units"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -74,7 +75,12 @@ type Master struct {
 	// Kubelet holds a read-only view of the node (invariant 8).
 	Kubelet staticpods.Kubelet
 
-	// Pods are the four control plane pods. Others are all other static pods.
+	// Units are the components that systemd runs. OtherUnits names the units of other etcd clusters.
+	Units      map[staticpods.Component]units.Unit
+	OtherUnits []string
+	// UnitsErr says why systemd could not be asked about them.
+	UnitsErr error
+	// Pods are the components that the kubelet runs. Others are all other static pods.
 	Pods     map[staticpods.Component]staticpods.Manifest
 	Others   []staticpods.Manifest
 	Unparsed []error
@@ -96,7 +102,9 @@ type Master struct {
 	// EtcdServers are the API server's etcd endpoints, with its own client certificate.
 	EtcdServers []etcd.Endpoint
 	// OwnEtcdTLS connects to the master's etcd without the API server's certificates. It may be nil.
-	OwnEtcdTLS   *tls.Config
+	OwnEtcdTLS *tls.Config
+	// EtcdLoginErr says why the master has no certificate that its etcd would accept from a client.
+	EtcdLoginErr error
 	Certificates []Certificate
 	// CAs and EtcdCAs are the fingerprints in a bundle, which holds several during a rotation.
 	CAs, EtcdCAs []string
@@ -112,9 +120,8 @@ type Master struct {
 	// KubeletStandalone is true if the kubelet has no kubeconfig, and so no Node.
 	KubeletStandalone bool
 	// RestartRisk says why the running kubelet may be unable to start again, or is "".
-	RestartRisk string
-	// Thresholds are the amounts of free disk space below which the kubelet deletes unused images.
-	Thresholds Thresholds
+	RestartRisk     string
+	KubeletSettings KubeletSettings
 
 	Status    *etcd.Status
 	StatusErr error
@@ -148,6 +155,8 @@ type Master struct {
 	runs       []engine.Run
 	connection *nodes.Node
 	detector   Detector
+	// reader has the files that Identify has read.
+	reader *units.Reader
 }
 
 // Layout is where a master's etcd and API server live, on the node.
@@ -224,12 +233,12 @@ func Runs(containers []staticpods.Container, file string) bool {
 	return slices.ContainsFunc(containers, func(c staticpods.Container) bool { return c.File == file && c.Running && !c.Auxiliary })
 }
 
-// EtcdVersion is what the member reports, or else its image's tag, or else "".
+// EtcdVersion is what the member reports, or else the installed version, or else "".
 func (m *Master) EtcdVersion() string {
 	if m.Status != nil && m.Status.Version != "" {
 		return m.Status.Version
 	}
-	return kube.ImageVersion(m.Pods[staticpods.Etcd].Image())
+	return m.Version(staticpods.Etcd)
 }
 
 // Revision is the highest revision that the master is known to have reached.
@@ -321,10 +330,10 @@ func (f *Facts) Identity() kube.Identity {
 	return identity
 }
 
-// KubernetesVersion is that of the newest API server's image, or "".
+// KubernetesVersion is that of the newest API server, or "".
 func (f *Facts) KubernetesVersion() (version string) {
 	for _, m := range f.Masters {
-		version = kube.LaterVersion(version, kube.ImageVersion(m.Pods[staticpods.APIServer].Image()))
+		version = kube.LaterVersion(version, m.Version(staticpods.APIServer))
 	}
 	return version
 }

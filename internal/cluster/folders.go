@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/engine"
+	"github.com/etcd-restore/etcd-restore/internal/units"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -13,7 +14,14 @@ import (
 // detects a read-only disk, and HasVolumes affects only the length of the outage.
 func (m *Master) readFolders(ctx context.Context) {
 	node := m.Kubelet.Node
-	folders := slices.DeleteFunc([]string{engine.StateDir, m.Kubelet.ManifestDir, m.DataDir, m.WALDir}, func(dir string) bool { return dir == "" })
+	folders := []string{engine.StateDir}
+	if m.UsesKubelet() {
+		folders = append(folders, m.Kubelet.ManifestDir)
+	}
+	if len(m.Units) > 0 {
+		folders = append(folders, units.AdminFolder)
+	}
+	folders = slices.DeleteFunc(append(folders, m.DataDir, m.WALDir), func(dir string) bool { return dir == "" })
 	args := []string{node.Path("/var/lib/kubelet/pods")}
 	for _, dir := range folders {
 		args = append(args, node.Path(dir))
@@ -33,7 +41,7 @@ func (m *Master) readFolders(ctx context.Context) {
 
 // ReadOnlyNow checks again for read-only folders. It does not change the survey's facts.
 func (m *Master) ReadOnlyNow(ctx context.Context) []string {
-	again := Master{Kubelet: m.Kubelet, Layout: m.Layout}
+	again := Master{Kubelet: m.Kubelet, Layout: m.Layout, Pods: m.Pods, Units: m.Units}
 	again.readFolders(ctx)
 	return again.ReadOnly
 }

@@ -115,7 +115,7 @@ func (m Machine) Reachable() []string {
 // LostAddress returns an address that is in the master's etcd manifest but not on the machine, or "". If etcd answers
 // there anyway, the address is behind NAT.
 func (m *Master) LostAddress() string {
-	for _, url := range slices.Concat(m.PeerURLs, SplitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"])) {
+	for _, url := range slices.Concat(m.PeerURLs, SplitList(m.Flags(staticpods.Etcd)["listen-peer-urls"])) {
 		if m.Status == nil && m.Machine.Lacks(Host(url)) {
 			return Host(url)
 		}
@@ -126,7 +126,7 @@ func (m *Master) LostAddress() string {
 // UnboundAddress returns an address that the master's etcd is told to listen on, and that the machine does not have, or "".
 // Unlike an address that etcd only advertises, this cannot be behind NAT.
 func (m *Master) UnboundAddress() string {
-	for _, url := range SplitList(m.Pods[staticpods.Etcd].Flags()["listen-peer-urls"]) {
+	for _, url := range SplitList(m.Flags(staticpods.Etcd)["listen-peer-urls"]) {
 		if m.Status == nil && m.Machine.Lacks(Host(url)) {
 			return Host(url)
 		}

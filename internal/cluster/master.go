@@ -10,6 +10,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
+	"github.com/etcd-restore/etcd-restore/internal/units"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -23,6 +24,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node, pla
 	}
 	node := m.Kubelet.Node
 	m.Etcd.Timeout, m.Etcd.Keys = s.ProbeTimeout, m.Keyring
+	m.Etcd.User, m.Etcd.Password = s.EtcdUser, s.EtcdPassword
 	hasData := m.LayoutErr == nil && m.Role != APIOnly
 
 	var group, runtime sync.WaitGroup
@@ -43,19 +45,21 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node, pla
 			m.Machine, m.MachineErr = ReadMachine(ctx, node)
 		}
 		// A kubelet may be unable to run until it has its new files.
-		if m.Planned == nil || !m.Planned.RestartKubelet {
+		if m.UsesKubelet() && (m.Planned == nil || !m.Planned.RestartKubelet) {
 			m.KubeletErr = m.Kubelet.Active(ctx)
 		}
 		m.readFolders(ctx)
-		if s.purpose != ForDiagnosis && !m.IsBlank() {
+		if s.purpose != ForDiagnosis && !m.IsBlank() && m.UsesKubelet() {
 			m.readRestartRisk(ctx)
 		}
 		if hasData {
 			m.Disk, m.DiskErr = m.readDisk(ctx)
 		}
-		runtime.Go(func() {
-			m.Containers, m.RuntimeErr = m.Kubelet.Containers(ctx, slices.Concat(m.ControlPlane(), m.Others)...)
-		})
+		if m.UsesKubelet() {
+			runtime.Go(func() {
+				m.Containers, m.RuntimeErr = m.Kubelet.Containers(ctx, slices.Concat(m.ControlPlane(), m.Others)...)
+			})
+		}
 		if s.purpose != ForDiagnosis {
 			runtime.Wait() // A diagnosis has no time to wait here, and must still read the database.
 		}
@@ -78,7 +82,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node, pla
 
 // readData reads what the survey needs of a running member's data.
 func (s *surveyor) readData(ctx context.Context, m *Master) {
-	if m.Serves() && !m.WaitsToBeAdded && (m.Role == EtcdOnly || s.purpose != ForBackup) {
+	if m.Serves() && !m.WaitsToBeAdded && (m.Role == EtcdOnly || m.IsUnit(staticpods.Etcd) || s.purpose != ForBackup) {
 		m.readAPIServersAndSetup(ctx)
 	}
 }
@@ -87,19 +91,26 @@ func (s *surveyor) readData(ctx context.Context, m *Master) {
 // planned may be nil.
 func Identify(ctx context.Context, connection *nodes.Node, platforms []Detector, planned *hostfiles.Change) (*Master, error) {
 	node := connection.ReadOnly()
-	signs := slices.Clone(KubeletFiles)
+	signs := slices.Clone(kubeletPaths)
 	for _, platform := range platforms {
 		signs = append(signs, platform.Signs()...)
 	}
 	m := &Master{Name: node.Address(), Address: node.Address(), Planned: planned, connection: connection}
 	m.Kubelet = staticpods.Kubelet{Node: node, ParkingDir: ParkingDir}
-	files := Files{}
-	if err := files.Read(ctx, m, signs...); err != nil {
+	m.reader = &units.Reader{From: m, Hostname: m.Hostname}
+	err := m.reader.Read(ctx, signs...)
+	if err == nil {
+		m.KubeletSettings, err = readKubelet(ctx, m.reader)
+	}
+	if err != nil {
 		return nil, err
 	}
-	m.Kubelet.ManifestDir, m.Kubelet.RuntimeEndpoint = kubeletSettings(files)
-	m.Thresholds = readThresholds(files)
+	m.Kubelet.ManifestDir, m.Kubelet.RuntimeEndpoint = m.KubeletSettings.ManifestDir, m.KubeletSettings.RuntimeEndpoint
+	files := Files(m.reader.Files())
 	if err := m.readManifests(ctx); err != nil {
+		return nil, err
+	}
+	if err := m.readEtcdConfig(ctx, files); err != nil {
 		return nil, err
 	}
 	for _, m.detector = range platforms {
@@ -109,6 +120,9 @@ func Identify(ctx context.Context, connection *nodes.Node, platforms []Detector,
 	}
 	return nil, ErrNotMine
 }
+
+// Reader reads the master's units, and has the files that have been read for them. It is for a Detector.
+func (m *Master) Reader() *units.Reader { return m.reader }
 
 func (m *Master) readManifests(ctx context.Context) error {
 	files, err := m.ReadFiles(ctx, 1, m.Kubelet.ManifestDir, ParkingDir)

@@ -51,6 +51,8 @@ type Conventions struct {
 	ConfigPaths []string
 	// MoreConfigPaths returns those that the files themselves name. It may be nil.
 	MoreConfigPaths func(hostfiles.Tree) []string
+	// Omits says what the master's etcd holds that no snapshot has, or is "".
+	Omits string
 	// AddressFiles may contain the master's own address, in addition to the manifests and certificates.
 	AddressFiles []string
 	// OtherEtcd lists the types that the API server keeps in another etcd, by a setting outside its manifest.
@@ -98,13 +100,17 @@ func (m *Master) OnDisk(component staticpods.Component) []byte {
 	return m.Pods[component].Text()
 }
 
-// WouldBootstrap reports whether etcd with this manifest and no data would bootstrap a new cluster (invariant 5).
-func (m *Master) WouldBootstrap(etcd staticpods.Manifest) bool {
+// WouldBootstrap reports whether etcd with these settings and no data would bootstrap a new cluster (invariant 5).
+func (m *Master) WouldBootstrap(etcd Program) bool {
 	return !m.WaitsToBeAdded && etcd.Flags()["initial-cluster-state"] != "existing"
 }
 
 // UnsupportedError is a machine that cannot be backed up or restored through SSH.
-type UnsupportedError struct{ Problem, Hint string }
+type UnsupportedError struct {
+	Problem, Hint string
+	// HasEndpoints is true if it can be backed up at its members' endpoints.
+	HasEndpoints bool
+}
 
 func (e UnsupportedError) Error() string { return e.Problem }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Purpose decides how much is read and which machines are looked for.
@@ -53,6 +54,8 @@ type Access struct {
 	Without []string
 	// Flags is how the operator named the masters, without --without, which most commands do not take.
 	Flags string
+	// EtcdUser and EtcdPassword log in to etcd's own authentication. Without them, a client certificate names the user.
+	EtcdUser, EtcdPassword string
 	// ProbeTimeout is the timeout of each probe, for ForDiagnosis.
 	ProbeTimeout time.Duration
 }
@@ -262,6 +265,7 @@ func (s *surveyor) conclude(ctx context.Context) {
 	f := &s.facts
 	f.findEmptied()
 	f.setBlankHostsApart()
+	f.findUnconfigured()
 	current, confirmed := s.current()
 	for _, member := range s.candidates() {
 		i := slices.IndexFunc(s.tried, func(t snapshot.Member) bool { return SharePeerURL(member, t) })
@@ -298,7 +302,7 @@ func (s *surveyor) conclude(ctx context.Context) {
 // setBlankHostsApart counts a blank host as missing even if the operator named it. If no real master was reached, the
 // blank host stays among the masters.
 func (f *Facts) setBlankHostsApart() {
-	if !slices.ContainsFunc(f.Masters, func(m *Master) bool { return m.Role == Stacked && m.LayoutErr == nil }) {
+	if !slices.ContainsFunc(f.Masters, func(m *Master) bool { return (m.Role == Stacked || m.IsUnit(staticpods.Etcd)) && m.LayoutErr == nil }) {
 		return
 	}
 	var masters []*Master
@@ -310,6 +314,15 @@ func (f *Facts) setBlankHostsApart() {
 		}
 	}
 	f.Masters = masters
+}
+
+// findUnconfigured is for a host that was reinstalled with a package whose etcd takes the host's name, and so may seem to be the member.
+func (f *Facts) findUnconfigured() {
+	for _, m := range f.Masters {
+		if m.LayoutErr == nil && len(f.EtcdHosts()) > 1 && slices.Equal(m.PeerURLs, []string{DefaultPeerURL}) {
+			m.LayoutErr = fmt.Errorf("%s gives etcd no address for its peers, so it is not set up as a member of this cluster; stop it, and put its settings back", m.DefinedBy(staticpods.Etcd))
+		}
+	}
 }
 
 // Answers lists a member's etcd and API ports that some master can connect to.

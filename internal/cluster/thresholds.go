@@ -8,29 +8,18 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/yaml"
 )
 
 // Thresholds are amounts of free disk space, each a percentage or a quantity, as a kubelet's configuration has them.
 type Thresholds []string
 
-// OpenShift has the kubelet's configuration where kubeadm has its kubeconfig, which sets none of these fields.
-const otherKubeletConfig = "/etc/kubernetes/kubelet.conf"
-
-func readThresholds(files Files) Thresholds {
-	var config struct {
-		ImageGCHighThresholdPercent int
-		EvictionHard, EvictionSoft  map[string]string
+func (c *kubeletConfig) thresholds() Thresholds {
+	if c.EvictionHard == nil {
+		c.EvictionHard = map[string]string{"imagefs.available": "15%", "nodefs.available": "10%"}
 	}
-	for _, file := range []string{otherKubeletConfig, KubeletConfig, kubesprayConfig} {
-		_ = yaml.Unmarshal(files[file], &config) // If a file does not parse, the defaults stay.
-	}
-	if config.EvictionHard == nil {
-		config.EvictionHard = map[string]string{"imagefs.available": "15%", "nodefs.available": "10%"}
-	}
-	thresholds := Thresholds{fmt.Sprint(100-cmp.Or(config.ImageGCHighThresholdPercent, 85), "%")}
+	thresholds := Thresholds{fmt.Sprint(100-cmp.Or(c.ImageGCHighThresholdPercent, 85), "%")}
 	for _, signal := range []string{"imagefs.available", "nodefs.available"} {
-		thresholds = append(thresholds, config.EvictionHard[signal], config.EvictionSoft[signal])
+		thresholds = append(thresholds, c.EvictionHard[signal], c.EvictionSoft[signal])
 	}
 	return thresholds
 }

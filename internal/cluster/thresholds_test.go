@@ -12,7 +12,7 @@ func TestThresholds(t *testing.T) {
 		"{imageGCHighThresholdPercent: 100, evictionHard: {nodefs.available: 100%}}":      0,
 		"{evictionHard: {nodefs.available: 5%}, evictionSoft: {imagefs.available: 20Ki}}": 20 << 10,
 	} {
-		if got := readThresholds(Files{KubeletConfig: []byte(config)}).Highest(100_000); got != want {
+		if got := kubeletOf(t, map[string]string{KubeletConfig: config}).Thresholds.Highest(100_000); got != want {
 			t.Errorf("%q: got %d, want %d", config, got, want)
 		}
 	}

@@ -55,7 +55,7 @@ func (x *examiner) tryService(ctx context.Context, address string) {
 	defer cancel()
 	wait.Each(x.Masters, func(_ int, m *cluster.Master) error {
 		p := x.Probes[m.Name]
-		if p.NoForwarding || m.Role == cluster.EtcdOnly {
+		if p.NoForwarding || m.Role == cluster.EtcdOnly || !m.UsesKubelet() {
 			return nil
 		}
 		errs := wait.Each(make([]struct{}, 5), func(int, struct{}) error { return reach(ctx, m, address) })

@@ -20,7 +20,7 @@ func (x *examiner) resolve(ctx context.Context, m *cluster.Master, p *checks.Pro
 	if len(m.PeerURLs) == 0 {
 		return
 	}
-	flags := m.Pods[staticpods.Etcd].Flags()
+	flags := m.Flags(staticpods.Etcd)
 	if domain := flags["discovery-srv"]; domain != "" && !p.NoForwarding {
 		service := "_etcd-server"
 		if strings.HasPrefix(m.PeerURLs[0], "https:") {

@@ -4,6 +4,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -165,6 +166,8 @@ func (x *examiner) etcdState(m *cluster.Master) string {
 		return ""
 	case m.Status == nil && m.ClientURL == "" && len(m.EtcdServers) > 0:
 		return "unknown" // It has an API server and no etcd manifest, so its etcd may be a service, and was not asked.
+	case etcd.NeedsLogin(m.StatusErr) || errors.As(m.LayoutErr, new(cluster.UnsupportedError)):
+		return "unknown"
 	case m.Status == nil:
 		return "down"
 	case m.Status.Learner:

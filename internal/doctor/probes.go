@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/units"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -164,6 +165,13 @@ func (x *examiner) askUnreached(ctx context.Context, absent cluster.Absent) (ask
 }
 
 func (x *examiner) readLogSummaries(ctx context.Context, m *cluster.Master, p *checks.Probes) {
+	for _, unit := range m.ControlPlaneUnits() {
+		// One that is inactive was stopped on purpose, so its log has no error.
+		if !unit.Parked && !unit.State.Runs() && unit.State.Active != "inactive" {
+			tail, _ := units.LogTail(ctx, m.Kubelet.Node, unit.Name, 60)
+			p.LogSummaries[unit.Name] = summarizeLog(tail)
+		}
+	}
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
 		if m.RuntimeErr == nil && !pod.Parked && !cluster.Runs(m.Containers, pod.File) {
 			tail, _ := m.Kubelet.LogTail(ctx, pod, 60) // The finding is reported even without the log.

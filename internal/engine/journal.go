@@ -22,7 +22,7 @@ const StateDir = "/var/lib/etcd-restore"
 const (
 	journalDir = StateDir + "/runs"
 	// A run has the first format unless its spec needs a later one, so that an earlier release can still finish it.
-	firstFormat, lastFormat = 1, 2
+	firstFormat, lastFormat = 1, 3
 )
 
 // State says how far a run has got.

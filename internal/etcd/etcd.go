@@ -63,6 +63,9 @@ func (e Endpoint) Connect(ctx context.Context) (client *clientv3.Client, err err
 		if err = e.probe(ctx); err == nil {
 			client, err = e.newClient()
 		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("the member does not complete a login within %s; it may have no quorum", e.timeout())
+		}
 	} else if client, err = e.newClient(); err == nil {
 		// Start the client's handshake now, so that it overlaps with the probe's.
 		client.ActiveConnection().Connect()

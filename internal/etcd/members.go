@@ -87,6 +87,17 @@ func (e Endpoint) DisarmAll(ctx context.Context) error {
 	})
 }
 
+// TryWrite makes a write that no client sees: it grants a lease, and revokes it.
+func (e Endpoint) TryWrite(ctx context.Context) error {
+	return e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		lease, err := client.Grant(ctx, 10)
+		if err == nil {
+			_, err = client.Revoke(ctx, lease.ID)
+		}
+		return err
+	})
+}
+
 // Peers returns the endpoints of the other members, with the same credentials. It is empty if the member does not answer.
 func (e Endpoint) Peers(ctx context.Context) (peers []Endpoint) {
 	_ = e.request(ctx, func(ctx context.Context, client *clientv3.Client) error {

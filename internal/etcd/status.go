@@ -78,12 +78,18 @@ func (e Endpoint) Status(ctx context.Context) (Status, error) {
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("the member does not report its status within %s", e.timeout())
 	}
+	if errors.Is(err, rpctypes.ErrUserEmpty) {
+		err = fmt.Errorf("etcd's authentication is on, and needs --user: %w", err)
+	}
 	if err != nil {
 		return Status{}, fmt.Errorf("etcd at %s: %w", e.URL, err)
 	}
 	status.Unlock(e.Keys)
 	return status, nil
 }
+
+// HasKubernetes reports whether the member's data has the kube-system namespace, encrypted or not.
+func (s Status) HasKubernetes() bool { return s.namespace != nil }
 
 // Unlock reads ClusterUID with the given keys. It reports whether that was not known before, and is now.
 func (s *Status) Unlock(keys kube.Keyring) bool {
@@ -119,16 +125,21 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 		return s, nil // A learner rejects most other requests.
 	}
 	var requests sync.WaitGroup
+	var readErr error
 	requests.Go(func() { s.namespace = readSystemNamespace(ctx, client) })
 	if answer.Leader != 0 {
 		requests.Go(func() {
-			_, err := client.Get(ctx, systemNamespace, clientv3.WithCountOnly())
-			s.Quorum = err == nil || Denied(err)
+			_, readErr = client.Get(ctx, systemNamespace, clientv3.WithCountOnly())
+			s.Quorum = readErr == nil || Denied(readErr)
 		})
 	}
 	list, err := client.MemberList(ctx, clientv3.WithSerializable())
 	if requests.Wait(); err != nil {
 		return Status{}, err
+	}
+	// Earlier releases give the status to anyone, and the member would seem to have no quorum.
+	if NeedsLogin(readErr) {
+		return Status{}, readErr
 	}
 	for _, m := range list.Members {
 		s.Members = append(s.Members, snapshot.Member{ID: hex(m.ID), Name: m.Name, PeerURLs: m.PeerURLs, Learner: m.IsLearner})
@@ -141,6 +152,16 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 
 // Denied reports whether etcd's own authentication has refused a request.
 func Denied(err error) bool { return errors.Is(err, rpctypes.ErrPermissionDenied) }
+
+// NeedsLogin reports whether etcd's own authentication is on, and has not accepted the user and the password, or got none.
+func NeedsLogin(err error) bool {
+	return errors.Is(err, rpctypes.ErrUserEmpty) || errors.Is(err, rpctypes.ErrAuthFailed)
+}
+
+// IsLearner reports whether a member has refused a request, such as a login, because it is a learner.
+func IsLearner(err error) bool {
+	return err != nil && strings.Contains(err.Error(), rpctypes.ErrorDesc(rpctypes.ErrGRPCNotSupportedForLearner))
+}
 
 // statusFromRead is for the releases of etcd that give the status only to the root role. A read's header has most of it.
 func statusFromRead(ctx context.Context, client *clientv3.Client) (*clientv3.StatusResponse, error) {

@@ -56,7 +56,7 @@ func (j *Job) forward(ctx context.Context, e Execution) error {
 	run, runner := e.Journal, j.Runner(e.Journal)
 	// Do not measure the outage after an undo, or if nobody watched the API start: the API may have served for longer than
 	// the journal shows. A replacement has no outage.
-	timed := run.Kind != runs.KindReplace && run.State == engine.Unfinished && run.Turn == 0 && (!run.Began(runs.StartAPI) || run.Outage() > 0)
+	timed := run.Kind != runs.KindReplace && run.State == engine.Unfinished && run.Turn == 0 && (!run.Began(run.ServesFrom()) || run.Outage() > 0)
 	err := runner.Apply(ctx, e.Plan)
 	j.Describe(run, e.Platform)
 	if timed {
@@ -78,7 +78,7 @@ func (j *Job) forward(ctx context.Context, e Execution) error {
 	runner.Fail(ctx, err)
 	cause := outcome.Hintf("%v", err).Lines()[0]
 	switch {
-	case ctx.Err() != nil || engine.LostLock(err) || run.Began(runs.StartAPI) || run.Began(runs.Remove) || run.Began(runs.SetAside):
+	case ctx.Err() != nil || engine.LostLock(err) || run.IsUp() || run.Began(runs.Remove) || run.Began(runs.SetAside):
 	case !run.Began(runs.StartEtcd):
 		j.Report.Warn("undoing the %s, which failed: %v", runs.Noun(run.Kind), cause)
 		return j.afterRollback(run, err, j.undo(ctx, e))
@@ -111,7 +111,7 @@ func (j *Job) undo(ctx context.Context, e Execution) error {
 		restartedBy = "a restore"
 	}
 	if len(parked) > 0 {
-		j.Result.State = append(j.Result.State, fmt.Sprintf("etcd stays parked (its manifest is moved away, so it does not run) on %s, where it has no usable data; %s starts it again", strings.Join(parked, ", "), restartedBy))
+		j.Result.State = append(j.Result.State, fmt.Sprintf("etcd stays parked (it is kept from starting) on %s, where it has no usable data; %s starts it again", strings.Join(parked, ", "), restartedBy))
 	}
 	return nil
 }
@@ -136,7 +136,7 @@ func (j *Job) afterRollback(run *runs.Journal, cause, rollbackErr error) error {
 // PartWay is the error of a run that stays open.
 func (j *Job) PartWay(open *runs.Journal, err error) *outcome.Error {
 	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: open.Describe(), Hints: j.NextSteps(open, engine.FailedNodes(err))}
-	if open.IsForward() && open.State == engine.Unfinished && open.Began(runs.StartAPI) {
+	if open.IsForward() && open.State == engine.Unfinished && (open.Began(runs.StartAPI) || open.Spec.NoKubernetes && open.IsUp()) {
 		failure.Code = outcome.Unfinished
 	}
 	return failure

@@ -14,6 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Preview is what a job would do. Scripts read it as JSON, so fields are only ever added.
@@ -39,6 +40,8 @@ type Preview struct {
 	RevisionsLost *int64 `json:"revisionsLost"`
 	// Objects is what the restore would change. It is missing if the live data cannot be read.
 	Objects *objects.Diff `json:"objects,omitempty"`
+	// NoKubernetes is true for an etcd that has no API server.
+	NoKubernetes bool `json:"noKubernetes,omitempty"`
 	// Revision is where the new data starts.
 	Revision int64        `json:"revision,omitempty"`
 	Masters  []MasterPlan `json:"masters"`
@@ -82,11 +85,13 @@ type SurvivorPlan struct {
 
 // MasterPlan is what happens to one master.
 type MasterPlan struct {
-	Name           string   `json:"name"`
-	Address        string   `json:"address"`
-	Stops          []string `json:"stops"`
-	KeepsRunning   []string `json:"keepsRunning"`
-	RestartKubelet bool     `json:"restartKubelet"`
+	Name         string   `json:"name"`
+	Address      string   `json:"address"`
+	Stops        []string `json:"stops"`
+	KeepsRunning []string `json:"keepsRunning"`
+	// Units are those of Stops that systemd runs, by component.
+	Units          map[staticpods.Component]string `json:"units,omitempty"`
+	RestartKubelet bool                            `json:"restartKubelet"`
 	// OnlyIfStuck delays the restart until a pod fails to come back.
 	OnlyIfStuck bool   `json:"onlyIfStuck,omitempty"`
 	DataDir     string `json:"dataDir"`
@@ -116,7 +121,7 @@ func newPreview(action string) Preview {
 // PreviewForward shows what is left of a run.
 func (j *Job) PreviewForward(e Execution) {
 	p, run := &j.Preview, e.Journal
-	p.Run, p.Revision = run.ID, run.Spec.Revision
+	p.Run, p.Revision, p.NoKubernetes = run.ID, run.Spec.Revision, run.Spec.NoKubernetes
 	if !run.Paused {
 		p.PauseBefore = run.PauseBefore
 	}
@@ -215,14 +220,15 @@ func (j *Job) previewMasters(e Execution) {
 			RestartKubelet: m.Spec.RestartKubelet, OnlyIfStuck: m.Spec.OnlyIfStuck,
 			DataDir: m.Spec.DataDir, WALDir: m.Spec.WALDir, Joins: m.Spec.Joins, PutBack: m.Spec.PutBack,
 		}
-		for _, pod := range m.ControlPlane() {
-			plan.Stops = append(plan.Stops, string(pod.Component))
-		}
-		for _, pod := range j.Facts.Master(m.Name).ControlPlane() {
-			if _, stopped := m.Pods[pod.Component]; !stopped {
-				plan.KeepsRunning = append(plan.KeepsRunning, string(pod.Component))
+		plan.Units = runs.UnitsOf(m.Master)
+		for _, component := range j.Facts.Master(m.Name).Components() {
+			if m.Has(component) {
+				plan.Stops = append(plan.Stops, string(component))
+			} else {
+				plan.KeepsRunning = append(plan.KeepsRunning, string(component))
 			}
 		}
+		plan.KeepsRunning = append(plan.KeepsRunning, m.OtherUnits...)
 		for _, pod := range m.Others {
 			plan.KeepsRunning = append(plan.KeepsRunning, pod.Name)
 		}

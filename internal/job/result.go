@@ -17,8 +17,10 @@ type Result struct {
 	// ClusterID and Revision are those that the new data started with.
 	ClusterID string `json:"clusterID,omitempty"`
 	Revision  int64  `json:"revision,omitempty"`
-	// OutageSeconds runs from the first stop until an API server was ready. It is missing where that was not seen.
+	// OutageSeconds runs from the first stop until an API server was ready, or with NoKubernetes until the members
+	// agreed. It is missing where that was not seen.
 	OutageSeconds float64        `json:"outageSeconds,omitempty"`
+	NoKubernetes  bool           `json:"noKubernetes,omitempty"`
 	Kept          []datadir.Kept `json:"kept"`
 	Deleted       []datadir.Kept `json:"deleted"`
 	settle.Outcome
@@ -38,7 +40,7 @@ func newResult() Result {
 func (j *Job) Describe(run *runs.Journal, extension platform.Extension) {
 	r := &j.Result
 	r.Run, r.State = run.ID, run.Describe()
-	r.Kept = []datadir.Kept{}
+	r.Kept, r.NoKubernetes = []datadir.Kept{}, run.Spec.NoKubernetes
 	if run.Kind != runs.KindReplace && run.Done(runs.Agree) && run.State != engine.Undone {
 		r.ClusterID, r.Revision = run.Spec.ClusterID, run.Spec.Revision
 	} else if !run.Began(runs.AddLearner) {

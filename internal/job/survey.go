@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,9 +13,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Survey reads the masters and their journals, and reports those that cannot be reached or written to.
@@ -93,6 +96,9 @@ func OpenRunFindings(facts *cluster.Facts, access cluster.Access) checks.Finding
 
 // CheckMastersOf makes sure that each of a run's masters is found or given up, and laid out as it was.
 func (j *Job) CheckMastersOf(run *runs.Journal) {
+	if user := run.Spec.EtcdUser; user != "" && j.Access.EtcdUser == "" {
+		j.Findings.Fault(checks.DataLogin, "", outcome.Hintf("add --user %s, with the password in ETCDCTL_PASSWORD", shell.Quote(user)), "run %s needs a login to etcd", run.ID)
+	}
 	for _, was := range run.Spec.Masters {
 		m := j.Facts.Master(was.Name)
 		if m == nil {
@@ -106,8 +112,13 @@ func (j *Job) CheckMastersOf(run *runs.Journal) {
 			peerURLs = replace.Moved(peerURLs...)
 		}
 		if m.DataDir != was.DataDir || m.WALDir != was.WALDir || !slices.Equal(peerURLs, was.PeerURLs) {
-			j.Findings.Fault(checks.Manifests, m.Name, outcome.Hintf("edit this master's etcd manifest so that both are as they were; leave the manifest in the folder where it is now"),
-				"this master's data directory or peer URL has changed since run %s began", run.ID)
+			hint := outcome.Hintf("edit this master's etcd manifest so that both are as they were; leave the manifest in the folder where it is now")
+			if was.Units[staticpods.Etcd] != "" {
+				hint = outcome.Hintf("change the settings of %s so that both are as they were, and do not start it", was.Units[staticpods.Etcd])
+			}
+			j.Findings.Fault(checks.Manifests, m.Name, hint, "this master's data directory or peer URL has changed since run %s began", run.ID)
+		} else if !maps.Equal(runs.UnitsOf(m), was.Units) {
+			j.Findings.Fault(checks.Units, m.Name, outcome.Hintf("put the units and manifests back as they were"), "this master no longer has the units that it had when run %s began", run.ID)
 		}
 	}
 }

@@ -25,6 +25,8 @@ type Node struct {
 	Address        string `json:"-"`
 	KubeletVersion string `json:"-"`
 	Runtime        string `json:"-"`
+	// System is its operating system, as its kubelet names it.
+	System string `json:"-"`
 	// Object has the name, UID, labels, annotations and spec.
 	Object *corev1.Node `json:"-"`
 }
@@ -41,7 +43,7 @@ func NodeOf(node corev1.Node) Node {
 		address = node.Status.Addresses[i].Address
 	}
 	return Node{
-		Address: address, KubeletVersion: node.Status.NodeInfo.KubeletVersion, Runtime: node.Status.NodeInfo.ContainerRuntimeVersion,
+		Address: address, KubeletVersion: node.Status.NodeInfo.KubeletVersion, Runtime: node.Status.NodeInfo.ContainerRuntimeVersion, System: node.Status.NodeInfo.OSImage,
 		Name: node.Name, Master: controlPlane || master, Cordoned: node.Spec.Unschedulable,
 		Deleting: node.DeletionTimestamp != nil, Updating: ocp.Updating(node.Annotations), Silent: silent,
 		Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, Labels: node.Labels, Annotations: node.Annotations}, Spec: node.Spec},

@@ -12,6 +12,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/etcd-restore/etcd-restore/internal/distros"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
@@ -138,4 +139,18 @@ func (s *summarizer) addNode(value []byte) {
 }
 
 // Unsupported says why the data's cluster cannot be restored through its masters, and what to do instead. problem is "" if it can.
-func (s Summary) Unsupported() (problem, hint string) { return ocp.Unsupported(s.OpenShift.Topology) }
+func (s Summary) Unsupported() (problem, hint string) {
+	if problem, hint = s.Distro().Unsupported(); problem != "" {
+		return problem, hint
+	}
+	return ocp.Unsupported(s.OpenShift.Topology)
+}
+
+// Distro is zero unless the data's Nodes show a distribution that manages etcd itself.
+func (s Summary) Distro() distros.Distro {
+	var reports []string
+	for _, node := range s.Nodes {
+		reports = append(reports, node.KubeletVersion+" "+node.System)
+	}
+	return distros.OfNodes(reports)
+}

@@ -163,10 +163,10 @@ func checkReplaceable(ctx context.Context, j *job.Job, run *runs.Journal, m step
 	if m.LayoutErr != nil {
 		return
 	}
-	if pod := m.Pods[staticpods.Etcd]; m.WALDir != "" && pod.HostPath(path.Dir(path.Clean(pod.Flags()["wal-dir"]))) != path.Dir(m.WALDir) {
+	if pod, isPod := m.Pods[staticpods.Etcd]; isPod && m.WALDir != "" && pod.HostPath(path.Dir(path.Clean(pod.Flags()["wal-dir"]))) != path.Dir(m.WALDir) {
 		j.Findings.Fault(checks.DataDir, m.Name, outcome.Hintf("point --wal-dir at a folder inside the mount"), "%s is a mount point, but an etcd with no data must delete and re-create its WAL directory", m.WALDir)
 	}
-	if _, err := joiningManifest(m.Host, *run.Spec.Replace, staticpods.Etcd, members); err != nil {
+	if _, err := (joinSettings{Host: m.Host, plan: *run.Spec.Replace, members: members}).text(ctx); err != nil {
 		j.Findings.Fault(checks.Manifests, m.Name, outcome.Hint{}, "%v", err)
 	}
 	if _, err := move.changedFiles(ctx, m.Master); err != nil {

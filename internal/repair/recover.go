@@ -128,7 +128,7 @@ func checkSurvivor(j *job.Job, found salvage.Result, summary objects.Summary) {
 	if slices.Contains(info.Alarms, etcd.Corrupt) && !alarmBlamesAnother(j, j.Facts.Master(best.Name)) {
 		j.Findings.Fault(checks.Alarm, best.Name, outcome.Hintf("choose another master's data with --data-from, or restore a backup"), "this member's data has a CORRUPT alarm, so it may be wrong")
 	}
-	if summary.Counts["namespaces"] == 0 {
+	if summary.Counts["namespaces"] == 0 && !j.Facts.OnlyEtcd() {
 		j.Findings.Fault(checks.KubernetesData, best.Name, outcome.Hintf("restore a backup instead"), "this member's data holds no Kubernetes objects")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,7 +35,7 @@ func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension
 		return e
 	}
 	n := &newcomer{others: others, lock: j.Lock, timeout: steps.StartTimeout(run, timeout), api: &settle.API{Admin: j.Facts.Admin()}}
-	n.master = steps.NewMaster(run, host, j.Lock.Node(host.Name), extension, timeout, service.StaticPods{Spared: spared, Manifest: n.manifest, Warn: j.Warn})
+	n.master = steps.NewMaster(run, host, j.Lock.Node(host.Name), extension, timeout, service.Options{Spared: spared, Manifest: n.manifest, Warn: j.Warn})
 	n.start = steps.Starter{API: n.api, Dropouts: &steps.Dropouts{}, Report: j.Report}
 	e.Masters = []steps.Master{n.master}
 	move := mover{move: plan.Move, masters: j.Facts.Masters, warn: j.Warn}
@@ -78,8 +79,8 @@ func targetOf(facts *cluster.Facts, run *runs.Journal) (host runs.Host, spared [
 		return host, nil, false
 	}
 	m := *surveyed
-	if pod, ok := m.Pods[staticpods.Etcd]; ok && m.UsesEveryMember {
-		m.Pods = map[staticpods.Component]staticpods.Manifest{staticpods.Etcd: pod}
+	if m.Has(staticpods.Etcd) && m.UsesEveryMember {
+		m.Pods, m.Units = onlyEtcd(m.Pods), onlyEtcd(m.Units)
 		m.APIURL, m.OnlyEtcd = "", true
 	}
 	if plan.Move != nil {
@@ -88,8 +89,14 @@ func targetOf(facts *cluster.Facts, run *runs.Journal) (host runs.Host, spared [
 			*url = plan.Move.In(*url)
 		}
 	}
-	spared = slices.DeleteFunc(staticpods.Components(), func(c staticpods.Component) bool { _, stopped := m.Pods[c]; return stopped })
+	spared = slices.DeleteFunc(staticpods.Components(), m.Has)
 	return runs.Host{Spec: run.Spec.Master(m.Name), Master: &m}, spared, true
+}
+
+func onlyEtcd[Program any](all map[staticpods.Component]Program) map[staticpods.Component]Program {
+	all = maps.Clone(all)
+	maps.DeleteFunc(all, func(component staticpods.Component, _ Program) bool { return component != staticpods.Etcd })
+	return all
 }
 
 // newcomer is the steps that make an emptied master a voting member.
@@ -135,33 +142,19 @@ func (n *newcomer) addLearner(ctx context.Context) error {
 	})
 }
 
-func (n *newcomer) manifest(_ context.Context, component staticpods.Component) (staticpods.Manifest, error) {
-	return joiningManifest(n.master.Host, *n.others.plan, component, n.members)
+func (n *newcomer) settings() joinSettings {
+	return joinSettings{Host: n.master.Host, plan: *n.others.plan, members: n.members}
 }
 
-// joiningManifest returns the manifest that a pod of the target will run with. An etcd that waits to be added finds
-// the member list itself.
-func joiningManifest(h runs.Host, plan runs.Replacement, component staticpods.Component, members []snapshot.Member) (staticpods.Manifest, error) {
-	pod := h.Pods[component]
-	if h.WaitsToBeAdded {
-		return pod, nil
-	}
-	pod, err := staticpods.Parse(pod.File, []byte(plan.Moved(string(pod.Text()))[0]))
-	if err != nil || component != staticpods.Etcd {
-		return pod, err
-	}
-	peers := slices.DeleteFunc(slices.Clone(members), func(member snapshot.Member) bool { return cluster.SameMember(member, h.Spec.Member()) })
-	return service.Joining(pod, append(peers, h.Spec.Member()))
+func (n *newcomer) manifest(_ context.Context, component staticpods.Component) (staticpods.Manifest, error) {
+	return n.settings().manifest(component)
 }
 
 var errNotListed = errors.New("the new member is not in the member list; if it was removed, run replace-member again with --waive unfinished-run")
 
 func (n *newcomer) join(ctx context.Context, m steps.Master) error {
-	manifests, _, err := m.Kubelet.Find(ctx)
-	// Someone may have put the old manifest back with no data, so that etcd has bootstrapped its own cluster.
-	if slices.ContainsFunc(manifests, func(p staticpods.Manifest) bool {
-		return p.Component == staticpods.Etcd && !p.Parked && m.WouldBootstrap(p)
-	}) {
+	hasFounded, err := n.settings().mayHaveFounded(ctx)
+	if hasFounded && err == nil {
 		err = steps.SetAside(ctx, m)
 	}
 	if err != nil {
@@ -174,6 +167,9 @@ func (n *newcomer) join(ctx context.Context, m steps.Master) error {
 		n.members = view.members
 		return nil
 	})
+	if err == nil {
+		err = n.settings().write(ctx, m)
+	}
 	if err != nil {
 		return err
 	}
@@ -194,6 +190,9 @@ func (n *newcomer) tryPromoting(ctx context.Context) error {
 	// A new member answers clients only after it has applied its own start-up entry, which comes after all the data.
 	status, err := n.master.Etcd.Status(ctx)
 	switch {
+	// A learner accepts no login. etcd promotes none that is not in step with the leader.
+	case member.Learner && etcd.IsLearner(err):
+		return cmp.Or(view.through.Promote(ctx, member.ID), errors.New("the member has only just been promoted"))
 	case err != nil:
 		return err
 	case status.ID != member.ID || status.ClusterID != n.others.clusterID:
@@ -222,6 +221,9 @@ func (n *newcomer) verify(ctx context.Context) error {
 	m := n.master
 	err := n.lock.Retry(ctx, m.Name, func() error {
 		if err := m.Data.ReturnKeptWALs(ctx); err != nil {
+			return err
+		}
+		if err := n.settings().tidy(ctx, m); err != nil {
 			return err
 		}
 		_, err := m.Platform.Tidy(ctx, m.Data) // A new member always gets its data from the leader, so the note is not needed.

@@ -43,6 +43,10 @@ func survey(ctx context.Context, j *job.Job, name string) (target *cluster.Maste
 	}
 	// A master that cannot be reached matters only if the quorum needs it.
 	j.Findings = append(j.Findings[:before], slices.DeleteFunc(j.Findings[before:], func(f checks.Finding) bool { return f.Check != checks.Journal && f.Check != checks.DataDir })...)
+	// Without a login, the members only seem to have no quorum.
+	if j.Findings.Logins(j.Facts); slices.Contains(j.Findings.WithWaivers(j.Waive).Faults(), checks.Login) {
+		return nil, nil, nil
+	}
 	target, rest = findTarget(j, name)
 	return target, rest, nil
 }
@@ -84,6 +88,7 @@ func planReplacement(ctx context.Context, j *job.Job, o ReplaceOptions) error {
 		plan.Move = planMove(ctx, j, o.Address, target, rest, plan.Remove)
 	}
 	status := rest[0].Status
+	spec.NoKubernetes, spec.EtcdUser = j.Facts.OnlyEtcd(), j.Access.EtcdUser
 	spec.Supersedes, spec.Replace, spec.ClusterID = superseded, plan, status.ClusterID
 	spec.Source, spec.Masters = runs.Source{Revision: status.Revision, Size: status.Size}, plannedMasters(j.Facts, target, *plan, !o.NoKubeletRestart)
 	j.Findings = append(j.Findings, setup.CheckReplacedAreOff(ctx, j.Facts, spec)...)
@@ -109,7 +114,7 @@ func plannedMasters(facts *cluster.Facts, target *cluster.Master, plan runs.Repl
 			planned.PeerURLs = plan.Moved(m.PeerURLs...)
 			masters = append(masters, planned)
 		} else if m.LayoutErr == nil {
-			masters = append(masters, runs.Master{Name: m.Name, PeerURLs: m.PeerURLs, APIURL: planned.APIURL, DataDir: m.DataDir, WALDir: m.WALDir, WorkDir: planned.WorkDir})
+			masters = append(masters, runs.Master{Name: m.Name, PeerURLs: m.PeerURLs, APIURL: planned.APIURL, DataDir: m.DataDir, WALDir: m.WALDir, WorkDir: planned.WorkDir, Units: planned.Units})
 		}
 	}
 	return masters

@@ -84,11 +84,11 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 		return nil
 	}
 	// Only a cluster that has been in use can have been upgraded, or have dropped a key, since it last ran on this data.
-	hasBeenInUse := keeper.Began(runs.StartAPI) || isNamed
+	hasBeenInUse := keeper.Began(keeper.ServesFrom()) || isNamed
 	found, err := salvageKept(ctx, j, keeper, o.DataFrom)
 	switch {
 	case errors.Is(err, errNothingKept) && !hasBeenInUse:
-		j.Findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked (its manifest is moved away, so it does not run)", err)
+		j.Findings.Warn(checks.KeptData, "", "%v, so etcd will stay parked (it is kept from starting)", err)
 		return planUndo(j, o.RunOptions, keeper)
 	case errors.Is(err, errNothingKept):
 		j.Findings.Fault(checks.KeptData, "", outcome.Hintf("restore another backup instead"), "%v, so there is nothing to go back to", err)

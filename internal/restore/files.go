@@ -46,7 +46,7 @@ func warnOfGaps(j *job.Job, b *backup.Backup) {
 func offerRenewal(j *job.Job, o setup.Options) {
 	hint := outcome.Hintf("have the run renew them all: %s", outcome.Command("%s --renew-certificates", j.Typed.SameCommand))
 	for _, m := range j.Facts.Masters {
-		if m.Advice.CanRebuild && !o.RenewCertificates && !m.IsBlank() {
+		if j.Facts.Advice().CanRebuild && !o.RenewCertificates && !m.IsBlank() {
 			m.Advice.Renew, m.Advice.KubeletClient = hint, hint
 		}
 	}

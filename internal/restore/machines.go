@@ -32,6 +32,10 @@ var restartWorkers = outcome.Hintf("afterwards, restart the kubelet on each such
 
 // planMachines plans what older data needs so that it fits the machines of today. It returns the live Nodes, or nil.
 func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *runs.Spec) []objects.Node {
+	if isOnlyEtcd(j, data) {
+		checkNoNodes(ctx, j)
+		return nil
+	}
 	successors, replaced := settle.Succession(spec.Setup, data.Nodes)
 	if spec.Setup.IsCopy() {
 		spec.LateNodes = successors
@@ -60,6 +64,17 @@ func planMachines(ctx context.Context, j *job.Job, data objects.Summary, spec *r
 	}
 	checkClusterAPI(j, slices.Concat(machines.Live, data.Nodes), data.Counts[clusterType] > 0)
 	return machines.Live
+}
+
+// checkNoNodes is for hosts that show nothing of Kubernetes. If no member answers, only their data on disk can show an
+// API server elsewhere, which the run would leave running.
+func checkNoNodes(ctx context.Context, j *job.Job) {
+	if slices.ContainsFunc(j.Facts.Masters, (*cluster.Master).Serves) {
+		return
+	}
+	if live, uid := nodesFromDisk(ctx, j); len(live) > 0 || uid != "" {
+		j.Findings.Fault(checks.KubernetesData, "", outcome.Hintf("check that this is the right file"), "the members' data is a Kubernetes cluster's, and the data to be restored holds none")
+	}
 }
 
 // withoutReplaced leaves out the Nodes that a run's new machines replace, whose cordons then mean nothing.

@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/job"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
@@ -32,6 +33,7 @@ func CheckMasters(j *job.Job, files setup.Options, inBackup int) (superseded str
 	offerRenewal(j, files)
 	j.Findings.Exclusions(j.Facts, j.Access.Without)
 	j.Findings.Idle(j.Facts)
+	j.Findings.Logins(j.Facts)
 	j.Findings.Membership(j.Facts, inBackup)
 	j.Findings.Stoppable(j.Facts)
 	j.Findings.Startable(j.Facts, time.Now())
@@ -54,6 +56,8 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 
 	in := run.Input
 	in.Facts, in.Strategy, in.Waive = j.Facts, o.Strategy, j.Waive
+	planKubernetes(j, o, in.Summary, &spec)
+	planLogin(j, run.File, &spec)
 	planAPIMove(j, in.Summary, &spec)
 	spec.FormerAPIServers = formerAPIServers(j.Facts, in.Summary)
 	planWebhooks(j, in.Summary, &spec)
@@ -86,6 +90,29 @@ func Queue(ctx context.Context, j *job.Job, o RunOptions, run NewRun) error {
 	payload.Identify(&journal.Spec)
 	j.Forward(Execution(j, o, journal, extension, payload))
 	return journal.StoreSpec()
+}
+
+// planKubernetes leaves Kubernetes' steps out only if neither the hosts, the live data nor the run's data show any.
+func planKubernetes(j *job.Job, o RunOptions, data objects.Summary, spec *runs.Spec) {
+	spec.NoKubernetes = isOnlyEtcd(j, data)
+	switch {
+	case spec.NoKubernetes && o.Pause:
+		j.Findings.Fault(checks.Strategy, "", outcome.Hintf("remove --pause-before"), "this etcd has no Kubernetes, so there are no controllers to pause before")
+	case !spec.NoKubernetes && j.Facts.OnlyEtcd() && len(j.Facts.Missing) == 0:
+		j.Findings.NoAPIServer()
+	}
+}
+
+func isOnlyEtcd(j *job.Job, data objects.Summary) bool {
+	return j.Facts.OnlyEtcd() && data.Counts["namespaces"] == 0
+}
+
+// planLogin checks that the run can ask the members once they run on the data, which has users of its own.
+func planLogin(j *job.Job, file *snapshot.File, spec *runs.Spec) {
+	if file.Info().AuthEnabled {
+		spec.EtcdUser = j.Access.EtcdUser
+		j.Findings.DataLogin(j.Facts, file, spec.NoKubernetes)
+	}
 }
 
 func plannedMasters(j *job.Job, o RunOptions, spec runs.Spec) (masters []runs.Master) {

@@ -38,7 +38,7 @@ type RunOptions struct {
 func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platform.Extension, payload *datadir.Payload) job.Execution {
 	var all, restored []steps.Master
 	for _, host := range journal.Spec.Hosts(j.Facts) {
-		m := steps.NewMaster(journal, host, j.Lock.Node(host.Name), extension, o.Timeout, service.StaticPods{Warn: j.Warn})
+		m := steps.NewMaster(journal, host, j.Lock.Node(host.Name), extension, o.Timeout, service.Options{Warn: j.Warn})
 		if all = append(all, m); !host.Spec.Joins {
 			restored = append(restored, m)
 		}
@@ -103,11 +103,24 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 			})},
 	})
 
+	if journal.Spec.NoKubernetes {
+		plan = withoutKubernetes(plan, func(ctx context.Context) error { return verifyEtcd(ctx, run, all, dropouts) })
+	}
 	e := job.Execution{Journal: journal, Plan: plan, Masters: all, Platform: extension}
 	if journal.Kind == runs.KindRestore {
 		e.RollBack = func(ctx context.Context) error { return rollBack(ctx, j, o, journal) }
 	}
 	return e
+}
+
+// withoutKubernetes ends a plan once the members agree, with a verification of its own.
+func withoutKubernetes(plan engine.Plan, verify func(context.Context) error) engine.Plan {
+	indexOf := func(name string) int {
+		return slices.IndexFunc(plan, func(p engine.Phase) bool { return p.Name == name })
+	}
+	stop := &plan[indexOf(runs.Stop)]
+	stop.Title, stop.UndoTitle = "Stopping etcd", "Starting etcd again"
+	return append(plan[:indexOf(runs.StartAPI)], engine.Phase{Name: runs.Verify, Title: "Verifying the cluster", Steps: engine.Once(verify)})
 }
 
 // allowedDropouts lets a rollback or a recovery go on without a minority that will not start, since it is the last way back to a working cluster.

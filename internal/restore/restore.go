@@ -77,6 +77,12 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup, spec run
 		inBackup = 0 // The operator has named every master.
 	}
 	spec.Supersedes, spec.Choices = CheckMasters(j, o.Files, inBackup), choices
+	if b != nil && b.Summary.Distro().Name != "" && !slices.ContainsFunc(j.Facts.Masters, func(m *cluster.Master) bool { return m.LayoutErr == nil }) {
+		j.Findings = nil // Talos has no SSH, and no advice about reaching the masters would help.
+		problem, hint := b.Summary.Unsupported()
+		j.Findings.Topology("", problem, hint)
+		return nil
+	}
 	// If no master was reached, there is nothing to plan.
 	if b == nil || len(j.Facts.Masters) == 0 {
 		return nil

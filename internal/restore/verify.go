@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,6 +67,26 @@ func verify(ctx context.Context, run platform.Run, extension platform.Extension,
 		return nil
 	})
 	extension.Report(ctx, run)
+	return requireDropouts(run, all, dropouts)
+}
+
+// verifyEtcd is verify for an etcd with no Kubernetes. It writes through each member.
+func verifyEtcd(ctx context.Context, run platform.Run, all []steps.Master, dropouts *steps.Dropouts) error {
+	err := wait.All(dropouts.Left(all), func(_ int, m steps.Master) error {
+		err := m.Service.CheckRunning(ctx)
+		if err == nil {
+			err = wait.Until(ctx, "etcd to take a write", run.Timeout, m.Etcd.TryWrite)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		return nil
+	})
+	return cmp.Or(err, requireDropouts(run, all, dropouts))
+}
+
+// requireDropouts keeps the run open while a master is missing that served before.
+func requireDropouts(run platform.Run, all []steps.Master, dropouts *steps.Dropouts) (err error) {
 	for _, m := range all {
 		if reason := dropouts.Reason(m.Name); reason != nil && (m.Spec.Served || run.Journal.Kind == runs.KindRecover) {
 			err = errors.Join(err, fmt.Errorf("%s has not come back: %w", m.Name, reason))

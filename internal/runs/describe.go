@@ -63,6 +63,8 @@ func (j *Journal) Describe() []string {
 		cluster, old = "the control plane is stopped on "+j.count(Stop)+", and may be on the rest", "is in place, in "+inPlace
 	case !j.Began(StartEtcd):
 		cluster, old = "the control plane is stopped on every master", "is in "+inPlace+", or, on masters that were swapped already, in "+kept
+	case j.Spec.NoKubernetes:
+		cluster = "etcd may have started on " + data + "; the finishing steps are not done"
 	case !j.Began(StartAPI):
 		cluster = "the API is down, and etcd may have started on " + data
 	case !j.Began(StartControllers):
@@ -76,6 +78,9 @@ func (j *Journal) Describe() []string {
 		cluster = fmt.Sprintf("the %s has written some of the masters' files, and has changed no data", Noun(j.Kind))
 	}
 	cluster = strings.Replace(cluster, fmt.Sprintf("%d of %[1]d masters, and may be on the rest", len(j.Spec.Masters)), "every master", 1)
+	if j.Spec.NoKubernetes {
+		cluster = strings.Replace(cluster, "the control plane", "etcd", 1)
+	}
 	which := "the old data "
 	if j.Kind == KindRollback {
 		which = "the data that the rollback replaced "

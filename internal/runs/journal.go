@@ -130,10 +130,25 @@ func (j *Journal) LastPhase() string {
 	return ""
 }
 
-// Outage is the time from the first stop until one API server was ready, or 0 if either is not on record.
+// ServesFrom is the phase from which clients may use the run's data.
+func (j *Journal) ServesFrom() string {
+	if j.Spec.NoKubernetes {
+		return StartEtcd
+	}
+	return StartAPI
+}
+
+// IsUp reports whether the run is past the steps that bring the cluster up, so that a failure is no reason to go back by itself.
+func (j *Journal) IsUp() bool { return j.Began(StartAPI) || j.Began(Verify) }
+
+// Outage is the time from the first stop until one API server was ready, or without Kubernetes until the members agreed.
+// It is 0 if either is not on record.
 func (j *Journal) Outage() time.Duration {
-	stops := j.Records(Stop)
-	starts := slices.DeleteFunc(j.Records(StartAPI), func(r engine.Record) bool { return r.Ended.IsZero() })
+	stops, ends := j.Records(Stop), j.Records(StartAPI)
+	if j.Spec.NoKubernetes {
+		ends = j.Records(Agree)
+	}
+	starts := slices.DeleteFunc(ends, func(r engine.Record) bool { return r.Ended.IsZero() })
 	if len(stops) == 0 || len(starts) == 0 {
 		return 0
 	}
@@ -187,7 +202,7 @@ func (js Journals) Keepers(run *Journal) []string {
 	ids := []string{run.ID}
 	for run.Spec.Source.KeptBy != run.Spec.Supersedes {
 		earlier := js.Find(run.Spec.Supersedes)
-		if earlier == nil || earlier.Number >= run.Number || earlier.Began(StartAPI) || earlier.Kind == KindReplace {
+		if earlier == nil || earlier.Number >= run.Number || earlier.Began(earlier.ServesFrom()) || earlier.Kind == KindReplace {
 			break
 		}
 		ids = slices.Insert(ids, 0, earlier.ID)
@@ -201,7 +216,7 @@ func (js Journals) Keepers(run *Journal) []string {
 func (js Journals) FirstUnsettled() (first *Journal) {
 	for i, run := range slices.Backward(js) {
 		switch {
-		case run.Kind == KindReplace || run.State == engine.Undone || !run.Began(Swap):
+		case run.Kind == KindReplace || run.Spec.NoKubernetes || run.State == engine.Undone || !run.Began(Swap):
 		case run.Done(Uncordon):
 			return first
 		default:

@@ -56,6 +56,10 @@ type Spec struct {
 	Undoes  string       `json:"undoes,omitempty"`
 	Replace *Replacement `json:"replace,omitempty"`
 
+	// NoKubernetes is true for an etcd that has no API server. EtcdUser is the user that the run must log in as, if a certificate is not enough.
+	NoKubernetes bool   `json:"noKubernetes,omitempty"`
+	EtcdUser     string `json:"etcdUser,omitempty"`
+
 	Setup *Setup `json:"setup,omitempty"`
 	// APIMove is set if the data has another address for the API than the masters.
 	APIMove *APIMove `json:"apiMove,omitempty"`
@@ -70,6 +74,9 @@ type APIMove struct {
 
 // format is the oldest one whose readers would carry out all of the spec.
 func (s Spec) format() int {
+	if s.EtcdUser != "" || slices.ContainsFunc(s.Masters, func(m Master) bool { return len(m.Units) > 0 }) {
+		return 3
+	}
 	putsBack := slices.ContainsFunc(s.Masters, func(m Master) bool { return len(m.Manifests) > 0 })
 	if s.Setup != nil || s.APIMove != nil || putsBack || s.Source.Survivor != nil && s.Source.Survivor.Damage != "" {
 		return 2
@@ -165,8 +172,11 @@ type Master struct {
 	// Served is true if the master's etcd answered before the run, and Listening lists the ports that did.
 	Served    bool     `json:"served"`
 	Listening []string `json:"listening,omitempty"`
-	// Parked lists the manifests that were parked already, and that an undo leaves so.
+	// Units names the unit of each component that systemd runs.
+	Units map[staticpods.Component]string `json:"units,omitempty"`
+	// Parked lists the manifests and units that were parked already, and Stopped the units that did not run. An undo leaves them so.
 	Parked         []string `json:"parked,omitempty"`
+	Stopped        []string `json:"stopped,omitempty"`
 	RestartKubelet bool     `json:"restartKubelet"`
 	// OnlyIfStuck delays the restart until a pod fails to come back.
 	OnlyIfStuck bool `json:"onlyIfStuck,omitempty"`
@@ -190,7 +200,7 @@ type Master struct {
 func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 	planned := Master{
 		Name: m.Name, PeerURLs: m.PeerURLs, DataDir: m.DataDir, WALDir: m.WALDir, HadData: m.Disk.HasData,
-		Served: m.Status != nil, Listening: m.Listening, RestartKubelet: restartKubelet && !m.KubeletExpired && m.RestartRisk == "",
+		Served: m.Status != nil, Listening: m.Listening, Units: UnitsOf(m), RestartKubelet: restartKubelet && m.UsesKubelet() && !m.KubeletExpired && m.RestartRisk == "",
 		Others: map[string][]string{}, Archives: m.Disk.Archives, WorkDir: m.Disk.WorkDir,
 	}
 	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10
@@ -205,12 +215,30 @@ func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 			planned.Parked = append(planned.Parked, pod.File)
 		}
 	}
+	for _, unit := range m.ControlPlaneUnits() {
+		if unit.Parked {
+			planned.Parked = append(planned.Parked, unit.Name)
+		} else if unit.State.IsStopped() {
+			planned.Stopped = append(planned.Stopped, unit.Name)
+		}
+	}
 	for _, pod := range m.Others {
 		if m.Planned == nil || !slices.Contains(m.Planned.RestartPods, pod.Name) {
 			planned.Others[pod.File] = cluster.Running(m.Containers, pod.File)
 		}
 	}
 	return planned
+}
+
+// UnitsOf returns a master's Units. It is nil if there are none.
+func UnitsOf(m *cluster.Master) (names map[staticpods.Component]string) {
+	for component, unit := range m.Units {
+		if names == nil {
+			names = map[staticpods.Component]string{}
+		}
+		names[component] = unit.Name
+	}
+	return names
 }
 
 // WorkFolder holds the runs' folders inside a WAL directory, and inside the data directory of a master with no WorkDir.

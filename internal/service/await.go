@@ -25,7 +25,7 @@ const crashLimit = 3
 // hostInterval is how often a slow start is checked for a fault of the host.
 const hostInterval = 10 * time.Second
 
-// ErrReadOnly means that a pod could not start because the disk became read-only. The pod's log then ends before the
+// ErrReadOnly means that a component could not start because the disk became read-only. Its log then ends before the
 // fault, and would mislead.
 var ErrReadOnly = errors.New("the filesystem has become read-only")
 
@@ -33,7 +33,7 @@ var ErrReadOnly = errors.New("the filesystem has become read-only")
 var ErrNoKubelet = errors.New("the kubelet is not running")
 
 // Await implements Service.
-func (s StaticPods) Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error {
+func (s staticPods) Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error {
 	pod := s.Host.Pods[component]
 	w := watcher{kubelet: s.kubelet(), host: s.Host, pod: pod, looked: time.Now(), seenRunning: time.Now(), hostChecked: time.Now(), exits: map[string]bool{}}
 	err := wait.Until(ctx, pod.Name+" to start", s.StartTimeout, func(ctx context.Context) error {
@@ -65,11 +65,7 @@ func WithLogTail(ctx context.Context, kubelet staticpods.Kubelet, pod staticpods
 	if tail == "" {
 		return fmt.Errorf("%w; the pod has no log, so read the kubelet's log on that master: %w", err, outcome.Command("journalctl -u kubelet"))
 	}
-	var lines strings.Builder
-	for line := range strings.Lines(tail) {
-		fmt.Fprintf(&lines, "\n  | %.400s", strings.TrimSpace(line))
-	}
-	return fmt.Errorf("%w; the pod's log ends:%s", err, lines.String())
+	return withLog(err, "pod", tail)
 }
 
 // watcher helps a pod that is slow to appear, and gives up on one that keeps exiting.

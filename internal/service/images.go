@@ -10,7 +10,7 @@ import (
 )
 
 // Protect implements Service. It keeps the kubelet from deleting the pods' images when disk space runs low, since a parked pod's image is unused.
-func (s StaticPods) Protect(ctx context.Context) error {
+func (s staticPods) Protect(ctx context.Context) error {
 	var images []string
 	for _, pod := range s.Host.ControlPlane() {
 		images = append(images, pod.Image())
@@ -28,7 +28,7 @@ func (s StaticPods) Protect(ctx context.Context) error {
 }
 
 // unpinImages lets the kubelet delete those images once an upgrade has replaced them.
-func (s StaticPods) unpinImages(ctx context.Context) error {
+func (s staticPods) unpinImages(ctx context.Context) error {
 	err := s.onImages(ctx, "unpin_images", nil)
 	if err == nil || ctx.Err() != nil || engine.LostLock(err) {
 		return err
@@ -37,7 +37,7 @@ func (s StaticPods) unpinImages(ctx context.Context) error {
 	return nil
 }
 
-func (s StaticPods) onImages(ctx context.Context, function string, images []string) error {
+func (s staticPods) onImages(ctx context.Context, function string, images []string) error {
 	// The survey reads no disk of a host without etcd.
 	if s.Host.Spec.HasEtcd() && !s.Host.Disk.Images.CanPin {
 		return nil

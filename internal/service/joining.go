@@ -12,40 +12,43 @@ import (
 	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"github.com/etcd-restore/etcd-restore/internal/launch"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// joinFlags say how a member with no data finds its cluster. etcd refuses to start with two ways.
-var joinFlags = []string{"initial-cluster", "initial-cluster-state", "discovery", "discovery-srv", "discovery-srv-name"}
-
-// Joining returns an etcd manifest that joins these members (invariant 5). It fails rather than change any other flag.
-func Joining(pod staticpods.Manifest, members []snapshot.Member) (staticpods.Manifest, error) {
+// JoinOf returns the members that a new one joins.
+func JoinOf(members []snapshot.Member) (launch.Join, error) {
 	var peers []string
 	for _, member := range members {
 		if strings.ContainsAny(member.Name, ",=") {
-			return pod, fmt.Errorf("the member's name %q cannot be written in --initial-cluster", member.Name)
+			return "", fmt.Errorf("the member's name %q cannot be written in --initial-cluster", member.Name)
 		}
 		for _, url := range member.PeerURLs {
 			peers = append(peers, member.Name+"="+url)
 		}
 	}
-	want := pod.Flags()
-	maps.DeleteFunc(want, func(name, _ string) bool { return slices.Contains(joinFlags, name) })
-	want["initial-cluster"], want["initial-cluster-state"] = strings.Join(peers, ","), "existing"
+	return launch.Join(strings.Join(peers, ",")), nil
+}
+
+// Joining returns an etcd manifest that joins a cluster (invariant 5). It fails rather than change any other flag.
+func Joining(pod staticpods.Manifest, join launch.Join) (staticpods.Manifest, error) {
+	if file := pod.Flags()[launch.ConfigFlag]; file != "" {
+		return pod, fmt.Errorf("%s takes its settings from %s, so the manifest cannot make etcd join a cluster", pod.File, file)
+	}
 	// In a pod's command, $$ stands for a plain $.
-	text, err := withFlags(pod.Text(), "--initial-cluster="+strings.ReplaceAll(want["initial-cluster"], "$", "$$"), "--initial-cluster-state=existing")
+	text, err := withJoin(pod.Text(), launch.Join(strings.ReplaceAll(string(join), "$", "$$")))
 	if err != nil {
 		return pod, fmt.Errorf("%s: %w", pod.File, err)
 	}
-	edited, err := staticpods.Parse(pod.File, text)
-	if err != nil || !maps.Equal(edited.Flags(), want) {
+	edited, err := pod.WithText(text)
+	if err != nil || edited.Unresolved() != nil || !maps.Equal(edited.Flags(), join.Applied(pod.Flags())) {
 		return pod, fmt.Errorf("%s cannot be edited to join a cluster without changing something else; write each etcd flag as a separate item of the container's command", pod.File)
 	}
 	return edited, nil
 }
 
-func withFlags(text []byte, flags ...string) (edited []byte, err error) {
+func withJoin(text []byte, join launch.Join) (edited []byte, err error) {
 	if json.Valid(text) {
 		if text, err = kubeyaml.JSONToYAML(text); err != nil {
 			return nil, err
@@ -64,21 +67,10 @@ func withFlags(text []byte, flags ...string) (edited []byte, err error) {
 	container := containers[max(slices.IndexFunc(containers, func(c *yaml.Node) bool { return child(c, "name").Value == "etcd" }), 0)]
 	env := child(container, "env")
 	env.Content = slices.DeleteFunc(env.Content, func(variable *yaml.Node) bool {
-		name, isFlag := strings.CutPrefix(child(variable, "name").Value, "ETCD_")
-		return isFlag && slices.Contains(joinFlags, strings.ReplaceAll(strings.ToLower(name), "_", "-"))
+		return slices.ContainsFunc(launch.JoinFlags, func(flag string) bool { return launch.VariableOf(flag) == child(variable, "name").Value })
 	})
-	words := child(container, "command")
-	dropJoinFlags(words)
-	if args := child(container, "args"); len(args.Content) > 0 {
-		dropJoinFlags(args)
-		words = args
-	}
-	// A shell would take the flags as its own arguments, and etcd would never see them.
-	if slices.ContainsFunc(slices.Concat(child(container, "command").Content, words.Content), func(word *yaml.Node) bool { return word.Value == "-c" || word.Value == "-ec" }) {
-		return nil, errors.New("the manifest starts etcd through a shell, so etcd's flags cannot be changed")
-	}
-	for _, flag := range flags {
-		words.Content = append(words.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: flag})
+	if err := editCommand(child(container, "command"), child(container, "args"), join); err != nil {
+		return nil, err
 	}
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
@@ -88,19 +80,26 @@ func withFlags(text []byte, flags ...string) (edited []byte, err error) {
 	return out.Bytes(), err
 }
 
-func dropJoinFlags(words *yaml.Node) {
-	for i := 0; i < len(words.Content); {
-		word := words.Content[i].Value
-		name, _, joined := strings.Cut(strings.TrimLeft(word, "-"), "=")
-		switch {
-		case !strings.HasPrefix(word, "-") || !slices.Contains(joinFlags, name):
-			i++
-		case joined:
-			words.Content = slices.Delete(words.Content, i, i+1)
-		default:
-			words.Content = slices.Delete(words.Content, i, min(i+2, len(words.Content)))
+func editCommand(command, args *yaml.Node, join launch.Join) (err error) {
+	items := slices.Concat(command.Content, args.Content)
+	var words []string
+	for _, item := range items {
+		words = append(words, item.Value)
+	}
+	if at := launch.ScriptAt(words); at >= 0 {
+		items[at].Value, err = join.Script(words[at])
+		return err
+	}
+	last := command
+	for _, list := range []*yaml.Node{command, args} {
+		if len(list.Content) > 0 {
+			list.Content, last = launch.WithoutJoinFlags(list.Content, func(item *yaml.Node) string { return item.Value }), list
 		}
 	}
+	for _, flag := range join.Flags() {
+		last.Content = append(last.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: flag})
+	}
+	return nil
 }
 
 // child returns a mapping's value, or an empty node that belongs to no document.

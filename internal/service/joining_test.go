@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcd-restore/etcd-restore/internal/launch"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -18,13 +19,14 @@ var joinable = []string{
 	etcdPod(`command: [etcd, --initial-cluster=b=https://b:1, --name=b]`),
 	etcdPod(`command: [etcd], args: [--initial-cluster, "b=https://b:1", --name=b, -initial-cluster-state=new, --initial-cluster-token=stays]`),
 	etcdPod(`command: [etcd, --name=b], env: [{name: ETCD_DISCOVERY_SRV, value: example.com}, {name: x, value: z}]`),
+	etcdPod(`command: [sh, -ec], args: ["N=b; exec etcd --initial-cluster 'b=https://b:1' --name=$N -initial-cluster-state=new 2>&1"]`),
 	`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"etcd","namespace":"kube-system"},"spec":{"containers":[{"name":"etcd","command":["etcd","--name=b"]}]}}`,
 }
 
 func TestJoining(t *testing.T) {
 	for _, text := range joinable {
 		pod, _ := staticpods.Parse("etcd.yaml", []byte(text))
-		joining, err := Joining(pod, members)
+		joining, err := Joining(pod, joinOf(t))
 		flags := joining.Flags()
 		if err != nil || joins(pod) || !joins(joining) || flags["initial-cluster"] != "a$(x)=https://a:1,a$(x)=https://a:2,b=https://b:1" || flags["name"] != "b" || flags["discovery-srv"] != "" {
 			t.Errorf("%s\nbecame %v: %v", text, flags, err)
@@ -33,9 +35,9 @@ func TestJoining(t *testing.T) {
 			t.Errorf("%s\nbecame\n%s", text, got)
 		}
 	}
-	for _, container := range []string{`command: [sh, -c, "exec etcd --name=b"]`, `image: etcd`} {
+	for _, container := range []string{`command: [sh, -c, "export ETCD_INITIAL_CLUSTER_STATE=new; etcd"]`, `command: [etcd, --config-file=/etcd.yaml]`, `image: etcd`} {
 		pod, _ := staticpods.Parse("etcd.yaml", []byte(etcdPod(container)))
-		if _, err := Joining(pod, members); err == nil {
+		if _, err := Joining(pod, joinOf(t)); err == nil {
 			t.Errorf("an etcd that would not see its flags passes: %s", container)
 		}
 	}
@@ -47,7 +49,7 @@ func FuzzJoining(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if pod, err := staticpods.Parse("etcd.yaml", []byte(text)); err == nil {
-			if joining, err := Joining(pod, members); err == nil && (!joins(joining) || joining.Image() != pod.Image()) {
+			if joining, err := Joining(pod, joinOf(t)); err == nil && (!joins(joining) || joining.Image() != pod.Image()) {
 				t.Errorf("%q became %q", text, joining.Text())
 			}
 		}
@@ -55,3 +57,11 @@ func FuzzJoining(f *testing.F) {
 }
 
 func joins(pod staticpods.Manifest) bool { return pod.Flags()["initial-cluster-state"] == "existing" }
+
+func joinOf(t *testing.T) launch.Join {
+	join, err := JoinOf(members)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return join
+}

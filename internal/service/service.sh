@@ -28,3 +28,21 @@ unpin_images() {
   is_containerd || return 0
   for image in $(containerd images ls -q "labels.\"$ours\"==true"); do containerd images label "$image" "$pinned=" "$ours=" >/dev/null; done
 }
+
+came_back() { echo "$*" >&2; exit 73; }
+
+# require_parked_pods LIVE PARKED FILE...
+require_parked_pods() {
+  live=$1 parked=$2; shift 2
+  for file; do
+    [ ! -e "$live/$file" ] || came_back "$file is back in $live; stop whatever puts it there, and move it to $parked"
+  done
+}
+
+# require_parked_units [UNIT DROP-IN]...
+require_parked_units() {
+  while [ $# -gt 0 ]; do
+    [ -e "$2" ] || came_back "$1 can start again, since $2 is gone; stop whatever deletes that file"
+    shift 2
+  done
+}

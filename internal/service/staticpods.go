@@ -2,15 +2,18 @@ package service
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/script"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -21,29 +24,17 @@ import (
 //go:embed service.sh
 var scripts script.File
 
-// StaticPods is a Service whose components the kubelet runs. It disables one by parking its manifest, out of the kubelet's sight.
-type StaticPods struct {
-	// Node must be under the lock.
-	Node *nodes.Node
-	// Host has the pods to stop. Spared are components that the master runs, and that stay running.
-	Host   runs.Host
-	Spared []staticpods.Component
-	// Manifest returns the manifest that a component is to start from.
-	Manifest func(context.Context, staticpods.Component) (staticpods.Manifest, error)
-	// Revision goes into each manifest that is started, which makes the kubelet start a new pod.
-	Revision                  int64
-	StopTimeout, StartTimeout time.Duration
-	Warn                      func(format string, args ...any)
-}
+// staticPods is a Service whose components the kubelet runs. It parks one by moving its manifest out of the kubelet's sight.
+type staticPods struct{ Options }
 
-func (s StaticPods) kubelet() staticpods.Kubelet {
+func (s staticPods) kubelet() staticpods.Kubelet {
 	kubelet := s.Host.Kubelet
 	kubelet.Node = s.Node
 	return kubelet
 }
 
-// Disable implements Service. A manifest that is missing is parked from the copy that stands in for it.
-func (s StaticPods) Disable(ctx context.Context) error {
+// Kill implements Service. A manifest that is missing is parked from the copy that stands in for it.
+func (s staticPods) Kill(ctx context.Context) error {
 	k := s.kubelet()
 	for _, pod := range s.Host.ControlPlane() {
 		if s.Host.OnDisk(pod.Component) != nil {
@@ -54,16 +45,16 @@ func (s StaticPods) Disable(ctx context.Context) error {
 			return fmt.Errorf("park %s: %w", pod.File, err)
 		}
 	}
-	return k.Park(ctx, s.Host.ControlPlane()...)
+	if err := k.Park(ctx, s.Host.ControlPlane()...); err != nil {
+		return err
+	}
+	return k.Stop(ctx, s.StopTimeout, s.Host.ControlPlane()...)
 }
 
 // Stop implements Service. It restarts the kubelet last, since one that starts without an API does not stop pods.
 // Without the restart, the kubelet would spend about 10 seconds trying to delete their mirror pods.
-func (s StaticPods) Stop(ctx context.Context) error {
-	if err := s.Disable(ctx); err != nil {
-		return err
-	}
-	if err := s.kubelet().Stop(ctx, s.StopTimeout, s.Host.ControlPlane()...); err != nil {
+func (s staticPods) Stop(ctx context.Context) error {
+	if err := s.Kill(ctx); err != nil {
 		return err
 	}
 	if !s.Host.MayRestartKubelet() || s.Host.Spec.OnlyIfStuck {
@@ -72,43 +63,69 @@ func (s StaticPods) Stop(ctx context.Context) error {
 	return s.kubelet().Restart(ctx)
 }
 
-// ProveStopped implements Service. It checks three things: no manifest, no container and no open port.
-func (s StaticPods) ProveStopped(ctx context.Context) error {
+// ProveStopped implements Service. It checks that there is no manifest, and no container.
+func (s staticPods) ProveStopped(ctx context.Context) error {
 	proofs := []func(context.Context) error{s.proveParked, s.proveEnded}
 	return wait.All(proofs, func(_ int, prove func(context.Context) error) error { return prove(ctx) })
 }
 
-func (s StaticPods) proveParked(ctx context.Context) error {
+// isOurs is false for a manifest that has a component's name, and that the run leaves alone.
+func (s staticPods) isOurs(pod staticpods.Manifest) bool {
+	return pod.Component != "" && !slices.Contains(s.Spared, pod.Component) && !slices.ContainsFunc(s.Host.Others, pod.SamePod)
+}
+
+func (s staticPods) proveParked(ctx context.Context) error {
 	manifests, _, err := s.Host.Kubelet.Find(ctx)
 	for _, pod := range manifests {
-		if !pod.Parked && pod.Component != "" && !slices.Contains(s.Spared, pod.Component) {
+		if !pod.Parked && s.isOurs(pod) {
 			return fmt.Errorf("%s is back in %s", pod.File, s.Host.Kubelet.ManifestDir)
 		}
 	}
 	return err
 }
 
-func (s StaticPods) proveEnded(ctx context.Context) error {
+// restartDelay is a little more than a kubelet waits before it starts a container again.
+const restartDelay = 12 * time.Second
+
+// proveEnded forgives one container that was started just as its manifest went. If another follows, the kubelet
+// still has the pod from somewhere.
+func (s staticPods) proveEnded(ctx context.Context) error {
+	alive := func() (staticpods.Container, error) {
+		containers, err := s.Host.Kubelet.Containers(ctx, s.Host.ControlPlane()...)
+		return cmp.Or(slices.DeleteFunc(containers, func(c staticpods.Container) bool { return c.Exited })...), err
+	}
+	if c, err := alive(); err == nil && c.ID == "" {
+		return nil
+	}
 	if err := s.kubelet().Stop(ctx, s.StopTimeout, s.Host.ControlPlane()...); err != nil {
 		return err
 	}
-	return wait.Until(ctx, "the ports to close", s.StopTimeout, func(ctx context.Context) error {
-		return wait.All(s.Host.Ports(), func(_ int, address string) error {
-			open, err := cluster.Listens(ctx, s.Host.Kubelet.Node, address)
-			if open {
-				return fmt.Errorf("something still listens on %s", address)
-			}
+	for end := time.Now().Add(min(restartDelay, s.StopTimeout)); time.Now().Before(end); time.Sleep(500 * time.Millisecond) {
+		if c, err := alive(); err != nil {
 			return err
-		})
-	})
+		} else if c.ID != "" {
+			return fmt.Errorf("%w: the kubelet keeps starting the pod of %s, though that is not in %s; see which settings it runs with: %w",
+				ErrCameBack, c.File, s.Host.Kubelet.ManifestDir, outcome.Command("systemctl status kubelet"))
+		}
+	}
+	return nil
+}
+
+// RequireParked implements Service.
+func (s staticPods) RequireParked(components ...staticpods.Component) string {
+	args := []string{s.Node.Path(s.Host.Kubelet.ManifestDir), s.Node.Path(s.Host.Kubelet.ParkingDir)}
+	for _, component := range components {
+		if pod, isPod := s.Host.Pods[component]; isPod {
+			args = append(args, pod.File)
+		}
+	}
+	return precondition("require_parked_pods", args...)
 }
 
 // Start implements Service.
-func (s StaticPods) Start(ctx context.Context, precondition string, components ...staticpods.Component) error {
+func (s staticPods) Start(ctx context.Context, precondition string, components ...staticpods.Component) error {
 	k := s.kubelet()
-	if precondition != "" {
-		k.Node = k.Node.Guarded(func() string { return precondition })
-	}
+	k.Node = s.guarded(precondition)
 	for _, component := range components {
 		pod, err := s.Manifest(ctx, component)
 		if err != nil {
@@ -126,7 +143,7 @@ func (s StaticPods) Start(ctx context.Context, precondition string, components .
 }
 
 // Undo implements Service. A manifest that was parked before the run stays so.
-func (s StaticPods) Undo(ctx context.Context, withEtcd bool) error {
+func (s staticPods) Undo(ctx context.Context, withEtcd bool) error {
 	pods := slices.DeleteFunc(s.Host.ControlPlane(), func(pod staticpods.Manifest) bool {
 		return slices.Contains(s.Host.Spec.Parked, pod.File) || pod.Component == staticpods.Etcd && !withEtcd
 	})
@@ -147,12 +164,9 @@ func (s StaticPods) Undo(ctx context.Context, withEtcd bool) error {
 }
 
 // awaitUndone waits for the ports that were open before. If a pod does not appear, a delayed kubelet restart happens here.
-func (s StaticPods) awaitUndone(ctx context.Context, component staticpods.Component, served bool) error {
-	switch component {
-	case staticpods.Etcd:
-		return s.awaitPort(ctx, component, cluster.HostPort(s.Host.ClientURL), served)
-	case staticpods.APIServer:
-		return s.awaitPort(ctx, component, cluster.HostPort(s.Host.APIURL), served)
+func (s staticPods) awaitUndone(ctx context.Context, component staticpods.Component, served bool) error {
+	if component == staticpods.Etcd || component == staticpods.APIServer {
+		return s.awaitPort(ctx, s, component, served)
 	}
 	if !s.Host.Spec.OnlyIfStuck {
 		return nil
@@ -165,33 +179,30 @@ func (s StaticPods) awaitUndone(ctx context.Context, component staticpods.Compon
 	return nil
 }
 
-func (s StaticPods) awaitPort(ctx context.Context, component staticpods.Component, address string, served bool) error {
-	if !served || !slices.Contains(s.Host.Spec.Listening, address) {
-		return nil
-	}
-	return s.Await(ctx, component, func(ctx context.Context) error {
-		open, err := cluster.Listens(ctx, s.Host.Kubelet.Node, address)
-		if err == nil && !open {
-			return fmt.Errorf("nothing listens on %s", address)
-		}
-		return err
-	})
-}
-
 // CheckUnchanged implements Service.
-func (s StaticPods) CheckUnchanged(ctx context.Context) error {
+func (s staticPods) CheckUnchanged(ctx context.Context) error {
 	manifests, _, err := s.Host.Kubelet.Find(ctx)
 	for _, now := range manifests {
-		if now.Component != "" && !bytes.Equal(now.Text(), s.Host.OnDisk(now.Component)) {
+		if s.isOurs(now) && !bytes.Equal(now.Text(), s.Host.OnDisk(now.Component)) {
 			return fmt.Errorf("%s has changed since the plan was made", now.File)
 		}
 	}
-	return err
+	etcd, files := s.Host.Pods[staticpods.Etcd], cluster.Files{}
+	if err != nil || etcd.ConfigFile() == "" {
+		return err
+	}
+	if err := files.Read(ctx, s.Host.Master, etcd.ConfigFile()); err != nil {
+		return err
+	}
+	if !maps.Equal(etcd.Flags(), etcd.WithConfig(files[etcd.ConfigFile()]).Flags()) {
+		return fmt.Errorf("%s has changed since the plan was made", etcd.ConfigFile())
+	}
+	return nil
 }
 
 // CheckRunning implements Service. Some other static pods exit by themselves when the API goes, as kube-vip does,
 // so a new container of theirs is only a warning.
-func (s StaticPods) CheckRunning(ctx context.Context) error {
+func (s staticPods) CheckRunning(ctx context.Context) error {
 	pods, before := s.Host.ControlPlane(), s.Host.Spec.Others
 	for _, pod := range s.Host.Others {
 		if len(before[pod.File]) > 0 {

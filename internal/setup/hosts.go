@@ -131,10 +131,10 @@ func connectNamed(ctx context.Context, j *job.Job) (named []*platform.Host) {
 	return named
 }
 
-// IsBlank reports whether a host has none of the control plane's manifests.
+// IsBlank reports whether a host has none of the control plane's manifests and units.
 func IsBlank(ctx context.Context, j *job.Job, h *platform.Host) (bool, error) {
 	m, err := cluster.Identify(ctx, h.Node, j.Access.Platforms, nil)
-	return err == nil && len(m.Pods) == 0, err
+	return err == nil && len(m.Components()) == 0, err
 }
 
 // Successor describes a host as the master that it becomes in the place of one like old. It keeps the old name and

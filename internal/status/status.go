@@ -17,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Status is the state of the runs and the masters. Scripts read it as JSON, so fields are only ever added.
@@ -52,7 +53,7 @@ type RunStatus struct {
 // MasterStatus is what was just seen on a master.
 type MasterStatus struct {
 	Name string `json:"name"`
-	// Pods maps each of the four to "running", "not running", "parked", "parked, running", "missing" or "unknown".
+	// Pods maps each of the master's components, pod or unit, to "running", "not running", "parked", "parked, running", "missing" or "unknown".
 	Pods     map[string]string `json:"pods,omitempty"`
 	Revision int64             `json:"revision,omitempty"`
 	Quorum   bool              `json:"quorum"`
@@ -133,27 +134,31 @@ func runStatus(run *runs.Journal, onDisk []datadir.Kept) RunStatus {
 
 func masterStatus(m *cluster.Master) MasterStatus {
 	status := MasterStatus{Name: m.Name, Pods: map[string]string{}, Revision: m.Revision(), Quorum: m.HasQuorum()}
-	if err := errors.Join(m.LayoutErr, m.JournalErr, m.RuntimeErr); err != nil {
+	if err := errors.Join(m.LayoutErr, m.JournalErr, m.RuntimeErr, m.UnitsErr); err != nil {
 		status.Error = outcome.Hintf("%v", err)
 	}
 	if len(m.ReadOnly) > 0 {
 		status.Error = outcome.Hintf("%s\n%s", checks.ReadOnlyMessage(m), status.Error)
 	}
-	for _, pod := range m.ControlPlane() {
-		switch running := cluster.Runs(m.Containers, pod.File); {
-		case m.RuntimeErr != nil:
-			status.Pods[string(pod.Component)] = "unknown"
-		case m.OnDisk(pod.Component) == nil && !running:
-			status.Pods[string(pod.Component)] = "missing"
-		case pod.Parked && running:
-			status.Pods[string(pod.Component)] = "parked, running"
-		case pod.Parked:
-			status.Pods[string(pod.Component)] = "parked"
-		case running:
-			status.Pods[string(pod.Component)] = "running"
-		default:
-			status.Pods[string(pod.Component)] = "not running"
-		}
+	for _, component := range m.Components() {
+		status.Pods[string(component)] = stateOf(m, component)
 	}
 	return status
+}
+
+func stateOf(m *cluster.Master, component staticpods.Component) string {
+	isUnit, running := m.IsUnit(component), m.IsRunning(component)
+	switch {
+	case isUnit && m.UnitsErr != nil, !isUnit && m.RuntimeErr != nil:
+		return "unknown"
+	case !isUnit && m.OnDisk(component) == nil && !running:
+		return "missing"
+	case m.IsParked(component) && running:
+		return "parked, running"
+	case m.IsParked(component):
+		return "parked"
+	case running:
+		return "running"
+	}
+	return "not running"
 }

@@ -34,19 +34,19 @@ func StartTimeout(run *runs.Journal, timeout time.Duration) time.Duration {
 	return timeout + time.Duration(run.Spec.Source.Size/slowDisk)*time.Second
 }
 
-// NewMaster prepares the steps on a host. node is under the lock. The caller sets the run's own fields of pods, and
+// NewMaster prepares the steps on a host. node is under the lock. The caller sets the run's own fields of o, and
 // NewMaster fills in the rest.
-func NewMaster(run *runs.Journal, host runs.Host, node *nodes.Node, extension platform.Extension, timeout time.Duration, pods service.StaticPods) Master {
+func NewMaster(run *runs.Journal, host runs.Host, node *nodes.Node, extension platform.Extension, timeout time.Duration, o service.Options) Master {
 	data := datadir.Dir{Node: node, Host: host, Run: run.ID, Timeout: 2*time.Minute + StartTimeout(run, timeout)}
-	pods.Node, pods.Host = node, host
-	pods.Revision = run.Spec.Revision
-	pods.StopTimeout, pods.StartTimeout = min(timeout, time.Minute), StartTimeout(run, timeout)+host.StartWaits
-	if pods.Manifest == nil {
-		pods.Manifest = func(ctx context.Context, component staticpods.Component) (staticpods.Manifest, error) {
+	o.Node, o.Host = node, host
+	o.Revision = run.Spec.Revision
+	o.StopTimeout, o.StartTimeout = min(timeout, time.Minute), StartTimeout(run, timeout)+host.StartWaits
+	if o.Manifest == nil {
+		o.Manifest = func(ctx context.Context, component staticpods.Component) (staticpods.Manifest, error) {
 			return extension.Manifest(ctx, data, component)
 		}
 	}
-	return Master{Host: host, Data: data, Service: pods, Platform: extension, Journal: run}
+	return Master{Host: host, Data: data, Service: service.New(o), Platform: extension, Journal: run}
 }
 
 // Work is a step on one master.
@@ -104,7 +104,7 @@ func Unstop(ctx context.Context, m Master) error {
 
 // Halt stops whatever has been started since Stop, and proves that nothing runs.
 func Halt(ctx context.Context, m Master) error {
-	if err := m.Service.Disable(ctx); err != nil {
+	if err := m.Service.Kill(ctx); err != nil {
 		return err
 	}
 	return m.Service.ProveStopped(ctx)
@@ -152,8 +152,14 @@ type Starter struct {
 
 // Etcd checks the data in the same command that starts etcd (invariant 5).
 func (s Starter) Etcd(ctx context.Context, m Master) error {
+	precondition := m.Data.RequireNewData() + "\n" + m.Service.RequireParked(staticpods.APIServer, staticpods.ControllerManager, staticpods.Scheduler)
 	// Waiting for health would never end, since the first member has no quorum.
-	return s.start(ctx, m, m.Data.RequireNewData(), m.Peer.ServesPeers, staticpods.Etcd)
+	err := s.start(ctx, m, precondition, m.Peer.ServesPeers, staticpods.Etcd)
+	if errors.Is(err, service.ErrCameBack) {
+		// It must not serve from the other masters' members, and a resume needs it parked.
+		return errors.Join(err, m.Service.Kill(ctx))
+	}
+	return err
 }
 
 // EmptyEtcd starts a member that has no data, and whose manifest joins the cluster.
@@ -163,7 +169,12 @@ func (s Starter) EmptyEtcd(ctx context.Context, m Master) error {
 
 // APIServer starts the master's API server, and waits until it is ready.
 func (s Starter) APIServer(ctx context.Context, m Master) error {
-	return s.start(ctx, m, "", func(ctx context.Context) error { return s.API.Call(ctx, m.Master, settle.Ready) }, staticpods.APIServer)
+	var precondition string
+	// A platform that adds members by itself may put manifests back as soon as another master's API server is up.
+	if m.Journal.Kind != runs.KindReplace && !m.WaitsToBeAdded && m.UsesKubelet() {
+		precondition = m.Service.RequireParked(staticpods.ControllerManager, staticpods.Scheduler)
+	}
+	return s.start(ctx, m, precondition, func(ctx context.Context) error { return s.API.Call(ctx, m.Master, settle.Ready) }, staticpods.APIServer)
 }
 
 // Controllers starts the controller manager and the scheduler.

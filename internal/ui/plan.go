@@ -14,6 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // Plan is a preview on one screen. The findings come last, where they stay on the screen.
@@ -126,10 +127,17 @@ func (p *Text) masters(masters []job.MasterPlan) {
 	texts := map[string]Text{}
 	layouts, names := group(masters, func(m job.MasterPlan) (string, string) {
 		var rows Text
-		stops := strings.Join(m.Stops, ", ")
-		rows.field("Stop", stops)
-		rows.field("Keep running", cmp.Or(strings.Join(m.KeepsRunning, ", "), "(there are no other static pods)"))
-		rows.field("Kubelet", kubeletPlan(m))
+		var stops []string
+		for _, component := range m.Stops {
+			stops = append(stops, cmp.Or(m.Units[staticpods.Component(component)], component))
+		}
+		rows.field("Stop", strings.Join(stops, ", "))
+		if len(m.Units) > 0 && len(m.Units) == len(m.Stops) {
+			rows.field("Keep running", strings.Join(m.KeepsRunning, ", "))
+		} else {
+			rows.field("Keep running", cmp.Or(strings.Join(m.KeepsRunning, ", "), "(there are no other static pods)"))
+			rows.field("Kubelet", kubeletPlan(m))
+		}
 		if m.DataDir != "" {
 			rows.exactField("Data", path.Join(m.DataDir, "member"))
 			rows.exactField("WAL", m.WALDir)
@@ -173,7 +181,7 @@ func (p *Text) steps(plan job.Preview) {
 	for _, step := range plan.Steps {
 		p.alert("Warning", step.Irreversible)
 	}
-	if plan.Revision > 0 {
+	if plan.Revision > 0 && !plan.NoKubernetes {
 		p.field("Uncordon", cmp.Or(some(plan.Uncordon), "(no node)"))
 	}
 	p.cordoned(plan.Cordoned)
@@ -289,7 +297,9 @@ func Outcome(action string, r job.Result) Text {
 		}
 	}
 	p.field("Run", r.Run)
-	if r.OutageSeconds > 0 {
+	if r.OutageSeconds > 0 && r.NoKubernetes {
+		p.field("Outage", fmt.Sprintf("at most %.1f s, from this run's first stop until the members agreed", r.OutageSeconds))
+	} else if r.OutageSeconds > 0 {
 		p.field("API outage", fmt.Sprintf("%.1f s, from this run's first stop until one API server was ready", r.OutageSeconds))
 	}
 	if r.Revision > 0 {

@@ -38,9 +38,12 @@ func Status(s status.Status, now time.Time) Text {
 	p.line("")
 	rows := [][]string{{"MASTER", "ETCD", "API SERVER", "CONTROLLER MANAGER", "SCHEDULER", "QUORUM"}}
 	for _, m := range s.Masters {
-		row := []string{m.Name}
+		row, absent := []string{m.Name}, "-"
+		if !m.Error.IsZero() {
+			absent = "unknown"
+		}
 		for _, component := range staticpods.Components() {
-			row = append(row, cmp.Or(m.Pods[string(component)], "unknown"))
+			row = append(row, cmp.Or(m.Pods[string(component)], absent))
 		}
 		quorum := "no"
 		if m.Quorum {
@@ -50,7 +53,7 @@ func Status(s status.Status, now time.Time) Text {
 	}
 	p.table(table{rows: rows})
 	if slices.ContainsFunc(s.Masters, hasParkedPod) {
-		p.line("A parked pod's manifest has been moved out of the kubelet's manifests folder.")
+		p.line("What is parked cannot start: a pod's manifest has been moved away, and a unit has a drop-in.")
 	}
 	for _, m := range s.Masters {
 		if !m.Error.IsZero() {

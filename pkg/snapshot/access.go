@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"go.etcd.io/etcd/api/v3/authpb"
+	"golang.org/x/crypto/bcrypt"
 )
 
 // access is the users and roles of etcd's own authentication.
@@ -43,4 +44,16 @@ func covers(p *authpb.Permission, key string) bool {
 		return key == start
 	}
 	return start <= key && (key < end || end == noEnd)
+}
+
+// HasRoot reports whether the data gives a user etcd's root role.
+func (f *File) HasRoot(user string) bool {
+	return slices.ContainsFunc(f.contents.access.users, func(u *authpb.User) bool { return string(u.Name) == user && slices.Contains(u.Roles, "root") })
+}
+
+// HasPassword reports whether a server on this data accepts a user's password.
+func (f *File) HasPassword(user, password string) bool {
+	return slices.ContainsFunc(f.contents.access.users, func(u *authpb.User) bool {
+		return string(u.Name) == user && bcrypt.CompareHashAndPassword(u.Password, []byte(password)) == nil
+	})
 }

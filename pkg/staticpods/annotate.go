@@ -32,9 +32,7 @@ func (m Manifest) WithAnnotation(key, value string) (Manifest, error) {
 	if got, err := parseObject(text); err != nil || !reflect.DeepEqual(got, want) {
 		return Manifest{}, fmt.Errorf("%s cannot be annotated without changing something else; remove the YAML anchors from its metadata", m.File)
 	}
-	annotated, err := Parse(m.File, text)
-	annotated.Parked = m.Parked
-	return annotated, err
+	return m.WithText(text)
 }
 
 // parseObject returns a manifest as the kubelet's parser sees it.

@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/etcd-restore/etcd-restore/internal/launch"
 )
 
 // Component is one of the four pods of a control plane. Its value is the program's name.
@@ -41,8 +43,10 @@ type Manifest struct {
 	// Parked is true if the file is not where the kubelet looks.
 	Parked bool
 
-	text []byte
-	pod  corev1.Pod
+	text     []byte
+	pod      corev1.Pod
+	around   surroundings
+	settings launch.Settings
 }
 
 // Parse reads a manifest. A component is known by its pod's namespace and name, never by the file's name.
@@ -64,7 +68,7 @@ func Parse(file string, text []byte) (Manifest, error) {
 		return Manifest{}, fmt.Errorf("%s: %q is not a valid name for a pod", file, m.Namespace+"/"+m.Name)
 	}
 	m.Component = controlPlane[m.Namespace+"/"+m.Name]
-	return m, nil
+	return m.resolved(), nil
 }
 
 // controlPlane has the four pods as kubeadm and OpenShift name them.
@@ -119,45 +123,6 @@ func (m Manifest) User() (uid int64, set bool) {
 		return *p.RunAsUser, true
 	}
 	return 0, false
-}
-
-// Flags returns the main container's long flags without their dashes. A flag with no value is "true".
-// etcd's ETCD_* variables count as flags.
-func (m Manifest) Flags() map[string]string {
-	container := m.main()
-	flags := map[string]string{}
-	// A variable sees the earlier ones, and $$ stands for a plain $.
-	references := []string{"$$", "$"}
-	expand := func(text string) string { return strings.NewReplacer(references...).Replace(text) }
-	for _, variable := range container.Env {
-		if variable.ValueFrom != nil {
-			continue
-		}
-		value := expand(variable.Value)
-		references = slices.Insert(references, 0, "$("+variable.Name+")", value)
-		if name, ok := strings.CutPrefix(variable.Name, "ETCD_"); ok && m.Component == Etcd {
-			flags[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = value
-		}
-	}
-	words := slices.Concat(container.Command, container.Args)
-	for i, word := range words {
-		flag, isFlag := strings.CutPrefix(word, "--")
-		if !isFlag && m.Component == Etcd {
-			flag, isFlag = strings.CutPrefix(word, "-") // To etcd, one dash is as good as two.
-		}
-		if !isFlag {
-			continue
-		}
-		name, value, joined := strings.Cut(flag, "=")
-		if !joined {
-			value = "true"
-			if i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
-				value = words[i+1]
-			}
-		}
-		flags[name] = expand(value)
-	}
-	return flags
 }
 
 // HostPath maps a path in the main container to the node. It returns "" if no host volume holds it.

@@ -93,13 +93,29 @@ func TestFlags(t *testing.T) {
 		"wal-dir":             "/wal",
 		"listen-peer-urls":    "https://10.1.10.3:2380,$(UNSET),$(IP)",
 		"quota-backend-bytes": "8589934592",
+		"logger":              "$(ETCD_LOGGER)",
 	}
 	equal(t, fmt.Sprint(parse(t, "etcd.yaml", etcdManifest).Flags()), fmt.Sprint(want))
 
 	// Only etcd reads those variables, and takes a long flag with one dash.
-	maps.DeleteFunc(want, func(name, _ string) bool { return name == "quota-backend-bytes" || name == "wal-dir" })
+	maps.DeleteFunc(want, func(name, _ string) bool {
+		return name == "quota-backend-bytes" || name == "logger" || name == "wal-dir"
+	})
 	other := parse(t, "api.yaml", strings.ReplaceAll(etcdManifest, "name: etcd", "name: kube-apiserver"))
 	equal(t, fmt.Sprint(other.Flags()), fmt.Sprint(want))
+}
+
+func TestFlagsThatDependOnTheNodeOrAFile(t *testing.T) {
+	m := parse(t, "etcd.yaml", etcdManifest)
+	wantError(t, m.Unresolved("name", "logger"), "takes --logger from $(ETCD_LOGGER)")
+	annotated, _ := m.OnNode("master-0", "").WithAnnotation("a", "b")
+	equal(t, annotated.Flags()["logger"], "etcd-master-0")
+	equal(t, annotated.Unresolved("name", "logger"), nil)
+
+	m = parse(t, "etcd.yaml", strings.Replace(etcdManifest, "--name=old", "--config-file=etcd/etcd.yaml", 1))
+	equal(t, m.ConfigFile(), "/data/etcd/etcd.yaml")
+	wantError(t, m.Unresolved(), "etcd/etcd.yaml, which is missing")
+	equal(t, fmt.Sprint(m.WithConfig([]byte("name: filed")).Flags()), "map[config-file:etcd/etcd.yaml name:filed]")
 }
 
 func TestHostPath(t *testing.T) {

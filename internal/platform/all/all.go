@@ -5,14 +5,17 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/platform/foreign"
 	"github.com/etcd-restore/etcd-restore/internal/platform/kubeadm"
 	"github.com/etcd-restore/etcd-restore/internal/platform/openshift"
+	"github.com/etcd-restore/etcd-restore/internal/platform/systemd"
 )
 
 // Detectors returns the platforms in the order in which they are tried. kubeadm is last, since it accepts any machine.
-func Detectors() []cluster.Detector {
+// etcdUnit is the operator's choice on hosts that have several, or "".
+func Detectors(etcdUnit string) []cluster.Detector {
 	var detectors []cluster.Detector
-	for _, p := range []platform.Platform{openshift.Platform{}, kubeadm.Platform{}} {
+	for _, p := range []platform.Platform{foreign.Platform{}, openshift.Platform{}, systemd.Platform{EtcdUnit: etcdUnit}, kubeadm.Platform{}} {
 		detectors = append(detectors, p)
 	}
 	return detectors
@@ -20,7 +23,7 @@ func Detectors() []cluster.Detector {
 
 // Assess is the backup.Assessor.
 func Assess(blueprint backup.Blueprint) *backup.Rebuild {
-	maker, err := platform.HostMakerFor(Detectors(), blueprint)
+	maker, err := platform.HostMakerFor(Detectors(""), blueprint)
 	if err != nil || blueprint.Summary.Counts["namespaces"] == 0 {
 		return nil
 	}

@@ -4,15 +4,11 @@ package kubeadm
 import (
 	"context"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/etcd-restore/etcd-restore/internal/checks"
-	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
-	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
-	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/platform/upstream"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -22,33 +18,11 @@ type Platform struct{}
 
 // Plan implements platform.Platform.
 func (Platform) Plan(ctx context.Context, in platform.Input, spec *runs.Spec, findings *checks.Findings) (platform.Extension, error) {
-	if in.Strategy == platform.StrategySingle {
-		findings.Fault(checks.Strategy, "", outcome.Hintf("leave the lost masters out with --without"), "--strategy single needs OpenShift's operators to add the other members, and this is not OpenShift")
-	}
 	var err error
-	if in.Facts, err = planPutBack(ctx, in, spec, findings); err != nil || in.Check == nil {
-		return extension{}, err
+	if in.Facts, err = planPutBack(ctx, in, spec, findings); err != nil {
+		return nil, err
 	}
-	for _, m := range in.Facts.Masters {
-		if m.LayoutErr == nil {
-			checkRunnable(m, *in.Check, findings)
-		}
-	}
-	return extension{}, checkSettings(ctx, in, *spec, findings)
-}
-
-// checkRunnable checks that a master's etcd and API server can run on the data.
-func checkRunnable(m *cluster.Master, data checks.Backup, findings *checks.Findings) {
-	if m.Role != cluster.APIOnly {
-		findings.EtcdVersion(m, data)
-	}
-	if m.Role != cluster.EtcdOnly && data.HasKubernetes {
-		findings.KubernetesVersion(m, data)
-	}
-	if m.Role != cluster.EtcdOnly {
-		findings.Keys(m.Name, m.Keyring, m.KeyringErr, data.Samples, encryptionFix(m))
-		findings.EtcdUser(m, data)
-	}
+	return extension{}, upstream.Check(ctx, in, *spec, findings)
 }
 
 // Open implements platform.Platform.
@@ -58,7 +32,7 @@ func (Platform) Open(*runs.Journal) (platform.Extension, error) { return extensi
 func (Platform) Examine(context.Context, *kube.Client) checks.Judge { return nil }
 
 // extension adds no step to a run. kubeadm has no operator, so a master starts again from its own manifests, unless others are put back.
-type extension struct{}
+type extension struct{ platform.NoSteps }
 
 func (extension) Manifest(_ context.Context, dir datadir.Dir, component staticpods.Component) (staticpods.Manifest, error) {
 	if text, isPutBack := dir.Host.Spec.Manifests[component]; isPutBack {
@@ -66,15 +40,3 @@ func (extension) Manifest(_ context.Context, dir datadir.Dir, component staticpo
 	}
 	return dir.Host.Pods[component], nil
 }
-
-func (extension) Reload(context.Context, platform.Input, runs.Spec, *checks.Findings) error {
-	return nil
-}
-func (extension) Stage(context.Context, datadir.Dir) error                         { return nil }
-func (extension) Swap(context.Context, datadir.Dir) error                          { return nil }
-func (extension) Unswap(context.Context, datadir.Dir) error                        { return nil }
-func (extension) Tidy(context.Context, datadir.Dir) (string, error)                { return "", nil }
-func (extension) BeforeControllers(context.Context, *kube.Client, runs.Spec) error { return nil }
-func (extension) KeepsCordon(context.Context, *kube.Client, corev1.Node) string    { return "" }
-func (extension) Phases(platform.Run) []engine.Phase                               { return nil }
-func (extension) Report(context.Context, platform.Run)                             {}

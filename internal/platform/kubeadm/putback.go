@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
+	"github.com/etcd-restore/etcd-restore/internal/platform/upstream"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -107,7 +108,7 @@ func (k hostMaker) manifestsFor(m *cluster.Master, version string) pods {
 	if order, known := kube.CompareMinor(version, kube.ImageVersion(then[staticpods.APIServer].Image())); err != nil || !known || order != 0 {
 		return nil
 	}
-	if _, layout, err := readLayout(then); m.Role == cluster.Stacked && (err != nil || !sameLayout(layout, m.Layout)) {
+	if _, layout, err := upstream.ReadLayout(&cluster.Master{Pods: then}); m.Role == cluster.Stacked && (err != nil || !sameLayout(layout, m.Layout)) {
 		return nil
 	}
 	maps.DeleteFunc(then, func(component staticpods.Component, pod staticpods.Manifest) bool {

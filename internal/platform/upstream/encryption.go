@@ -1,4 +1,4 @@
-package kubeadm
+package upstream
 
 import (
 	"errors"
@@ -15,12 +15,12 @@ const encryptionFlag = masterfiles.EncryptionFlag
 
 // encryptionFile is where the API server's encryption configuration is on the host, or "".
 func encryptionFile(m *cluster.Master) string {
-	pod := m.Pods[staticpods.APIServer]
-	return pod.HostPath(pod.Flags()[encryptionFlag])
+	api := m.Program(staticpods.APIServer)
+	return api.HostPath(api.Flags()[encryptionFlag])
 }
 
 func readKeyring(m *cluster.Master, files cluster.Files) {
-	file, flag := encryptionFile(m), m.Pods[staticpods.APIServer].Flags()[encryptionFlag]
+	file, flag := encryptionFile(m), m.Flags(staticpods.APIServer)[encryptionFlag]
 	switch {
 	case flag == "":
 	case file == "":

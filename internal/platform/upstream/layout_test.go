@@ -1,4 +1,4 @@
-package kubeadm
+package upstream
 
 import (
 	"fmt"
@@ -33,7 +33,7 @@ func TestAMasterThatLostManifestsIsNotHalfOfExternalEtcd(t *testing.T) {
 		"etcd elsewhere":              {using("https://10.1.10.31:2379"), true, cluster.APIOnly},
 		"nothing":                     {pods{}, false, cluster.Stacked},
 	} {
-		if got := roleOf(c.pods, c.hasAdmin); got != c.want {
+		if got := roleOf(&cluster.Master{Pods: c.pods}, c.hasAdmin); got != c.want {
 			t.Errorf("%s has the role %d, want %d", name, got, c.want)
 		}
 	}
@@ -66,9 +66,9 @@ func TestLayoutMapsPathsThroughMounts(t *testing.T) {
 		"--data-dir=/var/lib/etcd, --wal-dir=/tmp":                     "does not mount",
 		"--data-dir=/var/lib/etcd, --wal-dir=/var/lib/etcd/member/x":   "unusual",
 		"--data-dir=/var/lib/etcd/$(NODE)":                             "variable",
-		"--config-file=/etc/etcd.yaml":                                 "--config-file",
+		"--config-file=/etc/etcd.yaml":                                 "from /etc/etcd.yaml, which is missing",
 	} {
-		_, layout, err := readLayout(etcdPod(t, flags))
+		_, layout, err := ReadLayout(&cluster.Master{Pods: etcdPod(t, flags)})
 		got := fmt.Sprintf("data %s, log %s.", layout.DataDir, layout.WALDir)
 		if err != nil {
 			got = err.Error()

@@ -1,4 +1,4 @@
-package kubeadm
+package upstream
 
 import (
 	"cmp"
@@ -66,11 +66,15 @@ func checkSettings(ctx context.Context, in platform.Input, spec runs.Spec, findi
 }
 
 func (s *settings) setBack(component staticpods.Component, flag string) outcome.Hint {
-	return outcome.Hintf("set --%s in %s as it was; the extract command writes out the backup's copy", flag, path.Join(s.Kubelet.ManifestDir, s.Pods[component].File))
+	where := s.DefinedBy(component)
+	if !s.IsUnit(component) {
+		where = path.Join(s.Kubelet.ManifestDir, where)
+	}
+	return outcome.Hintf("set --%s in %s as it was; the extract command writes out the backup's copy", flag, where)
 }
 
 func (s *settings) checkRanges() {
-	needs, api, controllers := s.data.Needs, s.Pods[staticpods.APIServer].Flags(), s.Pods[staticpods.ControllerManager].Flags()
+	needs, api, controllers := s.data.Needs, s.Flags(staticpods.APIServer), s.Flags(staticpods.ControllerManager)
 	if prefix := path.Join("/", cmp.Or(api["etcd-prefix"], "registry")); needs.Prefix != "" && prefix != needs.Prefix {
 		s.findings.Fault(checks.Settings, s.Name, s.setBack(staticpods.APIServer, "etcd-prefix"),
 			"the data is under %s, and the API server reads %s, so the cluster would look empty", needs.Prefix, prefix)
@@ -148,7 +152,7 @@ func (s *settings) checkChangedFlags() {
 	for _, file := range s.then.Read(1, s.Kubelet.ManifestDir) {
 		then, err := staticpods.Parse(path.Base(file.Path), file.Data)
 		for _, flag := range dataFlags {
-			was, is := then.Flags()[flag.name], s.Pods[flag.component].Flags()[flag.name]
+			was, is := then.Flags()[flag.name], s.Flags(flag.component)[flag.name]
 			if err == nil && then.Component == flag.component && was != is {
 				s.findings.Advise(checks.Settings, s.Name, s.setBack(flag.component, flag.name), "--%s was %q and is now %q, so %s", flag.name, was, is, flag.effect)
 			}
@@ -157,7 +161,7 @@ func (s *settings) checkChangedFlags() {
 }
 
 func (s *settings) checkTokens(ctx context.Context) error {
-	unknown, names := maps.Clone(s.data.Needs.Tokens), masterfiles.TokenKeyFiles(s.Pods[staticpods.APIServer])
+	unknown, names := maps.Clone(s.data.Needs.Tokens), masterfiles.TokenKeyFiles(s.Program(staticpods.APIServer))
 	if len(unknown) == 0 || len(names) == 0 {
 		return nil
 	}

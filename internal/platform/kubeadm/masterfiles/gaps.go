@@ -35,13 +35,13 @@ func (s Site) Lacks(machine runs.Machine) (lacks []Lack) {
 		}
 	}
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
-		needed := inputs(pod)
+		needed := Inputs(pod)
 		// The control plane names each of its files in a flag, and other programs may find theirs by themselves.
 		if pod.Component == "" {
 			needed = append(needed, configMounts(pod)...)
 		}
 		for _, name := range needed {
-			if !isSystem(name) {
+			if !IsSystem(name) {
 				need(name, pod.Name)
 			}
 		}

@@ -5,9 +5,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/pki"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
@@ -22,12 +22,11 @@ type Identity struct {
 }
 
 // tokenKeyFlag may be repeated, and Manifest.Flags has only the last.
-var tokenKeyFlag = regexp.MustCompile(`--service-account-key-file=([^\s"']+)`)
 
 // TokenKeyFiles returns the files of the keys that an API server accepts tokens from.
-func TokenKeyFiles(api staticpods.Manifest) (files []string) {
-	for _, match := range tokenKeyFlag.FindAllSubmatch(api.Text(), -1) {
-		files = append(files, api.HostPath(string(match[1])))
+func TokenKeyFiles(api cluster.Program) (files []string) {
+	for _, name := range cluster.SplitList(api.Flags()["service-account-key-file"]) {
+		files = append(files, api.HostPath(name))
 	}
 	return files
 }

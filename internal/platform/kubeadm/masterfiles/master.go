@@ -40,7 +40,7 @@ func Parse(tree hostfiles.Tree) Master {
 		case pod.Component == "":
 			m.Others = append(m.Others, pod)
 		default:
-			m.Pods[pod.Component] = pod
+			m.Pods[pod.Component] = pod.WithConfig(tree.Data(pod.ConfigFile()))
 		}
 	}
 	return m

@@ -23,8 +23,8 @@ var systemPaths = []string{
 	"/etc/kubernetes/tmp", engine.StateDir,
 }
 
-// isSystem is also true of a folder above a system path, such as / or /etc, which is the whole system.
-func isSystem(name string) bool { return overlaps(name, systemPaths) }
+// IsSystem is also true of a folder above a system path, such as / or /etc, which is the whole system.
+func IsSystem(name string) bool { return overlaps(name, systemPaths) }
 
 func overlaps(name string, folders []string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return hostfiles.Within(name, folder) || hostfiles.Within(folder, name) })
@@ -40,18 +40,20 @@ var kubeletSettings = slices.Concat(cluster.KubeletFiles, []string{
 func Paths(m *cluster.Master) []string {
 	paths := slices.Concat(kubeletSettings, []string{KubeletKubeconfig, AdminKubeconfig, SuperAdminKubeconfig, m.Kubelet.ManifestDir, cluster.ParkingDir, path.Dir(defaultCA), kubeletPKI})
 	for _, pod := range slices.Concat(m.ControlPlane(), m.Others) {
-		paths = slices.Concat(paths, inputs(pod), configMounts(pod))
+		paths = slices.Concat(paths, Inputs(pod), configMounts(pod))
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
 }
 
-// inputs returns the files on the host that a pod's flags name for it to read.
-func inputs(pod staticpods.Manifest) (files []string) {
-	for name, value := range pod.Flags() {
+// Inputs returns the files on the host that a program's flags name for it to read.
+func Inputs(pod cluster.Program) (files []string) {
+	for name, values := range pod.Flags() {
 		isInput := strings.Contains(name, "file") || strings.Contains(name, "config") || strings.HasSuffix(name, "-key") || strings.HasSuffix(name, "certificate")
-		if file := pod.HostPath(value); isInput && name != "log-file" && file != "" && path.IsAbs(value) {
-			files = append(files, file)
+		for value := range strings.SplitSeq(values, ",") {
+			if file := pod.HostPath(value); isInput && name != "log-file" && file != "" && path.IsAbs(value) {
+				files = append(files, file)
+			}
 		}
 	}
 	slices.Sort(files)
@@ -72,7 +74,7 @@ func configMounts(pod staticpods.Manifest) []string {
 			unwanted = append(unwanted, path.Dir(file))
 		}
 	}
-	return slices.DeleteFunc(pod.HostPaths(), func(mount string) bool { return isSystem(mount) || overlaps(mount, unwanted) })
+	return slices.DeleteFunc(pod.HostPaths(), func(mount string) bool { return IsSystem(mount) || overlaps(mount, unwanted) })
 }
 
 // kubeletReference matches what a unit, an environment file or a KubeletConfiguration names for the kubelet to read.
@@ -87,7 +89,7 @@ func references(file []byte) (isOptional map[string]bool) {
 	for _, match := range kubeletReference.FindAllSubmatch(commentLine.ReplaceAll(file, nil), -1) {
 		name := path.Clean(string(match[1]))
 		// These folders are the system's as a whole, and hold the administrator's files too.
-		if !isSystem(name) || slices.ContainsFunc([]string{"/var/lib/kubelet", "/etc/pki", "/etc/ssl/certs"}, func(folder string) bool { return strings.HasPrefix(name, folder+"/") }) {
+		if !IsSystem(name) || slices.ContainsFunc([]string{"/var/lib/kubelet", "/etc/pki", "/etc/ssl/certs"}, func(folder string) bool { return strings.HasPrefix(name, folder+"/") }) {
 			isOptional[name] = bytes.HasPrefix(match[0], []byte("EnvironmentFile=-"))
 		}
 	}
@@ -123,7 +125,7 @@ func AddressFiles(m *cluster.Master) []string {
 // ControllerKubeconfigs returns those of the controller manager and the scheduler.
 func ControllerKubeconfigs(m *cluster.Master) (files []string) {
 	for _, component := range []staticpods.Component{staticpods.ControllerManager, staticpods.Scheduler} {
-		if file := (Master{Pods: m.Pods}).file(component, "kubeconfig"); file != "" {
+		if file := m.Program(component).HostPath(m.Flags(component)["kubeconfig"]); file != "" {
 			files = append(files, file)
 		}
 	}

@@ -217,7 +217,11 @@ func (r *remaking) rewriteManifest(pod staticpods.Manifest) (staticpods.Manifest
 	for _, machine := range r.newMachines(staticpods.Etcd) {
 		members = append(members, machine.Member())
 	}
-	return service.Joining(rewritten, members)
+	join, err := service.JoinOf(members)
+	if err != nil {
+		return rewritten, err
+	}
+	return service.Joining(rewritten, join)
 }
 
 func (r *remaking) withoutDroppedServers(flag string) string {

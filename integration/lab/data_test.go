@@ -28,7 +28,10 @@ func (d *data) lostKey() string { return d.prefix + "/configmaps/default/" + d.l
 // seed writes what a backup taken next must hold.
 func (l *lab) seed(t testing.TB) *data {
 	t.Helper()
-	d := &data{kept: uniqueName("kept"), lost: uniqueName("lost"), prefix: map[string]string{kubeadm: "/registry", openShift: "/kubernetes.io"}[l.flavour]}
+	d := &data{kept: uniqueName("kept"), lost: uniqueName("lost"), prefix: "/registry"}
+	if l.flavour == openShift {
+		d.prefix = "/kubernetes.io"
+	}
 	l.apply(t, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: %[1]s}, stringData: {word: %[1]s}}", d.kept))
 	return d
 }
@@ -89,7 +92,7 @@ func (l *lab) assertMembers(t testing.TB) {
 		got = append(got, member.PeerURLs...)
 	}
 	for _, master := range l.masters {
-		want = append(want, "https://"+addresses[master]+":2380")
+		want = append(want, l.etcdURL(master, 2380))
 	}
 	slices.Sort(got)
 	slices.Sort(want)

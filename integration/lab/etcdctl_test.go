@@ -4,17 +4,32 @@ package lab
 
 import (
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"testing"
 )
 
+func (l *lab) etcdURL(host string, port int) string {
+	if l.flavour == allUnits || l.flavour == debian {
+		return fmt.Sprint("http://", addresses[host], ":", port)
+	}
+	return fmt.Sprint("https://", addresses[host], ":", port)
+}
+
 // etcdFlags suit both etcdctl and the product.
 func (l *lab) etcdFlags(master string) []string {
+	switch l.flavour {
+	case allUnits, debian:
+		return []string{"--endpoints", l.etcdURL(master, 2379)}
+	case kubespray:
+		dir := l.path(master, "/etc/ssl/etcd/ssl")
+		return []string{"--endpoints", l.etcdURL(master, 2379), "--cacert", dir + "/ca.pem", "--cert", dir + "/admin-" + master + ".pem", "--key", dir + "/admin-" + master + "-key.pem"}
+	}
 	dir, ca, client := l.path(master, "/etc/kubernetes/pki/etcd"), "/ca.crt", "/healthcheck-client"
 	if l.flavour == openShift {
 		dir, ca, client = l.path(master, resourcesDir, "etcd-certs"), "/configmaps/etcd-all-bundles/server-ca-bundle.crt", "/secrets/etcd-all-certs/etcd-peer-"+master
 	}
-	return []string{"--endpoints", "https://" + addresses[master] + ":2379", "--cacert", dir + ca, "--cert", dir + client + ".crt", "--key", dir + client + ".key"}
+	return []string{"--endpoints", l.etcdURL(master, 2379), "--cacert", dir + ca, "--cert", dir + client + ".crt", "--key", dir + client + ".key"}
 }
 
 func (l *lab) tryEtcdctl(master string, args ...string) (output, error) {

@@ -50,6 +50,9 @@ type lab struct {
 const (
 	kubeadm   = "kubeadm"
 	openShift = "openshift"
+	kubespray = "kubespray"
+	allUnits  = "units"
+	debian    = "debian"
 
 	floatingAddress = "LAB_ADDRESS=floating"
 )

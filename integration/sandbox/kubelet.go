@@ -86,7 +86,7 @@ func (k *kubelet) sync(ctx context.Context) {
 	pods := k.readManifests()
 	terminating := map[string]bool{}
 	for _, c := range n.containers {
-		if pod := pods[c.pod.Name]; c.running() && (pod == nil || pod.UID != c.pod.UID || c.terminating) {
+		if pod := pods[c.pod.Name]; c.running() && !c.isUnit && (pod == nil || pod.UID != c.pod.UID || c.terminating) {
 			terminating[c.pod.Name] = true
 			if fault := n.faults[c.spec.Name]; fault != IgnoresStop && fault != Unkillable {
 				c.terminate()

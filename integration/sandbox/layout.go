@@ -89,6 +89,9 @@ func (n *Node) write(secrets clusterSecrets) error {
 		return err
 	}
 	maps.Copy(files, configs)
+	if n.sandbox.options.EtcdUnit {
+		asUnit(files)
+	}
 	return writeFiles(n.Dir, files)
 }
 
@@ -99,7 +102,7 @@ func (n *Node) install() error {
 			return err
 		}
 	}
-	shims := []string{"crictl", "ctr", "systemctl", "kubelet", "sudo", "id"}
+	shims := []string{"crictl", "ctr", "systemctl", "journalctl", "kubelet", "sudo", "id"}
 	if len(n.sandbox.Spares) > 0 {
 		shims = append(shims, "ip", "uname")
 	}
@@ -108,6 +111,11 @@ func (n *Node) install() error {
 	}
 	if os.Getuid() != 0 {
 		shims = append(shims, "chown")
+	}
+	if n.sandbox.options.EtcdUnit {
+		if err := os.Symlink(filepath.Join(n.sandbox.tools, "etcd"), n.Path(binDir+"/etcd")); err != nil {
+			return err
+		}
 	}
 	for _, name := range shims {
 		if err := os.Symlink(filepath.Join(n.sandbox.tools, "shim"), n.Path(binDir+"/"+name)); err != nil {
@@ -122,6 +130,7 @@ func (n *Node) configs(encryptionKey string) (map[string][]byte, error) {
 	index := slices.Index(s.Nodes, n)
 	data := map[string]any{
 		"Name":           n.Name,
+		"MemberName":     n.MemberName(),
 		"IP":             n.IP,
 		"VirtualIP":      s.ip,
 		"Ports":          n.Ports,
@@ -154,7 +163,7 @@ func (n *Node) configs(encryptionKey string) (map[string][]byte, error) {
 func initialCluster(nodes []*Node) string {
 	var members []string
 	for _, n := range nodes {
-		members = append(members, n.Name+"="+n.PeerURL())
+		members = append(members, n.MemberName()+"="+n.PeerURL())
 	}
 	return strings.Join(members, ",")
 }

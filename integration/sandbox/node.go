@@ -33,6 +33,7 @@ type Node struct {
 	runtime      RuntimeState
 	faults       map[string]Fault
 	containers   []*container
+	unit         etcdUnit
 	foundingArgs []string // for etcd, until the cluster has formed
 }
 
@@ -88,6 +89,7 @@ func (n *Node) Boot() error {
 	}
 	n.socket, n.runtime = socket, RuntimeUp
 	go n.serveShims(socket)
+	n.bootUnit()
 	n.startKubelet()
 	return n.startSSH()
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -122,7 +123,7 @@ func (s *Sandbox) writeHome() (err error) {
 		return err
 	}
 	for _, n := range s.machines {
-		config = fmt.Appendf(config, "Host %s\n  HostName %s\n  Port %d\n  User %s\n\n", n.Name, n.IP, n.Ports.SSH, user)
+		config = fmt.Appendf(config, "Host %s\n  HostName %s\n  Port %d\n  User %s\n\n", strings.Join(slices.Compact([]string{n.Name, n.MemberName()}), " "), n.IP, n.Ports.SSH, user)
 		knownHosts = fmt.Appendln(knownHosts, knownhosts.Line([]string{n.SSHAddress()}, n.hostKey.PublicKey()))
 	}
 	if err := os.MkdirAll(s.Home+"/tmp", 0o700); err != nil {

@@ -121,6 +121,8 @@ type container struct {
 	created   time.Time
 	log       *containerLog
 
+	// isUnit is true of a process that systemd runs, which neither the kubelet nor the runtime knows of.
+	isUnit      bool
 	terminating bool
 	sigterm     chan struct{}
 }
@@ -221,7 +223,7 @@ func (c *container) resolve(inside string) string {
 	inside = path.Clean("/" + inside)
 	resolved, depth := filepath.Join(c.node.sandbox.Dir, "rootfs", c.id, inside), -1
 	for _, mount := range c.spec.VolumeMounts {
-		at := path.Clean(mount.MountPath)
+		at := strings.TrimSuffix(path.Clean(mount.MountPath), "/")
 		rest, below := strings.CutPrefix(inside+"/", at+"/")
 		if !below || len(at) <= depth {
 			continue

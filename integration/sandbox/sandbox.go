@@ -41,6 +41,7 @@ type Options struct {
 	DataDir   string   // host path mounted at etcd's --data-dir; /var/lib/etcd if unset
 	WALDir    bool     // give etcd --wal-dir=/var/lib/etcd-wal/wal, on a volume of its own
 	EtcdFlags []string // added to etcd's manifest
+	EtcdUnit  bool     // run etcd as kubespray does, under a stand-in for systemd, which needs Linux
 	Login     Login    // for every node, until Node.SetLogin
 	// Spares is the number of blank hosts. With any, every node has a loopback address of its own and the same ports, which needs Linux.
 	Spares int
@@ -74,6 +75,9 @@ func New(t testing.TB, o Options) *Sandbox {
 	t.Helper()
 	if o.Spares > 0 && runtime.GOOS != "linux" {
 		t.Skip("only Linux has more than one loopback address")
+	}
+	if o.EtcdUnit && runtime.GOOS != "linux" {
+		t.Skip("only Linux has the programs that the scripts for units use")
 	}
 	s, err := Start(t.Context(), o)
 	if err != nil {

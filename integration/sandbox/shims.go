@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,6 +38,8 @@ func (n *Node) runShim(name string, args []string) Result {
 	switch name {
 	case "systemctl":
 		return n.systemctl(args)
+	case "journalctl":
+		return Result{Stdout: n.unitLog()}
 	case "kubelet":
 		return Result{Stdout: "Kubernetes " + apiserver.Version + "\n"}
 	case "uname":
@@ -60,6 +63,10 @@ func (n *Node) runShim(name string, args []string) Result {
 func (n *Node) systemctl(args []string) Result {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	// No other unit is bound to etcd's.
+	if slices.Contains(args, path.Base(EtcdUnit)) && !slices.Contains(args, "BoundBy") {
+		return n.systemctlUnit(args[0])
+	}
 	switch strings.TrimSuffix(strings.Join(args, " "), ".service") {
 	case "restart kubelet":
 		n.restarts++
@@ -69,7 +76,10 @@ func (n *Node) systemctl(args []string) Result {
 	case "stop kubelet":
 		n.stopKubelet()
 		return Result{}
-	case "daemon-reload", "is-enabled kubelet":
+	case "daemon-reload":
+		n.reloadUnit()
+		return Result{}
+	case "is-enabled kubelet", "show -p BoundBy -- etcd":
 		return Result{}
 	case "is-active kubelet":
 		if n.kubelet == nil {
@@ -114,7 +124,7 @@ func (n *Node) crictl(args []string) (string, error) {
 // listRunning takes a filter on the pod's name, or none.
 func (n *Node) listRunning(filter []string) (ids string) {
 	for _, c := range n.containers {
-		if c.running() && (len(filter) == 0 || slices.Contains(filter, "io.kubernetes.pod.name="+c.pod.Name)) {
+		if c.running() && !c.isUnit && (len(filter) == 0 || slices.Contains(filter, "io.kubernetes.pod.name="+c.pod.Name)) {
 			ids += c.id + "\n"
 		}
 	}
@@ -124,6 +134,9 @@ func (n *Node) listRunning(filter []string) (ids string) {
 func (n *Node) listContainers() (string, error) {
 	list := []any{}
 	for _, c := range slices.Backward(n.containers) {
+		if c.isUnit {
+			continue
+		}
 		state := "CONTAINER_EXITED"
 		if c.running() {
 			state = "CONTAINER_RUNNING"

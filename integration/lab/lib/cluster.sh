@@ -11,8 +11,11 @@ up() {
   save_settings
   make_operator
   make_network
-  if [[ $LAB_FLAVOUR == openshift ]]; then up_openshift; else "up_$LAB_SHAPE"; fi
-  operator_kubectl get nodes
+  case $LAB_FLAVOUR in
+    kubeadm | kubespray) "up_$LAB_SHAPE" ;;
+    *) "up_$LAB_FLAVOUR" ;;
+  esac
+  case $LAB_FLAVOUR in units | debian) ;; *) operator_kubectl get nodes ;; esac
   print_rehearsal
 }
 
@@ -104,22 +107,25 @@ boot_with_images() {
   import_images "$1"
 }
 
+await_api() { await "the API server on $1" operator_kubectl --server "https://${IP[$1]}:6443" --request-timeout 5s get --raw /readyz; }
+
 await_ready() {
-  await "the API server on $1" operator_kubectl --server "https://${IP[$1]}:6443" --request-timeout 5s get --raw /readyz
+  await_api "$1"
   await "$1 to be Ready" operator_kubectl wait --timeout=5s --for=condition=Ready "node/$1"
 }
 
 print_rehearsal() {
-  local lab=$0
+  local lab=$0 first=${MASTERS[0]:-etcd-0} look='kubectl get pods -A'
+  [[ $LAB_FLAVOUR != debian ]] || look='ssh etcd-0 systemctl status etcd'
   [[ $LAB == /var/tmp/etcd-restore-lab ]] || lab="LAB=$LAB $0"
   cat <<TEXT
 
-The lab is up, with etcd $(etcd_version). To rehearse a restore, run 'make build' and then, as root:
+The lab is up. To rehearse a restore, run 'make build' and then, as root:
 
-  $lab run bin/etcd-restore backup --node master-0 --to $LAB/backups
-  $lab run bin/etcd-restore restore $LAB/backups --node master-0 --dry-run
-  $lab run bin/etcd-restore restore $LAB/backups --node master-0 --yes
+  $lab run bin/etcd-restore backup --node $first --to $LAB/backups
+  $lab run bin/etcd-restore restore $LAB/backups --node $first --dry-run
+  $lab run bin/etcd-restore restore $LAB/backups --node $first --yes
 
-Look around with '$lab run kubectl get pods -A'. Remove it all with '$lab down'.
+Look around with '$lab run $look'. Remove it all with '$lab down'.
 TEXT
 }

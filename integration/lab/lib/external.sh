@@ -9,6 +9,10 @@ external_etcd_config() {
 
 start_external_etcd() {
   local host
+  if is_kubespray; then
+    start_kubespray_etcd
+    return
+  fi
   for host in "${ETCD_HOSTS[@]}"; do make_etcd_host "$host"; done
   phase etcd-0 certs apiserver-etcd-client
   for host in "${MASTERS[@]}"; do copy_files etcd-0 "$host" pki/etcd/ca.crt pki/apiserver-etcd-client.{crt,key}; done

@@ -35,9 +35,11 @@ node_registration() {
 
 # write_kubeadm_config NAME ETCD-FLAG...
 write_kubeadm_config() {
-  local etcd
+  local etcd override
   etcd="local: {imageTag: $(etcd_version)-0, extraArgs: $(extra_args "${@:2}")}"
   ((LAB_ETCD_HOSTS == 0)) || etcd=$(external_etcd_config)
+  ! is_kubespray || etcd=$(kubespray_etcd_config "$1")
+  mapfile -t override < <(events_override)
   cat >"$LAB/$1/etc/lab/kubeadm.yaml" <<YAML
 $(kubeadm_header InitConfiguration)
 localAPIEndpoint: {advertiseAddress: ${IP[$1]}}
@@ -47,10 +49,11 @@ $(kubeadm_header ClusterConfiguration)
 kubernetesVersion: $(kube_version)
 imageRepository: lab.invalid
 controlPlaneEndpoint: $API_ADDRESS
+$(is_kubespray && echo 'certificatesDir: /etc/kubernetes/ssl')
 $(key_algorithm)
 $(is_production && printf 'networking: {podSubnet: %s}\ndns: {imageTag: v%s}' "$POD_NETWORK" "$COREDNS_RELEASE")
 apiServer:
-  extraArgs: $(extra_args encryption-provider-config=/etc/kubernetes/enc/encryption.yaml)
+  extraArgs: $(extra_args encryption-provider-config=/etc/kubernetes/enc/encryption.yaml "${override[@]}")
   extraVolumes: [{name: enc, hostPath: /etc/kubernetes/enc, mountPath: /etc/kubernetes/enc, readOnly: true, pathType: Directory}]
 controllerManager: {extraArgs: $(extra_args flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins)}
 etcd: {$etcd}

@@ -4,9 +4,9 @@
 up_light() {
   on_all make_light_master
   make_shared_secrets
-  ((LAB_ETCD_HOSTS == 0)) || start_external_etcd
+  is_stacked || start_external_etcd
   on_all write_control_plane
-  ((LAB_ETCD_HOSTS > 0)) || form_etcd_cluster
+  ! is_stacked || form_etcd_cluster
   on_all phase kubelet-start
   cp "$LAB/master-0/etc/kubernetes/super-admin.conf" "$LAB/operator/kubeconfig"
   on_all await_ready
@@ -40,7 +40,7 @@ make_shared_secrets() {
   write_encryption_config
   for master in "${MASTERS[@]:1}"; do
     copy_files master-0 "$master" pki/{ca,front-proxy-ca}.{crt,key} pki/sa.{key,pub} enc/encryption.yaml
-    ((LAB_ETCD_HOSTS > 0)) || copy_files master-0 "$master" pki/etcd/ca.{crt,key}
+    ! is_stacked || copy_files master-0 "$master" pki/etcd/ca.{crt,key}
   done
 }
 
@@ -54,7 +54,7 @@ write_control_plane() {
   # Kubelets use the virtual address, so that stopping the network pods strands them.
   sed -i "s|server: .*|server: https://$API_ADDRESS|" "$etc/kubelet.conf"
   # This kubeadm probes paths that etcd 3.4 does not have, and the kubelet would keep killing it.
-  [[ $LAB_ETCD:$LAB_ETCD_HOSTS != 3.4:0 ]] || sed -i -E 's#path: /(livez|readyz)#path: /health#' "$etc/manifests/etcd.yaml"
+  [[ $LAB_ETCD != 3.4 ]] || ! is_stacked || sed -i -E 's#path: /(livez|readyz)#path: /health#' "$etc/manifests/etcd.yaml"
 }
 
 # Each manifest lists only the members up to itself, so they could only join one by one, slowly.

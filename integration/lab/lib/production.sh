@@ -9,7 +9,7 @@ up_production() {
   share_mounts
   on_each make_machine "${MASTERS[@]}" worker-0
   write_encryption_config
-  ((LAB_ETCD_HOSTS == 0)) || start_external_etcd
+  is_stacked || start_external_etcd
   run_kubeadm master-0 init --config /etc/lab/kubeadm.yaml "$PREFLIGHT"
   cp "$LAB/master-0/etc/kubernetes/super-admin.conf" "$LAB/operator/kubeconfig"
   # Newer kubeadm keeps the cluster's names out of the cache, with a setting that conda-forge's CoreDNS lacks. So the whole cache goes.
@@ -61,9 +61,12 @@ join_cluster() {
   # The words are: kubeadm join ADDRESS --token TOKEN --discovery-token-ca-cert-hash HASH
   read -ra command < <(node master-0 kubeadm token create --print-join-command)
   if [[ $1 == master-* ]]; then
-    copy_files master-0 "$1" pki/{ca,front-proxy-ca}.{crt,key} pki/sa.{key,pub} pki/etcd/ca.crt enc/encryption.yaml
-    ((LAB_ETCD_HOSTS > 0)) || copy_files master-0 "$1" pki/etcd/ca.key
-    ((LAB_ETCD_HOSTS == 0)) || copy_files master-0 "$1" pki/apiserver-etcd-client.{crt,key}
+    copy_files master-0 "$1" pki/{ca,front-proxy-ca}.{crt,key} pki/sa.{key,pub} enc/encryption.yaml
+    if is_stacked; then
+      copy_files master-0 "$1" pki/etcd/ca.{crt,key}
+    elif ! is_kubespray; then
+      copy_files master-0 "$1" pki/etcd/ca.crt pki/apiserver-etcd-client.{crt,key}
+    fi
     control_plane="controlPlane: {localAPIEndpoint: {advertiseAddress: ${IP[$1]}}}"
   fi
   cat >"$LAB/$1/etc/lab/join.yaml" <<YAML

@@ -30,7 +30,8 @@ make_rootfs() {
     mkdir "$root/opt/usr/bin"
     ln -s "/opt/tools/containerd-$LAB_CONTAINERD" "$root/opt/usr/bin/containerd"
   fi
-  [[ $LAB_FLAVOUR != kubeadm ]] || ln -st "$root/opt/lab" /opt/kubernetes/{kubeadm,kube-proxy}
+  [[ $LAB_FLAVOUR == openshift ]] || ln -st "$root/opt/lab" /opt/kubernetes/{kubeadm,kube-proxy}
+  if is_kubespray && [[ $1 != etcd-* ]]; then write_kubespray_kubelet "$1"; fi
 }
 
 write_accounts() {

@@ -33,6 +33,10 @@ load_settings() {
   check_settings
   MASTERS=("${ALL_MASTERS[@]:0:LAB_MASTERS}")
   ETCD_HOSTS=("${ALL_ETCD_HOSTS[@]:0:LAB_ETCD_HOSTS}")
+  [[ $LAB_FLAVOUR != debian ]] || MASTERS=()
+  # MEMBERS are the hosts that run etcd.
+  MEMBERS=("${ETCD_HOSTS[@]}")
+  ((LAB_ETCD_HOSTS > 0)) || MEMBERS=("${MASTERS[@]}")
   BIN=$LAB_TOOLS/bin
   KUBE_BIN=$LAB_TOOLS/kubernetes-$LAB_KUBERNETES
   ETCD_BIN=$LAB_TOOLS/etcd-$LAB_ETCD
@@ -42,21 +46,24 @@ load_settings() {
 }
 
 set_defaults() {
+  [[ ${LAB_FLAVOUR:-} != debian ]] || : "${LAB_ETCD_HOSTS:=3}"
   : "${LAB_FLAVOUR:=kubeadm}" "${LAB_KUBERNETES:=1.34}" "${LAB_MASTERS:=3}" "${LAB_ETCD_HOSTS:=0}" "${LAB_ADDRESS:=haproxy}" "${LAB_VAR_SIZE:=4G}" "${LAB_CONTAINERD:=system}"
   # Restored members of 3.5 have no name until they start, which OpenShift's start-up rules react to.
-  [[ $LAB_FLAVOUR != openshift ]] || : "${LAB_SHAPE:=light}" "${LAB_ETCD:=3.5}"
+  [[ $LAB_FLAVOUR != openshift ]] || : "${LAB_ETCD:=3.5}"
+  [[ $LAB_FLAVOUR == kubeadm ]] || : "${LAB_SHAPE:=light}"
   [[ $LAB_KUBERNETES == 1.34 ]] || : "${LAB_ETCD:=3.5}"
-  : "${LAB_SHAPE:=production}" "${LAB_ETCD:=3.6}"
+  : "${LAB_SHAPE:=production}" "${LAB_ETCD:=3.6}" "${LAB_EVENTS_ETCD:=0}"
   LAB_TOOLS=$(realpath -m "${LAB_TOOLS:-/var/tmp/etcd-restore-lab-tools}")
 }
 
 check_settings() {
-  one_of LAB_FLAVOUR kubeadm openshift
+  one_of LAB_FLAVOUR kubeadm openshift kubespray units debian
   one_of LAB_SHAPE production light
   one_of LAB_KUBERNETES 1.3{0..4}
   one_of LAB_ETCD 3.{4..7}
   one_of LAB_MASTERS 1 3 5
   one_of LAB_ETCD_HOSTS 0 1 3
+  one_of LAB_EVENTS_ETCD 0 1
   one_of LAB_ADDRESS haproxy floating
   one_of LAB_CONTAINERD system 1.7
   if [[ $LAB_FLAVOUR == openshift ]]; then
@@ -64,6 +71,9 @@ check_settings() {
       die "the OpenShift flavour has only the light shape, with Kubernetes 1.34, haproxy and no etcd hosts"
     [[ $LAB_ETCD != 3.4 ]] || die "the OpenShift flavour needs etcd 3.5 or later"
   fi
+  [[ $LAB_FLAVOUR != units || $LAB_SHAPE:$LAB_ETCD_HOSTS == light:0 ]] || die "the units flavour has only the light shape, with no etcd hosts"
+  [[ $LAB_FLAVOUR != debian || $LAB_SHAPE:$LAB_ETCD_HOSTS == light:[13] ]] || die "the debian flavour has only the light shape, with 1 or 3 etcd hosts"
+  [[ $LAB_EVENTS_ETCD == 0 ]] || is_kubespray || die "only the kubespray flavour has an etcd for Events"
   [[ $LAB_SHAPE:$LAB_ETCD != production:3.4 ]] || die "kubeadm cannot start etcd 3.4 by itself: use LAB_SHAPE=light"
 }
 
@@ -72,10 +82,13 @@ one_of() { [[ " ${*:2} " == *" ${!1} "* ]] || die "$1 is '${!1}'; it must be one
 
 save_settings() {
   local name
-  for name in LAB_{FLAVOUR,SHAPE,KUBERNETES,ETCD,MASTERS,ETCD_HOSTS,ADDRESS,VAR_SIZE,CONTAINERD,TOOLS}; do
+  for name in LAB_{FLAVOUR,SHAPE,KUBERNETES,ETCD,MASTERS,ETCD_HOSTS,EVENTS_ETCD,ADDRESS,VAR_SIZE,CONTAINERD,TOOLS}; do
     printf '%s=%q\n' "$name" "${!name}"
   done >"$LAB/lab.env"
 }
+
+# is_stacked is true if kubeadm itself runs etcd on the masters.
+is_stacked() { ((LAB_ETCD_HOSTS == 0)) && ! is_kubespray; }
 
 is_production() { [[ $LAB_SHAPE == production ]]; }
 

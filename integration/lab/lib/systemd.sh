@@ -12,7 +12,8 @@ write_units() {
     esac
   done
   for unit in /usr/lib/systemd/system-generators/*; do ln -s /dev/null "$etc/system-generators/${unit##*/}"; done
-  cp -r "$LIB/../guest/$LAB_FLAVOUR/." "$1"
+  mkdir -p "$1/opt/usr/lib/systemd"
+  if [[ -d $LIB/../guest/$LAB_FLAVOUR ]]; then cp -r "$LIB/../guest/$LAB_FLAVOUR/." "$1"; fi
   for unit in ssh containerd kubelet; do
     ln -s "/usr/lib/systemd/system/$unit.service" "$etc/system/multi-user.target.wants"
   done

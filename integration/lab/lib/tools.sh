@@ -23,6 +23,7 @@ tools() {
   get_kubernetes
   get_crictl
   get_etcd
+  [[ $LAB_FLAVOUR != debian ]] || get_debian_etcd
   [[ $LAB_CONTAINERD == system ]] || has "$BIN" containerd-1.7 || build_containerd
   if is_production; then
     get_coredns
@@ -110,6 +111,14 @@ get_etcd() {
   else
     MISSING+=("etcd $LAB_ETCD is missing. Put ${programs[*]} from its v$release release in $ETCD_BIN or on PATH, or install $or.")
   fi
+}
+
+# The package is not installed, since it would start an etcd on this machine.
+get_debian_etcd() {
+  ! compgen -G "$LAB_TOOLS/debian/etcd-server_*.deb" >/dev/null || return 0
+  mkdir -p "$LAB_TOOLS/debian"
+  (cd "$LAB_TOOLS/debian" && apt-get update -qq && apt-get download -qq etcd-server 2>/dev/null) ||
+    MISSING+=("Debian's package etcd-server is missing. Put its .deb file in $LAB_TOOLS/debian.")
 }
 
 # etcd's modules carry replace directives, so `go install` refuses them; a scratch module works.

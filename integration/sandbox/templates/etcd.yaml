@@ -27,7 +27,7 @@ spec:
     - --listen-client-urls={{.ClientURL}}
     - --listen-metrics-urls={{.MetricsURL}}
     - --listen-peer-urls={{.PeerURL}}
-    - --name={{.Name}}
+    - --name={{.MemberName}}
     - --peer-cert-file=/etc/kubernetes/pki/etcd/peer.crt
     - --peer-client-cert-auth=true
     - --peer-key-file=/etc/kubernetes/pki/etcd/peer.key

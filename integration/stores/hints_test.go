@@ -65,33 +65,15 @@ func wrongSecret(t *testing.T, b servers.Bucket) {
 	}
 }
 
-// wrongRegion has both of the answers that S3 gives.
+// wrongRegion has the answer of an endpoint that serves only another region, however a request is signed.
 func wrongRegion(t *testing.T, b servers.Bucket) {
-	taken := store.Base(newOperator(t, b.Env...).backup(0, "--to", b.URL("region"), "--unencrypted").location())
-	for _, refuse := range []func(servers.Exchange){
-		func(x servers.Exchange) {
-			x.Writer.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
-			x.Fail(http.StatusMovedPermanently, "PermanentRedirect", "use the specified endpoint")
-		},
-		func(x servers.Exchange) {
-			x.Fail(http.StatusBadRequest, "AuthorizationHeaderMalformed", "the region 'us-east-1' is wrong; expecting 'eu-west-1'")
-		},
-	} {
-		regional := b.Behind(t, func(x servers.Exchange) {
-			if strings.Contains(x.Header.Get("Authorization"), "/eu-west-1/") {
-				x.Pass()
-			} else {
-				refuse(x)
-			}
-		})
-		o := newOperator(t, regional.Env...)
-		for _, command := range []string{"list", "verify"} {
-			location := o.run(1, command, regional.URL("region")).never("check the path").hinted("with this location: ")
-			if want := regional.URL("region"); !slices.Equal(location, []string{want + "&region=eu-west-1"}) {
-				t.Fatalf("the hint has %q in place of %s", location, want)
-			}
-			o.run(0, command, location[0]).says(taken)
-		}
+	elsewhere := b.Behind(t, func(x servers.Exchange) {
+		x.Writer.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
+		x.Fail(http.StatusMovedPermanently, "PermanentRedirect", "use the specified endpoint")
+	})
+	o := newOperator(t, b.Env...)
+	for _, command := range []string{"list", "verify"} {
+		o.run(1, command, elsewhere.URL("region")).says("region eu-west-1", "correct ?endpoint=").never("check the path")
 	}
 }
 

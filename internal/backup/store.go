@@ -55,7 +55,7 @@ func (f folder) file(name string) (store.Info, bool) {
 func Locate(ctx context.Context, location string, o store.Options) (store.Path, error) {
 	path, err := store.Parse(ctx, location, o)
 	if errors.Is(err, store.ErrLocation) {
-		return path, (&outcome.Error{Code: outcome.Usage, Err: err}).Hint("a store is a folder, or a URL such as 's3://BUCKET/FOLDER?region=eu-west-1'")
+		return path, (&outcome.Error{Code: outcome.Usage, Err: err}).Hint("a store is a folder, or a URL such as s3://BUCKET/FOLDER")
 	}
 	return path, err
 }

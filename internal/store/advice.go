@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
-	"strings"
 )
 
 // cloud has the words in which the advice differs from one cloud to the next.
@@ -54,7 +52,7 @@ func Advice(err error) string {
 	case e.Is(errRefused):
 		return "allow that action for these credentials in the bucket's policy, or use other credentials: " + c.credentials
 	case e.Is(errRegion):
-		return e.bucket.adviseOnRegion(answerIn(e.cause).region)
+		return adviseOnRegion(answerIn(e.cause).region)
 	case e.Is(errClock):
 		return "set this machine's clock, and run the command again"
 	case e.Is(errCertificate) && location.Scheme == "s3":
@@ -71,16 +69,12 @@ func Advice(err error) string {
 	return "check that the store's server is up and can be reached from this machine, and check " + c.address
 }
 
-func (b *bucket) adviseOnRegion(region string) string {
+// adviseOnRegion is for a request that failed although the region which the server named, if any, was tried.
+func adviseOnRegion(region string) string {
 	if region == "" {
-		return "give the bucket's region in the location's parameters, as region=NAME"
+		return "the server does not name the bucket's region, so give it in the location's parameters, as region=NAME"
 	}
-	corrected := *b.location
-	// The other parameters stay as they were typed, so that the operator recognises them.
-	others := strings.FieldsFunc(corrected.RawQuery, func(r rune) bool { return r == '&' })
-	others = slices.DeleteFunc(others, func(parameter string) bool { return strings.HasPrefix(parameter, "region=") })
-	corrected.RawQuery = strings.Join(append(others, "region="+region), "&")
-	return fmt.Sprintf("the bucket is in the region %s, so run the command again with this location: %s", region, quoted(corrected.String()))
+	return fmt.Sprintf("the bucket is in the region %s, which this endpoint does not serve; correct ?endpoint= or AWS_ENDPOINT_URL, or for AWS remove it", region)
 }
 
 func (b *bucket) retrieval() string {

@@ -23,8 +23,9 @@ type bucket struct {
 	// location is as the operator gave it.
 	location *url.URL
 	timeout  time.Duration
-	// s3 is nil on other clouds.
-	s3 *s3.Client
+	// s3 and resolver are nil on other clouds.
+	s3       *s3.Client
+	resolver *regionResolver
 	// createOnly makes an upload conditional, without which Google's client does not repeat a failed part.
 	createOnly bool
 }
@@ -34,7 +35,7 @@ func openBucket(ctx context.Context, u *url.URL, o Options) (b *bucket, err erro
 	// The clients keep this context for renewing their credentials, also while a failed backup clears up.
 	switch ctx = context.WithoutCancel(ctx); u.Scheme {
 	case "s3":
-		b.Bucket, b.s3, err = openS3(ctx, u)
+		err = b.openS3(ctx)
 	case "gs":
 		b.Bucket, err = openGoogle(ctx, u)
 	default:

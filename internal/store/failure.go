@@ -59,12 +59,22 @@ type answer struct {
 	noBucket bool
 	// region is where S3 says that the bucket is.
 	region string
+	// redirected is true if the client followed a redirect to get this answer.
+	redirected bool
 }
 
 var (
 	regionName     = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 	expectedRegion = regexp.MustCompile(`expecting '([^']+)'`)
 )
+
+// validRegion returns "" for any text that is not a region's name, since the name becomes part of a host name.
+func validRegion(name string) string {
+	if !regionName.MatchString(name) {
+		return ""
+	}
+	return name
+}
 
 // answerIn reads each cloud's own error. gocloud's codes are of no use here: its "not found" also stands for
 // Google's 403, a host name that Azure's client cannot look up, and a missing bucket.
@@ -95,9 +105,8 @@ func answerIn(err error) answer {
 			a.region = cmp.Or(a.region, match[1])
 		}
 	}
-	if !regionName.MatchString(a.region) {
-		a.region = ""
-	}
+	a.region = validRegion(a.region)
+	a.redirected = response.Response.Request != nil && response.Response.Request.Response != nil
 	// The answer to a HEAD request has no body, and so no code.
 	operation, ok := errors.AsType[*smithy.OperationError](err)
 	isHead := ok && operation.Operation() == "HeadObject"

@@ -13,7 +13,8 @@ func (b *bucket) retry(ctx context.Context, attempt func(ctx context.Context, al
 	for i := 0; ; i++ {
 		watched, cancel := context.WithCancel(ctx)
 		watchdog := time.AfterFunc(b.timeout, cancel)
-		err := attempt(watched, func() { watchdog.Reset(b.timeout) })
+		alive := func() { watchdog.Reset(b.timeout) }
+		err := b.inItsRegion(watched, func() error { return attempt(watched, alive) })
 		stalled := !watchdog.Stop()
 		cancel()
 		if err == nil {

@@ -20,13 +20,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/logging"
 	"github.com/aws/smithy-go/middleware"
-	"gocloud.dev/blob"
 	"gocloud.dev/blob/s3blob"
 )
 
 // openS3 takes gocloud's parameters and one more, ca: two stores of one backup may each have a CA of their own.
-func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
-	query := u.Query()
+func (b *bucket) openS3(ctx context.Context) error {
+	query := b.location.Query()
 	wrong := func(name, want string) error {
 		return fmt.Errorf("%w: %s is %q, and must be %s", ErrLocation, name, query.Get(name), want)
 	}
@@ -40,38 +39,40 @@ func openS3(ctx context.Context, u *url.URL) (*blob.Bucket, *s3.Client, error) {
 	if query.Has("ca") {
 		bundle, err := os.ReadFile(query.Get("ca"))
 		if err != nil {
-			return nil, nil, fmt.Errorf("%w: ca: %v", ErrLocation, err) //nolint:errorlint // It is not the store that does not exist.
+			return fmt.Errorf("%w: ca: %v", ErrLocation, err) //nolint:errorlint // It is not the store that does not exist.
 		}
 		load = append(load, config.WithCustomCABundle(bytes.NewReader(bundle)))
 	}
 	pathStyle, err := strconv.ParseBool(cmp.Or(query.Get("use_path_style"), "false"))
 	if err != nil {
-		return nil, nil, wrong("use_path_style", "true or false")
+		return wrong("use_path_style", "true or false")
 	}
 	if endpoint, err := url.Parse(query.Get("endpoint")); query.Has("endpoint") && (err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https") {
-		return nil, nil, wrong("endpoint", "https://HOST[:PORT]")
+		return wrong("endpoint", "https://HOST[:PORT]")
 	}
 	options := s3blob.Options{EncryptionType: types.ServerSideEncryption(query.Get("ssetype")), KMSEncryptionID: query.Get("kmskeyid")}
 	if options.KMSEncryptionID != "" {
 		options.EncryptionType = cmp.Or(options.EncryptionType, types.ServerSideEncryptionAwsKms)
 	}
 	if query.Has("ssetype") && !slices.Contains(options.EncryptionType.Values(), options.EncryptionType) {
-		return nil, nil, wrong("ssetype", "AES256 or aws:kms")
+		return wrong("ssetype", "AES256 or aws:kms")
 	}
 	settings, err := config.LoadDefaultConfig(ctx, load...)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	// Object Lock takes no upload without a checksum. The default sends one, and AWS_REQUEST_CHECKSUM_CALCULATION can turn that off.
 	options.RequestChecksumCalculation = settings.RequestChecksumCalculation
-	client := s3.NewFromConfig(settings, func(o *s3.Options) {
+	b.resolver = newRegionResolver(settings.Region)
+	b.s3 = s3.NewFromConfig(settings, func(o *s3.Options) {
+		o.EndpointResolverV2 = b.resolver
 		o.APIOptions = append(o.APIOptions, requireCompleteListing)
 		if o.UsePathStyle = pathStyle; query.Has("endpoint") {
 			o.BaseEndpoint = aws.String(query.Get("endpoint"))
 		}
 	})
-	b, err := s3blob.OpenBucket(ctx, client, u.Host, &options)
-	return b, client, err
+	b.Bucket, err = s3blob.OpenBucket(ctx, b.s3, b.location.Host, &options)
+	return err
 }
 
 // requireCompleteListing is there because the client takes an answer with no body for the listing of an empty folder.

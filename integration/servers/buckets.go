@@ -40,8 +40,8 @@ func isolated(env ...string) []string {
 	// Tests that run side by side each append to the result.
 	return slices.Clip(slices.Concat([]string{
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
-		"AWS_PROFILE=", "AWS_SESSION_TOKEN=", "AWS_ENDPOINT_URL=", "AWS_CA_BUNDLE=", "GCE_METADATA_HOST=127.0.0.1:1",
-		"AZURE_STORAGE_CONNECTION_STRING=", "AZURE_STORAGE_SAS_TOKEN=",
+		"AWS_PROFILE=", "AWS_REGION=", "AWS_DEFAULT_REGION=", "AWS_SESSION_TOKEN=", "AWS_ENDPOINT_URL=", "AWS_CA_BUNDLE=",
+		"GCE_METADATA_HOST=127.0.0.1:1", "AZURE_STORAGE_CONNECTION_STRING=", "AZURE_STORAGE_SAS_TOKEN=",
 	}, env))
 }
 
@@ -71,12 +71,26 @@ func SeaweedCommand(t testing.TB, address string, ports []int) []string {
 func S3(t testing.TB) (Bucket, *s3.Client) {
 	ports := freePorts(t, 8)
 	start(t, SeaweedCommand(t, "127.0.0.1", ports)...)
-	address := fmt.Sprint("127.0.0.1:", ports[0])
+	return awaitS3(t, "SeaweedFS", fmt.Sprint("127.0.0.1:", ports[0]), "us-east-1")
+}
+
+// MinIO starts a server that takes only requests for its own region. The bucket's URL and variables do not name that region.
+func MinIO(t testing.TB) Bucket {
+	const region = "eu-west-1"
+	address, home := fmt.Sprint("127.0.0.1:", freePorts(t, 1)[0]), t.TempDir()
+	// MinIO would ask its maker for updates. An empty environment keeps out any setting that names another server.
+	start(t, "env", "-i", "HOME="+home, "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_BROWSER=off", "MINIO_SITE_REGION="+region,
+		"MINIO_ROOT_USER="+AccessKey, "MINIO_ROOT_PASSWORD="+SecretKey, Tool(t, "minio"), "server", "--quiet", "--address", address, t.TempDir())
+	bucket, _ := awaitS3(t, "MinIO", address, region)
+	return bucket
+}
+
+func awaitS3(t testing.TB, server, address, region string) (Bucket, *s3.Client) {
 	client := s3.New(s3.Options{
-		BaseEndpoint: aws.String("http://" + address), Region: "us-east-1", UsePathStyle: true, RetryMaxAttempts: 1,
+		BaseEndpoint: aws.String("http://" + address), Region: region, UsePathStyle: true, RetryMaxAttempts: 1,
 		Credentials: credentials.NewStaticCredentialsProvider(AccessKey, SecretKey, ""),
 	})
-	await(t, "SeaweedFS", func() error {
+	await(t, server, func() error {
 		_, _ = client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: aws.String("backups")})
 		_, err := client.PutObject(t.Context(), &s3.PutObjectInput{Bucket: aws.String("backups"), Key: aws.String("ready"), Body: strings.NewReader(strings.Repeat("x", 1<<20))})
 		return err

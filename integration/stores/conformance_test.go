@@ -20,8 +20,10 @@ import (
 
 // TestConformance holds every kind of store to the same behaviour.
 func TestConformance(t *testing.T) {
-	s3, _ := servers.S3(t)
-	buckets := map[string]servers.Bucket{"folder": servers.Folder(t), "s3": s3, "azure": servers.Azure(t), "gcs": servers.Google(t)}
+	seaweed, _ := servers.S3(t)
+	buckets := map[string]servers.Bucket{
+		"folder": servers.Folder(t), "seaweedfs": seaweed, "minio": servers.MinIO(t), "azure": servers.Azure(t), "gcs": servers.Google(t),
+	}
 	unknown := map[string]store.Path{}
 	for _, bucket := range buckets {
 		setenv(t, bucket.Env)

@@ -21,6 +21,16 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
+// The conformance suite names no region to MinIO. This names wrong ones.
+func TestMinIOCorrectsTheRegion(t *testing.T) {
+	t.Parallel()
+	b := servers.MinIO(t)
+	o, at := newOperator(t, append(b.Env, "AWS_REGION=ap-south-1")...), b.URL("region")
+	taken := o.backup(0, "--to", at, "--unencrypted", "--verbose").says("from ap-south-1 to eu-west-1")
+	o.run(0, "verify", at+"&region=us-west-2", "--verbose").says(store.Base(taken.location()), "from us-west-2 to eu-west-1")
+	o.run(0, "list", at+"&region=eu-west-1", "--verbose").never("change the region", "HTTP 400")
+}
+
 func TestS3(t *testing.T) {
 	t.Parallel()
 	b, client := servers.S3(t)

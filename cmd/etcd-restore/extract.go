@@ -23,8 +23,12 @@ func extractCommand() command {
 	return command{
 		name: "extract", summary: "write a backup out as plain files, for other tools", argument: "BACKUP", needs: "--to DIR",
 		help: "Writes DIR/snapshot.db, and each master's files under DIR/files. Overwrites nothing. " +
-			"With --format openshift, writes the two files that cluster-restore.sh reads.",
-		examples: []string{"extract ./backups --to ./plain", "extract ./backups --to ./pair --format openshift --master master-0"},
+			"With --format openshift, writes the two files that cluster-restore.sh reads. " +
+			"With --raise-revision, the snapshot is for a restore that does not raise the revision itself, such as that of k3s, RKE2, k0s or Talos.",
+		examples: []string{
+			"extract ./backups --to ./plain", "extract ./backups --to ./raised --raise-revision",
+			"extract ./backups --to ./pair --format openshift --master master-0",
+		},
 		flags: append([]flag{
 			&cli.StringFlag{Name: flagTo, Destination: &o.extract.Dir, Validator: isFolder, Usage: "write into `DIR`, on this machine"},
 			&cli.StringFlag{
@@ -32,6 +36,10 @@ func extractCommand() command {
 				Usage: "write the files as `plain|openshift`",
 			},
 			&cli.StringFlag{Name: "master", Destination: &o.extract.Master, Usage: "with --format openshift, use the static pod resources of the master `NAME`, where the script will run"},
+			&cli.BoolFlag{
+				Name: "raise-revision", Destination: &o.extract.RaiseRevision,
+				Usage: "raise the snapshot's revision above any that clients have seen, and mark it as compacted",
+			},
 			dryRunFlag(&o.extract.DryRun),
 		}, o.source.flags()...),
 		run: o.run,

@@ -231,6 +231,7 @@ type document struct {
 		Segments, Sealed, Archived int
 		Faults                     []string
 	}
+	Revision int64
 	Replayed point
 	Source   struct{ Replayed point }
 	Drill    struct{ Keys int }

@@ -152,6 +152,8 @@ func (r *reader) restores() {
 	r.wantText(r.looks(page+"2-read-the-plan", ` restore `), "Keep running", "Changes")
 	r.looks(page+"2-read-the-plan", ` extract `)
 	r.wantDatabase("extracted/snapshot.db")
+	r.looks("docs/formats.md#raise-the-revision-for-another-tool", ` extract `)
+	r.wantDatabase("raised/snapshot.db")
 
 	r.types(0, page+"3-restore", ` restore `)
 	r.wantData(r.backedUp)

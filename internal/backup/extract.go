@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -31,7 +32,9 @@ type ExtractOptions struct {
 	Dir, Format string
 	// Master names the one whose static pod resources FormatOpenShift takes.
 	Master string
-	DryRun bool
+	// RaiseRevision is for a restore that would otherwise take the revision back.
+	RaiseRevision bool
+	DryRun        bool
 }
 
 // Extraction is what extract writes.
@@ -46,6 +49,8 @@ type Extraction struct {
 	Master    string              `json:"master,omitempty"`
 	DryRun    bool                `json:"dryRun"`
 	Replayed  *changelog.Replayed `json:"replayed,omitempty"`
+	// Revision is the snapshot's new revision, if it is raised.
+	Revision int64 `json:"revision,omitempty"`
 }
 
 // Extract writes the plain snapshot and the masters' files into a folder. It overwrites nothing, and
@@ -69,11 +74,20 @@ func (b *Backup) Extract(ctx context.Context, o ExtractOptions, report progress.
 			return e, err
 		}
 	}
+	size := b.File.Info().Size
+	writeSnapshot := func(moved io.Writer) error { return b.extractSnapshot(ctx, e.Snapshot, moved) }
+	if o.RaiseRevision {
+		if e.Revision, err = b.raisedRevision(time.Now(), report); err != nil {
+			return e, err
+		}
+		size = 0 // It is known only once the old revisions are dropped.
+		writeSnapshot = func(io.Writer) error { return b.extractRaised(ctx, e.Snapshot, e.Revision) }
+	}
 	if o.DryRun {
 		return e, nil
 	}
-	err = progress.Do(report, "Writing the files", b.File.Info().Size, func(moved io.Writer) error {
-		if err := b.extractSnapshot(ctx, e.Snapshot, moved); err != nil {
+	err = progress.Do(report, "Writing the files", size, func(moved io.Writer) error {
+		if err := writeSnapshot(moved); err != nil {
 			return err
 		}
 		if err := writeRest(); err != nil {
@@ -133,6 +147,13 @@ func (b *Backup) extractSnapshot(ctx context.Context, path string, moved io.Writ
 	defer func() { _ = plain.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
 	return copyTo(path, io.TeeReader(plain, moved))
+}
+
+func (b *Backup) extractRaised(ctx context.Context, path string, revision int64) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return b.File.WriteRaised(ctx, path, revision)
 }
 
 func copyTo(path string, content io.Reader) error {

@@ -220,6 +220,10 @@ func Extraction(e backup.Extraction) Text {
 		p.replayedTo(*e.Replayed)
 	}
 	p.exactField("Snapshot", e.Snapshot)
+	if e.Revision != 0 {
+		p.field("New revision", fmt.Sprintf("%d (all earlier revisions are marked as compacted)", e.Revision))
+		p.alert("Warning", "use this snapshot for one restore only, and extract again for the next: a second restore from it would take the revision back")
+	}
 	if e.Resources != "" {
 		p.field("Resources", e.Resources+" (including private keys)")
 	}

@@ -59,6 +59,7 @@ func backupResults() []result {
 		{"a drill", Drill(valid, &drill.Result{Passed: true, Keys: 3, Checks: []drill.Check{{Name: "etcd", Verdict: drill.Passed, Detail: "etcd served 3 keys"}, {Name: "api-server", Verdict: drill.Skipped, Detail: "there is none"}}}, now)},
 		{"the plan of a backup", BackupPlan(&backup.Prepared{Stores: []string{"backups"}, Member: "master-1", Masters: []backup.Covered{{Name: "master-1", Files: 2}}})},
 		{"the plan of an extraction", Extraction(backup.Extraction{Backup: valid.Location, Snapshot: "plain/snapshot.db", DryRun: true})},
+		{"an extraction with a raised revision", Extraction(backup.Extraction{Backup: valid.Location, Snapshot: "raised/snapshot.db", Revision: 1772373900000000})},
 		{"an extraction", Extraction(backup.Extraction{Backup: valid.Location, Snapshot: "plain/snapshot.db"})},
 		{"an accepted backup", Accepted(backup.Entry{Location: valid.Location, Accepted: doubtful.Suspect}, false)},
 		{"no difference", Comparison(backup.Comparison{Backup: valid, Second: &valid, Diff: &objects.Diff{}}, now)},

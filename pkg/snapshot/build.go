@@ -62,11 +62,8 @@ type BuiltMember struct {
 // A write that fails inside etcd's libraries is returned as an error, but leaves
 // a few goroutines and open files behind until the program ends.
 func (f *File) Build(ctx context.Context, dir string, c Cluster) (Built, error) {
-	if err := f.contents.freeListErr; err != nil {
+	if err := f.checkCanStartAt(c.Revision); err != nil {
 		return Built{}, err
-	}
-	if have := f.contents.info.Revision; c.Revision <= have {
-		return Built{}, fmt.Errorf("the new revision %d is not above the snapshot's, %d", c.Revision, have)
 	}
 	if len(c.Edits) > 0 && c.Revision-1 == f.contents.info.Revision {
 		return Built{}, fmt.Errorf("the new revision %d leaves none for the edits", c.Revision)
@@ -91,6 +88,16 @@ func (f *File) Build(ctx context.Context, dir string, c Cluster) (Built, error) 
 		return Built{}, fmt.Errorf("build the members' files: %w", err)
 	}
 	return built, nil
+}
+
+func (f *File) checkCanStartAt(revision int64) error {
+	if err := f.contents.freeListErr; err != nil {
+		return err
+	}
+	if have := f.contents.info.Revision; revision <= have {
+		return fmt.Errorf("the new revision %d is not above the snapshot's, %d", revision, have)
+	}
+	return nil
 }
 
 // initialCluster returns the members in the form of etcd's --initial-cluster.

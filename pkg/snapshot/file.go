@@ -19,7 +19,7 @@ type Options struct {
 	// AllowNoChecksum accepts a copy of a member's own database, which can lack
 	// writes that were still only in its WAL. A wrong checksum is never accepted.
 	AllowNoChecksum bool
-	// ReadOnly accepts a damaged freelist, which only a writer uses. Build then fails.
+	// ReadOnly accepts a damaged freelist, which only a writer uses. Build and WriteRaised then fail.
 	ReadOnly bool
 	// Disposable says that the file is the caller's own copy, which nothing else uses. Build may
 	// then move, change or remove it, and works only once. The File stays readable.
@@ -138,7 +138,7 @@ func (f *File) hash(ctx context.Context, hasChecksum bool) (string, error) {
 	}
 	body := f.opened.Size() - int64(len(trailer))
 	h := sha256.New()
-	if err := f.copyTo(ctx, h, body); err != nil {
+	if err := copyTo(ctx, h, f.file, body); err != nil {
 		return "", err
 	}
 	if err := readAt(f.file, trailer, body); err != nil {
@@ -153,14 +153,14 @@ func (f *File) hash(ctx context.Context, hasChecksum bool) (string, error) {
 
 var errTrailerMismatch = fmt.Errorf("%w: the content does not match the SHA-256 at its end", ErrChecksum)
 
-func (f *File) copyTo(ctx context.Context, w io.Writer, size int64) error {
+func copyTo(ctx context.Context, w io.Writer, r io.ReaderAt, size int64) error {
 	buffer := make([]byte, min(size, 1<<20))
 	for offset := int64(0); offset < size; offset += int64(len(buffer)) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		chunk := buffer[:min(int64(len(buffer)), size-offset)]
-		if err := readAt(f.file, chunk, offset); err != nil {
+		if err := readAt(r, chunk, offset); err != nil {
 			return err
 		}
 		if _, err := w.Write(chunk); err != nil {

@@ -71,7 +71,7 @@ func (f *File) copyDatabase(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(f.copyTo(ctx, out, f.header.size()), out.Close()); err != nil {
+	if err := errors.Join(copyTo(ctx, out, f.file, f.header.size()), out.Close()); err != nil {
 		return err
 	}
 	return f.checkUnchanged()
@@ -99,10 +99,8 @@ func prepareDatabase(path, restored string, c Cluster) error {
 
 func replaceMembership(tx, source *bolt.Tx) error {
 	// An alarm names an old member, would refuse every write, and takes etcd's root role to clear.
-	for _, name := range []string{membersBucket, removedBucket, alarmBucket} {
-		if err := tx.DeleteBucket([]byte(name)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
-			return err
-		}
+	if err := emptyBuckets(tx, membersBucket, removedBucket, alarmBucket); err != nil {
+		return err
 	}
 	return source.ForEach(func(name []byte, from *bolt.Bucket) error {
 		to, err := tx.CreateBucketIfNotExists(name)
@@ -111,6 +109,18 @@ func replaceMembership(tx, source *bolt.Tx) error {
 		}
 		return from.ForEach(to.Put)
 	})
+}
+
+func emptyBuckets(tx *bolt.Tx, names ...string) error {
+	for _, name := range names {
+		if err := tx.DeleteBucket([]byte(name)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
+			return err
+		}
+		if _, err := tx.CreateBucket([]byte(name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // applyEdits appends the records that etcd would write for one transaction.

@@ -31,6 +31,7 @@ func (u *UI) Terminal(stdinIsData bool) *Terminal {
 
 // Confirm wants the whole word "yes", so that a stray key cannot stop a cluster.
 func (t *Terminal) Confirm(ctx context.Context, question string) bool {
+	defer t.ui.pause()()
 	answer, err := t.ask(ctx, question, "Type yes to go on: ", t.readLine)
 	if err != nil {
 		t.ui.write("\n") // Nobody pressed Enter.
@@ -40,6 +41,28 @@ func (t *Terminal) Confirm(ctx context.Context, question string) bool {
 
 // Secret asks without echo.
 func (t *Terminal) Secret(ctx context.Context, prompt string) (string, error) {
+	return t.Answer(ctx, prompt+": ", false)
+}
+
+// Answer asks another program's question, which may have several lines.
+func (t *Terminal) Answer(ctx context.Context, question string, echo bool) (string, error) {
+	defer t.ui.pause()()
+	lines := strings.Split(strings.ReplaceAll(question, "\r\n", "\n"), "\n")
+	prompt := lines[len(lines)-1]
+	for _, line := range lines[:len(lines)-1] {
+		t.ui.write(clean(line) + "\n")
+	}
+	if !echo {
+		return t.askWithoutEcho(ctx, prompt)
+	}
+	answer, err := t.ask(ctx, "", prompt, t.readLine)
+	if err != nil {
+		t.ui.write("\n") // Nobody pressed Enter.
+	}
+	return answer, err
+}
+
+func (t *Terminal) askWithoutEcho(ctx context.Context, prompt string) (string, error) {
 	fd := int(t.file.Fd())
 	state, err := term.GetState(fd)
 	if err != nil {
@@ -49,16 +72,13 @@ func (t *Terminal) Secret(ctx context.Context, prompt string) (string, error) {
 		_ = term.Restore(fd, state) // An interrupted read would leave the echo off.
 		t.ui.write("\n")
 	}()
-	return t.ask(ctx, "", prompt+": ", func() (string, error) {
+	return t.ask(ctx, "", prompt, func() (string, error) {
 		secret, err := term.ReadPassword(fd)
 		return string(secret), err
 	})
 }
 
 func (t *Terminal) ask(ctx context.Context, question, prompt string, read func() (string, error)) (string, error) {
-	t.ui.mu.Lock()
-	t.ui.hideBar()
-	t.ui.mu.Unlock()
 	line := clean(strings.TrimPrefix(question+" "+prompt, " "))
 	if question != "" && columns(line+"yes") > screenOf(t.ui.Stderr).width {
 		var p Text

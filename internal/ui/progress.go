@@ -42,10 +42,32 @@ func (u *UI) writeAboveBar(text string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	above := u.Stderr
+	if u.paused {
+		above = &u.held
+	}
 	if u.bar != nil {
 		above = u.bar.container
 	}
 	_, _ = io.WriteString(above, text)
+}
+
+// pause keeps the bar, events and other questions off the terminal. They appear when it is resumed.
+func (u *UI) pause() (resume func()) {
+	u.asking.Lock()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.hideBar()
+	u.paused = true
+	return func() {
+		defer u.asking.Unlock()
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.write(u.held.String())
+		u.held.Reset()
+		if u.paused = false; u.task != nil {
+			u.bar = newBar(u.Stderr, u.task)
+		}
+	}
 }
 
 type task struct {
@@ -64,7 +86,9 @@ func (u *UI) Begin(title string, size int64) progress.Task {
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		u.hideBar()
-		u.bar = newBar(u.Stderr, t)
+		if u.task = t; !u.paused {
+			u.bar = newBar(u.Stderr, t)
+		}
 	} else {
 		u.Note("%s", title)
 		go t.showLife()
@@ -100,6 +124,7 @@ func (t *task) End(err error) {
 	close(t.ended)
 	t.ui.mu.Lock()
 	t.ui.hideBar()
+	t.ui.task = nil
 	t.ui.mu.Unlock()
 	verdict, shade := "done in", plain
 	if errors.Is(err, outcome.ErrInterrupted) {

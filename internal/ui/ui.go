@@ -28,8 +28,13 @@ type UI struct {
 	document any
 	writeErr error
 
-	mu  sync.Mutex
-	bar *bar
+	asking sync.Mutex // held while the terminal belongs to a question
+
+	mu     sync.Mutex
+	task   *task
+	bar    *bar
+	paused bool
+	held   strings.Builder // the events of a pause
 }
 
 // Result shows a result: as text at once, or as JSON when the command ends. A later result replaces an earlier one in JSON.

@@ -122,7 +122,10 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 		began := time.Now()
 		s.visitMembers(ctx, untried)
 		s.shareKeys(ctx)
-		spent += time.Since(began)
+		// A round in which all answered may only have had slow logins.
+		if errors.Join(s.failed[len(s.failed)-len(untried):]...) != nil {
+			spent += time.Since(began)
+		}
 	}
 	s.conclude(ctx)
 	return &s.facts

@@ -85,6 +85,8 @@ func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Acc
 	if terminal := in.out.Terminal(in.readsStdin()); terminal != nil {
 		ssh.SudoPassword = func() (string, error) { return terminal.Secret(ctx, "Password for sudo on the masters") }
 		ssh.Passphrase = func(file string) (string, error) { return terminal.Secret(ctx, "Passphrase for "+file) }
+		ssh.Answer = func(question string, echo bool) (string, error) { return terminal.Answer(ctx, question, echo) }
+		ssh.Attach = terminal.Attach
 		ssh.TrustHost = func(host, fingerprint string) bool {
 			return terminal.Confirm(ctx, fmt.Sprintf("%s is not a known host. Is its key %s?", host, fingerprint))
 		}

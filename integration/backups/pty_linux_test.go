@@ -83,8 +83,13 @@ func (term *terminal) echoes() bool {
 
 func (term *terminal) await(text string) {
 	term.t.Helper()
+	term.awaitTimes(text, 1)
+}
+
+func (term *terminal) awaitTimes(text string, times int) {
+	term.t.Helper()
 	check(term.t, wait.Until(term.t.Context(), text, hangTimeout, func(context.Context) error {
-		if output := term.raw(); !strings.Contains(output, text) {
+		if output := term.raw(); strings.Count(output, text) < times {
 			return errors.New("there is only:\n" + output)
 		}
 		return nil

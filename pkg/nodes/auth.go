@@ -2,29 +2,29 @@ package nodes
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"os"
 	"slices"
-	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 )
 
+var errNoKey = errors.New("there is no SSH key to log in with; add one to the agent or name a key file")
+
 // signers lists the keys to offer: the named files first, because servers allow few tries, then the agent's.
-// ask wraps any question to the user.
-func (d *Dialer) signers(t target, ask func(question func())) ([]ssh.Signer, error) {
+func (d *Dialer) signers(ctx context.Context, t target, clock *loginClock) ([]ssh.Signer, error) {
+	defer clock.hold()()
 	d.asking.Lock()
 	defer d.asking.Unlock()
-	inAgent := d.agentSigners(t.agent)
+	inAgent := d.agentSigners(ctx, t, clock)
 	certFiles := slices.Clone(t.certFiles)
 	var keys []ssh.Signer
 	for _, file := range t.keyFiles {
-		key, err := d.loadKey(file, inAgent, ask)
+		key, err := d.loadKey(file, inAgent, clock)
 		switch {
 		case err == nil:
 			keys = append(keys, key)
@@ -45,7 +45,7 @@ func (d *Dialer) signers(t target, ask func(question func())) ([]ssh.Signer, err
 		}
 	}
 	if len(offered) == 0 {
-		return nil, errors.New("there is no SSH key to log in with; add one to the agent or name a key file")
+		return nil, errNoKey
 	}
 	return offered, nil
 }
@@ -78,46 +78,7 @@ func certified(certFiles []string, keys []ssh.Signer) (signers []ssh.Signer) {
 	return signers
 }
 
-func (d *Dialer) agentSigners(socket string) []ssh.Signer {
-	if socket == "" {
-		return nil
-	}
-	if shared := d.agents[socket]; shared != nil {
-		if signers, err := shared.signers(d.options.Timeout); err == nil {
-			return signers
-		}
-		_ = shared.Close() // The agent may have been restarted.
-		delete(d.agents, socket)
-	}
-	conn, err := net.DialTimeout("unix", socket, d.options.Timeout)
-	if err != nil {
-		d.warn("the SSH agent does not answer: %v", err)
-		return nil
-	}
-	shared := &sharedAgent{Conn: conn, client: agent.NewClient(conn)}
-	signers, err := shared.signers(d.options.Timeout)
-	if err != nil {
-		d.warn("the SSH agent does not list its keys: %v", err)
-		_ = conn.Close()
-		return nil
-	}
-	d.agents[socket] = shared
-	return signers
-}
-
-// sharedAgent is the one connection to the SSH agent, shared by all SSH connections.
-type sharedAgent struct {
-	net.Conn
-	client agent.Agent
-}
-
-func (a *sharedAgent) signers(timeout time.Duration) ([]ssh.Signer, error) {
-	stuck := time.AfterFunc(timeout, func() { _ = a.Close() })
-	defer stuck.Stop()
-	return a.client.Signers()
-}
-
-func (d *Dialer) loadKey(file string, inAgent []ssh.Signer, ask func(func())) (ssh.Signer, error) {
+func (d *Dialer) loadKey(file string, inAgent []ssh.Signer, clock *loginClock) (ssh.Signer, error) {
 	if key := d.keys[file]; key != nil {
 		return key, nil
 	}
@@ -145,16 +106,13 @@ func (d *Dialer) loadKey(file string, inAgent []ssh.Signer, ask func(func())) (s
 	case d.options.Passphrase == nil:
 		return nil, errors.New("the key has a passphrase and there is no terminal to ask on; add it to the agent")
 	case public == nil:
-		ask(func() { key, err = d.unlock(file, text) })
-		return key, err
+		return d.unlock(file, text)
 	}
-	return lockedKey{public, func() (key ssh.Signer, err error) {
-		ask(func() {
-			d.asking.Lock()
-			defer d.asking.Unlock()
-			key, err = d.unlock(file, text)
-		})
-		return key, err
+	return lockedKey{public, func() (ssh.Signer, error) {
+		defer clock.hold()()
+		d.asking.Lock()
+		defer d.asking.Unlock()
+		return d.unlock(file, text)
 	}}, nil
 }
 
@@ -192,8 +150,30 @@ func (k lockedKey) SignWithAlgorithm(random io.Reader, data []byte, algorithm st
 	if err != nil {
 		return nil, err
 	}
+	return signWith(key, random, data, algorithm)
+}
+
+func signWith(key ssh.Signer, random io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
 	if chooser, ok := key.(ssh.AlgorithmSigner); ok {
 		return chooser.SignWithAlgorithm(random, data, algorithm)
 	}
 	return key.Sign(random, data)
+}
+
+// wrappedKey makes each signature inside a call of around.
+type wrappedKey struct {
+	ssh.Signer
+	around func(sign func() error) error
+}
+
+func (k wrappedKey) Sign(random io.Reader, data []byte) (*ssh.Signature, error) {
+	return k.SignWithAlgorithm(random, data, "")
+}
+
+func (k wrappedKey) SignWithAlgorithm(random io.Reader, data []byte, algorithm string) (signature *ssh.Signature, err error) {
+	err = k.around(func() (err error) {
+		signature, err = signWith(k.Signer, random, data, algorithm)
+		return err
+	})
+	return signature, err
 }

@@ -11,7 +11,13 @@ import (
 // startAgent runs a real agent that holds the keys, until stop is called or the test ends.
 func startAgent(t *testing.T, socket string, keys ...string) (stop func()) {
 	t.Helper()
-	agent := exec.Command(openSSH(t, "ssh-agent"), "-D", "-s", "-a", socket)
+	return startAgentWith(t, nil, socket, keys...)
+}
+
+func startAgentWith(t *testing.T, variables []string, socket string, keys ...string) (stop func()) {
+	t.Helper()
+	agent := exec.Command(program(t, "ssh-agent"), "-D", "-s", "-a", socket)
+	agent.Env = append(os.Environ(), variables...)
 	out, err := agent.StdoutPipe()
 	must(t, err)
 	must(t, agent.Start())
@@ -23,7 +29,7 @@ func startAgent(t *testing.T, socket string, keys ...string) (stop func()) {
 	t.Cleanup(stop)
 	_, err = bufio.NewReader(out).ReadString('\n') // It prints once it listens.
 	must(t, err)
-	add := exec.Command(openSSH(t, "ssh-add"), keys...)
+	add := exec.Command(program(t, "ssh-add"), keys...)
 	add.Env = append(os.Environ(), "SSH_AUTH_SOCK="+socket)
 	if out, err := add.CombinedOutput(); err != nil {
 		t.Fatalf("ssh-add: %v: %s", err, out)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"slices"
@@ -25,6 +26,7 @@ type Options struct {
 	// It may be relative to the login directory.
 	HostRoot string
 	// Timeout bounds connecting, and how long a connection may stay silent. The default is 10 seconds.
+	// The time that a person takes does not count, and a ProxyCommand always gets 10 seconds to start.
 	Timeout time.Duration
 	// ShellTimeout is how long the first command may take, with its login scripts and sudo. The default is 30 seconds.
 	ShellTimeout time.Duration
@@ -35,6 +37,13 @@ type Options struct {
 	SudoPassword func() (string, error)
 	// Passphrase is called when a server would accept an encrypted key.
 	Passphrase func(keyFile string) (string, error)
+	// Answer is called when a server asks for a password or a second factor. The question is the server's text, and may have
+	// several lines. The last one names the server. Unless echo is set, the answer is a secret.
+	Answer func(question string, echo bool) (string, error)
+	// Attach lends the user's terminal to a ProxyCommand that has printed something. It shows the title, and until screen
+	// is closed it passes each key to keyboard, with no echo. keyboard is nil for an agent, which reads the terminal itself.
+	// Without Attach, a ProxyCommand has no terminal.
+	Attach func(title string, keyboard io.Writer) (screen io.WriteCloser, err error)
 	// TrustHost decides on a host that is not in known_hosts. Without it, such a host is refused.
 	TrustHost func(host, fingerprint string) bool
 	// Warn is told of problems that do not stop a connection.
@@ -47,6 +56,7 @@ type Dialer struct {
 	home         string
 	config       *sshConfig
 	sudoPassword func() (string, error)
+	jumps        sync.Map // of *jumpHost, by route
 
 	asking sync.Mutex // held while a callback runs, and for the fields below
 	keys   map[string]ssh.Signer
@@ -73,8 +83,9 @@ func NewDialer(o Options) (*Dialer, error) {
 	return d, err
 }
 
-// Close closes the connections to the SSH agent. Nodes are closed one by one.
+// Close closes the connections to the SSH agent, and to jump hosts that needed a person. Nodes are closed one by one, before it.
 func (d *Dialer) Close() error {
+	d.closeJumps()
 	d.asking.Lock()
 	defer d.asking.Unlock()
 	var errs []error
@@ -153,11 +164,11 @@ func (d *Dialer) sameAddress(ctx context.Context, tried, named target) bool {
 
 func (d *Dialer) connect(ctx context.Context, address string, t target) (*Node, error) {
 	t.nodeAddress = address
-	connection := &sshTransport{dialer: d, target: t, dialing: make(chan struct{}, 1)}
-	node := &Node{address: address, root: d.options.HostRoot, transport: connection}
-	if _, err := connection.client(ctx, 0); err != nil {
+	connection, err := d.openTransport(ctx, t)
+	if err != nil {
 		return nil, err
 	}
+	node := &Node{address: address, root: d.options.HostRoot, transport: connection, wrap: true}
 	if err := node.becomeRoot(ctx, d.sudoPassword, d.options.ShellTimeout); err != nil {
 		_ = node.Close()
 		return nil, err

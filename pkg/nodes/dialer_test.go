@@ -15,7 +15,7 @@ func TestPeerInheritsSettings(t *testing.T) {
 	// With Match, ssh itself reads the file, and its defaults must not hide what is inherited.
 	for name, extra := range map[string]string{"plain": "", "match": "Match exec false"} {
 		t.Run(name, func(t *testing.T) {
-			openSSH(t, "ssh")
+			program(t, "ssh")
 			o := newOperator(t)
 			// One server plays both masters: the first as localhost, and its peer by address.
 			s, bastion := o.serve(), o.known()

@@ -13,7 +13,7 @@ import (
 )
 
 func TestReadFilesWithAwkwardNames(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
+	onEach(t, func(t *testing.T, node *Node) {
 		dir := t.TempDir() + "/a [folder]"
 		names := append([]string{".hidden", "..dots"}, awkwardNames...)
 		var paths []string
@@ -66,8 +66,8 @@ func TestReadFiles(t *testing.T) {
 }
 
 func TestReaderAt(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
-		file, data := t.TempDir()+"/it's a\ndb", binary(10_000)
+	onEach(t, func(t *testing.T, node *Node) {
+		file, data := t.TempDir()+"/it's a\ndb", randomBytes(10_000)
 		write(t, file, string(data))
 		reader := node.ReadOnly().ReaderAt(t.Context(), file)
 		for _, c := range [][2]int{{0, 10}, {4095, 2}, {4096, 4096}, {1, 9999}, {9990, 20}, {10_000, 1}, {50_001, 1}} {

@@ -43,6 +43,8 @@ func TestJumpLoop(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
 	o.configure("ProxyJump localhost")
+	o.refused("localhost", "loop")
+	o.configure("Host localhost", "ProxyJump 127.0.0.1", "Host 127.0.0.1", "ProxyJump localhost")
 	o.refused("localhost", "form a loop")
 }
 
@@ -51,7 +53,7 @@ func TestProxyCommand(t *testing.T) {
 	o := newOperator(t)
 	master, bastion, unused := o.known(), o.known(), o.known()
 	o.configure(
-		master.entry("master"), "ProxyCommand "+shell.Quote(openSSH(t, "ssh"), "-F", o.ConfigFile)+" -W %h:%p bastion",
+		master.entry("master"), "ProxyCommand "+shell.Quote(program(t, "ssh"), "-F", o.ConfigFile)+" -W %h:%p bastion",
 		bastion.entry("bastion"), "IdentityFile "+o.key, "UserKnownHostsFile "+o.knownHosts, "BatchMode yes",
 		// Of ProxyCommand and ProxyJump, the one that comes first wins.
 		"Host master", "ProxyJump "+unused.address(),

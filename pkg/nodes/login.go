@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,45 +13,45 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/internal/verbose"
 )
 
 var errUnreachable = errors.New("cannot connect")
 
-// login opens one SSH connection. The library has no timeout past the TCP connect, so every
-// deadline here works by closing the connection.
-func (d *Dialer) login(ctx context.Context, t target) (_ *ssh.Client, err error) {
+// unreachable describes a failure to open the byte stream to a target. It returns nil for nil.
+func unreachable(t target, err error) error {
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		err = failure.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w to %s: %w", errUnreachable, t.hostPort(), err)
+}
+
+// login opens one SSH connection, and reports whether that needed a person. The library has no timeout past
+// the TCP connect, so every deadline here works by closing the connection.
+func (d *Dialer) login(ctx context.Context, t target) (_ *ssh.Client, attended bool, err error) {
 	request := verbose.StartVia(ctx, "ssh", t.nodeAddress, t.hostPort(), "log in as "+t.user)
 	defer func() { request.End(err) }()
+	d.asking.Lock()
+	known, err := d.loadHostKeys(t)
+	d.asking.Unlock()
+	if err != nil {
+		return nil, false, err
+	}
 	conn, err := d.reach(ctx, t)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	watched := &watchedConn{Conn: conn}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	var timedOut atomic.Bool
-	deadline := time.AfterFunc(d.options.Timeout, func() { timedOut.Store(true); _ = conn.Close() })
-	defer deadline.Stop()
-	// The time that the user takes to answer does not count against the server.
-	ask := func(question func()) {
-		deadline.Stop()
-		question()
-		deadline.Reset(d.options.Timeout)
-	}
+	clock := startClock(d.options.Timeout, func() { _ = conn.Close() })
+	proxyResult := d.superviseProxy(conn, t, clock)
 
-	var known hostKeys
-	ask(func() {
-		d.asking.Lock()
-		defer d.asking.Unlock()
-		known, err = d.loadHostKeys(t)
-	})
-	if err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
 	var trusted []byte
 	var refusal error
+	auth := &authenticator{dialer: d, target: t, clock: clock}
 	server, channels, requests, err := ssh.NewClientConn(watched, t.hostPort(), &ssh.ClientConfig{
 		User:              t.user,
 		HostKeyAlgorithms: known.algorithms(),
@@ -61,63 +62,44 @@ func (d *Dialer) login(ctx context.Context, t target) (_ *ssh.Client, err error)
 				}
 				return nil
 			}
-			ask(func() { refusal = d.checkHostKey(t, key) })
-			trusted = key.Marshal()
+			defer clock.hold()()
+			refusal, trusted = d.checkHostKey(t, key), key.Marshal()
 			return refusal
 		},
-		Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(func() (keys []ssh.Signer, err error) {
-			ask(func() { keys, err = d.signers(t, ask) })
-			return keys, err
-		})},
+		AuthCallback: func(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) { return auth.next(ctx, state) },
 	})
+	clock.hold()
+	proxyErr := proxyResult()
 	switch {
 	case err == nil:
 		client := ssh.NewClient(server, channels, requests)
 		go keepAlive(client, watched, d.options.Timeout)
-		return client, nil
+		return client, clock.wasAttended(), nil
 	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case timedOut.Load():
-		return nil, fmt.Errorf("%w to %s: no SSH login within %s", errUnreachable, t.hostPort(), d.options.Timeout)
-	case trusted == nil && proxyFailure(conn) != nil:
-		return nil, fmt.Errorf("%w to %s: %w", errUnreachable, t.hostPort(), proxyFailure(conn))
-	case refusal != nil:
-		return nil, fmt.Errorf("log in to %s: %w", t.hostPort(), refusal)
-	case strings.Contains(err.Error(), "unable to authenticate"):
-		return nil, fmt.Errorf("%s does not accept any offered key for the user %q; check the user and the key", t.hostPort(), t.user)
+		err = context.Cause(ctx)
+	case clock.ranOut() > 0:
+		err = unreachable(t, fmt.Errorf("no SSH login within %s", clock.ranOut()))
+	case trusted == nil && proxyErr != nil:
+		err = unreachable(t, proxyErr)
+	case refusal != nil || auth.failure != nil:
+		err = fmt.Errorf("log in to %s: %w", t.hostPort(), cmp.Or(refusal, auth.failure))
+	default:
+		err = fmt.Errorf("log in to %s: %s", t.hostPort(), strings.TrimPrefix(err.Error(), "ssh: handshake failed: "))
 	}
-	return nil, fmt.Errorf("log in to %s: %s", t.hostPort(), strings.TrimPrefix(err.Error(), "ssh: handshake failed: "))
+	return nil, false, err
 }
 
 // reach opens the byte stream to a target's SSH port.
 func (d *Dialer) reach(ctx context.Context, t target) (conn net.Conn, err error) {
-	var jump *ssh.Client
-	if t.jump != nil {
-		if jump, err = d.login(ctx, *t.jump); err != nil {
-			return nil, fmt.Errorf("jump host: %w", err)
-		}
-	}
-	timed, cancel := context.WithTimeout(ctx, d.options.Timeout)
-	defer cancel()
 	switch {
-	case jump != nil:
-		if conn, err = jump.DialContext(timed, "tcp", t.hostPort()); err != nil {
-			_ = jump.Close()
-		} else {
-			conn = closeWith{conn, jump.Close}
-		}
+	case t.jump != nil:
+		return d.throughJump(ctx, t)
 	case t.proxyCommand != "":
-		conn, err = startProxy(strings.NewReplacer("%%", "%", "%h", t.host, "%p", t.port, "%r", shell.Quote(t.user)).Replace(t.proxyCommand))
+		conn, err = d.startProxy(t)
 	default:
-		conn, err = new(net.Dialer).DialContext(timed, "tcp", t.hostPort())
+		conn, err = (&net.Dialer{Timeout: d.options.Timeout}).DialContext(ctx, "tcp", t.hostPort())
 	}
-	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		err = failure.Err
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w to %s: %w", errUnreachable, t.hostPort(), err)
-	}
-	return conn, nil
+	return conn, unreachable(t, err)
 }
 
 // closeWith is a connection that also closes its carrier, such as a jump host's connection.

@@ -92,6 +92,7 @@ type Node struct {
 	password  string
 	readOnly  bool
 	noShell   bool
+	wrap      bool // whether the login shell needs forAnyShell
 	guards    []func() string
 }
 
@@ -206,6 +207,9 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	stderr := &afterMarker{marker: stdout.marker, before: &earlyStderr, next: &failure}
 	text := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
 	line := n.sudo + shell.Quote(append([]string{"sh", "-c", text, "etcd-restore"}, c.Args...)...)
+	if n.wrap {
+		line = forAnyShell(line)
+	}
 
 	status, err := n.transport.run(ctx, line, io.MultiReader(inputs...), stdout, stderr)
 	switch {

@@ -15,14 +15,14 @@ import (
 
 var awkwardNames = []string{"two words", "it's", `"quoted"`, "line\nbreak\n", "-rf", "$(echo x)", "`echo x`", "*", `back\slash`, "%s", "é;&|"}
 
-func binary(size int) []byte {
+func randomBytes(size int) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	return data
 }
 
 func TestArgumentsStayData(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
+	onEach(t, func(t *testing.T, node *Node) {
 		args := append([]string{""}, awkwardNames...)
 		equal(t, run(t, node, `printf '%s\0' "$@"`, args...), strings.Join(args, "\x00")+"\x00")
 		_, err := node.Run(t.Context(), Command{Script: ":", Args: []string{"a\x00b"}})
@@ -31,7 +31,7 @@ func TestArgumentsStayData(t *testing.T) {
 }
 
 func TestScriptStopsAtItsFirstFailure(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
+	onEach(t, func(t *testing.T, node *Node) {
 		_, err := node.Run(t.Context(), Command{Script: "echo why >&2; (exit 7); echo went on >&2"})
 		exit, ok := errors.AsType[*ExitError](err)
 		equal(t, ok, true)
@@ -41,8 +41,8 @@ func TestScriptStopsAtItsFirstFailure(t *testing.T) {
 }
 
 func TestStreams(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
-		data := binary(3 << 20)
+	onEach(t, func(t *testing.T, node *Node) {
+		data := randomBytes(3 << 20)
 		var out bytes.Buffer
 		_, err := node.Run(t.Context(), Command{Script: "cat", Stdin: bytes.NewReader(data), Stdout: &out})
 		must(t, err)
@@ -64,7 +64,7 @@ func TestStreams(t *testing.T) {
 }
 
 func TestGivingUp(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
+	onEach(t, func(t *testing.T, node *Node) {
 		// It lasts until the test ends and takes its folder away.
 		stuck := Command{Script: `echo; exec >/dev/null 2>&1; while [ -d "$1" ]; do sleep 0.1; done`, Args: []string{t.TempDir()}}
 		ctx, cancel := context.WithCancel(t.Context())
@@ -110,7 +110,7 @@ func TestLoginThatIsTurnedAwayOnStdout(t *testing.T) {
 }
 
 func TestViews(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
+	onEach(t, func(t *testing.T, node *Node) {
 		file := t.TempDir() + "/changed"
 		change, look := Command{Script: `: >"$1"`, Args: []string{file}}, Command{Script: "echo seen", ReadOnly: true}
 		guard := "exit 75"

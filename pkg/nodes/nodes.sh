@@ -1,6 +1,10 @@
 # shellcheck shell=sh
 
-print_user_id() { id -u; }
+# print_user_id prints a line each: the user's ID, their name, and what the login shell made of a quoted word.
+print_user_id() {
+  user_id=$(id -u)
+  printf '%s\n' "$user_id" "${USER:-}" "${ETCD_RESTORE_QUOTED:-}"
+}
 
 # read_files LARGEST DEEPEST PATH... prints four fields for each file, each ended by a NUL:
 # which PATH it is under, the rest of its path, its listing and its content.

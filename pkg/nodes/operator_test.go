@@ -105,11 +105,17 @@ func wantOn(t *testing.T, node *Node, s *server) {
 	equal(t, run(t, node, `printf %s "$HOME"`), s.dir)
 }
 
-// onBoth runs a test over SSH and locally, since the two must behave alike.
-func onBoth(t *testing.T, test func(*testing.T, *Node)) {
+// onEach runs a test over SSH, both ways, and locally, since they must behave alike.
+func onEach(t *testing.T, test func(*testing.T, *Node)) {
 	t.Run("ssh", func(t *testing.T) {
 		o := newOperator(t)
 		s := o.known()
+		test(t, o.reaches(s.address(), s))
+	})
+	t.Run("ControlMaster", func(t *testing.T) {
+		o := newOperator(t)
+		s := o.known()
+		o.openMaster(s.address())
 		test(t, o.reaches(s.address(), s))
 	})
 	t.Run("local", func(t *testing.T) { test(t, localNode(t, "")) })

@@ -20,12 +20,27 @@ const maxConnections = 6
 type sshTransport struct {
 	dialer  *Dialer
 	target  target
+	master  *controlMaster // if not nil, it is tried first
+	life    context.Context
+	end     context.CancelFunc
 	dialing chan struct{} // held while logging in
 	running atomic.Int32  // sessions in use
 
 	mu      sync.Mutex
 	clients []*ssh.Client
 	closed  bool
+}
+
+func (d *Dialer) openTransport(ctx context.Context, t target) (*sshTransport, error) {
+	s := &sshTransport{dialer: d, target: t, master: d.findMaster(ctx, t), dialing: make(chan struct{}, 1)}
+	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
+	if s.master != nil {
+		go s.master.watch(s.life)
+	} else if _, err := s.addClient(ctx); err != nil {
+		s.end()
+		return nil, err
+	}
+	return s, nil
 }
 
 // client returns the i-th live connection, or a new one if there are not that many.
@@ -35,14 +50,30 @@ func (s *sshTransport) client(ctx context.Context, i int) (*ssh.Client, error) {
 	}
 	select {
 	case s.dialing <- struct{}{}:
-		defer func() { <-s.dialing }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if client, err := s.existing(i); client != nil || err != nil {
+	// The login outlives a caller that gives up. Otherwise requests with short timeouts would each ask for a password, or start a slow proxy, in vain.
+	var client *ssh.Client
+	done := make(chan error, 1)
+	go func() {
+		defer func() { <-s.dialing }()
+		var err error
+		if client, err = s.existing(i); client == nil && err == nil {
+			client, err = s.addClient(s.life)
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
 		return client, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
-	client, err := s.dialer.login(ctx, s.target)
+}
+
+func (s *sshTransport) addClient(ctx context.Context) (*ssh.Client, error) {
+	client, _, err := s.dialer.login(ctx, s.target)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +90,8 @@ func (s *sshTransport) client(ctx context.Context, i int) (*ssh.Client, error) {
 	}()
 	return client, nil
 }
+
+func (s *sshTransport) usesMaster() bool { return s.master != nil && s.life.Err() == nil }
 
 func (s *sshTransport) existing(i int) (*ssh.Client, error) {
 	s.mu.Lock()
@@ -83,6 +116,7 @@ func (s *sshTransport) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
+	s.end()
 	for _, client := range s.clients {
 		_ = client.Close() // It fails only for a connection that has closed already.
 	}
@@ -129,6 +163,11 @@ func (s *sshTransport) session(ctx context.Context) (session *ssh.Session, err e
 }
 
 func (s *sshTransport) run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+	if s.usesMaster() {
+		if status, err := s.master.run(ctx, line, stdin, stdout, stderr); !errors.Is(err, errNoMaster) {
+			return status, err
+		}
+	}
 	// Every call into the library can block on a dead link, so they run in a goroutine,
 	// whose writes are refused once this function returns.
 	var writing sync.Mutex

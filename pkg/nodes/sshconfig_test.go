@@ -2,7 +2,10 @@ package nodes
 
 import (
 	"os"
+	"os/user"
 	"testing"
+
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 )
 
 func TestAliasAndOverrides(t *testing.T) {
@@ -18,7 +21,7 @@ func TestAliasAndOverrides(t *testing.T) {
 }
 
 func TestInclude(t *testing.T) {
-	openSSH(t, "ssh")
+	program(t, "ssh")
 	o := newOperator(t)
 	s := o.known()
 	home := t.TempDir()
@@ -42,11 +45,19 @@ func TestInclude(t *testing.T) {
 	equal(t, got.hostPort(), s.address())
 	equal(t, got.knownHosts[0], home+"/.ssh/known_hosts")
 	o.reaches("localhost", s)
+
+	write(t, home+"/.ssh/config", s.entry("localhost"))
+	t.Setenv("TMPDIR", home+"/missing")
+	if d := o.dialer(); d.config.systemUnread == nil {
+		o.reaches("localhost", s)
+	} else {
+		o.refused("localhost", "TMPDIR")
+	}
 }
 
 func TestMatch(t *testing.T) {
 	t.Parallel()
-	openSSH(t, "ssh")
+	program(t, "ssh")
 	o := newOperator(t)
 	for criteria, port := range map[string]string{
 		"exec true":                    "2201",
@@ -87,4 +98,43 @@ func TestWithoutTheSSHProgram(t *testing.T) {
 	wantError(t, err, "install ssh")
 	_, err = NewDialer(Options{ConfigFile: dir + "/missing"})
 	wantIs(t, err, os.ErrNotExist)
+}
+
+// RHEL's system file includes one that starts with Match final all.
+func TestSystemConfigurationWithMatchFinal(t *testing.T) {
+	needMountNamespace(t)
+	o := newOperator(t)
+	s, bastion := o.known(), o.known()
+	dir := t.TempDir()
+	write(t, dir+"/ssh_config", "Include "+dir+"/50-redhat.conf\nHost localhost\n Port "+s.port+"\n")
+	write(t, dir+"/50-redhat.conf", "Match final all\n GSSAPIAuthentication yes\n IdentityFile "+o.key+"\nMatch final host localhost\n ProxyJump "+bastion.address()+"\n")
+	o.record("[localhost]:"+s.port, s.hostKey)
+	account, err := user.Current()
+	must(t, err)
+	// This ssh sees the test's file as the system's, and none of the account's own.
+	write(t, dir+"/bin/ssh", "#!/bin/sh\nexec "+shell.Quote("unshare", "--mount", "sh", "-ec",
+		`mount --bind "$0" /etc/ssh/ssh_config; [ ! -d "$1" ] || mount -t tmpfs tmpfs "$1"; shift; exec "$@"`, dir+"/ssh_config", account.HomeDir+"/.ssh", program(t, "ssh"))+` "$@"`)
+	t.Setenv("PATH", dir+"/bin:"+os.Getenv("PATH"))
+	o.ConfigFile, o.KeyFile = "", ""
+	write(t, dir+"/.ssh/config", "Host unrelated\n Port 1")
+	for i, home := range []string{account.HomeDir, dir} {
+		t.Setenv("HOME", home)
+		o.reaches("localhost", s)
+		equal(t, bastion.logins.Load(), int32(i+1))
+	}
+	write(t, dir+"/.ssh/config", "\nNoSuchKeyword yes")
+	o.refused("localhost", dir+"/.ssh/config: line 2")
+}
+
+func TestWrittenDefaultsAreNotInherited(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	like := &target{user: "core", port: "2201", jump: &target{}}
+	o.configure("Host 127.0.0.2", "User "+localUser(), "Port 22", "ProxyJump none")
+	got, err := o.dialer().resolve(t.Context(), "127.0.0.2", like)
+	must(t, err)
+	equal(t, got.route(), ","+localUser()+"@127.0.0.2:22")
+	got, err = o.dialer().resolve(t.Context(), "127.0.0.3", like)
+	must(t, err)
+	equal(t, got.route(), like.jump.route()+",core@127.0.0.3:2201")
 }

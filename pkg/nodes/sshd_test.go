@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ type server struct {
 	dir, host, port string
 	hostKey         string // its Ed25519 key's file
 	logins          atomic.Int32
+	wrapper         atomic.Pointer[[]string] // a command that runs sshd
 }
 
 // The session's PATH starts with the server's bin folder, and a test may add to the profile.
@@ -27,8 +29,8 @@ PATH=$dir/bin:$PATH
 [ ! -f "$dir/profile" ] || . "$dir/profile"
 exec /bin/sh -c "$SSH_ORIGINAL_COMMAND"`
 
-// openSSH returns a program's path. A machine without it may skip the test, but CI may not.
-func openSSH(t *testing.T, name string) string {
+// program returns a program's path. A machine without it may skip the test, but CI may not.
+func program(t *testing.T, name string) string {
 	t.Helper()
 	for _, candidate := range []string{name, "/usr/sbin/" + name} {
 		if path, err := exec.LookPath(candidate); err == nil {
@@ -36,15 +38,15 @@ func openSSH(t *testing.T, name string) string {
 		}
 	}
 	if os.Getenv("CI") != "" {
-		t.Fatalf("CI must have OpenSSH's %s", name)
+		t.Fatalf("CI must have %s", name)
 	}
-	t.Skipf("OpenSSH's %s is not installed", name)
+	t.Skipf("%s is not installed", name)
 	return ""
 }
 
 func keygen(t *testing.T, args ...string) {
 	t.Helper()
-	if out, err := exec.Command(openSSH(t, "ssh-keygen"), append([]string{"-q"}, args...)...).CombinedOutput(); err != nil {
+	if out, err := exec.Command(program(t, "ssh-keygen"), append([]string{"-q"}, args...)...).CombinedOutput(); err != nil {
 		t.Fatalf("ssh-keygen %q: %v: %s", args, err, out)
 	}
 }
@@ -66,7 +68,7 @@ func (o *operator) serve(settings ...string) *server {
 func (o *operator) serveOn(listener net.Listener, settings ...string) *server {
 	t := o.t
 	t.Helper()
-	sshd := openSSH(t, "sshd")
+	sshd := program(t, "sshd")
 	s := &server{dir: t.TempDir(), hostKey: newKey(t)}
 	s.host, s.port, _ = net.SplitHostPort(listener.Addr().String())
 	write(t, s.dir+"/login", loginScript)
@@ -88,7 +90,11 @@ func (o *operator) serveOn(listener net.Listener, settings ...string) *server {
 			return
 		}
 		defer socket.Close()
-		cmd := exec.CommandContext(ctx, sshd, "-i", "-f", s.dir+"/config", "-E", s.dir+"/log")
+		args := []string{sshd, "-i", "-f", s.dir + "/config", "-E", s.dir + "/log"}
+		if wrapper := s.wrapper.Load(); wrapper != nil {
+			args = slices.Concat(*wrapper, args)
+		}
+		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 		cmd.Stdin, cmd.Stdout = socket, socket
 		_ = cmd.Run()
 		_ = conn.CloseRead() // sshd's children share the socket, and leave when it ends.

@@ -5,26 +5,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
 
-// becomeRoot finds out whether commands need sudo, and whether sudo needs a password.
+// becomeRoot finds out how the login shell quotes, whether commands need sudo, and whether sudo needs a password.
 func (n *Node) becomeRoot(ctx context.Context, password func() (string, error), timeout time.Duration) error {
 	whoami := Command{Script: scripts.Call("print_user_id"), ReadOnly: true, Patience: cmp.Or(timeout, 30*time.Second)}
-	id, err := n.Run(ctx, whoami)
-	if err != nil || strings.TrimSpace(string(id)) == "0" {
+	out, err := n.Run(ctx, whoami)
+	if err != nil {
 		return err
 	}
-	n.sudo = "sudo -n "
+	id, rest, _ := strings.Cut(string(out), "\n")
+	name, quoted, _ := strings.Cut(rest, "\n")
+	n.wrap = n.wrap && quoted != quotingProbe+"\n"
+	if id == "0" {
+		return nil
+	}
+	n.sudo = "LC_ALL=C sudo -n " // Its refusal must be in English.
 	_, err = n.Run(ctx, whoami)
-	// sudo's messages may be translated, so this only rules out the failures that a password cannot fix.
+	n.sudo = "sudo -n "
+	// There are several sudos, so this only rules out the failures that a password cannot fix.
 	switch failure, refused := errors.AsType[*startError](err); {
 	case !refused:
 		return err
 	case wantsTerminal(failure.stderr):
-		return fmt.Errorf("%w: %w; a terminal would corrupt data, so set \"Defaults !requiretty\" for this user in sudoers, or log in as root", ErrSudo, err)
+		return fmt.Errorf("%w: %s; a terminal would corrupt the data, so run visudo on that machine and add this line at the end: Defaults:%s !requiretty",
+			ErrSudo, lastLine(failure.stderr), sudoersUser(name, id))
 	case failure.status == 127 || password == nil:
 		return fmt.Errorf("%w: %w", ErrSudo, err)
 	}
@@ -42,8 +51,19 @@ func (n *Node) becomeRoot(ctx context.Context, password func() (string, error), 
 	return err
 }
 
+var plainUserName = regexp.MustCompile(`^[a-z_][a-z0-9_.-]*$`)
+
+// sudoersUser names a user by ID if sudoers would take the name for an alias or need it escaped.
+func sudoersUser(name, id string) string {
+	if plainUserName.MatchString(name) {
+		return name
+	}
+	return "#" + id
+}
+
 // wantsTerminal reads only the last line, which is sudo's: login scripts often complain of a missing tty too.
 func wantsTerminal(stderr string) bool {
-	last := stderr[strings.LastIndex(stderr, "\n")+1:]
-	return slices.Contains(strings.Fields(last), "tty")
+	return slices.Contains(strings.Fields(lastLine(stderr)), "tty")
 }
+
+func lastLine(text string) string { return text[strings.LastIndex(text, "\n")+1:] }

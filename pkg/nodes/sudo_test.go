@@ -55,7 +55,7 @@ func TestSudoWithPassword(t *testing.T) {
 	o, s, asked := withSudo(t, passwordSudo)
 	// Stock profiles complain about terminals, which is not sudo asking for one.
 	write(t, s.dir+"/profile", `echo "mesg: ttyname failed" >&2; echo "stdin: is not a tty" >&2`)
-	d, data := o.dialer(), binary(1<<20)
+	d, data := o.dialer(), randomBytes(1<<20)
 	for range 2 {
 		node, err := d.Connect(t.Context(), s.address())
 		must(t, err)
@@ -102,4 +102,20 @@ func TestNoSudo(t *testing.T) {
 	write(t, s.dir+"/profile", `PATH=$dir/bin`)
 	o.refusedAs(ErrSudo, s.address(), "sudo", "not found")
 	equal(t, *asked, 0)
+}
+
+func TestTheLineForRequirettyFixesRealSudo(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	s := o.withAccount("sh")
+	sudoers := "Defaults requiretty\n" + read(t, s.dir+"/etc/sudoers")
+	write(t, s.dir+"/etc/sudoers", sudoers)
+	_, err := o.try("core@" + s.address())
+	wantIs(t, err, ErrSudo)
+	_, line, _ := strings.Cut(err.Error(), "add this line at the end: ")
+	equal(t, line, "Defaults:core !requiretty")
+	for _, line := range []string{line, "Defaults:" + sudoersUser(`CORP\core`, "4242") + " !requiretty"} {
+		write(t, s.dir+"/etc/sudoers", sudoers+line+"\n")
+		o.asCore(s)
+	}
 }

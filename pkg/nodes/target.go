@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // target is everything needed to log in to one machine.
@@ -29,6 +30,10 @@ type target struct {
 	strict           string   // StrictHostKeyChecking
 	jump             *target
 	proxyCommand     string
+	connectTimeout   time.Duration // only a ProxyCommand's start goes by it
+	controlPath      string
+	methods          []string
+	prompts          int // how often a password may be asked for
 }
 
 func (t target) hostPort() string { return net.JoinHostPort(t.host, t.port) }
@@ -72,11 +77,16 @@ func checkHost(host string) error {
 
 // hasEntry reports whether the SSH configuration says where a name leads.
 func (d *Dialer) hasEntry(ctx context.Context, name string) bool {
-	s, err := d.config.lookup(ctx, d.options.User, name)
+	s, err := d.config.lookup(ctx, destination{user: d.options.User, alias: name})
 	return err == nil && s.first("HostName") != ""
 }
 
 func (d *Dialer) resolve(ctx context.Context, address string, like *target) (target, error) {
+	if err := d.config.ignored(); err != nil {
+		d.asking.Lock()
+		d.warn("ignoring the system's SSH configuration, which needs ssh installed: %v", err)
+		d.asking.Unlock()
+	}
 	return d.resolveHop(ctx, address, like, d.options.User, d.options.Jump, 0)
 }
 
@@ -88,7 +98,7 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 	if err != nil {
 		return target{}, err
 	}
-	s, err := d.config.lookup(ctx, cmp.Or(givenLogin, login), alias)
+	s, err := d.config.lookup(ctx, destination{cmp.Or(givenLogin, login), alias, port})
 	if err != nil {
 		return target{}, err
 	}
@@ -103,7 +113,11 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 		keyAlias:     s.first("HostKeyAlias"),
 		onlyKeyFiles: strings.EqualFold(s.first("IdentitiesOnly"), "yes") || like.onlyKeyFiles,
 		strict:       strings.ToLower(cmp.Or(s.first("StrictHostKeyChecking"), like.strict)),
+		methods:      loginMethods(s),
+		prompts:      passwordPrompts(s),
 	}
+	seconds, _ := strconv.Atoi(s.first("ConnectTimeout")) // It may be "none".
+	t.connectTimeout = cmp.Or(time.Duration(seconds)*time.Second, like.connectTimeout)
 	tokens := strings.NewReplacer("%%", "%", "%d", d.home, "%h", t.host, "%n", alias, "%p", t.port, "%r", t.user, "%u", localUser())
 	paths := func(values ...string) (expanded []string) {
 		for _, value := range values {
@@ -115,6 +129,16 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 		return expanded
 	}
 
+	if s.first("ControlPath") != "" {
+		// The path usually holds the user and the port, which a peer may have inherited.
+		exact, err := d.config.lookup(ctx, destination{t.user, alias, t.port})
+		if err != nil {
+			return target{}, err
+		}
+		if path := exact.first("ControlPath"); path != "" && path != "none" {
+			t.controlPath = paths(path)[0]
+		}
+	}
 	t.certFiles = slices.Concat(paths(s("CertificateFile")...), like.certFiles)
 	t.keyFiles = slices.Concat(paths(s("IdentityFile")...), like.keyFiles)
 	if d.options.KeyFile != "" {
@@ -159,6 +183,8 @@ func (d *Dialer) resolveHop(ctx context.Context, address string, like *target, l
 			return target{}, err
 		}
 		t.jump = &hop
+	case command != "" && strings.EqualFold(s.first("ProxyUseFdpass"), "yes"):
+		return target{}, fmt.Errorf("the SSH configuration of %s has ProxyUseFdpass, which is not supported; use a ProxyCommand that passes the data on", alias)
 	case command != "":
 		t.proxyCommand = strings.ReplaceAll(command, "%n", alias)
 	default:

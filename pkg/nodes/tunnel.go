@@ -19,6 +19,16 @@ func (s *sshTransport) dial(ctx context.Context, address string) (net.Conn, erro
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return nil, fmt.Errorf("%q is not HOST:PORT", address)
 	}
+	if s.usesMaster() {
+		switch conn, err := s.master.dial(ctx, address); {
+		case err != nil && ctx.Err() != nil:
+			return nil, fmt.Errorf("%s does not answer: %w", address, context.Cause(ctx))
+		case errors.Is(err, errNoForwarding):
+			return s.dialWithoutForwarding(ctx, address)
+		case !errors.Is(err, errNoMaster):
+			return conn, err
+		}
+	}
 	var tunnel net.Conn
 	err := s.open(ctx, 0, func(client *ssh.Client) (err error) {
 		tunnel, err = client.DialContext(ctx, "tcp", address)
@@ -61,7 +71,7 @@ func isLoopback(host string) bool {
 }
 
 // withDeadlines gives a tunnel the deadlines that TLS, HTTP and gRPC rely on and SSH channels lack.
-func withDeadlines(tunnel net.Conn) net.Conn {
+func withDeadlines(tunnel io.ReadWriteCloser) net.Conn {
 	ours, theirs := net.Pipe()
 	go func() {
 		_, _ = io.CopyBuffer(theirs, tunnel, make([]byte, 256<<10))

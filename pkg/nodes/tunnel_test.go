@@ -39,7 +39,7 @@ func closedPort(t *testing.T) string {
 }
 
 func TestDial(t *testing.T) {
-	onBoth(t, func(t *testing.T, node *Node) {
+	onEach(t, func(t *testing.T, node *Node) {
 		wantEcho(t, node)
 		_, err := node.Dial(t.Context(), closedPort(t))
 		wantIs(t, err, ErrRefused)

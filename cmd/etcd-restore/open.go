@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/platform/all"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -21,6 +22,7 @@ import (
 type readOptions struct {
 	identities []string
 	cluster    string
+	etcdPrefix string
 	store      store.Options
 }
 
@@ -29,6 +31,10 @@ func (o *readOptions) flags() []flag {
 		&repeatedFlag{
 			Category: storeGroup, Name: "identity", Aliases: []string{"i"}, Destination: &o.identities,
 			Usage: "decrypt with the age or SSH private key in `FILE`; can be repeated",
+		},
+		&cli.StringFlag{
+			Category: storeGroup, Name: "etcd-prefix", Destination: &o.etcdPrefix,
+			Usage: "in a backup of an etcd that several Kubernetes clusters share, use the cluster under `PREFIX`",
 		},
 		clusterFlag(&o.cluster), storeTimeoutFlag(&o.store),
 	}
@@ -45,8 +51,12 @@ func (o *readOptions) openOptions(ctx context.Context, in *invocation, waive []s
 	if err != nil {
 		return backup.OpenOptions{}, in.misuse("--identity: %w", err)
 	}
+	var prefix kube.Prefix
+	if o.etcdPrefix != "" {
+		prefix = kube.ParsePrefix(o.etcdPrefix)
+	}
 	return backup.OpenOptions{
-		Location: in.argument, Stdin: in.out.Stdin, Store: o.store, Cluster: o.cluster, Identities: identities,
+		Location: in.argument, Stdin: in.out.Stdin, Store: o.store, Cluster: o.cluster, Prefix: prefix, Identities: identities,
 		Assess: all.Assess, CommandFor: in.commandFor, AllowNoChecksum: slices.Contains(waive, checks.NoChecksum), ReadOnly: in.command.readsObjects,
 	}, nil
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func (s *Sandbox) Put(ctx context.Context, name, value string) error {
 func (n *Node) Data(ctx context.Context) (map[string]string, error) {
 	var found *clientv3.GetResponse
 	err := Eventually(ctx, func(ctx context.Context) (err error) {
-		found, err = n.etcd.Get(ctx, "/registry/configmaps/default/", clientv3.WithPrefix())
+		found, err = n.etcd.Get(ctx, cmp.Or(n.sandbox.options.EtcdPrefix, defaultPrefix)+"/configmaps/default/", clientv3.WithPrefix())
 		return err
 	})
 	if err != nil {

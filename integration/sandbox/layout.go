@@ -144,6 +144,7 @@ func (n *Node) configs(encryptionKey string) (map[string][]byte, error) {
 		"Joined":         index > 0,
 		"DataDir":        s.options.DataDir,
 		"WALDir":         s.options.WALDir,
+		"EtcdPrefix":     s.options.EtcdPrefix,
 		"EtcdFlags":      s.options.EtcdFlags,
 		"EtcdVersion":    version.Version,
 		"Version":        apiserver.Version,

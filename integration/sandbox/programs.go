@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,6 +23,8 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox/internal/apiserver"
 )
+
+const defaultPrefix = "/registry"
 
 // runEtcd runs the real server, with the paths in its flags mapped into the node's folder.
 func (c *container) runEtcd(ctx context.Context) error {
@@ -102,7 +105,7 @@ func (c *container) runAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: &apiserver.Server{Etcd: etcd, Keys: keys}, ErrorLog: log.New(c.log, "", 0)}
+	server := &http.Server{Handler: &apiserver.Server{Etcd: etcd, Keys: keys, Prefix: cmp.Or(c.flag("etcd-prefix"), defaultPrefix)}, ErrorLog: log.New(c.log, "", 0)}
 	go func() { _ = server.Serve(tls.NewListener(l, serving)) }() // ends with the listener
 	<-ctx.Done()
 	_ = l.Close() // Serve may not have taken it over yet

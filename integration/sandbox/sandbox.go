@@ -42,7 +42,9 @@ type Options struct {
 	WALDir    bool     // give etcd --wal-dir=/var/lib/etcd-wal/wal, on a volume of its own
 	EtcdFlags []string // added to etcd's manifest
 	EtcdUnit  bool     // run etcd as kubespray does, under a stand-in for systemd, which needs Linux
-	Login     Login    // for every node, until Node.SetLogin
+	// EtcdPrefix is the API servers' --etcd-prefix, with a slash only at its start. Without it they have no such flag.
+	EtcdPrefix string
+	Login      Login // for every node, until Node.SetLogin
 	// Spares is the number of blank hosts. With any, every node has a loopback address of its own and the same ports, which needs Linux.
 	Spares int
 }

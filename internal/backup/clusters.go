@@ -83,6 +83,7 @@ type oneCluster struct {
 
 // identify tells apart the clusters among backups that are newest first. Among clusters with the same UID, the original uses the UID as its ID.
 func identify(entries []Entry) {
+	learnIdentities(entries)
 	for i := range entries {
 		entries[i].AssignedID = Entry{Manifest: entries[i].Manifest}.ClusterID()
 	}

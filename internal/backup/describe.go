@@ -27,8 +27,10 @@ type Brief struct {
 	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
 	OpenShiftVersion  string        `json:"openShiftVersion,omitempty"`
 	Cluster           kube.Identity `json:"cluster"`
-	Suspect           []string      `json:"suspect"`
-	Recipients        []string      `json:"recipients,omitempty"`
+	// Prefixes are those that hold Kubernetes data. Cluster describes the first.
+	Prefixes   []kube.Prefix `json:"kubernetesPrefixes,omitempty"`
+	Suspect    []string      `json:"suspect"`
+	Recipients []string      `json:"recipients,omitempty"`
 	// OtherEtcd are the types that the backup lacks, since the API servers kept them in another etcd.
 	OtherEtcd kube.OtherEtcd `json:"otherEtcd,omitempty"`
 	// Replayed is set for a point in the change log. Location is then the backup that it was replayed onto.
@@ -62,7 +64,7 @@ func (b *Backup) Brief() Brief {
 			Location: b.Location, Store: b.Store, Time: b.Time, TimeFrom: b.TimeFrom, Revision: manifest.Etcd.Revision, Keys: manifest.Etcd.Keys,
 			Size: manifest.Snapshot.Plain.Size, SHA256: manifest.Snapshot.Plain.SHA256, HasChecksum: true, EtcdVersion: manifest.Etcd.Version,
 			KubernetesVersion: manifest.KubernetesVersion, OpenShiftVersion: manifest.OpenShiftVersion, Cluster: manifest.Cluster,
-			Suspect: list(b.suspect), Recipients: manifest.Recipients, OtherEtcd: b.otherEtcd(), DigestsOnly: true,
+			Suspect: list(b.suspect), Recipients: manifest.Recipients, OtherEtcd: b.otherEtcd(), Prefixes: manifest.Prefixes, DigestsOnly: true,
 		}
 	}
 	info := b.File.Info()
@@ -71,7 +73,7 @@ func (b *Backup) Brief() Brief {
 		Revision: info.Revision, Keys: info.Keys, Size: info.Size, SHA256: info.SHA256, HasChecksum: info.HasChecksum,
 		EtcdVersion: cmp.Or(manifest.Etcd.Version, info.EtcdVersion), KubernetesVersion: b.Summary.KubernetesVersion,
 		OpenShiftVersion: b.Summary.OpenShift.Version, Cluster: b.Summary.Identity, Suspect: list(b.suspect), Recipients: manifest.Recipients,
-		OtherEtcd: b.otherEtcd(),
+		OtherEtcd: b.otherEtcd(), Prefixes: b.Summary.Keyspace.All(),
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
@@ -60,12 +61,12 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	f.facts, f.past.Members, best = facts, sources[0].Members, sources[0].Status
 	f.keys.learn(facts)
 	// If this fails, the next base backup tries again and reports the error.
-	if omission, err := findOmission(ctx, facts, sources[0].Endpoint, f.options.Waive); err == nil {
+	if omission, err := findOmission(ctx, facts, sources[0], f.options.Waive); err == nil {
 		f.omission.Store(&omission)
 	}
 	f.live.Store(&Manifest{
 		Created: time.Now(), Cluster: kube.Identity{UID: best.ClusterUID}, ControlPlane: ControlPlane{CAs: mastersCAs(facts)},
-		Etcd: Etcd{ClusterID: best.ClusterID, Members: best.Members},
+		Prefixes: objects.Keyspace{Prefix: best.Prefix}.All(), Etcd: Etcd{ClusterID: best.ClusterID, Members: best.Members},
 	})
 	for _, s := range sources {
 		members = append(members, s.Endpoint)

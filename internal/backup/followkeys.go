@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -65,11 +64,19 @@ func (w *watchedKeys) takeGrowth() (grown bool) {
 
 // Notice implements changelog.Cluster. It tries the key, since a key's name can stay while its secret changes.
 func (f *Followed) Notice(key, value []byte) {
-	if sealed, isSealed := kube.ParseSealed(string(key), value); isSealed && !bytes.HasPrefix(key, []byte("/openshift.io/")) {
+	if sealed, isSealed := kube.ParseSealed(string(key), value); isSealed && f.isSealedByMasters(string(key)) {
 		f.keys.mu.Lock()
 		defer f.keys.mu.Unlock()
 		f.keys.doubted = f.keys.doubted || f.keys.read && f.keys.ring.Opens(sealed) != nil
 	}
+}
+
+// isSealedByMasters leaves out OpenShift's own API servers and other clusters in the same etcd, whose keys no master's file has.
+func (f *Followed) isSealedByMasters(key string) bool {
+	if live := f.live.Load(); live != nil && live.prefix() != "" {
+		return live.prefix().Holds(key)
+	}
+	return !kube.OpenShiftOwnPrefix.Holds(key)
 }
 
 // HasNewKey implements changelog.Cluster. It reads the masters only after a value that their known keys do not decrypt.

@@ -2,6 +2,7 @@
 package backup
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -65,6 +66,9 @@ type Manifest struct {
 	Etcd              Etcd          `json:"etcd"`
 	Snapshot          Payload       `json:"snapshot"`
 	Files             *Payload      `json:"files,omitempty"`
+	// Prefixes are those that hold Kubernetes data, and Cluster describes the first. It is empty for an etcd with no
+	// Kubernetes, and nil in a manifest from before prefixes were recorded.
+	Prefixes []kube.Prefix `json:"kubernetesPrefixes,omitzero"`
 	// Lasting is nil in a manifest from before lasting objects were counted.
 	Lasting *Lasting `json:"lasting,omitempty"`
 	// TakenAfter lists the IDs of the cluster's backups that have a later date, and yet were in the store before this one.
@@ -85,6 +89,9 @@ type Manifest struct {
 	// learnedCAs were read from the masters' files, for a manifest that has no ControlPlane.
 	learnedCAs []string
 }
+
+// prefix is that of the backup's own cluster, if the manifest has one.
+func (m *Manifest) prefix() kube.Prefix { return cmp.Or(m.Prefixes...) }
 
 // named returns a file's name in this backup.
 func (m *Manifest) named(file string) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
@@ -75,6 +76,12 @@ func CompareTwo(ctx context.Context, first, second OpenOptions, o CompareOptions
 // CompareLive reads the member that a backup would be taken from: one of the endpoints, or else of the masters.
 func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.Facts, o CompareOptions, report progress.Reporter) (Comparison, error) {
 	c := Comparison{Backup: b.Brief()}
+	if space := b.Summary.Keyspace; len(space.Others) > 0 {
+		endpoints = slices.Clone(endpoints)
+		for i := range endpoints {
+			endpoints[i].Prefix = space.Prefix
+		}
+	}
 	sources, doubts, err := chooseSources(ctx, endpoints, facts, report)
 	if err != nil {
 		return c, err
@@ -84,7 +91,7 @@ func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, fac
 		report.Warn("the members are not one healthy cluster, so the data on %s may not be the latest", best.Name)
 	}
 	o.Keys = o.Keys.With(facts.Keyring())
-	live, err := objects.OpenLive(ctx, best.Endpoint, best.ClusterUID, o.Keys)
+	live, err := objects.OpenLive(ctx, best.Endpoint, best.Status.Prefix, best.ClusterUID, o.Keys)
 	if err != nil {
 		return c, err
 	}
@@ -95,7 +102,9 @@ func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, fac
 }
 
 func (b *Backup) compare(ctx context.Context, present objects.Side, presentUID string, o CompareOptions, report progress.Reporter) (diff *objects.Diff, err error) {
-	if uid := b.Summary.Identity.UID; uid != "" && presentUID != "" && uid != presentUID {
+	if then, now := b.Summary.Keyspace.Prefix, present.Keyspace().Prefix; then != "" && now != "" && then != now {
+		report.Warn("the backup's cluster is under %s and the other side's is under %s; only the keys under %s are compared as objects", then, now, then)
+	} else if uid := b.Summary.Identity.UID; uid != "" && presentUID != "" && uid != presentUID {
 		report.Warn("the two sides are from different clusters, or one cluster was emptied in between")
 	}
 	past, err := b.Objects(ctx, o.Keys, report)

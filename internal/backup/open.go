@@ -34,7 +34,9 @@ type OpenOptions struct {
 	Stdin    io.Reader
 	Store    store.Options
 	// Cluster is the start of a cluster's ID, for a store that holds several.
-	Cluster         string
+	Cluster string
+	// Prefix chooses among several Kubernetes clusters in the data. Without it, the manifest's or the usual one is taken.
+	Prefix          kube.Prefix
 	Identities      seal.Identities
 	AllowNoChecksum bool
 	// DigestsSuffice lets an encrypted backup open without a key. Only its digests are checked, and it has no File.
@@ -113,6 +115,10 @@ func openPath(ctx context.Context, path store.Path, o OpenOptions, report progre
 		// An interrupt says nothing about the backup.
 		return nil, cmp.Or(context.Cause(ctx), b.advise(err))
 	}
+	if err := b.checkPrefix(report); err != nil {
+		b.Close()
+		return nil, err
+	}
 	if b.isPart() {
 		report.Warn("%s is named like an unfinished download, but is complete", b.stored.Label())
 	}
@@ -178,11 +184,14 @@ func (b *Backup) verify(ctx context.Context, plan *changelog.Plan, report progre
 
 // readSummary keeps what is known from elsewhere, if the data cannot be decrypted to show it.
 func (b *Backup) readSummary(ctx context.Context) error {
-	summary, err := objects.Summarize(ctx, b.File, b.keys)
+	summary, err := objects.Summarize(ctx, b.File, b.keys, cmp.Or(b.options.Prefix, b.manifestOrEmpty().prefix()))
 	if err != nil {
 		return err
 	}
 	manifest := b.manifestOrEmpty()
+	if manifest.prefix() != "" && manifest.prefix() != summary.Keyspace.Prefix {
+		manifest = &Manifest{} // It describes another cluster.
+	}
 	summary.Identity.CAFingerprint = cmp.Or(summary.Identity.CAFingerprint, manifest.Cluster.CAFingerprint, b.Summary.Identity.CAFingerprint)
 	if b.Replayed == nil {
 		summary.KubernetesVersion = cmp.Or(summary.KubernetesVersion, manifest.KubernetesVersion)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
@@ -20,12 +19,13 @@ type Omission struct {
 }
 
 // findOmission reads the API servers' manifests, or their mirror pods if no manifest was read.
-func findOmission(ctx context.Context, facts *cluster.Facts, member etcd.Endpoint, waive []string) (Omission, error) {
+func findOmission(ctx context.Context, facts *cluster.Facts, member source, waive []string) (Omission, error) {
 	types, known := facts.OtherEtcd()
 	var err error
-	if !known {
+	if prefix := member.Status.Prefix; !known && prefix != "" {
 		var servers kube.APIServers
-		if err = member.ReadPrefixes(ctx, []string{kube.APIServerPods}, servers.Add); err != nil {
+		err = member.ReadPrefixes(ctx, []string{prefix.Key(kube.APIServerPods)}, func(key string, value []byte) { servers.Add(prefix, key, value) })
+		if err != nil {
 			err = fmt.Errorf("cannot tell whether the API servers keep some types in another etcd: %w", err)
 		}
 		types = servers.OtherEtcd
@@ -35,7 +35,7 @@ func findOmission(ctx context.Context, facts *cluster.Facts, member etcd.Endpoin
 
 func (p *Prepared) noteOmission(ctx context.Context) {
 	var err error
-	if p.Omission, err = findOmission(ctx, p.facts, p.sources[0].Endpoint, p.options.Waive); err != nil {
+	if p.Omission, err = findOmission(ctx, p.facts, p.sources[0], p.options.Waive); err != nil {
 		p.report.Warn("%v", err)
 	}
 	if p.OtherEtcd.HasEvents() {

@@ -58,6 +58,7 @@ func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.
 		endpoints = slices.Clone(endpoints)
 		for i := range endpoints {
 			endpoints[i].Keys = endpoints[i].Keys.With(facts.Keyring())
+			endpoints[i].Prefix = cmp.Or(facts.Prefix(), endpoints[i].Prefix)
 		}
 		statuses := make([]etcd.Status, len(endpoints))
 		for i, err := range wait.Each(endpoints, func(i int, e etcd.Endpoint) (err error) {

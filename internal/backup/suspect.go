@@ -17,7 +17,9 @@ func compareWithEarlier(taken Entry, earlier []Entry) []string {
 	good := slices.DeleteFunc(slices.Clone(earlier), func(before Entry) bool {
 		// Without the masters' files, an emptied cluster can be recognised only by its machines.
 		emptied := taken.Cluster == (kube.Identity{}) && before.Cluster.UID != "" && sameMachines(taken.Manifest, before.Manifest)
-		return len(before.Suspect) > 0 || before.Future || !sameCluster(taken, before) && !emptied
+		// In an etcd that clusters share, the next cluster takes the place of one that is gone.
+		displaced := before.Etcd.ClusterID == taken.Etcd.ClusterID && slices.Contains(before.Prefixes, taken.prefix()) && !slices.Contains(taken.Prefixes, before.prefix())
+		return len(before.Suspect) > 0 || before.Future || !sameCluster(taken, before) && !emptied && !displaced
 	})
 	if len(good) == 0 {
 		return nil
@@ -25,6 +27,9 @@ func compareWithEarlier(taken Entry, earlier []Entry) []string {
 	last := good[0]
 	if now, then, unit := counts(taken.Manifest, last.Manifest); 2*now < then {
 		return []string{fmt.Sprintf("the backup has %d %s, and the last good backup had %d", now, unit, then)}
+	}
+	if reason := lostPrefix(taken.Manifest, last.Manifest); reason != "" {
+		return []string{reason}
 	}
 	if last.Cluster.UID != "" && taken.Cluster.UID != last.Cluster.UID {
 		return []string{"the cluster's data was emptied since the last good backup"}

@@ -18,6 +18,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -199,7 +200,7 @@ func (p *Prepared) stream(ctx context.Context, from source, plain string, also i
 }
 
 func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from source, m *Manifest) error {
-	summary, err := objects.Summarize(ctx, file, p.facts.Keyring())
+	summary, err := objects.Summarize(ctx, file, p.facts.Keyring(), from.Status.Prefix)
 	if err != nil {
 		return err
 	}
@@ -211,6 +212,10 @@ func (p *Prepared) describe(ctx context.Context, file *snapshot.File, from sourc
 		m.KubernetesVersion = p.facts.KubernetesVersion()
 	}
 	m.ControlPlane.CAs = mastersCAs(p.facts)
+	m.Prefixes = summary.Keyspace.All()
+	if others := summary.Keyspace.Others; len(others) > 0 {
+		p.report.Note("This etcd also holds Kubernetes data under %s. The backup has all of it, and is listed as one of the cluster under %s", kube.JoinPrefixes(others), m.prefix())
+	}
 	m.Lasting = &Lasting{Count: summary.Lasting}
 	m.Etcd = Etcd{Version: from.Version, ClusterID: from.ClusterID, Member: from.Name, Revision: info.Revision, Keys: info.Keys, Members: info.Members}
 	if len(m.Etcd.Members) == 0 {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/launch"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
@@ -16,7 +17,7 @@ func (f *Findings) EtcdUser(m *cluster.Master, b Backup) {
 	if len(m.EtcdServers) == 0 || !b.AuthEnabled || !b.HasKubernetes {
 		return
 	}
-	if user := m.EtcdServers[0].CertificateUser(); !b.Permits(user, b.Needs.Prefix+"/namespaces/kube-system") {
+	if user := m.EtcdServers[0].CertificateUser(); !b.Permits(user, b.Needs.Prefix.Key(kube.SystemNamespace)) {
 		f.Fault(Settings, m.Name, outcome.Hintf("give the API server the client certificate for etcd that it had then; the extract command writes out the backup's copy"),
 			"the data has etcd's authentication on, and does not let the API server's user %q read and write, so the API would stay down", user)
 	}

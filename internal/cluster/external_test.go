@@ -11,10 +11,10 @@ import (
 // One that is missed would stay up through a restore.
 func TestAPIServersAreFoundByPodOrLease(t *testing.T) {
 	var servers kube.APIServers
-	servers.Add(kube.APIServerLeases+"10.1.10.31", nil)
-	servers.Add(kube.APIServerLeases+"10.1.10.3", nil)
-	servers.Add(kube.APIServerPods+"one", []byte(`{"metadata":{"annotations":{"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint":"10.1.10.3:443"}},"spec":{"nodeName":"one"}}`))
-	servers.Add(kube.APIServerPods+"exporter", []byte(`{"spec":{"nodeName":"worker"},"status":{"hostIP":"10.1.10.9"}}`))
+	servers.Add(kube.DefaultPrefix, "/registry/"+kube.APIServerLeases+"10.1.10.31", nil)
+	servers.Add(kube.DefaultPrefix, "/registry/"+kube.APIServerLeases+"10.1.10.3", nil)
+	servers.Add(kube.DefaultPrefix, "/registry/"+kube.APIServerPods+"one", []byte(`{"metadata":{"annotations":{"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint":"10.1.10.3:443"}},"spec":{"nodeName":"one"}}`))
+	servers.Add(kube.DefaultPrefix, "/registry/"+kube.APIServerPods+"exporter", []byte(`{"spec":{"nodeName":"worker"},"status":{"hostIP":"10.1.10.9"}}`))
 	if got := fmt.Sprint(servers.List()); got != "[{one 10.1.10.3:443} { 10.1.10.31:443}]" {
 		t.Errorf("got %s", got)
 	}

@@ -108,15 +108,16 @@ func (m *Master) MemberID() string {
 
 // readAPIServersAndSetup asks a master's etcd where the API servers are, and whether the installer ever set this data up.
 func (m *Master) readAPIServersAndSetup(ctx context.Context) {
-	prefixes := []string{kube.APIServerPods, kube.APIServerLeases}
+	prefix := cmp.Or(m.Status.Prefix, kube.DefaultPrefix)
+	prefixes := []string{prefix.Key(kube.APIServerPods), prefix.Key(kube.APIServerLeases)}
 	if m.SetupKey != "" {
-		prefixes = append(prefixes, m.SetupKey)
+		prefixes = append(prefixes, prefix.Key(m.SetupKey))
 	}
 	var servers kube.APIServers
 	configured := m.SetupKey == ""
 	err := m.Etcd.ReadPrefixes(ctx, prefixes, func(key string, value []byte) {
-		servers.Add(key, value)
-		configured = configured || key == m.SetupKey
+		servers.Add(prefix, key, value)
+		configured = configured || key == prefix.Key(m.SetupKey)
 	})
 	m.APIServers = servers.List()
 	m.Unconfigured = err == nil && !configured

@@ -25,6 +25,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node, pla
 	node := m.Kubelet.Node
 	m.Etcd.Timeout, m.Etcd.Keys = s.ProbeTimeout, m.Keyring
 	m.Etcd.User, m.Etcd.Password = s.EtcdUser, s.EtcdPassword
+	m.Etcd.Prefix = m.flaggedPrefix()
 	hasData := m.LayoutErr == nil && m.Role != APIOnly
 
 	var group, runtime sync.WaitGroup

@@ -39,7 +39,7 @@ type Conventions struct {
 	EtcdExits int
 	// OnlyEtcd is true of a master whose other three pods are not missed: it runs none, or the run leaves them alone.
 	OnlyEtcd bool
-	// SetupKey is an etcd key that the installer writes. Data without it was never set up.
+	// SetupKey is an etcd key, below the API server's prefix, that the installer writes. Data without it was never set up.
 	SetupKey string
 	// MemberFile names the file that Layout.InitialCluster comes from, if that is kept up to date.
 	MemberFile string

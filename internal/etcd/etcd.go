@@ -37,6 +37,8 @@ type Endpoint struct {
 	Via string
 	// Keys decrypt the values that Status and Read look at.
 	Keys kube.Keyring
+	// Prefix says which Kubernetes cluster Status is to describe. Without it, Status looks for one.
+	Prefix kube.Prefix
 }
 
 // CertificateUser is the user that etcd's own authentication sees in the client certificate, or "".

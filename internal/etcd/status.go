@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -36,6 +36,8 @@ type Status struct {
 	// Quorum is true if the member has just served a linearizable read, which proves it up to date.
 	Quorum  bool
 	Members []snapshot.Member
+	// Prefix is the endpoint's if that has one, and otherwise where a Kubernetes cluster was found, if any was.
+	Prefix kube.Prefix
 	// ClusterUID is the kube-system namespace's UID, if there is one and it could be decrypted.
 	ClusterUID string
 	// namespace is that namespace as it is stored, or nil.
@@ -74,7 +76,7 @@ func (e Endpoint) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	defer func() { _ = client.Close() }()
-	status, err := readStatus(ctx, client, e.timeout())
+	status, err := e.readStatus(ctx, client)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("the member does not report its status within %s", e.timeout())
 	}
@@ -100,12 +102,12 @@ func (s *Status) Unlock(keys kube.Keyring) bool {
 	return s.ClusterUID != ""
 }
 
-func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Duration) (Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func (e Endpoint) readStatus(ctx context.Context, client *clientv3.Client) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.timeout())
 	defer cancel()
 	answer, err := Maintenance(client).Status(ctx, "")
 	if Denied(err) {
-		answer, err = statusFromRead(ctx, client)
+		answer, err = e.statusFromRead(ctx, client)
 	}
 	if err != nil {
 		return Status{}, err
@@ -126,10 +128,10 @@ func readStatus(ctx context.Context, client *clientv3.Client, timeout time.Durat
 	}
 	var requests sync.WaitGroup
 	var readErr error
-	requests.Go(func() { s.namespace = readSystemNamespace(ctx, client) })
+	requests.Go(func() { s.Prefix, s.namespace = readSystemNamespace(ctx, client, e.Prefix) })
 	if answer.Leader != 0 {
 		requests.Go(func() {
-			_, readErr = client.Get(ctx, systemNamespace, clientv3.WithCountOnly())
+			_, readErr = client.Get(ctx, e.probeKey(), clientv3.WithCountOnly())
 			s.Quorum = readErr == nil || Denied(readErr)
 		})
 	}
@@ -164,8 +166,8 @@ func IsLearner(err error) bool {
 }
 
 // statusFromRead is for the releases of etcd that give the status only to the root role. A read's header has most of it.
-func statusFromRead(ctx context.Context, client *clientv3.Client) (*clientv3.StatusResponse, error) {
-	answer, err := client.Get(ctx, systemNamespace, clientv3.WithSerializable(), clientv3.WithCountOnly())
+func (e Endpoint) statusFromRead(ctx context.Context, client *clientv3.Client) (*clientv3.StatusResponse, error) {
+	answer, err := client.Get(ctx, e.probeKey(), clientv3.WithSerializable(), clientv3.WithCountOnly())
 	if err != nil {
 		return nil, err
 	}
@@ -173,15 +175,9 @@ func statusFromRead(ctx context.Context, client *clientv3.Client) (*clientv3.Sta
 	return &clientv3.StatusResponse{Header: answer.Header, Leader: unknownLeader}, nil
 }
 
-const systemNamespace = "/registry/namespaces/kube-system"
-
-func readSystemNamespace(ctx context.Context, client *clientv3.Client) *mvccpb.KeyValue {
-	for _, key := range []string{systemNamespace, "/kubernetes.io/namespaces/kube-system"} {
-		if found, err := client.Get(ctx, key, clientv3.WithSerializable()); err == nil && len(found.Kvs) == 1 {
-			return found.Kvs[0]
-		}
-	}
-	return nil
+// probeKey is for the reads that need only an answer. The API server's credentials may read it.
+func (e Endpoint) probeKey() string {
+	return cmp.Or(e.Prefix, kube.DefaultPrefix).Key(kube.SystemNamespace)
 }
 
 // Read visits those of the keys that the member holds. It needs no quorum.

@@ -7,10 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The keys that tell where a kubeadm cluster's API servers run. A lease expires soon after its server stops, and a mirror pod does not.
+// The keys, below the prefix, that tell where a kubeadm cluster's API servers run. A lease expires soon after its server stops, and a mirror pod does not.
 const (
-	APIServerPods   = "/registry/pods/kube-system/kube-apiserver-"
-	APIServerLeases = "/registry/masterleases/"
+	APIServerPods   = "pods/kube-system/kube-apiserver-"
+	APIServerLeases = "masterleases/"
 )
 
 // APIServer is a machine that runs an API server. Name is empty if only its lease is known.
@@ -24,8 +24,9 @@ type APIServers struct {
 	OtherEtcd OtherEtcd
 }
 
-// Add takes any key, and ignores those that name no API server.
-func (a *APIServers) Add(key string, value []byte) {
+// Add takes any key, and ignores those that name no API server of the cluster with that prefix.
+func (a *APIServers) Add(prefix Prefix, key string, value []byte) {
+	key, _ = prefix.Cut(key)
 	if host, ok := strings.CutPrefix(key, APIServerLeases); ok {
 		a.leases = append(a.leases, host)
 	}

@@ -20,11 +20,11 @@ type Audit struct {
 func (s *Snapshot) Audit(ctx context.Context) (Audit, error) {
 	a, builtIn := Audit{Locked: Unread{}, BehindKMS: Unread{}, Damaged: Unread{}, Unchecked: Unread{}}, builtInTypes()
 	err := s.file.Each(ctx, func(key, value []byte) error {
-		id := idOf(string(key))
+		id := s.space.idOf(string(key))
 		if id.Type == "" {
 			return nil
 		}
-		o := decode(string(key), value, s.keys)
+		o := s.space.decode(string(key), value, s.keys)
 		_, isBuiltIn := builtIn[id.Type]
 		switch {
 		case o.Unread == nil:

@@ -53,7 +53,11 @@ func Compare(ctx context.Context, backup *Snapshot, present Side, o DiffOptions)
 
 func (c *comparison) start(o DiffOptions) {
 	_, keys := c.present.identity()
-	c.tally, c.seen = newTally(o, c.backup.keys.With(keys)), make([]bool, len(c.index))
+	space := c.backup.space
+	if space.Prefix == "" {
+		space = c.present.Keyspace()
+	}
+	c.tally, c.seen = newTally(o, space, c.backup.keys.With(keys)), make([]bool, len(c.index))
 }
 
 func (c *comparison) buildIndex(ctx context.Context) error {

@@ -48,8 +48,8 @@ type Object struct {
 }
 
 // decode never fails: an object that cannot be read is still an object.
-func decode(key string, value []byte, keys kube.Keyring) *Object {
-	o := &Object{ID: idOf(key)}
+func (k Keyspace) decode(key string, value []byte, keys kube.Keyring) *Object {
+	o := &Object{ID: k.idOf(key)}
 	plain, err := keys.Decrypt(key, value)
 	if err == nil {
 		err = o.unmarshal(plain)

@@ -40,7 +40,7 @@ var storedValues = []struct{ key, value, holds, unread string }{
 
 func TestDecode(t *testing.T) {
 	for _, c := range storedValues {
-		o := decode(c.key, []byte(c.value), kube.Keyring{})
+		o := usual.decode(c.key, []byte(c.value), kube.Keyring{})
 		if text := string(must(json.Marshal(o.Object))); !strings.Contains(text, c.holds) {
 			t.Errorf("%s: %s lacks %s", c.key, text, c.holds)
 		}
@@ -55,7 +55,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(c.key, []byte(c.value))
 	}
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
-		o, types := decode(key, value, kube.Keyring{}), Types{}
+		o, types := usual.decode(key, value, kube.Keyring{}), Types{}
 		types.define(o)
 		for _, column := range append(types[o.ID.Name].Columns, builtInColumns[o.ID.Type]...) {
 			column.Value(o.Object)
@@ -80,7 +80,7 @@ func TestTheKnownReleaseIsThatOfTheModule(t *testing.T) {
 
 func TestHiddenSecretsLeaveNoCopy(t *testing.T) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"last-applied": "c3dvcmRmaXNo"}}, Data: map[string][]byte{"password": []byte("swordfish")}}
-	o := decode("/registry/secrets/shop/a", []byte(protobuf("v1", "Secret", secret)), kube.Keyring{})
+	o := usual.decode("/registry/secrets/shop/a", []byte(protobuf("v1", "Secret", secret)), kube.Keyring{})
 	hid := o.hideSecrets()
 	if text := string(must(json.Marshal(o.Object))); !hid || strings.Contains(text, "c3dvcmRmaXNo") || !strings.Contains(text, `"password":"(hidden)"`) {
 		t.Errorf("got %s", text)
@@ -89,8 +89,8 @@ func TestHiddenSecretsLeaveNoCopy(t *testing.T) {
 
 func TestTypeNames(t *testing.T) {
 	types := builtInTypes()
-	types.define(decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com", []byte(storedDefinition), kube.Keyring{}))
-	types.define(decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.org", []byte(strings.ReplaceAll(storedDefinition, "wd", "po")), kube.Keyring{}))
+	types.define(usual.decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com", []byte(storedDefinition), kube.Keyring{}))
+	types.define(usual.decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.org", []byte(strings.ReplaceAll(storedDefinition, "wd", "po")), kube.Keyring{}))
 	for word, want := range map[string]string{
 		"po": "pods", "Deployment": "deployments", "deployments.v1.apps": "deployments", "deploy.apps": "deployments", "ep": "endpoints",
 		"cm,svc,cm": "configmaps services", "ing": "ingresses", "crd": Definitions, "netpol": "networkpolicies", "dc": "deploymentconfigs",

@@ -88,18 +88,19 @@ type Change struct {
 // tally sorts differing keys into a Diff.
 type tally struct {
 	options DiffOptions
+	space   Keyspace
 	keys    kube.Keyring
 	diff    Diff
 	groups  map[ID]*Counts
 }
 
-func newTally(o DiffOptions, keys kube.Keyring) *tally {
-	return &tally{options: o, keys: keys, groups: map[ID]*Counts{}, diff: Diff{Groups: []Group{}, Critical: []Change{}}}
+func newTally(o DiffOptions, space Keyspace, keys kube.Keyring) *tally {
+	return &tally{options: o, space: space, keys: keys, groups: map[ID]*Counts{}, diff: Diff{Groups: []Group{}, Critical: []Change{}}}
 }
 
 // wants reports whether a differing key must be decoded. If the key only needs counting, wants counts it.
 func (t *tally) wants(key string) bool {
-	id, o := idOf(key), t.options
+	id, o := t.space.idOf(key), t.options
 	inNamespace := o.Namespace == "" || id.Namespace == o.Namespace || id == ID{Type: Namespaces, Name: o.Namespace}
 	showChurn := o.ShowChurn || len(o.Types) > 0
 	switch {
@@ -120,7 +121,7 @@ func (t *tally) addOneSided(key string, effect Effect) {
 	if !t.wants(key) {
 		return
 	}
-	change := Change{ID: idOf(key), Effect: effect}
+	change := Change{ID: t.space.idOf(key), Effect: effect}
 	if slices.Contains([]string{Nodes, Volumes, Namespaces, Definitions}, change.Type) {
 		t.diff.Critical = append(t.diff.Critical, change)
 	}
@@ -131,7 +132,7 @@ func (t *tally) addRewritten(key string, nowValue, thenValue []byte) {
 	if !t.wants(key) {
 		return
 	}
-	now, then := decode(key, nowValue, t.keys), decode(key, thenValue, t.keys)
+	now, then := t.space.decode(key, nowValue, t.keys), t.space.decode(key, thenValue, t.keys)
 	change := Change{ID: now.ID, Effect: EffectChangedBack}
 	if err := cmp.Or(now.Unread, then.Unread); err != nil {
 		change.Unread = err.Error()

@@ -28,7 +28,7 @@ type Editor func(*Object) Verdict
 // unread lists the objects that were to change, and cannot be read. With the same salt, the result is the same byte for byte.
 func (s *Snapshot) Edit(ctx context.Context, salt string, editorFor func(ID) Editor) (edits []snapshot.Edit, unread []ID, err error) {
 	err = s.file.Each(ctx, func(key, value []byte) error {
-		id := idOf(string(key))
+		id := s.space.idOf(string(key))
 		if id.Type == "" {
 			return nil
 		}
@@ -36,7 +36,7 @@ func (s *Snapshot) Edit(ctx context.Context, salt string, editorFor func(ID) Edi
 		if editor == nil {
 			return nil
 		}
-		o := decode(string(key), value, s.keys)
+		o := s.space.decode(string(key), value, s.keys)
 		switch verdict := editor(o); {
 		case verdict == Delete:
 			edits = append(edits, snapshot.Edit{Key: bytes.Clone(key)})

@@ -36,6 +36,8 @@ type server struct {
 
 const clusterUID = "one"
 
+var usual = Keyspace{Prefix: kube.DefaultPrefix}
+
 func startServer(t *testing.T) server {
 	config := embed.NewConfig()
 	config.Dir, config.ZapLoggerBuilder, config.UnsafeNoFsync = t.TempDir(), embed.NewZapLoggerBuilder(zap.NewNop()), true
@@ -62,11 +64,11 @@ func (s server) snapshot() *Snapshot {
 	must(0, out.Close())
 	file := must(snapshot.Open(ctx, path, snapshot.Options{}))
 	s.t.Cleanup(func() { _ = file.Close() })
-	return must(Open(ctx, file, must(Summarize(ctx, file, kube.Keyring{})), kube.Keyring{}, progress.Silent{}))
+	return must(Open(ctx, file, must(Summarize(ctx, file, kube.Keyring{}, "")), kube.Keyring{}, progress.Silent{}))
 }
 
 func (s server) live() *Live {
-	live := must(OpenLive(s.t.Context(), s.endpoint, clusterUID, kube.Keyring{}))
+	live := must(OpenLive(s.t.Context(), s.endpoint, usual.Prefix, clusterUID, kube.Keyring{}))
 	s.t.Cleanup(live.Close)
 	return live
 }

@@ -2,7 +2,6 @@ package objects
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 )
 
@@ -34,16 +33,13 @@ func (id ID) Compare(other ID) int {
 }
 
 // idOf has an empty Type for a key that holds no object.
-func idOf(key string) ID {
-	kind, path := split(key)
+func (k Keyspace) idOf(key string) ID {
+	kind, path := k.split(key)
 	if namespace, name, namespaced := strings.Cut(path, "/"); namespaced {
 		return ID{kind, namespace, name}
 	}
 	return ID{Type: kind, Name: path}
 }
-
-// roots are the prefixes that API servers store under.
-var roots = []string{"registry", "kubernetes.io", "openshift.io"}
 
 // storedAs lists the types whose place in etcd is not their name.
 var storedAs = map[string]string{
@@ -61,12 +57,14 @@ var storedAs = map[string]string{
 }
 
 // split divides a key into a type, as kubectl names it, and NAMESPACE/NAME or NAME. The type is "" for other keys.
-func split(key string) (kind, name string) {
-	parts := strings.SplitN(key, "/", 4)
-	if len(parts) < 4 || parts[0] != "" || !slices.Contains(roots, parts[1]) {
+func (k Keyspace) split(key string) (kind, name string) { return splitRelative(k.relative(key)) }
+
+// splitRelative is split for a key without its prefix.
+func splitRelative(relative string) (kind, name string) {
+	kind, name, hasName := strings.Cut(relative, "/")
+	if !hasName {
 		return "", ""
 	}
-	kind, name = parts[2], parts[3]
 	second, rest, nested := strings.Cut(name, "/")
 	switch {
 	case nested && strings.Contains(kind, "."):

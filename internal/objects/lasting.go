@@ -17,11 +17,12 @@ var shortLived = []string{
 }
 
 // isLasting reports whether a key stays until someone deletes it. Keys that are not Kubernetes' own count as lasting.
-func isLasting(key string, value []byte) bool {
-	kind, _ := split(key)
-	// The type is the second part under any --etcd-prefix, and for the API servers' own leases.
-	if parts := strings.SplitN(key, "/", 4); kind == "" && len(parts) == 4 {
-		kind = parts[2]
+// The objects of every cluster in the etcd count, since a backup holds them all.
+func (k Keyspace) isLasting(key string, value []byte) bool {
+	_, relative := k.locate(key)
+	kind, _ := splitRelative(relative)
+	if kind == "" {
+		kind, _, _ = strings.Cut(relative, "/") // The API servers' own leases are not objects.
 	}
 	if kind == "pods" || kind == "jobs" {
 		// These objects are created and deleted as the load changes, so only their controller is counted.

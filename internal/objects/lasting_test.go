@@ -35,12 +35,13 @@ func TestOnlyLastingObjectsAreCounted(t *testing.T) {
 		{"/registry/pods/default/owned", pod(metav1.OwnerReference{Controller: new(true)}), 0},
 		{"/registry/jobs/default/scheduled", []byte(`{"metadata": {"ownerReferences": [{"controller": true}]}}`), 0},
 		{"/registry/events/default/a", nil, 0},
-		{"/another-prefix/events/default/a", nil, 0},
+		{"/clusters/blue/events/default/a", nil, 0},
+		{"/an-application/events/default/a", nil, 1},
 		{"/kubernetes.io/leases/kube-node-lease/a", nil, 0},
 		{"/registry/masterleases/10.0.0.1", nil, 0},
 		{"/openshift.io/oauth/accesstokens/a", nil, 0},
 	} {
-		s := newSummarizer(kube.Keyring{})
+		s := newSummarizer(Keyspace{kube.DefaultPrefix, []kube.Prefix{kube.OpenShiftPrefix, "/clusters/blue"}}, kube.Keyring{})
 		if s.add(c.key, c.value); s.Lasting != c.want {
 			t.Errorf("%s counts as %d", c.key, s.Lasting)
 		}

@@ -15,8 +15,8 @@ import (
 
 // Needs is what a cluster's data takes for granted of the masters that it runs on.
 type Needs struct {
-	// Prefix is the one that the API servers stored under, such as /registry.
-	Prefix     string
+	// Prefix is the one that the API servers stored under. It is empty unless the data is a whole cluster's.
+	Prefix     kube.Prefix
 	ServiceIPs []netip.Addr
 	NodePorts  []int
 	// Tokens counts the service account tokens in Secrets, by the ID of the key that signed them.
@@ -32,12 +32,12 @@ type Needs struct {
 // kubeconfigKeys has the ConfigMaps in which kubeadm keeps a kubeconfig, with its key.
 var kubeconfigKeys = map[string]string{"kube-system/kube-proxy": "kubeconfig.conf", "kube-public/cluster-info": "kubeconfig"}
 
-func (n *Needs) add(key string, value []byte) {
-	switch kind, name := split(key); {
-	case kind == "" && (strings.HasPrefix(key, "/registry/masterleases/") || strings.HasPrefix(key, "/kubernetes.io/masterleases/")):
+func (n *Needs) add(space Keyspace, key string, value []byte) {
+	switch kind, name := space.split(key); {
+	case kind == "" && strings.HasPrefix(space.relative(key), kube.APIServerLeases):
 		n.APIServerKeys = append(n.APIServerKeys, key)
 	case kind == "namespaces" && name == "kube-system":
-		n.Prefix = strings.TrimSuffix(key, "/namespaces/kube-system")
+		n.Prefix = space.Prefix
 	case kind == "services":
 		n.addService(value)
 	case kind == "secrets" && bytes.Contains(value, []byte(corev1.SecretTypeServiceAccountToken)):

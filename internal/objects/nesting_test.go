@@ -27,7 +27,7 @@ func TestAnObjectThatIsNestedTooMuchKeepsOnlyItsMetadata(t *testing.T) {
 		"deep and wide":                 {nestedWidget(900, many), errLongPaths},
 		"many values under a long name": {nestedWidget(1, `{"`+strings.Repeat("n", 1000)+`":`+many+`}`), errLongPaths},
 	} {
-		o := decode(nestedKey, c.value, kube.Keyring{})
+		o := usual.decode(nestedKey, c.value, kube.Keyring{})
 		if !errors.Is(o.Unread, c.want) || o.GetKind() != "Widget" || o.GetName() != "a" || o.GetLabels()["app"] != "web" {
 			t.Errorf("%s: got %v, with the metadata %v", name, o.Unread, o.Object["metadata"])
 		}
@@ -38,7 +38,7 @@ func TestAnObjectThatIsNestedTooMuchKeepsOnlyItsMetadata(t *testing.T) {
 }
 
 func TestADeepObjectStillCountsAsChanged(t *testing.T) {
-	counted := newTally(DiffOptions{Fields: true}, kube.Keyring{})
+	counted := newTally(DiffOptions{Fields: true}, usual, kube.Keyring{})
 	counted.addRewritten(nestedKey, nestedWidget(9000, "1"), nestedWidget(9000, "2"))
 	if d := counted.finish(); d.ChangedBack != 1 || d.Changes[0].Unread != errTooDeep.Error() {
 		t.Errorf("got %+v", d.Counts)

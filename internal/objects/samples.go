@@ -13,10 +13,11 @@ import (
 )
 
 // nodePortsKey is the API server's record of the node ports in use. It is encrypted like a Service, and read at every start.
-const nodePortsKey = "/registry/ranges/servicenodeports"
+const nodePortsKey = "ranges/servicenodeports"
 
 // sampler decrypts values, and keeps one for each type and encryption key.
 type sampler struct {
+	space   Keyspace
 	keys    kube.Keyring
 	samples map[sampleID]*kube.Sealed
 	// defined has the names of the CRDs.
@@ -26,18 +27,18 @@ type sampler struct {
 // sampleID includes the key's fingerprint, since a key's name can stay while its secret changes. A locked value has none.
 type sampleID struct{ kind, keyName, fingerprint string }
 
-func newSampler(keys kube.Keyring) sampler {
-	return sampler{keys: keys, samples: map[sampleID]*kube.Sealed{}, defined: map[string]bool{}}
+func newSampler(space Keyspace, keys kube.Keyring) sampler {
+	return sampler{space: space, keys: keys, samples: map[sampleID]*kube.Sealed{}, defined: map[string]bool{}}
 }
 
 // open returns the value decrypted, or as it is if no key decrypts it.
 func (s sampler) open(key string, value []byte) []byte {
-	kind, name := split(key)
-	if key == nodePortsKey {
+	kind, name := s.space.split(key)
+	if s.space.relative(key) == nodePortsKey {
 		kind = "services"
 	}
 	// OpenShift's own API servers keep their keys in Secrets, so those come back with the data.
-	if kind == "" || strings.HasPrefix(key, "/openshift.io/") {
+	if kind == "" || s.space.isOpenShiftOwn(key) {
 		return value
 	}
 	if kind == Definitions {

@@ -11,6 +11,7 @@ import (
 // Side is what a backup is compared with: a second backup, or the live cluster.
 type Side interface {
 	Revision() int64
+	Keyspace() Keyspace
 	identity() (clusterUID string, keys kube.Keyring)
 	// scan visits every key. marks are sorted keys that divide them into parts of a similar size.
 	scan(ctx context.Context, marks []string, withValues bool, visit func(key, value []byte, revision int64) error) error
@@ -22,6 +23,9 @@ type Side interface {
 
 // Revision implements Side.
 func (s *Snapshot) Revision() int64 { return s.file.Info().Revision }
+
+// Keyspace implements Side.
+func (s *Snapshot) Keyspace() Keyspace { return s.space }
 
 func (s *Snapshot) identity() (string, kube.Keyring) { return s.uid, s.keys }
 
@@ -44,7 +48,7 @@ func (s *Snapshot) values(ctx context.Context, keys []string, visit func(key str
 
 func (s *Snapshot) definitions(ctx context.Context, visit func(key, value []byte) error) error {
 	return s.file.Each(ctx, func(key, value []byte) error {
-		if idOf(string(key)).Type == Definitions {
+		if s.space.idOf(string(key)).Type == Definitions {
 			return visit(key, value)
 		}
 		return nil
@@ -53,18 +57,22 @@ func (s *Snapshot) definitions(ctx context.Context, visit func(key, value []byte
 
 // Live is a running cluster's data at one revision.
 type Live struct {
-	view *etcd.View
-	keys kube.Keyring
-	uid  string
+	view  *etcd.View
+	space Keyspace
+	keys  kube.Keyring
+	uid   string
 }
 
-// OpenLive takes a member, its cluster's UID, and the keys to decrypt with. It needs no quorum.
-func OpenLive(ctx context.Context, member etcd.Endpoint, clusterUID string, keys kube.Keyring) (*Live, error) {
+// OpenLive takes a member, its cluster's prefix and UID, and the keys to decrypt with. It needs no quorum.
+func OpenLive(ctx context.Context, member etcd.Endpoint, prefix kube.Prefix, clusterUID string, keys kube.Keyring) (*Live, error) {
 	view, err := member.View(ctx)
 	if err != nil {
 		return nil, err
 	}
-	live := &Live{view: view, uid: clusterUID}
+	live := &Live{view: view, space: Keyspace{Prefix: prefix}, uid: clusterUID, keys: keys}
+	if prefix != kube.OpenShiftPrefix {
+		return live, nil
+	}
 	if live.keys, err = withOpenShiftKeys(ctx, live, keys); err != nil {
 		live.Close()
 		return nil, err
@@ -78,6 +86,9 @@ func (l *Live) Close() { l.view.Close() }
 // Revision implements Side.
 func (l *Live) Revision() int64 { return l.view.Revision }
 
+// Keyspace implements Side.
+func (l *Live) Keyspace() Keyspace { return l.space }
+
 func (l *Live) identity() (string, kube.Keyring) { return l.uid, l.keys }
 
 func (l *Live) scan(ctx context.Context, marks []string, withValues bool, visit func(key, value []byte, revision int64) error) error {
@@ -89,10 +100,8 @@ func (l *Live) values(ctx context.Context, keys []string, visit func(key string,
 }
 
 func (l *Live) definitions(ctx context.Context, visit func(key, value []byte) error) error {
-	for _, root := range roots {
-		if err := l.view.Under(ctx, "/"+root+"/apiextensions.k8s.io/customresourcedefinitions/", visit); err != nil {
-			return err
-		}
+	if l.space.Prefix == "" {
+		return nil
 	}
-	return nil
+	return l.view.Under(ctx, l.space.Prefix.Key("apiextensions.k8s.io/customresourcedefinitions/"), visit)
 }

@@ -16,9 +16,10 @@ import (
 
 // Snapshot reads the objects in a file. It holds none of them in memory.
 type Snapshot struct {
-	file *snapshot.File
-	keys kube.Keyring
-	uid  string
+	file  *snapshot.File
+	space Keyspace
+	keys  kube.Keyring
+	uid   string
 }
 
 // Open takes a file with its summary, and the keys to decrypt with.
@@ -26,7 +27,7 @@ func Open(ctx context.Context, file *snapshot.File, summary Summary, keys kube.K
 	if order, _ := kube.CompareMinor(summary.KubernetesVersion, knownRelease); order > 0 {
 		report.Warn("the backup is from Kubernetes %s; fields that built-in types gained after %s are left out", summary.KubernetesVersion, knownRelease)
 	}
-	s = &Snapshot{file: file, keys: keys, uid: summary.Identity.UID}
+	s = &Snapshot{file: file, space: summary.Keyspace, keys: keys, uid: summary.Identity.UID}
 	if summary.sealedByOpenShift {
 		s.keys, err = withOpenShiftKeys(ctx, s, keys)
 	}
@@ -38,9 +39,10 @@ func (s *Snapshot) Keys() kube.Keyring { return s.keys }
 
 // withOpenShiftKeys adds the keys of OpenShift's own API servers, which are in Secrets.
 func withOpenShiftKeys(ctx context.Context, from Side, keys kube.Keyring) (kube.Keyring, error) {
-	wanted := []string{"/kubernetes.io/secrets/openshift-apiserver/encryption-config", "/kubernetes.io/secrets/openshift-oauth-apiserver/encryption-config"}
+	space := Keyspace{Prefix: kube.OpenShiftPrefix}
+	wanted := []string{space.Prefix.Key("secrets/openshift-apiserver/encryption-config"), space.Prefix.Key("secrets/openshift-oauth-apiserver/encryption-config")}
 	err := from.values(ctx, wanted, func(key string, value []byte) error {
-		text, _ := base64.StdEncoding.DecodeString(Text(decode(key, value, keys).Object, "data", "encryption-config"))
+		text, _ := base64.StdEncoding.DecodeString(Text(space.decode(key, value, keys).Object, "data", "encryption-config"))
 		if more, err := kube.ParseKeyring(text); err == nil {
 			keys = keys.With(more)
 		}
@@ -53,16 +55,16 @@ func withOpenShiftKeys(ctx context.Context, from Side, keys kube.Keyring) (kube.
 func (s *Snapshot) Types(ctx context.Context) (Types, error) {
 	types := builtInTypes()
 	err := s.file.Each(ctx, func(key, value []byte) error {
-		id := idOf(string(key))
+		id := s.space.idOf(string(key))
 		if id.Type == Definitions {
-			types.define(decode(string(key), value, s.keys))
+			types.define(s.space.decode(string(key), value, s.keys))
 		}
 		t, known := types[id.Type]
 		if id.Type == "" || t.stored {
 			return nil
 		}
 		if !known {
-			kind := decode(string(key), value, s.keys).GroupVersionKind()
+			kind := s.space.decode(string(key), value, s.keys).GroupVersionKind()
 			t = newType(id.Type)
 			if t.Kind, t.version, t.custom = kind.Kind, kind.Version, t.groups[0] != ""; !t.custom {
 				t.groups[0] = kind.Group
@@ -83,7 +85,7 @@ func (s *Snapshot) TypesWith(ctx context.Context, other Side) (Types, error) {
 	}
 	_, keys := other.identity()
 	return types, other.definitions(ctx, func(key, value []byte) error {
-		types.define(decode(string(key), value, keys))
+		types.define(other.Keyspace().decode(string(key), value, keys))
 		return nil
 	})
 }
@@ -98,7 +100,7 @@ type Entry struct {
 func (s *Snapshot) Find(ctx context.Context, wanted func(ID) bool) ([]Entry, error) {
 	var found []Entry
 	err := s.file.EachAt(ctx, func(key, _ []byte, at snapshot.Revision) error {
-		if id := idOf(string(key)); id.Type != "" && wanted(id) {
+		if id := s.space.idOf(string(key)); id.Type != "" && wanted(id) {
 			found = append(found, Entry{id, at})
 		}
 		return nil
@@ -113,7 +115,7 @@ func (s *Snapshot) Read(ctx context.Context, e Entry) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := decode(string(key), value, s.keys)
+	o := s.space.decode(string(key), value, s.keys)
 	o.SetResourceVersion(strconv.FormatInt(e.at.Main, 10))
 	return o, nil
 }

@@ -20,6 +20,7 @@ import (
 
 // Summary is what a snapshot holds, in Kubernetes' terms.
 type Summary struct {
+	Keyspace          Keyspace
 	Identity          kube.Identity
 	KubernetesVersion string
 	// APIServerImages are those of the API servers' mirror pods.
@@ -48,13 +49,25 @@ type Summary struct {
 	locked []kube.Sealed
 }
 
-// Summarize reads every live key, and decrypts what it has the encryption keys for.
-func Summarize(ctx context.Context, file *snapshot.File, keys kube.Keyring) (Summary, error) {
-	s := newSummarizer(keys)
+// Summarize reads every live key, and decrypts what it has the encryption keys for. It finds the prefix from the data.
+// wanted, which may be empty, only chooses among several clusters.
+func Summarize(ctx context.Context, file *snapshot.File, keys kube.Keyring, wanted kube.Prefix) (Summary, error) {
+	// The keys are in no order, so the prefix is known only at the end. Guessing it saves most data a second pass.
+	var finder keyspaceFinder
+	s := newSummarizer(Keyspace{Prefix: cmp.Or(wanted, kube.DefaultPrefix)}, keys)
 	err := file.Each(ctx, func(key, value []byte) error {
-		s.add(string(key), value)
+		name := string(key)
+		finder.add(name, value)
+		s.add(name, value)
 		return nil
 	})
+	if space := finder.keyspace(wanted); err == nil && !slices.Equal(space.All(), s.Keyspace.All()) {
+		s = newSummarizer(space, keys)
+		err = file.Each(ctx, func(key, value []byte) error {
+			s.add(string(key), value)
+			return nil
+		})
+	}
 	s.KubernetesVersion = cmp.Or(s.KubernetesVersion, s.kubeletVersion)
 	slices.SortFunc(s.Nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	s.Samples, s.locked = s.sampler.list()
@@ -69,26 +82,26 @@ type summarizer struct {
 	secrets        map[string]string
 }
 
-func newSummarizer(keys kube.Keyring) *summarizer {
+func newSummarizer(space Keyspace, keys kube.Keyring) *summarizer {
 	needs := Needs{Tokens: map[string]int{}, APIAddresses: map[string]string{}}
-	return &summarizer{Summary: Summary{Counts: map[string]int{}, Needs: needs}, sampler: newSampler(keys), secrets: map[string]string{}}
+	return &summarizer{Summary: Summary{Keyspace: space, Counts: map[string]int{}, Needs: needs}, sampler: newSampler(space, keys), secrets: map[string]string{}}
 }
 
 func (s *summarizer) add(key string, value []byte) {
 	sealed, isSealed := kube.ParseSealed(key, value)
 	value = s.sampler.open(key, value)
-	s.APIServers.Add(key, value)
-	s.Needs.add(key, value)
-	if isLasting(key, value) {
+	s.APIServers.Add(s.Keyspace.Prefix, key, value)
+	s.Needs.add(s.Keyspace, key, value)
+	if s.Keyspace.isLasting(key, value) {
 		s.Lasting++
 	}
-	kind, name := split(key)
+	kind, name := s.Keyspace.split(key)
 	if kind == "" {
 		return
 	}
 	s.Counts[kind]++
 	s.OpenShift.Add(key, value)
-	if strings.HasPrefix(key, "/openshift.io/") {
+	if s.Keyspace.isOpenShiftOwn(key) {
 		s.sealedByOpenShift = s.sealedByOpenShift || isSealed
 		return
 	}

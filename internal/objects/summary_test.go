@@ -15,8 +15,7 @@ var keys = map[string][2]string{
 	"/registry/services/specs/default/a":               {"services", "default/a"},
 	"/registry/services/endpoints/default/a":           {"endpoints", "default/a"},
 	"/registry/cert-manager.io/certificates/default/a": {"certificates.cert-manager.io", "default/a"},
-	"/kubernetes.io/secrets/default/a":                 {"secrets", "default/a"},
-	"/openshift.io/routes/default/a":                   {"routes", "default/a"},
+	"/registry-2/pods/default/a":                       {},
 	"/registry/masterleases/10.0.0.1":                  {},
 	"/registry/health":                                 {},
 	"/calico/pools/a":                                  {},
@@ -25,7 +24,7 @@ var keys = map[string][2]string{
 
 func TestSplit(t *testing.T) {
 	for key, want := range keys {
-		if kind, name := split(key); [2]string{kind, name} != want {
+		if kind, name := usual.split(key); [2]string{kind, name} != want {
 			t.Errorf("%s: got %q, %q; want %q", key, kind, name, want)
 		}
 	}
@@ -36,14 +35,14 @@ func FuzzSplit(f *testing.F) {
 		f.Add(key)
 	}
 	f.Fuzz(func(t *testing.T, key string) {
-		if kind, name := split(key); strings.Contains(kind, "/") || kind != "" && !strings.HasSuffix(key, "/"+name) {
+		if kind, name := usual.split(key); strings.Contains(kind, "/") || kind != "" && !strings.HasSuffix(key, "/"+name) {
 			t.Errorf("%q became %q, %q", key, kind, name)
 		}
 	})
 }
 
 func TestTheNewestAPIServerGivesTheVersion(t *testing.T) {
-	s := newSummarizer(kube.Keyring{})
+	s := newSummarizer(usual, kube.Keyring{})
 	for i, tag := range []string{"v1.34.9", "v1.34.10", "latest", "v1.33.11"} {
 		pod := `{"spec": {"containers": [{"name": "kube-apiserver", "image": "kube-apiserver:` + tag + `"}]}}`
 		s.add(fmt.Sprint("/registry/pods/kube-system/kube-apiserver-", i), []byte(pod))
@@ -54,7 +53,7 @@ func TestTheNewestAPIServerGivesTheVersion(t *testing.T) {
 }
 
 func TestNodesThatCannotBeReadAreCounted(t *testing.T) {
-	s := newSummarizer(kube.Keyring{})
+	s := newSummarizer(usual, kube.Keyring{})
 	s.add("/registry/minions/a", []byte(`{"metadata": {"name": "a", "labels": {"node-role.kubernetes.io/master": ""}}, "spec": {"unschedulable": true}}`))
 	s.add("/registry/minions/b", []byte("k8s:enc:aescbc:v1:key1:opaque"))
 	s.add("/registry/minions/c", []byte("k8s\x00\xff"))

@@ -34,6 +34,7 @@ type Event struct {
 // Timeline gathers the writes to objects of one name. Their type is chosen afterwards, since the writes may define it.
 type Timeline struct {
 	query  Query
+	space  Keyspace
 	keys   kube.Keyring
 	types  Types
 	events []Event
@@ -45,7 +46,7 @@ type Timeline struct {
 
 // Timeline decodes with the snapshot's keys and types.
 func (s *Snapshot) Timeline(q Query, types Types) *Timeline {
-	return &Timeline{query: q, keys: s.keys, types: types}
+	return &Timeline{query: q, space: s.space, keys: s.keys, types: types}
 }
 
 // Skip says that writes are missing here, so the versions before are not known.
@@ -53,8 +54,8 @@ func (t *Timeline) Skip() { t.latest = map[ID]*Object{} }
 
 // Add takes writes in order. version is etcd's count of writes to the key, which is 0 for a deletion.
 func (t *Timeline) Add(e Event, key, value []byte, version int64) {
-	if e.ID = idOf(string(key)); e.Type == Definitions && version > 0 {
-		t.types.define(decode(string(key), value, t.keys))
+	if e.ID = t.space.idOf(string(key)); e.Type == Definitions && version > 0 {
+		t.types.define(t.space.decode(string(key), value, t.keys))
 	}
 	if e.Type == "" || e.Name != t.query.Name {
 		return
@@ -76,7 +77,7 @@ func (t *Timeline) Add(e Event, key, value []byte, version int64) {
 	if delete(t.latest, e.ID); version == 0 {
 		e.What = Deleted
 	} else {
-		t.latest[e.ID] = decode(string(key), value, t.keys)
+		t.latest[e.ID] = t.space.decode(string(key), value, t.keys)
 		e.Terminating = t.latest[e.ID].GetDeletionTimestamp() != nil
 		e.What, e.Fields = describeWrite(before, t.latest[e.ID], version, e.Earliest)
 	}

@@ -75,7 +75,7 @@ func snapshotOf(t *testing.T, stored map[string]string) *objects.Snapshot {
 	file, err := snapshot.Open(t.Context(), out.Name(), snapshot.Options{})
 	check(t, err)
 	t.Cleanup(func() { _ = file.Close() })
-	opened, err := objects.Open(t.Context(), file, objects.Summary{}, kube.Keyring{}, progress.Silent{})
+	opened, err := objects.Open(t.Context(), file, objects.Summary{Keyspace: objects.Keyspace{Prefix: kube.DefaultPrefix}}, kube.Keyring{}, progress.Silent{})
 	check(t, err)
 	return opened
 }

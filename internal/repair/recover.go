@@ -66,7 +66,7 @@ func planRecovery(ctx context.Context, j *job.Job, o RecoverOptions, past cluste
 	if from != "" && best.Name != from && j.Refused() {
 		return nil // A plan from another master's data could be mistaken for the requested one.
 	}
-	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring())
+	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring(), j.Facts.Prefix())
 	if err != nil {
 		return fmt.Errorf("read the data of %s: %w", best.Name, err)
 	}

@@ -97,7 +97,7 @@ func planReturn(ctx context.Context, j *job.Job, o FollowOptions, d runs.Decisio
 		return err
 	}
 	defer found.Close()
-	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring())
+	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring(), j.Facts.Prefix())
 	if err != nil {
 		return fmt.Errorf("read the kept data: %w", err)
 	}

@@ -196,7 +196,7 @@ func nodesFromDisk(ctx context.Context, j *job.Job, keptBy ...string) (live []ob
 		return nil, ""
 	}
 	defer found.Close()
-	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring())
+	summary, err := objects.Summarize(ctx, found.File, j.Facts.Keyring(), j.Facts.Prefix())
 	if err != nil || summary.UnreadNodes > 0 {
 		return nil, ""
 	}

@@ -96,6 +96,7 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup, spec run
 	data := dataToCheck(b, brief)
 	j.Findings.OtherEtcd(j.Facts, brief.OtherEtcd)
 	j.Findings.Fit(j.Facts.Existing(), data)
+	checkSharedEtcd(ctx, j, b.Summary.Keyspace)
 	if spec.Setup == nil {
 		warnOfGaps(j, b)
 	}

@@ -80,7 +80,7 @@ func apiServerArgs(o Options, data *isolation, etcdURL, port string) []string {
 		"--anonymous-auth=false", "--authorization-mode=RBAC", "--profiling=false",
 		"--service-account-issuer=https://" + contextName + ".invalid", "--service-account-key-file=" + tokenKeyFile, "--service-account-signing-key-file=" + tokenKeyFile,
 		"--etcd-servers=" + etcdURL, "--etcd-cafile=" + caFile, "--etcd-certfile=" + serverFile, "--etcd-keyfile=" + serverKeyFile,
-		"--etcd-prefix=" + cmp.Or(o.Summary.Needs.Prefix, "/registry"), "--service-cluster-ip-range=" + data.serviceRange(),
+		"--etcd-prefix=" + string(o.Summary.Keyspace.Prefix), "--service-cluster-ip-range=" + data.serviceRange(),
 		"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook", "--egress-selector-config-file=" + egressFile,
 		// The cache would hold every object in memory a second time, and delay the start.
 		"--watch-cache=false", "--allow-privileged=true",

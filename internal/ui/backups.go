@@ -125,6 +125,10 @@ func (p *Text) brief(b backup.Brief, now time.Time) {
 	p.field("Holds", holds(b))
 	p.lacks(b.OtherEtcd)
 	p.field("Cluster", b.Cluster.String())
+	if len(b.Prefixes) > 0 && !slices.Contains(kube.UsualPrefixes(), b.Prefixes[0]) || len(b.Prefixes) > 1 {
+		p.exactField("etcd prefix", string(b.Prefixes[0]))
+		p.alert("Also holds", kube.JoinPrefixes(b.Prefixes[1:]))
+	}
 	p.exactField("SHA-256", b.SHA256)
 	for _, recipient := range b.Recipients {
 		p.exactField("Recipient", recipient)

@@ -49,7 +49,12 @@ func (extension) Edits(ctx context.Context, in platform.Input, spec runs.Spec, f
 	if in.Backup != nil {
 		keys = keys.With(in.Backup.Keys())
 	}
-	data, err := objects.Open(ctx, file, objects.Summary{}, keys, progress.Silent{})
+	// A resumed run has no summary, and must make the same edits.
+	summary, err := objects.Summarize(ctx, file, keys, in.Facts.Prefix())
+	if err != nil {
+		return nil, err
+	}
+	data, err := objects.Open(ctx, file, summary, keys, progress.Silent{})
 	if err == nil && spec.Setup.IsCopy() {
 		e.ca, err = readCA(ctx, in.Facts)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
@@ -75,7 +76,10 @@ func (s *settings) setBack(component staticpods.Component, flag string) outcome.
 
 func (s *settings) checkRanges() {
 	needs, api, controllers := s.data.Needs, s.Flags(staticpods.APIServer), s.Flags(staticpods.ControllerManager)
-	if prefix := path.Join("/", cmp.Or(api["etcd-prefix"], "registry")); needs.Prefix != "" && prefix != needs.Prefix {
+	if prefix := cmp.Or(kube.PrefixAmong(api), kube.DefaultPrefix); slices.Contains(s.data.Keyspace.Others, prefix) {
+		s.findings.Fault(checks.Settings, s.Name, outcome.Hintf("to restore the cluster that the API server reads, add --etcd-prefix %s", shell.Quote(string(prefix))),
+			"the API server reads %s, and the cluster that was checked in the data is the one under %s", prefix, needs.Prefix)
+	} else if needs.Prefix != "" && prefix != needs.Prefix {
 		s.findings.Fault(checks.Settings, s.Name, s.setBack(staticpods.APIServer, "etcd-prefix"),
 			"the data is under %s, and the API server reads %s, so the cluster would look empty", needs.Prefix, prefix)
 	}

@@ -128,8 +128,8 @@ func LeaderLeases(m *cluster.Master) (leases []cluster.Lease) {
 func SetupKey(m *cluster.Master) string {
 	byKubeadm := m.Pods[staticpods.Etcd].Annotation("kubeadm.kubernetes.io/etcd.advertise-client-urls") != "" ||
 		m.IsUnit(staticpods.Etcd) && m.Pods[staticpods.APIServer].Annotation("kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint") != ""
-	if prefix := cmp.Or(m.Flags(staticpods.APIServer)["etcd-prefix"], "/registry"); byKubeadm && prefix == "/registry" {
-		return "/registry/configmaps/kube-system/kubeadm-config"
+	if byKubeadm {
+		return "configmaps/kube-system/kubeadm-config"
 	}
 	return ""
 }

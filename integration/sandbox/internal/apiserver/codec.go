@@ -24,17 +24,17 @@ type object interface {
 
 type resource struct {
 	apiVersion, kind string
-	prefix           string // of its keys in etcd
+	prefix           string // of its keys in etcd, below the server's
 	namespaced       bool
 	empty            func() object
 }
 
 var resources = map[string]resource{
-	"nodes":      {"v1", "Node", "/registry/minions/", false, func() object { return &corev1.Node{} }},
-	"namespaces": {"v1", "Namespace", "/registry/namespaces/", false, func() object { return &corev1.Namespace{} }},
-	"configmaps": {"v1", "ConfigMap", "/registry/configmaps/", true, func() object { return &corev1.ConfigMap{} }},
-	"secrets":    {"v1", "Secret", "/registry/secrets/", true, func() object { return &corev1.Secret{} }},
-	"leases":     {"coordination.k8s.io/v1", "Lease", "/registry/leases/", true, func() object { return &coordinationv1.Lease{} }},
+	"nodes":      {"v1", "Node", "/minions/", false, func() object { return &corev1.Node{} }},
+	"namespaces": {"v1", "Namespace", "/namespaces/", false, func() object { return &corev1.Namespace{} }},
+	"configmaps": {"v1", "ConfigMap", "/configmaps/", true, func() object { return &corev1.ConfigMap{} }},
+	"secrets":    {"v1", "Secret", "/secrets/", true, func() object { return &corev1.Secret{} }},
+	"leases":     {"coordination.k8s.io/v1", "Lease", "/leases/", true, func() object { return &coordinationv1.Lease{} }},
 }
 
 // magic starts every protobuf value that Kubernetes stores.

@@ -28,6 +28,8 @@ const etcdTimeout = 2 * time.Second
 type Server struct {
 	Etcd clientv3.KV
 	Keys Keys
+	// Prefix is its --etcd-prefix.
+	Prefix string
 }
 
 // ServeHTTP implements http.Handler.
@@ -36,7 +38,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	switch r.URL.Path {
 	case "/readyz", "/livez", "/healthz":
-		if _, err := s.Etcd.Get(ctx, "/registry/health"); err != nil {
+		if _, err := s.Etcd.Get(ctx, s.Prefix+"/health"); err != nil {
 			http.Error(w, "[-]etcd failed: "+err.Error(), http.StatusInternalServerError)
 			return
 		}

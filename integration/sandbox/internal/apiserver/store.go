@@ -26,9 +26,9 @@ type store struct {
 
 func (s store) key(name string) string {
 	if s.namespace == "" {
-		return s.prefix + name
+		return s.Prefix + s.prefix + name
 	}
-	return s.prefix + s.namespace + "/" + name
+	return s.Prefix + s.prefix + s.namespace + "/" + name
 }
 
 func (s store) groupResource() schema.GroupResource { return schema.GroupResource{Resource: s.plural} }

@@ -30,7 +30,7 @@ func (in *invocation) advise(err error) error {
 			e.Hints = []outcome.Hint{{Text: "check that path and its permissions, and run the command again"}}
 		}
 	}
-	e.Hints = slices.Clone(e.Hints)
+	e.Hints = slices.Concat(e.Hints, in.suggestPrefix(err))
 	for i, hint := range e.Hints {
 		if hint.Command == "etcd-restore doctor" {
 			e.Hints[i].Command = strings.TrimSpace(hint.Command + " " + in.doctorFlags())

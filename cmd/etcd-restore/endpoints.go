@@ -14,13 +14,14 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 )
 
 const etcdGroup = "Reaching etcd directly, as etcdctl does"
 
-// etcdOptions say how a command that only reads etcd reaches it: through the masters, or at its endpoints.
+// etcdOptions say how a command reaches etcd: through the masters, or at its endpoints.
 type etcdOptions struct {
 	masters           accessOptions
 	addresses         []string
@@ -52,6 +53,22 @@ func (o *etcdOptions) mastersOrEndpoints(ctx context.Context, in *invocation, le
 		err = in.misuse("%sname a master with --node, or use --local or --endpoints", lead)
 	}
 	return access, endpoints, err
+}
+
+// withBackup opens a backup, and surveys the masters if any are named. lead is as for mastersOrEndpoints.
+func (o *etcdOptions) withBackup(ctx context.Context, in *invocation, source *sourceOptions, lead string, use func(*backup.Backup, []etcd.Endpoint, *cluster.Facts) error) error {
+	access, endpoints, err := o.mastersOrEndpoints(ctx, in, lead)
+	if err != nil {
+		return err
+	}
+	b, err := source.open(ctx, in)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	facts := cluster.Survey(ctx, access, cluster.ForBackup, cluster.Past{})
+	defer facts.Close()
+	return use(b, endpoints, facts)
 }
 
 func isEndpoint(address string) error {

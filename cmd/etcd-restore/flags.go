@@ -29,6 +29,7 @@ const (
 	flagNode          = "node"
 	flagOutput        = "output"
 	flagPauseBefore   = "pause-before"
+	flagPrefix        = "prefix"
 	flagPushgateway   = "pushgateway"
 	flagRevision      = "revision"
 	flagSelector      = "selector"

@@ -11,13 +11,15 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/plainkeys"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
 type getOptions struct {
-	query queryOptions
-	show  objects.ShowOptions
-	from  objectOptions
+	query  queryOptions
+	show   objects.ShowOptions
+	from   objectOptions
+	prefix string
 }
 
 func getCommand() command {
@@ -25,14 +27,16 @@ func getCommand() command {
 	return command{
 		name: "get", summary: "read Kubernetes objects from a backup, as kubectl would", argument: "BACKUP TYPE [NAME]",
 		help: "Needs no cluster. TYPE is any name that kubectl accepts, or a comma-separated list. " +
-			"An object that cannot be decoded or decrypted is still listed, and the exit code is then 3.",
+			"An object that cannot be decoded or decrypted is still listed, and the exit code is then 3. " +
+			"With --prefix in place of TYPE, lists plain keys, for an etcd that other programs use.",
 		examples: []string{
 			"get ./backups deploy -A",
 			"get ./backups configmap settings -n shop -o yaml",
 			"get snapshot.db secrets -n shop -l app=web -o json --show-secrets --encryption-config encryption.yaml",
+			"get ./backups --prefix /apisix/routes/ --show-secrets",
 		},
 		flags: slices.Concat(o.query.flags("default"), []flag{
-			showSecretsFlag(&o.show.Secrets),
+			prefixFlag(&o.prefix), showSecretsFlag(&o.show.Secrets),
 			&cli.BoolFlag{Name: "show-managed-fields", Destination: &o.show.ManagedFields, Usage: "keep metadata.managedFields in YAML and JSON"},
 		}, o.from.flags()),
 		formats: []string{"text", "yaml", "json", "name"}, readsObjects: true,
@@ -41,6 +45,9 @@ func getCommand() command {
 }
 
 func (o *getOptions) run(ctx context.Context, in *invocation) error {
+	if o.prefix != "" {
+		return o.getKeys(ctx, in)
+	}
 	q, err := o.query.query(in)
 	if err != nil {
 		return err
@@ -71,6 +78,36 @@ func (o *getOptions) run(ctx context.Context, in *invocation) error {
 		}
 		return shown.Unread.Err()
 	})
+}
+
+func (o *getOptions) getKeys(ctx context.Context, in *invocation) error {
+	format := in.common.output
+	if format == "yaml" {
+		return in.misuse("plain keys are printed with -o text, json or name")
+	}
+	b, err := o.from.source.open(ctx, in)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	keys, err := plainkeys.Query{Prefix: o.prefix, WithValues: o.show.Secrets}.Read(ctx, b.File)
+	switch {
+	case err != nil:
+		return err
+	case len(keys) == 0:
+		return b.NoSuchKeys(o.prefix)
+	case format == "name":
+		in.out.Result(nil, ui.KeyNames(keys))
+		return nil
+	}
+	in.out.Result(struct {
+		Backup backup.Brief    `json:"backup"`
+		Keys   []plainkeys.Key `json:"keys"`
+	}{b.Brief(), keys}, ui.Keys(keys))
+	if !o.show.Secrets {
+		in.noteHiddenValues()
+	}
+	return nil
 }
 
 func elsewhere(chosen objects.Selection) string {

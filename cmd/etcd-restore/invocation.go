@@ -56,7 +56,7 @@ func (in *invocation) define(chosen func()) *cli.Command {
 		},
 		Action: func(_ context.Context, parsed *cli.Command) error {
 			in.argument, in.more = parsed.Args().First(), parsed.Args().Tail()
-			if err := in.command.checkArguments(parsed.Args().Slice()); err != nil {
+			if err := in.form().checkArguments(parsed.Args().Slice()); err != nil {
 				return err
 			}
 			chosen()
@@ -81,8 +81,23 @@ func (in *invocation) run(ctx context.Context) error {
 		ctx = in.out.Verbose(ctx)
 		verbose.Start(ctx, "program", "local", "version").Log(currentVersion() + " " + runtime.GOOS + "/" + runtime.GOARCH)
 	}
+	if err := in.checkPlainKeys(); err != nil {
+		return err
+	}
 	return in.advise(in.command.run(ctx, in))
 }
+
+// form is the command with the arguments that it takes now: with --prefix, there is no TYPE and no NAME.
+func (in *invocation) form() command {
+	c := in.command
+	if in.hasPrefix() {
+		c.argument, c.needs = strings.Join(strings.Fields(c.argument)[:c.backups()], " "), "--prefix PREFIX"
+	}
+	return c
+}
+
+// backups is how many of the arguments, from the first, name a backup or a store.
+func (c command) backups() int { return max(1, strings.Count(c.argument, "BACKUP")) }
 
 func (c command) checkArguments(args []string) error {
 	names := strings.Fields(c.argument)
@@ -98,7 +113,10 @@ func (c command) checkArguments(args []string) error {
 	for i, name := range names {
 		// An unset variable must not pass for an argument that was left out.
 		if given := i < len(args); given && args[i] == "" || !given && !strings.HasPrefix(name, "[") {
-			return fmt.Errorf("%s needs a %s, as in: %w", c.name, strings.Trim(name, "[]"), outcome.Command("etcd-restore %s", c.examples[0]))
+			if name = strings.Trim(name, "[]"); name == "TYPE" {
+				name += " (or --prefix, for plain keys)"
+			}
+			return fmt.Errorf("%s needs a %s, as in: %w", c.name, name, outcome.Command("etcd-restore %s", c.examples[0]))
 		}
 	}
 	return nil

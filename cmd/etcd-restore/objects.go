@@ -66,7 +66,7 @@ func (o *queryOptions) chosenNamespace(in *invocation) (string, error) {
 }
 
 func showSecretsFlag(show *bool) flag {
-	return &cli.BoolFlag{Name: "show-secrets", Destination: show, Usage: "print the values of Secrets"}
+	return &cli.BoolFlag{Name: "show-secrets", Destination: show, Usage: "print the values of Secrets, and of plain keys"}
 }
 
 func encryptionConfigFlag(path *string) flag {
@@ -117,6 +117,9 @@ func (o *objectOptions) withObjects(ctx context.Context, in *invocation, use fun
 		return err
 	}
 	defer b.Close()
+	if err := b.NeedKubernetes(); err != nil && len(in.settings.only(flagPrefix)) > 0 {
+		return err
+	}
 	if err := b.AddKeys(ctx, keys); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"slices"
 	"time"
@@ -13,8 +14,12 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/plainkeys"
+	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/putback"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -26,7 +31,8 @@ type putBackOptions struct {
 	toNamespace             string
 	kubeconfig, kubeContext string
 	from                    objectOptions
-	masters                 accessOptions
+	prefix                  string
+	etcd                    etcdOptions
 }
 
 func putBackCommand() command {
@@ -36,19 +42,22 @@ func putBackCommand() command {
 		help: "Creates the objects through the API, with no outage. Objects that exist are not changed, and objects that a controller creates are skipped. " +
 			"A PersistentVolumeClaim is bound to its old volume, whose reclaim policy becomes Retain. " +
 			"Unless you name them, a Job is created suspended and a finished custom resource is skipped. " +
-			"The command shows its plan and asks first, and is safe to repeat.",
+			"The command shows its plan and asks first, and is safe to repeat. " +
+			"With --prefix, writes plain keys straight to etcd, except those that had a lease.",
 		examples: []string{
 			"put-back ./backups -n shop --node master-0 --dry-run",
 			"put-back ./backups -n shop --kubeconfig admin.conf",
 			"put-back ./backups configmap settings -n shop --overwrite --node master-0",
 			"put-back ./backups -n shop --to-namespace shop-copy --node master-0",
+			"put-back ./backups --prefix /apisix/ --endpoints http://10.0.0.1:2379",
 		},
 		flags: slices.Concat(o.query.flags(""), o.change.flags(), []flag{
-			&cli.BoolFlag{Name: "overwrite", Destination: &o.overwrite, Usage: "replace the objects that exist, except volumes, claims, pods and Jobs"},
+			prefixFlag(&o.prefix),
+			&cli.BoolFlag{Name: "overwrite", Destination: &o.overwrite, Usage: "replace the objects or keys that exist, except volumes, claims, pods and Jobs"},
 			&cli.StringFlag{Name: "to-namespace", Destination: &o.toNamespace, Validator: isNamespace, Usage: "make a copy in `NAMESPACE`, with volumes of its own"},
 			&cli.StringFlag{Name: flagKubeconfig, Destination: &o.kubeconfig, Usage: "reach the API with the kubeconfig `FILE`, instead of --node (default: $KUBECONFIG)"},
 			&cli.StringFlag{Name: flagContext, Destination: &o.kubeContext, Usage: "use the kubeconfig's context `NAME`"},
-		}, o.from.flags(), o.masters.flags()),
+		}, o.from.flags(), o.etcd.flags()),
 		readsObjects: true,
 		run:          o.run,
 	}
@@ -67,7 +76,7 @@ func (o *putBackOptions) options(in *invocation) (putback.Options, error) {
 	switch {
 	case err != nil:
 	case q.Types == "" && q.Namespace == "":
-		err = in.misuse("say what to put back: a namespace with -n, or a TYPE")
+		err = in.misuse("say what to put back: a namespace with -n, or a TYPE, or plain keys with --prefix")
 	case o.toNamespace != "" && all:
 		err = in.misuse("--to-namespace copies one namespace; name it with -n")
 	case o.toNamespace != "" && o.toNamespace == cmp.Or(q.Namespace, q.Name):
@@ -87,7 +96,7 @@ func (o *putBackOptions) apiAccess(ctx context.Context, in *invocation) (connect
 	case in.typed(flagNode, flagLocal) && typedConfig:
 		return nil, in.misuse("reach the API through a master or a kubeconfig, not both")
 	case in.namesMasters() && !typedConfig:
-		access, err := o.masters.access(ctx, in)
+		access, err := o.etcd.masters.access(ctx, in)
 		return func() (*kube.Client, error) {
 			client, closer, err := putback.ThroughMaster(ctx, access, in.out)
 			in.closers = append(in.closers, closer)
@@ -104,6 +113,15 @@ func (o *putBackOptions) apiAccess(ctx context.Context, in *invocation) (connect
 }
 
 func (o *putBackOptions) run(ctx context.Context, in *invocation) error {
+	if o.prefix != "" {
+		return o.putBackKeys(ctx, in)
+	}
+	if stray := in.settings.group(etcdGroup).typed(); len(stray) > 0 {
+		// The backup shows whether --prefix was forgotten, or the API was meant.
+		return o.from.withObjects(ctx, in, func(*backup.Backup, *objects.Snapshot) error {
+			return in.misuse("--%s works only with --prefix; Kubernetes objects go through the API, by --kubeconfig, --node or --local", stray[0].name())
+		})
+	}
 	options, err := o.options(in)
 	if err != nil {
 		return err
@@ -150,6 +168,40 @@ func (o *putBackOptions) run(ctx context.Context, in *invocation) error {
 		}
 		in.beginActing()
 		report.Objects, err = job.Run(ctx, client)
+		report.DryRun = false
+		in.out.Result(report, report.Text(time.Now()))
+		return err
+	})
+}
+
+func (o *putBackOptions) putBackKeys(ctx context.Context, in *invocation) error {
+	confirm, err := o.change.confirmation(ctx, in)
+	if err != nil {
+		return err
+	}
+	options := backup.PutBackKeysOptions{Prefix: o.prefix, Overwrite: o.overwrite, Waive: o.from.source.waive}
+	return o.etcd.withBackup(ctx, in, &o.from.source, "say how to reach etcd: ", func(b *backup.Backup, endpoints []etcd.Endpoint, facts *cluster.Facts) error {
+		job, err := b.PlanPutBackKeys(ctx, endpoints, facts, options, in.out)
+		if err != nil {
+			return err
+		}
+		report := ui.KeyPutBack{Backup: b.Brief(), Endpoint: job.Member.URL, Prefix: plainkeys.Bytes(o.prefix), DryRun: true, Keys: job.Plan, Overwrite: o.overwrite}
+		if changes := job.Plan.Count(plainkeys.Created, plainkeys.Overwritten); o.change.dryRun || changes == 0 {
+			if report.DryRun = o.change.dryRun; changes > 0 {
+				report.Command = in.sameCommand(&report.Backup)
+			}
+			in.out.Result(report, report.Text(time.Now()))
+			return nil
+		}
+		in.out.Aside(ui.SetOff(report.Text(time.Now())))
+		if err := confirm("Put these keys back?"); err != nil {
+			return err
+		}
+		in.beginActing()
+		err = progress.Do(in.out, "Putting the keys back", 0, func(io.Writer) (err error) {
+			report.Keys, err = job.Run(ctx)
+			return err
+		})
 		report.DryRun = false
 		in.out.Result(report, report.Text(time.Now()))
 		return err

@@ -30,8 +30,8 @@ func (in *invocation) sources(s *setting) cli.ValueSourceChain {
 	if name, ok := etcdctlVariables[s.name()]; ok {
 		etcdctl := variableSource{name: name}
 		if s.name() == flagEndpoints {
-			// A shell that was set up for etcdctl must not redirect a command that names its masters.
-			etcdctl.ignored = in.namesMasters
+			// A shell that was set up for etcdctl must not redirect a command that names its masters, or stop one that uses the API.
+			etcdctl.ignored = func() bool { return in.namesMasters() || in.command.name == "put-back" && !in.hasPrefix() }
 		} else if s.name() == flagUser {
 			// That user belongs to etcdctl's endpoints, which may be another cluster's.
 			etcdctl.ignored = func() bool {

@@ -1,2 +1,2 @@
-// Package changelog tests follow, and restores to a point in time, against real etcd servers.
+// Package changelog tests follow, restores to a point in time, and plain keys, against real etcd servers.
 package changelog

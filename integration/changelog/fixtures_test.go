@@ -90,10 +90,11 @@ func startServer(t testing.TB, version string) *server {
 	return newServer(t, etcdProgram(t, version)).start(t.TempDir())
 }
 
-func (s *server) start(dir string) *server {
+func (s *server) start(dir string, flags ...string) *server {
 	s.process = exec.Command(s.program, "--name=one", "--data-dir="+dir, "--listen-client-urls="+s.url, "--advertise-client-urls="+s.url,
 		"--listen-peer-urls="+s.peerURL, "--initial-advertise-peer-urls="+advertised, "--initial-cluster=one="+advertised,
 		"--unsafe-no-fsync", "--heartbeat-interval=20", "--election-timeout=200", "--quota-backend-bytes=8000000000")
+	s.process.Args = append(s.process.Args, flags...)
 	must(0, s.process.Start())
 	eventually(s.t, "etcd", func() bool {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))

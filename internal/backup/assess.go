@@ -3,6 +3,8 @@ package backup
 import (
 	"slices"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 )
 
 // Assessment is what the other backups in its store show about a backup.
@@ -83,6 +85,8 @@ func (m *Manifest) placeAmong(earlier []Entry) (suspect []string) {
 	if taken.cluster != nil {
 		m.ControlPlane.ID = taken.cluster.backups[0].controlPlaneID()
 		m.ControlPlane.Copy = taken.IsCopy()
+	} else if m.Cluster == (kube.Identity{}) {
+		m.ControlPlane.ID = taken.ClusterID()
 	}
 	own := []*Entry{&taken}
 	for i, e := range earlier {

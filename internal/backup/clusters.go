@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -33,7 +34,7 @@ func mastersCAs(facts *cluster.Facts) []string {
 	return nil
 }
 
-// ClusterID is the ID that retention and --cluster use. A restore changes etcd's cluster ID, so that is used only for an etcd without Kubernetes.
+// ClusterID is the ID that retention and --cluster use. A restore changes etcd's cluster ID, so only an etcd without Kubernetes is named after its first one.
 func (e Entry) ClusterID() string {
 	if e.AssignedID == "" && e.ControlPlane.Copy {
 		return e.controlPlaneID()
@@ -87,6 +88,7 @@ func identify(entries []Entry) {
 	for i := range entries {
 		entries[i].AssignedID = Entry{Manifest: entries[i].Manifest}.ClusterID()
 	}
+	identifyPlain(entries)
 	for uid, backups := range byUID(entries) {
 		// Group by machines first, so that CAs are then compared with the best evidence from any backup of those machines.
 		clusters := merge(merge(alike(backups), shareMachines), isRebuild)
@@ -104,6 +106,32 @@ func identify(entries []Entry) {
 			}
 		}
 	}
+}
+
+// identifyPlain goes by the machines, since an etcd with no Kubernetes has no identity in its data, and a restore or a
+// wipe changes etcd's cluster ID. Such a cluster keeps the ID that it had at its first backup.
+func identifyPlain(entries []Entry) {
+	var backups []*Entry
+	for i, e := range slices.Backward(entries) {
+		if e.Cluster == (kube.Identity{}) {
+			backups = append(backups, &entries[i])
+		}
+	}
+	for _, c := range merge(alike(backups), sharePlainMachines) {
+		first := c.backups[0]
+		for _, e := range c.backups {
+			e.AssignedID = cmp.Or(first.ControlPlane.ID, first.Etcd.ClusterID)
+		}
+	}
+}
+
+// sharePlainMachines takes no evidence from a member with etcd's default name and peer URL, which any machine may have.
+func sharePlainMachines(a, b *oneCluster) bool {
+	ours, theirs := a.samples[0].Etcd, b.samples[0].Etcd
+	isAnonymous := slices.ContainsFunc(ours.Members, func(m snapshot.Member) bool {
+		return m.Name == "default" && slices.Contains(m.PeerURLs, "http://localhost:2380")
+	})
+	return shareMachines(a, b) && (!isAnonymous || ours.ClusterID == theirs.ClusterID)
 }
 
 // byUID takes backups that are newest first, and returns those that have a UID oldest first.
@@ -274,7 +302,7 @@ func (e Entry) goesWith(good Entry) bool {
 
 // sameCluster reports whether two backups are of one cluster, even after a loss of all data gave its machines a new UID.
 func sameCluster(a, b Entry) bool {
-	if a.Cluster.UID != "" && a.Cluster.UID == b.Cluster.UID {
+	if a.Cluster.UID != "" && a.Cluster.UID == b.Cluster.UID || a.Cluster == (kube.Identity{}) && b.Cluster == (kube.Identity{}) {
 		return a.ClusterID() == b.ClusterID()
 	}
 	sameEtcd := a.Etcd.ClusterID == b.Etcd.ClusterID && a.Cluster == b.Cluster

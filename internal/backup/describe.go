@@ -8,6 +8,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/plainkeys"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -52,6 +53,8 @@ type Description struct {
 	Resources []string       `json:"staticPodResources,omitempty"`
 	Nodes     []objects.Node `json:"nodes"`
 	Objects   map[string]int `json:"objects"`
+	// PlainKeys has the prefixes with the most keys that are not Kubernetes' own.
+	PlainKeys []plainkeys.Count `json:"plainKeys,omitempty"`
 }
 
 func (b *Backup) manifestOrEmpty() *Manifest { return cmp.Or(b.Manifest, &Manifest{}) }
@@ -83,7 +86,7 @@ func (b *Backup) Describe() Description {
 	d := Description{
 		Brief: b.Brief(), Members: list(info.Members), Alarms: list(info.Alarms), EncryptionKeys: list(kube.KeyNames(b.Summary.Samples)),
 		Masters: list(manifest.Masters), Uncovered: list(manifest.Uncovered), Nodes: list(b.Summary.Nodes), Objects: b.Summary.Counts,
-		Rebuild: b.Rebuild(),
+		Rebuild: b.Rebuild(), PlainKeys: b.Summary.PlainKeys.Top(20),
 	}
 	for _, resources := range b.Resources {
 		d.Resources = append(d.Resources, resources.Folders()...)

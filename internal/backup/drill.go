@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/drill"
@@ -14,6 +15,7 @@ import (
 func (b *Backup) Drill(ctx context.Context, o drill.Options, r *drill.Result, report progress.Reporter) error {
 	info := b.File.Info()
 	o.File, o.Summary, o.Keyring, o.Want = b.File, b.Summary, b.keys, drill.Expected{Keys: info.Keys, Revision: info.Revision}
+	o.LostKubernetes = slices.Contains(b.suspect, lostKubernetes)
 	switch {
 	case b.Manifest != nil && b.Replayed == nil:
 		o.Want = drill.Expected{Keys: b.Manifest.Etcd.Keys, Revision: b.Manifest.Etcd.Revision}
@@ -55,7 +57,7 @@ func (p *Prepared) drill(ctx context.Context, file *snapshot.File, m *Manifest, 
 	r := drill.Begin(p.options.Tool)
 	trouble := drill.Run(ctx, drill.Options{
 		File: file, Summary: p.summary, Keyring: p.storedKeys(), Want: drill.Expected{Keys: m.Etcd.Keys, Revision: m.Etcd.Revision},
-		Waive: p.options.Waive, NoAPIServer: "only the drill command starts an API server",
+		LostKubernetes: slices.Contains(m.Suspect, lostKubernetes), Waive: p.options.Waive, NoAPIServer: "only the drill command starts an API server",
 	}, r, p.report)
 	noteRebuild(r, m.Rebuild)
 	err := r.End(trouble)

@@ -77,7 +77,9 @@ func (p *Prepared) readFiles(ctx context.Context) {
 			p.Uncovered = append(p.Uncovered, Uncovered{cluster.Label(member), "the member's host was not contacted"})
 		}
 	}
-	if len(p.Masters) == 0 {
+	if len(p.Masters) == 0 && p.sources[0].Status.Prefix == "" {
+		p.report.Note("The backup holds only etcd's data, and no member's settings or certificates; --node or --local includes them")
+	} else if len(p.Masters) == 0 {
 		p.report.Warn("the backup holds no master's files, such as the keys for encryption at rest; use --node or --local to include them")
 	}
 }

@@ -155,7 +155,7 @@ func newLoss(before, after *Entry, large bool) *Loss {
 		if e.Lasting == nil {
 			return fmt.Sprintf("%d keys", e.objects())
 		}
-		return fmt.Sprintf("%d lasting objects", e.objects())
+		return fmt.Sprintf("%d %s", e.objects(), e.lastingUnit())
 	}
 	cause := "a loss of objects may have begun after this backup"
 	switch {

@@ -93,6 +93,17 @@ type Manifest struct {
 // prefix is that of the backup's own cluster, if the manifest has one.
 func (m *Manifest) prefix() kube.Prefix { return cmp.Or(m.Prefixes...) }
 
+// isPlain reports whether the backup is known to be of an etcd with no Kubernetes.
+func (m *Manifest) isPlain() bool { return m.Prefixes != nil && len(m.Prefixes) == 0 }
+
+// lastingUnit is what Lasting counts.
+func (m *Manifest) lastingUnit() string {
+	if m.isPlain() {
+		return "keys without a lease"
+	}
+	return "lasting objects"
+}
+
 // named returns a file's name in this backup.
 func (m *Manifest) named(file string) string {
 	if len(m.Recipients) > 0 {

@@ -46,10 +46,12 @@ type CompareOptions struct {
 	// TypeNames is a comma list, as kubectl takes it.
 	TypeNames string
 	Keys      kube.Keyring
+	// NeedsObjects refuses two sides with no Kubernetes, where "no object would change" would mislead.
+	NeedsObjects bool
 }
 
-// CompareTwo compares a backup with a second backup in place of the live cluster. It opens both at once.
-func CompareTwo(ctx context.Context, first, second OpenOptions, o CompareOptions, report progress.Reporter) (Comparison, error) {
+// withBoth opens two backups at once.
+func withBoth(ctx context.Context, first, second OpenOptions, report progress.Reporter, use func(first, second *Backup) error) error {
 	var opened [2]*Backup
 	reporters := []progress.Reporter{report, progress.WithoutTasks{Reporter: report}}
 	errs := wait.Each([]OpenOptions{first, second}, func(i int, o OpenOptions) (err error) {
@@ -62,16 +64,25 @@ func CompareTwo(ctx context.Context, first, second OpenOptions, o CompareOptions
 		}
 	}
 	if err := cmp.Or(errs...); err != nil {
-		return Comparison{}, err
+		return err
 	}
-	brief := opened[1].Brief()
-	c := Comparison{Backup: opened[0].Brief(), Second: &brief}
-	present, err := opened[1].Objects(ctx, o.Keys, report)
-	if err == nil {
-		c.Diff, err = opened[0].compare(ctx, present, brief.Cluster.UID, o, report)
-	}
+	return use(opened[0], opened[1])
+}
+
+// CompareTwo compares a backup with a second backup in place of the live cluster.
+func CompareTwo(ctx context.Context, first, second OpenOptions, o CompareOptions, report progress.Reporter) (c Comparison, err error) {
+	err = withBoth(ctx, first, second, report, func(first, second *Backup) error {
+		c = Comparison{Backup: first.Brief(), Second: new(second.Brief())}
+		present, err := second.Objects(ctx, o.Keys, report)
+		if err == nil {
+			c.Diff, err = first.compare(ctx, present, c.Second.Cluster.UID, o, report)
+		}
+		return err
+	})
 	return c, err
 }
+
+const notLatest = "the members are not one healthy cluster, so the data on %s may not be the latest"
 
 // CompareLive reads the member that a backup would be taken from: one of the endpoints, or else of the masters.
 func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.Facts, o CompareOptions, report progress.Reporter) (Comparison, error) {
@@ -88,7 +99,7 @@ func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, fac
 	}
 	best := sources[0]
 	if len(doubts) > 0 {
-		report.Warn("the members are not one healthy cluster, so the data on %s may not be the latest", best.Name)
+		report.Warn(notLatest, best.Name)
 	}
 	o.Keys = o.Keys.With(facts.Keyring())
 	live, err := objects.OpenLive(ctx, best.Endpoint, best.Status.Prefix, best.ClusterUID, o.Keys)
@@ -102,6 +113,9 @@ func (b *Backup) CompareLive(ctx context.Context, endpoints []etcd.Endpoint, fac
 }
 
 func (b *Backup) compare(ctx context.Context, present objects.Side, presentUID string, o CompareOptions, report progress.Reporter) (diff *objects.Diff, err error) {
+	if err := b.NeedKubernetes(); err != nil && o.NeedsObjects && present.Keyspace().Prefix == "" {
+		return nil, err
+	}
 	if then, now := b.Summary.Keyspace.Prefix, present.Keyspace().Prefix; then != "" && now != "" && then != now {
 		report.Warn("the backup's cluster is under %s and the other side's is under %s; only the keys under %s are compared as objects", then, now, then)
 	} else if uid := b.Summary.Identity.UID; uid != "" && presentUID != "" && uid != presentUID {

@@ -22,9 +22,12 @@ func compareWithEarlier(taken Entry, earlier []Entry) []string {
 		return len(before.Suspect) > 0 || before.Future || !sameCluster(taken, before) && !emptied && !displaced
 	})
 	if len(good) == 0 {
-		return nil
+		return suspectIfEmpty(taken)
 	}
 	last := good[0]
+	if taken.isPlain() && (last.Cluster.UID != "" || last.prefix() != "") {
+		return []string{lostKubernetes}
+	}
 	if now, then, unit := counts(taken.Manifest, last.Manifest); 2*now < then {
 		return []string{fmt.Sprintf("the backup has %d %s, and the last good backup had %d", now, unit, then)}
 	}
@@ -48,6 +51,17 @@ func compareWithEarlier(taken Entry, earlier []Entry) []string {
 			return []string{fmt.Sprintf("the backup has %d %s, and the good backup %s had %d", now, unit, before.ID, then)}
 		}
 	}
+	return suspectIfEmpty(taken)
+}
+
+// lostKubernetes is a reason for suspicion that a drill looks for.
+const lostKubernetes = "the backup holds no Kubernetes data, and the last good backup did"
+
+// suspectIfEmpty needs no earlier backup: an empty etcd is more likely the wrong one, or a wiped one, than worth restoring.
+func suspectIfEmpty(taken Entry) []string {
+	if taken.isPlain() && taken.Etcd.Keys == 0 {
+		return []string{"etcd holds no keys"}
+	}
 	return nil
 }
 
@@ -56,5 +70,5 @@ func counts(a, b *Manifest) (ours, theirs int64, unit string) {
 	if a.Lasting == nil || b.Lasting == nil {
 		return a.Etcd.Keys, b.Etcd.Keys, "keys"
 	}
-	return a.Lasting.Count, b.Lasting.Count, "lasting objects"
+	return a.Lasting.Count, b.Lasting.Count, b.lastingUnit()
 }

@@ -27,6 +27,8 @@ type Options struct {
 	// Keyring has the keys for encryption at rest.
 	Keyring kube.Keyring
 	Want    Expected
+	// LostKubernetes is true if the data has no Kubernetes, and earlier backups of it had.
+	LostKubernetes bool
 	// APIServer may be nil. NoAPIServer then says why.
 	APIServer   *trial.Program
 	NoAPIServer string
@@ -47,6 +49,10 @@ func Run(ctx context.Context, o Options, r *Result, report progress.Reporter) er
 	d := &drilling{o, r, report}
 	if err := d.checkEtcd(ctx); err != nil || r.Failed(CheckEtcd) {
 		return err
+	}
+	if o.Summary.Keyspace.Prefix == "" {
+		d.checkPlainKeys()
+		return nil
 	}
 	data, err := objects.Open(ctx, o.File, o.Summary, o.Keyring, report)
 	if err != nil {
@@ -95,15 +101,35 @@ func (d *drilling) checkObjects(ctx context.Context, data *objects.Snapshot) err
 	return nil
 }
 
-func (d *drilling) judge(check string, unread objects.Unread, failure, success string) {
-	verdict := Failed
-	if slices.Contains(d.Waive, check) {
-		verdict = Waived
+// checkPlainKeys is for an etcd with no Kubernetes, whose values the check of etcd has already read.
+func (d *drilling) checkPlainKeys() {
+	d.Note(checks.EncryptionKeys, Skipped, notKubernetes)
+	switch {
+	case d.LostKubernetes:
+		d.Note(checks.KubernetesData, d.failedOrWaived(checks.KubernetesData), "the backup holds no Kubernetes data, and earlier ones did")
+	case d.File.Info().Keys == 0:
+		d.Note(checks.KubernetesData, d.failedOrWaived(checks.KubernetesData), "the backup holds no keys at all")
+	default:
+		d.Note(checks.KubernetesData, Skipped, notKubernetes)
 	}
+	d.Note(CheckAPIServer, Skipped, notKubernetes)
+	d.hasNoKubernetes = true
+}
+
+const notKubernetes = "the data is not a Kubernetes cluster's"
+
+func (d *drilling) failedOrWaived(check string) Verdict {
+	if slices.Contains(d.Waive, check) {
+		return Waived
+	}
+	return Failed
+}
+
+func (d *drilling) judge(check string, unread objects.Unread, failure, success string) {
 	if len(unread) == 0 {
 		d.Note(check, Passed, "%s", success)
 	} else {
-		d.Note(check, verdict, "%s: %s", failure, strings.Join(unread.Lines(), "; "))
+		d.Note(check, d.failedOrWaived(check), "%s: %s", failure, strings.Join(unread.Lines(), "; "))
 	}
 }
 
@@ -111,7 +137,7 @@ func (d *drilling) checkAPIServer(ctx context.Context, data *objects.Snapshot) e
 	program := d.Options.APIServer
 	switch {
 	case d.Summary.Needs.Prefix == "":
-		d.Note(CheckAPIServer, Skipped, "the data is not a Kubernetes cluster's")
+		d.Note(CheckAPIServer, Skipped, notKubernetes)
 		return nil
 	case program == nil:
 		d.Note(CheckAPIServer, Skipped, "%s", d.NoAPIServer)

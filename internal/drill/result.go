@@ -63,7 +63,8 @@ type Result struct {
 	// Seconds is the total, from Begin to End.
 	Seconds float64 `json:"seconds"`
 
-	began time.Time
+	began           time.Time
+	hasNoKubernetes bool
 }
 
 // Begin starts the record of a drill by a version of this program.
@@ -103,6 +104,9 @@ func (r *Result) End(trouble error) error {
 	case checks.EncryptionKeys:
 		return failure.Hint("take backups with --node or --local, so that they hold the keys; if you keep the keys elsewhere, give them to drill with --encryption-config, or add --waive encryption-keys")
 	case checks.KubernetesData:
+		if r.hasNoKubernetes {
+			return failure.Hint("check that the backups are taken from the right etcd, and that it has not been wiped; if the data is as it should be, add --waive kubernetes-data")
+		}
 		return failure.Hint("the cluster cannot list those types either; find the objects with the get command, and delete them there, or add --waive kubernetes-data")
 	case CheckAPIServer:
 		return failure.Hint("check that the kube-apiserver has the cluster's version; to look at the data yourself, use the serve command")

@@ -39,6 +39,8 @@ type Endpoint struct {
 	Keys kube.Keyring
 	// Prefix says which Kubernetes cluster Status is to describe. Without it, Status looks for one.
 	Prefix kube.Prefix
+	// Readable is a key that the credentials may read, if they are limited to some.
+	Readable string
 }
 
 // CertificateUser is the user that etcd's own authentication sees in the client certificate, or "".

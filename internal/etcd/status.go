@@ -175,9 +175,9 @@ func (e Endpoint) statusFromRead(ctx context.Context, client *clientv3.Client) (
 	return &clientv3.StatusResponse{Header: answer.Header, Leader: unknownLeader}, nil
 }
 
-// probeKey is for the reads that need only an answer. The API server's credentials may read it.
+// probeKey is for the reads that need only an answer. The credentials of an API server may read its default.
 func (e Endpoint) probeKey() string {
-	return cmp.Or(e.Prefix, kube.DefaultPrefix).Key(kube.SystemNamespace)
+	return cmp.Or(e.Readable, cmp.Or(e.Prefix, kube.DefaultPrefix).Key(kube.SystemNamespace))
 }
 
 // Read visits those of the keys that the member holds. It needs no quorum.

@@ -1,12 +1,14 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -36,7 +38,7 @@ func (e Endpoint) View(ctx context.Context) (*View, error) {
 		return nil, err
 	}
 	v := &View{url: e.URL, client: client}
-	answer, err := v.get(ctx, v.op(firstKey, clientv3.WithCountOnly()))
+	answer, err := v.get(ctx, v.op(cmp.Or(e.Readable, firstKey), clientv3.WithCountOnly()))
 	if err != nil {
 		v.Close()
 		return nil, err
@@ -72,15 +74,22 @@ func (v *View) get(ctx context.Context, gets ...clientv3.Op) (*clientv3.TxnRespo
 // Scan visits every key in order, a page at a time. For each page etcd counts all keys up to the end of the range,
 // which would take quadratic time. So each request ends at the next of the sorted boundaries.
 func (v *View) Scan(ctx context.Context, boundaries []string, withValues bool, visit func(key, value []byte, revision int64) error) error {
-	return v.scan(ctx, firstKey, append(slices.Clone(boundaries), noEnd), withValues, visit)
+	return v.scan(ctx, firstKey, append(slices.Clone(boundaries), noEnd), withValues, func(pair *mvccpb.KeyValue) error {
+		return visit(pair.Key, pair.Value, pair.ModRevision)
+	})
 }
 
 // Under visits the keys with a prefix.
 func (v *View) Under(ctx context.Context, prefix string, visit func(key, value []byte) error) error {
-	return v.scan(ctx, prefix, []string{clientv3.GetPrefixRangeEnd(prefix)}, true, func(key, value []byte, _ int64) error { return visit(key, value) })
+	return v.Pairs(ctx, prefix, nil, func(pair *mvccpb.KeyValue) error { return visit(pair.Key, pair.Value) })
 }
 
-func (v *View) scan(ctx context.Context, from string, ends []string, withValues bool, visit func(key, value []byte, revision int64) error) error {
+// Pairs is Under with all that etcd knows of each key, and with boundaries as for Scan.
+func (v *View) Pairs(ctx context.Context, prefix string, boundaries []string, visit func(*mvccpb.KeyValue) error) error {
+	return v.scan(ctx, prefix, append(slices.Clone(boundaries), clientv3.GetPrefixRangeEnd(prefix)), true, visit)
+}
+
+func (v *View) scan(ctx context.Context, from string, ends []string, withValues bool, visit func(*mvccpb.KeyValue) error) error {
 	limit := int64(valuesAtOnce)
 	for _, end := range ends {
 		for more := end == noEnd || from < end; more; {
@@ -94,7 +103,7 @@ func (v *View) scan(ctx context.Context, from string, ends []string, withValues 
 			}
 			page, size := answer.Responses[0].GetResponseRange(), int64(1)
 			for _, pair := range page.GetKvs() {
-				if err := visit(pair.Key, pair.Value, pair.ModRevision); err != nil {
+				if err := visit(pair); err != nil {
 					return err
 				}
 				from, size = string(pair.Key)+"\x00", size+int64(len(pair.Value))

@@ -29,6 +29,9 @@ func UsualPrefixes() []Prefix { return []Prefix{DefaultPrefix, OpenShiftPrefix} 
 // SystemNamespace is the key, below a prefix, that marks a cluster. Every API server creates it, and none lets it be deleted.
 const SystemNamespace = "namespaces/kube-system"
 
+// CompactionKey is how the API servers agree on compactions. It is outside their prefix.
+const CompactionKey = "compact_rev_key"
+
 // ParsePrefix reads the flag's value as the API server does: "blue/" is /blue, and "" is /.
 func ParsePrefix(flag string) Prefix { return Prefix(path.Join("/", flag)) }
 

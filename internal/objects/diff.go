@@ -52,7 +52,8 @@ type Counts struct {
 // Total adds them up.
 func (c Counts) Total() int { return c.Deleted + c.Recreated + c.ChangedBack }
 
-func (c *Counts) add(effect Effect) {
+// Add counts one more.
+func (c *Counts) Add(effect Effect) {
 	switch effect {
 	case EffectDeleted:
 		c.Deleted++
@@ -104,7 +105,7 @@ func (t *tally) wants(key string) bool {
 	inNamespace := o.Namespace == "" || id.Namespace == o.Namespace || id == ID{Type: Namespaces, Name: o.Namespace}
 	showChurn := o.ShowChurn || len(o.Types) > 0
 	switch {
-	case !inNamespace || len(o.Types) > 0 && !slices.Contains(o.Types, id.Type) || key == "compact_rev_key" || id.Type == "" && strings.Contains(key, "/ranges/"):
+	case !inNamespace || len(o.Types) > 0 && !slices.Contains(o.Types, id.Type) || key == kube.CompactionKey || id.Type == "" && strings.Contains(key, "/ranges/"):
 	case id.Type == "leases" && !showChurn, id.Type == "" && (strings.Contains(key, "/masterleases/") || strings.Contains(key, "/peerserverleases/")):
 		t.diff.Hidden.Leases++
 	case id.Type == "events" && !showChurn:
@@ -167,8 +168,8 @@ func (t *tally) add(change Change) {
 	if t.groups[group] == nil {
 		t.groups[group] = &Counts{}
 	}
-	t.groups[group].add(change.Effect)
-	t.diff.add(change.Effect)
+	t.groups[group].Add(change.Effect)
+	t.diff.Add(change.Effect)
 	if t.options.Objects || t.options.Fields {
 		t.diff.Changes = append(t.diff.Changes, change)
 	}

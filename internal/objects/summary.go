@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/distros"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/plainkeys"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -37,6 +38,8 @@ type Summary struct {
 	UnreadNodes int
 	// Counts is the number of objects of each type.
 	Counts map[string]int
+	// PlainKeys counts the keys that are no Kubernetes cluster's.
+	PlainKeys plainkeys.Census
 	// Lasting counts the keys that stay until someone deletes them, unlike Events and leases.
 	Lasting int64
 	// Samples has one value for each type and encryption key, and one for each type with values that are not encrypted.
@@ -55,16 +58,16 @@ func Summarize(ctx context.Context, file *snapshot.File, keys kube.Keyring, want
 	// The keys are in no order, so the prefix is known only at the end. Guessing it saves most data a second pass.
 	var finder keyspaceFinder
 	s := newSummarizer(Keyspace{Prefix: cmp.Or(wanted, kube.DefaultPrefix)}, keys)
-	err := file.Each(ctx, func(key, value []byte) error {
-		name := string(key)
-		finder.add(name, value)
-		s.add(name, value)
+	err := file.EachPair(ctx, func(pair snapshot.Pair) error {
+		key := string(pair.Key)
+		finder.add(key, pair.Value)
+		s.addAny(key, pair)
 		return nil
 	})
 	if space := finder.keyspace(wanted); err == nil && !slices.Equal(space.All(), s.Keyspace.All()) {
 		s = newSummarizer(space, keys)
-		err = file.Each(ctx, func(key, value []byte) error {
-			s.add(string(key), value)
+		err = file.EachPair(ctx, func(pair snapshot.Pair) error {
+			s.addAny(string(pair.Key), pair)
 			return nil
 		})
 	}
@@ -84,7 +87,21 @@ type summarizer struct {
 
 func newSummarizer(space Keyspace, keys kube.Keyring) *summarizer {
 	needs := Needs{Tokens: map[string]int{}, APIAddresses: map[string]string{}}
-	return &summarizer{Summary: Summary{Keyspace: space, Counts: map[string]int{}, Needs: needs}, sampler: newSampler(space, keys), secrets: map[string]string{}}
+	return &summarizer{Summary: Summary{Keyspace: space, Counts: map[string]int{}, PlainKeys: plainkeys.Census{}, Needs: needs}, sampler: newSampler(space, keys), secrets: map[string]string{}}
+}
+
+// addAny takes Kubernetes' keys and others. A plain key with a lease comes and goes with its client, so it does not last.
+func (s *summarizer) addAny(key string, pair snapshot.Pair) {
+	if cluster, _ := s.Keyspace.locate(key); cluster != "" {
+		s.add(key, pair.Value)
+		return
+	}
+	if key != kube.CompactionKey {
+		s.PlainKeys.Add(key)
+	}
+	if pair.Lease == 0 {
+		s.Lasting++
+	}
 }
 
 func (s *summarizer) add(key string, value []byte) {

@@ -124,7 +124,11 @@ func (p *Text) brief(b backup.Brief, now time.Time) {
 	p.field("Taken", taken(b, now))
 	p.field("Holds", holds(b))
 	p.lacks(b.OtherEtcd)
-	p.field("Cluster", b.Cluster.String())
+	if b.Prefixes != nil && len(b.Prefixes) == 0 {
+		p.field("Cluster", "etcd with no Kubernetes")
+	} else {
+		p.field("Cluster", b.Cluster.String())
+	}
 	if len(b.Prefixes) > 0 && !slices.Contains(kube.UsualPrefixes(), b.Prefixes[0]) || len(b.Prefixes) > 1 {
 		p.exactField("etcd prefix", string(b.Prefixes[0]))
 		p.alert("Also holds", kube.JoinPrefixes(b.Prefixes[1:]))
@@ -186,6 +190,7 @@ func Description(d backup.Description, now time.Time) Text {
 		p.line("")
 		p.table(table{rows: rows})
 	}
+	p.census(d.PlainKeys)
 	return p
 }
 

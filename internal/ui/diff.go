@@ -17,15 +17,7 @@ import (
 // Comparison shows the details first and the totals last, where they stay on the screen.
 func Comparison(c backup.Comparison, now time.Time) Text {
 	var p Text
-	p.toned(strong, "If this were restored:")
-	p.exactField("Backup", c.Backup.Location)
-	p.field("Taken", taken(c.Backup, now))
-	if c.Live != nil {
-		p.field("In place of", fmt.Sprintf("the live cluster, as %s has it at revision %d", c.Live.Member, c.Live.Revision))
-	} else {
-		p.exactField("In place of", c.Second.Location)
-		p.field("Taken", taken(*c.Second, now))
-	}
+	p.sides(c.Backup, c.Live, c.Second, now)
 	if len(c.Groups) > 0 {
 		rows := [][]string{{"NAMESPACE", "TYPE", "DELETED", "RE-CREATED", "CHANGED BACK"}}
 		for _, g := range c.Groups {
@@ -49,6 +41,19 @@ func Comparison(c backup.Comparison, now time.Time) Text {
 	return p
 }
 
+// sides says what is compared. Either live or second is nil.
+func (p *Text) sides(first backup.Brief, live *backup.LiveSide, second *backup.Brief, now time.Time) {
+	p.toned(strong, "If this were restored:")
+	p.exactField("Backup", first.Location)
+	p.field("Taken", taken(first, now))
+	if live != nil {
+		p.field("In place of", fmt.Sprintf("the live cluster, as %s has it at revision %d", live.Member, live.Revision))
+	} else {
+		p.exactField("In place of", second.Location)
+		p.field("Taken", taken(*second, now))
+	}
+}
+
 func number(n int) string {
 	if n == 0 {
 		return "-"
@@ -59,8 +64,10 @@ func number(n int) string {
 // effectWords are shown in text. JSON keeps each effect's own name.
 var effectWords = map[objects.Effect]string{objects.EffectDeleted: "deleted", objects.EffectRecreated: "re-created", objects.EffectChangedBack: "changed back"}
 
-func effects(c objects.Counts) string {
-	return fmt.Sprintf("%s deleted, %s re-created, %s changed back", count(int64(c.Deleted), "object"), humanize.Comma(int64(c.Recreated)), humanize.Comma(int64(c.ChangedBack)))
+func effects(c objects.Counts) string { return effectsOn("object", c) }
+
+func effectsOn(noun string, c objects.Counts) string {
+	return fmt.Sprintf("%s deleted, %s re-created, %s changed back", count(int64(c.Deleted), noun), humanize.Comma(int64(c.Recreated)), humanize.Comma(int64(c.ChangedBack)))
 }
 
 func (p *Text) changes(changes []objects.Change) {

@@ -81,13 +81,7 @@ func Timeline(t backup.Timeline) Text {
 	severalObjects, severalLineages := differs(func(e objects.Event) string { return e.String() }), differs(func(e objects.Event) string { return e.Lineage })
 	rows := [][]string{{"TIME", "REVISION", "EVENT", "DETAIL"}}
 	for i, e := range t.Events {
-		var detail []string
-		if severalLineages && (i == 0 || e.Lineage != t.Events[i-1].Lineage) {
-			detail = append(detail, "(lineage "+e.Lineage+")")
-		}
-		if doubt := e.Time.Sub(e.Earliest); doubt > changelog.MuchDoubt {
-			detail = append(detail, fmt.Sprintf("(or up to %s earlier)", doubt.Round(time.Second)))
-		}
+		detail := timeRemarks(e.Time, e.Earliest, e.Lineage, severalLineages && (i == 0 || e.Lineage != t.Events[i-1].Lineage))
 		if severalObjects {
 			detail = append(detail, e.String())
 		}
@@ -95,11 +89,7 @@ func Timeline(t backup.Timeline) Text {
 		rows = append(rows, []string{changelog.TimeAfter(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
 	}
 	p.table(table{rows: rows, remarks: true})
-	for _, r := range t.Ranges {
-		if r.Gap != "" && r.From.Time.After(t.Events[0].Time) {
-			p.line("What changed in the gap before %s is not listed: %s.", changelog.TimeAfter(r.From.Time), r.Gap)
-		}
-	}
+	p.gapsAfter(t.Events[0].Time, t.Ranges)
 	mistake, found := lastMistake(t.Events)
 	if !found || severalObjects {
 		return p
@@ -121,6 +111,25 @@ func Timeline(t backup.Timeline) Text {
 		}
 	}
 	return p
+}
+
+// timeRemarks names a write's lineage if that is a new one, and says if its time is in doubt.
+func timeRemarks(seen, earliest time.Time, lineage string, isNewLineage bool) (remarks []string) {
+	if isNewLineage {
+		remarks = append(remarks, "(lineage "+lineage+")")
+	}
+	if doubt := seen.Sub(earliest); doubt > changelog.MuchDoubt {
+		remarks = append(remarks, fmt.Sprintf("(or up to %s earlier)", doubt.Round(time.Second)))
+	}
+	return remarks
+}
+
+func (p *Text) gapsAfter(t time.Time, ranges []changelog.Range) {
+	for _, r := range ranges {
+		if r.Gap != "" && r.From.Time.After(t) {
+			p.line("What changed in the gap before %s is not listed: %s.", changelog.TimeAfter(r.From.Time), r.Gap)
+		}
+	}
 }
 
 // lastMistake is the last deletion, or else the last change beyond status. A deletion starts with the request, and includes every write after that.

@@ -49,16 +49,7 @@ func resultLabel(word string) string { return fmt.Sprintf("%-12s", word) }
 func (r PutBack) Text(now time.Time) Text {
 	var p Text
 	changes := r.Objects.Count(putback.Status.Changes)
-	switch {
-	case r.DryRun:
-		p.toned(strong, "Plan: put-back")
-	case changes == 0:
-		p.toned(strong, "Nothing was put back:")
-	default:
-		p.toned(strong, "Put back:")
-	}
-	p.exactField("Backup", r.Backup.Location)
-	p.field("Taken", taken(r.Backup, now))
+	p.putBackHeading(r.DryRun, changes, r.Backup, now)
 	p.exactField("API server", r.Server)
 	p.line("")
 
@@ -99,6 +90,19 @@ func (r PutBack) Text(now time.Time) Text {
 	}
 	p.toDoIt(r.Command)
 	return p
+}
+
+func (p *Text) putBackHeading(dryRun bool, changes int, from backup.Brief, now time.Time) {
+	switch {
+	case dryRun:
+		p.toned(strong, "Plan: put-back")
+	case changes == 0:
+		p.toned(strong, "Nothing was put back:")
+	default:
+		p.toned(strong, "Put back:")
+	}
+	p.exactField("Backup", from.Location)
+	p.field("Taken", taken(from, now))
 }
 
 func (r PutBack) labelsAndTotals() (labels map[putback.Status]string, totals []string) {

@@ -64,9 +64,9 @@ func (c *contents) eachLiveRecord(w *walker, fn func(element) error) error {
 	})
 }
 
-func (c *contents) eachLive(w *walker, fn func(key, value []byte, at Revision) error) error {
+func (c *contents) eachLive(w *walker, fn func(Pair) error) error {
 	return c.eachLiveRecord(w, func(e element) error {
-		key, value, err := decodeKeyValue(e.value)
+		pair, err := decodePair(e.value)
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,8 @@ func (c *contents) eachLive(w *walker, fn func(key, value []byte, at Revision) e
 		if err != nil {
 			return err
 		}
-		return fn(key, value, Revision{main, int64(binary.BigEndian.Uint64(e.key[9:]))})
+		pair.At = Revision{main, int64(binary.BigEndian.Uint64(e.key[9:]))}
+		return fn(pair)
 	})
 }
 

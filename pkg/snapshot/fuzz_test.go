@@ -34,7 +34,7 @@ func FuzzWalker(f *testing.F) {
 			return
 		}
 		var keys int64
-		check(t, c.eachLive(newWalker(t.Context(), r, h), func(_, _ []byte, _ Revision) error { keys++; return nil }))
+		check(t, c.eachLive(newWalker(t.Context(), r, h), func(Pair) error { keys++; return nil }))
 		if keys != c.info.Keys {
 			t.Errorf("visited %d of %d keys", keys, c.info.Keys)
 		}

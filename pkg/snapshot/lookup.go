@@ -12,6 +12,19 @@ type Revision struct{ Main, Sub int64 }
 
 // EachAt is Each, and also says which write set the value.
 func (f *File) EachAt(ctx context.Context, fn func(key, value []byte, at Revision) error) error {
+	return f.EachPair(ctx, func(p Pair) error { return fn(p.Key, p.Value, p.At) })
+}
+
+// Pair is a live key's latest version.
+type Pair struct {
+	Key, Value []byte
+	At         Revision
+	// Lease is the ID of the lease that the key ends with, or 0.
+	Lease int64
+}
+
+// EachPair is EachAt, and also gives each key's lease.
+func (f *File) EachPair(ctx context.Context, fn func(Pair) error) error {
 	if err := f.contents.eachLive(newWalker(ctx, &window{file: f.file}, f.header), fn); err != nil {
 		return err
 	}

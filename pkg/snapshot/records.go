@@ -57,30 +57,39 @@ func encodeRevision(main int64) []byte {
 	return b
 }
 
-// decodeKeyValue reads an mvccpb.KeyValue in place; proto.Unmarshal would copy
-// every value. The empty record of a revision bump gives an empty key.
 func decodeKeyValue(record []byte) (key, value []byte, err error) {
-	const keyField, valueField = 1, 5
+	p, err := decodePair(record)
+	return p.Key, p.Value, err
+}
+
+// decodePair reads an mvccpb.KeyValue in place; proto.Unmarshal would copy
+// every value. The empty record of a revision bump gives an empty key.
+func decodePair(record []byte) (p Pair, err error) {
+	const keyField, valueField, leaseField = 1, 5, 6
 	for b := record; len(b) > 0; {
 		field, kind, n := protowire.ConsumeField(b)
 		if n < 0 || !field.IsValid() {
-			return nil, nil, damaged("a key's record does not decode")
+			return Pair{}, damaged("a key's record does not decode")
 		}
 		if kind == protowire.BytesType {
 			_, _, tag := protowire.ConsumeTag(b)
 			switch content, _ := protowire.ConsumeBytes(b[tag:]); field {
 			case keyField:
-				key = content
+				p.Key = slices.Clip(content)
 			case valueField:
-				value = content
+				p.Value = slices.Clip(content)
 			}
+		} else if kind == protowire.VarintType && field == leaseField {
+			_, _, tag := protowire.ConsumeTag(b)
+			lease, _ := protowire.ConsumeVarint(b[tag:])
+			p.Lease = int64(lease)
 		}
 		b = b[n:]
 	}
-	if len(key) == 0 && len(record) > 0 {
-		return nil, nil, damaged("a key's record has no key")
+	if len(p.Key) == 0 && len(record) > 0 {
+		return Pair{}, damaged("a key's record has no key")
 	}
-	return slices.Clip(key), slices.Clip(value), nil
+	return p, nil
 }
 
 // facts holds what is read from all buckets except the key bucket.

@@ -38,7 +38,7 @@ func commandGroups() []commandGroup {
 	return []commandGroup{
 		{"Back up and restore", []command{backupCommand(), restoreCommand()}},
 		{"See, finish or undo a run", []command{statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand()}},
-		{"Repair without a backup", []command{doctorCommand(), replaceMemberCommand(), recoverQuorumCommand()}},
+		{"Repair without a backup", []command{doctorCommand(), replaceMemberCommand(), recoverQuorumCommand(), defragCommand()}},
 		{"Work with single objects", []command{getCommand(), diffCommand(), putBackCommand(), serveCommand()}},
 		{"Manage backups", []command{listCommand(), inspectCommand(), verifyCommand(), drillCommand(), extractCommand(), pruneCommand(), acceptCommand()}},
 		{"Keep a change log", []command{followCommand(), historyCommand()}},

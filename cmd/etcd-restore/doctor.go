@@ -35,7 +35,7 @@ func (o *doctorOptions) run(ctx context.Context, in *invocation) error {
 		return err
 	}
 	access.ProbeTimeout = timeout
-	diagnosis, err := doctor.Diagnose(ctx, doctor.Options{Access: access, Endpoints: endpoints}, in.out)
+	diagnosis, err := doctor.Diagnose(ctx, doctor.Options{Access: access, Endpoints: endpoints, Flags: in.etcdFlags()}, in.out)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ var dryRunLines = []string{
 	"cleanup --node+HOST",
 	"replace-member m --node+HOST",
 	"recover-quorum --node+HOST",
+	"defrag --node+HOST",
 	"put-back x.db cm a -nshop --node+HOST",
 	"extract x.db --to+a",
 	"prune a --keep-last+1",

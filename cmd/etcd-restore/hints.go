@@ -86,3 +86,8 @@ func (in *invocation) commandFor(named, location string) string {
 	// A Pushgateway's URL may hold a password, and a drill of an older backup must not end the alert on the newest.
 	return in.commandLine(arguments, in.settings.except(flagYes, flagPushgateway, flagMetricsFile).shellText())
 }
+
+// etcdFlags is how the operator named the masters and the endpoints.
+func (in *invocation) etcdFlags() string {
+	return slices.Concat(in.settings.group(sshGroup), in.settings.group(etcdGroup), in.settings.only(flagConfig)).shellText()
+}

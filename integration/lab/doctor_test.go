@@ -301,7 +301,7 @@ func silentKubelet(t *testing.T, l *lab) {
 	l.diagnosed(t, nil, "fault kubelet master-2: though its Node says Ready")
 }
 
-// outOfRoom fills etcd's quota, and runs the commands that doctor gives.
+// outOfRoom fills etcd's quota, and runs the command that doctor gives.
 func outOfRoom(t *testing.T, l *lab) {
 	t.Run("a full disk", func(t *testing.T) {
 		l.shell(t, "master-2", `mount -t tmpfs -o size=8m tmpfs "$1"`, dataDir)
@@ -319,11 +319,7 @@ func outOfRoom(t *testing.T, l *lab) {
 	})
 	hint := l.diagnosed(t, nil, "fault alarm master-1: NOSPACE", "fault quota master-1: refuses writes above 7.6 MiB")
 	l.etcdctl(t, "master-0", "del", "/lab/filler")
-	_, err := l.tryEtcdctl("master-0", "compact", "--physical", fmt.Sprint(l.etcdctl(t, "master-0", "get", "any").Header.Revision))
-	check(t, err)
-	for _, line := range strings.Split(hint, "\n")[1:] {
-		l.must(t, "run", "ssh", "master-1", strings.TrimPrefix(line, "on master-1: "))
-	}
+	l.follow(t, hint)
 	l.kubectl(t, "create", "configmap", "after-the-alarm")
 }
 

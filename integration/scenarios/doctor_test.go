@@ -151,7 +151,7 @@ func TestDoctorGivesEachEndpointsOwnCause(t *testing.T) {
 	n.Kill(sandbox.Keepalived)
 	s.raiseAlarm(etcdserverpb.AlarmType_NOSPACE)
 	d = s.json(3, doctorArgs...)
-	s.wantText(s.wantFinding(d, "fault alarm", "NOSPACE"), "defrag", "alarm disarm")
+	s.wantText(s.wantFinding(d, "fault alarm", "NOSPACE"), "etcd-restore defrag --node master-0")
 	s.wantFinding(d, "fault static-pods master-0", "keepalived has exited")
 	s.wantFinding(d, "fault static-pods", "shared address", "no master can reach")
 	if d.Findings[0].Check != checks.Alarm {

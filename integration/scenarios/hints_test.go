@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
 
@@ -139,6 +141,10 @@ func situations() []situation {
 		{"a store whose content list does not verify", 1, func(o *operator) {
 			o.try("list", filepath.Dir(o.backup))
 		}, []string{"verify"}, 1, false},
+		{"a NOSPACE alarm", 1, func(o *operator) {
+			o.raiseAlarm(etcdserverpb.AlarmType_NOSPACE)
+			o.try(doctorArgs...)
+		}, []string{"defrag"}, 1, false},
 		{"a master that is gone", 3, func(o *operator) {
 			o.Nodes[2].PowerOff()
 			o.try("replace-member", "master-2", "--node", "master-0")

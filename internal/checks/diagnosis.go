@@ -36,6 +36,10 @@ type Examination struct {
 	Unreached map[string]error
 	// API is nil if no API server could be read.
 	API *APIView
+	// EtcdFlags is how the operator named the masters and the endpoints.
+	EtcdFlags string
+	// CurrentSize is at least how much the keys take without their old revisions. It is 0 unless the database is nearly full.
+	CurrentSize int64
 }
 
 // Probes are the results of the probes that were run from one master.

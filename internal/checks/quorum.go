@@ -188,7 +188,7 @@ func (d *diagnosis) alarms() {
 		}
 		switch {
 		case alarm.Kind != etcd.Corrupt:
-			d.Fault(Alarm, name, outcome.Hintf("defragment etcd on one master after another, or raise the quota; then clear the alarm:\n%s\n%s", d.etcdctl(at, "defrag"), d.etcdctl(at, "alarm disarm")),
+			d.Fault(Alarm, name, d.defragment(),
 				"a %s alarm blocks every write; the database is %s", alarm.Kind, humanize.IBytes(uint64(max(at.Disk.DatabaseSize, main[0].Status.Size))))
 		case name != "":
 			d.Fault(Alarm, name, d.rebuild(name), "a CORRUPT alarm blocks every write, since this member's data differs from the others'")
@@ -233,11 +233,12 @@ func (d *diagnosis) disk(m *cluster.Master) {
 	if m.Status != nil {
 		size = m.Status.Size
 	}
-	if report := d.Advise; m.Quota > 0 && size >= m.Quota/100*80 {
-		if size >= m.Quota/100*95 {
+	if report := d.Advise; NearQuota(size, m.Quota) {
+		// A fault here would become the advice for a member that is down, which defrag cannot help.
+		if size >= m.Quota/100*95 && m.Status != nil {
 			report = d.Fault
 		}
-		report(Quota, m.Name, outcome.Hintf("raise the quota, or defragment etcd %s", d.etcdctl(m, "defrag")), "the database is %s, and etcd refuses writes above %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
+		report(Quota, m.Name, d.defragment(), "the database is %s, and etcd refuses writes above %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
 	}
 	hint := outcome.Hintf("free some disk space there")
 	if len(d.Runs) > 0 {

@@ -25,6 +25,8 @@ import (
 type Options struct {
 	Access    cluster.Access
 	Endpoints []etcd.Endpoint
+	// Flags is how the operator named both, for a hint whose command takes both.
+	Flags string
 }
 
 // Diagnosis is the result. Scripts read it as JSON, so fields are only ever added.
@@ -32,6 +34,8 @@ type Diagnosis struct {
 	Healthy  bool            `json:"healthy"`
 	Masters  []Master        `json:"masters"`
 	Findings checks.Findings `json:"findings"`
+	// Usage is measured only if the database is nearly full.
+	Usage *Usage `json:"usage,omitempty"`
 }
 
 // Master is a machine, an endpoint, or a member that has neither.
@@ -62,6 +66,8 @@ func (d Diagnosis) Verdict() error {
 // Diagnose surveys the masters, tries things from each, and judges it all.
 func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnosis, error) {
 	x := &examiner{timeout: o.Access.ProbeTimeout}
+	x.EtcdFlags = o.Flags
+	var usage *Usage
 	err := progress.Do(report, "Examining the masters", 0, func(io.Writer) error {
 		together(func() {
 			x.Facts = cluster.Survey(ctx, o.Access, cluster.ForDiagnosis, cluster.Past{Wanted: runs.LeftOut})
@@ -71,14 +77,16 @@ func Diagnose(ctx context.Context, o Options, report progress.Reporter) (Diagnos
 		}
 		x.Now = time.Now()
 		x.readJournals()
-		x.examine(ctx)
+		together(func() { x.examine(ctx) }, func() { usage = x.measure(ctx) })
 		return context.Cause(ctx)
 	})
 	defer x.Close()
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	return conclude(x.Facts, x.table(), checks.Diagnose(x.Examination, job.OpenRunFindings(x.Facts, o.Access))), nil
+	diagnosis := conclude(x.Facts, x.table(), checks.Diagnose(x.Examination, job.OpenRunFindings(x.Facts, o.Access)))
+	diagnosis.Usage = usage
+	return diagnosis, nil
 }
 
 // conclude never calls a cluster healthy while the table shows an etcd as down, even if no check has found the cause.

@@ -42,6 +42,9 @@ type Status struct {
 	ClusterUID string
 	// namespace is that namespace as it is stored, or nil.
 	namespace *mvccpb.KeyValue
+
+	// InUse is Size without the free pages. Quota is 0 before etcd 3.6, and negative if there is none.
+	InUse, Quota int64
 }
 
 // The kinds of alarm.
@@ -118,6 +121,8 @@ func (e Endpoint) readStatus(ctx context.Context, client *clientv3.Client) (Stat
 		Version:   answer.Version,
 		Revision:  answer.Header.GetRevision(),
 		Size:      answer.DbSize,
+		InUse:     answer.DbSizeInUse,
+		Quota:     answer.DbSizeQuota,
 		Learner:   answer.IsLearner,
 		Leader:    answer.Leader == answer.Header.GetMemberId(),
 		Alarms:    parseAlarms(answer.Errors),

@@ -30,6 +30,7 @@ func Diagnosis(d doctor.Diagnosis) Text {
 			break
 		}
 	}
+	p.usage(d.Usage)
 	distinct, nodes := groupFindings(d.Findings)
 	faults := 0
 	for _, f := range distinct {

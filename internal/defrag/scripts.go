@@ -1,0 +1,10 @@
+package defrag
+
+import (
+	_ "embed"
+
+	"github.com/etcd-restore/etcd-restore/internal/script"
+)
+
+//go:embed defrag.sh
+var scripts script.File

@@ -47,6 +47,7 @@ func TestManual(t *testing.T) {
 	}{
 		{"restore", 3, 0, (*reader).restores},
 		{"repair", 3, 0, (*reader).repairs},
+		{"defrag", 1, 0, (*reader).defragments},
 		{"blank hosts", 3, 1, (*reader).replacesMachines},
 		{"fresh hosts", 2, 0, (*reader).losesEveryMaster},
 		{"other machines", 3, 3, (*reader).movesEveryMaster},

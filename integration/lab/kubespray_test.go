@@ -152,7 +152,7 @@ func kubesprayCronJob(t *testing.T, l *lab) {
 	d := l.seed(t)
 	store, flags := l.backupByCronJob(t)
 	l.diverge(t, d)
-	assertContains(t, l.etcdRestore(t, append([]string{"inspect", store}, flags...)...).stdout, "Files of      etcd")
+	assertContains(t, l.etcdRestore(t, append([]string{"inspect", store}, flags...)...).stdout, "Files of etcd")
 	l.etcdRestore(t, append([]string{"restore", store, "--node", "master-0", "--yes"}, flags...)...)
 	l.assertDataRestored(t, d)
 	l.kubectl(t, "-n", "etcd-restore", "delete", "cronjob", "etcd-backup") // It came back with the backup.
@@ -219,5 +219,6 @@ func TestSystemdKubesprayWithEtcdHosts(t *testing.T) {
 	l.ruinUnits(t, dataDir, "etcd-1", "etcd-2")
 	l.etcdRestore(t, "recover-quorum", "--node", "etcd-0", "--yes")
 	wantKeys(d.keptKey(), 1)
-	l.assertDeploys(t)
+	l.kubectl(t, "-n", "sample", "rollout", "restart", "deployment/client")
+	l.kubectl(t, "-n", "sample", "rollout", "status", "deployment/client", "--request-timeout=0", "--timeout="+waitTimeout.String())
 }

@@ -141,7 +141,7 @@ func debianSettings(t *testing.T, p *plain) {
 	install := func(text string) {
 		p.shell(t, "etcd-1", `mkdir -p "${1%/*}"; printf %s "$2" >"$1"; systemctl daemon-reload`, dropIn, text)
 	}
-	p.shell(t, "etcd-1", `printf 'export ETCD_NAME=wrong\r\n# A=\\\n  WHERE = "/var/li\\\nb" \r\nFLAGS=--data-dir  '"'/var/lib/etcd/default'"' \\\n -name=etcd-1\n' >/etc/odd.env`)
+	p.shell(t, "etcd-1", `printf 'export ETCD_NAME=wrong\r\n# A=\n  WHERE = "/var/li\\\nb" \r\nFLAGS=--data-dir  '"'/var/lib/etcd/default'"' \\\n -name=etcd-1\n' >/etc/odd.env`)
 	install("[Service]\r\nEnvironmentFile=/etc/odd.env\nUnsetEnvironment=ETCD_DATA_DIR ETCD_NAME\nExecStart=\nExecStart=/bin/sh -c 'exec \"$$0\" \"$$@\"' /usr/bin/%p $FLAGS \\\n# a comment\n" +
 		" --wal-dir=${WHERE}/\"etcd\"/default/member\\x2fwal\n")
 	p.shell(t, "etcd-1", "systemctl restart etcd")

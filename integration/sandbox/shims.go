@@ -67,6 +67,9 @@ func (n *Node) systemctl(args []string) Result {
 	if slices.Contains(args, path.Base(EtcdUnit)) && !slices.Contains(args, "BoundBy") {
 		return n.systemctlUnit(args[0])
 	}
+	if args[0] == "show" && slices.Contains(args, "--") && !slices.Contains(args, "kubelet.service") && !slices.Contains(args, "BoundBy") {
+		return Result{Stdout: "LoadState=loaded\nActiveState=inactive\n"}
+	}
 	switch strings.TrimSuffix(strings.Join(args, " "), ".service") {
 	case "restart kubelet":
 		n.restarts++

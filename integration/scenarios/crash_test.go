@@ -65,12 +65,24 @@ func (s *scene) pointAt(moment moment, name string, args ...string) crashPoint {
 }
 
 // The stand-in for mv kills the script that called it, once the count in the file "renames" runs out.
-const dyingRename = `%s "$@" || exit
+const dyingRename = `%[1]s "$@" || exit
 case "$*" in *etcd-restore/lock* | *etcd-restore/runs*) exit ;; esac
 [ -e renames ] || exit 0
 left=$(($(cat renames) - 1))
+[ $left -ge 0 ] || exit 0
 echo $left >renames
 [ $left != 0 ] || kill -9 $PPID`
+
+// A unit is released by deleting a file, so that counts as a rename.
+const dyingRemoval = `case "$*" in *-parked.conf) ;; *) exec %[1]s "$@" ;; esac
+` + dyingRename
+
+func (s *scene) dyingPrograms() map[string]string {
+	if len(s.glob(s.Nodes[0], sandbox.EtcdUnit)) > 0 {
+		return map[string]string{"mv": dyingRename, "rm": dyingRemoval}
+	}
+	return map[string]string{"mv": dyingRename}
+}
 
 // watcher follows a command through its plan, and acts once at a point.
 type watcher struct {
@@ -91,9 +103,11 @@ func (s *scene) watch(point crashPoint, fatal bool, act func()) *watcher {
 	point.victim %= len(s.Nodes)
 	w := &watcher{scene: s, point: point, act: act, fatal: fatal, reached: make(chan struct{}), writes: map[*sandbox.Node]int{}}
 	if point.moment == during && len(point.step.Nodes) > 0 {
-		mv, err := exec.LookPath("mv")
-		s.check(err)
-		s.write(s.Nodes[point.victim], "/usr/local/bin/mv", "#!/bin/sh\n"+fmt.Sprintf(dyingRename, mv))
+		for name, script := range s.dyingPrograms() {
+			program, err := exec.LookPath(name)
+			s.check(err)
+			s.write(s.Nodes[point.victim], "/usr/local/bin/"+name, "#!/bin/sh\n"+fmt.Sprintf(script, program))
+		}
 	}
 	s.OnExec(w.observe)
 	return w
@@ -179,7 +193,10 @@ func (w *watcher) end() (cutScript bool) {
 	w.OnExec(nil)
 	victim := w.Nodes[w.point.victim]
 	left, _ := os.ReadFile(victim.Path("renames"))
-	_, _ = os.Remove(victim.Path("renames")), os.Remove(victim.Path("/usr/local/bin/mv"))
+	_ = os.Remove(victim.Path("renames"))
+	for name := range w.dyingPrograms() {
+		_ = os.Remove(victim.Path("/usr/local/bin/" + name))
+	}
 	return string(left) == "0\n"
 }
 

@@ -264,8 +264,8 @@ func (s *scene) wantDataOn(want map[string]string, nodes ...*sandbox.Node) {
 		if was, watched := s.network[n.Name]; watched && n.Running()[sandbox.Keepalived] != was {
 			s.t.Errorf("keepalived on %s was restarted", n.Name)
 		}
-		if parked := s.glob(n, stateDir+"/parked/*"); len(parked) > 0 {
-			s.t.Errorf("manifests are still parked: %v", parked)
+		if parked := append(s.glob(n, stateDir+"/parked/*"), s.glob(n, sandbox.EtcdUnit+".d/*")...); len(parked) > 0 {
+			s.t.Errorf("these are still parked: %v", parked)
 		}
 	}
 	s.noteRevision()

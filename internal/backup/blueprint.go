@@ -1,6 +1,8 @@
 package backup
 
 import (
+	"strings"
+
 	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -57,9 +59,12 @@ func (p *Prepared) assess(m *Manifest, summary objects.Summary) {
 		return
 	}
 	for _, gap := range m.Rebuild.Gaps {
+		if namesPath := strings.Contains(gap, "/"); namesPath {
+			gap += "; if the backup runs in a pod, mount that path below --host-root"
+		}
 		// A backup without any files has been warned of already.
 		if len(p.files) > 0 {
-			p.report.Warn("this backup cannot rebuild a lost master: %s; if the backup runs in a pod, mount that path below --host-root", gap)
+			p.report.Warn("this backup cannot rebuild a lost master: %s", gap)
 		}
 	}
 }

@@ -206,6 +206,10 @@ func (d *diagnosis) etcdctl(m *cluster.Master, verb string) outcome.Hint {
 	switch flags := pod.Flags(); {
 	case m.Advice.Etcdctl != "":
 		return outcome.Hintf("on %s: %s", m.Name, outcome.Command("%s --command-timeout 5m %s", m.Advice.Etcdctl, verb))
+	case m.IsUnit(staticpods.Etcd) && m.Flags(staticpods.Etcd)["trusted-ca-file"] != "":
+		flags = m.Flags(staticpods.Etcd)
+		return outcome.Hintf("on %s: %s", m.Name, outcome.Command("sudo etcdctl %s %s", shell.Quote(
+			"--endpoints", m.ClientURL, "--cacert", flags["trusted-ca-file"], "--cert", flags["cert-file"], "--key", flags["key-file"]), verb))
 	case i >= 0:
 		return outcome.Hintf("on %s: %s", m.Name, outcome.Command("sudo crictl exec %.13s etcdctl %s %s", m.Containers[i].ID, shell.Quote(
 			"--endpoints", m.ClientURL, "--cacert", flags["trusted-ca-file"], "--cert", flags["peer-cert-file"], "--key", flags["peer-key-file"], "--command-timeout", "5m"), verb))

@@ -24,6 +24,9 @@ import (
 // compareWithLive counts what a run would change. It works in the background during planning, since it mostly waits
 // for etcd. finish takes the planning's error, and adds the result to the preview.
 func compareWithLive(ctx context.Context, j *job.Job, b *backup.Backup) (finish func(error) error) {
+	if isOnlyEtcd(j, b.Summary) {
+		return func(planErr error) error { return planErr } // There are no objects, and the plan counts revisions instead.
+	}
 	// A slow link or an unhealthy member must not delay a restore only to complete this count.
 	const bytesASecond = 50e6
 	limit := time.Duration(30+b.File.Info().Size/bytesASecond) * time.Second

@@ -31,11 +31,11 @@ unpin_images() {
 
 came_back() { echo "$*" >&2; exit 73; }
 
-# require_parked_pods LIVE PARKED FILE...
+# require_parked_pods LIVE FILE...
 require_parked_pods() {
-  live=$1 parked=$2; shift 2
+  live=$1; shift
   for file; do
-    [ ! -e "$live/$file" ] || came_back "$file is back in $live; stop whatever puts it there, and move it to $parked"
+    [ ! -e "$live/$file" ] || came_back "$file is back in $live; stop whatever puts it there"
   done
 }
 

@@ -113,7 +113,7 @@ func (s staticPods) proveEnded(ctx context.Context) error {
 
 // RequireParked implements Service.
 func (s staticPods) RequireParked(components ...staticpods.Component) string {
-	args := []string{s.Node.Path(s.Host.Kubelet.ManifestDir), s.Node.Path(s.Host.Kubelet.ParkingDir)}
+	args := []string{s.Node.Path(s.Host.Kubelet.ManifestDir)}
 	for _, component := range components {
 		if pod, isPod := s.Host.Pods[component]; isPod {
 			args = append(args, pod.File)

@@ -107,6 +107,9 @@ func quoteWord(word string) string {
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
+// continuedComment matches a comment that hides an assignment from some versions of systemd, and not from others.
+var continuedComment = regexp.MustCompile(`(?m)^[ \t]*[#;].*\\\n[ \t]*\w+[ \t]*=`)
+
 // ParseEnvironment reads an environment file. Nothing in it is expanded, and a line that assigns no valid name is ignored.
 func ParseEnvironment(file []byte) map[string]string {
 	variables := map[string]string{}

@@ -107,6 +107,9 @@ func (r *Reader) resolve(ctx context.Context, u *Unit, d definition) error {
 			problem = fmt.Errorf("takes its variables from the pattern %s, which etcd-restore does not follow; name each file", file)
 		case r.files[file] != nil:
 			u.Files = append(u.Files, file)
+			if continuedComment.Match(r.files[file]) {
+				problem = fmt.Errorf("takes its variables from %s, where a comment ends in a backslash, so systemd before version 254 skips the next line too; delete that backslash", file)
+			}
 			maps.Copy(u.env, ParseEnvironment(r.files[file]))
 		case !strings.HasPrefix(files[i], "-"):
 			problem = fmt.Errorf("takes its variables from %s, which is missing; the extract command writes out a backup's copy", file)

@@ -60,6 +60,7 @@ var services = map[string]string{
 	"WorkingDirectory=/etc\nExecStart=/bin/etcd --name=ignored --config-file etcd.yaml":                                                           "map[config-file:etcd.yaml name:configured]",
 	"ExecStart=/bin/etcd --name=%m":              "takes --name from %m",
 	"EnvironmentFile=/none\nExecStart=/bin/etcd": "/none, which is missing",
+	"EnvironmentFile=/odd\nExecStart=/bin/etcd":  "a comment ends in a backslash",
 	"EnvironmentFile=-/e*\nExecStart=/bin/etcd":  "the pattern /e*",
 	"ExecStart=/bin/etcd --config-file=/none":    "/none, which is missing",
 	"ExecStart=/bin/etcd 'a":                     "quotes are not closed",
@@ -68,7 +69,7 @@ var services = map[string]string{
 }
 
 func hostWith(service string) host {
-	return host{own: "\ufeff[Service]\r\n" + service, "/env": "ETCD_NAME=filed", "/etc/etcd.yaml": "name: configured"}
+	return host{own: "\ufeff[Service]\r\n" + service, "/env": "ETCD_NAME=filed", "/odd": "# old=a,\\\nETCD_NAME=b", "/etc/etcd.yaml": "name: configured"}
 }
 
 func TestSettingsOfAUnit(t *testing.T) {

@@ -134,7 +134,7 @@ func (s *search) mainEtcd(ctx context.Context, all []units.Unit, found map[stati
 func (s *search) mayBeMain(unit units.Unit) bool {
 	flags := unit.Flags()
 	isForEvents := strings.Contains(unit.Name, "events") || strings.HasSuffix(flags["name"], "-events")
-	isProxy := flags["proxy"] != "" && flags["proxy"] != "off" || len(unit.Command.Words) > 1 && !strings.HasPrefix(unit.Command.Words[1], "-")
+	isProxy := flags["proxy"] != "" && flags["proxy"] != "off" || unit.Err == nil && len(unit.Command.Words) > 1 && !strings.HasPrefix(unit.Command.Words[1], "-")
 	// On a Kubernetes node, an etcd with the default address has come with the package of etcdctl.
 	isUnused := s.KubeletSettings.Installed && unit.Err == nil && flags["initial-advertise-peer-urls"] == ""
 	return unit.Name == s.wanted || !isForEvents && !isProxy && !isUnused

@@ -54,6 +54,7 @@ linters:
           allow:
             - github.com/etcd-restore/etcd-restore/internal/platform/all
             - github.com/etcd-restore/etcd-restore/internal/platform/kubeadm/masterfiles
+            - github.com/etcd-restore/etcd-restore/internal/platform/upstream
           deny:
             - {pkg: github.com/etcd-restore/etcd-restore/internal/platform/, desc: "use the interfaces in internal/platform, or a master's Conventions"}
         # Backups hold OpenShift's file formats and objects, so the packages that read backups need them as data.

@@ -35,7 +35,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
 .PHONY: build image release demo lint fuzz lab-up lab-down
-.PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-openshift
+.PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-systemd test-openshift
 .PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay
 .PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade earlier-release
 
@@ -78,7 +78,10 @@ test-stores:
 	go test -vet=off -tags $(TAGS),stores -count=1 -parallel 4 ./integration/stores
 
 test-lab:
-	$(LAB_TEST) -timeout 25m -skip TestOpenShift
+	$(LAB_TEST) -timeout 25m -skip 'TestOpenShift|TestSystemd'
+
+test-systemd:
+	$(LAB_TEST) -timeout 25m -run TestSystemd
 
 test-openshift:
 	cd integration/lab/openshift && . ./build.env && go test -vet=off .

@@ -21,7 +21,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [lint, stores, sandbox, crash, powercut, lab, openshift, race]
+        part: [lint, stores, sandbox, crash, powercut, lab, systemd, openshift, race]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:

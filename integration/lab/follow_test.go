@@ -29,7 +29,11 @@ func (l *lab) awaitLog(t testing.TB, store string, ranges int, through string) {
 }
 
 func restoreToBeforeAMistake(t *testing.T, l *lab) {
-	store, flags := l.deploy(t, `components: [deploy/follow]
+	component := "deploy/follow"
+	if l.flavour == kubespray {
+		component = "deploy/kubespray/follow"
+	}
+	store, flags := l.deploy(t, `components: [`+component+`]
 patches: [{target: {kind: CronJob}, patch: '[{"op": "add", "path": "/spec/suspend", "value": true}]'}]`)
 	defer func() {
 		out, _ := l.try("run", "sh", "-c", `cat "$0"/*/var/log/pods/etcd-restore_*/follow/*.log`, l.dir)

@@ -17,6 +17,7 @@ func TestSystemdKubespray(t *testing.T) {
 		{name: "recover the quorum", run: kubesprayRecover, slow: true},
 		{name: "restore and roll back", run: kubesprayRollBack, slow: true},
 		{name: "CronJob", run: kubesprayCronJob, slow: true},
+		{name: "to the revision before a mistake", run: restoreToBeforeAMistake, slow: true},
 		{name: "a master without etcd and a member without an API server", run: kubesprayMixed, slow: true},
 	})
 }

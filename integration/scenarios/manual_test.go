@@ -41,23 +41,24 @@ func TestManual(t *testing.T) {
 	t.Parallel()
 	m := readManual(t)
 	stories := []struct {
-		name            string
-		masters, spares int
-		tell            func(*reader)
+		name    string
+		options sandbox.Options
+		tell    func(*reader)
 	}{
-		{"restore", 3, 0, (*reader).restores},
-		{"repair", 3, 0, (*reader).repairs},
-		{"defrag", 1, 0, (*reader).defragments},
-		{"blank hosts", 3, 1, (*reader).replacesMachines},
-		{"fresh hosts", 2, 0, (*reader).losesEveryMaster},
-		{"other machines", 3, 3, (*reader).movesEveryMaster},
-		{"rehearsal", 1, 1, (*reader).rehearses},
-		{"stores", 1, 0, func(r *reader) { r.readsObjects(); r.parsesTheRest(); r.schedules(); r.followsTheLog() }},
+		{"restore", sandbox.Options{Masters: 3}, (*reader).restores},
+		{"repair", sandbox.Options{Masters: 3}, (*reader).repairs},
+		{"units", sandbox.Options{EtcdUnit: true}, (*reader).restoresUnits},
+		{"defrag", sandbox.Options{Masters: 1}, (*reader).defragments},
+		{"blank hosts", sandbox.Options{Masters: 3, Spares: 1}, (*reader).replacesMachines},
+		{"fresh hosts", sandbox.Options{Masters: 2}, (*reader).losesEveryMaster},
+		{"other machines", sandbox.Options{Masters: 3, Spares: 3}, (*reader).movesEveryMaster},
+		{"rehearsal", sandbox.Options{Masters: 1, Spares: 1}, (*reader).rehearses},
+		{"stores", sandbox.Options{Masters: 1}, func(r *reader) { r.readsObjects(); r.parsesTheRest(); r.schedules(); r.followsTheLog() }},
 	}
 	var told atomic.Int32
 	for _, story := range stories {
 		t.Run(story.name, func(t *testing.T) {
-			story.tell(m.newReader(t, sandbox.Options{Masters: story.masters, Spares: story.spares}))
+			story.tell(m.newReader(t, story.options))
 			told.Add(1)
 		})
 	}

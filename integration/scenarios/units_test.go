@@ -142,3 +142,17 @@ func TestDistributionsAreRefusedByName(t *testing.T) {
 		})
 	}
 }
+
+func (r *reader) restoresUnits() {
+	const page = "docs/layouts.md#layouts"
+	r.types(0, page, ` backup `)
+	r.put("changed", "by mistake")
+	r.wantText(r.types(0, page, ` restore `), "etcd.service")
+	r.wantData(r.original)
+	wiped := r.memberID(r.Nodes[2])
+	r.check(r.Nodes[2].DestroyData())
+	r.types(0, page, ` replace-member `)
+	if r.wantData(r.original); r.memberID(r.Nodes[2]) == wiped {
+		r.t.Error("the wiped member is still listed")
+	}
+}

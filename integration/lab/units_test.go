@@ -145,7 +145,7 @@ func debianSettings(t *testing.T, p *plain) {
 	install("[Service]\r\nEnvironmentFile=/etc/odd.env\nUnsetEnvironment=ETCD_DATA_DIR ETCD_NAME\nExecStart=\nExecStart=/bin/sh -c 'exec \"$$0\" \"$$@\"' /usr/bin/%p $FLAGS \\\n# a comment\n" +
 		" --wal-dir=${WHERE}/\"etcd\"/default/member\\x2fwal\n")
 	p.shell(t, "etcd-1", "systemctl restart etcd")
-	p.exits(t, 0, restore...)
+	p.etcdRestore(t, restore...)
 
 	install("[Service]\nEnvironment=ETCD_DATA_DIR=/var/lib/elsewhere\n")
 	p.refused(t, restore, `fault units etcd-1: runs with --data-dir="/var/lib/etcd/default", and its files now say "/var/lib/elsewhere"`)
@@ -162,6 +162,10 @@ func debianConfigAndPassword(t *testing.T, p *plain) {
 		printf '%s\n' 'name: etcd-2' "data-dir: $1" "initial-cluster: $ETCD_INITIAL_CLUSTER" "listen-peer-urls: $ETCD_LISTEN_PEER_URLS" "listen-client-urls: $ETCD_LISTEN_CLIENT_URLS" \
 			"initial-advertise-peer-urls: $ETCD_INITIAL_ADVERTISE_PEER_URLS" "advertise-client-urls: $ETCD_ADVERTISE_CLIENT_URLS" >/etc/etcd.yaml
 		printf '%s\n' 'DAEMON_ARGS="--config-file /etc/etcd.yaml"' ETCD_DATA_DIR=/ignored >/etc/default/etcd; systemctl restart etcd`, debianData)
+	unchecked, _ := p.diverged(t)
+	p.shell(t, "etcd-2", `sed -i 's#^data-dir: .*#&-new#' /etc/etcd.yaml`)
+	p.refused(t, []string{"restore", unchecked, "--node", "etcd-0", "--yes"}, "fault units etcd-2: runs on the data in "+debianData+",")
+	p.shell(t, "etcd-2", `sed -i 's#-new$##' /etc/etcd.yaml`)
 	for _, command := range []string{"user add root:secret", "user grant-role root root", "auth enable"} {
 		_, err := p.tryEtcdctl("etcd-0", strings.Fields(command)...)
 		check(t, err)

@@ -122,6 +122,18 @@ func TestUnitsThatAreRefused(t *testing.T) {
 	}
 }
 
+func TestOtherEtcdUnitsAreNotTheMainOne(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1, EtcdUnit: true})
+	n := s.Nodes[0]
+	for name, command := range map[string]string{
+		"gateway": "gateway start --advertise-client-urls=" + n.ClientURL(),
+		"second":  "--advertise-client-urls=https://127.0.0.1:1 --trusted-ca-file=" + pki + "etcd/ca.crt --cert-file=" + pki + "etcd/server.crt",
+	} {
+		s.write(n, path.Dir(sandbox.EtcdUnit)+"/"+name+".service", "[Service]\nExecStart=/usr/local/bin/etcd "+command)
+	}
+	s.wantText(s.restore(0, "--dry-run").Stdout, "etcd.service")
+}
+
 func TestDistributionsAreRefusedByName(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	n := s.Nodes[0]
@@ -147,7 +159,7 @@ func (r *reader) restoresUnits() {
 	const page = "docs/layouts.md#layouts"
 	r.types(0, page, ` backup `)
 	r.put("changed", "by mistake")
-	r.wantText(r.types(0, page, ` restore `), "etcd.service")
+	r.types(0, page, ` restore `)
 	r.wantData(r.original)
 	wiped := r.memberID(r.Nodes[2])
 	r.check(r.Nodes[2].DestroyData())

@@ -97,7 +97,7 @@ func (f Findings) parkFirst(facts *cluster.Facts) {
 		}
 		command := outcome.Command("sudo mkdir -p %s && sudo mv %s %[1]s", cluster.ParkingDir, shell.Quote(path.Join(m.Kubelet.ManifestDir, m.DefinedBy(staticpods.Etcd))))
 		if m.IsUnit(staticpods.Etcd) {
-			command = outcome.Command("sudo systemctl stop %s", shell.Quote(m.DefinedBy(staticpods.Etcd)))
+			command = parkByHand(m.Units[staticpods.Etcd])
 		}
 		park := outcome.Hintf("this master's data is gone, so first keep its etcd from starting an empty cluster, on %s: %s", m.Name, command)
 		for i, finding := range f {

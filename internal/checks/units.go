@@ -3,12 +3,14 @@ package checks
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/units"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -63,6 +65,9 @@ func unitProblem(m *cluster.Master, component staticpods.Component, ours []strin
 		return "is started by a socket, which would keep its port open", outcome.Hintf("have %s open its own ports", component)
 	case len(bound) > 0:
 		return fmt.Sprintf("cannot be stopped alone, since %s has BindsTo= for it", strings.Join(bound, ", ")), outcome.Hintf("stop that yourself first, and start it again afterwards")
+	case unit.Process.OtherDataDir != "":
+		return fmt.Sprintf("runs on the data in %s, and its files now say %s", unit.Process.OtherDataDir, m.DataDir),
+			outcome.Hintf("make its files say what it runs with; or, if you have moved that data away on purpose, stop the unit")
 	case component == staticpods.Etcd && m.Status != nil && unit.State.IsStopped():
 		return "is not running, and yet etcd answers", outcome.Hintf("stop the etcd that runs outside the unit")
 	}
@@ -78,6 +83,11 @@ func unitProblem(m *cluster.Master, component staticpods.Component, ours []strin
 func (d *diagnosis) systemdUnits(m *cluster.Master) {
 	if m.LayoutErr == nil {
 		d.units(m, d.Advise)
+	}
+	isRunOpen := slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Check == UnfinishedRun })
+	if unit := m.Units[staticpods.Etcd]; unit.Joins && m.Disk.HasData && !isRunOpen {
+		remove := outcome.Command("sudo rm %s && sudo systemctl daemon-reload", shell.Quote(unit.JoiningFile()))
+		d.Advise(Units, m.Name, outcome.Hintf("delete it, on %s: %s", m.Name, remove), "%s is left from a replacement that was given up, and overrides the unit's command", unit.JoiningFile())
 	}
 	for _, component := range m.Components() {
 		unit := m.Units[component]
@@ -102,6 +112,12 @@ func (d *diagnosis) systemdUnits(m *cluster.Master) {
 			d.Fault(Units, m.Name, hint, "%s is not running (%s)", unit.Name, unit.State.Sub)
 		}
 	}
+}
+
+// parkByHand keeps a unit stopped across a reboot, as a run does, and stops no other.
+func parkByHand(unit units.Unit) outcome.Hint {
+	const command = `sudo mkdir -p %s && printf '[Unit]\nConditionPathExists=!%%s\n' %s | sudo tee %[2]s && sudo systemctl daemon-reload && sudo systemctl stop --job-mode=ignore-requirements %s`
+	return outcome.Command(command, shell.Quote(path.Dir(unit.ParkingFile())), shell.Quote(unit.ParkingFile()), shell.Quote(unit.Name))
 }
 
 // etcdUnitHint never starts an etcd that has no data, or that has another cluster's (invariants 4 and 5).

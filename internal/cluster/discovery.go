@@ -25,9 +25,15 @@ func (s *surveyor) candidates() []snapshot.Member {
 	if s.past.Wanted != nil && s.purpose.repairs() {
 		all = append(all, s.past.Wanted(&s.facts)...)
 	}
+	current, confirmed := s.current()
+	// A machine whose member has been removed may still run an API server, so that member does not stand for it.
+	standsForMachine := func(m snapshot.Member) bool {
+		isCurrent := slices.ContainsFunc(current, func(c snapshot.Member) bool { return SameMember(c, m) })
+		return isCurrent || !confirmed || !s.facts.External() || s.excluded(m)
+	}
 	for _, host := range slices.Concat(s.apiHosts(), s.etcdServers()) {
 		// The ports in these lists differ from the peer ports, and the names may differ too.
-		if s.facts.IsAPIHost(host) || !slices.ContainsFunc(all, func(m snapshot.Member) bool { return Names(Host(host.PeerURLs[0]), m) }) {
+		if s.facts.IsAPIHost(host) || !slices.ContainsFunc(all, func(m snapshot.Member) bool { return Names(Host(host.PeerURLs[0]), m) && standsForMachine(m) }) {
 			all = append(all, host)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -51,6 +52,8 @@ type KubeletSettings struct {
 	Kubeconfig, NodeName, NodeIP string
 	// Thresholds are the amounts of free disk space below which the kubelet deletes unused images.
 	Thresholds Thresholds
+	// Unread says why the unit's command cannot be followed, if that leaves only the usual files to go by.
+	Unread error
 	// Err says why parking a manifest may not stop its pod, or putting it back may not start it.
 	Err error
 }
@@ -90,12 +93,14 @@ func readKubelet(ctx context.Context, reader *units.Reader) (KubeletSettings, er
 	isAssumed := !unit.Starts() || unit.Err != nil
 	if isAssumed {
 		flags = assumedKubeletFlags(reader)
+		maps.Copy(flags, unit.Flags()) // A wrapper most likely passes them on.
 		files, dropIns = []string{kubeletKubeconfig, KubeletInstance, KubeletConfig, kubesprayConfig, flags["config"]}, flags["config-dir"]
 	}
-	if err := reader.Read(ctx, append(files, dropIns)...); err != nil {
+	more, err := reader.ReadBelow(ctx, dropIns)
+	if err = cmp.Or(err, reader.Read(ctx, files...)); err != nil {
 		return KubeletSettings{}, err
 	}
-	config, isComplete := mergeKubeletConfig(reader, append(files, reader.In(dropIns)...))
+	config, isComplete := mergeKubeletConfig(reader, append(files, more...))
 	config.override(flags)
 	if err := reader.Read(ctx, unit.HostPath(flags["kubeconfig"])); err != nil {
 		return KubeletSettings{}, err
@@ -104,6 +109,9 @@ func readKubelet(ctx context.Context, reader *units.Reader) (KubeletSettings, er
 		Installed: unit.Exists(), ManifestDir: path.Clean(cmp.Or(config.StaticPodPath, "/etc/kubernetes/manifests")), RuntimeEndpoint: config.ContainerRuntimeEndpoint,
 		Kubeconfig: unit.HostPath(flags["kubeconfig"]), NodeName: strings.ToLower(flags["hostname-override"]), NodeIP: cmp.Or(SplitList(flags["node-ip"])...),
 		Thresholds: config.thresholds(),
+	}
+	if visible := unit.Flags(); unit.Exists() && isAssumed && visible["config"]+visible["pod-manifest-path"] == "" {
+		settings.Unread = fmt.Errorf("%s %w", kubeletUnit, cmp.Or(unit.Err, fmt.Errorf("starts %s, and not the kubelet itself", unit.Through)))
 	}
 	switch {
 	case config.StaticPodURL != "":

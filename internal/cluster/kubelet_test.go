@@ -38,7 +38,7 @@ func TestTheKubeletsOwnOrderOfSettings(t *testing.T) {
 			"/etc/systemd/system/kubelet.service.d/a.conf": "[Service]\nEnvironmentFile=/k/env\nExecStart=\nExecStart=/usr/bin/kubelet $FLAGS",
 			"/k/env":         "FLAGS=" + flags,
 			"/k/config.yaml": "{staticPodPath: pods, containerRuntimeEndpoint: 'unix:///config.sock'}",
-			"/k/d/1.conf":    "staticPodPath: /first", "/k/d/2.conf": "staticPodPath: /last", "/k/d/3.conf.bak": "staticPodPath: /ignored",
+			"/k/d/1.conf":    "staticPodPath: /first", "/k/d/2/a.conf": "staticPodPath: /last", "/k/d/3.conf.bak": "staticPodPath: /ignored",
 			KubeletConfig: "staticPodPath: /stale",
 		})
 		if got := fmt.Sprint(s.ManifestDir, " ", s.RuntimeEndpoint, " ", s.Thresholds.Highest(100_000), " ", s.Err); !strings.Contains(got, want) {
@@ -54,6 +54,21 @@ func TestAKubeletWhoseUnitCannotBeSeenHasThePackagesFlags(t *testing.T) {
 	})
 	if got := fmt.Sprint(s.ManifestDir, " ", s.RuntimeEndpoint, " ", s.NodeIP, " ", s.Err); got != "/configured unix:///b 10.0.0.1 <nil>" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAKubeletBehindAWrapper(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--config=/k/config.yaml": "/k/pods <nil>",
+		"":                        "/usual kubelet.service starts /opt/start-node, and not the kubelet itself",
+	} {
+		s := kubeletOf(t, map[string]string{
+			"/etc/systemd/system/kubelet.service": "[Service]\nExecStart=/opt/start-node " + flags,
+			"/k/config.yaml":                      "staticPodPath: /k/pods", KubeletConfig: "staticPodPath: /usual",
+		})
+		if got := fmt.Sprint(s.ManifestDir, " ", s.Unread); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
+	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -20,10 +21,14 @@ func (j *Job) seeDoctor() outcome.Hint { return outcome.Hintf("see what is wrong
 
 var asRoot = outcome.Hint{Text: "add --endpoints, with the --user or the --cert of a user that has etcd's root role"}
 
+func refusesUs(err error) bool {
+	return etcd.NeedsLogin(err) || errors.Is(err, rpctypes.ErrPermissionDenied)
+}
+
 // silent reports a member that does not give its status.
 func (j *Job) silent(f *checks.Findings, name string, err error) {
 	hint := j.seeDoctor()
-	if errors.Is(err, rpctypes.ErrUserEmpty) || errors.Is(err, rpctypes.ErrPermissionDenied) {
+	if refusesUs(err) {
 		hint = asRoot
 	}
 	f.Fault(checks.Endpoint, name, hint, "%v", err)
@@ -33,7 +38,7 @@ func (j *Job) silent(f *checks.Findings, name string, err error) {
 func (j *Job) health() (f checks.Findings) {
 	for _, m := range j.voters() {
 		switch {
-		case m.err != nil && len(j.alarms()) > 0 && len(j.facts.Masters) > 0 && len(j.voters()) > 2:
+		case m.err != nil && !refusesUs(m.err) && len(j.alarms()) > 0 && len(j.facts.Masters) > 0 && len(j.voters()) > 2:
 			// doctor would lead back here, and a member cannot be replaced while nothing can be written.
 			remove := j.facts.Command("replace-member", m.name, "--remove-only", "--waive", checks.Alarm)
 			f.Fault(checks.Endpoint, m.name, outcome.Hintf("start this member; %s\nif it is lost, remove it now, and bring it back once the alarm is cleared: %s", j.seeDoctor(), remove), "%v", m.err)

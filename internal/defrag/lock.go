@@ -131,6 +131,8 @@ func (l *lock) check(ctx context.Context) error {
 		if err := l.renewLease(ctx); err != nil {
 			return fmt.Errorf("renew the lease that keeps other defrag commands out: %w", err)
 		}
+	} else if err := l.takeLease(ctx); err != nil { // Someone else may have cleared NOSPACE, so that there are writes again.
+		return fmt.Errorf("take the lease that keeps other defrag commands out: %w", err)
 	}
 	return wait.All(l.names, func(_ int, name string) error {
 		_, err := l.run(ctx, name, nodes.Command{Script: scripts.Call("hold_lock")})

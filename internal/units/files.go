@@ -54,14 +54,30 @@ func (r *Reader) Read(ctx context.Context, paths ...string) error {
 	return err
 }
 
+// ReadBelow reads the .conf files at any depth below a folder, and lists them in the order of a walk.
+func (r *Reader) ReadBelow(ctx context.Context, folder string) (names []string, err error) {
+	if folder == "" {
+		return nil, nil
+	}
+	const deepest = 8
+	files, err := r.From.ReadFiles(ctx, deepest, folder)
+	for _, file := range files {
+		if strings.HasSuffix(file.Path, ".conf") {
+			r.files[file.Path], names = file.Data, append(names, file.Path)
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })
+	return names, err
+}
+
 // Files returns all that has been read, by path.
 func (r *Reader) Files() map[string][]byte { return maps.Clone(r.files) }
 
 // File returns what has been read of a path, or nil.
 func (r *Reader) File(name string) []byte { return r.files[name] }
 
-// In lists the files of a folder that has been read whose names end in .conf, in order.
-func (r *Reader) In(folder string) []string {
+// in lists the files of a folder that has been read whose names end in .conf, in order.
+func (r *Reader) in(folder string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.files)), func(name string) bool {
 		return path.Dir(name) != folder || !strings.HasSuffix(name, ".conf") || strings.HasPrefix(path.Base(name), ".")
 	})
@@ -113,7 +129,7 @@ func (r *Reader) partsOf(name string) []string {
 	}
 	dropIns := map[string]string{}
 	for _, folder := range slices.Backward(dropInFolders(name)) {
-		for _, file := range r.In(folder) {
+		for _, file := range r.in(folder) {
 			dropIns[path.Base(file)] = file
 		}
 	}

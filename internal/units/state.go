@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,6 +26,8 @@ type State struct {
 	// Invocation differs for each start.
 	Invocation string
 	MainPID    int
+	// Disabled is true if the unit could be enabled, and is not.
+	Disabled bool
 	// HasJob is true if systemd is about to start or stop it.
 	HasJob bool
 	// HeedsParking is true if systemd has loaded the drop-in that parks the unit.
@@ -90,6 +93,8 @@ func parseStates(out string) (states map[string]State, err error) {
 			s.ID = value
 		case "LoadState":
 			s.Load = value
+		case "UnitFileState":
+			s.Disabled = value == "disabled"
 		case "ActiveState":
 			s.Active = value
 		case "SubState":
@@ -120,6 +125,8 @@ type Process struct {
 	Owner string
 	// Bound are the running units that systemd stops whenever this one stops.
 	Bound []string
+	// OtherDataDir is where a running etcd has its database open, if that is not where its configuration file says.
+	OtherDataDir string
 	// Flags are those of the running process. They are nil if there is none, or if it has read a configuration file.
 	Flags map[string]string
 }
@@ -135,7 +142,11 @@ func (u Unit) Examine(ctx context.Context, node *nodes.Node, withVersion bool) (
 	if strings.HasPrefix(program, "/") {
 		program = node.Path(program)
 	}
-	args := []string{u.Name, program, u.User, u.Group, node.Path(fmt.Sprint("/proc/", u.State.MainPID)), strconv.FormatBool(withVersion)}
+	var database string
+	if flags := u.Flags(); flags[launch.ConfigFlag] != "" && flags["data-dir"] != "" {
+		database = node.Path(path.Join(u.HostPath(flags["data-dir"]), "member/snap/db"))
+	}
+	args := []string{u.Name, program, u.User, u.Group, node.Path(fmt.Sprint("/proc/", u.State.MainPID)), strconv.FormatBool(withVersion), database}
 	out, err := node.Run(ctx, nodes.Command{Script: scripts.Call("describe_unit"), Args: args, ReadOnly: true})
 	if err != nil {
 		return Process{}, fmt.Errorf("examine %s: %w", u.Name, err)
@@ -147,7 +158,7 @@ func (u Unit) Examine(ctx context.Context, node *nodes.Node, withVersion bool) (
 	}
 	return Process{
 		Version: versionText.FindString(values["version"]), IsScript: values["script"] != "", Owner: values["owner"], Bound: strings.Fields(values["bound"]),
-		Flags: u.runningFlags(nulSeparated(values["cmdline"]), nulSeparated(values["environ"])),
+		OtherDataDir: values["elsewhere"], Flags: u.runningFlags(nulSeparated(values["cmdline"]), nulSeparated(values["environ"])),
 	}, nil
 }
 

@@ -24,6 +24,9 @@ func joiningFile(unit string) string {
 // ParkingFile is the drop-in that keeps a unit from starting. Deleting it ends that.
 func (u Unit) ParkingFile() string { return parkingFile(u.Name) }
 
+// JoiningFile is the drop-in that starts a unit's etcd as a new member.
+func (u Unit) JoiningFile() string { return joiningFile(u.Name) }
+
 // parking is that drop-in's text. Masking would not do, since it has no effect on a unit whose file is in /etc.
 // The condition names the drop-in itself, so one file on the root filesystem is the whole state.
 // The rest makes the stop immediate, and keeps it from counting as a failure.
@@ -116,7 +119,7 @@ func (u Unit) Joining(join launch.Join) (string, error) {
 // SetJoining installs what Joining returned. It takes effect when the unit is released.
 func (s Systemd) SetJoining(ctx context.Context, name, dropIn string) error {
 	args := []string{s.Node.Path(joiningFile(name)), strconv.Itoa(len(dropIn))}
-	if _, err := s.Node.Run(ctx, nodes.Command{Script: scripts.Call("write_drop_in"), Args: args, Stdin: strings.NewReader(dropIn)}); err != nil {
+	if _, err := s.Node.Run(ctx, nodes.Command{Script: scripts.Call("set_joining"), Args: args, Stdin: strings.NewReader(dropIn)}); err != nil {
 		return fmt.Errorf("set %s to join: %w", name, err)
 	}
 	return nil

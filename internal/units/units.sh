@@ -6,7 +6,7 @@
 print_states() {
   for unit; do
     echo "unit=$unit"
-    if state=$(systemctl show -p Id,LoadState,ActiveState,SubState,InvocationID,MainPID,Job,DropInPaths,TriggeredBy -- "$unit" 2>&1); then printf '%s\n' "$state"
+    if state=$(systemctl show -p Id,LoadState,UnitFileState,ActiveState,SubState,InvocationID,MainPID,Job,DropInPaths,TriggeredBy -- "$unit" 2>&1); then printf '%s\n' "$state"
     else printf 'failed=%s\n' "$state"
     fi
   done
@@ -22,7 +22,7 @@ find_units() {
   print_states $found
 }
 
-# describe_unit UNIT PROGRAM USER GROUP PROCESS WITH-VERSION
+# describe_unit UNIT PROGRAM USER GROUP PROCESS WITH-VERSION DATABASE
 describe_unit() {
   if program=$(command -v -- "$2"); then
     # A program that another user can replace must not run as root.
@@ -40,6 +40,11 @@ describe_unit() {
     if systemctl is-active --quiet -- "$bound"; then echo "bound $bound"; fi
   done
   for part in cmdline environ; do echo "$part $(base64 -w0 "$5/$part" 2>/dev/null)"; done
+  [ -z "$7" ] || for open in "$5"/fd/*; do
+    file=$(readlink "$open") || continue
+    # shellcheck disable=SC3013 # Every shell has -ef.
+    case $file in */member/snap/db) [ "$open" -ef "$7" ] || echo "elsewhere ${file%/member/snap/db}" ;; esac
+  done
 }
 
 print_unit_log() { journalctl --quiet --no-pager --output cat --lines "$2" "_SYSTEMD_UNIT=$1"; }
@@ -54,6 +59,9 @@ write_drop_in() {
   (umask 022; make_folders "${1%/*}")
   fenced_write "$1" "$2" chmod 644
 }
+
+# set_joining FILE SIZE. systemd must know of it before the parking ends, or a start would have the old member list.
+set_joining() { write_drop_in "$@"; systemctl daemon-reload; }
 
 # park_units [FILE TEXT]...
 park_units() {

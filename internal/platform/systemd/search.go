@@ -1,15 +1,12 @@
 package systemd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
-	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/launch"
 	"github.com/etcd-restore/etcd-restore/internal/platform/upstream"
 	"github.com/etcd-restore/etcd-restore/internal/units"
@@ -91,7 +88,9 @@ func (s *search) candidates(ctx context.Context, component staticpods.Component)
 		if unit.State = s.states[name]; unit.Through != "" {
 			unit.Err = fmt.Errorf("starts %s, and not %s itself, so its settings cannot be read and its stop cannot be proven", unit.Through, component)
 		}
-		candidates = append(candidates, unit)
+		if component == staticpods.Etcd || !s.isLeftOver(unit) {
+			candidates = append(candidates, unit)
+		}
 	}
 	return candidates, nil
 }
@@ -108,50 +107,7 @@ func theOnly(candidates []units.Unit, component staticpods.Component) units.Unit
 	return unit
 }
 
-// mainEtcd leaves out the units of other etcd clusters, and any that a package has installed and nobody has set up.
-func (s *search) mainEtcd(ctx context.Context, all []units.Unit, found map[staticpods.Component]units.Unit) (main []units.Unit, err error) {
-	api := s.Program(staticpods.APIServer)
-	if unit, isUnit := found[staticpods.APIServer]; isUnit {
-		api = unit
-	}
-	for _, unit := range all {
-		isMain := s.mayBeMain(unit)
-		if unit.Err == nil && api.Flags()["etcd-servers"] != "" {
-			if isMain, err = s.isUsedBy(ctx, api, unit); err != nil {
-				return nil, err
-			}
-		}
-		if isMain && (s.wanted == "" || s.wanted == unit.Name) {
-			main = append(main, unit)
-		} else if unit.State.Runs() {
-			s.others = append(s.others, unit.Name)
-		}
-	}
-	return main, nil
-}
-
-// mayBeMain is for a host with no API server that could tell.
-func (s *search) mayBeMain(unit units.Unit) bool {
-	flags := unit.Flags()
-	isForEvents := strings.Contains(unit.Name, "events") || strings.HasSuffix(flags["name"], "-events")
-	isProxy := flags["proxy"] != "" && flags["proxy"] != "off" || unit.Err == nil && len(unit.Command.Words) > 1 && !strings.HasPrefix(unit.Command.Words[1], "-")
-	// On a Kubernetes node, an etcd with the default address has come with the package of etcdctl.
-	isUnused := s.KubeletSettings.Installed && unit.Err == nil && flags["initial-advertise-peer-urls"] == ""
-	return unit.Name == s.wanted || !isForEvents && !isProxy && !isUnused
-}
-
-// isUsedBy needs positive evidence. Where the API server has another name for the member or goes through a load balancer,
-// that is the same port and the same CA.
-func (s *search) isUsedBy(ctx context.Context, api cluster.Program, unit units.Unit) (bool, error) {
-	ours, theirs := unit.Flags(), api.Flags()
-	if serving := cluster.ServingOf(theirs, ours, true); serving != cluster.ServesNothing {
-		return serving == cluster.ServesMain, nil
-	}
-	ourCA, theirCA := unit.HostPath(ours["trusted-ca-file"]), api.HostPath(theirs["etcd-cafile"])
-	err := s.Reader().Read(ctx, ourCA, theirCA)
-	trusted := kube.Fingerprints(s.Reader().File(theirCA))
-	sharesCA := slices.ContainsFunc(kube.Fingerprints(s.Reader().File(ourCA)), func(ca string) bool { return slices.Contains(trusted, ca) })
-	port := cluster.Port(cmp.Or(cluster.SplitList(ours["advertise-client-urls"])...))
-	sharesPort := slices.ContainsFunc(cluster.SplitList(theirs["etcd-servers"]), func(server string) bool { return cluster.Port(server) == port })
-	return sharesCA && sharesPort || unit.Name == s.wanted, err
+// isLeftOver reports whether a unit looks like the remains of an earlier installation, on a host that has moved to static pods.
+func (s *search) isLeftOver(unit units.Unit) bool {
+	return len(s.Pods) > 0 && unit.State.Disabled && !unit.State.Runs() && !unit.Parked && unit.Name != s.wanted
 }

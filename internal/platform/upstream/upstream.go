@@ -41,6 +41,8 @@ func Describe(ctx context.Context, m *cluster.Master, files cluster.Files) error
 	}
 	if m.Role == cluster.APIOnly {
 		m.APIURL, m.LayoutErr = cmp.Or(m.APIURL, apiURL(api, "localhost")), nil
+	} else if unread := m.KubeletSettings.Unread; errors.Is(m.LayoutErr, cluster.ErrNoEtcd) && unread != nil && len(m.Pods) == 0 {
+		m.LayoutErr = fmt.Errorf("the kubelet's folder of static pods is unknown, since %w; give the kubelet its --config in that unit", unread)
 	} else if errors.Is(m.LayoutErr, cluster.ErrNoEtcd) {
 		m.APIURL, m.LayoutErr = "", fmt.Errorf("%w in %s", cluster.ErrNoEtcd, m.Kubelet.ManifestDir)
 	}

@@ -64,6 +64,10 @@ patches: [{target: {kind: CronJob}, patch: '[{"op": "add", "path": "/spec/suspen
 
 	l.awaitLog(t, store, 2, "master-0")
 	l.etcdRestore(t, append([]string{"verify", store}, flags...)...)
+	eventually(t, "a base with the keys for its Secrets", func() error {
+		_, err := l.try(slices.Concat([]string{"run", l.product, "get", store, "secret", d.kept, "-o", "yaml"}, flags)...)
+		return err
+	})
 	l.kubectl(t, "delete", "-n", "etcd-restore", "deployment/etcd-follow", "cronjob/etcd-backup")
 }
 

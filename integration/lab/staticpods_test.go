@@ -65,7 +65,11 @@ func splitRevision(t testing.TB, manifest string) (corev1.Pod, uint64) {
 
 func (l *lab) assertRedeployed(t testing.TB, master string, before staticPods) {
 	t.Helper()
-	l.awaitContainers(t, master, controlPlanePods...)
+	pods := controlPlanePods
+	if l.flavour == kubespray {
+		pods = pods[1:] // Its etcd is a unit.
+	}
+	l.awaitContainers(t, master, pods...)
 	after := l.staticPods(t, master)
 	if got, want := slices.Sorted(maps.Keys(after.manifests)), slices.Sorted(maps.Keys(before.manifests)); !slices.Equal(got, want) {
 		t.Fatalf("%s: the manifests are %v, want %v", master, got, want)
@@ -78,7 +82,7 @@ func (l *lab) assertRedeployed(t testing.TB, master string, before staticPods) {
 			t.Errorf("%s: the manifest of %s changed", master, name)
 		}
 	}
-	for _, name := range controlPlanePods {
+	for _, name := range pods {
 		oldPod, oldRevision := splitRevision(t, before.manifests[name+".yaml"])
 		newPod, newRevision := splitRevision(t, after.manifests[name+".yaml"])
 		if newRevision <= oldRevision {

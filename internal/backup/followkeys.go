@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // keyLookInterval keeps a value that no master has the key for from causing a survey at every write.
@@ -21,7 +22,9 @@ type watchedKeys struct {
 	read bool
 	// doubted is true once a value was recorded that the keys do not decrypt. grown is true until the follower has been told of a new key.
 	doubted, grown bool
-	looked         time.Time
+	// partial is true while a master lacks its API server's manifest, which names the keys. A pod cannot see a parked one.
+	partial bool
+	looked  time.Time
 }
 
 func (w *watchedKeys) learn(facts *cluster.Facts) {
@@ -31,8 +34,11 @@ func (w *watchedKeys) learn(facts *cluster.Facts) {
 		return
 	}
 	ring := facts.Keyring()
-	w.grown = w.grown || w.read && !containsAll(w.ring.IDs(), ring.IDs())
-	w.ring, w.read = ring, true
+	partial := slices.ContainsFunc(facts.Masters, func(m *cluster.Master) bool {
+		return m.Role == cluster.Stacked && m.Has(staticpods.Etcd) && !m.Has(staticpods.APIServer)
+	})
+	w.grown = w.grown || w.read && !containsAll(w.ring.IDs(), ring.IDs()) || w.partial && !partial
+	w.ring, w.read, w.partial = ring, true, partial
 }
 
 func (w *watchedKeys) areAmong(ids []string) bool {
@@ -48,7 +54,7 @@ func containsAll(list, wanted []string) bool {
 func (w *watchedKeys) takeDoubt() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.doubted || time.Since(w.looked) < keyLookInterval {
+	if !w.doubted && !w.partial || time.Since(w.looked) < keyLookInterval {
 		return false
 	}
 	w.doubted, w.looked = false, time.Now()
@@ -79,7 +85,8 @@ func (f *Followed) isSealedByMasters(key string) bool {
 	return !kube.OpenShiftOwnPrefix.Holds(key)
 }
 
-// HasNewKey implements changelog.Cluster. It reads the masters only after a value that their known keys do not decrypt.
+// HasNewKey implements changelog.Cluster. It reads the masters only after a value that their known keys do not decrypt,
+// or while a run has their manifests parked.
 func (f *Followed) HasNewKey(ctx context.Context) bool {
 	if f.keys.takeDoubt() {
 		facts := cluster.Survey(ctx, f.options.Access, cluster.ForBackup, cluster.Past{Members: f.live.Load().Etcd.Members})
@@ -94,6 +101,6 @@ func (f *Followed) HasNewKey(ctx context.Context) bool {
 	if !f.keys.takeGrowth() {
 		return false
 	}
-	f.report.Note("The cluster has a new key for encryption at rest, so the store needs a new base backup")
+	f.report.Note("The masters have a key for encryption at rest or a manifest that the newest base lacks, so the store needs a new base backup")
 	return true
 }

@@ -25,7 +25,11 @@ var differsFor = map[string]string{
 }
 
 func definition(s *setting) string {
-	return fmt.Sprintf("%T %s in %q: %s", s.flag, s.form(), s.GetCategory(), s.described())
+	heading := s.GetCategory()
+	if s.name() == flagUser {
+		heading = "" // It is with etcd's flags in a command that has those, and otherwise with the masters'.
+	}
+	return fmt.Sprintf("%T %s in %q: %s", s.flag, s.form(), heading, s.described())
 }
 
 func TestAnOptionIsTheSameInEveryCommand(t *testing.T) {

@@ -22,7 +22,7 @@ func TestMergeKeepsTheNewestCopyOfEachRun(t *testing.T) {
 
 func TestParseRunNamesTheTrouble(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"format": 3, "steps": []}`:                 "newer",
+		`{"format": 4, "steps": []}`:                 "newer",
 		`{"format": 1, "id": "../..", "steps": {}}`:  "damaged",
 		`{"format": 1, "id": "1-20260101T000000Z"`:   "damaged",
 		`{"format": 1, "id": "1-20260101T000000Z" }`: "damaged",

@@ -36,7 +36,7 @@ export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
 .PHONY: build image release demo lint fuzz lab-up lab-down
 .PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-systemd test-openshift
-.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay
+.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay bench-history
 .PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade earlier-release
 
 build:
@@ -107,6 +107,9 @@ bench-memory:
 
 bench-replay:
 	GOGC= go test -vet=off -v -timeout 30m -run '^$$' -bench Replay -benchtime 1x ./integration/changelog
+
+bench-history:
+	GOGC= go test -vet=off -v -timeout 30m -run '^$$' -bench History -benchtime 1x ./integration/changelog
 
 bench-objects:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores

@@ -41,7 +41,7 @@ func commandGroups() []commandGroup {
 		{"Repair without a backup", []command{doctorCommand(), replaceMemberCommand(), recoverQuorumCommand(), defragCommand()}},
 		{"Work with single objects", []command{getCommand(), diffCommand(), putBackCommand(), serveCommand()}},
 		{"Manage backups", []command{listCommand(), inspectCommand(), verifyCommand(), drillCommand(), extractCommand(), pruneCommand(), acceptCommand()}},
-		{"Keep a change log", []command{followCommand(), historyCommand()}},
+		{"See what has happened, and undo it", []command{followCommand(), historyCommand(), undoCommand()}},
 		{"Set up", []command{completionCommand(), manCommand()}},
 	}
 }

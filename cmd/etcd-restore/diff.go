@@ -39,10 +39,9 @@ func diffCommand() command {
 			"diff monday.db tuesday.db --type deploy,cm --objects",
 			"diff ./backups --prefix /apisix/ --endpoints http://10.0.0.1:2379",
 		},
-		flags: slices.Concat(o.query.namespaceFlags(""), []flag{
+		flags: slices.Concat(o.query.namespaceFlags(), []flag{
 			&cli.StringSliceFlag{Name: "type", Destination: &o.types, Usage: "only objects of `TYPE`, named as for get"},
-			&cli.BoolFlag{Name: "objects", Destination: &o.diff.Objects, Usage: "list each object"},
-			&cli.BoolFlag{Name: "fields", Destination: &o.diff.Fields, Usage: "list each object, and the fields that would be changed back"},
+			objectsFlag(&o.diff.Objects), fieldsFlag(&o.diff.Fields),
 			&cli.BoolFlag{Name: "show-churn", Destination: &o.diff.ShowChurn, Usage: "include leases, events, and objects in which only the status changed"},
 			prefixFlag(&o.prefix), showSecretsFlag(&o.diff.ShowSecrets),
 		}, o.from.flags(), o.etcd.flags()),
@@ -59,7 +58,7 @@ func (o *diffOptions) run(ctx context.Context, in *invocation) error {
 	if err != nil {
 		return err
 	}
-	if o.diff.Namespace, err = o.query.chosenNamespace(in); err != nil {
+	if o.diff.Namespaces, err = o.query.chosenNamespaces(in); err != nil {
 		return err
 	}
 	compare := backup.CompareOptions{Keys: keys, TypeNames: strings.Join(o.types, ","), DiffOptions: o.diff, NeedsObjects: true}

@@ -22,6 +22,7 @@ var dryRunLines = []string{
 	"recover-quorum --node+HOST",
 	"defrag --node+HOST",
 	"put-back x.db cm a -nshop --node+HOST",
+	"undo a cm b --revisions+1..2 --node+HOST",
 	"extract x.db --to+a",
 	"prune a --keep-last+1",
 	"accept a",

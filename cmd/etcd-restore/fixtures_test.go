@@ -70,8 +70,9 @@ func value[T any](in *invocation, name string) T { return in.settings.only(name)
 
 // namespaceOf applies the rules for -n and -A.
 func namespaceOf(in *invocation) (string, error) {
-	o := queryOptions{namespace: value[string](in, flagNamespace), allNamespaces: value[bool](in, flagAllNamespaces)}
-	return o.chosenNamespace(in)
+	o := queryOptions{namespaces: value[[]string](in, flagNamespace), allNamespaces: value[bool](in, flagAllNamespaces)}
+	q, err := o.query(in, in.more, map[string]string{"get": "default", "history": "default"}[in.command.name])
+	return strings.Join(q.Namespaces, ","), err
 }
 
 // countingServer hangs up on each caller, once it has counted the call.

@@ -19,15 +19,14 @@ var differsFor = map[string]string{
 	"doctor --ssh-timeout": "a diagnosis must be quick with a master down",
 	"extract --to":         "it writes plain files, not a backup",
 	"follow --to":          "a log has one store",
-	"get --namespace":      "kubectl's default; for diff and put-back, none means no narrowing",
-	"history --namespace":  "as for get",
+	"undo --overwrite":     "it is about fields, and not whole objects",
 	"get --output":         "kubectl's formats",
 }
 
 func definition(s *setting) string {
 	heading := s.GetCategory()
-	if s.name() == flagUser {
-		heading = "" // It is with etcd's flags in a command that has those, and otherwise with the masters'.
+	if s.name() == flagUser || s.name() == flagLineage {
+		heading = "" // These go with other flags, which differ between commands.
 	}
 	return fmt.Sprintf("%T %s in %q: %s", s.flag, s.form(), heading, s.described())
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/plainkeys"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
@@ -25,8 +26,8 @@ type getOptions struct {
 func getCommand() command {
 	o := &getOptions{}
 	return command{
-		name: "get", summary: "read Kubernetes objects from a backup, as kubectl would", argument: "BACKUP TYPE [NAME]",
-		help: "Needs no cluster. TYPE is any name that kubectl accepts, or a comma-separated list. " +
+		name: "get", summary: "read Kubernetes objects from a backup, as kubectl would", argument: "BACKUP [TYPE [NAME...]]",
+		help: "Needs no cluster. TYPE is any name that kubectl accepts, or a comma-separated list. With no TYPE, -n or -A gives every object there. The namespace is default unless you give one. " +
 			"An object that cannot be decoded or decrypted is still listed, and the exit code is then 3. " +
 			"With --prefix in place of TYPE, lists plain keys, for an etcd that other programs use.",
 		examples: []string{
@@ -35,7 +36,7 @@ func getCommand() command {
 			"get snapshot.db secrets -n shop -l app=web -o json --show-secrets --encryption-config encryption.yaml",
 			"get ./backups --prefix /apisix/routes/ --show-secrets",
 		},
-		flags: slices.Concat(o.query.flags("default"), []flag{
+		flags: slices.Concat(o.query.flags(), []flag{
 			prefixFlag(&o.prefix), showSecretsFlag(&o.show.Secrets),
 			&cli.BoolFlag{Name: "show-managed-fields", Destination: &o.show.ManagedFields, Usage: "keep metadata.managedFields in YAML and JSON"},
 		}, o.from.flags()),
@@ -48,9 +49,12 @@ func (o *getOptions) run(ctx context.Context, in *invocation) error {
 	if o.prefix != "" {
 		return o.getKeys(ctx, in)
 	}
-	q, err := o.query.query(in)
+	q, err := o.query.query(in, in.more, "default")
 	if err != nil {
 		return err
+	}
+	if len(q.Targets) == 0 && len(o.query.namespaces) == 0 && !o.query.allNamespaces {
+		return in.misuse("get needs a TYPE, -n or -A (or --prefix, for plain keys), as in: %w", outcome.Command("etcd-restore %s", in.command.examples[0]))
 	}
 	o.show.Selector = q.Selector
 	format := in.common.output
@@ -64,7 +68,7 @@ func (o *getOptions) run(ctx context.Context, in *invocation) error {
 			return err
 		}
 		listing := in.out.List(ui.ListOptions{
-			Format: format, Single: q.Name != "" && len(chosen.Entries) == 1, Namespaces: q.Namespace == "",
+			Format: format, Single: q.HasNames() && len(q.Targets) == 1 && len(chosen.Entries) == 1, Namespaces: len(q.Namespaces) != 1,
 			SeveralTypes: len(chosen.Types) > 1, AsOf: cmp.Or(b.Time, time.Now()),
 		})
 		shown, err := snapshot.Show(ctx, chosen, o.show, listing.Add)

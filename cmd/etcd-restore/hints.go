@@ -35,7 +35,16 @@ func (all settings) shellText() string {
 
 // commandLine is this command with the given arguments, followed by words that are already shell text.
 func (in *invocation) commandLine(arguments []string, rest ...string) string {
-	words := []string{"etcd-restore", in.command.name}
+	return commandLine(in.command.name, arguments, rest...)
+}
+
+// otherCommand is another command on the same store, with the flags that it takes to read that.
+func (in *invocation) otherCommand(name, rest string) string {
+	return commandLine(name, []string{in.argument}, rest, slices.Concat(in.settings.group(storeGroup), in.settings.only(flagConfig)).shellText())
+}
+
+func commandLine(name string, arguments []string, rest ...string) string {
+	words := []string{"etcd-restore", name}
 	for _, argument := range arguments {
 		if strings.HasPrefix(argument, "-") && argument != "-" {
 			argument = "./" + argument

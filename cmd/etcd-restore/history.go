@@ -2,61 +2,129 @@ package main
 
 import (
 	"context"
+	"errors"
+	"os"
 	"slices"
-	"time"
+	"strings"
+
+	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/timeline"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
 type historyOptions struct {
+	window           windowOptions
 	query            queryOptions
+	show             ui.ActivityOptions
+	showSecrets      bool
 	encryptionConfig string
 	prefix           string
-	since            time.Time
 	read             readOptions
 }
 
 func historyCommand() command {
 	o := &historyOptions{}
 	return command{
-		name: "history", summary: "list when an object was created, changed and deleted", argument: "STORE TYPE NAME",
-		help: "Reads the change log that follow keeps. To undo a mistake, give the revision before it to --revision. " +
-			"The object can also be given as TYPE/NAME. Shows which fields changed, but not their values. " +
+		name: "history", summary: "show what has happened in the cluster, or to one object", argument: "STORE [TYPE [NAME]]",
+		help: "Reads the change log that follow keeps. Without a NAME, groups the writes of all namespaces into bursts, each with the command that undoes it. " +
+			"What controllers did in turn is only counted. With a NAME, lists every write to that object. " +
 			"With --prefix in place of TYPE and NAME, lists the writes to plain keys.",
-		examples: []string{"history ./backups namespace shop", `history s3://backups/prod deploy web -n shop --since "2h ago"`, "history ./backups --prefix /apisix/routes/"},
-		flags: slices.Concat(o.query.namespaceFlags("default"), []flag{
+		examples: []string{
+			"history ./backups --since 6h",
+			"history ./backups deploy,cm -n shop -n bank --since 1h --fields",
+			"history s3://backups/prod deploy web -n shop",
+			"history ./backups --prefix /apisix/routes/",
+		},
+		flags: slices.Concat(o.window.flags(), o.query.flags(), []flag{
+			objectsFlag(&o.show.Objects), fieldsFlag(&o.show.Fields), showSecretsFlag(&o.showSecrets),
+			&cli.IntFlag{Name: "limit", Destination: &o.show.Limit, Value: 12, Validator: isCount, Usage: "show at most `N` bursts, or all with 0"},
 			prefixFlag(&o.prefix), encryptionConfigFlag(&o.encryptionConfig),
-			&parsedFlag[time.Time]{Name: "since", Destination: &o.since, Config: parseTime, Usage: "read only the changes after `TIME`, which is faster"},
 		}, o.read.flags()),
 		readsObjects: true,
 		run:          o.run,
 	}
 }
 
-func (o *historyOptions) run(ctx context.Context, in *invocation) error {
-	q, err := o.query.query(in)
-	if err != nil {
+func isCount(n int) error {
+	if n < 0 {
+		return errors.New("the number cannot be negative")
+	}
+	return nil
+}
+
+func (o *historyOptions) run(ctx context.Context, in *invocation) (err error) {
+	read := backup.ActivityOptions{ShowSecrets: o.showSecrets}
+	if read.Window, err = o.window.window(in); err != nil {
 		return err
 	}
-	keys, err := in.keyring(o.encryptionConfig)
-	if err != nil {
+	if read.Query, err = o.query.query(in, in.more, ""); err != nil {
+		return err
+	}
+	if read.Query.HasNames() {
+		read.Query, _ = o.query.query(in, in.more, "default") // It has just been checked.
+	}
+	if read.Keys, err = in.keyring(o.encryptionConfig); err != nil {
 		return err
 	}
 	open, err := o.read.openOptions(ctx, in, nil)
 	if err != nil {
 		return err
 	}
-	if o.prefix != "" {
-		timeline, err := backup.ReadKeyTimeline(ctx, open, o.prefix, o.since, in.out)
+	switch {
+	case o.prefix != "":
+		keys, err := backup.ReadKeyTimeline(ctx, open, o.prefix, read.Window, in.out)
 		if err == nil {
-			in.out.Result(timeline, ui.KeyTimeline(timeline))
+			in.out.Result(keys, ui.KeyTimeline(keys))
+		}
+		return err
+	case len(read.Query.Targets) > 1:
+		return in.misuse("history takes one object's name; for several objects, leave the names out, and add --objects")
+	case read.Query.HasNames() && !o.show.Fields:
+		one, err := backup.ReadTimeline(ctx, open, read.Query, read.Window, read.Keys, in.out)
+		if err == nil {
+			in.out.Result(one, ui.Timeline(one))
 		}
 		return err
 	}
-	timeline, err := backup.ReadTimeline(ctx, open, q, o.since, keys, in.out)
-	if err == nil {
-		in.out.Result(timeline, ui.Timeline(timeline))
+	read.Versions = o.show.Fields || in.out.JSON
+	activity, err := backup.ReadActivity(ctx, open, read, in.out)
+	if err != nil {
+		return err
 	}
-	return err
+	for i, b := range activity.Bursts {
+		activity.Bursts[i].Command = undoOf(in, b, read.Query, activity.Ranges)
+	}
+	o.show.NeedsAccess = os.Getenv("KUBECONFIG") == ""
+	in.out.Result(activity, ui.Activity(activity, o.show))
+	return nil
+}
+
+// undoOf keeps the filters, so that the command undoes just what is shown.
+func undoOf(in *invocation, b timeline.Burst, q objects.Query, ranges []changelog.Range) string {
+	var words []string
+	for _, word := range in.more {
+		words = append(words, shell.Quote(word))
+	}
+	words = append(words, revisionsFlag(b.FirstRevision, b.LastRevision))
+	if slices.ContainsFunc(ranges, func(r changelog.Range) bool {
+		return r.Lineage != b.Lineage && r.From.Revision < b.FirstRevision && b.FirstRevision <= r.To.Revision+1
+	}) {
+		words = append(words, dashed(flagLineage), b.Lineage)
+	}
+	if b.Interleaved {
+		words = append(words, dashed(flagBy), shell.Quote(b.Manager))
+	}
+	for _, namespace := range q.Namespaces {
+		words = append(words, "-n", shell.Quote(namespace))
+	}
+	if b.Count(objects.Created) > 0 {
+		words = append(words, dashed(flagDeleteCreated))
+	}
+	words = append(words, in.settings.only(flagAllNamespaces, flagSelector, flagEncryptionConfig).shellText())
+	return in.otherCommand("undo", strings.TrimSpace(strings.Join(words, " ")))
 }

@@ -101,22 +101,20 @@ func (c command) backups() int { return max(1, strings.Count(c.argument, "BACKUP
 
 func (c command) checkArguments(args []string) error {
 	names := strings.Fields(c.argument)
+	// A flag after -- must not pass for one more name.
+	for strings.Contains(c.argument, "...") && len(names) < len(args) && !strings.HasPrefix(args[len(names)], "-") {
+		names = append(names, names[len(names)-1])
+	}
 	if len(args) > len(names) && c.needs != "" {
 		return fmt.Errorf("unexpected argument %q; the form is: %w", args[len(names)], outcome.Hint{Command: c.synopsis()})
 	}
 	if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %q", args[len(names)])
 	}
-	if len(args) == 2 && names[1] == "TYPE" && strings.Contains(args[1], "/") {
-		names = names[:2] // TYPE/NAME stands for both.
-	}
 	for i, name := range names {
 		// An unset variable must not pass for an argument that was left out.
 		if given := i < len(args); given && args[i] == "" || !given && !strings.HasPrefix(name, "[") {
-			if name = strings.Trim(name, "[]"); name == "TYPE" {
-				name += " (or --prefix, for plain keys)"
-			}
-			return fmt.Errorf("%s needs a %s, as in: %w", c.name, name, outcome.Command("etcd-restore %s", c.examples[0]))
+			return fmt.Errorf("%s needs a %s, as in: %w", c.name, strings.Trim(name, "[.]"), outcome.Command("etcd-restore %s", c.examples[0]))
 		}
 	}
 	return nil

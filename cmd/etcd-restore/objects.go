@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -17,52 +16,68 @@ import (
 
 // queryOptions narrow the objects that a command works on.
 type queryOptions struct {
-	namespace     string
+	namespaces    []string
 	allNamespaces bool
 	selector      labels.Selector
 }
 
-func (o *queryOptions) namespaceFlags(defaultNamespace string) []flag {
+func (o *queryOptions) namespaceFlags() []flag {
 	return []flag{
-		&cli.StringFlag{Name: flagNamespace, Aliases: []string{"n"}, Destination: &o.namespace, Value: defaultNamespace, Usage: "only objects in `NAMESPACE`"},
+		&cli.StringSliceFlag{Name: flagNamespace, Aliases: []string{"n"}, Destination: &o.namespaces, Usage: "only objects in `NAMESPACE`"},
 		&cli.BoolFlag{Name: flagAllNamespaces, Aliases: []string{"A"}, Destination: &o.allNamespaces, Usage: "objects in every namespace"},
 	}
 }
 
-func (o *queryOptions) flags(defaultNamespace string) []flag {
-	return append(o.namespaceFlags(defaultNamespace), &parsedFlag[labels.Selector]{
+func (o *queryOptions) flags() []flag {
+	return append(o.namespaceFlags(), &parsedFlag[labels.Selector]{
 		Name: flagSelector, Aliases: []string{"l"}, Destination: &o.selector,
 		Config: func(value string) (labels.Selector, error) { return labels.Parse(value) },
 		Usage:  "only objects whose labels match `SELECTOR`, such as app=web",
 	})
 }
 
-// query reads TYPE [NAME] or TYPE/NAME, and the flags that narrow them.
-func (o *queryOptions) query(in *invocation) (q objects.Query, err error) {
-	words := in.more
-	if len(words) > 0 && strings.Contains(words[0], "/") {
-		if words = slices.Concat(strings.Split(words[0], "/"), words[1:]); len(words) != 2 || slices.Contains(words, "") {
-			return q, in.misuse("%s comes first, and then a single TYPE NAME or TYPE/NAME", strings.Fields(in.command.argument)[0])
+// query reads TYPE [NAME...] or TYPE/NAME..., and the flags that narrow them. Without -n and -A, it takes the given namespace, or all for "".
+func (o *queryOptions) query(in *invocation, words []string, defaultNamespace string) (q objects.Query, err error) {
+	q.Selector = o.selector
+	for i, word := range words {
+		types, name, isPair := strings.Cut(word, "/")
+		switch {
+		case isPair != strings.Contains(words[0], "/") || isPair && (types == "" || name == "" || strings.Contains(name, "/")):
+			return q, in.misuse("%s comes first, and then either TYPE and names, or each object as TYPE/NAME", strings.Fields(in.command.argument)[0])
+		case isPair:
+			q.Targets = append(q.Targets, objects.Target{Types: types, Name: name})
+		case i > 0:
+			q.Targets = append(q.Targets, objects.Target{Types: words[0], Name: word})
+		case len(words) == 1:
+			q.Targets = append(q.Targets, objects.Target{Types: word})
 		}
 	}
-	words = append(words, "", "")
-	q = objects.Query{Types: words[0], Name: words[1], Selector: o.selector}
-	if q.Name != "" && q.Selector != nil {
+	if q.HasNames() && q.Selector != nil {
 		return q, in.misuse("give a name or -l, not both")
 	}
-	q.Namespace, err = o.chosenNamespace(in)
+	if q.Namespaces, err = o.chosenNamespaces(in); len(q.Namespaces) == 0 && !o.allNamespaces && defaultNamespace != "" {
+		q.Namespaces = []string{defaultNamespace}
+	}
 	return q, err
 }
 
-// chosenNamespace is "" for all of them. Of -n and -A, one that was typed overrides the other; if neither was, -A wins.
-func (o *queryOptions) chosenNamespace(in *invocation) (string, error) {
+// chosenNamespaces is empty for all of them. Of -n and -A, one that was typed overrides the other; if neither was, -A wins.
+func (o *queryOptions) chosenNamespaces(in *invocation) ([]string, error) {
 	switch {
 	case !o.allNamespaces, in.typed(flagNamespace) && !in.typed(flagAllNamespaces):
-		return o.namespace, nil
+		return o.namespaces, nil
 	case in.typed(flagNamespace):
-		return "", in.misuse("give -n or -A, not both")
+		return nil, in.misuse("give -n or -A, not both")
 	}
-	return "", nil
+	return nil, nil
+}
+
+func objectsFlag(show *bool) flag {
+	return &cli.BoolFlag{Name: "objects", Destination: show, Usage: "list each object"}
+}
+
+func fieldsFlag(show *bool) flag {
+	return &cli.BoolFlag{Name: "fields", Destination: show, Usage: "list each object, and the fields that differ"}
 }
 
 func showSecretsFlag(show *bool) flag {
@@ -70,7 +85,7 @@ func showSecretsFlag(show *bool) flag {
 }
 
 func encryptionConfigFlag(path *string) flag {
-	return &cli.StringFlag{Name: "encryption-config", Destination: path, Usage: "also decrypt with the keys in an API server's encryption configuration `FILE`"}
+	return &cli.StringFlag{Name: flagEncryptionConfig, Destination: path, Usage: "also decrypt with the keys in an API server's encryption configuration `FILE`"}
 }
 
 // keyring reads the file of --encryption-config, if there is one.

@@ -72,11 +72,15 @@ func (o *pointOptions) flags() []flag {
 	return inGroup("A point in the change log, in place of a backup",
 		&cli.StringFlag{Name: flagAt, Destination: &o.at, Validator: isPoint, Usage: "the data as it was at `TIME`, such as \"2026-03-01 14:05\", \"10m ago\" or latest"},
 		&parsedFlag[int64]{Name: flagRevision, Destination: &o.revision, Config: parseRevision, Usage: "the data as it was at etcd's revision `N`"},
-		&cli.StringFlag{
-			Name: "lineage", Destination: &o.lineage,
-			Usage: "look only in the lineage `ID`, if the point is in several. A lineage is one unbroken part of the change log",
-		},
+		lineageFlag(&o.lineage),
 	)
+}
+
+func lineageFlag(id *string) flag {
+	return &cli.StringFlag{
+		Name: flagLineage, Destination: id,
+		Usage: "look only in the lineage `ID`, if a revision is in several. A lineage is one unbroken part of the change log",
+	}
 }
 
 func (o *pointOptions) target(in *invocation) (changelog.Target, error) {

@@ -14,7 +14,7 @@ import (
 // objectFlags mean nothing for plain keys.
 var objectFlags = []string{
 	flagNamespace, flagAllNamespaces, flagSelector, flagKubeconfig, flagContext,
-	"type", "show-churn", "show-managed-fields", "to-namespace", "encryption-config", "etcd-prefix",
+	"type", "show-churn", "show-managed-fields", "to-namespace", flagEncryptionConfig, "etcd-prefix",
 }
 
 func prefixFlag(prefix *string) flag {

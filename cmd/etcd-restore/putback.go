@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -16,7 +14,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
-	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/plainkeys"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
@@ -25,20 +22,20 @@ import (
 )
 
 type putBackOptions struct {
-	query                   queryOptions
-	change                  changeOptions
-	overwrite               bool
-	toNamespace             string
-	kubeconfig, kubeContext string
-	from                    objectOptions
-	prefix                  string
-	etcd                    etcdOptions
+	query       queryOptions
+	change      changeOptions
+	overwrite   bool
+	toNamespace string
+	kubeconfig  kubeconfigOptions
+	from        objectOptions
+	prefix      string
+	etcd        etcdOptions
 }
 
 func putBackCommand() command {
 	o := &putBackOptions{}
 	return command{
-		name: "put-back", summary: "re-create a namespace or chosen objects in the live cluster", argument: "BACKUP [TYPE [NAME]]",
+		name: "put-back", summary: "re-create a namespace or chosen objects in the live cluster", argument: "BACKUP [TYPE [NAME...]]",
 		help: "Creates the objects through the API, with no outage. Objects that exist are not changed, and objects that a controller creates are skipped. " +
 			"A PersistentVolumeClaim is bound to its old volume, whose reclaim policy becomes Retain. " +
 			"Unless you name them, a Job is created suspended and a finished custom resource is skipped. " +
@@ -51,13 +48,11 @@ func putBackCommand() command {
 			"put-back ./backups -n shop --to-namespace shop-copy --node master-0",
 			"put-back ./backups --prefix /apisix/ --endpoints http://10.0.0.1:2379",
 		},
-		flags: slices.Concat(o.query.flags(""), o.change.flags(), []flag{
+		flags: slices.Concat(o.query.flags(), o.change.flags(), []flag{
 			prefixFlag(&o.prefix),
 			&cli.BoolFlag{Name: "overwrite", Destination: &o.overwrite, Usage: "replace the objects or keys that exist, except volumes, claims, pods and Jobs"},
 			&cli.StringFlag{Name: "to-namespace", Destination: &o.toNamespace, Validator: isNamespace, Usage: "make a copy in `NAMESPACE`, with volumes of its own"},
-			&cli.StringFlag{Name: flagKubeconfig, Destination: &o.kubeconfig, Usage: "reach the API with the kubeconfig `FILE`, instead of --node (default: $KUBECONFIG)"},
-			&cli.StringFlag{Name: flagContext, Destination: &o.kubeContext, Usage: "use the kubeconfig's context `NAME`"},
-		}, o.from.flags(), o.etcd.flags()),
+		}, o.kubeconfig.flags(), o.from.flags(), o.etcd.flags()),
 		readsObjects: true,
 		run:          o.run,
 	}
@@ -71,45 +66,19 @@ func isNamespace(name string) error {
 }
 
 func (o *putBackOptions) options(in *invocation) (putback.Options, error) {
-	q, err := o.query.query(in)
-	all := o.query.allNamespaces && q.Namespace == ""
+	q, err := o.query.query(in, in.more, "")
+	all := o.query.allNamespaces && len(q.Namespaces) == 0
+	isNamed := func(t objects.Target) bool { return t.Name == o.toNamespace && len(q.Namespaces) == 0 }
 	switch {
 	case err != nil:
-	case q.Types == "" && q.Namespace == "":
-		err = in.misuse("say what to put back: a namespace with -n, or a TYPE, or plain keys with --prefix")
-	case o.toNamespace != "" && all:
+	case len(q.Targets) == 0 && len(q.Namespaces) == 0 && !all:
+		err = in.misuse("say what to put back: a namespace with -n, all of them with -A, a TYPE, or plain keys with --prefix")
+	case o.toNamespace != "" && (all || len(q.Namespaces) > 1):
 		err = in.misuse("--to-namespace copies one namespace; name it with -n")
-	case o.toNamespace != "" && o.toNamespace == cmp.Or(q.Namespace, q.Name):
+	case o.toNamespace != "" && (slices.Contains(q.Namespaces, o.toNamespace) || slices.ContainsFunc(q.Targets, isNamed)):
 		err = in.misuse("--to-namespace names the namespace itself; to put that namespace back, remove the flag")
 	}
 	return putback.Options{Query: q, AllNamespaces: all, ToNamespace: o.toNamespace, Overwrite: o.overwrite}, err
-}
-
-// connector reaches the API, once the backup has been read.
-type connector func() (*kube.Client, error)
-
-// apiAccess prefers what was typed, so that a shell's KUBECONFIG does not redirect a command that names a master.
-func (o *putBackOptions) apiAccess(ctx context.Context, in *invocation) (connector, error) {
-	typedConfig := in.typed(flagKubeconfig, flagContext)
-	files := cmp.Or(o.kubeconfig, os.Getenv("KUBECONFIG"))
-	switch {
-	case in.typed(flagNode, flagLocal) && typedConfig:
-		return nil, in.misuse("reach the API through a master or a kubeconfig, not both")
-	case in.namesMasters() && !typedConfig:
-		access, err := o.etcd.masters.access(ctx, in)
-		return func() (*kube.Client, error) {
-			client, closer, err := putback.ThroughMaster(ctx, access, in.out)
-			in.closers = append(in.closers, closer)
-			return client, err
-		}, err
-	case files == "":
-		return nil, in.misuse("say how to reach the API: --kubeconfig, --node or --local")
-	}
-	client, err := kube.FromKubeconfig(files, o.kubeContext)
-	if err != nil {
-		return nil, in.misuse("the kubeconfig %s: %w", files, err)
-	}
-	return func() (*kube.Client, error) { return client, nil }, nil
 }
 
 func (o *putBackOptions) run(ctx context.Context, in *invocation) error {
@@ -126,7 +95,7 @@ func (o *putBackOptions) run(ctx context.Context, in *invocation) error {
 	if err != nil {
 		return err
 	}
-	connect, err := o.apiAccess(ctx, in)
+	connect, err := o.kubeconfig.orMasters(ctx, in, &o.etcd.masters)
 	if err != nil {
 		return err
 	}

@@ -72,16 +72,7 @@ patches: [{target: {kind: CronJob}, patch: '[{"op": "add", "path": "/spec/suspen
 }
 
 func followerLosesItsMember(t *testing.T, l *lab) {
-	store := t.TempDir()
-	var log strings.Builder
-	follower := l.command(t.Context(), "run", "sh", "-c", `echo $$ >"$0"; exec "$@"`, store+"/pid", l.product, "follow", "--node", "master-0", "--to", store)
-	follower.Stderr = &log
-	check(t, follower.Start())
-	defer func() {
-		l.must(t, "run", "kill", strings.TrimSpace(readFile(t, store+"/pid")))
-		t.Logf("%v:\n%s", follower.Wait(), &log)
-	}()
-	l.awaitLog(t, store, 1, "master-0")
+	store := l.record(t).store
 
 	// Each master goes in turn, so one of them is the follower's, and one the leader.
 	for i, master := range l.masters {

@@ -14,6 +14,7 @@ func TestProduction(t *testing.T) {
 	}
 	startProduction(t, masters).play(t, []scenario{
 		{name: "the application is served throughout", run: servedThroughout},
+		{name: "a bad apply is undone", run: undoABadApply},
 		{name: "nodes forget what came after the backup", run: nodesForget, slow: true},
 		{name: "killed", run: killedInMidRestore, slow: true},
 		{name: "link cut", run: linkCutInMidRestore, slow: true},

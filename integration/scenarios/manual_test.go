@@ -31,7 +31,7 @@ import (
 
 // onlyParsed has the commands that the sandbox cannot carry out. docs/limits.md names them too.
 var onlyParsed = []struct{ page, pattern, reason string }{
-	{"", `^etcd-restore put-back `, "the sandbox's API server has no discovery"},
+	{"", `^etcd-restore (put-back|undo) `, "the sandbox's API server has no discovery"},
 	{"", `^etcd-restore serve `, "only the lab has a kube-apiserver"},
 	{"docs/openshift.md", `^etcd-restore .*(core@|--format openshift)`, "the sandbox has kubeadm's layout"},
 }
@@ -408,6 +408,7 @@ func (r *reader) followsTheLog() {
 	r.wantText(r.looks("docs/plain-keys.md#plain-keys", ` history `), "/apisix/routes/2")
 	r.looks(section, ` list `)
 	r.wantText(r.looks(section, ` history `), fmt.Sprint("--revision ", deleted-1))
+	r.wantText(r.looks("docs/undo.md#history-and-undo", ` history `), "DELETED  namespaces shop")
 	r.types(0, section, ` restore `)
 	r.wantData(r.original)
 	if shop, err := r.Nodes[0].Etcd().Get(r.t.Context(), "/registry/namespaces/shop"); err != nil || shop.Count != 1 {

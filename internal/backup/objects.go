@@ -140,12 +140,12 @@ func (b *Backup) compare(ctx context.Context, present objects.Side, presentUID s
 		diff, err = objects.Compare(ctx, past, present, o.DiffOptions)
 		return err
 	})
-	if err != nil || o.Namespace == "" || diff.Total() > 0 {
+	if err != nil || len(o.Namespaces) == 0 || diff.Total() > 0 {
 		return diff, err
 	}
-	held, err := past.Find(ctx, func(id objects.ID) bool { return id == objects.ID{Type: objects.Namespaces, Name: o.Namespace} })
+	held, err := past.Find(ctx, func(id objects.ID) bool { return id.Type == objects.Namespaces && id.Within(o.Namespaces) })
 	if err == nil && len(held) == 0 {
-		err = outcome.New(outcome.Failed, "neither side has a namespace named %q", o.Namespace).Hint("leave -n off to see the differences in all namespaces")
+		err = outcome.New(outcome.Failed, "neither side has a namespace named %q", o.Namespaces[0]).Hint("leave -n off to see the differences in all namespaces")
 	}
 	return diff, err
 }

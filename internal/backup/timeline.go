@@ -60,10 +60,13 @@ func newLogReader(ctx context.Context, o OpenOptions, report progress.Reporter) 
 }
 
 // eachWrite visits the writes in order. It calls skip wherever revisions are missing, and before the first.
-func (r logReader) eachWrite(ctx context.Context, since time.Time, skip func(), visit func(objects.Event, *mvccpb.KeyValue)) error {
+func (r *logReader) eachWrite(ctx context.Context, w changelog.Window, skip func(), visit func(objects.Event, *mvccpb.KeyValue)) error {
 	var next int64
 	return progress.Do(r.report, "Reading the change log", 0, func(io.Writer) error {
-		return r.log.Scan(ctx, since, r.options.Identities, func(lineage string, revision changelog.Revision) error {
+		return r.log.Scan(ctx, w.Since, r.options.Identities, func(lineage string, revision changelog.Revision) error {
+			if !w.Has(revision) || w.Lineage != "" && lineage != w.Lineage {
+				return nil
+			}
 			if revision.Number != next {
 				skip()
 			}
@@ -81,7 +84,7 @@ func (r logReader) eachWrite(ctx context.Context, since time.Time, skip func(), 
 }
 
 // ReadTimeline opens the log's newest base too, for its types and its keys.
-func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since time.Time, keys kube.Keyring, report progress.Reporter) (t Timeline, err error) {
+func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, w changelog.Window, keys kube.Keyring, report progress.Reporter) (t Timeline, err error) {
 	reader, err := newLogReader(ctx, o, report)
 	if err != nil {
 		return t, err
@@ -105,16 +108,34 @@ func ReadTimeline(ctx context.Context, o OpenOptions, q objects.Query, since tim
 		return t, err
 	}
 	timeline := base.Timeline(q, types)
-	err = reader.eachWrite(ctx, since, timeline.Skip, func(e objects.Event, pair *mvccpb.KeyValue) { timeline.Add(e, pair.Key, pair.Value, pair.Version) })
+	err = reader.eachWrite(ctx, w, timeline.Skip, func(e objects.Event, pair *mvccpb.KeyValue) { timeline.Add(e, pair.Key, pair.Value, pair.Version) })
 	if err != nil {
 		return t, b.advise(err)
 	}
-	t.Ranges, t.Since = reader.ranges, since
+	timeline.Complete(ctx, func(lineage string, revision int64, use func(*objects.Snapshot) error) {
+		o.At = changelog.Target{Revision: revision, Lineage: lineage}
+		// A write from before the first base stays without its fields.
+		_ = withObjects(ctx, o, keys, use)
+	})
+	t.Ranges, t.Since = reader.ranges, w.Since
 	t.Events, t.Elsewhere, err = timeline.Events()
 	if noKubernetes != nil && reader.prefix == "" && len(t.Events) == 0 {
 		return t, noKubernetes
 	}
 	return t, err
+}
+
+func withObjects(ctx context.Context, o OpenOptions, keys kube.Keyring, use func(*objects.Snapshot) error) error {
+	b, err := Open(ctx, o, progress.Silent{})
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	snapshot, err := b.Objects(ctx, keys, progress.Silent{})
+	if err != nil {
+		return err
+	}
+	return use(snapshot)
 }
 
 // KeyTimeline is what the change log has of the plain keys under a prefix.
@@ -139,14 +160,14 @@ type KeyEvent struct {
 }
 
 // ReadKeyTimeline needs only the change log.
-func ReadKeyTimeline(ctx context.Context, o OpenOptions, prefix string, since time.Time, report progress.Reporter) (KeyTimeline, error) {
+func ReadKeyTimeline(ctx context.Context, o OpenOptions, prefix string, w changelog.Window, report progress.Reporter) (KeyTimeline, error) {
 	reader, err := newLogReader(ctx, o, report)
 	if err != nil {
 		return KeyTimeline{}, err
 	}
-	t := KeyTimeline{Prefix: plainkeys.Bytes(prefix), Events: []KeyEvent{}, Ranges: reader.ranges, Since: since}
+	t := KeyTimeline{Prefix: plainkeys.Bytes(prefix), Events: []KeyEvent{}, Ranges: reader.ranges, Since: w.Since}
 	leased := map[plainkeys.Bytes]bool{}
-	err = reader.eachWrite(ctx, since, func() { clear(leased) }, func(at objects.Event, pair *mvccpb.KeyValue) {
+	err = reader.eachWrite(ctx, w, func() { clear(leased) }, func(at objects.Event, pair *mvccpb.KeyValue) {
 		if !bytes.HasPrefix(pair.Key, []byte(prefix)) {
 			return
 		}

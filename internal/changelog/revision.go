@@ -8,6 +8,8 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
 )
@@ -100,4 +102,25 @@ func parseRevisions(b []byte) ([]Revision, error) {
 		return nil, errRecords
 	}
 	return revisions, nil
+}
+
+// KeyValue is Pair without the copies, for a reader of millions. The value of a deletion is nil.
+func (w Write) KeyValue() (key, value []byte, err error) {
+	const keyField, valueField = 1, 5
+	for rest := w.Record; len(rest) > 0; {
+		number, kind, size := protowire.ConsumeField(rest)
+		if size < 0 {
+			return nil, nil, errRecords
+		}
+		if kind == protowire.BytesType && number == keyField {
+			key, _ = protowire.ConsumeBytes(rest[1:])
+		} else if kind == protowire.BytesType && number == valueField {
+			value, _ = protowire.ConsumeBytes(rest[1:])
+		}
+		rest = rest[size:]
+	}
+	if value == nil && !w.Deleted {
+		value = []byte{}
+	}
+	return key, value, nil
 }

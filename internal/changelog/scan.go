@@ -35,11 +35,7 @@ func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identi
 				return seal.ErrNoKey
 			}
 			for _, r := range c.revisions {
-				// All that is known of such a write is that it was made before the store took it.
-				if c.aheadOfStore() {
-					r.Seen, r.Doubt = c.stored.UTC(), r.Doubt+c.Segment.Until.Sub(c.stored)
-				}
-				if err == nil && r.Number > done && !r.Seen.Before(since) {
+				if r = c.dated(r); err == nil && r.Number > done && !r.Seen.Before(since) {
 					done, err = r.Number, visit(l.ID, r)
 				}
 			}

@@ -23,8 +23,8 @@ import (
 
 const (
 	requestTimeout = 15 * time.Second
-	// The server also records userAgent as the manager of the fields that we write.
-	userAgent = "etcd-restore"
+	// FieldManager is our user agent, which the server records as the manager of the fields that we write.
+	FieldManager = "etcd-restore"
 )
 
 // Client makes JSON requests to one API server. A restore needs a handful of them, and client-go's
@@ -85,7 +85,7 @@ func (c *Client) RESTConfig() *rest.Config {
 		Host:        c.server,
 		Transport:   c.http.Transport,
 		BearerToken: c.Token,
-		UserAgent:   userAgent,
+		UserAgent:   FieldManager,
 		// The API server waits up to a minute for admission webhooks.
 		Timeout: time.Minute + requestTimeout,
 		// No client-side rate limit: the server says when it is busy.
@@ -150,7 +150,7 @@ func (c *Client) do(ctx context.Context, method, path string, body, into any) er
 	if err != nil {
 		return err
 	}
-	request.Header.Set("User-Agent", userAgent)
+	request.Header.Set("User-Agent", FieldManager)
 	request.Header.Set("Content-Type", "application/json")
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)

@@ -108,9 +108,9 @@ func TestChurnIsCountedAndSecretsAreHidden(t *testing.T) {
 			`"critical":[{"type":"nodes","name":"node-0","effect":"return"},{"type":"nodes","name":"node-1","effect":"vanish"}]`,
 			`{"path":"data.n","from":"(hidden)","to":"(hidden)"}`,
 		},
-		{Fields: true, ShowSecrets: true}:                  {`{"path":"data.n","from":"4201","to":"4200"}`},
-		{Fields: true, ShowChurn: true, Namespace: "shop"}: {`{"vanish":1,"return":0,"revert":4,`, `{"path":"status.n","from":1,"to":0}`},
-		{Types: []string{"leases"}}:                        {`{"vanish":0,"return":0,"revert":1,`},
+		{Fields: true, ShowSecrets: true}:                             {`{"path":"data.n","from":"4201","to":"4200"}`},
+		{Fields: true, ShowChurn: true, Namespaces: []string{"shop"}}: {`{"vanish":1,"return":0,"revert":4,`, `{"path":"status.n","from":1,"to":0}`},
+		{Types: []string{"leases"}}:                                   {`{"vanish":0,"return":0,"revert":1,`},
 	} {
 		got := describe(*options)
 		for _, part := range parts {

@@ -56,7 +56,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
 		o, types := usual.decode(key, value, kube.Keyring{}), Types{}
-		types.define(o)
+		types.Define(o)
 		for _, column := range append(types[o.ID.Name].Columns, builtInColumns[o.ID.Type]...) {
 			column.Value(o.Object)
 		}
@@ -89,8 +89,8 @@ func TestHiddenSecretsLeaveNoCopy(t *testing.T) {
 
 func TestTypeNames(t *testing.T) {
 	types := builtInTypes()
-	types.define(usual.decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com", []byte(storedDefinition), kube.Keyring{}))
-	types.define(usual.decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.org", []byte(strings.ReplaceAll(storedDefinition, "wd", "po")), kube.Keyring{}))
+	types.Define(usual.decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com", []byte(storedDefinition), kube.Keyring{}))
+	types.Define(usual.decode("/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.org", []byte(strings.ReplaceAll(storedDefinition, "wd", "po")), kube.Keyring{}))
 	for word, want := range map[string]string{
 		"po": "pods", "Deployment": "deployments", "deployments.v1.apps": "deployments", "deploy.apps": "deployments", "ep": "endpoints",
 		"cm,svc,cm": "configmaps services", "ing": "ingresses", "crd": Definitions, "netpol": "networkpolicies", "dc": "deploymentconfigs",

@@ -51,8 +51,8 @@ func move(from map[string]any, oldName string, to map[string]any, newName string
 	}
 }
 
-// define adds the type of a CustomResourceDefinition.
-func (types Types) define(definition *Object) {
+// Define adds the type of a CustomResourceDefinition.
+func (types Types) Define(definition *Object) {
 	if definition.Unread != nil || !strings.Contains(definition.ID.Name, ".") {
 		return
 	}

@@ -20,9 +20,8 @@ const (
 
 // DiffOptions say what to compare, and in how much detail.
 type DiffOptions struct {
-	// Namespace and Types narrow the comparison, if they are set.
-	Namespace string
-	Types     []string
+	// Namespaces and Types narrow the comparison, if they are set.
+	Namespaces, Types []string
 	// Objects lists each change, and Fields also what differs in it.
 	Objects, Fields        bool
 	ShowChurn, ShowSecrets bool
@@ -102,11 +101,10 @@ func newTally(o DiffOptions, space Keyspace, keys kube.Keyring) *tally {
 // wants reports whether a differing key must be decoded. If the key only needs counting, wants counts it.
 func (t *tally) wants(key string) bool {
 	id, o := t.space.idOf(key), t.options
-	inNamespace := o.Namespace == "" || id.Namespace == o.Namespace || id == ID{Type: Namespaces, Name: o.Namespace}
 	showChurn := o.ShowChurn || len(o.Types) > 0
 	switch {
-	case !inNamespace || len(o.Types) > 0 && !slices.Contains(o.Types, id.Type) || key == kube.CompactionKey || id.Type == "" && strings.Contains(key, "/ranges/"):
-	case id.Type == "leases" && !showChurn, id.Type == "" && (strings.Contains(key, "/masterleases/") || strings.Contains(key, "/peerserverleases/")):
+	case !id.Within(o.Namespaces) || len(o.Types) > 0 && !slices.Contains(o.Types, id.Type) || key == kube.CompactionKey || id.Type == "" && strings.Contains(key, "/ranges/"):
+	case id.Type == "leases" && !showChurn, id.Type == "" && IsAPIServersLease(key):
 		t.diff.Hidden.Leases++
 	case id.Type == "events" && !showChurn:
 		t.diff.Hidden.Events++

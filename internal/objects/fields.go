@@ -45,6 +45,13 @@ func Differences(from, to map[string]any) []Field { return differences(nil, "", 
 
 var plainName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
 
+func fieldStep(name string) string {
+	if plainName.MatchString(name) {
+		return "." + name
+	}
+	return fmt.Sprintf("[%q]", name)
+}
+
 func differences(found []Field, path string, from, to any) []Field {
 	if reflect.DeepEqual(from, to) {
 		return found
@@ -76,11 +83,7 @@ func parts(value any) (byStep map[string]any, divides bool) {
 	case nil:
 	case map[string]any:
 		for name, field := range value {
-			if plainName.MatchString(name) {
-				byStep["."+name] = field
-			} else {
-				byStep[fmt.Sprintf("[%q]", name)] = field
-			}
+			byStep[fieldStep(name)] = field
 		}
 	case []any:
 		for _, item := range value {

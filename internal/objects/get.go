@@ -13,13 +13,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
-// Query chooses objects as kubectl's arguments do.
-type Query struct {
-	// Types is a comma-separated list. An empty Namespace or Name matches all. Cluster-scoped types ignore Namespace.
-	Types, Namespace, Name string
-	Selector               labels.Selector
-}
-
 // Selection is what a query's types, namespace and name match.
 type Selection struct {
 	Types []Type
@@ -29,35 +22,51 @@ type Selection struct {
 	Elsewhere []string
 }
 
-// Select fails if a name matches nothing, and then says where else that name is.
+// Select fails if a name matches nothing, and then says where else that name is. With no targets, it takes every type that has namespaces.
 func (s *Snapshot) Select(ctx context.Context, known Types, q Query) (Selection, error) {
-	types, err := known.Resolve(q.Types)
+	targets, err := known.ResolveAll(q.Targets)
 	if err != nil {
 		return Selection{}, err
 	}
-	names := Names(types)
-	var elsewhere []string
-	entries, err := s.Find(ctx, func(id ID) bool {
-		if !slices.Contains(names, id.Type) || q.Name != "" && id.Name != q.Name {
-			return false
-		}
-		here := q.Namespace == "" || id.Namespace == "" || id.Namespace == q.Namespace
-		if !here && len(elsewhere) < 5 && !slices.Contains(elsewhere, id.Namespace) {
-			elsewhere = append(elsewhere, id.Namespace)
-		}
-		return here
-	})
-	slices.Sort(elsewhere)
-	if err == nil && q.Name != "" && len(entries) == 0 {
-		missing := outcome.New(outcome.Failed, "the backup holds no %s named %q", strings.Join(names, " or "), q.Name)
-		if len(elsewhere) > 0 {
-			missing.Err = fmt.Errorf("%w in the namespace %q", missing.Err, q.Namespace)
-			return Selection{}, missing.Hint("try an earlier backup; or use -n, since that name is in %s", strings.Join(elsewhere, ", "))
-		}
-		return Selection{}, missing.Hint("try an earlier backup, or see what this one holds with: %s", outcome.Command("etcd-restore get BACKUP %s -A", strings.Join(names, ",")))
+	all, err := s.Find(ctx, func(id ID) bool { return targets.Has(id) && (len(q.Targets) > 0 || id.Namespace != "") })
+	if err != nil {
+		return Selection{}, err
 	}
-	slices.SortStableFunc(entries, func(a, b Entry) int { return slices.Index(names, a.Type) - slices.Index(names, b.Type) })
-	return Selection{types, entries, elsewhere}, err
+	chosen := Selection{Types: targets.Types, Entries: slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return !q.Reaches(e.ID) }), Elsewhere: elsewhere(all, q)}
+	for i, target := range q.Targets {
+		matching := slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return !targets.matches(i, e.ID) })
+		if target.Name != "" && !slices.ContainsFunc(matching, func(e Entry) bool { return q.Reaches(e.ID) }) {
+			return Selection{}, missing(targets.typeNames[i], target.Name, q, elsewhere(matching, q))
+		}
+	}
+	for _, e := range chosen.Entries {
+		if len(q.Targets) == 0 && (len(chosen.Types) == 0 || chosen.Types[len(chosen.Types)-1].Name != e.Type) {
+			chosen.Types = append(chosen.Types, known[e.Type])
+		}
+	}
+	names := Names(chosen.Types)
+	slices.SortStableFunc(chosen.Entries, func(a, b Entry) int { return slices.Index(names, a.Type) - slices.Index(names, b.Type) })
+	return chosen, nil
+}
+
+// elsewhere names a few namespaces that the query does not reach.
+func elsewhere(entries []Entry, q Query) (namespaces []string) {
+	for _, e := range entries {
+		if !q.Reaches(e.ID) && len(namespaces) < 5 && !slices.Contains(namespaces, e.Namespace) {
+			namespaces = append(namespaces, e.Namespace)
+		}
+	}
+	slices.Sort(namespaces)
+	return namespaces
+}
+
+func missing(typeNames []string, name string, q Query, elsewhere []string) error {
+	failure := outcome.New(outcome.Failed, "the backup holds no %s named %q", strings.Join(typeNames, " or "), name)
+	if len(elsewhere) > 0 {
+		failure.Err = fmt.Errorf("%w in the namespace %q", failure.Err, strings.Join(q.Namespaces, " or "))
+		return failure.Hint("try an earlier backup; or use -n, since that name is in %s", strings.Join(elsewhere, ", "))
+	}
+	return failure.Hint("try an earlier backup, or see what this one holds with: %s", outcome.Command("etcd-restore get BACKUP %s -A", strings.Join(typeNames, ",")))
 }
 
 // ShowOptions say which of a selection's objects to show, and how much of them.

@@ -57,7 +57,7 @@ func (s *Snapshot) Types(ctx context.Context) (Types, error) {
 	err := s.file.Each(ctx, func(key, value []byte) error {
 		id := s.space.idOf(string(key))
 		if id.Type == Definitions {
-			types.define(s.space.decode(string(key), value, s.keys))
+			types.Define(s.space.decode(string(key), value, s.keys))
 		}
 		t, known := types[id.Type]
 		if id.Type == "" || t.stored {
@@ -85,7 +85,7 @@ func (s *Snapshot) TypesWith(ctx context.Context, other Side) (Types, error) {
 	}
 	_, keys := other.identity()
 	return types, other.definitions(ctx, func(key, value []byte) error {
-		types.define(other.Keyspace().decode(string(key), value, keys))
+		types.Define(other.Keyspace().decode(string(key), value, keys))
 		return nil
 	})
 }
@@ -107,6 +107,20 @@ func (s *Snapshot) Find(ctx context.Context, wanted func(ID) bool) ([]Entry, err
 	})
 	slices.SortFunc(found, func(a, b Entry) int { return a.Compare(b.ID) })
 	return found, err
+}
+
+// EachValue visits every key, with its value as it is stored.
+func (s *Snapshot) EachValue(ctx context.Context, visit func(key string, value []byte, at snapshot.Revision)) error {
+	return s.file.EachAt(ctx, func(key, value []byte, at snapshot.Revision) error {
+		visit(string(key), value, at)
+		return nil
+	})
+}
+
+// ValueAt reads a value that EachValue has visited.
+func (s *Snapshot) ValueAt(ctx context.Context, at snapshot.Revision) ([]byte, error) {
+	_, value, err := s.file.At(ctx, at)
+	return value, err
 }
 
 // Read decodes an object, with the resource version that the API would have given it.

@@ -80,6 +80,13 @@ func builtInTypes() Types {
 	return types
 }
 
+// Meet adds a type that is known only by its name.
+func (types Types) Meet(name string) {
+	if _, known := types[name]; !known {
+		types[name] = newType(name)
+	}
+}
+
 var versionPrefix = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?(\.|$)`)
 
 // answersTo matches NAME, NAME.GROUP or NAME.VERSION.GROUP. The group may be shortened at a dot.

@@ -207,6 +207,19 @@ func (a *api) mergePatch(ctx context.Context, live *object, patch map[string]any
 	return a.recordWrite(err)
 }
 
+// delete removes an object only if it is still the version that was read.
+func (a *api) delete(ctx context.Context, live *object) error {
+	r, err := a.find(ctx, live.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	options := metav1.DeleteOptions{
+		DryRun: a.dryRun, PropagationPolicy: new(metav1.DeletePropagationBackground),
+		Preconditions: &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
+	}
+	return a.recordWrite(a.dynamic.Resource(r.GroupVersionResource).Namespace(live.GetNamespace()).Delete(ctx, live.GetName(), options))
+}
+
 func (a *api) recordWrite(err error) error {
 	err = classify(err)
 	if err == nil || errors.Is(err, errNoAnswer) || kube.HasStatus(err, http.StatusGatewayTimeout) {

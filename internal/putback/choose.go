@@ -45,7 +45,7 @@ type chooser struct {
 	chosen   map[objects.ID]*item
 	// related are the objects that the chosen ones may need, or that decide whether one is skipped.
 	related map[objects.ID]objects.Entry
-	// byNamespace has every object of the backup except the runtimeTypes. The cluster-scoped ones are under "".
+	// byNamespace has every object of the backup except the objects.RuntimeTypes. The cluster-scoped ones are under "".
 	byNamespace map[string][]objects.Entry
 	// owned has the objects of the namespaces that are indexed, by their owners' UIDs.
 	owned   map[types.UID][]objects.Entry
@@ -54,13 +54,17 @@ type chooser struct {
 	unread []*objects.Object
 }
 
-// Choose reads the objects, and those that they need. It does not look at the cluster.
-func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report progress.Reporter) (*Job, error) {
-	job := &Job{options: o, report: report, byUID: map[types.UID]*item{}, backedUp: map[string]backedUpVolume{}}
-	c := chooser{
-		Job: job, snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{},
+func newChooser(snapshot *objects.Snapshot, o Options, report progress.Reporter) *chooser {
+	return &chooser{
+		Job:      &Job{options: o, report: report, byUID: map[types.UID]*item{}, backedUp: map[string]backedUpVolume{}},
+		snapshot: snapshot, chosen: map[objects.ID]*item{}, related: map[objects.ID]objects.Entry{},
 		byNamespace: map[string][]objects.Entry{}, owned: map[types.UID][]objects.Entry{}, indexed: map[string]bool{},
 	}
+}
+
+// Choose reads the objects, and those that they need. It does not look at the cluster.
+func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report progress.Reporter) (*Job, error) {
+	c := newChooser(snapshot, o, report)
 	entries, err := c.entries(ctx)
 	if err != nil {
 		return nil, err
@@ -76,8 +80,13 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 	if len(c.chosen) == 0 {
 		return nil, outcome.New(outcome.Failed, "the backup has no objects that match").Hint("try an earlier backup, or see what this backup has: %s", outcome.Command("etcd-restore get BACKUP TYPE -A"))
 	}
+	return c.Job, c.finish(ctx)
+}
+
+// finish adds what the chosen objects need, and puts all in order.
+func (c *chooser) finish(ctx context.Context) error {
 	if err := c.addImplied(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	for _, it := range c.chosen {
 		if it.stored != nil && it.stored.GetUID() != "" {
@@ -86,7 +95,7 @@ func Choose(ctx context.Context, snapshot *objects.Snapshot, o Options, report p
 	}
 	c.orderOwned()
 	c.items = slices.SortedFunc(maps.Values(c.chosen), inOrder)
-	return c.Job, nil
+	return nil
 }
 
 func (c *chooser) addImplied(ctx context.Context) error {
@@ -106,7 +115,7 @@ func (c *chooser) addImplied(ctx context.Context) error {
 }
 
 func (c *chooser) index(ctx context.Context) error {
-	all, err := c.snapshot.Find(ctx, func(id objects.ID) bool { return !slices.Contains(runtimeTypes, id.Type) })
+	all, err := c.snapshot.Find(ctx, func(id objects.ID) bool { return !slices.Contains(objects.RuntimeTypes, id.Type) })
 	if err != nil {
 		return err
 	}
@@ -128,8 +137,8 @@ func (c *chooser) index(ctx context.Context) error {
 
 func (c *chooser) entries(ctx context.Context) ([]objects.Entry, error) {
 	q := c.options.Query
-	if q.Types == "" {
-		return c.namespaceEntries(ctx, q.Namespace)
+	if len(q.Targets) == 0 {
+		return c.namespaceEntries(ctx, q.Namespaces)
 	}
 	known, err := c.snapshot.Types(ctx)
 	if err != nil {
@@ -140,33 +149,40 @@ func (c *chooser) entries(ctx context.Context) ([]objects.Entry, error) {
 		return nil, err
 	}
 	if names := objects.Names(selection.Types); slices.Contains(names, objects.Namespaces) {
-		if len(names) > 1 || q.Name == "" || q.Namespace != "" && q.Namespace != q.Name {
-			return nil, outcome.New(outcome.Usage, "put-back takes one namespace at a time, with all its objects").Hint("run: %s", outcome.Command("etcd-restore put-back BACKUP -n NAMESPACE"))
+		var named []string
+		for _, entry := range selection.Entries {
+			named = append(named, entry.Name)
 		}
-		c.options.Query.Name = ""
-		return c.namespaceEntries(ctx, q.Name)
+		if len(names) > 1 || !q.HasNames() || len(q.Namespaces) > 0 && !slices.Equal(slices.Sorted(slices.Values(q.Namespaces)), named) || c.copies() && len(named) > 1 {
+			return nil, outcome.New(outcome.Usage, "a namespace is put back by its name, with all its objects").Hint("run: %s", outcome.Command("etcd-restore put-back BACKUP -n NAMESPACE"))
+		}
+		c.options.Query.Targets = nil
+		return c.namespaceEntries(ctx, named)
 	}
 	for _, entry := range selection.Entries {
 		switch {
-		case entry.Namespace != "" && q.Namespace == "" && !c.options.AllNamespaces:
+		case entry.Namespace != "" && len(q.Namespaces) == 0 && !c.options.AllNamespaces:
 			return nil, outcome.New(outcome.Usage, "%s are namespaced, and no namespace was given", entry.Type).Hint("add -n, such as -n %s; or add -A for all namespaces", entry.Namespace)
 		case entry.Namespace == "" && c.copies():
 			return nil, outcome.New(outcome.Usage, "%s are cluster-scoped, so they cannot be copied to a namespace", entry.Type).Hint("remove --to-namespace")
-		case entry.Namespace == "" && q.Namespace != "" && q.Name == "" && q.Selector == nil:
+		case entry.Namespace == "" && len(q.Namespaces) > 0 && !q.HasNames() && q.Selector == nil:
 			return nil, outcome.New(outcome.Usage, "%s are cluster-scoped, so -n does not apply to them", entry.Type).Hint("add an object's name, or remove -n to put back all of them")
 		}
 	}
 	return selection.Entries, nil
 }
 
-func (c *chooser) namespaceEntries(ctx context.Context, name string) ([]objects.Entry, error) {
+// namespaceEntries takes all namespaces if there are no names.
+func (c *chooser) namespaceEntries(ctx context.Context, names []string) ([]objects.Entry, error) {
 	entries, err := c.snapshot.Find(ctx, func(id objects.ID) bool {
-		return id.Namespace == name || id == objects.ID{Type: objects.Namespaces, Name: name}
+		return (id.Namespace != "" || id.Type == objects.Namespaces) && id.Within(names)
 	})
-	if err == nil && len(entries) == 0 {
-		err = outcome.New(outcome.Failed, "the backup has no namespace named %q", name).
-			Hint("list the backup's namespaces: %s", outcome.Command("etcd-restore get BACKUP namespaces")).
-			Hint("use an earlier backup (see etcd-restore list); or, with a change log, an earlier --revision (see etcd-restore history)")
+	for _, name := range names {
+		if err == nil && !slices.ContainsFunc(entries, func(e objects.Entry) bool { return e.Within([]string{name}) }) {
+			err = outcome.New(outcome.Failed, "the backup has no namespace named %q", name).
+				Hint("list the backup's namespaces: %s", outcome.Command("etcd-restore get BACKUP namespaces")).
+				Hint("use an earlier backup (see etcd-restore list); or, with a change log, an earlier --revision (see etcd-restore history)")
+		}
 	}
 	return entries, err
 }
@@ -176,7 +192,11 @@ func (c *chooser) choose(ctx context.Context, entry objects.Entry) error {
 	if err != nil || !stored.Matches(c.options.Query.Selector) {
 		return err
 	}
-	it := &item{ID: entry.ID, kind: stored.GroupVersionKind(), named: c.options.Query.Name != ""}
+	return c.chooseObject(ctx, stored)
+}
+
+func (c *chooser) chooseObject(ctx context.Context, stored *objects.Object) (err error) {
+	it := &item{ID: stored.ID, kind: stored.GroupVersionKind(), named: c.options.Query.HasNames()}
 	if it.skip, err = c.whySkip(ctx, stored, it.named); it.skip == nil {
 		it.stored = stored
 	}

@@ -99,7 +99,7 @@ func chosenNames(job *Job) string {
 func TestWhatIsChosenAndInWhichOrder(t *testing.T) {
 	backup := snapshotOf(t, shop)
 	inShop := func(types, name string) objects.Query {
-		return objects.Query{Types: types, Name: name, Namespace: "shop"}
+		return objects.Query{Targets: []objects.Target{{Types: types, Name: name}}, Namespaces: []string{"shop"}}
 	}
 	for name, c := range map[string]struct {
 		options Options
@@ -107,20 +107,20 @@ func TestWhatIsChosenAndInWhichOrder(t *testing.T) {
 		exit    outcome.Code
 	}{
 		"a namespace": {
-			options: Options{Query: inShop("", "")},
+			options: Options{Query: objects.Query{Namespaces: []string{"shop"}}},
 			want:    "shop +things.example.com +disk password settings data-db-0 data-db-copy-0 deny a -done db -db-0",
 		},
-		"labels":                  {options: Options{Query: objects.Query{Namespace: "shop", Selector: labels.Set{"app": "web"}.AsSelector()}}, want: "+shop settings"},
+		"labels":                  {options: Options{Query: objects.Query{Namespaces: []string{"shop"}, Selector: labels.Set{"app": "web"}.AsSelector()}}, want: "+shop settings"},
 		"a StatefulSet":           {options: Options{Query: inShop("sts", "db")}, want: "+shop +disk +data-db-0 +deny db"},
 		"a copy of it":            {options: Options{Query: inShop("sts", "db"), ToNamespace: "copy"}, want: "+shop +data-db-0 +deny db"},
-		"a CRD":                   {options: Options{Query: objects.Query{Types: "crd", Name: customType}}, want: "+shop things.example.com +password +deny +a -done"},
+		"a CRD":                   {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "crd", Name: customType}}}}, want: "+shop things.example.com +password +deny +a -done"},
 		"a finished task by name": {options: Options{Query: inShop(customType, "done")}, want: "+shop +things.example.com +deny done"},
 
-		"no namespace":                  {options: Options{Query: objects.Query{Types: "secrets"}}, exit: outcome.Usage},
+		"no namespace":                  {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "secrets"}}}}, exit: outcome.Usage},
 		"a cluster-scoped type with -n": {options: Options{Query: inShop("clusterroles", "")}, exit: outcome.Usage},
-		"a cluster-scoped copy":         {options: Options{Query: objects.Query{Types: "clusterroles"}, ToNamespace: "copy"}, exit: outcome.Usage},
-		"every namespace":               {options: Options{Query: objects.Query{Types: "namespaces"}}, exit: outcome.Usage},
-		"an unknown namespace":          {options: Options{Query: objects.Query{Namespace: "bank"}}, exit: outcome.Failed},
+		"a cluster-scoped copy":         {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "clusterroles"}}}, ToNamespace: "copy"}, exit: outcome.Usage},
+		"every namespace":               {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "namespaces"}}}}, exit: outcome.Usage},
+		"an unknown namespace":          {options: Options{Query: objects.Query{Namespaces: []string{"bank"}}}, exit: outcome.Failed},
 	} {
 		job, err := Choose(t.Context(), backup, c.options, progress.Silent{})
 		if err != nil {

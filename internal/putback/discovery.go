@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
+
+	"k8s.io/client-go/discovery"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -94,4 +98,15 @@ func (a *api) discover(ctx context.Context, kind schema.GroupKind, versions ...s
 		namespaced:           mapping.Scope.Name() == meta.RESTScopeNameNamespace,
 		statusSubresource:    slices.ContainsFunc(group.VersionedResources[mapping.Resource.Version], isStatus),
 	}, nil
+}
+
+// namespacedResources returns all that a namespace can store. It fails if any group does not answer.
+func (a *api) namespacedResources(ctx context.Context) (found []schema.GroupVersionResource, err error) {
+	lists, err := a.discovery.ServerPreferredNamespacedResourcesWithContext(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// What cannot be deleted, such as metrics, is not stored either.
+	stored, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists))
+	return slices.SortedFunc(maps.Keys(stored), func(a, b schema.GroupVersionResource) int { return strings.Compare(a.String(), b.String()) }), err
 }

@@ -13,11 +13,16 @@ import (
 
 // CheckCluster refuses a cluster other than the backup's: a kubeconfig's current context is easily the wrong one.
 func (j *Job) CheckCluster(ctx context.Context, client *kube.Client, backedUp kube.Identity) error {
+	return checkCluster(ctx, client, backedUp, j.target(j.items[len(j.items)-1].ID).Namespace)
+}
+
+// checkCluster takes a namespace that the credentials may read.
+func checkCluster(ctx context.Context, client *kube.Client, backedUp kube.Identity, namespace string) error {
 	a, err := newAPI(client)
 	if err != nil {
 		return err
 	}
-	live, err := a.identity(withoutClientLog(ctx), j.target(j.items[len(j.items)-1].ID).Namespace)
+	live, err := a.identity(withoutClientLog(ctx), namespace)
 	if err != nil {
 		return a.failure(ctx, err)
 	}

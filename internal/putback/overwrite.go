@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,7 +45,7 @@ func (p *pass) overwrite(ctx context.Context, it *item, o, live *object, result 
 		result.Status = Exists
 		return nil
 	}
-	if err := cmp.Or(p.checkNeeds(it), refuseLoss(it.Type, changed)); err != nil {
+	if err := cmp.Or(p.checkNeeds(it), refuseLoss(it.Type, changed, "the backup", "run without --overwrite")); err != nil {
 		return err
 	}
 	if proceed, err := p.checkScaling(ctx, it, o, live, result); !proceed {
@@ -89,32 +88,19 @@ func normalized(typeName string, original *object) map[string]any {
 		o.SetAnnotations(nil)
 	}
 	delete(o.Object, "apiVersion")
-	removeNulls(o.Object)
+	objects.RemoveNulls(o.Object)
 	return o.Object
 }
 
-func removeNulls(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		maps.DeleteFunc(value, func(_ string, field any) bool { return field == nil })
-		for _, field := range value {
-			removeNulls(field)
-		}
-	case []any:
-		for _, element := range value {
-			removeNulls(element)
-		}
-	}
-}
-
 // refuseLoss refuses the changes to a CRD or a custom resource after which the server or an operator deletes data.
-func refuseLoss(typeName string, changed []objects.Field) error {
+// source is where the changes come from, and instead is what the operator can do.
+func refuseLoss(typeName string, changed []objects.Field, source, instead string) error {
 	for _, f := range changed {
 		if typeName == objects.Definitions && f.To == nil && strings.Contains(f.Path, ".properties") && strings.HasSuffix(f.Path, ".type") {
-			return fmt.Errorf("%w: the CRD in the backup lacks %s, so the server would remove that field from every custom resource; run without --overwrite", errDataLoss, strings.TrimSuffix(f.Path, ".type"))
+			return fmt.Errorf("%w: the CRD in %s lacks %s, so the server would remove that field from every custom resource; %s", errDataLoss, source, strings.TrimSuffix(f.Path, ".type"), instead)
 		}
 		if typeName == objects.Definitions && f.From == true && strings.HasSuffix(f.Path, ".x-kubernetes-preserve-unknown-fields") {
-			return fmt.Errorf("%w: the CRD in the backup lacks %s, so the server would remove unknown fields from every custom resource; run without --overwrite", errDataLoss, f.Path)
+			return fmt.Errorf("%w: the CRD in %s lacks %s, so the server would remove unknown fields from every custom resource; %s", errDataLoss, source, f.Path, instead)
 		}
 		if !isCustom(typeName) || !strings.HasPrefix(f.Path, "spec.") {
 			continue
@@ -122,10 +108,10 @@ func refuseLoss(typeName string, changed []objects.Field) error {
 		now, isNumber := f.From.(int64)
 		then, _ := f.To.(int64)
 		if isNumber && then < now && memberCount.MatchString(f.Path) {
-			return fmt.Errorf("%w: the backup lowers %s from %d, and the operator may then delete volumes; run without --overwrite, or first scale down as the operator's manual says", errDataLoss, f.Path, now)
+			return fmt.Errorf("%w: %s lowers %s from %d, and the operator may then delete volumes; %s, or first scale down as the operator's manual says", errDataLoss, source, f.Path, now, instead)
 		}
 		if (f.From == retain || f.From == "Orphan") && f.To == "Delete" {
-			return fmt.Errorf("%w: the backup changes %s from %s to Delete; run without --overwrite, or first make that change yourself", errDataLoss, f.Path, f.From)
+			return fmt.Errorf("%w: %s changes %s from %s to Delete; %s, or first make that change yourself", errDataLoss, source, f.Path, f.From, instead)
 		}
 	}
 	return nil

@@ -52,10 +52,10 @@ func (c *chooser) contents(ctx context.Context, parent *item) ([]objects.Entry, 
 	return owned, err
 }
 
-// customResources are those of one CRD, in the namespace of the query if it has one.
+// customResources are those of one CRD, in the namespaces of the query.
 func (c *chooser) customResources(typeName string) (found []objects.Entry) {
 	for namespace, entries := range c.byNamespace {
-		if only := c.options.Query.Namespace; only != "" && namespace != "" && namespace != only {
+		if !c.options.Query.Reaches(objects.ID{Namespace: namespace}) {
 			continue
 		}
 		for _, entry := range entries {

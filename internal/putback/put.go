@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
@@ -248,19 +245,4 @@ func (p *pass) write(ctx context.Context, o *object, result *Result) (*object, e
 		stored, err = p.api.write(ctx, o)
 	}
 	return stored, err
-}
-
-// restoreManagers gives the fields back to their managers, or the next server-side apply would conflict with etcd-restore.
-func (p *pass) restoreManagers(ctx context.Context, managers []metav1.ManagedFieldsEntry, live *object, result *Result) {
-	if !slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Operation == metav1.ManagedFieldsOperationApply }) {
-		return
-	}
-	live.SetResourceVersion("")
-	managers, err := p.inServedVersions(ctx, managers, live)
-	if err == nil {
-		err = p.api.patch(ctx, live, map[string]any{"managedFields": managers}, nil)
-	}
-	if err != nil {
-		result.note("a server-side apply may need --force-conflicts once: %v", err)
-	}
 }

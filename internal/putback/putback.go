@@ -18,7 +18,7 @@ import (
 
 // Options are the operator's choices.
 type Options struct {
-	// Query with no Types is a whole namespace.
+	// Query with no Targets is whole namespaces.
 	Query         objects.Query
 	AllNamespaces bool
 	// ToNamespace makes a copy.
@@ -42,11 +42,17 @@ const (
 	Skipped      Status = "skipped"   // the object is not put back, on purpose
 	NotValidated Status = "unchecked" // the object will be created, but the server cannot validate it yet
 	Failed       Status = "failed"
+
+	// Only an undo has these.
+	ChangedBack Status = "changed-back" // at least one field is as before again
+	Deleted     Status = "deleted"
+	InConflict  Status = "conflict"  // every field that differs has been changed again since
+	Unchanged   Status = "unchanged" // the object is already as it was before
 )
 
 // Changes reports whether the status stands for a write.
 func (s Status) Changes() bool {
-	return s == Created || s == Overwritten || s == Reserved || s == Adopted || s == Completed || s == NotValidated
+	return s == Created || s == Overwritten || s == Reserved || s == Adopted || s == Completed || s == NotValidated || s == ChangedBack || s == Deleted
 }
 
 // Result is what became of one object. The ID is the one in the cluster, so a copy's has the new namespace.
@@ -60,6 +66,9 @@ type Result struct {
 	LeftOut bool `json:"leftOut,omitempty"`
 	// Command puts back an object that was left out, if any command can.
 	Command string `json:"command,omitempty"`
+	// Fields are those that an undo changes back, and Conflicts those that have been changed again since.
+	Fields    []objects.Field    `json:"fields,omitempty"`
+	Conflicts []objects.Conflict `json:"conflicts,omitempty"`
 }
 
 // Results are in the order of the work.
@@ -114,12 +123,14 @@ func (j *Job) Run(ctx context.Context, client *kube.Client) (Results, error) {
 }
 
 // Err is nil unless an object failed.
-func (results Results) Err() error {
+func (results Results) Err() error { return results.failure("put back") }
+
+func (results Results) failure(verb string) error {
 	failed := results.Count(func(s Status) bool { return s == Failed })
 	if failed == 0 {
 		return nil
 	}
-	return outcome.New(outcome.Refused, "%d of %d objects cannot be put back", failed, len(results)).Hint("fix the error listed under each failed object, then run the same command again")
+	return outcome.New(outcome.Refused, "%d of %d objects cannot be %s", failed, len(results), verb).Hint("fix the error listed under each failed object, then run the same command again")
 }
 
 // pass is one walk through the objects. A dry run and a real one differ in their api.
@@ -153,17 +164,18 @@ func (j *Job) newPass(a *api) *pass {
 
 func (p *pass) run(ctx context.Context, title string) error {
 	ctx = withoutClientLog(ctx)
-	return progress.Do(p.report, title, 0, func(io.Writer) error {
-		if err := p.refuseTerminatingNamespaces(ctx); err != nil {
-			return err
-		}
-		err := p.putAll(ctx)
-		p.removeVersions(ctx, err != nil)
-		if err != nil {
-			return p.api.failure(ctx, err)
-		}
-		return nil
-	})
+	return progress.Do(p.report, title, 0, func(io.Writer) error { return p.putAllBack(ctx) })
+}
+
+func (p *pass) putAllBack(ctx context.Context) error {
+	if err := p.refuseTerminatingNamespaces(ctx); err != nil {
+		return err
+	}
+	err := p.putAll(ctx)
+	if p.removeVersions(ctx, err != nil); err != nil {
+		return p.api.failure(ctx, err)
+	}
+	return nil
 }
 
 func (p *pass) putAll(ctx context.Context) error {

@@ -138,7 +138,7 @@ func TestOverwritingLosesNoData(t *testing.T) {
 		{objects.Definitions, schema + "}}}]}", schema + "}, x-kubernetes-preserve-unknown-fields: true}}]}", ""},
 		{objects.Definitions, schema + "}}}]}", schema + ", b: {type: string}}}}]}", ""},
 	} {
-		err := refuseLoss(c.typeName, changes(c.typeName, parseObject(t, c.live), parseObject(t, c.backup)))
+		err := refuseLoss(c.typeName, changes(c.typeName, parseObject(t, c.live), parseObject(t, c.backup)), "the backup", "do not")
 		if c.field == "" && err != nil || c.field != "" && (!errors.Is(err, errDataLoss) || !strings.Contains(err.Error(), c.field)) {
 			t.Errorf("%s to %s: got %v, want %q", c.live, c.backup, err, c.field)
 		}

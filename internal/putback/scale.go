@@ -148,7 +148,7 @@ func (p *pass) keepClaims(ctx context.Context, set, live *object, result *Result
 		if err != nil || len(claims) == 0 || !shrinks {
 			return err
 		}
-		return fmt.Errorf("%w: the backup scales the StatefulSet down, which deletes the PVCs %s; to keep them, first run: %w", errDataLoss, strings.Join(claims, ", "), keepClaimsCommand(live))
+		return fmt.Errorf("%w: the earlier version scales the StatefulSet down, which deletes the PVCs %s; to keep them, first run: %w", errDataLoss, strings.Join(claims, ", "), keepClaimsCommand(live))
 	}
 	// A new StatefulSet adopts the pods of an old one, and an autoscaler may be waiting for it.
 	scalers, err := p.api.list(ctx, autoscalerResource, set.GetNamespace())
@@ -174,7 +174,7 @@ func keepRetention(set, live *object, result *Result) {
 	for _, when := range []string{"whenDeleted", "whenScaled"} {
 		if policy[when] == "Delete" && objects.Text(live.Object, "spec", retentionField, when) != "Delete" {
 			policy[when] = retain
-			result.note("the PVC retention policy %s stays Retain, although the backup has Delete", when)
+			result.note("the PVC retention policy %s stays Retain, although the earlier version has Delete", when)
 		}
 	}
 }

@@ -44,9 +44,6 @@ var (
 // queueLabel hands a Job to Kueue, which resumes it.
 const queueLabel = "kueue.x-k8s.io/queue-name"
 
-// runtimeTypes describe what was running, and are out of date.
-var runtimeTypes = []string{"events", "leases", "volumeattachments", "ipaddresses", "csistoragecapacities", "resourceslices", "podcertificaterequests"}
-
 // recreatedBy lists, by type, the kinds whose controllers re-create it. What an operator created is put back,
 // since the operator would not create the same password or data twice.
 var recreatedBy = map[string][]string{
@@ -65,7 +62,7 @@ func (c *chooser) whySkip(ctx context.Context, o *objects.Object, named bool) (*
 		controller = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().String()
 	}
 	switch typeName := o.ID.Type; {
-	case slices.Contains(runtimeTypes, typeName):
+	case slices.Contains(objects.RuntimeTypes, typeName):
 		return skipRuntime, nil
 	case hasFinished(o):
 		return skipFinished, nil
@@ -73,7 +70,7 @@ func (c *chooser) whySkip(ctx context.Context, o *objects.Object, named bool) (*
 		return skipScheduledRun, nil
 	case controller != "" && (typeName == "pods" || slices.Contains(recreatedBy[typeName], controller)),
 		typeName == "pods" && o.GetAnnotations()["kubernetes.io/config.mirror"] != "",
-		typeName == "configmaps" && (o.ID.Name == "kube-root-ca.crt" || o.ID.Name == "openshift-service-ca.crt"),
+		typeName == "configmaps" && objects.IsPublishedCA(o.ID.Name),
 		typeName == "secrets" && isGeneratedPullSecret(o):
 		return skipRecreated, nil
 	case !named && runsOnce(o):

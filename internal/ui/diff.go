@@ -79,15 +79,20 @@ func (p *Text) changes(changes []objects.Change) {
 		if change.Unread != "" {
 			p.labelled(plain, "    ", "the fields cannot be compared: "+change.Unread)
 		}
-		for _, field := range change.Fields {
-			from, to := fieldValues(field)
-			if line := fmt.Sprintf("    %s: %s -> %s", field.Path, from, to); len(line) <= 80 {
-				p.exact("%s", line)
-			} else {
-				p.exact("    %s:", field.Path)
-				p.exact("      now   %s", from)
-				p.exact("      then  %s", to)
-			}
+		p.fields("    ", change.Fields, "now", "then")
+	}
+}
+
+// fields puts the two values on lines of their own, under the given words, if they do not fit beside the path.
+func (p *Text) fields(indent string, fields []objects.Field, fromWord, toWord string) {
+	for _, field := range fields {
+		from, to := fieldValues(field)
+		if line := fmt.Sprintf("%s%s: %s -> %s", indent, field.Path, from, to); len(line) <= 80 {
+			p.exact("%s", line)
+		} else {
+			p.exact("%s%s:", indent, field.Path)
+			p.exact("%s  %-6s%s", indent, fromWord, from)
+			p.exact("%s  %-6s%s", indent, toWord, to)
 		}
 	}
 }

@@ -85,8 +85,13 @@ func Timeline(t backup.Timeline) Text {
 		if severalObjects {
 			detail = append(detail, e.String())
 		}
-		detail = append(detail, cmp.Or(shorten(strings.Join(e.Fields, ", "), 60), "-"))
-		rows = append(rows, []string{changelog.TimeAfter(e.Time), fmt.Sprint(e.Revision), e.What, strings.Join(detail, " ")})
+		if len(e.Fields) > 0 {
+			detail = append(detail, shorten(strings.Join(e.Fields, ", "), 60))
+		}
+		if e.Manager != "" {
+			detail = append(detail, "(by "+e.Manager+")")
+		}
+		rows = append(rows, []string{changelog.TimeAfter(e.Time), fmt.Sprint(e.Revision), e.What, cmp.Or(strings.Join(detail, " "), "-")})
 	}
 	p.table(table{rows: rows, remarks: true})
 	p.gapsAfter(t.Events[0].Time, t.Ranges)
@@ -132,14 +137,14 @@ func (p *Text) gapsAfter(t time.Time, ranges []changelog.Range) {
 	}
 }
 
-// lastMistake is the last deletion, or else the last change beyond status. A deletion starts with the request, and includes every write after that.
+// lastMistake is the last deletion, or else the last change that is not a controller's. A deletion starts with the request, and includes every write after that.
 func lastMistake(events []objects.Event) (mistake objects.Event, found bool) {
 	var deleted, going bool
 	for _, e := range events {
 		switch goes := e.Terminating || e.What == objects.Deleted; {
 		case goes && !going || e.What == objects.Deleting:
 			mistake, found, deleted = e, true, true
-		case e.What == objects.Changed && !goes && !deleted && !slices.Equal(e.Fields, []string{"status"}):
+		case e.What == objects.Changed && !goes && !deleted && !e.ByController && !slices.Equal(e.Fields, []string{"status"}):
 			mistake, found = e, true
 		}
 		going = e.Terminating

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +37,10 @@ var putBackWordings = []putBackWording{
 	{putback.Reserved, "reserve", "reserved", "will be reserved for a PVC", "reserved for a PVC"},
 	{putback.Adopted, "set owner", "owner set", "will get an owner", "got an owner"},
 	{putback.Completed, "complete", "completed", "will be completed", "completed"},
+	{putback.ChangedBack, "change", "changed", "will be changed back", "changed back"},
+	{putback.Deleted, "DELETE", "DELETED", "will be deleted", "deleted"},
+	{putback.InConflict, "leave", "left", "left with a conflict", "left with a conflict"},
+	{putback.Unchanged, "as before", "as before", "already as before", "already as before"},
 	{putback.Exists, "exists", "exists", "already there", "already there"},
 	{putback.Failed, "FAIL", "FAILED", "would fail", "failed"},
 }
@@ -53,9 +58,22 @@ func (r PutBack) Text(now time.Time) Text {
 	p.exactField("API server", r.Server)
 	p.line("")
 
-	labels, totals := r.labelsAndTotals()
-	var notNeeded, leftOut, notValidated []putback.Result
-	for _, result := range r.Objects {
+	totals := p.results(r.Objects, r.DryRun, func(putback.Result) {})
+	p.line("")
+	p.line("In all: %s.", strings.Join(totals, ", "))
+	if changes == 0 && !r.Overwrite {
+		p.line("Objects that exist are not changed, even if they differ from the backup. To replace them, add --overwrite.")
+	}
+	p.notValidated(r.Objects)
+	p.toDoIt(r.Command)
+	return p
+}
+
+// results lists the objects, and returns their totals. detail may add lines under an object that has its own.
+func (p *Text) results(results putback.Results, dryRun bool, detail func(putback.Result)) (totals []string) {
+	labels, totals := labelsAndTotals(results, dryRun)
+	var notNeeded, leftOut []putback.Result
+	for _, result := range results {
 		switch {
 		case result.LeftOut:
 			leftOut = append(leftOut, result)
@@ -63,9 +81,7 @@ func (r PutBack) Text(now time.Time) Text {
 			notNeeded = append(notNeeded, result)
 		default:
 			p.putBackObject(labels[result.Status], result)
-		}
-		if result.Status == putback.NotValidated {
-			notValidated = append(notValidated, result)
+			detail(result)
 		}
 	}
 	p.putBackNotNeeded(notNeeded)
@@ -76,20 +92,17 @@ func (r PutBack) Text(now time.Time) Text {
 	if len(notNeeded) > 0 {
 		totals = append(totals, fmt.Sprintf("%d skipped (not needed)", len(notNeeded)))
 	}
+	return totals
+}
 
-	p.line("")
-	p.line("In all: %s.", strings.Join(totals, ", "))
-	if changes == 0 && !r.Overwrite {
-		p.line("Objects that exist are not changed, even if they differ from the backup. To replace them, add --overwrite.")
-	}
-	if reasons, _ := group(notValidated, func(r putback.Result) (outcome.Hint, string) { return r.Reason, "" }); len(reasons) > 0 {
+func (p *Text) notValidated(results putback.Results) {
+	unchecked := slices.DeleteFunc(slices.Clone(results), func(r putback.Result) bool { return r.Status != putback.NotValidated })
+	if reasons, _ := group(unchecked, func(r putback.Result) (outcome.Hint, string) { return r.Reason, "" }); len(reasons) > 0 {
 		p.line("The API server cannot validate some objects in advance, because:")
 		for _, reason := range reasons {
 			p.hint(plain, "  ", reason)
 		}
 	}
-	p.toDoIt(r.Command)
-	return p
 }
 
 func (p *Text) putBackHeading(dryRun bool, changes int, from backup.Brief, now time.Time) {
@@ -105,15 +118,15 @@ func (p *Text) putBackHeading(dryRun bool, changes int, from backup.Brief, now t
 	p.field("Taken", taken(from, now))
 }
 
-func (r PutBack) labelsAndTotals() (labels map[putback.Status]string, totals []string) {
+func labelsAndTotals(results putback.Results, dryRun bool) (labels map[putback.Status]string, totals []string) {
 	labels = map[putback.Status]string{}
 	for _, w := range putBackWordings {
 		label, total := w.doneLabel, w.doneTotal
-		if r.DryRun || w.status == putback.NotValidated {
+		if dryRun || w.status == putback.NotValidated {
 			label, total = w.planLabel, w.planTotal
 		}
 		labels[w.status] = label
-		if n := r.Objects.Count(func(s putback.Status) bool { return s == w.status }); n > 0 {
+		if n := results.Count(func(s putback.Status) bool { return s == w.status }); n > 0 {
 			totals = append(totals, fmt.Sprint(n, " ", total))
 		}
 	}
@@ -123,7 +136,7 @@ func (r PutBack) labelsAndTotals() (labels map[putback.Status]string, totals []s
 func (p *Text) putBackObject(label string, result putback.Result) {
 	heading := paragraph{label: resultLabel(label), text: result.String(), exact: true}
 	switch result.Status {
-	case putback.Failed:
+	case putback.Failed, putback.Deleted:
 		heading.tone = bad
 	case putback.NotValidated:
 		heading.text += " (not validated)"

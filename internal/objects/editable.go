@@ -1,0 +1,116 @@
+package objects
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// churnAnnotations are written by controllers, also to objects that are not theirs.
+var churnAnnotations = []string{
+	"control-plane.alpha.kubernetes.io/leader", "endpoints.kubernetes.io/last-change-trigger-time",
+	"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
+}
+
+// NetChange is what some writes did to one object in all.
+type NetChange struct {
+	ID
+	// What is Created, Changed or Deleted. Before is nil for a creation, and After for a deletion.
+	What          string
+	Before, After *Object
+	// Edited is true of a new object that someone else has changed between those writes.
+	Edited bool
+}
+
+var editableMetadata = []string{"labels", "annotations", "ownerReferences", "finalizers"}
+
+// WithEditable returns a copy of the object with other editable fields.
+func (o *Object) WithEditable(content map[string]any) *Object {
+	copied := &Object{ID: o.ID}
+	copied.Object = runtime.DeepCopyJSON(content)
+	own := o.DeepCopy().Object
+	metadata := Map(own, "metadata")
+	annotations := Map(metadata, "annotations")
+	maps.DeleteFunc(metadata, func(name string, _ any) bool { return slices.Contains(editableMetadata, name) })
+	maps.Copy(metadata, Map(copied.Object, "metadata"))
+	copied.Object["metadata"], copied.Object["apiVersion"] = metadata, own["apiVersion"]
+	if status, has := own["status"]; has {
+		copied.Object["status"] = status
+	}
+	for _, name := range churnAnnotations {
+		if value, has := annotations[name]; has {
+			_ = unstructured.SetNestedField(metadata, value, "annotations", name) // It fails only on annotations that the server would refuse.
+		}
+	}
+	return copied
+}
+
+// Editable returns a copy of the fields that a person can set on an object that exists.
+func (o *Object) Editable() map[string]any {
+	content := o.DeepCopy().Object
+	delete(content, "status")
+	delete(content, "apiVersion")
+	metadata := Map(content, "metadata")
+	maps.DeleteFunc(metadata, func(name string, _ any) bool {
+		return !slices.Contains(editableMetadata, name)
+	})
+	annotations := Map(metadata, "annotations")
+	if maps.DeleteFunc(annotations, func(name string, _ any) bool { return slices.Contains(churnAnnotations, name) }); len(annotations) == 0 {
+		delete(metadata, "annotations")
+	}
+	RemoveNulls(content)
+	return content
+}
+
+// RemoveNulls deletes the fields that are null, at any depth.
+func RemoveNulls(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return field == nil })
+		for _, field := range value {
+			RemoveNulls(field)
+		}
+	case []any:
+		for _, element := range value {
+			RemoveNulls(element)
+		}
+	}
+}
+
+// IsFinalizer reports whether the field is among the finalizers, which controllers add to new objects.
+func (f Field) IsFinalizer() bool { return f.isUnder("metadata.finalizers") }
+
+// IsBookkeeping reports whether a field only repeats the others. kubectl apply keeps a copy of the object there.
+func (f Field) IsBookkeeping() bool {
+	return f.Path == `metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]`
+}
+
+// ForShow leaves out bookkeeping, and hides secret values unless they are asked for.
+func ForShow(typeName string, fields []Field, showSecrets bool) (shown []Field) {
+	for _, field := range fields {
+		if !showSecrets && isSecret(typeName, field.Path) {
+			field.hide()
+		}
+		if !field.IsBookkeeping() {
+			shown = append(shown, field)
+		}
+	}
+	return shown
+}
+
+// ConflictsForShow is ForShow for conflicts.
+func ConflictsForShow(typeName string, conflicts []Conflict, showSecrets bool) (shown []Conflict) {
+	for _, c := range conflicts {
+		if !showSecrets && isSecret(typeName, c.Path) {
+			if c.hide(); c.Set != nil {
+				c.Set = Hidden
+			}
+		}
+		if !c.IsBookkeeping() {
+			shown = append(shown, c)
+		}
+	}
+	return shown
+}

@@ -1,0 +1,103 @@
+package putback
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+func (u *Undo) changeAllBack(ctx context.Context, p *pass, results *Results) error {
+	for _, change := range u.changed {
+		result, err := attemptOn(ctx, change, func(result *Result) error { return u.changeBack(ctx, p, change, result) })
+		if *results = append(*results, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// changeBack replaces the live object only if it is still the version that was read, so no later write is lost.
+func (u *Undo) changeBack(ctx context.Context, p *pass, change objects.NetChange, result *Result) error {
+	found, err := p.api.getIfServed(ctx, change.After.GroupVersionKind(), change.ID)
+	switch {
+	case err != nil:
+		return err
+	case found == nil || found.GetDeletionTimestamp() != nil:
+		result.leaveOut("the object has been deleted since; undo that deletion first")
+		return nil
+	}
+	live := &objects.Object{ID: change.ID, Unstructured: *found}
+	reverted := objects.Revert(change.Before.Editable(), change.After.Editable(), live.Editable(), u.undo.Overwrite)
+	o := &live.WithEditable(reverted.Object).Unstructured
+	o.SetAPIVersion(change.After.GetAPIVersion())
+	it := &item{ID: change.ID, stored: change.Before}
+	if err := p.keepSafe(ctx, it, o, found, result); err != nil {
+		return err
+	}
+	wanted := (&objects.Object{Unstructured: *o}).Editable()
+	changed := objects.Differences(live.Editable(), wanted)
+	result.Fields = objects.ForShow(change.Type, changed, u.undo.ShowSecrets)
+	result.Conflicts = objects.ConflictsForShow(change.Type, reverted.Conflicts, u.undo.ShowSecrets)
+	if result.Status = Unchanged; len(result.Conflicts) > 0 {
+		result.Status = InConflict
+	}
+	// The record of the last apply is not worth a write of its own while the fields stay as they are.
+	if len(changed) == 0 || len(result.Fields) == 0 && len(result.Conflicts) > 0 {
+		return nil
+	}
+	if err := refuseLoss(change.Type, changed, "the earlier version", "leave this object out"); err != nil {
+		return err
+	}
+	if proceed, err := p.checkScaling(ctx, it, o, found, result); !proceed {
+		result.Command = ""
+		return err
+	}
+	stored, err := p.write(ctx, o, result)
+	if err != nil {
+		return err
+	}
+	if len(objects.Differences(live.Editable(), (&objects.Object{Unstructured: *stored}).Editable())) == 0 {
+		result.Fields = nil // The server fills those in again.
+		return nil
+	}
+	if result.Status = ChangedBack; !p.dryRun {
+		p.returnFields(ctx, change, stored, result)
+	}
+	return nil
+}
+
+// keepSafe leaves those fields as they are whose earlier values would now delete something, or start something.
+func (p *pass) keepSafe(ctx context.Context, it *item, o, live *object, result *Result) error {
+	switch spec := objects.Map(o.Object, "spec"); it.Type {
+	case statefulSets:
+		keepRetention(o, live, result)
+	case "cronjobs":
+		suspendCronJob(it, o, live, result)
+	case objects.Volumes:
+		if reclaimPolicy(live.Object) == retain && reclaimPolicy(o.Object) != retain {
+			spec["persistentVolumeReclaimPolicy"] = retain
+			result.note("the reclaim policy stays Retain, since another could delete the disk")
+		}
+		if delete(spec, "claimRef"); objects.Map(live.Object, "spec", "claimRef") != nil {
+			spec["claimRef"] = objects.Map(live.Object, "spec", "claimRef")
+		}
+	}
+	// The garbage collector would delete an object whose only owner is gone.
+	references := o.GetOwnerReferences()
+	isPresent := func(r metav1.OwnerReference) bool {
+		return slices.ContainsFunc(live.GetOwnerReferences(), func(present metav1.OwnerReference) bool { return present.UID == r.UID })
+	}
+	returning := &objects.Object{}
+	if returning.SetOwnerReferences(slices.DeleteFunc(slices.Clone(references), isPresent)); len(returning.GetOwnerReferences()) == 0 {
+		return nil
+	}
+	found, _, err := p.owners(ctx, &item{ID: it.ID, stored: returning}, result)
+	if references = withOwners(slices.DeleteFunc(references, func(r metav1.OwnerReference) bool { return !isPresent(r) }), found); len(references) == 0 {
+		references = nil
+	}
+	o.SetOwnerReferences(references)
+	return err
+}

@@ -1,0 +1,198 @@
+package putback
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/etcd-restore/etcd-restore/internal/objects"
+)
+
+// deletion is the last part of an undo's pass.
+type deletion struct {
+	*pass
+	// going has the objects that the pass deletes. The garbage collector deletes what they own.
+	going map[types.UID]bool
+}
+
+// deleteAllCreated first decides on every object, since a namespace looks fuller while its objects are being collected.
+func (u *Undo) deleteAllCreated(ctx context.Context, p *pass, results *Results) error {
+	d := deletion{p, map[types.UID]bool{}}
+	hasFailed := func() bool { return results.UndoErr() != nil }
+	planned := make(Results, len(u.created))
+	for i, change := range u.created {
+		var err error
+		planned[i], err = attemptOn(ctx, change, func(result *Result) error {
+			_, err := d.decide(ctx, change, result, true)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for i, change := range u.created {
+		result := planned[i]
+		var err error
+		switch {
+		case result.Status != Deleted:
+		case !u.undo.DeleteCreated:
+			result.leaveOut("it was created then, and is deleted only with --delete-created")
+		case hasFailed():
+			result.leaveOut("nothing more is deleted after a failure, since the object that failed may need it")
+		default:
+			result, err = attemptOn(ctx, change, func(result *Result) error { return d.remove(ctx, change, result) })
+			if result.Status != Deleted && result.Status != Unchanged {
+				u.keepHolders(change, planned)
+			}
+		}
+		if *results = append(*results, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepHolders spares the namespace and the CRD of an object that stays after all.
+func (u *Undo) keepHolders(change objects.NetChange, planned Results) {
+	for i, holder := range planned {
+		if holder.Status == Deleted && (holder.ID == objects.ID{Type: objects.Namespaces, Name: change.Namespace} || holder.ID == objects.ID{Type: objects.Definitions, Name: change.Type}) {
+			planned[i].leaveOut("it still holds %s", change.ID)
+		}
+	}
+}
+
+func (d deletion) remove(ctx context.Context, change objects.NetChange, result *Result) error {
+	live, err := d.decide(ctx, change, result, false)
+	if err != nil || result.Status != Deleted {
+		return err
+	}
+	return d.api.delete(ctx, live)
+}
+
+// decide sets the result to Deleted if that is safe. It looks at what the object holds only if asked to.
+func (d deletion) decide(ctx context.Context, change objects.NetChange, result *Result, withContents bool) (*object, error) {
+	live, err := d.api.getIfServed(ctx, change.After.GroupVersionKind(), change.ID)
+	if err != nil || live == nil || live.GetDeletionTimestamp() != nil {
+		result.Status = Unchanged
+		return nil, err
+	}
+	var holds string
+	switch edited := editedFields(change, live); {
+	case live.GetUID() != change.After.GetUID():
+		result.leaveOut("another object has this name now")
+	case change.Type == objects.Claims || change.Type == objects.Volumes || change.Type == objects.Nodes:
+		result.leaveOut("%s are never deleted, since they may hold data", change.Type)
+	case len(edited) > 0:
+		result.leaveOut("it was created then, but %s has been changed since", edited[0].Path)
+	case change.Edited:
+		result.leaveOut("it was created then, but someone else has changed it too")
+	case withContents:
+		if holds, err = d.holds(ctx, change.Type, live); holds != "" {
+			result.leaveOut("%s would be deleted with it", holds)
+			break
+		}
+		fallthrough
+	default:
+		result.Status, d.going[live.GetUID()] = Deleted, err == nil
+	}
+	return live, err
+}
+
+// editedFields are those that someone other than a controller has changed since the creation.
+func editedFields(change objects.NetChange, live *object) []objects.Field {
+	now := objects.WithoutControllersFields(&objects.Object{Unstructured: *live}, change.After)
+	return slices.DeleteFunc(objects.Differences(normalized(change.Type, &change.After.Unstructured), normalized(change.Type, &now.Unstructured)), func(f objects.Field) bool {
+		return f.IsChurn() || f.IsFinalizer()
+	})
+}
+
+// holds names something that would go together with an object and must not, or returns "".
+func (d deletion) holds(ctx context.Context, typeName string, live *object) (string, error) {
+	switch typeName {
+	case objects.Namespaces:
+		return d.inNamespace(ctx, live.GetName())
+	case objects.Definitions:
+		kind := schema.GroupVersionKind{Group: objects.Text(live.Object, "spec", "group"), Kind: objects.Text(live.Object, "spec", "names", "kind")}
+		r, err := d.api.find(ctx, kind)
+		if err != nil {
+			return "", err
+		}
+		all, err := d.api.list(ctx, r.GroupVersionResource, "")
+		return d.firstThatStays(all), err
+	}
+	if typeName != statefulSets && typeName != "pods" && !isCustom(typeName) {
+		return "", nil
+	}
+	claims, err := d.api.list(ctx, coreResource(objects.Claims), live.GetNamespace())
+	for _, claim := range claims {
+		if owned, err := d.isOwnedBy(ctx, &claim, live.GetUID(), maxOwnerDepth); owned || err != nil {
+			return "the PVC " + claim.GetName(), err
+		}
+	}
+	return "", err
+}
+
+// maxOwnerDepth ends a loop of owners.
+const maxOwnerDepth = 8
+
+func (d deletion) isOwnedBy(ctx context.Context, o *object, uid types.UID, depth int) (bool, error) {
+	for _, reference := range o.GetOwnerReferences() {
+		if reference.UID == uid || depth == 0 {
+			return true, nil
+		}
+		owner, err := d.api.getIfServed(ctx, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind), objects.ID{Namespace: o.GetNamespace(), Name: reference.Name})
+		owned := false
+		if owner != nil {
+			owned, err = d.isOwnedBy(ctx, owner, uid, depth-1)
+		}
+		if owned || err != nil {
+			return owned, err
+		}
+	}
+	return false, nil
+}
+
+// inNamespace fails if any type cannot be listed, since "could not tell" must not pass for "empty".
+func (d deletion) inNamespace(ctx context.Context, name string) (string, error) {
+	resources, err := d.api.namespacedResources(ctx)
+	if err != nil {
+		return "", fmt.Errorf("it cannot be told whether the namespace is empty: %w", err)
+	}
+	var all []object
+	for _, r := range resources {
+		if slices.Contains(objects.RuntimeTypes, r.Resource) || r.Resource == "endpoints" {
+			continue
+		}
+		found, err := d.api.list(ctx, r, name)
+		if err != nil {
+			return "", fmt.Errorf("it cannot be told whether the namespace has %s: %w", r.Resource, err)
+		}
+		all = append(all, found...)
+	}
+	return d.firstThatStays(slices.DeleteFunc(all, func(o object) bool {
+		return o.GetKind() == "ServiceAccount" && isAutomaticAccount(&o) || o.GetKind() == "ConfigMap" && objects.IsPublishedCA(o.GetName())
+	})), nil
+}
+
+// firstThatStays names an object that neither this pass nor the garbage collector deletes. A PVC always counts.
+func (d deletion) firstThatStays(all []object) string {
+	for left := -1; left != len(all); {
+		left = len(all)
+		all = slices.DeleteFunc(all, func(o object) bool {
+			owners := o.GetOwnerReferences()
+			isCollected := len(owners) > 0 && !slices.ContainsFunc(owners, func(r metav1.OwnerReference) bool { return !d.going[r.UID] })
+			d.going[o.GetUID()] = o.GroupVersionKind() != claimKind && (d.going[o.GetUID()] || isCollected || o.GetDeletionTimestamp() != nil)
+			return d.going[o.GetUID()]
+		})
+	}
+	if len(all) == 0 {
+		return ""
+	}
+	first := slices.MinFunc(all, func(a, b object) int { return cmp.Compare(len(a.GetOwnerReferences()), len(b.GetOwnerReferences())) })
+	return fmt.Sprintf("the %s %s", first.GetKind(), first.GetName())
+}

@@ -24,6 +24,7 @@ const (
 	flagDryRun           = "dry-run"
 	flagEncryptionConfig = "encryption-config"
 	flagEndpoints        = "endpoints"
+	flagFirstBurst       = "first-burst"
 	flagKey              = "key"
 	flagKubeconfig       = "kubeconfig"
 	flagLineage          = "lineage"

@@ -117,7 +117,7 @@ func undoOf(in *invocation, b timeline.Burst, q objects.Query, ranges []changelo
 		words = append(words, dashed(flagLineage), b.Lineage)
 	}
 	if b.Interleaved {
-		words = append(words, dashed(flagBy), shell.Quote(b.Manager))
+		words = append(words, dashed(flagFirstBurst))
 	}
 	for _, namespace := range q.Namespaces {
 		words = append(words, "-n", shell.Quote(namespace))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -64,6 +65,8 @@ func (o *queryOptions) query(in *invocation, words []string, defaultNamespace st
 // chosenNamespaces is empty for all of them. Of -n and -A, one that was typed overrides the other; if neither was, -A wins.
 func (o *queryOptions) chosenNamespaces(in *invocation) ([]string, error) {
 	switch {
+	case slices.Contains(o.namespaces, ""):
+		return nil, in.misuse("-n has an empty name; for all namespaces, use -A")
 	case !o.allNamespaces, in.typed(flagNamespace) && !in.typed(flagAllNamespaces):
 		return o.namespaces, nil
 	case in.typed(flagNamespace):

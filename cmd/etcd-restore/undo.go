@@ -15,13 +15,14 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/putback"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/timeline"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
 type undoOptions struct {
 	window           windowOptions
 	query            queryOptions
-	managers         []string
+	choice           timeline.Choice
 	undo             putback.UndoOptions
 	change           changeOptions
 	waive            []string
@@ -45,7 +46,8 @@ func undoCommand() command {
 			"undo monday.db tuesday.db deploy,cm --node master-0 --dry-run",
 		},
 		flags: slices.Concat(o.window.flags(), o.query.flags(), []flag{
-			&cli.StringSliceFlag{Name: flagBy, Destination: &o.managers, Usage: "only the bursts that history shows as made by the field manager `NAME`"},
+			&cli.StringSliceFlag{Name: flagBy, Destination: &o.choice.Managers, Usage: "only the bursts that history shows as made by the field manager `NAME`"},
+			&cli.BoolFlag{Name: flagFirstBurst, Destination: &o.choice.FirstBurst, Usage: "only the burst that begins first, where several overlap"},
 			&cli.BoolFlag{Name: flagDeleteCreated, Destination: &o.undo.DeleteCreated, Usage: "also delete what was created, if it is unchanged and holds no data"},
 			&cli.BoolFlag{Name: "overwrite", Destination: &o.undo.Overwrite, Usage: "also take back what has been changed again since"},
 			showSecretsFlag(&o.undo.ShowSecrets), encryptionConfigFlag(&o.encryptionConfig), waiveFlag(&o.waive),
@@ -67,14 +69,14 @@ func (o *undoOptions) run(ctx context.Context, in *invocation) error {
 	case len(words) == 0 || in.typed(flagUntil, flagLineage):
 		return outcome.New(outcome.Usage, "say what to undo: --revisions, --since, or the difference to a second BACKUP").
 			Hint("this lists what has happened, with a command for each change: %s", outcome.Hint{Command: in.otherCommand("history", "--since 6h")})
-	case len(o.managers) > 0:
-		return in.misuse("--by needs a change log, since a backup does not show who deleted or removed something")
+	case len(o.choice.Managers) > 0 || o.choice.FirstBurst:
+		return in.misuse("--by and --first-burst need a change log, since a backup does not show who deleted or removed something")
 	case in.argument == "-" && words[0] == "-":
 		return in.misuse("only one BACKUP can come from standard input")
 	default:
 		words = words[1:]
 	}
-	read := backup.ActivityOptions{Window: window}
+	read := backup.ActivityOptions{Window: window, Options: timeline.Options{Overwrite: o.undo.Overwrite}}
 	if read.Query, err = o.query.query(in, words, ""); err != nil {
 		return err
 	}
@@ -95,7 +97,7 @@ func (o *undoOptions) run(ctx context.Context, in *invocation) error {
 	}
 	use := func(m backup.Mistake) error { return o.takeBack(ctx, in, m, connect, confirm) }
 	if isLogged {
-		return backup.WithLoggedMistake(ctx, open, read, o.managers, in.out, use)
+		return backup.WithLoggedMistake(ctx, open, read, o.choice, in.out, use)
 	}
 	second := open
 	second.Location = in.more[0]

@@ -94,13 +94,14 @@ func TestTheClustersTimeline(t *testing.T) {
 	if all.String() != want || fmt.Sprint(all.Hidden) != "{1 1 1}" {
 		t.Fatalf("got\n%s\nand %+v", all, all.Hidden)
 	}
-	if want := fmt.Sprintf("--revisions %d..%d --by kubectl-edit", edit, last); !strings.HasSuffix(all.Bursts[0].Command, want) || !strings.Contains(all.Bursts[1].Command, "--delete-created") {
+	if want := fmt.Sprintf("--revisions %d..%d --first-burst", edit, last); !strings.HasSuffix(all.Bursts[0].Command, want) || !strings.Contains(all.Bursts[1].Command, "--delete-created") {
 		t.Errorf("the commands are %q and %q", all.Bursts[0].Command, all.Bursts[1].Command)
 	}
 	for flags, want := range map[string]string{
 		"-n bank -n default": "helm[{created between false []}] map[]\nkubectl-edit[{deleted bank false []} {deleted rates true []}] map[]",
 		"-l app=web":         "kubectl-edit[{changed web false [{spec.mode good bad}]}] map[]",
 		"cm -n bank":         "kubectl-edit[{deleted rates true []}] map[]",
+		"ns bank --fields":   "kubectl-edit[{deleted bank false []}] map[]",
 		"--until 1h":         "",
 	} {
 		if got := o.activity(strings.Fields(flags)...).String(); got != want {
@@ -112,5 +113,6 @@ func TestTheClustersTimeline(t *testing.T) {
 	}
 	// The edit is the object's first write in the log, and its controller's annotation comes after it.
 	o.says(0, []string{"history", o.store, "deploy", "web", "-n", "shop"}, "spec.mode (by kubectl-edit)", fmt.Sprint("last changed: --revision ", edit-1))
+	o.says(3, []string{"undo", o.store, "--since", "1h", "--until", "2100-01-01T00:00:00Z", "--local", "--yes"}, "the change log has nothing after")
 	o.says(3, []string{"history", o.store, "--revisions", fmt.Sprint(edit, "..", last+100)}, "--revision")
 }

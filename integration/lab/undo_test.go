@@ -22,6 +22,7 @@ func TestUndo(t *testing.T) {
 		{name: "a deleted CRD and a deleted namespace", run: undoDeletions},
 		{name: "helm upgrade", run: undoHelmUpgrade},
 		{name: "what holds data is not deleted", run: undoDeletesNoData},
+		{name: "writes in between", run: undoAmongOthers},
 		{name: "between two backups", run: undoBetweenBackups},
 		{name: "random changes", run: undoRandomChanges},
 	})
@@ -205,13 +206,16 @@ func undoABadApply(t *testing.T, l *lab) {
 
 func undoDeletions(t *testing.T, l *lab) {
 	l.define(t, "Database")
-	for _, namespace := range []string{"one", "two"} {
+	for _, namespace := range []string{"one", "two", "canary"} {
 		l.kubectl(t, "create", "namespace", namespace)
 		l.insist(t, "-n", namespace, "apply", "--validate=false", "-f", writeTemp(t, custom("Database", "db", "spec: {size: 3}")))
 		l.setStatus(t, namespace, "databases/db", `{"disk": "vol-17"}`)
 		l.kubectl(t, "-n", namespace, "create", "-f", writeTemp(t, l.ownedBy(t, namespace, "Database", "db", "{apiVersion: v1, kind: Secret, metadata: {name: password}, stringData: {a: b}}")))
 	}
 	l.kubectl(t, "-n", "two", "create", "deployment", "web", "--image=lab.invalid/pause:3.10", "--replicas=0")
+	// The garbage collector looks for new types only every 30 s.
+	l.kubectl(t, "-n", "canary", "delete", "databases/db")
+	l.kubectl(t, "-n", "canary", "wait", "--for=delete", "secret/password", "--request-timeout=0", "--timeout=2m")
 	r := l.record(t)
 	wantBack := func(namespace string) {
 		l.wantField(t, namespace, "databases/db", "{.status.disk}", "vol-17")
@@ -297,6 +301,29 @@ func undoDeletesNoData(t *testing.T, l *lab) {
 	} {
 		l.wantField(t, kept[0], kept[1], "{.metadata.deletionTimestamp}", "")
 	}
+}
+
+func undoAmongOthers(t *testing.T, l *lab) {
+	patch := func(object, manager, text string) {
+		l.kubectl(t, "-n", "among", "patch", object, "--field-manager="+manager, "-p", text)
+	}
+	l.kubectl(t, "create", "namespace", "among")
+	l.kubectl(t, "-n", "among", "create", "deployment", "web", "--image=lab.invalid/pause:3.10", "--replicas=0")
+	l.kubectl(t, "-n", "among", "create", "configmap", "shared", "--from-literal=a=1", "--from-literal=b=1")
+	r := l.record(t)
+	patch("configmap/shared", "pipeline", `{"data": {"a": "2"}}`)
+	patch("configmap/shared", "colleague", `{"data": {"a": "3", "c": "3"}}`)
+	patch("configmap/shared", "pipeline", `{"data": {"b": "2"}}`)
+	l.kubectl(t, "-n", "among", "create", "configmap", "mounted", "--field-manager=pipeline")
+	patch("deployment/web", "pipeline", `{"spec": {"template": {"spec": {"volumes": [{"name": "v", "configMap": {"name": "mounted"}}]}}}}`)
+	patch("deployment/web", "colleague", `{"spec": {"template": {"spec": {"volumes": [{"name": "v", "configMap": {"defaultMode": 256}}]}}}}`)
+
+	command := r.commandUnder(t, "by pipeline")
+	l.undo(t, 0, command...).want(t, "configmaps among/shared", "changed-back: [{data.a}]", "configmaps among/mounted", "still names it")
+	l.wantField(t, "among", "configmap/shared", "{.data.a}{.data.b}{.data.c}", "313")
+	l.kubectl(t, "-n", "among", "get", "configmap", "mounted")
+	l.undo(t, 0, "undo", r.store, "--since", "1h", "--by", "pipeline", "--overwrite", "cm")
+	l.wantField(t, "among", "configmap/shared", "{.data.a}{.data.b}{.data.c}", "113")
 }
 
 func undoBetweenBackups(t *testing.T, l *lab) {

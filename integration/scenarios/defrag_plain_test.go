@@ -90,7 +90,7 @@ func TestDefragOfPlainEtcd(t *testing.T) {
 		fmt.Sprint(u.Largest[1]) != fmt.Sprint(share{Name: "/service/sessions/", Keys: 1200, Bytes: 120_000}) {
 		t.Errorf("the usage is %+v", u)
 	}
-	s.wantText(s.wantFinding(d.document, "fault alarm one", "NOSPACE"), "etcd-restore defrag --compact --user root ", "--endpoints "+url)
+	s.wantText(s.wantFinding(d.document, "fault alarm one", "NOSPACE"), "etcd-restore defrag --compact ", " --user root", "--endpoints "+url)
 	t.Log(s.run(3, asRoot("doctor")...).Stdout)
 
 	tooFull := s.run(1, defrag...)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
@@ -29,8 +30,8 @@ type Mistake struct {
 	Before *objects.Snapshot `json:"-"`
 }
 
-// WithLoggedMistake reads a window of the change log. With managers, it takes only their bursts.
-func WithLoggedMistake(ctx context.Context, open OpenOptions, o ActivityOptions, managers []string, report progress.Reporter, use func(Mistake) error) error {
+// WithLoggedMistake reads a window of the change log.
+func WithLoggedMistake(ctx context.Context, open OpenOptions, o ActivityOptions, choice timeline.Choice, report progress.Reporter, use func(Mistake) error) error {
 	reader, err := newLogReader(ctx, open, report)
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func WithLoggedMistake(ctx context.Context, open OpenOptions, o ActivityOptions,
 		return reader.track(ctx, spans[0], o, func(base *Backup, t *timeline.Tracker) (err error) {
 			m = Mistake{Lineage: spans[0].Lineage, Cluster: base.Summary.Identity}
 			m.FirstRevision, m.LastRevision = t.Revisions()
-			m.Changes, err = changesBy(ctx, t, managers)
+			m.Changes, err = changesBy(ctx, t, choice)
 			return err
 		})
 	})
@@ -66,6 +67,9 @@ func WithLoggedMistake(ctx context.Context, open OpenOptions, o ActivityOptions,
 	return use(m)
 }
 
+// staleLog is far more than a follower lags behind a Kubernetes cluster, which is never idle.
+const staleLog = time.Minute
+
 // requireWhole refuses a time with a gap in it, since an undo of the known part would pass for one of the whole.
 func requireWhole(spans []changelog.Span, w changelog.Window, report progress.Reporter) error {
 	const seeList = "etcd-restore list shows the times that the change log has"
@@ -76,16 +80,24 @@ func requireWhole(spans []changelog.Span, w changelog.Window, report progress.Re
 		return outcome.New(outcome.Refused, "the change log has a gap before %s: %s", changelog.TimeAfter(spans[1].Range.From.Time), cmp.Or(spans[1].Range.Gap, "another lineage starts there")).
 			Hint("undo each side by itself, the later one first; %s", seeList)
 	}
-	if r := spans[0].Range; w.Last == 0 && r.From.Time.After(w.Since) {
+	if w.Last > 0 {
+		return nil
+	}
+	r := spans[0].Range
+	if r.To.Time.Before(w.Until) || w.Until.IsZero() && time.Since(r.To.Time) > staleLog {
+		return outcome.New(outcome.Refused, "the change log has nothing after %s, so later changes would not be undone", changelog.Time(r.To.Time)).
+			Hint("check the follower; to undo the changes up to then, use --until %s", changelog.Time(r.To.Time))
+	}
+	if r.From.Time.After(w.Since) {
 		report.Warn("this part of the change log starts only at %s, so nothing earlier is undone", changelog.TimeAfter(r.From.Time))
 	}
 	return nil
 }
 
-func changesBy(ctx context.Context, t *timeline.Tracker, managers []string) ([]objects.NetChange, error) {
-	changes, err := t.Changes(ctx, managers)
-	if others := t.Managers(); err == nil && len(changes) == 0 && len(managers) > 0 && len(others) > 0 {
-		err = outcome.New(outcome.Failed, "%s made none of these changes", strings.Join(managers, " or ")).Hint("--by takes one of: %s", strings.Join(others, ", "))
+func changesBy(ctx context.Context, t *timeline.Tracker, choice timeline.Choice) ([]objects.NetChange, error) {
+	changes, err := t.Changes(ctx, choice)
+	if others := t.Managers(); err == nil && len(changes) == 0 && len(choice.Managers) > 0 && len(others) > 0 {
+		err = outcome.New(outcome.Failed, "%s made none of these changes", strings.Join(choice.Managers, " or ")).Hint("--by takes one of: %s", strings.Join(others, ", "))
 	}
 	return changes, err
 }
@@ -111,7 +123,7 @@ func WithDifference(ctx context.Context, first, second OpenOptions, o ActivityOp
 				err = t.AddDifference(ctx, later)
 			}
 			if err == nil {
-				m.Changes, err = t.Changes(ctx, nil)
+				m.Changes, err = t.Changes(ctx, timeline.Choice{})
 			}
 			return err
 		})

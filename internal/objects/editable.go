@@ -22,6 +22,8 @@ type NetChange struct {
 	Before, After *Object
 	// Edited is true of a new object that someone else has changed between those writes.
 	Edited bool
+	// Conflicts are the fields that someone else has changed again between those writes. Before and After have that later value.
+	Conflicts []Conflict
 }
 
 var editableMetadata = []string{"labels", "annotations", "ownerReferences", "finalizers"}
@@ -31,6 +33,7 @@ func (o *Object) WithEditable(content map[string]any) *Object {
 	copied := &Object{ID: o.ID}
 	copied.Object = runtime.DeepCopyJSON(content)
 	own := o.DeepCopy().Object
+	keepNulls(copied.Object, own)
 	metadata := Map(own, "metadata")
 	annotations := Map(metadata, "annotations")
 	maps.DeleteFunc(metadata, func(name string, _ any) bool { return slices.Contains(editableMetadata, name) })
@@ -45,6 +48,32 @@ func (o *Object) WithEditable(content map[string]any) *Object {
 		}
 	}
 	return copied
+}
+
+// keepNulls undoes RemoveNulls wherever the maps are still there. In a custom resource, a null can differ from a missing field.
+func keepNulls(edited, original any) {
+	switch edited := edited.(type) {
+	case map[string]any:
+		fields, _ := original.(map[string]any)
+		for name, value := range fields {
+			if _, has := edited[name]; !has && value == nil {
+				edited[name] = nil
+			}
+			keepNulls(edited[name], value)
+		}
+	case []any:
+		items, _ := original.([]any)
+		if step := stepsFor("", [][]any{edited, items}); step != nil {
+			originals := byStep(items, step)
+			for _, item := range edited {
+				keepNulls(item, originals[step(item)])
+			}
+		} else if len(items) == len(edited) {
+			for i := range edited {
+				keepNulls(edited[i], items[i])
+			}
+		}
+	}
 }
 
 // Editable returns a copy of the fields that a person can set on an object that exists.

@@ -49,6 +49,7 @@ func TestWhoChangedAnObject(t *testing.T) {
 			d.Labels["a"], d.ManagedFields = "b", append(d.ManagedFields, entry("kubectl-label", "", 0, "{}"))
 		}, "kubectl-label"},
 		"scaling leaves no time":   {func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(3)) }, "kubectl"},
+		"a controller's removal":   {func(d *appsv1.Deployment) { d.Labels, d.ManagedFields = nil, d.ManagedFields[:2] }, "kube-controller-manager"},
 		"a removal leaves no name": {func(d *appsv1.Deployment) { d.Labels, d.ManagedFields[0] = nil, entry("helm", "", -60, "{}") }, ""},
 	} {
 		for encoding, encode := range map[string]func(*appsv1.Deployment) []byte{

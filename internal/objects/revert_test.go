@@ -78,3 +78,13 @@ func TestRevertOnRandomTrees(t *testing.T) {
 		}
 	}
 }
+
+func TestNullsOutliveAnEdit(t *testing.T) {
+	o := &Object{}
+	o.Object = tree("{apiVersion: v1, metadata: {}, spec: {a: null, b: x, l: [{name: one, c: null}]}}")
+	edited := o.Editable()
+	Map(edited, "spec")["b"] = "z"
+	if got := o.WithEditable(edited).Object; !reflect.DeepEqual(got, tree("{apiVersion: v1, metadata: {}, spec: {a: null, b: z, l: [{name: one, c: null}]}}")) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -55,9 +55,13 @@ func (g Glance) Writer(before Glance, earliest time.Time) Manager {
 			scale = m
 		}
 	}
+	// Whoever removes a field takes it from its manager. A controller would put back one that somebody else had removed.
+	losers := slices.DeleteFunc(slices.Clone(before.Managers), func(m Manager) bool { return slices.Contains(g.Managers, m) })
 	switch {
 	case renewed.Name != "":
 		return renewed
+	case len(losers) > 0 && !slices.ContainsFunc(losers, func(m Manager) bool { return !m.IsController() }):
+		return losers[0]
 	case scale.Name != "" && slices.Equal(g.Managers, before.Managers):
 		return scale // That entry has no time.
 	}
@@ -108,35 +112,4 @@ func (g Glance) IsAutomatic(id ID) bool {
 		return !slices.ContainsFunc(g.Managers, func(m Manager) bool { return !m.IsController() })
 	}
 	return g.Controlled && slices.Contains(runByControllers, id.Type) || slices.Contains(RuntimeTypes, id.Type)
-}
-
-// WithoutControllersFields returns a copy of an object in which the fields that only controllers manage are as in another version.
-// It does not look into lists.
-func WithoutControllersFields(o, other *Object) *Object {
-	copied := &Object{ID: o.ID, Unstructured: *o.DeepCopy()}
-	for _, entry := range Maps(o.Object, "metadata", "managedFields") {
-		if (Manager{Name: Text(entry, "manager"), Subresource: Text(entry, "subresource")}).IsController() {
-			copyFields(copied.Object, other.Object, Map(entry, "fieldsV1"))
-		}
-	}
-	return copied
-}
-
-func copyFields(to, from, set map[string]any) {
-	for step := range set {
-		name, isField := strings.CutPrefix(step, "f:")
-		switch inner, below := Map(to, name), Map(set, step); {
-		case !isField:
-		case inner != nil && len(below) > 0:
-			if copyFields(inner, Map(from, name), below); len(inner) == 0 && from[name] == nil {
-				delete(to, name)
-			}
-		// An entry may have a map or a set without any of its members.
-		case len(below) > 0 || inner != nil || name == "finalizers" || name == "ownerReferences":
-		case from[name] == nil:
-			delete(to, name)
-		default:
-			to[name] = from[name]
-		}
-	}
 }

@@ -3,6 +3,7 @@ package putback
 import (
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,7 +41,7 @@ func (u *Undo) changeBack(ctx context.Context, p *pass, change objects.NetChange
 	wanted := (&objects.Object{Unstructured: *o}).Editable()
 	changed := objects.Differences(live.Editable(), wanted)
 	result.Fields = objects.ForShow(change.Type, changed, u.undo.ShowSecrets)
-	result.Conflicts = objects.ConflictsForShow(change.Type, reverted.Conflicts, u.undo.ShowSecrets)
+	result.Conflicts = objects.ConflictsForShow(change.Type, slices.Concat(change.Conflicts, reverted.Conflicts), u.undo.ShowSecrets)
 	if result.Status = Unchanged; len(result.Conflicts) > 0 {
 		result.Status = InConflict
 	}
@@ -76,6 +77,8 @@ func (p *pass) keepSafe(ctx context.Context, it *item, o, live *object, result *
 		keepRetention(o, live, result)
 	case "cronjobs":
 		suspendCronJob(it, o, live, result)
+	case objects.Nodes:
+		dropConditionTaints(o, live)
 	case objects.Volumes:
 		if reclaimPolicy(live.Object) == retain && reclaimPolicy(o.Object) != retain {
 			spec["persistentVolumeReclaimPolicy"] = retain
@@ -100,4 +103,19 @@ func (p *pass) keepSafe(ctx context.Context, it *item, o, live *object, result *
 	}
 	o.SetOwnerReferences(references)
 	return err
+}
+
+// dropConditionTaints keeps a Node from getting back a taint that described its state then, and that would evict its pods now.
+func dropConditionTaints(node, live *object) {
+	spec := objects.Map(node.Object, "spec")
+	taints, _ := spec["taints"].([]any)
+	taints = slices.DeleteFunc(taints, func(taint any) bool {
+		fields, _ := taint.(map[string]any)
+		key := objects.Text(fields, "key")
+		isLive := slices.ContainsFunc(objects.Maps(live.Object, "spec", "taints"), func(t map[string]any) bool { return t["key"] == key })
+		return !isLive && (strings.HasPrefix(key, "node.kubernetes.io/") || strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/"))
+	})
+	if delete(spec, "taints"); len(taints) > 0 {
+		spec["taints"] = taints
+	}
 }

@@ -3,8 +3,11 @@ package putback
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,48 +23,78 @@ type deletion struct {
 	going map[types.UID]bool
 }
 
+// newObject is a created object, and what is to become of it. live is nil if it is gone.
+type newObject struct {
+	change objects.NetChange
+	live   *object
+	result Result
+}
+
 // deleteAllCreated first decides on every object, since a namespace looks fuller while its objects are being collected.
-func (u *Undo) deleteAllCreated(ctx context.Context, p *pass, results *Results) error {
+func (u *Undo) deleteAllCreated(ctx context.Context, p *pass, results *Results) (err error) {
 	d := deletion{p, map[types.UID]bool{}}
-	hasFailed := func() bool { return results.UndoErr() != nil }
-	planned := make(Results, len(u.created))
+	all := make([]newObject, len(u.created))
 	for i, change := range u.created {
-		var err error
-		planned[i], err = attemptOn(ctx, change, func(result *Result) error {
-			_, err := d.decide(ctx, change, result, true)
+		o := &all[i]
+		o.change = change
+		o.result, err = attemptOn(ctx, change, func(result *Result) (err error) {
+			o.live, err = d.decide(ctx, change, result, true)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-	}
-	for i, change := range u.created {
-		result := planned[i]
-		var err error
-		switch {
-		case result.Status != Deleted:
-		case !u.undo.DeleteCreated:
-			result.leaveOut("it was created then, and is deleted only with --delete-created")
-		case hasFailed():
-			result.leaveOut("nothing more is deleted after a failure, since the object that failed may need it")
-		default:
-			result, err = attemptOn(ctx, change, func(result *Result) error { return d.remove(ctx, change, result) })
-			if result.Status != Deleted && result.Status != Unchanged {
-				u.keepHolders(change, planned)
-			}
+		if user := u.stillUses(*results, change.ID); user != "" && o.result.Status == Deleted {
+			o.result.leaveOut("a field with a conflict in %s still names it", user)
 		}
-		if *results = append(*results, result); err != nil {
+	}
+	for _, o := range all {
+		keepHolders(o, all)
+	}
+	for i := range all {
+		switch o := &all[i]; {
+		case o.result.Status != Deleted:
+		case !u.undo.DeleteCreated:
+			o.result.leaveOut("it was created then, and is deleted only with --delete-created")
+		case results.UndoErr() != nil:
+			o.result.leaveOut("nothing more is deleted after a failure, since the object that failed may need it")
+		default:
+			o.result, err = attemptOn(ctx, o.change, func(result *Result) error { return d.remove(ctx, o.change, result) })
+			keepHolders(*o, all)
+		}
+		if *results = append(*results, all[i].result); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// keepHolders spares the namespace and the CRD of an object that stays after all.
-func (u *Undo) keepHolders(change objects.NetChange, planned Results) {
-	for i, holder := range planned {
-		if holder.Status == Deleted && (holder.ID == objects.ID{Type: objects.Namespaces, Name: change.Namespace} || holder.ID == objects.ID{Type: objects.Definitions, Name: change.Type}) {
-			planned[i].leaveOut("it still holds %s", change.ID)
+// stillUses names an object that keeps a reference to a new one, since that field has a conflict. It returns "" if there is none.
+func (u *Undo) stillUses(results Results, id objects.ID) string {
+	for _, r := range results {
+		for _, conflict := range r.Conflicts {
+			value, _ := json.Marshal(conflict.From) // It came from JSON.
+			if !u.undo.Overwrite && (id.Namespace == "" || r.Namespace == "" || id.Namespace == r.Namespace) && strings.Contains(string(value), strconv.Quote(id.Name)) {
+				return r.String()
+			}
+		}
+	}
+	return ""
+}
+
+// keepHolders spares the namespace, the CRD and the owners of an object that stays, and theirs in turn.
+func keepHolders(o newObject, all []newObject) {
+	if o.live == nil || o.result.Status == Deleted || o.result.Status == Unchanged {
+		return
+	}
+	for i, holder := range all {
+		if holder.result.Status != Deleted {
+			continue
+		}
+		owns := slices.ContainsFunc(o.live.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == holder.live.GetUID() })
+		if id := holder.change.ID; owns || id == (objects.ID{Type: objects.Namespaces, Name: o.change.Namespace}) || id == (objects.ID{Type: objects.Definitions, Name: o.change.Type}) {
+			all[i].result.leaveOut("%s would be deleted with it", o.change.ID)
+			keepHolders(all[i], all)
 		}
 	}
 }

@@ -42,7 +42,7 @@ func ChooseUndo(ctx context.Context, before *objects.Snapshot, changes []objects
 		case objects.Created:
 			u.created = slices.Insert(u.created, 0, change)
 		case objects.Changed:
-			if change.Before.Unread != nil || len(objects.Differences(change.Before.Editable(), change.After.Editable())) > 0 {
+			if change.Before.Unread != nil || len(change.Conflicts) > 0 || len(objects.Differences(change.Before.Editable(), change.After.Editable())) > 0 {
 				u.changed = append(u.changed, change)
 			}
 		}

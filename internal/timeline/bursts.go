@@ -38,6 +38,8 @@ type Object struct {
 	What string `json:"event"`
 	// Cascaded is true of a deletion that followed from that of a namespace, a CRD or an owner.
 	Cascaded bool `json:"cascaded,omitempty"`
+	// Replaced is true of a change that was made by deleting the object and creating it again.
+	Replaced bool `json:"replaced,omitempty"`
 	// Fields go From the value before the burst To the one after it.
 	Fields []objects.Field `json:"fields,omitempty"`
 	Unread string          `json:"unread,omitempty"`
@@ -47,6 +49,16 @@ type Object struct {
 func (b Burst) Count(what string) (n int) {
 	for _, o := range b.Objects {
 		if o.What == what {
+			n++
+		}
+	}
+	return n
+}
+
+// Losses counts the objects that the burst has deleted, also if it has created them again.
+func (b Burst) Losses() (n int) {
+	for _, o := range b.Objects {
+		if o.What == objects.Deleted || o.Replaced {
 			n++
 		}
 	}
@@ -82,7 +94,7 @@ func (t *Tracker) describe(ctx context.Context, writes []*write, showSecrets boo
 		Manager: cmp.Or(first.burst.manager, Unknown), Consequences: first.burst.consequences,
 	}
 	for _, own := range byObject(writes) {
-		o := Object{ID: own[0].ID, What: netEffect(own), Cascaded: own[len(own)-1].cascaded}
+		o := Object{ID: own[0].ID, What: netEffect(own), Cascaded: own[len(own)-1].cascaded, Replaced: replacement(own) >= 0}
 		if o.What == objects.Changed && t.options.Versions {
 			change, err := t.netChange(ctx, own)
 			if err != nil {

@@ -54,19 +54,42 @@ func netEffect(writes []*write) string {
 	return objects.Changed
 }
 
+// replacement returns the index of the deletion after which an object was created again, or -1.
+func replacement(writes []*write) int {
+	if netEffect(writes) != objects.Changed {
+		return -1
+	}
+	return slices.IndexFunc(writes, func(w *write) bool { return w.what == objects.Deleted })
+}
+
 // Unknown is the manager of a burst whose objects record none. A deletion never does.
 const Unknown = "unknown"
 
-// Changes returns what the wanted writes did to each object. With managers, it takes only their bursts. It needs Options.Versions.
-func (t *Tracker) Changes(ctx context.Context, managers []string) (changes []objects.NetChange, err error) {
+// Choice narrows the wanted writes by their bursts. The zero value takes all.
+type Choice struct {
+	Managers []string
+	// FirstBurst takes only the burst of the first write that is left.
+	FirstBurst bool
+}
+
+// Changes returns what the wanted writes did to each object. It needs Options.Versions.
+func (t *Tracker) Changes(ctx context.Context, c Choice) (changes []objects.NetChange, err error) {
 	writes, err := t.chosen()
 	if err != nil {
 		return nil, err
 	}
 	writes = slices.DeleteFunc(writes, func(w *write) bool {
-		return len(managers) > 0 && !slices.ContainsFunc(managers, func(name string) bool { return strings.EqualFold(name, cmp.Or(w.burst.manager, Unknown)) })
+		return len(c.Managers) > 0 && !slices.ContainsFunc(c.Managers, func(name string) bool { return strings.EqualFold(name, cmp.Or(w.burst.manager, Unknown)) })
 	})
+	if c.FirstBurst && len(writes) > 0 {
+		first := writes[0].burst
+		writes = slices.DeleteFunc(writes, func(w *write) bool { return w.burst != first })
+	}
 	for _, own := range byObject(writes) {
+		// A new claim of the same name has another disk, which no change of fields brings back.
+		if i := replacement(own); i >= 0 && (own[0].Type == objects.Claims || own[0].Type == objects.Volumes) {
+			own = own[:i+1]
+		}
 		change, err := t.netChange(ctx, own)
 		if err != nil {
 			return nil, err
@@ -112,9 +135,9 @@ func (t *Tracker) netChange(ctx context.Context, writes []*write) (c objects.Net
 		case w.what == objects.Created:
 			created = after
 		case w.what == objects.Changed:
-			c.Before = t.without(c.Before, before, after)
+			t.takeOut(&c, before, after)
 		case created != nil:
-			c.Before = t.without(c.Before, before, created)
+			t.takeOut(&c, before, created)
 		}
 	}
 	if c.What == objects.Created {
@@ -125,22 +148,26 @@ func (t *Tracker) netChange(ctx context.Context, writes []*write) (c objects.Net
 	return c, nil
 }
 
-// without takes the change from before to after out of a later version.
-func (t *Tracker) without(later, before, after *objects.Object) *objects.Object {
-	if unread := cmp.Or(later.Unread, before.Unread, after.Unread); unread != nil {
-		return &objects.Object{ID: later.ID, Unstructured: later.Unstructured, Unread: unread}
+// takeOut takes the change from before to after out of c.Before, which is a later version.
+func (t *Tracker) takeOut(c *objects.NetChange, before, after *objects.Object) {
+	later := c.Before
+	unread := cmp.Or(later.Unread, before.Unread, after.Unread)
+	if unread == nil && before.GetAPIVersion() != later.GetAPIVersion() {
+		unread = fmt.Errorf("the object was stored as %.80s and then as %.80s, whose fields cannot be compared", before.GetAPIVersion(), later.GetAPIVersion())
 	}
-	if before.GetAPIVersion() != later.GetAPIVersion() {
-		unread := fmt.Errorf("the object was stored as %.80s and then as %.80s, whose fields cannot be compared", before.GetAPIVersion(), later.GetAPIVersion())
-		return &objects.Object{ID: later.ID, Unstructured: later.Unstructured, Unread: unread}
+	if unread != nil {
+		c.Before = &objects.Object{ID: later.ID, Unstructured: later.Unstructured, Unread: unread}
+		return
 	}
 	if t.isDifference {
 		after = objects.WithoutControllersFields(after, before)
-		before = objects.WithoutControllersFields(before, after)
+		before = objects.WithoutRemovedControllersFields(before, after)
 	}
-	result := later.WithEditable(objects.Revert(before.Editable(), after.Editable(), later.Editable(), false).Object)
-	result.SetManagedFields(before.GetManagedFields())
-	return result
+	// A new object must keep what others have set on it, so that this shows.
+	overwrite := t.options.Overwrite && c.What != objects.Created
+	reverted := objects.Revert(before.Editable(), after.Editable(), later.Editable(), overwrite)
+	c.Before, c.Conflicts = later.WithEditable(reverted.Object), append(c.Conflicts, reverted.Conflicts...)
+	c.Before.SetManagedFields(before.GetManagedFields())
 }
 
 func (t *Tracker) read(ctx context.Context, key string, v version) (_ *objects.Object, err error) {

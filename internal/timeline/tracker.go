@@ -20,6 +20,8 @@ type Options struct {
 	Query objects.Query
 	// Versions keeps each object as it was before and after a write. That takes as much memory as the objects that were written.
 	Versions bool
+	// Overwrite also takes back a field that someone else has changed again between two of the chosen writes.
+	Overwrite bool
 	// MoreKeys is called once, at the first value that the base's keys do not decrypt. It may be nil.
 	MoreKeys func() kube.Keyring
 }
@@ -136,7 +138,7 @@ func (t *Tracker) Add(at Moment, key string, value []byte) {
 		t.Add(at, key, nil)
 		was = nil
 	}
-	if t.options.Versions && id.Within(t.options.Query.Namespaces) && !now.IsControlledPod(id) {
+	if t.options.Versions && t.reaches(id) && !now.IsControlledPod(id) {
 		now.value = bytes.Clone(value)
 	}
 	if was == nil {
@@ -158,7 +160,13 @@ func (t *Tracker) Add(at Moment, key string, value []byte) {
 }
 
 func (t *Tracker) wants(at Moment, id objects.ID, matches bool) bool {
-	return at.Wanted && matches && id.Within(t.options.Query.Namespaces)
+	return at.Wanted && matches && t.reaches(id)
+}
+
+// reaches leaves out cluster-scoped objects if there are namespaces, unless they are named.
+func (t *Tracker) reaches(id objects.ID) bool {
+	q := t.options.Query
+	return id.Within(q.Namespaces) || q.HasNames() && q.Reaches(id)
 }
 
 func (t *Tracker) countUnfollowed(at Moment, id objects.ID, key string) {
@@ -209,8 +217,11 @@ func (t *Tracker) deleted(at Moment, id objects.ID, key string, was *state) {
 	w := &write{ID: id, key: key, what: objects.Deleted, before: version{was.stored, was.value}}
 	wanted := t.wants(at, id, was.matches)
 	cause, hasCause := t.causes.of(at, id, was.Glance)
+	// An operator removes objects in answer to an edit. What cannot be made again is shown, whoever has deleted it.
+	isPrecious := id.Type == "secrets" || id.Type == objects.Claims
+	answersEdit := hasCause && !cause.deleted && cause.burst != nil && was.Controlled && at.Time.Sub(cause.time) < burstGap && !isPrecious
 	switch {
-	case was.IsAutomatic(id), hasCause && cause.deleted && cause.burst == nil, hasCause && !cause.deleted && cause.burst != nil && was.Controlled:
+	case was.IsAutomatic(id), hasCause && cause.deleted && cause.burst == nil, answersEdit:
 		t.causes.link(at, id, was.Glance, t.follows(at, id, was.Glance, wanted), true)
 		return
 	case hasCause && cause.deleted:

@@ -71,11 +71,11 @@ func mostTelling(bursts []timeline.Burst, limit int) []timeline.Burst {
 	}
 	var deleting []int
 	for i, b := range slices.Backward(bursts) {
-		if b.Count(objects.Deleted) > 0 {
+		if b.Losses() > 0 {
 			deleting = append(deleting, i)
 		}
 	}
-	slices.SortStableFunc(deleting, func(a, b int) int { return bursts[b].Count(objects.Deleted) - bursts[a].Count(objects.Deleted) })
+	slices.SortStableFunc(deleting, func(a, b int) int { return bursts[b].Losses() - bursts[a].Losses() })
 	kept := deleting[:min(len(deleting), limit/2)]
 	for i := len(bursts) - 1; len(kept) < limit; i-- {
 		if !slices.Contains(kept, i) {
@@ -98,18 +98,24 @@ func revisions(first, last int64) string {
 	return fmt.Sprintf("revisions %d..%d", first, last)
 }
 
+// burstLines are in the order of their harm. special is for the objects that are Cascaded or Replaced.
+var burstLines = []struct {
+	what, label string
+	special     bool
+	tone        tone
+}{
+	{objects.Deleted, "DELETED", false, bad}, {objects.Deleted, "with it", true, bad}, {objects.Changed, "REPLACED", true, bad},
+	{objects.Changed, "changed", false, plain}, {objects.Created, "created", false, plain},
+}
+
 func (p *Text) burst(b timeline.Burst, o ActivityOptions) {
 	heading := append([]string{moment(b.From)}, timeRemarks(b.From, b.Earliest, "", false)...)
 	if heading = append(heading, " "+revisions(b.FirstRevision, b.LastRevision)); b.Manager != timeline.Unknown {
 		heading = append(heading, " by "+b.Manager)
 	}
 	p.toned(strong, "%s", strings.Join(heading, " "))
-	for _, kind := range []struct {
-		what, label string
-		cascaded    bool
-		tone        tone
-	}{{objects.Deleted, "DELETED", false, bad}, {objects.Deleted, "with it", true, bad}, {objects.Changed, "changed", false, plain}, {objects.Created, "created", false, plain}} {
-		own := slices.DeleteFunc(slices.Clone(b.Objects), func(o timeline.Object) bool { return o.What != kind.what || o.Cascaded != kind.cascaded })
+	for _, kind := range burstLines {
+		own := slices.DeleteFunc(slices.Clone(b.Objects), func(o timeline.Object) bool { return o.What != kind.what || (o.Cascaded || o.Replaced) != kind.special })
 		if len(own) > 0 && !o.Objects && !o.Fields {
 			p.labelled(kind.tone, burstLabel(kind.label), summarize(own))
 			continue

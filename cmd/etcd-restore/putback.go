@@ -74,7 +74,7 @@ func (o *putBackOptions) options(in *invocation) (putback.Options, error) {
 	case len(q.Targets) == 0 && len(q.Namespaces) == 0 && !all:
 		err = in.misuse("say what to put back: a namespace with -n, all of them with -A, a TYPE, or plain keys with --prefix")
 	case o.toNamespace != "" && (all || len(q.Namespaces) > 1):
-		err = in.misuse("--to-namespace copies one namespace; name it with -n")
+		err = in.misuse("--to-namespace copies one namespace; name just that one with -n")
 	case o.toNamespace != "" && (slices.Contains(q.Namespaces, o.toNamespace) || slices.ContainsFunc(q.Targets, isNamed)):
 		err = in.misuse("--to-namespace names the namespace itself; to put that namespace back, remove the flag")
 	}

@@ -107,6 +107,8 @@ func TestSystemdDebian(t *testing.T) {
 }
 
 func debianRestore(t *testing.T, p *plain) {
+	p.diagnosed(t, []string{"--node", "etcd-1"}, "fault data-dir")
+	p.ctl(t, "etcd-0", "put", "first", "write")
 	p.awaitHealthy(t, "--node", "etcd-1")
 	// systemd would stop this client together with etcd, as it would Patroni's database.
 	p.shell(t, "etcd-0", `printf '[Unit]\nRequires=etcd.service\nAfter=etcd.service\n[Service]\nExecStart=/bin/sleep infinity\n' >/etc/systemd/system/client.service; systemctl start client`)

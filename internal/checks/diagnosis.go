@@ -121,6 +121,7 @@ func Diagnose(e Examination, known Findings) Findings {
 		d.disk(m)
 	}
 	d.splitBrain()
+	d.neverWritten()
 	d.alarms()
 	d.kubelets()
 	d.quorum()

@@ -106,11 +106,21 @@ func (d *diagnosis) systemdUnits(m *cluster.Master) {
 		switch words := d.probes(m).LogSummaries[unit.Name]; {
 		case unit.Parked:
 			d.Fault(Units, m.Name, hint, "%s is parked: %s keeps it from starting", unit.Name, unit.ParkingFile())
+		case component == staticpods.Etcd && m.LayoutErr == nil && m.DiskErr == nil && !m.Disk.HasData:
+			d.Fault(Units, m.Name, hint, "%s is not running (%s), and its data in %s is gone", unit.Name, unit.State.Sub, m.DataDir)
 		case words != "":
 			d.Fault(Units, m.Name, hint, "%s is not running (%s); its log says: %s", unit.Name, unit.State.Sub, words)
 		default:
 			d.Fault(Units, m.Name, hint, "%s is not running (%s)", unit.Name, unit.State.Sub)
 		}
+	}
+}
+
+// neverWritten finds an etcd with no Kubernetes that has started again after it lost all its data. Nothing else tells that from a new one.
+func (d *diagnosis) neverWritten() {
+	if d.OnlyEtcd() && len(d.Missing) == 0 && !slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return m.Status == nil || m.Revision() > 1 }) {
+		hint := outcome.Hintf("a new etcd passes after its first write; if this one had keys, they are lost, so bring them back: %s", d.Command("restore", "BACKUP"))
+		d.Fault(DataDir, "", hint, "etcd is empty, and no key has ever been written to its present data")
 	}
 }
 

@@ -28,9 +28,17 @@ func (s *Snapshot) Select(ctx context.Context, known Types, q Query) (Selection,
 	if err != nil {
 		return Selection{}, err
 	}
-	all, err := s.Find(ctx, func(id ID) bool { return targets.Has(id) && (len(q.Targets) > 0 || id.Namespace != "") })
+	unseen := slices.Clone(q.Namespaces)
+	all, err := s.Find(ctx, func(id ID) bool {
+		unseen = slices.DeleteFunc(unseen, func(name string) bool { return id.Within([]string{name}) })
+		return targets.Has(id) && (len(q.Targets) > 0 || id.Namespace != "")
+	})
 	if err != nil {
 		return Selection{}, err
+	}
+	// Among several namespaces, a mistyped one would not show in the result.
+	if len(unseen) > 0 && len(q.Namespaces) > 1 {
+		return Selection{}, outcome.New(outcome.Failed, "the backup has no namespace named %q", unseen[0]).Hint("check the name; get lists the type namespaces")
 	}
 	chosen := Selection{Types: targets.Types, Entries: slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return !q.Reaches(e.ID) }), Elsewhere: elsewhere(all, q)}
 	for i, target := range q.Targets {

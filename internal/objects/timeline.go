@@ -136,7 +136,7 @@ func describeWrite(before, after *Object, version int64, earliest time.Time) (wh
 		return Changed, nil
 	}
 	for _, field := range Differences(before.Object, after.Object) {
-		if !field.IsChurn() {
+		if !field.IsChurn() && !field.IsBookkeeping() {
 			paths = append(paths, field.Path)
 		} else if field.isUnder("status") {
 			paths = append(paths, "status")

@@ -111,6 +111,7 @@ func TestWhatIsChosenAndInWhichOrder(t *testing.T) {
 			want:    "shop +things.example.com +disk password settings data-db-0 data-db-copy-0 deny a -done db -db-0",
 		},
 		"labels":                  {options: Options{Query: objects.Query{Namespaces: []string{"shop"}, Selector: labels.Set{"app": "web"}.AsSelector()}}, want: "+shop settings"},
+		"several names":           {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "cm", Name: "settings"}, {Types: "secret", Name: "password"}}, Namespaces: []string{"shop"}}}, want: "+shop password settings"},
 		"a StatefulSet":           {options: Options{Query: inShop("sts", "db")}, want: "+shop +disk +data-db-0 +deny db"},
 		"a copy of it":            {options: Options{Query: inShop("sts", "db"), ToNamespace: "copy"}, want: "+shop +data-db-0 +deny db"},
 		"a CRD":                   {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "crd", Name: customType}}}}, want: "+shop things.example.com +password +deny +a -done"},
@@ -120,6 +121,7 @@ func TestWhatIsChosenAndInWhichOrder(t *testing.T) {
 		"a cluster-scoped type with -n": {options: Options{Query: inShop("clusterroles", "")}, exit: outcome.Usage},
 		"a cluster-scoped copy":         {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "clusterroles"}}}, ToNamespace: "copy"}, exit: outcome.Usage},
 		"every namespace":               {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "namespaces"}}}}, exit: outcome.Usage},
+		"a mistyped second namespace":   {options: Options{Query: objects.Query{Targets: []objects.Target{{Types: "cm"}}, Namespaces: []string{"shop", "bnak"}}}, exit: outcome.Failed},
 		"an unknown namespace":          {options: Options{Query: objects.Query{Namespaces: []string{"bank"}}}, exit: outcome.Failed},
 	} {
 		job, err := Choose(t.Context(), backup, c.options, progress.Silent{})

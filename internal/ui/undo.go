@@ -45,7 +45,7 @@ func (r Undo) Text(now time.Time) Text {
 	p.line("")
 	totals := p.results(r.Objects, r.DryRun, func(result putback.Result) {
 		if r.DryRun && result.Status != putback.Skipped {
-			p.fields(detailIndent, result.Fields, "now", "then")
+			p.fields(detailIndent, result.Fields, "now", "to")
 		}
 		p.conflicts(result.Conflicts, r.Overwrite)
 	})

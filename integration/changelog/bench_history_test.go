@@ -3,7 +3,6 @@ package changelog
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -96,9 +95,6 @@ func BenchmarkHistory(b *testing.B) {
 	o.await(1, s.revision())
 	f.stop()
 	s.stop()
-	if kept := os.Getenv("KEEP_STORE"); kept != "" {
-		must(0, os.CopyFS(kept, os.DirFS(o.store)))
-	}
 
 	seconds, memory := map[string][]float64{}, map[string]float64{}
 	for range 3 {

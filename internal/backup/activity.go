@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
@@ -116,17 +117,7 @@ func (r *logReader) track(ctx context.Context, span changelog.Span, o ActivityOp
 		if t, err = timeline.Start(ctx, base, o.Options); err != nil {
 			return err
 		}
-		return span.Read(ctx, r.options.Identities, func(revision changelog.Revision) error {
-			at := timeline.Moment{Revision: revision.Number, Time: revision.Seen, Earliest: revision.Seen.Add(-revision.Doubt), Wanted: span.Window.Has(revision)}
-			for _, write := range revision.Writes {
-				key, value, err := write.KeyValue()
-				if err != nil {
-					return err
-				}
-				t.Add(at, string(key), value)
-			}
-			return nil
-		})
+		return r.feed(ctx, span, t)
 	})
 	if errors.Is(err, changelog.ErrOtherLineage) {
 		return unusableBase{err, span.Base}
@@ -134,6 +125,44 @@ func (r *logReader) track(ctx context.Context, span changelog.Span, o ActivityOp
 		return err
 	}
 	return use(b, t)
+}
+
+// feed gives a span's writes to a tracker, which works on one batch while the next is read.
+func (r *logReader) feed(ctx context.Context, span changelog.Span, t *timeline.Tracker) error {
+	type write struct {
+		at    timeline.Moment
+		key   string
+		value []byte
+	}
+	const batchWrites, batchBytes = 1024, 1 << 20
+	batches := make(chan []write, 2)
+	var tracking sync.WaitGroup
+	tracking.Go(func() {
+		for batch := range batches {
+			for _, w := range batch {
+				t.Add(w.at, w.key, w.value)
+			}
+		}
+	})
+	batch, size := make([]write, 0, batchWrites), 0
+	err := span.Read(ctx, r.options.Identities, func(revision changelog.Revision) error {
+		at := timeline.Moment{Revision: revision.Number, Time: revision.Seen, Earliest: revision.Seen.Add(-revision.Doubt), Wanted: span.Window.Has(revision)}
+		for _, w := range revision.Writes {
+			key, value, err := w.KeyValue()
+			if err != nil {
+				return err
+			}
+			if batch, size = append(batch, write{at, string(key), value}), size+len(value); len(batch) == batchWrites || size > batchBytes {
+				batches <- batch
+				batch, size = make([]write, 0, batchWrites), 0
+			}
+		}
+		return nil
+	})
+	batches <- batch
+	close(batches)
+	tracking.Wait()
+	return err
 }
 
 func (r *logReader) openBase(ctx context.Context, base changelog.Base, keys kube.Keyring) (*Backup, error) {

@@ -75,7 +75,7 @@ func (r Range) span(w Window, start, end int64) Span {
 	return Span{Plan{Lineage: r.Lineage, Base: base, Revision: end, segments: r.chain.between(base.Revision, end)}, r, w}
 }
 
-// Read visits the revisions after the plan's base, up to its own. Their records are valid only during the call.
+// Read visits the revisions after the plan's base, up to its own.
 func (p Plan) Read(ctx context.Context, identities seal.Identities, visit func(Revision) error) error {
 	done, mark := p.Base.Revision, p.Base.Mark
 	return readEach(ctx, p.segments, identities, func(c contents, err error) error {

@@ -66,11 +66,12 @@ func splitRelative(relative string) (kind, name string) {
 		return "", ""
 	}
 	second, rest, nested := strings.Cut(name, "/")
+	twoFolders := relative[:len(kind)+1+len(second)]
 	switch {
 	case nested && strings.Contains(kind, "."):
 		return second + "." + kind, rest
-	case nested && storedAs[kind+"/"+second] != "":
-		return storedAs[kind+"/"+second], rest
+	case nested && storedAs[twoFolders] != "":
+		return storedAs[twoFolders], rest
 	case kind == "masterleases" || kind == "peerserverleases" || kind == "ranges":
 		return "", "" // The API servers' own bookkeeping.
 	}

@@ -116,7 +116,7 @@ func undoRandomChanges(t *testing.T, l *lab) {
 	l.define(t, "Shape")
 	l.kubectl(t, "create", "namespace", "random")
 	l.insist(t, "get", "shapes")
-	m, exists, r := maker{rand.New(rand.NewPCG(uint64(*faultSeed), 22))}, map[string]bool{}, l.record(t)
+	m, exists, r := maker{rand.New(rand.NewPCG(*faultSeed, 22))}, map[string]bool{}, l.record(t)
 	contents := func() map[string]string { return l.contents(t, "cm,secret,deploy,svc,shapes", "-n", "random") }
 	for round := range rounds {
 		m.write(t, l, exists)

@@ -1,7 +1,6 @@
 package putback
 
 import (
-	"bytes"
 	"context"
 	"slices"
 
@@ -54,7 +53,7 @@ func (p *pass) returnFields(ctx context.Context, change objects.NetChange, live 
 			fields = fields.Union(fieldsOf(managers[i]))
 		}
 		encoded, _ := fields.ToJSON() // Any set encodes.
-		managers[i].FieldsV1 = &metav1.FieldsV1{Raw: encoded}
+		managers[i].FieldsV1 = metav1.NewFieldsV1(string(encoded))
 	}
 	p.restoreManagers(ctx, managers, live, result)
 }
@@ -63,7 +62,7 @@ func (p *pass) returnFields(ctx context.Context, change objects.NetChange, live 
 func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	set := &fieldpath.Set{}
 	if entry.FieldsV1 != nil {
-		_ = set.FromJSON(bytes.NewReader(entry.FieldsV1.Raw))
+		_ = set.FromJSON(entry.FieldsV1.GetRawReader())
 	}
 	return set
 }

@@ -10,11 +10,10 @@ import (
 )
 
 func TestSystemdAllUnits(t *testing.T) {
-	masters := 1
-	if *slowToo {
-		masters = 3
+	if !*slowToo {
+		t.Skip("make soak runs this")
 	}
-	l := start(t, allUnits, masters)
+	l := start(t, allUnits, 3)
 	l.awaitHealthy(t)
 	d := l.seed(t)
 	backup := l.backup(t)
@@ -25,9 +24,6 @@ func TestSystemdAllUnits(t *testing.T) {
 		t.Error("a healthy cluster's restore has a warning")
 	}
 	l.assertDataRestored(t, d)
-	if masters == 1 {
-		return
-	}
 	l.etcdRestore(t, "rollback", "--node", "master-2", "--yes")
 	l.assertDataAsBefore(t, d, nil)
 	l.ruinUnits(t, dataDir, "master-1")

@@ -408,7 +408,7 @@ func (r *reader) followsTheLog() {
 	r.wantText(r.looks("docs/plain-keys.md#plain-keys", ` history `), "/apisix/routes/2")
 	r.looks(section, ` list `)
 	r.wantText(r.looks(section, ` history `), fmt.Sprint("--revision ", deleted-1))
-	r.wantText(r.looks("docs/undo.md#history-and-undo", ` history `), "DELETED  namespaces shop")
+	r.wantText(r.looks("docs/undo.md#history-and-undo", ` history `), "DELETED", "namespaces shop")
 	r.types(0, section, ` restore `)
 	r.wantData(r.original)
 	if shop, err := r.Nodes[0].Etcd().Get(r.t.Context(), "/registry/namespaces/shop"); err != nil || shop.Count != 1 {

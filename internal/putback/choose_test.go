@@ -106,6 +106,10 @@ func TestWhatIsChosenAndInWhichOrder(t *testing.T) {
 		want    string
 		exit    outcome.Code
 	}{
+		"all namespaces": {
+			options: Options{AllNamespaces: true},
+			want:    "shop +things.example.com +disk password settings data-db-0 data-db-copy-0 deny a -done db -db-0",
+		},
 		"a namespace": {
 			options: Options{Query: objects.Query{Namespaces: []string{"shop"}}},
 			want:    "shop +things.example.com +disk password settings data-db-0 data-db-copy-0 deny a -done db -db-0",

@@ -98,7 +98,7 @@ func TestSystemdDebian(t *testing.T) {
 	p.play(t, []scenario{
 		{name: "restore and roll back", run: with(debianRestore)},
 		{name: "settings as systemd reads them", run: with(debianSettings)},
-		{name: "a configuration file and a password", run: with(debianConfigAndPassword)},
+		{name: "a configuration file and a password", run: with(debianConfigAndPassword), slow: true},
 	})
 }
 

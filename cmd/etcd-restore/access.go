@@ -3,14 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/platform/all"
@@ -92,10 +89,7 @@ func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Acc
 		}
 	}
 	if o.sudoPasswordFile != "" {
-		text, err := os.ReadFile(o.sudoPasswordFile)
-		if err == nil {
-			text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-		}
+		text, err := readText(o.sudoPasswordFile)
 		if err != nil {
 			return cluster.Access{}, in.misuse("--sudo-password-file: %w", err)
 		}
@@ -107,7 +101,7 @@ func (o *accessOptions) access(ctx context.Context, in *invocation) (cluster.Acc
 		return cluster.Access{}, in.misuse("%w", err)
 	}
 	in.closers = append(in.closers, dialer.Close)
-	access := cluster.Access{Dialer: dialer, Platforms: all.Detectors(withSuffix(o.etcdUnit)), Addresses: o.nodes, Local: o.local, Without: o.without, Flags: o.hintFlags(in, flagConfig)}
+	access := cluster.Access{Dialer: dialer, Platforms: all.Detectors(withSuffix(o.etcdUnit)), Addresses: o.nodes, Local: o.local, Without: o.without, Flags: o.hintFlags(in, flagConfig, flagProfile)}
 	if access.EtcdUser, access.EtcdPassword, err = o.login.credentials(ctx, in); err != nil {
 		return cluster.Access{}, in.misuse("%w", err)
 	}

@@ -15,8 +15,7 @@ func (in *invocation) advise(err error) error {
 	if err == nil {
 		return nil
 	}
-	changesCluster := len(in.settings.only(flagYes)) > 0
-	if changesCluster && !in.acting {
+	if in.changesCluster() && !in.acting {
 		err = withState(err, "nothing was changed")
 	}
 	e := outcome.Of(err)

@@ -33,6 +33,9 @@ func (o *kubeconfigOptions) orMasters(ctx context.Context, in *invocation, maste
 		return nil, in.misuse("reach the API through a master or a kubeconfig, not both")
 	case in.namesMasters() && !typedConfig:
 		access, err := masters.access(ctx, in)
+		if err == nil {
+			err = in.learnAnchors(ctx, &access, nil)
+		}
 		return func() (*kube.Client, error) {
 			client, closer, err := putback.ThroughMaster(ctx, access, in.out)
 			in.closers = append(in.closers, closer)

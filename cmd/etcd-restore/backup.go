@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/urfave/cli/v3"
+
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/metrics"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
@@ -13,24 +15,27 @@ import (
 
 type backupOptions struct {
 	takeOptions
-	sinks metrics.Sinks
+	report reportOptions
 }
 
 func backupCommand() command {
 	o := &backupOptions{}
 	return command{
 		name: "backup", summary: "take a backup, and print where it is", needs: "--to STORE",
-		help: "Stores a verified snapshot from a healthy member, with each master's manifests, certificates and " +
+		help: "Stores a verified and signed snapshot from a healthy member, with each master's manifests, certificates and " +
 			"configuration. With --endpoints alone, only the snapshot is stored. A backup holds every Secret and " +
 			"the cluster's CA keys, so a bucket needs --recipient, or else --unencrypted. If any copy fails, the exit code is not 0.",
 		examples: []string{
 			"backup --node master-0 --to ./backups",
+			"backup --node master-0 --to ./backups --label pre-upgrade --pin",
 			"backup --local --to s3://backups/prod --to /mnt/second --recipient key.pub --drill --keep-last 24 --keep-daily 14",
 			"backup --endpoints https://10.0.0.1:2379 --cacert ca.crt --cert client.crt --key client.key --to ./backups",
 		},
 		flags: slices.Concat([]flag{
 			&repeatedFlag{Name: flagTo, Destination: &o.take.Stores, Usage: "put the backup in a new folder under `STORE`; repeat the flag for a second copy"},
-		}, o.flags(), metricsFlags(&o.sinks), o.etcd.flags()),
+			labelFlag(&o.take.Label),
+			&cli.BoolFlag{Name: "pin", Destination: &o.take.Pin, Usage: "keep the backup from every prune, until pin --remove"},
+		}, o.flags(), o.report.flags(), o.etcd.flags()),
 		run: o.run,
 	}
 }
@@ -43,7 +48,11 @@ func (o *backupOptions) run(ctx context.Context, in *invocation) error {
 	err := o.takeBackup(ctx, in, values)
 	values[metrics.BackupAttempt] = metrics.Now()
 	values[metrics.BackupSucceeded] = metrics.Bool(err == nil)
-	return errors.Join(err, o.sinks.Report(ctx, values))
+	if _, isGood := values[metrics.BackupSuccess]; isGood && err == nil {
+		o.report.beat(ctx, in)
+	}
+	o.report.sinks.Cluster.GivenName = o.take.ClusterName
+	return errors.Join(err, o.report.sinks.Report(ctx, values))
 }
 
 func (o *backupOptions) takeBackup(ctx context.Context, in *invocation, values metrics.Values) error {
@@ -65,6 +74,7 @@ func (o *backupOptions) takeBackup(ctx context.Context, in *invocation, values m
 	if taken.Manifest == nil {
 		return err
 	}
+	o.report.sinks.Cluster = metrics.Cluster{ID: taken.ClusterID(), Name: taken.ClusterName}
 	var locations []string
 	for _, stored := range taken.Copies {
 		if stored.Error == "" {

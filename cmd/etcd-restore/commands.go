@@ -15,6 +15,8 @@ type command struct {
 	name, summary string
 	// argument names the arguments, in brackets if they are optional.
 	argument string
+	// needsBackup is true of a command whose BACKUP cannot be a whole store.
+	needsBackup bool
 	// needs is a flag that the command cannot do without.
 	needs    string
 	help     string
@@ -40,7 +42,7 @@ func commandGroups() []commandGroup {
 		{"See, finish or undo a run", []command{statusCommand(), resumeCommand(), rollbackCommand(), cleanupCommand()}},
 		{"Repair without a backup", []command{doctorCommand(), replaceMemberCommand(), recoverQuorumCommand(), defragCommand()}},
 		{"Work with single objects", []command{getCommand(), diffCommand(), putBackCommand(), serveCommand()}},
-		{"Manage backups", []command{listCommand(), inspectCommand(), verifyCommand(), drillCommand(), extractCommand(), pruneCommand(), acceptCommand()}},
+		{"Manage backups", []command{listCommand(), inspectCommand(), verifyCommand(), drillCommand(), extractCommand(), pruneCommand(), pinCommand(), acceptCommand()}},
 		{"See what has happened, and undo it", []command{followCommand(), historyCommand(), undoCommand()}},
 		{"Set up", []command{completionCommand(), manCommand()}},
 	}

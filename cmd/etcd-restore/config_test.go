@@ -60,6 +60,12 @@ func TestConfigErrorsNameTheLine(t *testing.T) {
 		"to: a\ndry_run: true\n":                                        "line 2: dry_run: there is no such setting",
 		"to: a\n--node: a\n":                                            "line 2: --node: there is no such setting",
 		"to: a\nconfig: other\n":                                        "line 2: config: there is no such setting",
+		"to: a\nprofile: prod\n":                                        "line 2: profile: a file cannot choose",
+		"profiles:\n- prod\n":                                           "line 2: expected lines of the form PROFILE",
+		"profiles:\n  prod:\n  to: a\n":                                 "line 3: expected lines of the form FLAG: VALUE, indented",
+		"profiles:\n  a:\n  a:\n":                                       "line 3: a: there is already a profile",
+		"profiles:\n  a b:\n":                                           `line 2: "a b" is not a name`,
+		"profiles:\n  a:\n    too: b\n":                                 "line 3: too: there is no such setting",
 		"output: json\n\no: text\n":                                     "line 3: o: this key is already set on line 1",
 		"to: a\n---\nto: b\n":                                           "line 3: to: this key is already set",
 		"to: a\ndry-run:\n":                                             "line 2: dry-run: expected a value",
@@ -86,14 +92,15 @@ func FuzzParseConfig(f *testing.F) {
 	for _, text := range savedConfigs() {
 		f.Add([]byte(text))
 	}
+	f.Add([]byte(profileConfig))
 	f.Add([]byte("node: &a [x]\nwithout: *a\n"))
 	known, namesLine := knownSettings(), regexp.MustCompile(`^line [1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, text []byte) {
-		entries, err := parseConfig(text)
+		config, err := parseConfig(text)
 		if err != nil && !namesLine.MatchString(err.Error()) {
 			t.Fatalf("no line in: %v", err)
 		}
-		for name, entry := range entries {
+		for name, entry := range config.entries {
 			if known[name].name() != name || entry.line < 1 || len(entry.values) == 0 {
 				t.Fatalf("got %s: %+v", name, entry)
 			}

@@ -106,7 +106,7 @@ func (o *defragOptions) run(ctx context.Context, in *invocation) error {
 		return planned.Refusal()
 	}
 	if !plan.Idle {
-		if err := confirm("Defragment etcd as this plan says?"); err != nil {
+		if err := confirm("", "Defragment etcd as this plan says?"); err != nil {
 			return err
 		}
 	}

@@ -118,6 +118,6 @@ func (o *diffOptions) withTwo(ctx context.Context, in *invocation, use func(firs
 		return err
 	}
 	second := first
-	second.Location, second.At = in.more[0], changelog.Target{}
+	second.Location, second.At, second.Label = in.more[0], changelog.Target{}, ""
 	return use(first, second)
 }

@@ -18,7 +18,7 @@ import (
 type drillOptions struct {
 	from      objectOptions
 	apiServer string
-	sinks     metrics.Sinks
+	report    reportOptions
 }
 
 func drillCommand() command {
@@ -27,9 +27,9 @@ func drillCommand() command {
 		name: "drill", summary: "test a backup by starting etcd on it, and reading every object", argument: "BACKUP",
 		help: "Restores the backup into a temporary folder, starts a real etcd on it, and compares every key with the backup. Then decrypts and decodes every object, " +
 			"lists them all through a real kube-apiserver if there is one, and says whether the backup can rebuild fresh hosts. " +
-			"Needs no cluster and no root, and leaves nothing behind. Exits 3 if the backup fails the test. The JSON is a record for an auditor.",
+			"Needs no cluster and no root, and leaves nothing on this machine. Exits 3 if the backup fails the test. The JSON is a record for an auditor.",
 		examples: []string{"drill ./backups", "drill s3://backups/prod --identity key.txt -o json"},
-		flags:    slices.Concat([]flag{apiServerFlag(&o.apiServer)}, o.from.flags(), metricsFlags(&o.sinks)),
+		flags:    slices.Concat([]flag{apiServerFlag(&o.apiServer), clusterNameFlag(&o.report.sinks.Cluster.GivenName)}, o.from.flags(), o.report.flags()),
 		run:      o.run,
 	}
 }
@@ -51,8 +51,27 @@ func (o *drillOptions) run(ctx context.Context, in *invocation) error {
 	values := metrics.Values{metrics.DrillSucceeded: metrics.Bool(err == nil)}
 	if err == nil {
 		values[metrics.DrillSuccess], values[metrics.DrillDuration] = metrics.Now(), record.Drill.Seconds
+		o.report.beat(ctx, in)
 	}
-	return errors.Join(err, o.sinks.Report(ctx, values))
+	if len(record.Drill.Checks) > 0 && ctx.Err() == nil {
+		o.noteInStore(ctx, in, err == nil)
+	}
+	return errors.Join(err, o.report.sinks.Report(ctx, values))
+}
+
+// noteInStore is for list --all-profiles. A drill needs no right to write, so a refusal is no failure.
+func (o *drillOptions) noteInStore(ctx context.Context, in *invocation, passed bool) {
+	source := o.from.source
+	if in.readsStdin() || source.point.label != "" {
+		return
+	}
+	path, err := backup.Locate(ctx, in.argument, source.read.store)
+	if err == nil {
+		err = backup.NoteDrill(ctx, path, source.read.cluster, passed)
+	}
+	if err != nil {
+		in.out.Note("The store did not take a note of this drill, so list --all-profiles will not show it: %v", err)
+	}
 }
 
 func (o *drillOptions) drill(ctx context.Context, in *invocation, record *drillRecord) error {
@@ -73,6 +92,7 @@ func (o *drillOptions) drill(ctx context.Context, in *invocation, record *drillR
 	}
 	defer b.Close()
 	record.Brief = new(b.Brief())
+	o.report.sinks.Cluster.ID, o.report.sinks.Cluster.Name = b.ClusterID, record.ClusterName
 	if err := b.AddKeys(ctx, keys); err != nil {
 		return err
 	}

@@ -58,6 +58,9 @@ func (o *etcdOptions) mastersOrEndpoints(ctx context.Context, in *invocation, le
 // withBackup opens a backup, and surveys the masters if any are named. lead is as for mastersOrEndpoints.
 func (o *etcdOptions) withBackup(ctx context.Context, in *invocation, source *sourceOptions, lead string, use func(*backup.Backup, []etcd.Endpoint, *cluster.Facts) error) error {
 	access, endpoints, err := o.mastersOrEndpoints(ctx, in, lead)
+	if err == nil && in.changesCluster() {
+		err = in.learnAnchors(ctx, &access, endpoints)
+	}
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 // isolate keeps the developer's own settings, keys and files out of a test.
 func isolate(t *testing.T) (home string) {
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "ETCD") || name == "SSH_AUTH_SOCK" || name == "KUBECONFIG" {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "ETCD") || name == "SSH_AUTH_SOCK" || name == "KUBECONFIG" || name == "XDG_CONFIG_HOME" {
 			t.Setenv(name, "")
 		}
 	}

@@ -14,10 +14,13 @@ import (
 const (
 	flagAddress          = "address"
 	flagAllNamespaces    = "all-namespaces"
+	flagAllProfiles      = "all-profiles"
+	flagAsCopy           = "as-copy"
 	flagAt               = "at"
 	flagBy               = "by"
 	flagCACert           = "cacert"
 	flagCert             = "cert"
+	flagCluster          = "cluster"
 	flagConfig           = "config"
 	flagContext          = "context"
 	flagDeleteCreated    = "delete-created"
@@ -25,8 +28,10 @@ const (
 	flagEncryptionConfig = "encryption-config"
 	flagEndpoints        = "endpoints"
 	flagFirstBurst       = "first-burst"
+	flagHeartbeat        = "heartbeat-url"
 	flagKey              = "key"
 	flagKubeconfig       = "kubeconfig"
+	flagLabel            = "label"
 	flagLineage          = "lineage"
 	flagLocal            = "local"
 	flagMetricsFile      = "metrics-file"
@@ -35,14 +40,17 @@ const (
 	flagOutput           = "output"
 	flagPauseBefore      = "pause-before"
 	flagPrefix           = "prefix"
+	flagProfile          = "profile"
 	flagPushgateway      = "pushgateway"
 	flagRevision         = "revision"
 	flagRevisions        = "revisions"
 	flagSelector         = "selector"
+	flagSignKey          = "sign-key"
 	flagSince            = "since"
 	flagTo               = "to"
 	flagUntil            = "until"
 	flagUser             = "user"
+	flagWaive            = "waive"
 	flagWithout          = "without"
 	flagYes              = "yes"
 )
@@ -70,6 +78,7 @@ type commonOptions struct {
 	output  string
 	verbose bool
 	config  configFile
+	profile string
 }
 
 // flags offers the given output formats, or else text and json.
@@ -83,7 +92,8 @@ func (o *commonOptions) flags(formats []string) []flag {
 			Category: commonGroup, Name: flagOutput, Aliases: []string{"o", "w"}, Destination: &o.output, Value: "text", Validator: oneOf(formats...),
 			Usage: "print the result as `FORMAT`: " + strings.Join(formats[:last], ", ") + " or " + formats[last],
 		},
-		&parsedFlag[configFile]{Category: commonGroup, Name: flagConfig, Destination: &o.config, Config: readConfig, Usage: "read flags from a YAML `FILE`"},
+		&parsedFlag[configFile]{Category: commonGroup, Name: flagConfig, Destination: &o.config, Config: readConfig, Usage: "read flags from a YAML `FILE`, and not from etcd-restore/config.yaml in your configuration folder"},
+		&cli.StringFlag{Category: commonGroup, Name: flagProfile, Destination: &o.profile, Usage: "take the store and the flags from the profile `NAME` in the configuration file"},
 		&cli.BoolFlag{Category: commonGroup, Name: "verbose", Destination: &o.verbose, Usage: "log each remote command and request to stderr, with its host, duration and result"},
 	}
 }
@@ -94,7 +104,7 @@ func dryRunFlag(dryRun *bool) flag {
 
 func waiveFlag(waive *[]string) flag {
 	return &cli.StringSliceFlag{
-		Name: "waive", Destination: waive, Validator: each(isWaivable),
+		Name: flagWaive, Destination: waive, Validator: each(isWaivable),
 		Usage: "waive the check `NAME`: accept the risk, and continue even if that check fails",
 	}
 }

@@ -88,7 +88,11 @@ func (o *followOptions) run(ctx context.Context, in *invocation) error {
 	o.log.Store, o.log.Recipients = path, take.Recipients
 	follower := changelog.NewFollower(followed, o.log, in.out)
 	if o.listen != "" {
-		stop, err := metrics.Serve(o.listen, func() (metrics.Values, error) {
+		cluster := func() metrics.Cluster {
+			id, name := followed.Cluster()
+			return metrics.Cluster{GivenName: take.ClusterName, ID: id, Name: name}
+		}
+		stop, err := metrics.Serve(o.listen, cluster, func() (metrics.Values, error) {
 			values, err := observe(follower.Status(), o.log.MaxLag)
 			if incomplete := followed.Incomplete(); incomplete != nil {
 				values[metrics.FollowSuspect] = metrics.Bool(true)

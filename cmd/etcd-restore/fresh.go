@@ -29,7 +29,7 @@ func (o *freshOptions) flags() []flag {
 			Usage: "put a machine with another name or address in a master's place, as `MASTER=HOST[/IP]`; a HOST alone is one more master, and a master that is not named is dropped",
 		},
 		&parsedFlag[string]{Name: "api-address", Destination: &o.apiAddress, Config: parseAPIAddress, Usage: "move the API's shared address to `HOST:PORT`"},
-		&cli.BoolFlag{Name: "as-copy", Destination: &o.asCopy, Usage: "make a rehearsal with an identity of its own while the original runs; its controllers stay stopped until resume"},
+		&cli.BoolFlag{Name: flagAsCopy, Destination: &o.asCopy, Usage: "make a rehearsal with an identity of its own while the original runs; its controllers stay stopped until resume"},
 	)
 }
 

@@ -23,6 +23,8 @@ type term struct{ name, meaning string }
 
 const aboutSuspect = "A backup is suspect if it looks wrong, for example if it was taken without quorum, or half of the objects are missing."
 
+const aboutRecords = "For a signed backup this must be signed too, so name a master, or give the certificate or the --sign-key that took the backup."
+
 var argumentTerms = []term{
 	{"STORE", "a folder, or a URL of s3://, gs:// or azblob://"},
 	{"BACKUP", "one backup in a STORE; an etcd snapshot file, also compressed or archived; - for standard input; or a STORE, " +
@@ -38,7 +40,7 @@ var exitCodes = []term{
 	{"5", "the data is restored, but a finishing step is not done, or the run paused as asked: run resume"},
 }
 
-const aboutSettings = "Every flag can also come from a variable, such as ETCD_RESTORE_SSH_USER, or from the file that --config names."
+const aboutSettings = "Every flag can also come from a variable, such as ETCD_RESTORE_SSH_USER, or from the configuration file. With --profile, the STORE comes from there too."
 
 var firstExamples = []string{
 	"backup --node master-0 --to ./backups",

@@ -40,7 +40,7 @@ func (in *invocation) commandLine(arguments []string, rest ...string) string {
 
 // otherCommand is another command on the same store, with the flags that it takes to read that.
 func (in *invocation) otherCommand(name, rest string) string {
-	return commandLine(name, []string{in.argument}, rest, slices.Concat(in.settings.group(storeGroup), in.settings.only(flagConfig)).shellText())
+	return commandLine(name, []string{in.argument}, rest, slices.Concat(in.settings.group(storeGroup), in.settings.only(flagConfig, flagProfile)).shellText())
 }
 
 func commandLine(name string, arguments []string, rest ...string) string {
@@ -60,7 +60,7 @@ func (in *invocation) arguments() []string { return append([]string{in.argument}
 
 // accessFlags is how the operator named the masters.
 func (in *invocation) accessFlags() string {
-	return slices.Concat(in.settings.group(sshGroup), in.settings.only(flagWithout, flagConfig)).shellText()
+	return slices.Concat(in.settings.group(sshGroup), in.settings.only(flagWithout, flagConfig, flagProfile)).shellText()
 }
 
 // commandAsTyped has no --yes, so that whoever follows a hint sees the new plan and is asked.
@@ -92,11 +92,11 @@ func (in *invocation) commandOn(chosen *backup.Brief, more []string, flags setti
 func (in *invocation) commandFor(named, location string) string {
 	arguments := in.arguments()
 	arguments[max(slices.Index(arguments, named), 0)] = location
-	// A Pushgateway's URL may hold a password, and a drill of an older backup must not end the alert on the newest.
-	return in.commandLine(arguments, in.settings.except(flagYes, flagPushgateway, flagMetricsFile).shellText())
+	// The URLs may hold a secret, and a drill of an older backup must not end the alert on the newest.
+	return in.commandLine(arguments, in.settings.except(flagYes, flagPushgateway, flagMetricsFile, flagHeartbeat).shellText())
 }
 
 // etcdFlags is how the operator named the masters and the endpoints.
 func (in *invocation) etcdFlags() string {
-	return slices.Concat(in.settings.group(sshGroup), in.settings.group(etcdGroup), in.settings.only(flagConfig)).shellText()
+	return slices.Concat(in.settings.group(sshGroup), in.settings.group(etcdGroup), in.settings.only(flagConfig, flagProfile)).shellText()
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"fmt"
 	"runtime"
 	"slices"
@@ -24,6 +25,8 @@ type invocation struct {
 	common   commonOptions
 	settings settings
 	out      *ui.UI
+	// anchors are the CAs of the etcd that the command will change.
+	anchors []*x509.Certificate
 	// acting is set once the cluster may be changed.
 	acting  bool
 	closers []func() error
@@ -39,6 +42,7 @@ func newInvocation(c command, out *ui.UI) *invocation {
 		s.sources = in.sources(s)
 		in.settings = append(in.settings, s)
 	}
+	in.settings.only(flagProfile)[0].settled = in.common.settleConfig
 	return in
 }
 
@@ -55,9 +59,12 @@ func (in *invocation) define(chosen func()) *cli.Command {
 			return err
 		},
 		Action: func(_ context.Context, parsed *cli.Command) error {
-			in.argument, in.more = parsed.Args().First(), parsed.Args().Tail()
-			if err := in.form().checkArguments(parsed.Args().Slice()); err != nil {
-				return err
+			args := in.withStore(parsed.Args().Slice())
+			if err := in.form().checkArguments(args); err != nil {
+				return in.withProfileAdvice(err, args)
+			}
+			if len(args) > 0 {
+				in.argument, in.more = args[0], args[1:]
 			}
 			chosen()
 			return nil
@@ -65,7 +72,7 @@ func (in *invocation) define(chosen func()) *cli.Command {
 	}
 	// The library fills in the flags in this order, and the configuration file is a source for all the others.
 	// The output format is next, since it applies to an error in any of them.
-	for _, s := range slices.Concat(in.settings.only(flagConfig), in.settings.only(flagOutput), in.settings.except(flagConfig, flagOutput)) {
+	for _, s := range slices.Concat(in.settings.only(flagConfig), in.settings.only(flagProfile), in.settings.only(flagOutput), in.settings.except(flagConfig, flagProfile, flagOutput)) {
 		defined.Flags = append(defined.Flags, s)
 	}
 	return defined
@@ -81,6 +88,9 @@ func (in *invocation) run(ctx context.Context) error {
 		ctx = in.out.Verbose(ctx)
 		verbose.Start(ctx, "program", "local", "version").Log(currentVersion() + " " + runtime.GOOS + "/" + runtime.GOARCH)
 	}
+	if in.common.profile != "" && in.changesCluster() {
+		in.out.Note("Using the profile %s, from %s", in.common.profile, in.common.config.path)
+	}
 	if err := in.checkPlainKeys(); err != nil {
 		return err
 	}
@@ -92,6 +102,9 @@ func (in *invocation) form() command {
 	c := in.command
 	if in.hasPrefix() {
 		c.argument, c.needs = strings.Join(strings.Fields(c.argument)[:c.backups()], " "), "--prefix PREFIX"
+	}
+	if in.isOn(flagAllProfiles) {
+		c.argument, c.needs = "", dashed(flagAllProfiles)
 	}
 	return c
 }
@@ -124,8 +137,11 @@ func (c command) checkArguments(args []string) error {
 func (in *invocation) typed(names ...string) bool { return len(in.settings.only(names...).typed()) > 0 }
 
 // namesMasters reports whether --node or --local is in effect, from any source.
-func (in *invocation) namesMasters() bool {
-	return slices.ContainsFunc(in.settings.only(flagNode, flagLocal), func(s *setting) bool { return s.IsSet() && s.Get() != false })
+func (in *invocation) namesMasters() bool { return in.isOn(flagNode, flagLocal) }
+
+// isOn reports whether any of the flags is in effect, from any source.
+func (in *invocation) isOn(names ...string) bool {
+	return slices.ContainsFunc(in.settings.only(names...), func(s *setting) bool { return s.IsSet() && s.Get() != false })
 }
 
 func (in *invocation) readsStdin() bool { return in.argument == "-" || slices.Contains(in.more, "-") }

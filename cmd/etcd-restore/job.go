@@ -1,11 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
@@ -21,19 +25,31 @@ func (o *changeOptions) flags() []flag {
 	}
 }
 
+// asker asks before a change. clusterName may be "".
+type asker func(clusterName, question string) error
+
 // confirmation returns the way to ask before a change. It fails at once if there will be nobody to ask.
-func (o *changeOptions) confirmation(ctx context.Context, in *invocation) (confirm func(question string) error, err error) {
+func (o *changeOptions) confirmation(ctx context.Context, in *invocation) (confirm asker, err error) {
 	terminal := in.out.Terminal(in.readsStdin())
 	if terminal == nil && !o.yes && !o.dryRun {
 		return nil, outcome.New(outcome.Usage, "%s needs your confirmation, and there is no terminal to ask on", in.command.name).
 			Hint("see the plan with --dry-run, then add --yes")
 	}
-	return func(question string) error {
-		if o.yes || terminal.Confirm(ctx, question) {
+	return func(clusterName, question string) error {
+		// A backup's name for its cluster is not that of another cluster which gets its data.
+		if slices.ContainsFunc(in.settings.only(flagWaive), waivesSameCluster) || in.isOn(flagAsCopy) {
+			clusterName = ""
+		}
+		if o.yes || terminal.Confirm(ctx, in.subject(clusterName)+question) {
 			return nil
 		}
 		return outcome.New(outcome.Failed, "the answer was not yes").Hint("to continue, run the command again and type the full word yes")
 	}, nil
+}
+
+func waivesSameCluster(s *setting) bool {
+	waived, _ := s.Get().([]string)
+	return slices.Contains(waived, checks.SameCluster)
 }
 
 // jobOptions are those of every command that changes the masters.
@@ -46,7 +62,7 @@ type jobOptions struct {
 func (o *jobOptions) options(ctx context.Context, in *invocation) (job.Options, error) {
 	access, err := o.masters.access(ctx, in)
 	return job.Options{Access: access, Waive: o.waive, Typed: job.Typed{
-		AccessFlags: o.masters.hintFlags(in, flagWithout, flagConfig), NodeFlags: o.masters.nodeFlags(in), BackupFlags: in.settings.group(storeGroup).shellText(),
+		AccessFlags: o.masters.hintFlags(in, flagWithout, flagConfig, flagProfile), NodeFlags: o.masters.nodeFlags(in), BackupFlags: in.settings.group(storeGroup).shellText(),
 		SameCommand: outcome.Hint{Command: in.commandAsTyped()}, Argument: in.argument,
 	}}, err
 }
@@ -88,7 +104,7 @@ func (o *jobOptions) run(ctx context.Context, in *invocation, question string, p
 		return planned.Refusal()
 	}
 	if !planned.Preview.Idle {
-		if err := confirm(question); err != nil {
+		if err := confirm(cmp.Or(planned.Preview.Backup, &backup.Brief{}).ClusterName, question); err != nil {
 			return err
 		}
 	}

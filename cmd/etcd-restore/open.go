@@ -24,10 +24,11 @@ type readOptions struct {
 	cluster    string
 	etcdPrefix string
 	store      store.Options
+	trust      trustOptions
 }
 
 func (o *readOptions) flags() []flag {
-	return []flag{
+	return append([]flag{
 		&repeatedFlag{
 			Category: storeGroup, Name: "identity", Aliases: []string{"i"}, Destination: &o.identities,
 			Usage: "decrypt with the age or SSH private key in `FILE`; can be repeated",
@@ -37,7 +38,7 @@ func (o *readOptions) flags() []flag {
 			Usage: "in a backup of an etcd that several Kubernetes clusters share, use the cluster under `PREFIX`",
 		},
 		clusterFlag(&o.cluster), storeTimeoutFlag(&o.store),
-	}
+	}, o.trust.flags()...)
 }
 
 func (o *readOptions) openOptions(ctx context.Context, in *invocation, waive []string) (backup.OpenOptions, error) {
@@ -51,29 +52,35 @@ func (o *readOptions) openOptions(ctx context.Context, in *invocation, waive []s
 	if err != nil {
 		return backup.OpenOptions{}, in.misuse("--identity: %w", err)
 	}
+	trust, err := o.trust.trust(in)
+	if err != nil {
+		return backup.OpenOptions{}, err
+	}
+	trust.AllowUntrusted = slices.Contains(waive, checks.Signer)
 	var prefix kube.Prefix
 	if o.etcdPrefix != "" {
 		prefix = kube.ParsePrefix(o.etcdPrefix)
 	}
 	return backup.OpenOptions{
-		Location: in.argument, Stdin: in.out.Stdin, Store: o.store, Cluster: o.cluster, Prefix: prefix, Identities: identities,
+		Location: in.argument, Stdin: in.out.Stdin, Store: o.store, Cluster: o.cluster, Prefix: prefix, Identities: identities, Trust: trust,
 		Assess: all.Assess, CommandFor: in.commandFor, AllowNoChecksum: slices.Contains(waive, checks.NoChecksum), ReadOnly: in.command.readsObjects,
 	}, nil
 }
 
-// pointOptions choose a point in a change log.
+// pointOptions choose a backup by its label, or a point in a change log.
 type pointOptions struct {
 	at       string
 	revision int64
 	lineage  string
+	label    string
 }
 
 func (o *pointOptions) flags() []flag {
-	return inGroup("A point in the change log, in place of a backup",
+	return append([]flag{labelFlag(&o.label)}, inGroup("A point in the change log, in place of a backup",
 		&cli.StringFlag{Name: flagAt, Destination: &o.at, Validator: isPoint, Usage: "the data as it was at `TIME`, such as \"2026-03-01 14:05\", \"10m ago\" or latest"},
 		&parsedFlag[int64]{Name: flagRevision, Destination: &o.revision, Config: parseRevision, Usage: "the data as it was at etcd's revision `N`"},
 		lineageFlag(&o.lineage),
-	)
+	)...)
 }
 
 func lineageFlag(id *string) flag {
@@ -81,6 +88,18 @@ func lineageFlag(id *string) flag {
 		Name: flagLineage, Destination: id,
 		Usage: "look only in the lineage `ID`, if a revision is in several. A lineage is one unbroken part of the change log",
 	}
+}
+
+// choose adds the choice to open. A label that the configuration has for backup yields to a point.
+func (o *pointOptions) choose(in *invocation, open *backup.OpenOptions) (err error) {
+	switch open.At, err = o.target(in); {
+	case err != nil:
+	case !open.At.IsSet():
+		open.Label = o.label
+	case in.typed(flagLabel):
+		err = in.misuse("--label chooses a backup, and --at or --revision a point in the change log; give one of them")
+	}
+	return err
 }
 
 func (o *pointOptions) target(in *invocation) (changelog.Target, error) {
@@ -141,7 +160,7 @@ func (o *sourceOptions) flags() []flag {
 func (o *sourceOptions) openOptions(ctx context.Context, in *invocation) (backup.OpenOptions, error) {
 	open, err := o.read.openOptions(ctx, in, o.waive)
 	if err == nil {
-		open.At, err = o.point.target(in)
+		err = o.point.choose(in, &open)
 	}
 	return open, err
 }

@@ -11,6 +11,7 @@ import (
 type pruneOptions struct {
 	prune backup.PruneOptions
 	store store.Options
+	trust trustOptions
 }
 
 func pruneCommand() command {
@@ -21,12 +22,15 @@ func pruneCommand() command {
 			"A cluster's newest good backup always stays, and is read back before anything is deleted. " +
 			"The last backup before a large loss of data stays for seven days. Needs no key, and deletes no file that a backup did not write.",
 		examples: []string{"prune ./backups --keep-last 24 --keep-daily 14 --dry-run", "prune s3://backups/prod --keep-within 30d"},
-		flags:    append([]flag{dryRunFlag(&o.prune.DryRun), clusterFlag(&o.prune.Cluster), storeTimeoutFlag(&o.store)}, keepFlags(&o.prune.Policy)...),
+		flags:    append([]flag{dryRunFlag(&o.prune.DryRun), clusterFlag(&o.prune.Cluster), o.trust.anchorFlag(), storeTimeoutFlag(&o.store)}, keepFlags(&o.prune.Policy)...),
 		run:      o.run,
 	}
 }
 
-func (o *pruneOptions) run(ctx context.Context, in *invocation) error {
+func (o *pruneOptions) run(ctx context.Context, in *invocation) (err error) {
+	if o.prune.Trust, err = o.trust.trust(in); err != nil {
+		return err
+	}
 	return in.withPath(ctx, o.store, func(path store.Path) error {
 		pruning, err := backup.Prune(ctx, path, o.prune, in.out)
 		if err == nil || pruning.Unfinished != nil {

@@ -95,11 +95,11 @@ func (o *putBackOptions) run(ctx context.Context, in *invocation) error {
 	if err != nil {
 		return err
 	}
-	connect, err := o.kubeconfig.orMasters(ctx, in, &o.etcd.masters)
+	confirm, err := o.change.confirmation(ctx, in)
 	if err != nil {
 		return err
 	}
-	confirm, err := o.change.confirmation(ctx, in)
+	connect, err := o.kubeconfig.orMasters(ctx, in, &o.etcd.masters)
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (o *putBackOptions) run(ctx context.Context, in *invocation) error {
 			return report.Objects.Err()
 		}
 		in.out.Aside(ui.SetOff(report.Text(time.Now())))
-		if err := confirm("Put these objects back?"); err != nil {
+		if err := confirm(report.Backup.ClusterName, "Put these objects back?"); err != nil {
 			return err
 		}
 		in.beginActing()
@@ -163,7 +163,7 @@ func (o *putBackOptions) putBackKeys(ctx context.Context, in *invocation) error 
 			return nil
 		}
 		in.out.Aside(ui.SetOff(report.Text(time.Now())))
-		if err := confirm("Put these keys back?"); err != nil {
+		if err := confirm(report.Backup.ClusterName, "Put these keys back?"); err != nil {
 			return err
 		}
 		in.beginActing()

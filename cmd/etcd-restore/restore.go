@@ -65,7 +65,7 @@ func (o *restoreOptions) run(ctx context.Context, in *invocation) error {
 		if err != nil {
 			return nil, err
 		}
-		if source.At, err = o.point.target(in); err != nil {
+		if err := o.point.choose(in, &source); err != nil {
 			return nil, err
 		}
 		options := restore.Options{Options: common, RunOptions: o.options(in), Backup: source, Cordons: o.cordons}

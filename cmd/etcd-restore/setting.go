@@ -19,6 +19,8 @@ type setting struct {
 	typed []string
 	// refused is why the command line's value was not taken.
 	refused error
+	// settled, if it is set, is called once the value is final.
+	settled func() error
 }
 
 func (s *setting) name() string { return s.Names()[0] }
@@ -55,11 +57,15 @@ func (s *setting) Set(typedName, value string) error {
 
 // PostParse gives a flag that was not typed the value of the first source that has one.
 func (s *setting) PostParse() error {
-	text, source, found := s.sources.LookupWithSource()
-	if s.IsSet() || !found {
-		return nil
+	if text, source, found := s.sources.LookupWithSource(); found && !s.IsSet() {
+		if err := s.store(source.String(), s.split(strings.Split(text, valueSeparator)...)); err != nil {
+			return err
+		}
 	}
-	return s.store(source.String(), s.split(strings.Split(text, valueSeparator)...))
+	if s.settled != nil {
+		return s.settled()
+	}
+	return nil
 }
 
 func (s *setting) split(values ...string) []string {

@@ -26,7 +26,12 @@ func variableOf(name string) string {
 
 // sources lists where a flag that was not typed gets its value, in order of precedence.
 func (in *invocation) sources(s *setting) cli.ValueSourceChain {
-	chain := []cli.ValueSource{variableSource{name: variableOf(s.name()), lines: s.repeats()}, configSource{&in.common.config, s.name()}}
+	chain := []cli.ValueSource{
+		// A variable that is left over in a shell must not redirect a command that names its profile.
+		configSource{options: &in.common, key: s.name(), inProfile: true},
+		variableSource{name: variableOf(s.name()), lines: s.repeats()},
+		configSource{options: &in.common, key: s.name()},
+	}
 	if name, ok := etcdctlVariables[s.name()]; ok {
 		etcdctl := variableSource{name: name}
 		if s.name() == flagEndpoints {
@@ -68,17 +73,28 @@ func (v variableSource) GoString() string { return v.String() }
 
 // configSource is one key of the configuration file, which is read after the sources are set up.
 type configSource struct {
-	file *configFile
-	key  string
+	options   *commonOptions
+	key       string
+	inProfile bool
+}
+
+func (c configSource) entry() (configEntry, bool) {
+	entries := c.options.config.entries
+	if c.inProfile {
+		entries = c.options.config.profiles[c.options.profile]
+	}
+	entry, found := entries[c.key]
+	return entry, found
 }
 
 func (c configSource) Lookup() (string, bool) {
-	entry, found := c.file.entries[c.key]
+	entry, found := c.entry()
 	return strings.Join(entry.values, valueSeparator), found
 }
 
 func (c configSource) String() string {
-	return fmt.Sprintf("%s, line %d: %s", c.file.path, c.file.entries[c.key].line, c.key)
+	entry, _ := c.entry()
+	return fmt.Sprintf("%s, line %d: %s", c.options.config.path, entry.line, c.key)
 }
 
 func (c configSource) GoString() string { return c.String() }

@@ -25,7 +25,7 @@ func storeTimeoutFlag(o *store.Options) flag {
 }
 
 func clusterFlag(id *string) flag {
-	return &cli.StringFlag{Category: storeGroup, Name: "cluster", Destination: id, Usage: "in a store of several clusters, use the one whose ID starts with `ID`"}
+	return &cli.StringFlag{Category: storeGroup, Name: flagCluster, Destination: id, Usage: "in a store of several clusters, use the one with this `NAME`, or whose ID starts with it"}
 }
 
 func keepFlags(p *backup.Policy) []flag {

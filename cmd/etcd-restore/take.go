@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -26,7 +27,7 @@ type takeOptions struct {
 	recipients  []string
 	unencrypted bool
 	dryRun      bool
-	etcd        etcdOptions
+	keyOptions
 }
 
 // flags leaves out those of o.etcd, and --to, which each command describes in its own way.
@@ -34,6 +35,7 @@ func (o *takeOptions) flags() []flag {
 	return append([]flag{
 		&repeatedFlag{Name: "recipient", Destination: &o.recipients, Usage: "encrypt to an age or SSH public `KEY`, or to the keys in a file; can be repeated"},
 		&cli.BoolFlag{Name: "unencrypted", Destination: &o.unencrypted, Usage: "allow an upload to a bucket with no --recipient, although a backup holds every Secret and the CA keys"},
+		o.signKeyFlag(), clusterNameFlag(&o.take.ClusterName),
 		&repeatedFlag{Name: "include", Destination: &o.take.Include, Validator: each(isIncludable), Usage: "also keep the file or folder `PATH` from each master, and put it back on a fresh host; can be repeated"},
 		&cli.BoolFlag{Name: "drill", Destination: &o.take.Drill, Usage: "test the backup before pruning: start etcd on it, and read the stored files back"},
 		&durationFlag{
@@ -56,6 +58,10 @@ func (o *takeOptions) options(ctx context.Context, in *invocation) (take backup.
 	if i := slices.IndexFunc(take.Stores, store.IsBucket); i >= 0 && len(take.Recipients.Names) == 0 && !o.unencrypted {
 		return take, refuseUnencrypted(take.Stores[i])
 	}
+	if take.Signer, err = o.ownSigner(in); err != nil {
+		return take, err
+	}
+	take.KeyFlags = strings.TrimSpace(in.settings.only(flagSignKey).shellText() + " " + in.etcdFlags())
 	take.Access, take.Endpoints, err = o.etcd.mastersOrEndpoints(ctx, in, "")
 	return take, err
 }

@@ -83,11 +83,11 @@ func (o *undoOptions) run(ctx context.Context, in *invocation) error {
 	if read.Keys, err = in.keyring(o.encryptionConfig); err != nil {
 		return err
 	}
-	connect, err := o.kubeconfig.orMasters(ctx, in, &o.masters)
+	confirm, err := o.change.confirmation(ctx, in)
 	if err != nil {
 		return err
 	}
-	confirm, err := o.change.confirmation(ctx, in)
+	connect, err := o.kubeconfig.orMasters(ctx, in, &o.masters)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (o *undoOptions) run(ctx context.Context, in *invocation) error {
 	return backup.WithDifference(ctx, open, second, read, in.out, use)
 }
 
-func (o *undoOptions) takeBack(ctx context.Context, in *invocation, m backup.Mistake, connect connector, confirm func(string) error) error {
+func (o *undoOptions) takeBack(ctx context.Context, in *invocation, m backup.Mistake, connect connector, confirm asker) error {
 	o.undo.Command = putBackFrom(in, m)
 	job, err := putback.ChooseUndo(ctx, m.Before, m.Changes, o.undo, in.out)
 	if err != nil {
@@ -133,7 +133,7 @@ func (o *undoOptions) takeBack(ctx context.Context, in *invocation, m backup.Mis
 		return report.Objects.UndoErr()
 	}
 	in.out.Aside(ui.SetOff(report.Text(time.Now())))
-	if err := confirm("Undo these changes?"); err != nil {
+	if err := confirm(m.ClusterName, "Undo these changes?"); err != nil {
 		return err
 	}
 	in.beginActing()
@@ -165,6 +165,6 @@ func putBackFrom(in *invocation, m backup.Mistake) string {
 	if len(m.Backups) > 0 {
 		words = []string{words[0], shell.Quote(m.Backups[0].Location)}
 	}
-	flags := slices.Concat(in.settings.group(storeGroup), in.settings.group(sshGroup), in.settings.only(flagLineage, flagKubeconfig, flagContext, flagEncryptionConfig, flagConfig))
+	flags := slices.Concat(in.settings.group(storeGroup), in.settings.group(sshGroup), in.settings.only(flagLineage, flagKubeconfig, flagContext, flagEncryptionConfig, flagConfig, flagProfile))
 	return strings.TrimSpace(strings.Join(append(words, flags.shellText()), " "))
 }

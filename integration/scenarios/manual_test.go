@@ -53,6 +53,7 @@ func TestManual(t *testing.T) {
 		{"fresh hosts", sandbox.Options{Masters: 2}, (*reader).losesEveryMaster},
 		{"other machines", sandbox.Options{Masters: 3, Spares: 3}, (*reader).movesEveryMaster},
 		{"rehearsal", sandbox.Options{Masters: 1, Spares: 1}, (*reader).rehearses},
+		{"signatures and a fleet", sandbox.Options{Masters: 1}, func(r *reader) { r.checksSignatures(); r.runsAFleet() }},
 		{"stores", sandbox.Options{Masters: 1}, func(r *reader) { r.readsObjects(); r.parsesTheRest(); r.schedules(); r.followsTheLog() }},
 	}
 	var told atomic.Int32

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -77,17 +76,21 @@ type unusableBase struct {
 
 // withSpans calls use again, without the file, whenever one turns out to be damaged.
 func (r *logReader) withSpans(ctx context.Context, w changelog.Window, use func([]changelog.Span) error) error {
+	var advice []outcome.Hint
 	for {
-		spans, err := r.log.Spans(ctx, r.bases, w)
+		spans, err := r.log.Spans(ctx, r.bases, w, r.report)
 		if err == nil {
 			err = use(spans)
 		}
 		if damage, inLog := errors.AsType[*changelog.Damage](err); inLog {
 			r.log.Forget(damage.Segment)
+			advice = SignatureHints(damage.Err)
 		} else if unusable, inBase := errors.AsType[unusableBase](err); inBase {
-			r.bases = slices.DeleteFunc(r.bases, func(b changelog.Base) bool { return b == unusable.base })
+			r.bases, advice = withoutBase(r.bases, unusable.base), SignatureHints(unusable.error)
 		} else if err != nil {
-			return new(Backup).advise(err)
+			failure := outcome.Of(new(Backup).advise(err))
+			failure.Hints = append(advice, failure.Hints...)
+			return &failure
 		} else {
 			return nil
 		}
@@ -117,18 +120,22 @@ func (r *logReader) track(ctx context.Context, span changelog.Span, o ActivityOp
 		if t, err = timeline.Start(ctx, base, o.Options); err != nil {
 			return err
 		}
-		return r.feed(ctx, span, t)
+		return r.feed(ctx, &span, t)
 	})
 	if errors.Is(err, changelog.ErrOtherLineage) {
 		return unusableBase{err, span.Base}
 	} else if err != nil {
 		return err
 	}
+	b.Signature = b.Signature.And(span.Signature)
+	if err := r.options.Trust.Admit(b.Signature); err != nil {
+		return inFile("the change log", err)
+	}
 	return use(b, t)
 }
 
 // feed gives a span's writes to a tracker, which works on one batch while the next is read.
-func (r *logReader) feed(ctx context.Context, span changelog.Span, t *timeline.Tracker) error {
+func (r *logReader) feed(ctx context.Context, span *changelog.Span, t *timeline.Tracker) error {
 	type write struct {
 		at    timeline.Moment
 		key   string

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 type Assessment struct {
 	// AssignedID is the ID that --cluster takes.
 	AssignedID string `json:"clusterID,omitempty"`
+	// CurrentName is the newest name of the cluster, which --cluster takes too.
+	CurrentName string `json:"currentClusterName,omitempty"`
 	// Future is true of a backup that is dated ahead of the clock, or ahead of a backup that was taken after it.
 	Future bool `json:"future,omitempty"`
 	// Kept is set for a backup from before a data loss. No retention rule may delete it.
@@ -27,15 +30,50 @@ const clockSlack = time.Minute
 // assess fills in the Assessment of each of a store's backups, which are newest first.
 func assess(entries []Entry, now time.Time) {
 	identify(entries)
+	keepVouchedIDs(entries)
+	nameClusters(entries)
 	present, elapsed := readClocks(entries, now)
-	clusters := map[string][]*Entry{}
-	for i := range entries {
-		id := entries[i].ClusterID()
-		clusters[id] = append(clusters[id], &entries[i])
+	markCourse(entries, present, elapsed)
+}
+
+// markCourse sets what depends on the order of each cluster's backups.
+func markCourse(entries []Entry, present, elapsed time.Time) {
+	byOrigin(entries, func(evidence []Entry, own map[int]int) {
+		clusters := map[string][]*Entry{}
+		for i, e := range evidence {
+			clusters[e.ClusterID()] = append(clusters[e.ClusterID()], &evidence[i])
+		}
+		for _, backups := range clusters {
+			markFuture(backups, present)
+			markLosses(backups, elapsed)
+		}
+		for from, to := range own {
+			entries[to].Future, entries[to].Kept = evidence[from].Future, evidence[from].Kept
+		}
+	})
+}
+
+// keepVouchedIDs gives the best vouched backups the IDs that they would have alone. Otherwise an old forgery could
+// take their cluster's ID, and make them pass for a copy.
+func keepVouchedIDs(entries []Entry) {
+	best := bestVouched(entries)
+	if len(best) == len(entries) {
+		return
 	}
-	for _, backups := range clusters {
-		markFuture(backups, present)
-		markLosses(backups, elapsed)
+	alone := slices.Clone(best)
+	identify(alone)
+	ofBackup, ofCluster, isTaken := map[*Manifest]string{}, map[string]string{}, map[string]bool{}
+	for i, e := range alone {
+		ofBackup[e.Manifest] = e.AssignedID
+		ofCluster[best[i].AssignedID] = e.AssignedID
+		isTaken[e.AssignedID] = true
+	}
+	for i, e := range entries {
+		if id := cmp.Or(ofBackup[e.Manifest], ofCluster[e.AssignedID]); id != "" {
+			entries[i].AssignedID = id
+		} else if isTaken[e.AssignedID] && e.cluster != nil {
+			entries[i].AssignedID = e.cluster.backups[0].controlPlaneID()
+		}
 	}
 }
 
@@ -64,6 +102,7 @@ func readClocks(entries []Entry, now time.Time) (present, elapsed time.Time) {
 func markFuture(backups []*Entry, now time.Time) {
 	overtaken := map[string]bool{}
 	for _, e := range backups {
+		e.Future = false
 		if e.Good() {
 			for _, id := range e.TakenAfter {
 				overtaken[id] = true
@@ -81,6 +120,10 @@ func markFuture(backups []*Entry, now time.Time) {
 // placeAmong fills in the fields of a new manifest that depend on the stores' earlier backups, which are newest first.
 // It returns any reasons why the new backup is suspect.
 func (m *Manifest) placeAmong(earlier []Entry) (suspect []string) {
+	// Once the cluster has a good backup that is known to be its own, no forgery can make the next one suspect.
+	if slices.ContainsFunc(earlier, func(e Entry) bool { return e.isTrusted() && len(e.Suspect) == 0 && !e.Future }) {
+		earlier = where(earlier, Entry.isTrusted)
+	}
 	taken, earlier := withNewest(m, earlier)
 	if taken.cluster != nil {
 		m.ControlPlane.ID = taken.cluster.backups[0].controlPlaneID()

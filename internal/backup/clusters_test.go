@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
@@ -83,7 +84,7 @@ func TestACopyIsAnotherCluster(t *testing.T) {
 			if ours, theirs := s.choice("uid"), s.choice(id); ours != original.ID || theirs != copied.ID {
 				t.Errorf("--cluster picks %s and %s", ours, theirs)
 			}
-			if err := must(readEntry(t.Context(), store.Local(s.dir).Join(copied.ID))).checkCluster(t.Context(), id); err != nil {
+			if err := must(readEntry(t.Context(), store.Local(s.dir).Join(copied.ID), signature.Trust{})).checkCluster(t.Context(), OpenOptions{Cluster: id}); err != nil {
 				t.Errorf("the copy's backup cannot be named beside its ID: %v", err)
 			}
 		})

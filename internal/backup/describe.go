@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/plainkeys"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -16,18 +17,21 @@ import (
 type Brief struct {
 	Location string `json:"location"`
 	// Store is set if the backup was chosen as a store's newest.
-	Store             string        `json:"store,omitempty"`
-	Time              time.Time     `json:"time,omitzero"`
-	TimeFrom          string        `json:"timeFrom,omitempty"`
-	Revision          int64         `json:"revision"`
-	Keys              int64         `json:"keys"`
-	Size              int64         `json:"size"`
-	SHA256            string        `json:"sha256"`
-	HasChecksum       bool          `json:"hasChecksum"`
-	EtcdVersion       string        `json:"etcdVersion,omitempty"`
-	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
-	OpenShiftVersion  string        `json:"openShiftVersion,omitempty"`
-	Cluster           kube.Identity `json:"cluster"`
+	Store             string            `json:"store,omitempty"`
+	Time              time.Time         `json:"time,omitzero"`
+	TimeFrom          string            `json:"timeFrom,omitempty"`
+	Revision          int64             `json:"revision"`
+	Keys              int64             `json:"keys"`
+	Size              int64             `json:"size"`
+	SHA256            string            `json:"sha256"`
+	HasChecksum       bool              `json:"hasChecksum"`
+	EtcdVersion       string            `json:"etcdVersion,omitempty"`
+	KubernetesVersion string            `json:"kubernetesVersion,omitempty"`
+	OpenShiftVersion  string            `json:"openShiftVersion,omitempty"`
+	Cluster           kube.Identity     `json:"cluster"`
+	ClusterName       string            `json:"clusterName,omitempty"`
+	Label             string            `json:"label,omitempty"`
+	Signature         signature.Verdict `json:"signature,omitzero"`
 	// Prefixes are those that hold Kubernetes data. Cluster describes the first.
 	Prefixes   []kube.Prefix `json:"kubernetesPrefixes,omitempty"`
 	Suspect    []string      `json:"suspect"`
@@ -68,6 +72,7 @@ func (b *Backup) Brief() Brief {
 			Size: manifest.Snapshot.Plain.Size, SHA256: manifest.Snapshot.Plain.SHA256, HasChecksum: true, EtcdVersion: manifest.Etcd.Version,
 			KubernetesVersion: manifest.KubernetesVersion, OpenShiftVersion: manifest.OpenShiftVersion, Cluster: manifest.Cluster,
 			Suspect: list(b.suspect), Recipients: manifest.Recipients, OtherEtcd: b.otherEtcd(), Prefixes: manifest.Prefixes, DigestsOnly: true,
+			ClusterName: b.clusterName, Label: manifest.Label, Signature: b.Signature,
 		}
 	}
 	info := b.File.Info()
@@ -77,6 +82,7 @@ func (b *Backup) Brief() Brief {
 		EtcdVersion: cmp.Or(manifest.Etcd.Version, info.EtcdVersion), KubernetesVersion: b.Summary.KubernetesVersion,
 		OpenShiftVersion: b.Summary.OpenShift.Version, Cluster: b.Summary.Identity, Suspect: list(b.suspect), Recipients: manifest.Recipients,
 		OtherEtcd: b.otherEtcd(), Prefixes: b.Summary.Keyspace.All(),
+		ClusterName: b.clusterName, Label: manifest.Label, Signature: b.Signature,
 	}
 }
 

@@ -61,8 +61,9 @@ func (p *Prepared) drill(ctx context.Context, file *snapshot.File, m *Manifest, 
 	}, r, p.report)
 	noteRebuild(r, m.Rebuild)
 	err := r.End(trouble)
+	m.Drilled = drill.Failed
 	if t.DrillFailed = err != nil; err == nil {
-		t.Drill = r
+		t.Drill, m.Drilled = r, drill.Passed
 	} else if r.Failed(drill.CheckEtcd) {
 		m.Suspect = append(m.Suspect, err.Error())
 	}

@@ -10,13 +10,14 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 // fallbacksAmong returns the backups that could be chosen and read, the best first.
-func fallbacksAmong(entries []Entry) (paths []store.Path) {
+func fallbacksAmong(entries []Entry, trust signature.Trust) (paths []store.Path) {
 	for _, e := range choices(entries) {
-		if e.Damage == "" && !e.OutOfReach() {
+		if e.Damage == "" && !e.OutOfReach() && trust.Admit(e.Signature) == nil {
 			paths = append(paths, e.path)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -29,10 +30,13 @@ type schedule struct {
 	dir string
 	// clock is the time of the last backup. The next is an hour later.
 	clock time.Time
+	// signer is nil for unsigned backups.
+	signer *signature.Signer
+	trust  signature.Trust
 }
 
 func newSchedule(t *testing.T, ago time.Duration) *schedule {
-	return &schedule{t, t.TempDir(), time.Now().Add(-ago).UTC().Truncate(time.Millisecond)}
+	return &schedule{t: t, dir: t.TempDir(), clock: time.Now().Add(-ago).UTC().Truncate(time.Millisecond)}
 }
 
 // trait changes a manifest before it is compared with the store's.
@@ -74,6 +78,9 @@ func (s *schedule) take(objects int64, traits ...trait) *Manifest {
 	}
 	folder := filepath.Join(s.dir, m.ID)
 	must(0, errors.Join(os.Mkdir(folder, 0o700), os.WriteFile(s.snapshotOf(m), packed, 0o600), os.WriteFile(filepath.Join(folder, manifestFile), must(json.Marshal(m)), 0o600)))
+	if s.signer != nil {
+		must(0, os.WriteFile(filepath.Join(folder, signatureFile), must(s.signer.Sign(signature.Manifest, must(json.Marshal(m)))), 0o600))
+	}
 	return m
 }
 
@@ -82,7 +89,7 @@ func (s *schedule) snapshotOf(m *Manifest) string {
 }
 
 func (s *schedule) list() []Entry {
-	return must(List(s.t.Context(), store.Local(s.dir), progress.Silent{}))
+	return must(List(s.t.Context(), store.Local(s.dir), s.trust, progress.Silent{}))
 }
 
 func (s *schedule) entry(m *Manifest) Entry {
@@ -95,7 +102,9 @@ func (s *schedule) tryPrune(o PruneOptions) error {
 	return err
 }
 
-func (s *schedule) keepLast(n int) { must(0, s.tryPrune(PruneOptions{Policy: Policy{Last: n}})) }
+func (s *schedule) keepLast(n int) {
+	must(0, s.tryPrune(PruneOptions{Policy: Policy{Last: n}, Trust: s.trust, signer: s.signer}))
+}
 
 // choice is the ID of the backup that the store stands for, or why there is none.
 func (s *schedule) choice(cluster string) string {

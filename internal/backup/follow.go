@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -31,11 +32,44 @@ type Followed struct {
 	// omission is as it was last seen. The health check reads it from another goroutine.
 	omission atomic.Pointer[Omission]
 	keys     watchedKeys
+	signing  atomic.Pointer[signing]
+	// named is the newest base, which has the cluster's name.
+	named atomic.Pointer[Entry]
+}
+
+// signing is who signs the change log, and whose backups count as the cluster's own. signer may be nil.
+type signing struct {
+	signer *signature.Signer
+	trust  signature.Trust
 }
 
 // NewFollowed takes the options of the base backups, which go to one store.
 func NewFollowed(o TakeOptions, in store.Path, report progress.Reporter) *Followed {
-	return &Followed{options: o, store: in, report: report, facts: &cluster.Facts{}}
+	f := &Followed{options: o, store: in, report: report, facts: &cluster.Facts{}}
+	f.signing.Store(&signing{})
+	return f
+}
+
+// Signer implements changelog.Cluster.
+func (f *Followed) Signer() *signature.Signer { return f.signing.Load().signer }
+
+// learnSigner takes a renewed certificate from the masters, since a watch may last longer than the one that it began with.
+func (f *Followed) learnSigner(from etcd.Endpoint, facts *cluster.Facts) {
+	if len(f.options.Endpoints) == 0 {
+		if i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.Status != nil }); i >= 0 {
+			from = facts.Masters[i].Etcd
+		}
+	}
+	signer := f.options.signerOf(from, facts)
+	f.signing.Store(&signing{signer, trustOf(signer, facts)})
+}
+
+// Cluster returns the ID and the name of the cluster, once it has a base.
+func (f *Followed) Cluster() (id, name string) {
+	if e := f.named.Load(); e != nil {
+		return e.ClusterID(), e.ClusterName
+	}
+	return "", ""
 }
 
 // Close ends the connections.
@@ -60,6 +94,7 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 	f.facts.Close()
 	f.facts, f.past.Members, best = facts, sources[0].Members, sources[0].Status
 	f.keys.learn(facts)
+	f.learnSigner(sources[0].Endpoint, facts)
 	// If this fails, the next base backup tries again and reports the error.
 	if omission, err := findOmission(ctx, facts, sources[0], f.options.Waive); err == nil {
 		f.omission.Store(&omission)
@@ -86,7 +121,8 @@ func (f *Followed) Members(ctx context.Context) (members []etcd.Endpoint, best e
 // Bases implements changelog.Cluster.
 func (f *Followed) Bases(ctx context.Context) ([]changelog.Base, error) {
 	// A backup that cannot be read is no base, and must not keep the follower from taking one.
-	found, err := readStore(ctx, f.store)
+	own := f.signing.Load()
+	found, err := readStore(ctx, f.store, own.trust)
 	if errors.Is(err, fs.ErrNotExist) && f.store.OnDisk() != "" {
 		return nil, nil
 	}
@@ -96,6 +132,13 @@ func (f *Followed) Bases(ctx context.Context) ([]changelog.Base, error) {
 		for _, base := range Bases([]Entry{e}) {
 			base.Foreign = e.Cluster.UID != "" && e.Cluster.UID == live.Cluster.UID && !sameCluster(e, live)
 			base.LacksKeys = !f.keys.areAmong(e.EncryptionKeys)
+			// A signed change log needs a base that is as trusted as itself.
+			if !base.Foreign && own.signer.CanSignAt(time.Now()) && !e.isTrusted() {
+				continue
+			}
+			if sameCluster(e, live) {
+				f.named.CompareAndSwap(nil, &e)
+			}
 			bases = append(bases, base)
 		}
 	}
@@ -112,6 +155,7 @@ func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (changelog.
 		return changelog.Base{}, err
 	}
 	defer prepared.Close()
+	f.learnSigner(from, prepared.facts)
 	omission := prepared.Omission
 	f.omission.Store(&omission)
 	taken, err := prepared.Take(ctx)
@@ -121,5 +165,6 @@ func (f *Followed) TakeBase(ctx context.Context, from etcd.Endpoint) (changelog.
 	if err != nil && ctx.Err() == nil {
 		f.report.Warn("%v", err)
 	}
+	f.named.Store(&taken.Entry)
 	return taken.base(), nil
 }

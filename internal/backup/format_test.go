@@ -15,6 +15,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
+	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 // formatOne is a backup of a one-master sandbox, with made-up text in the master's files.
@@ -79,6 +81,24 @@ func TestFormatTwoStaysReadable(t *testing.T) {
 	must(0, drilled.End(b.Drill(t.Context(), drill.Options{Waive: []string{"encryption-keys"}}, drilled, progress.Silent{})))
 	if b.Manifest.Format != 2 || d.Revision != 15 || len(d.Recipients) != 1 || len(d.Suspect) > 0 || e.Files != d.Masters[0].Files || drilled.Keys != 11 {
 		t.Errorf("got %+v and %+v", d, e)
+	}
+}
+
+// The store has a signed change log, and a signed record of each kind.
+func TestSignedFormatsStayReadable(t *testing.T) {
+	const location = "testdata/signed-1"
+	trust := signature.Trust{Require: true}.WithFingerprints("sha256:b53b182e7f0fa8eecab2cc1e890aec72593851d8e390c8299ae1edd9a14511a6")
+	b := must(Open(t.Context(), OpenOptions{Location: location, Trust: trust, Cluster: "fixture", At: changelog.Target{Revision: 5}}, progress.Silent{}))
+	defer b.Close()
+	if brief := b.Brief(); brief.Keys != 2 || brief.Label != "first" || brief.Signature.State != signature.Trusted {
+		t.Errorf("got %+v", brief)
+	}
+	entries := must(List(t.Context(), store.Local(location), trust, progress.Silent{}))
+	if len(entries) != 3 || len(entries[1].Accepted) != 1 || !entries[2].Pinned || entries[2].recorded == nil || !strings.Contains(entries[2].recorded.Reason, "had 1") {
+		t.Errorf("got %+v", entries)
+	}
+	if health := must(CheckHealth(t.Context(), store.Local(location), HealthOptions{Trust: trust})); health[0].Drilled.IsZero() {
+		t.Errorf("got %+v", health)
 	}
 }
 

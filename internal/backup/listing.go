@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -21,6 +22,8 @@ type listing struct {
 	// unfinished are the folders that are proven to have no manifest.
 	unfinished []folder
 	unread     []unread
+	// files are those beside the folders.
+	files []store.Info
 }
 
 // unread is a folder whose manifest is refused, archived or unusable. Nothing in it may be deleted.
@@ -38,18 +41,19 @@ func (u unread) mayBeAfter(t time.Time) bool {
 func mayHoldBackup(child store.Info) bool { return child.IsDir && child.Name != "lost+found" }
 
 // readStore fails only if the store itself cannot be read. A folder that cannot be read is listed as unread.
-func readStore(ctx context.Context, in store.Path) (listing, error) {
+func readStore(ctx context.Context, in store.Path, trust signature.Trust) (listing, error) {
 	children, err := in.List(ctx)
 	if err != nil {
 		return listing{}, fmt.Errorf("read the store: %w", err)
 	}
+	found := listing{entries: []Entry{}, files: slices.DeleteFunc(slices.Clone(children), mayHoldBackup)}
 	children = slices.DeleteFunc(children, func(child store.Info) bool { return !mayHoldBackup(child) })
 	read, problems := make([]Entry, len(children)), make([]error, len(children))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for i, child := range children {
 		group.Go(func() error {
-			read[i], problems[i] = readEntry(groupCtx, in.Join(child.Name))
+			read[i], problems[i] = readEntry(groupCtx, in.Join(child.Name), trust)
 			read[i].link = child.Link
 			if errors.Is(problems[i], store.ErrUnavailable) && !isAny(problems[i], fs.ErrPermission, store.ErrArchived) {
 				return problems[i]
@@ -60,7 +64,6 @@ func readStore(ctx context.Context, in store.Path) (listing, error) {
 	if err := group.Wait(); err != nil {
 		return listing{}, fmt.Errorf("read the store: %w", err)
 	}
-	found := listing{entries: []Entry{}}
 	for i, entry := range read {
 		switch {
 		case problems[i] == nil:
@@ -110,8 +113,8 @@ func (l listing) judgeUnread(report progress.Reporter) error {
 }
 
 // scan reads a store, and fails if its newest backup may be missing from the entries.
-func scan(ctx context.Context, in store.Path, report progress.Reporter) (listing, error) {
-	found, err := readStore(ctx, in)
+func scan(ctx context.Context, in store.Path, trust signature.Trust, report progress.Reporter) (listing, error) {
+	found, err := readStore(ctx, in, trust)
 	if err != nil {
 		return found, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -25,7 +26,7 @@ func TestAnUnreadableNewestFolderIsNeitherPassedOverNorUnfinished(t *testing.T) 
 			must(0, os.Mkdir(newer, 0o700))
 			must(0, spoil(filepath.Join(newer, manifestFile)))
 
-			if found := must(readStore(t.Context(), store.Local(dir))); len(found.unread) != 1 || len(found.unfinished) != 0 {
+			if found := must(readStore(t.Context(), store.Local(dir), signature.Trust{})); len(found.unread) != 1 || len(found.unfinished) != 0 {
 				t.Errorf("%d folders are unread, and %d unfinished", len(found.unread), len(found.unfinished))
 			}
 			b, err := Open(t.Context(), OpenOptions{Location: dir}, progress.Silent{})

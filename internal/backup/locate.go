@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -37,26 +38,27 @@ func (b *Backup) locate(ctx context.Context, path store.Path, report progress.Re
 	if b.locateMember(path) {
 		return nil
 	}
-	entry, err := readEntry(ctx, path)
+	entry, err := readEntry(ctx, path, b.options.Trust)
 	if errors.Is(err, fs.ErrNotExist) {
 		return b.locateIn(ctx, entry.folder, report)
 	}
 	if err == nil {
-		err = entry.checkCluster(ctx, b.options.Cluster)
+		_, otherLabel := WithLabel([]Entry{entry}, b.options.Label)
+		err = cmp.Or(entry.checkCluster(ctx, b.options), otherLabel)
 		b.use(entry)
 	}
 	return err
 }
 
-// checkCluster refuses a named backup that is not of the cluster whose ID starts with prefix.
-func (e Entry) checkCluster(ctx context.Context, prefix string) error {
-	_, refusal := OfCluster([]Entry{e}, prefix)
+// checkCluster refuses a named backup that is not of the cluster that the options name.
+func (e Entry) checkCluster(ctx context.Context, o OpenOptions) error {
+	_, refusal := OfCluster([]Entry{e}, o.Cluster)
 	if refusal == nil {
 		return nil
 	}
 	// If the manifest does not say that the cluster is a copy, only the original's backups in the same store show that.
-	if found, err := readStore(ctx, e.path.Join("..")); err == nil {
-		if ours, _ := OfCluster(found.entries, prefix); slices.ContainsFunc(ours, func(other Entry) bool { return other.ID == e.ID }) {
+	if found, err := readStore(ctx, e.path.Join(".."), o.Trust); err == nil {
+		if ours, _ := OfCluster(found.entries, o.Cluster); slices.ContainsFunc(ours, func(other Entry) bool { return other.ID == e.ID }) {
 			return nil
 		}
 	}
@@ -71,7 +73,7 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 		}
 	}
 	b.Store = b.Location
-	found, err := readStore(ctx, in.path)
+	found, err := readStore(ctx, in.path, b.options.Trust)
 	if err != nil {
 		return err
 	}
@@ -93,6 +95,9 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 		}
 	}
 	entries, err := OfCluster(found.entries, b.options.Cluster)
+	if err == nil {
+		entries, err = WithLabel(entries, b.options.Label)
+	}
 	if err != nil {
 		return err
 	}
@@ -100,7 +105,7 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 	if err != nil {
 		return err
 	}
-	b.fallbacks = fallbacksAmong(entries)
+	b.fallbacks = fallbacksAmong(entries, b.options.Trust)
 	// An older backup is not taken in its place: the operator may prefer to wait for the newer data.
 	if entry.OutOfReach() {
 		refusal := outcome.New(outcome.Refused, "%s is the newest backup, and is in the archive tier %s", entry.path.Label(), entry.Archived)
@@ -112,7 +117,11 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 		return b.offerNextValid(ctx, err, report)
 	}
 	b.use(entry)
-	report.Note("Using %s, the newest backup in %s that is not suspect", entry.ID, in.path.Label())
+	if b.options.Label != "" {
+		report.Note("Using %s, the newest backup with the label %s in %s that is not suspect", entry.ID, entry.Label, in.path.Label())
+	} else {
+		report.Note("Using %s, the newest backup in %s that is not suspect", entry.ID, in.path.Label())
+	}
 	return nil
 }
 
@@ -120,5 +129,6 @@ func (b *Backup) use(e Entry) {
 	b.Location, b.Manifest = e.Location, e.Manifest
 	b.stored, b.storedSize = e.path.Join(e.named(snapshotFile)), e.Snapshot.Stored.Size
 	b.Time, b.TimeFrom = e.Created, "manifest"
-	b.suspect = e.Suspect
+	b.suspect, b.Signature = e.Suspect, e.Signature
+	b.ClusterID, b.clusterName = e.ClusterID(), e.CurrentName
 }

@@ -1,8 +1,6 @@
 package backup
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -176,28 +174,16 @@ func newLoss(before, after *Entry, large bool) *Loss {
 
 // lossRecord is the content of keptFile. It remains after retention has deleted the backups that showed the loss.
 type lossRecord struct {
-	Format int `json:"format"`
+	recordHead
 	Loss
 }
 
-// readLoss returns nil if the folder has no record. An unreadable record counts as a loss at the time of the file.
-func (f folder) readLoss(ctx context.Context) *Loss {
-	file, there := f.file(keptFile)
-	if !there {
-		return nil
-	}
+// parseLoss counts a record that cannot be read as a loss at the time of its file.
+func (f folder) parseLoss(content []byte) *Loss {
 	var record lossRecord
-	text, err := f.path.Join(keptFile).ReadAll(ctx, 1<<16)
-	if cmp.Or(err, json.Unmarshal(text, &record)) != nil || record.Until.IsZero() {
+	if json.Unmarshal(content, &record) != nil || record.Until.IsZero() {
+		file, _ := f.file(keptFile)
 		return &Loss{Reason: keptFile + " marks this backup as from before a large loss", Seen: file.Modified, Until: file.Modified.Add(keptAfterLoss), Large: true}
 	}
 	return &record.Loss
-}
-
-func (e Entry) recordLoss(ctx context.Context) error {
-	text, err := json.MarshalIndent(lossRecord{Format: 1, Loss: *e.Kept}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return e.path.Join(keptFile).WriteBytes(ctx, append(text, '\n'))
 }

@@ -104,7 +104,7 @@ func TestALossInStepsIsSuspectUntilItIsAccepted(t *testing.T) {
 	if len(first.Suspect) > 0 || len(second.Suspect) == 0 {
 		t.Fatalf("the steps are suspect for %q and %q", first.Suspect, second.Suspect)
 	}
-	must(Accept(t.Context(), store.Local(s.dir).Join(second.ID), false))
+	must(Accept(t.Context(), store.Local(s.dir).Join(second.ID), nil, false))
 	for range 3 {
 		if later := s.take(281); len(later.Suspect) > 0 {
 			t.Fatalf("after the accept it is suspect for %q", later.Suspect)

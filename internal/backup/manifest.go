@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/drill"
 	"github.com/etcd-restore/etcd-restore/internal/hostfiles"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/memory"
@@ -23,12 +24,16 @@ import (
 
 // The files in a backup's folder.
 const (
-	manifestFile = "manifest.json"
-	snapshotFile = "snapshot.db.zst"
-	filesFile    = "files.tar.zst"
-	acceptedFile = "accepted.json"
-	keptFile     = "kept.json"
+	manifestFile  = "manifest.json"
+	snapshotFile  = "snapshot.db.zst"
+	filesFile     = "files.tar.zst"
+	acceptedFile  = "accepted.json"
+	keptFile      = "kept.json"
+	pinnedFile    = "pinned.json"
+	signatureFile = "signature.json"
 )
+
+const maxManifestSize = 16 << 20
 
 // Only an encrypted backup has the newer format, so that earlier releases can still read the others.
 const (
@@ -44,6 +49,9 @@ func newID(now time.Time) string {
 	return now.UTC().Format(idTime) + "-" + strings.ToLower(rand.Text()[:4])
 }
 
+// IsID reports whether a name is one that a backup is given.
+func IsID(name string) bool { return idPattern.MatchString(name) }
+
 func timeOfID(name string) (t time.Time, isID bool) {
 	match := idPattern.FindStringSubmatch(name)
 	if match == nil {
@@ -55,17 +63,20 @@ func timeOfID(name string) (t time.Time, isID bool) {
 
 // Manifest describes a backup. docs/formats.md documents each field.
 type Manifest struct {
-	Format            int           `json:"format"`
-	ID                string        `json:"id"`
-	Created           time.Time     `json:"created"`
-	Tool              string        `json:"tool"`
-	Cluster           kube.Identity `json:"cluster"`
-	ControlPlane      ControlPlane  `json:"controlPlane,omitzero"`
-	KubernetesVersion string        `json:"kubernetesVersion,omitempty"`
-	OpenShiftVersion  string        `json:"openShiftVersion,omitempty"`
-	Etcd              Etcd          `json:"etcd"`
-	Snapshot          Payload       `json:"snapshot"`
-	Files             *Payload      `json:"files,omitempty"`
+	Format  int           `json:"format"`
+	ID      string        `json:"id"`
+	Created time.Time     `json:"created"`
+	Tool    string        `json:"tool"`
+	Cluster kube.Identity `json:"cluster"`
+	// ClusterName is only a label. Cluster and ControlPlane say which cluster it is.
+	ClusterName       string       `json:"clusterName,omitempty"`
+	Label             string       `json:"label,omitempty"`
+	ControlPlane      ControlPlane `json:"controlPlane,omitzero"`
+	KubernetesVersion string       `json:"kubernetesVersion,omitempty"`
+	OpenShiftVersion  string       `json:"openShiftVersion,omitempty"`
+	Etcd              Etcd         `json:"etcd"`
+	Snapshot          Payload      `json:"snapshot"`
+	Files             *Payload     `json:"files,omitempty"`
 	// Prefixes are those that hold Kubernetes data, and Cluster describes the first. It is empty for an etcd with no
 	// Kubernetes, and nil in a manifest from before prefixes were recorded.
 	Prefixes []kube.Prefix `json:"kubernetesPrefixes,omitzero"`
@@ -85,6 +96,8 @@ type Manifest struct {
 	// Suspect lists reasons not to choose this backup automatically.
 	Suspect []string `json:"suspect"`
 	Omission
+	// Drilled is how the backup's own drill ended, if it had one.
+	Drilled drill.Verdict `json:"drilled,omitempty"`
 
 	// learnedCAs were read from the masters' files, for a manifest that has no ControlPlane.
 	learnedCAs []string
@@ -221,3 +234,5 @@ func (want Digest) match(got Digest) error {
 	}
 	return nil
 }
+
+func sumOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }

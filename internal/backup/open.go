@@ -23,6 +23,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -33,8 +34,11 @@ type OpenOptions struct {
 	Location string
 	Stdin    io.Reader
 	Store    store.Options
-	// Cluster is the start of a cluster's ID, for a store that holds several.
+	// Cluster is a cluster's name or the start of its ID, for a store that holds several.
 	Cluster string
+	// Label, if it is set, is one that the backup must have.
+	Label string
+	Trust signature.Trust
 	// Prefix chooses among several Kubernetes clusters in the data. Without it, the manifest's or the usual one is taken.
 	Prefix          kube.Prefix
 	Identities      seal.Identities
@@ -65,6 +69,10 @@ type Backup struct {
 	TimeFrom string
 	// Replayed is set if the change log was replayed onto the backup.
 	Replayed *changelog.Replayed
+	// ClusterID is the one that --cluster takes, if there is a manifest.
+	ClusterID string
+	// Signature covers the backup, and the change log that was replayed.
+	Signature signature.Verdict
 	// Resources are OpenShift's static pod resources, by master. A backup from cluster-backup.sh names no master.
 	Resources map[string]ocp.Resources
 
@@ -78,9 +86,10 @@ type Backup struct {
 	// archive has the masters' files, still compressed.
 	archive []byte
 	// keys are for encryption at rest.
-	keys    kube.Keyring
-	suspect []string
-	scratch *scratch.Dir
+	keys        kube.Keyring
+	suspect     []string
+	clusterName string
+	scratch     *scratch.Dir
 	// fallbacks are the backups of Store that could be chosen, the best first.
 	fallbacks []store.Path
 }
@@ -96,7 +105,7 @@ func Open(ctx context.Context, o OpenOptions, report progress.Reporter) (*Backup
 }
 
 func openPath(ctx context.Context, path store.Path, o OpenOptions, report progress.Reporter) (_ *Backup, err error) {
-	b := &Backup{Location: o.Location, options: o}
+	b := &Backup{Location: o.Location, Signature: signature.None(), options: o}
 	if o.At.IsSet() {
 		err = b.openAt(ctx, path, report)
 	} else if err = b.locate(ctx, path, report); err == nil {
@@ -109,7 +118,7 @@ func openPath(ctx context.Context, path store.Path, o OpenOptions, report progre
 		b.Close()
 		if b.Store != "" && !o.At.IsSet() && isDamage(err) {
 			// Leave out the general advice on a damaged file: it would distract from the command that works.
-			refusal := &outcome.Error{Code: outcome.Refused, Err: err, Hints: outcome.Of(err).Hints}
+			refusal := &outcome.Error{Code: outcome.Refused, Err: err, Hints: slices.Concat(outcome.Of(err).Hints, SignatureHints(err))}
 			err = b.offerNextValid(ctx, refusal, report)
 		}
 		// An interrupt says nothing about the backup.
@@ -142,6 +151,12 @@ func (b *Backup) Disposable() bool { return b.options.BuildsOnce && b.scratch !=
 
 // verify also replays a plan, if there is one.
 func (b *Backup) verify(ctx context.Context, plan *changelog.Plan, report progress.Reporter) error {
+	if err := b.options.Trust.Admit(b.Signature); err != nil {
+		return inFile(store.Label(b.Location), err)
+	}
+	if b.Manifest == nil && b.options.Label != "" {
+		return outcome.New(outcome.Refused, "%s has no manifest, and so no label", b.stored.Label()).Hint("leave --label off")
+	}
 	if b.Manifest != nil && len(b.Manifest.Recipients) > 0 && len(b.options.Identities) == 0 {
 		if b.options.DigestsSuffice && plan == nil {
 			return b.verifyDigests(ctx, report)
@@ -179,7 +194,7 @@ func (b *Backup) verify(ctx context.Context, plan *changelog.Plan, report progre
 	if err != nil || plan == nil {
 		return err
 	}
-	return b.replay(ctx, *plan, report)
+	return b.replay(ctx, plan, report)
 }
 
 // readSummary keeps what is known from elsewhere, if the data cannot be decrypted to show it.
@@ -284,6 +299,8 @@ func (b *Backup) advise(err error) error {
 	switch {
 	case errors.As(err, new(*outcome.Error)):
 		return err
+	case len(SignatureHints(err)) > 0:
+		refused.Hints = SignatureHints(err)
 	case is(store.ErrNoBucket, store.ErrArchived):
 		return refused.Hint("%s", store.Advice(err))
 	case is(store.ErrUnavailable):

@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
@@ -37,6 +38,13 @@ type TakeOptions struct {
 	Waive  []string
 	Drill  bool
 	Policy Policy
+	// ClusterName is "" for the name in the cluster's data.
+	ClusterName, Label string
+	Pin                bool
+	// Signer, if it is set, signs in place of the client certificate.
+	Signer *signature.Signer
+	// KeyFlags is how the operator gave the key that signs, for a hint to accept the backup.
+	KeyFlags string
 	// Tool is this program's version.
 	Tool string
 }
@@ -54,6 +62,7 @@ type Prepared struct {
 	Uncovered  []Uncovered `json:"uncovered"`
 	Suspect    []string    `json:"suspect"`
 	Omission
+	Signature signature.Verdict `json:"signature"`
 
 	options TakeOptions
 	report  progress.Reporter
@@ -62,6 +71,8 @@ type Prepared struct {
 	earlier []Entry
 	facts   *cluster.Facts
 	sources []source
+	// signer is nil if the backup cannot be signed.
+	signer *signature.Signer
 	// doubts are the reasons for suspicion that come from the member, not from its data.
 	doubts []string
 	files  []masterFiles
@@ -76,6 +87,8 @@ type target struct {
 	location string
 	path     store.Path
 	err      error
+	// earlier are the store's backups, newest first.
+	earlier []Entry
 }
 
 // Prepare reads the stores, chooses a member and reads the masters' files. It changes nothing.
@@ -88,7 +101,7 @@ func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Pre
 		var past cluster.Past
 		// If the named master has lost its data, the last backup still lists the other members.
 		if len(p.earlier) > 0 {
-			past.Members = p.earlier[0].Etcd.Members
+			past.Members = bestVouched(p.earlier)[0].Etcd.Members
 		}
 		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, past)
 		if err := refuseTopology(p.facts, len(o.Endpoints) > 0); err != nil {
@@ -137,12 +150,12 @@ func (p *Prepared) readStores(ctx context.Context) error {
 		if err == nil && slices.ContainsFunc(p.targets, func(t target) bool { return t.err == nil && t.path.Same(path) }) {
 			return outcome.New(outcome.Usage, "%s is named twice", path.Label()).Hint("a second copy needs a second store")
 		}
-		p.targets = append(p.targets, target{location, path, err})
+		p.targets = append(p.targets, target{location: location, path: path, err: err})
 	}
 	found := make([]listing, len(p.targets))
 	for i, err := range wait.Each(p.targets, func(i int, t target) (err error) {
 		if t.err == nil {
-			found[i], err = readStore(ctx, t.path)
+			found[i], err = readStore(ctx, t.path, signature.Trust{})
 		}
 		return err
 	}) {
@@ -156,18 +169,40 @@ func (p *Prepared) readStores(ctx context.Context) error {
 		default:
 			t.err = err
 		}
-		p.earlier = append(p.earlier, found[i].entries...)
+		p.targets[i].earlier = found[i].entries
 	}
-	sortNewestFirst(p.earlier)
+	p.gatherEarlier()
 	if !slices.ContainsFunc(p.targets, func(t target) bool { return t.err == nil }) {
 		return p.Unreachable()
 	}
 	return nil
 }
 
-func (p *Prepared) choose(ctx context.Context) (err error) {
-	if p.sources, p.doubts, err = chooseSources(ctx, p.options.Endpoints, p.facts, p.report); err == nil {
-		p.Member, p.Revision, p.Size = p.sources[0].Name, p.sources[0].Revision, p.sources[0].Size
+func (p *Prepared) gatherEarlier() {
+	p.earlier = nil
+	for _, t := range p.targets {
+		p.earlier = append(p.earlier, t.earlier...)
 	}
-	return err
+	sortNewestFirst(p.earlier)
+}
+
+func (p *Prepared) choose(ctx context.Context) (err error) {
+	if p.sources, p.doubts, err = chooseSources(ctx, p.options.Endpoints, p.facts, p.report); err != nil {
+		return err
+	}
+	p.Member, p.Revision, p.Size = p.sources[0].Name, p.sources[0].Revision, p.sources[0].Size
+	p.signer, p.Signature = p.options.signerOf(p.sources[0].Endpoint, p.facts), signature.None()
+	if p.signer.CanSignAt(time.Now()) {
+		p.Signature = p.signer.Verdict()
+	}
+	// The stores were read before the masters, and so with no anchor.
+	trust := trustOf(p.signer, p.facts)
+	for _, t := range p.targets {
+		for i, e := range t.earlier {
+			t.earlier[i].Signature = trust.JudgeAgain(e.Signature)
+		}
+		assess(t.earlier, time.Now())
+	}
+	p.gatherEarlier()
+	return nil
 }

@@ -17,18 +17,22 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 // PruneOptions say what to prune.
 type PruneOptions struct {
 	Policy Policy
-	// Cluster, if set, is the start of the ID of the only cluster to prune.
+	// Cluster, if set, names the only cluster to prune.
 	Cluster string
+	Trust   signature.Trust
 	DryRun  bool
 
 	// taken is the ID of a backup that has just been stored. It stays, and only its cluster is pruned.
 	taken string
+	// signer is that backup's, and may be nil.
+	signer *signature.Signer
 }
 
 // Pruning is what a prune did to a store, or would do.
@@ -59,7 +63,7 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 	p.Unfinished = unfinished
 	for _, c := range plans {
 		if !o.DryRun {
-			c.recordLosses(ctx, report)
+			c.recordLosses(ctx, o.signer, report)
 		}
 		p.Backups = append(p.Backups, c.verdicts...)
 		p.Segments += len(c.trim.Segments)
@@ -85,7 +89,7 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 // planPrune returns a plan for each cluster, and the verdicts on unfinished uploads.
 func planPrune(ctx context.Context, in store.Path, o PruneOptions, report progress.Reporter) (plans []clusterPlan, unfinished []Verdict, err error) {
 	p := planner{PruneOptions: o, store: in, report: report, valid: map[string]bool{}}
-	if p.found, err = readStore(ctx, in); err != nil {
+	if p.found, err = readStore(ctx, in, o.Trust); err != nil {
 		return nil, nil, err
 	}
 	if err := p.found.judgeUnread(report); err != nil {
@@ -95,7 +99,7 @@ func planPrune(ctx context.Context, in store.Path, o PruneOptions, report progre
 	if err != nil {
 		return nil, nil, err
 	}
-	if p.log, err = changelog.Read(ctx, in, report); err != nil {
+	if p.log, err = changelog.Read(ctx, in, o.Trust, report); err != nil {
 		return nil, nil, err
 	}
 	uploads, err := in.Uploads(ctx)
@@ -169,7 +173,7 @@ func (p *Pruning) each(ctx context.Context, work func(*Verdict, context.Context)
 // ours lists the files in a folder that a backup writes, the manifest first: once that is deleted, the rest no longer counts as a backup.
 func (f folder) ours() []string {
 	var names []string
-	for _, name := range []string{manifestFile, acceptedFile, keptFile, snapshotFile, snapshotFile + seal.Suffix, filesFile, filesFile + seal.Suffix} {
+	for _, name := range []string{manifestFile, signatureFile, acceptedFile, keptFile, pinnedFile, snapshotFile, snapshotFile + seal.Suffix, filesFile, filesFile + seal.Suffix} {
 		for _, name := range []string{name, name + store.PartSuffix} {
 			if _, there := f.file(name); there {
 				names = append(names, name)
@@ -194,7 +198,25 @@ func (v *Verdict) respectLock(ctx context.Context) error {
 	return nil
 }
 
+// respectNewPin looks again just before the deletion, since reading backups back may have taken minutes.
+func (v *Verdict) respectNewPin(ctx context.Context) error {
+	if _, wasThere := v.file(pinnedFile); wasThere {
+		return nil
+	}
+	switch _, err := v.path.Join(pinnedFile).ReadAll(ctx, 1); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	}
+	v.Keep, v.Reasons = true, []string{"the backup has just been pinned"}
+	return nil
+}
+
 func (v *Verdict) delete(ctx context.Context) error {
+	if err := v.respectNewPin(ctx); err != nil || v.Keep {
+		return err
+	}
 	for _, abort := range v.uploads {
 		if err := abort(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("abort an upload to %s: %w", v.path.Label(), err)

@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -47,7 +48,7 @@ func (p *planner) plan(ctx context.Context, entries []Entry, alsoDeleting bool) 
 	if !alsoDeleting && !slices.ContainsFunc(c.verdicts, isDeleted) && len(c.trim.Segments) == 0 {
 		return c, nil
 	}
-	for _, e := range c.newestThatStay() {
+	for _, e := range c.reliedOn() {
 		if err := p.readBack(ctx, e); err != nil {
 			return c, p.refuse(e, err)
 		}
@@ -57,22 +58,14 @@ func (p *planner) plan(ctx context.Context, entries []Entry, alsoDeleting bool) 
 		case isDamage(err):
 			p.report.Warn("keeping an earlier backup in place of a damaged one: %v", err)
 			entries[i].Damage = err.Error()
-			_, elapsed := readClocks(p.found.entries, p.now)
-			markLosses(pointersTo(entries), elapsed)
+			present, elapsed := readClocks(p.found.entries, p.now)
+			markCourse(entries, present, elapsed)
 			return p.plan(ctx, entries, alsoDeleting)
 		case err != nil:
 			return c, p.refuse(entries[i], err)
 		}
 	}
 	return c, nil
-}
-
-func pointersTo(entries []Entry) []*Entry {
-	pointers := make([]*Entry, len(entries))
-	for i := range entries {
-		pointers[i] = &entries[i]
-	}
-	return pointers
 }
 
 func (p *planner) readBack(ctx context.Context, e Entry) error {
@@ -105,16 +98,27 @@ func (p *planner) refuse(e Entry, err error) error {
 	return refusal
 }
 
-// newestThatStay returns the newest suspect and the newest incomplete backup, if they are newer than the newest good
+// reliedOn returns the newest backups that stay, among the evidence for each origin. A forged newer one must not stand in for a real one.
+func (c clusterPlan) reliedOn() (needed []Entry) {
+	stays := map[*Manifest]bool{}
+	for i, e := range c.entries {
+		stays[e.Manifest] = c.verdicts[i].Keep && e.Damage == "" && e.exemption() == ""
+	}
+	byOrigin(c.entries, func(evidence []Entry, _ map[int]int) {
+		needed = append(needed, newestOfEachKind(where(evidence, func(e Entry) bool { return stays[e.Manifest] }))...)
+	})
+	return needed
+}
+
+// newestOfEachKind returns the newest suspect and the newest incomplete backup, if they are newer than the newest good
 // one, and then that good one. Retention counts each kind separately, so deleting older backups relies on the newest
 // of each kind.
-func (c clusterPlan) newestThatStay() (newest []Entry) {
-	for i, e := range c.entries {
-		switch {
-		case !c.verdicts[i].Keep || e.Damage != "" || e.exemption() != "":
-		case e.Dependable():
+func newestOfEachKind(entries []Entry) (newest []Entry) {
+	for _, e := range entries {
+		if e.Dependable() {
 			return append(newest, e)
-		case !slices.ContainsFunc(newest, func(newer Entry) bool { return newer.Good() == e.Good() }):
+		}
+		if !slices.ContainsFunc(newest, func(newer Entry) bool { return newer.Good() == e.Good() }) {
 			newest = append(newest, e)
 		}
 	}
@@ -144,16 +148,19 @@ func startsLog(trim changelog.Trim, location string) bool {
 
 // recordLosses runs before any deletion, since a deletion may remove the backup that shows a loss. If the record
 // cannot be written, that backup is kept.
-func (c clusterPlan) recordLosses(ctx context.Context, report progress.Reporter) {
+func (c clusterPlan) recordLosses(ctx context.Context, signer *signature.Signer, report progress.Reporter) {
 	for _, e := range c.entries {
 		if e.Kept == nil || !e.Kept.Large || e.recorded != nil || e.exemption() != "" || !slices.ContainsFunc(c.verdicts, isDeleted) {
 			continue
 		}
-		err := e.recordLoss(ctx)
-		if err == nil {
-			continue
+		// The prune command has no key, and so cannot record a signed backup's loss.
+		if !e.Signature.IsSigned() || e.takesRecordsOf(signer) {
+			err := e.writeRecord(ctx, keptRecord, lossRecord{e.newRecordHead(), *e.Kept}, signer)
+			if err == nil {
+				continue
+			}
+			report.Warn("the loss after %s cannot be recorded, so the backup that shows the loss is kept too: %v", e.ID, err)
 		}
-		report.Warn("the loss after %s cannot be recorded, so the backup that shows the loss is kept too: %v", e.ID, err)
 		for i, v := range c.verdicts {
 			if !v.Keep && v.Created.Equal(e.Kept.Seen) {
 				c.verdicts[i].Keep, c.verdicts[i].Reasons = true, []string{"this backup shows the loss after " + e.ID}
@@ -167,8 +174,7 @@ const maxLogAge = 7 * 24 * time.Hour
 
 // judgeLog also keeps the backups that the remaining log starts from.
 func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verdict) changelog.Trim {
-	log := logOf(p.log, entries)
-	end := log.Until()
+	log, end := logOf(p.log, entries).ForTrimming(ctx, p.report)
 	if end.After(p.now) {
 		end = p.now
 	}
@@ -183,6 +189,12 @@ func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verd
 		horizon = later(horizon, oldest)
 	}
 	trim := log.TrimBefore(ctx, horizon, Bases(entries), p.now)
+	// A forged base must not make the real one, and the segments after it, seem unneeded.
+	byOrigin(entries, func(evidence []Entry, _ map[int]int) {
+		if len(evidence) < len(entries) {
+			trim = trim.Both(log.TrimBefore(ctx, horizon, Bases(evidence), p.now))
+		}
+	})
 	for i, v := range verdicts {
 		if !v.Keep && startsLog(trim, v.Location) {
 			verdicts[i].Keep, verdicts[i].Reasons = true, []string{"the change log starts from this backup"}

@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
@@ -46,15 +47,49 @@ func pack(path string, recipients seal.Recipients, write func(io.Writer) error) 
 	return stored.digest(), cmp.Or(err, file.Close())
 }
 
+// smallFile is a manifest, or a file that goes with it.
+type smallFile struct {
+	name    string
+	content []byte
+}
+
+// sign returns the backup as a listing would show it, and its small files with the manifest last (invariant 12).
+func (p *Prepared) sign(m *Manifest) (e Entry, files []smallFile, err error) {
+	text, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return e, nil, err
+	}
+	text = append(text, '\n')
+	e = Entry{Manifest: m, Signature: signature.None(), Pinned: p.options.Pin, manifestSHA256: sumOf(text)}
+	signer := p.signerAt(m.Created)
+	if signer != nil {
+		envelope, err := signer.Sign(signature.Manifest, text)
+		if err != nil {
+			return e, nil, fmt.Errorf("sign the backup: %w", err)
+		}
+		e.Signature, files = signer.Verdict(), append(files, smallFile{signatureFile, envelope})
+	}
+	if e.Pinned {
+		head := e.newRecordHead()
+		head.Time = m.Created
+		pin, err := e.encodeRecord(pinnedRecord, head, signer)
+		if err != nil {
+			return e, nil, err
+		}
+		files = append(files, smallFile{pinnedFile, pin})
+	}
+	return e, append(files, smallFile{manifestFile, text}), nil
+}
+
 // publish copies a packed backup to every store at once. One that fails does not stop the others.
-func (p *Prepared) publish(ctx context.Context, m *Manifest, packed *scratch.Dir) (copies []Copy, errs []error) {
+func (p *Prepared) publish(ctx context.Context, m *Manifest, files []smallFile, packed *scratch.Dir) (copies []Copy, errs []error) {
 	copies = make([]Copy, len(p.targets))
 	_ = progress.Do(p.report, "Storing the backup", m.Size()*int64(len(copies)), func(moved io.Writer) error {
 		errs = wait.Each(p.targets, func(i int, t target) error {
 			err := t.err
 			if copies[i].Location = t.location; err == nil {
 				copies[i].Location = t.path.Join(m.ID).String()
-				err = p.copyTo(ctx, t.path.Join(m.ID), m, packed, moved)
+				err = p.copyTo(ctx, t.path.Join(m.ID), m, files, packed, moved)
 			}
 			if err != nil {
 				copies[i].Error = err.Error()
@@ -68,10 +103,10 @@ func (p *Prepared) publish(ctx context.Context, m *Manifest, packed *scratch.Dir
 }
 
 // copyTo writes the manifest last, once the store shows that the other files are complete (invariant 12).
-func (p *Prepared) copyTo(ctx context.Context, to store.Path, m *Manifest, packed *scratch.Dir, moved io.Writer) (err error) {
+func (p *Prepared) copyTo(ctx context.Context, to store.Path, m *Manifest, files []smallFile, packed *scratch.Dir, moved io.Writer) (err error) {
 	defer func() {
 		if err != nil {
-			withdraw(ctx, to, m)
+			withdraw(ctx, to, m, files)
 		}
 	}()
 	for _, payload := range m.payloads() {
@@ -84,11 +119,12 @@ func (p *Prepared) copyTo(ctx context.Context, to store.Path, m *Manifest, packe
 			return err
 		}
 	}
-	text, err := json.MarshalIndent(m, "", "  ")
-	if err != nil {
-		return err
+	for _, file := range files {
+		if err := to.Join(file.name).WriteBytes(ctx, file.content); err != nil {
+			return err
+		}
 	}
-	return to.Join(manifestFile).WriteBytes(ctx, append(text, '\n'))
+	return nil
 }
 
 func upload(ctx context.Context, from string, size int64, to store.Path, moved io.Writer) error {
@@ -122,12 +158,15 @@ func (p *Prepared) confirm(ctx context.Context, file store.Path, want Digest) er
 
 // withdraw deletes a failed copy, as far as the store allows; prune does the rest. The manifest may be stored even
 // though its upload reported an error.
-func withdraw(ctx context.Context, from store.Path, m *Manifest) {
+func withdraw(ctx context.Context, from store.Path, m *Manifest, files []smallFile) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	if from.Join(manifestFile).Remove(ctx) == nil {
 		for _, payload := range m.payloads() {
 			_ = from.Join(payload.name).Remove(ctx)
+		}
+		for _, file := range files[:len(files)-1] {
+			_ = from.Join(file.name).Remove(ctx)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -22,7 +23,7 @@ func isDamage(err error) bool {
 	if failure, ok := errors.AsType[*outcome.Error](err); ok && failure.Code != outcome.Refused || isAny(err, store.ErrUnavailable, fs.ErrPermission) {
 		return false
 	}
-	return isAny(err, errBadManifest, errBadResources, fs.ErrNotExist,
+	return isAny(err, errBadManifest, errBadResources, fs.ErrNotExist, signature.ErrWrong, signature.ErrUntrusted,
 		snapshot.ErrEmpty, snapshot.ErrTruncated, snapshot.ErrChecksum, snapshot.ErrNoChecksum, snapshot.ErrDamaged, snapshot.ErrNotSnapshot)
 }
 

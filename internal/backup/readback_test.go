@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -71,7 +72,7 @@ func TestACopyThatReadsBackDamagedIsNotReportedAsStored(t *testing.T) {
 	s := newSchedule(t, day)
 	earlier, m := s.take(100), s.take(100)
 	changeOneByte(s.snapshotOf(m))
-	p := &Prepared{options: TakeOptions{Policy: Policy{Last: 1}}, targets: []target{{path: store.Local(s.dir)}}, report: progress.Silent{}}
+	p := &Prepared{facts: &cluster.Facts{}, options: TakeOptions{Policy: Policy{Last: 1}}, targets: []target{{path: store.Local(s.dir)}}, report: progress.Silent{}}
 	taken := Taken{Entry: s.entry(m), Copies: []Copy{{Location: s.entry(m).Location}}}
 	if err := p.prune(t.Context(), &taken); err == nil || outcome.Of(err).Code != outcome.Failed || taken.Good() || taken.Copies[0].Error == "" {
 		t.Errorf("got %v, and the copies %+v", err, taken.Copies)

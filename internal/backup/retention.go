@@ -59,11 +59,12 @@ func (p Policy) reasons(times []time.Time) [][]string {
 
 // Verdict says whether a backup, or the files of an unfinished one, are kept or deleted.
 type Verdict struct {
-	Location string    `json:"location"`
-	Cluster  string    `json:"cluster,omitempty"`
-	Created  time.Time `json:"created"`
-	Keep     bool      `json:"keep"`
-	Reasons  []string  `json:"reasons"`
+	Location    string    `json:"location"`
+	Cluster     string    `json:"cluster,omitempty"`
+	ClusterName string    `json:"clusterName,omitempty"`
+	Created     time.Time `json:"created"`
+	Keep        bool      `json:"keep"`
+	Reasons     []string  `json:"reasons"`
 
 	folder
 	uploads []func(context.Context) error
@@ -86,9 +87,20 @@ func (e Entry) exemption() string {
 // counted separately, so that a worse backup never causes a better one to be deleted.
 func (p Policy) judge(entries []Entry) []Verdict {
 	verdicts := make([]Verdict, len(entries))
+	byOrigin(entries, func(evidence []Entry, own map[int]int) {
+		judged := p.judgeTogether(evidence)
+		for from, to := range own {
+			verdicts[to] = judged[from]
+		}
+	})
+	return verdicts
+}
+
+func (p Policy) judgeTogether(entries []Entry) []Verdict {
+	verdicts := make([]Verdict, len(entries))
 	var good, incomplete, suspect, damaged []int
 	for i, e := range entries {
-		verdicts[i] = Verdict{Location: e.Location, Cluster: e.ClusterID(), Created: e.Created, folder: e.folder}
+		verdicts[i] = Verdict{Location: e.Location, Cluster: e.ClusterID(), ClusterName: e.CurrentName, Created: e.Created, folder: e.folder}
 		switch {
 		case e.exemption() != "":
 			verdicts[i].Reasons = []string{e.exemption()}
@@ -130,6 +142,8 @@ func (p Policy) judge(entries []Entry) []Verdict {
 func (v *Verdict) conclude(e Entry, oldestKept time.Time) {
 	doubtful := !e.Good() && e.exemption() == ""
 	switch {
+	case e.Pinned:
+		v.Keep, v.Reasons = true, append(v.Reasons, "pinned")
 	case e.Kept != nil:
 		v.Keep, v.Reasons = true, append(v.Reasons, e.Kept.String())
 	case len(v.Reasons) == 0:

@@ -17,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -166,7 +167,9 @@ func TestEveryClusterNeedsARecentBackup(t *testing.T) {
 	ago := func(hours int, cluster string, suspect bool) Entry {
 		return entryAt(sunday.Add(-time.Duration(hours)*time.Hour), cluster, suspect)
 	}
-	check := func(entries ...Entry) error { return CheckAge(assessed(sunday, entries...), 2*time.Hour, sunday) }
+	check := func(entries ...Entry) error {
+		return CheckAge(assessed(sunday, entries...), signature.Trust{}, 2*time.Hour, sunday)
+	}
 	if err := check(ago(1, "a", false), ago(2, "b", false), ago(9, "a", false)); err != nil {
 		t.Error(err)
 	}

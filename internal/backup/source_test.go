@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -84,7 +85,7 @@ func TestAnEmptiedClusterIsKnownByItsMachines(t *testing.T) {
 	emptied.Suspect = emptied.placeAmong([]Entry{good})
 	checkSuspect(t, "emptied", emptied.Suspect, "has 0 keys")
 	chosen, err := newest([]Entry{emptied, good}, good.path, progress.Silent{})
-	if err = errors.Join(err, CheckAge([]Entry{emptied, good}, 2*time.Hour, sunday)); err != nil || chosen.Manifest != good.Manifest {
+	if err = errors.Join(err, CheckAge([]Entry{emptied, good}, signature.Trust{}, 2*time.Hour, sunday)); err != nil || chosen.Manifest != good.Manifest {
 		t.Errorf("its backup hides the good one: %v", err)
 	}
 }

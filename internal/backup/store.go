@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -24,11 +25,16 @@ type Entry struct {
 	// Damage names a file that is missing or has the wrong size.
 	Damage string `json:"damage,omitempty"`
 	// Archived names the archive tier that one of its files is in. Retrieved is true while all such files can be read anyway.
-	Archived  string `json:"archived,omitempty"`
-	Retrieved bool   `json:"retrieved,omitempty"`
+	Archived  string            `json:"archived,omitempty"`
+	Retrieved bool              `json:"retrieved,omitempty"`
+	Signature signature.Verdict `json:"signature"`
+	Pinned    bool              `json:"pinned,omitempty"`
+	// Ignored names the files beside the manifest that do not count, since the backup's CA has not signed them.
+	Ignored []string `json:"ignored,omitempty"`
 	Assessment
 
 	folder
+	manifestSHA256 string
 }
 
 // Good reports whether a backup can be relied on, as far as a listing can tell.
@@ -61,8 +67,8 @@ func Locate(ctx context.Context, location string, o store.Options) (store.Path, 
 }
 
 // List returns a store's backups, newest first. A folder with no manifest is not a backup (invariant 12).
-func List(ctx context.Context, in store.Path, report progress.Reporter) ([]Entry, error) {
-	found, err := scan(ctx, in, report)
+func List(ctx context.Context, in store.Path, trust signature.Trust, report progress.Reporter) ([]Entry, error) {
+	found, err := scan(ctx, in, trust, report)
 	if err == nil && len(found.entries) == 0 {
 		// The scan has warned of the folders that cannot be read.
 		if pairs, _ := findPairs(ctx, in, 1); len(pairs) > 0 {
@@ -92,7 +98,7 @@ func (badManifest) Is(target error) bool { return target == errBadManifest }
 func (b badManifest) Unwrap() error      { return b.error }
 
 // readEntry returns the folder's files even if it has no manifest. Only then does the error wrap fs.ErrNotExist.
-func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
+func readEntry(ctx context.Context, path store.Path, trust signature.Trust) (e Entry, err error) {
 	e.Location, e.path = path.String(), path
 	text, err := e.readManifest(ctx)
 	if err != nil {
@@ -101,9 +107,11 @@ func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
 	if e.Manifest, err = parseManifest(text); err != nil {
 		return e, fmt.Errorf("%s: %w", path.Join(manifestFile).Label(), badManifest{err})
 	}
-	if _, accepted := e.file(acceptedFile); accepted {
-		e.Accepted, e.Suspect = e.Suspect, []string{}
+	e.manifestSHA256 = sumOf(text)
+	if e.Signature, err = e.readSignature(ctx, text, trust); err != nil {
+		return e, err
 	}
+	e.readRecords(ctx)
 	for _, payload := range e.payloads() {
 		if file, there := e.file(payload.name); !there {
 			e.Damage = payload.name + " is missing"
@@ -111,8 +119,11 @@ func readEntry(ctx context.Context, path store.Path) (e Entry, err error) {
 			e.Damage = fmt.Sprintf("%s has %d bytes, not %d", payload.name, file.Size, payload.Stored.Size)
 		}
 	}
+	if e.Signature.State == signature.Wrong {
+		e.Damage = trust.Admit(e.Signature).Error()
+	}
 	e.Archived, e.Retrieved = e.archiveTier()
-	e.recorded = e.readLoss(ctx)
+	e.CurrentName = e.ClusterName
 	return e, nil
 }
 
@@ -129,7 +140,7 @@ func (f *folder) readManifest(ctx context.Context) (text []byte, err error) {
 		if !listed && !isBackup {
 			return nil, &fs.PathError{Op: "open", Path: manifest.Label(), Err: fs.ErrNotExist}
 		}
-		text, err = manifest.ReadAll(ctx, 16<<20)
+		text, err = manifest.ReadAll(ctx, maxManifestSize)
 		absent := errors.Is(err, fs.ErrNotExist)
 		switch {
 		case err != nil && !absent:

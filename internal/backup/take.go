@@ -60,16 +60,21 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 		}
 	}
 	m.Suspect = list(slices.Concat(p.doubts, m.Suspect, m.placeAmong(p.earlier)))
+	m.ClusterName = p.clusterName(m)
 	drillErr := p.drill(ctx, file, m, &t)
 
 	var errs []error
-	t.Copies, errs = p.publish(ctx, m, dir)
+	entry, files, err := p.sign(m)
+	if err != nil {
+		return t, err
+	}
+	t.Copies, errs = p.publish(ctx, m, files, dir)
 	if unread := p.unread.Load(); unread != nil && drillErr == nil {
 		t.Drill, t.DrillFailed = nil, true
 		drillErr = outcome.New(outcome.Failed, "the backup is stored, but the drill cannot read it back: %w", *unread).Hint("allow the credentials to read, or leave --drill off")
 	}
 	if stored := slices.Index(errs, nil); stored >= 0 {
-		t.Entry = Entry{Location: t.Copies[stored].Location, Manifest: m}
+		t.Entry, t.Location = entry, t.Copies[stored].Location
 		for _, reason := range m.Suspect {
 			p.report.Warn("the backup is marked suspect: it may lack data, and will not be chosen automatically. The reason: %s", reason)
 		}
@@ -105,11 +110,18 @@ func adviseOnScratch(err error) error {
 
 func (p *Prepared) newManifest(now time.Time) *Manifest {
 	m := &Manifest{Format: plainFormat, ID: newID(now), Created: now.UTC().Truncate(time.Millisecond), Tool: p.options.Tool, Masters: p.Masters, Uncovered: p.Uncovered}
-	m.Omission, m.EncryptionKeys = p.Omission, p.storedKeys().IDs()
+	m.Omission, m.EncryptionKeys, m.Label = p.Omission, p.storedKeys().IDs(), p.options.Label
 	if len(p.Recipients) > 0 {
 		m.Format, m.Recipients = encryptedFormat, p.Recipients
 	}
 	return m
+}
+
+func (p *Prepared) acceptCommand(e Entry) outcome.Hint {
+	if !e.Signature.IsSigned() {
+		return outcome.Command("etcd-restore accept %s", shell.Quote(e.Location))
+	}
+	return outcome.Command("etcd-restore accept %s %s", shell.Quote(e.Location), p.options.KeyFlags)
 }
 
 // prune leaves other clusters' backups to their own schedules.
@@ -118,13 +130,13 @@ func (p *Prepared) prune(ctx context.Context, t *Taken) error {
 		return nil
 	}
 	if len(t.Suspect) > 0 {
-		p.report.Warn("nothing is pruned after a suspect backup; if its data is correct, run: %s", outcome.Command("etcd-restore accept %s", shell.Quote(t.Location)))
+		p.report.Warn("nothing is pruned after a suspect backup; if its data is correct, run: %s", p.acceptCommand(t.Entry))
 		return nil
 	}
 	var errs []error
 	var hints []outcome.Hint
 	for i, target := range p.targets {
-		pruning, err := Prune(ctx, target.path, PruneOptions{Policy: p.options.Policy, taken: t.ID}, p.report)
+		pruning, err := Prune(ctx, target.path, PruneOptions{Policy: p.options.Policy, Trust: trustOf(p.signer, p.facts), taken: t.ID, signer: p.signer}, p.report)
 		t.Pruned = append(t.Pruned, pruning)
 		if damaged, found := errors.AsType[damagedError](err); found && damaged.id == t.ID {
 			t.Copies[i].Error = damaged.err.Error()

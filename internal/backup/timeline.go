@@ -45,7 +45,7 @@ func newLogReader(ctx context.Context, o OpenOptions, report progress.Reporter) 
 	if err != nil {
 		return logReader{}, err
 	}
-	log, found, err := readLog(ctx, path, o.Cluster, report)
+	log, found, err := readLog(ctx, path, o, report)
 	if err != nil {
 		return logReader{}, new(Backup).advise(err)
 	}

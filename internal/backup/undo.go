@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/objects"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/timeline"
 )
 
@@ -23,6 +24,9 @@ type Mistake struct {
 	FirstRevision int64   `json:"firstRevision,omitempty"`
 	LastRevision  int64   `json:"lastRevision,omitempty"`
 	Backups       []Brief `json:"backups,omitempty"`
+	ClusterName   string  `json:"clusterName,omitempty"`
+	// Signature covers all that the changes were read from.
+	Signature signature.Verdict `json:"signature"`
 
 	Cluster kube.Identity       `json:"-"`
 	Changes []objects.NetChange `json:"-"`
@@ -43,7 +47,7 @@ func WithLoggedMistake(ctx context.Context, open OpenOptions, o ActivityOptions,
 			return err
 		}
 		return reader.track(ctx, spans[0], o, func(base *Backup, t *timeline.Tracker) (err error) {
-			m = Mistake{Lineage: spans[0].Lineage, Cluster: base.Summary.Identity}
+			m = Mistake{Lineage: spans[0].Lineage, Cluster: base.Summary.Identity, ClusterName: base.clusterName, Signature: base.Signature}
 			m.FirstRevision, m.LastRevision = t.Revisions()
 			m.Changes, err = changesBy(ctx, t, choice)
 			return err
@@ -61,6 +65,7 @@ func WithLoggedMistake(ctx context.Context, open OpenOptions, o ActivityOptions,
 		return err
 	}
 	defer b.Close()
+	m.Signature = m.Signature.And(b.Signature)
 	if m.Before, err = b.Objects(ctx, o.Keys, report); err != nil {
 		return err
 	}
@@ -110,6 +115,7 @@ func WithDifference(ctx context.Context, first, second OpenOptions, o ActivityOp
 			return err
 		}
 		m := Mistake{Backups: []Brief{first.Brief(), second.Brief()}, Cluster: first.Summary.Identity}
+		m.ClusterName, m.Signature = second.clusterName, first.Signature.And(second.Signature)
 		err := progress.Do(report, "Comparing the objects", 0, func(io.Writer) (err error) {
 			later, err := second.Objects(ctx, o.Keys, report)
 			if err != nil {

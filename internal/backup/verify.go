@@ -14,6 +14,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 	"github.com/etcd-restore/etcd-restore/internal/shell"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -23,6 +24,8 @@ const (
 	Damaged    = "damaged"
 	Unreadable = "unreadable"
 	Archived   = "archived"
+	// Untrusted is a backup that --trust or --require-signature refuses.
+	Untrusted = "untrusted"
 )
 
 // Checked is one backup of a store that was verified.
@@ -31,9 +34,10 @@ type Checked struct {
 	Time     time.Time `json:"time,omitzero"`
 	Result   string    `json:"result"`
 	// Problem says why the result is not Valid.
-	Problem     string   `json:"problem,omitempty"`
-	Suspect     []string `json:"suspect,omitempty"`
-	DigestsOnly bool     `json:"digestsOnly,omitempty"`
+	Problem     string            `json:"problem,omitempty"`
+	Suspect     []string          `json:"suspect,omitempty"`
+	DigestsOnly bool              `json:"digestsOnly,omitempty"`
+	Signature   signature.Verdict `json:"signature,omitzero"`
 
 	err error
 }
@@ -61,11 +65,14 @@ func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (St
 	if err != nil {
 		return StoreCheck{}, err
 	}
-	found, pairs, err := readEverything(ctx, in)
+	found, pairs, err := readEverything(ctx, in, o.Trust)
 	if err != nil {
 		return StoreCheck{}, new(Backup).advise(err)
 	}
 	entries, err := OfCluster(found.entries, o.Cluster)
+	if err == nil {
+		entries, err = WithLabel(entries, o.Label)
+	}
 	if err != nil {
 		return StoreCheck{}, err
 	}
@@ -90,7 +97,7 @@ func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (St
 		return s, outcome.New(outcome.Refused, "%s holds no backup", in.Label()).Hint("name the folder or URL that was given to backup --to")
 	}
 	slices.SortStableFunc(s.Backups, func(a, b Checked) int { return b.Time.Compare(a.Time) })
-	log, logErr := changelog.Read(ctx, in, report)
+	log, logErr := changelog.Read(ctx, in, o.Trust, report)
 	if logErr == nil {
 		// The change log is only as good as the backups that it starts from.
 		for i, e := range entries {
@@ -100,17 +107,17 @@ func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (St
 		}
 		s.Log, logErr = verifyLog(ctx, log, entries, o, report)
 	}
-	return s, cmp.Or(s.damage(), logErr, s.unread())
+	return s, cmp.Or(s.damage(), s.untrusted(), logErr, s.unread())
 }
 
 // readEverything also finds what cluster-backup.sh wrote.
-func readEverything(ctx context.Context, in store.Path) (found listing, pairs []pair, err error) {
+func readEverything(ctx context.Context, in store.Path, trust signature.Trust) (found listing, pairs []pair, err error) {
 	info, err := in.Stat(ctx)
 	if err != nil {
 		return found, nil, err
 	}
 	if info.IsDir {
-		_, err = readEntry(ctx, in)
+		_, err = readEntry(ctx, in, trust)
 	}
 	if err == nil || errors.Is(err, errBadManifest) {
 		return found, nil, outcome.New(outcome.Usage, "--all needs a store, but %s is a single backup", in.Label()).
@@ -119,7 +126,7 @@ func readEverything(ctx context.Context, in store.Path) (found listing, pairs []
 	if !errors.Is(err, fs.ErrNotExist) {
 		return found, nil, err
 	}
-	if found, err = readStore(ctx, in); err != nil {
+	if found, err = readStore(ctx, in, trust); err != nil {
 		return found, nil, err
 	}
 	// A folder that cannot be listed is among the unread ones.
@@ -130,7 +137,7 @@ func readEverything(ctx context.Context, in store.Path) (found listing, pairs []
 }
 
 func (e Entry) verify(ctx context.Context, o OpenOptions, report progress.Reporter) Checked {
-	c := Checked{Location: e.Location, Time: e.Created, Suspect: e.Suspect}
+	c := Checked{Location: e.Location, Time: e.Created, Suspect: e.Suspect, Signature: e.Signature}
 	switch {
 	case e.Damage != "":
 		c.Result, c.Problem = Damaged, e.Damage
@@ -157,6 +164,8 @@ func (c Checked) with(err error) Checked {
 		return c
 	case errors.Is(err, store.ErrArchived):
 		c.Result = Archived
+	case isAny(err, signature.ErrUntrusted, signature.ErrRequired):
+		c.Result = Untrusted
 	case isDamage(err) && !errors.Is(err, errNewerFormat):
 		c.Result = Damaged
 	default:
@@ -172,6 +181,16 @@ func (s StoreCheck) damage() error {
 	}
 	return outcome.New(outcome.Refused, "%d of %d backups are damaged", s.Count(Damaged), len(s.Backups)).
 		Hint("use only the backups that are listed as valid; if the newest is damaged, take a backup now")
+}
+
+func (s StoreCheck) untrusted() error {
+	i := slices.IndexFunc(s.Backups, func(c Checked) bool { return c.Result == Untrusted })
+	if i < 0 {
+		return nil
+	}
+	refusal := outcome.New(outcome.Refused, "nothing that you trust vouches for %d of %d backups", s.Count(Untrusted), len(s.Backups))
+	refusal.Hints = SignatureHints(s.Backups[i].err)
+	return refusal
 }
 
 func (s StoreCheck) unread() error {
@@ -203,7 +222,7 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*chan
 	if b.Store == "" || b.Manifest == nil {
 		return nil, nil
 	}
-	log, found, err := readLog(ctx, b.stored.Dir().Join(".."), b.options.Cluster, progress.WithoutTasks{Reporter: report})
+	log, found, err := readLog(ctx, b.stored.Dir().Join(".."), b.options, progress.WithoutTasks{Reporter: report})
 	if err != nil {
 		return nil, err
 	}

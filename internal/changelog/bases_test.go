@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 )
 
 // backedUp is a cluster with one backup in its store.
@@ -15,6 +16,8 @@ type backedUp struct {
 	stored Base
 	taken  bool
 }
+
+func (c *backedUp) Signer() *signature.Signer { return nil }
 
 func (c *backedUp) Bases(context.Context) ([]Base, error) { return []Base{c.stored}, nil }
 

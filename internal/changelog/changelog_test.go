@@ -86,13 +86,13 @@ func unpack(s Segment, file []byte) (contents, error) {
 
 // FuzzSegment gives each file the right checksum, so that what is behind it gets tried.
 func FuzzSegment(f *testing.F) {
-	segment := Segment{After: 7, Last: 8, Until: now.UTC(), lineage: "one"}
-	file, err := pack(header{Lineage: "one", After: 7, Last: 8, Until: now}, sample.appendTo(nil), seal.Recipients{})
+	segment := Segment{After: 7, Last: 8, Until: now.UTC(), of: &origin{lineage: "one"}, writer: "abcd"}
+	file, err := pack(header{Lineage: "one", After: 7, Last: 8, Until: now}, sample.appendTo(nil), seal.Recipients{}, nil)
 	if c, unread := unpack(segment, file); err != nil || unread != nil || !reflect.DeepEqual(c.revisions, []Revision{sample}) {
 		f.Fatalf("got %+v, %v, %v", c.revisions, err, unread)
 	}
-	f.Add(segment.name("abcd"), file[:len(file)-sha256.Size])
-	f.Add("7-8-x.seg", bytes.Replace(file[:len(file)-sha256.Size], []byte(`"format":1`), []byte(`"format":2`), 1))
+	f.Add(segment.name(), file[:len(file)-sha256.Size])
+	f.Add("7-8-x.seg", bytes.Replace(file[:len(file)-sha256.Size], []byte(`"format":1`), []byte(`"format":3`), 1))
 	f.Fuzz(func(t *testing.T, name string, body []byte) {
 		if s, ok := parseSegmentName(name); ok && s.Last < s.After {
 			t.Errorf("%q runs backwards", name)

@@ -163,7 +163,7 @@ func TestATimeWhenNoFollowerRanIsRefused(t *testing.T) {
 }
 
 func TestARunningFollowerGoesBackWithItsClock(t *testing.T) {
-	f := NewFollower(nil, Options{Store: store.Local(t.TempDir()), MaxLag: time.Second}, progress.Silent{})
+	f := NewFollower(&backedUp{}, Options{Store: store.Local(t.TempDir()), MaxLag: time.Second}, progress.Silent{})
 	r := f.newRecorder(&Lineage{ID: "one", path: f.options.Store}, position{revision: 10}, time.Now(), time.Now())
 	// These are what it would hold after its clock was set back by 8 hours.
 	r.clock, r.complete = time.Now().Add(fast).Round(0), time.Now().Add(fast).Round(0)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -100,8 +101,8 @@ func (s *scribe) seal(at time.Duration, until time.Time, r *Revision) {
 		records, s.revision = r.appendTo(nil), r.Number
 	}
 	h.Last, h.LastMark = s.revision, numbered(s.revision).mark()
-	name := Segment{After: h.After, Last: h.Last, Until: until}.name(s.writer)
-	s.file(filepath.Join(until.Format(hourFolder), name), must(pack(h, records, seal.Recipients{})), at)
+	name := Segment{After: h.After, Last: h.Last, Until: until, writer: s.writer}.name()
+	s.file(filepath.Join(until.Format(hourFolder), name), must(pack(h, records, seal.Recipients{}, nil)), at)
 	s.clock, s.resumed = until, time.Time{}
 }
 
@@ -113,5 +114,5 @@ func (s *scribe) file(name string, content []byte, at time.Duration) {
 }
 
 func (s *scribe) read(t *testing.T) Log {
-	return must(Read(t.Context(), store.Local(s.dir), progress.Silent{}))
+	return must(Read(t.Context(), store.Local(s.dir), signature.Trust{}, progress.Silent{}))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -40,6 +41,8 @@ type Cluster interface {
 	Notice(key, value []byte)
 	// HasNewKey reports, once, that the cluster has got a new key for encryption at rest.
 	HasNewKey(ctx context.Context) bool
+	// Signer is nil if there is no key to sign with. It must not block.
+	Signer() *signature.Signer
 }
 
 // Follower records a cluster's changes until it is stopped.
@@ -179,7 +182,7 @@ func (f *Follower) rejoin(ctx context.Context, member etcd.Endpoint) (*watch, er
 	}
 	brief, cancel := context.WithTimeout(ctx, f.options.MaxLag+time.Second)
 	defer cancel()
-	stored := Lineage{ID: r.lineage.ID, path: r.lineage.path}
+	stored := Lineage{ID: r.lineage.ID, path: r.lineage.path, origin: r.lineage.origin}
 	if stored.listSegments(brief, 2) != nil || len(stored.segments) == 0 || stored.end().Last <= r.revision {
 		return w, nil
 	}
@@ -199,7 +202,8 @@ func (f *Follower) rejoin(ctx context.Context, member etcd.Endpoint) (*watch, er
 
 // resume finds where the store's log of this cluster ends.
 func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
-	log, err := read(ctx, f.options.Store, f.report, func(l *Lineage) bool {
+	// No anchor is needed, since etcd itself shows whether the log ends at one of its writes.
+	log, err := read(ctx, f.options.Store, signature.Trust{}, f.report, func(l *Lineage) bool {
 		return l.EtcdClusterID == best.ClusterID || l.Cluster != "" && l.Cluster == best.ClusterUID
 	})
 	if err != nil || len(log) == 0 {
@@ -215,6 +219,10 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 	if len(log) == 0 {
 		return nil
 	}
+	// Continuing after an unsigned end would leave a gap in what is signed.
+	if signed, _ := log.signedPart(nil); len(signed) > 0 && f.cluster.Signer() != nil {
+		log = signed
+	}
 	l := slices.MaxFunc(log, compareEnds)
 	for len(l.segments) > 0 {
 		last := l.end()
@@ -225,7 +233,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 			continue
 		}
 		// The header is all that is needed of a segment whose records do not fit in memory.
-		if hasHeader := c.Format == format; err != nil && (!hasHeader || !errors.Is(err, memory.ErrShort)) {
+		if hasHeader := c.Format != 0; err != nil && (!hasHeader || !errors.Is(err, memory.ErrShort)) {
 			return err
 		}
 		f.recorder = f.newRecorder(l, position{l.EtcdClusterID, last.Last, c.LastMark}, c.Complete, last.Until)
@@ -233,7 +241,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 			f.bases.lineage = l
 			if ranges := (Log{l}).Ranges(stored); len(ranges) > 0 && ranges[len(ranges)-1].To.Revision == last.Last {
 				r := ranges[len(ranges)-1]
-				f.bases.created, f.bases.since = r.NewestBase().Created, Plan{segments: r.chain.between(r.NewestBase().Revision, last.Last)}.Size()
+				f.bases.created, f.bases.since = r.NewestBase().Created, (&Plan{segments: r.chain.between(r.NewestBase().Revision, last.Last)}).Size()
 				f.bases.lacksKeys = r.NewestBase().LacksKeys
 				if newest := r.bases[len(r.bases)-1]; newest.Suspect {
 					f.bases.created, f.bases.suspect = newest.Created, true
@@ -274,7 +282,9 @@ func (f *Follower) begin(ctx context.Context, member etcd.Endpoint, l *Lineage) 
 	l.ID, l.EtcdClusterID, l.Revision = fmt.Sprintf("%s-%s", l.Started.Format("20060102T150405Z"), randomName()), at.etcdClusterID, at.revision
 	l.path = f.options.Store.Join(logFolder).Join(l.ID)
 	text, _ := json.MarshalIndent(l, "", "  ") // It holds only text, numbers and a time.
-	f.outbox.add(pendingFile{path: l.path.Join(lineageFile), content: append(text, '\n'), revision: at.revision})
+	text = append(text, '\n')
+	l.origin = &origin{lineage: l.ID, sum: sumOf(text)}
+	f.outbox.add(pendingFile{path: l.path.Join(lineageFile), content: text, revision: at.revision})
 	if l.Break != "" {
 		f.breaks.Add(1)
 		f.report.Warn("the lineage %s ends, since %s", l.Previous, l.Break)

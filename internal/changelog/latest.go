@@ -24,12 +24,29 @@ type End struct {
 // Latest resolves a target that is Latest. bases are the backups that a replay can start from. candidates are those that
 // may be newer than the log, damaged ones included, so that none is skipped without a warning.
 func (log Log) Latest(ctx context.Context, bases, candidates []Base, t Target, identities seal.Identities, report progress.Reporter) (End, error) {
+	signed, signedBases := log.signedPart(bases)
+	_, signedCandidates := Log{}.signedPart(candidates)
 	if t.Lineage != "" {
-		log = slices.DeleteFunc(slices.Clone(log), func(l *Lineage) bool { return l.ID != t.Lineage })
-		candidates = nil
+		signed, signedCandidates = signed.only(t.Lineage), nil
+	}
+	// Unsigned data is never chosen over signed data.
+	if len(signed.Ranges(signedBases))+len(signedCandidates) > 0 {
+		log.warnOfUnsignedEnd(signed, bases, report)
+		log, bases, candidates = signed, signedBases, signedCandidates
+	}
+	return log.latest(ctx, bases, candidates, t, identities, report)
+}
+
+func (log Log) only(lineage string) Log {
+	return slices.DeleteFunc(slices.Clone(log), func(l *Lineage) bool { return l.ID != lineage })
+}
+
+func (log Log) latest(ctx context.Context, bases, candidates []Base, t Target, identities seal.Identities, report progress.Reporter) (End, error) {
+	if t.Lineage != "" {
+		log, candidates = log.only(t.Lineage), nil
 	}
 	end := End{Target: t, Newer: candidates}
-	newest := log.newestUsable(bases, slices.ContainsFunc(candidates, isTrusted), report)
+	newest := log.newestUsable(bases, slices.ContainsFunc(candidates, isGood), report)
 	if newest != nil {
 		end.Target = Target{Revision: chain(newest.segments).last(), Lineage: newest.ID}
 		var err error
@@ -38,7 +55,7 @@ func (log Log) Latest(ctx context.Context, bases, candidates []Base, t Target, i
 		}
 	}
 	for _, l := range log {
-		overtaken := slices.ContainsFunc(end.Newer, func(b Base) bool { return isTrusted(b) && b.Created.After(l.until()) })
+		overtaken := slices.ContainsFunc(end.Newer, func(b Base) bool { return isGood(b) && b.Created.After(l.until()) })
 		switch {
 		case t.Lineage != "" || len(l.segments) == 0 || overtaken || newest != nil && compareEnds(l, newest) <= 0:
 		case l.fault != "":
@@ -54,37 +71,37 @@ func (log Log) Latest(ctx context.Context, bases, candidates []Base, t Target, i
 	return end, nil
 }
 
-func isTrusted(b Base) bool { return !b.Suspect }
+func isGood(b Base) bool { return !b.Suspect }
 
 // newestUsable returns nil if no lineage has a base. One whose bases are all suspect may be that of a cluster
 // which was emptied, and is skipped if there is anything else.
-func (log Log) newestUsable(bases []Base, hasTrustedBackup bool, report progress.Reporter) *Lineage {
-	var newest, newestTrusted *Lineage
+func (log Log) newestUsable(bases []Base, hasGoodBackup bool, report progress.Reporter) *Lineage {
+	var newest, newestGood *Lineage
 	for _, r := range log.Ranges(bases) {
 		if newest == nil || compareEnds(r.of, newest) > 0 {
 			newest = r.of
 		}
-		if !r.Suspect && (newestTrusted == nil || compareEnds(r.of, newestTrusted) > 0) {
-			newestTrusted = r.of
+		if !r.Suspect && (newestGood == nil || compareEnds(r.of, newestGood) > 0) {
+			newestGood = r.of
 		}
 	}
-	if newest == newestTrusted || newestTrusted == nil && !hasTrustedBackup {
+	if newest == newestGood || newestGood == nil && !hasGoodBackup {
 		return newest
 	}
 	report.Warn("skipping the lineage %s, whose backups are suspect; to use it anyway, name it with --lineage", newest.ID)
-	return newestTrusted
+	return newestGood
 }
 
 var errUnordered = errors.New("their revisions and times do not show which is newer")
 
-// newerBackups returns the backups that are newer than the lineage. It refuses if no trusted one is newer and the order of one is unknown.
+// newerBackups returns the backups that are newer than the lineage. It refuses if no good one is newer and the order of one is unknown.
 func (l *Lineage) newerBackups(ctx context.Context, backups []Base, identities seal.Identities) (newer []Base, err error) {
 	var refusal error
 	end := l.ending()
 	for _, b := range backups {
 		switch isNewer, err := end.isBefore(ctx, b, identities); {
 		case errors.Is(err, errUnordered):
-			if refusal == nil && isTrusted(b) {
+			if refusal == nil && isGood(b) {
 				refusal = outcome.New(outcome.Refused, "either the change log or the backup taken at %s may hold the newest data: %w", Time(b.Created), err).
 					Hint("for the end of the change log, at revision %d, use: --at latest --lineage %s", end.Revision, l.ID).
 					Hint("for the backup, at revision %d, name it without --at: %s", b.Revision, shell.Quote(b.Location))
@@ -95,7 +112,7 @@ func (l *Lineage) newerBackups(ctx context.Context, backups []Base, identities s
 			newer = append(newer, b)
 		}
 	}
-	if slices.ContainsFunc(newer, isTrusted) {
+	if slices.ContainsFunc(newer, isGood) {
 		return newer, nil
 	}
 	return newer, refusal

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -42,6 +43,8 @@ type Lineage struct {
 	PreviousRevision int64 `json:"previousRevision,omitempty"`
 
 	path store.Path
+	// origin is shared by the lineage's segments.
+	origin *origin
 	// fault is set if only the lineage's ID and segments are known.
 	fault string
 	// segments are in order of After, Last and Until. The segments of two followers overlap.
@@ -72,12 +75,12 @@ func (l *Lineage) hasSameWrites(later *Lineage) bool {
 // Log is a store's lineages, oldest first. Reading it lists the segments, and opens none.
 type Log []*Lineage
 
-// Read returns an empty log for a store that has none.
-func Read(ctx context.Context, in store.Path, report progress.Reporter) (Log, error) {
-	return read(ctx, in, report, func(*Lineage) bool { return true })
+// Read returns an empty log for a store that has none. Each signed segment is checked against trust when it is opened.
+func Read(ctx context.Context, in store.Path, trust signature.Trust, report progress.Reporter) (Log, error) {
+	return read(ctx, in, trust, report, func(*Lineage) bool { return true })
 }
 
-func read(ctx context.Context, in store.Path, report progress.Reporter, wanted func(*Lineage) bool) (log Log, err error) {
+func read(ctx context.Context, in store.Path, trust signature.Trust, report progress.Reporter, wanted func(*Lineage) bool) (log Log, err error) {
 	folders, err := list(ctx, in.Join(logFolder))
 	for _, folder := range folders {
 		if !folder.IsDir {
@@ -97,6 +100,9 @@ func read(ctx context.Context, in store.Path, report progress.Reporter, wanted f
 		} else if err != nil || l.ID != folder.Name {
 			l = &Lineage{ID: folder.Name, path: l.path, fault: fmt.Sprintf("the %s of %s is missing or damaged", lineageFile, l.path.Label())}
 		}
+		if l.origin = (&origin{lineage: l.ID, trust: trust}); l.fault == "" {
+			l.origin.sum = sumOf(text)
+		}
 		if !wanted(l) {
 			continue
 		}
@@ -113,9 +119,13 @@ func read(ctx context.Context, in store.Path, report progress.Reporter, wanted f
 	if err != nil {
 		return nil, fmt.Errorf("read the change log: %w", err)
 	}
+	log.order()
+	return log, nil
+}
+
+func (log Log) order() {
 	log.compareClocks()
 	slices.SortStableFunc(log, func(a, b *Lineage) int { return a.start().Compare(b.start()) })
-	return log, nil
 }
 
 // list treats a missing folder as empty, since a prune may just have removed it.
@@ -153,7 +163,7 @@ func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
 			s.stored = file.Modified
 			s.Archived = file.Archived != "" && !file.Retrieved
 			s.Size = file.Size
-			s.lineage = l.ID
+			s.of = l.origin
 			s.path = l.path.Join(hour.Name).Join(file.Name)
 			if isSegment && isDraft {
 				l.drafts = append(l.drafts, s)
@@ -168,10 +178,12 @@ func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
 	return nil
 }
 
-// Forget leaves a damaged segment out of every later plan. Another follower's segment may replace it.
+// Forget leaves a damaged segment out of every later plan. Another follower's segment may replace it, but no unsigned one replaces a signed one.
 func (log Log) Forget(damaged Segment) {
 	for _, l := range log {
-		l.segments = slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.path.String() == damaged.path.String() })
+		l.segments = slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool {
+			return s.path.String() == damaged.path.String() || damaged.signed && !s.signed && s.After < damaged.Last && damaged.After < s.Last
+		})
 	}
 }
 

@@ -16,6 +16,8 @@ type Base struct {
 	// Mark is "" if the backup has none.
 	Mark    string
 	Suspect bool
+	// Signed is true if the backup has a signature that the reader admits.
+	Signed bool
 	// Future is true if Created is known to be too late.
 	Future bool
 	// Archived is true while the backup must be retrieved from an archive tier before it can be read.
@@ -45,6 +47,8 @@ type Range struct {
 	Size     int64 `json:"size"`
 	// Archived counts the bases and segments that are in an archive tier. The points that need one must wait for its retrieval.
 	Archived int `json:"archived,omitempty"`
+	// Unsigned counts the segments that nothing vouches for.
+	Unsigned int `json:"unsigned,omitempty"`
 
 	of    *Lineage
 	chain chain
@@ -101,6 +105,9 @@ func (l *Lineage) rangeOf(segments chain, bases []Base) (r Range, recoverable bo
 			r.Segments, r.Size = r.Segments+1, r.Size+s.Size
 			if s.Archived {
 				r.Archived++
+			}
+			if !s.signed {
+				r.Unsigned++
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 )
 
 const (
@@ -28,6 +30,7 @@ type recorder struct {
 	clock time.Time
 	// resumed is when the watch began, or the clock went back. began is the clock at the open segment's start.
 	resumed, began time.Time
+	warnedOfExpiry time.Time
 
 	// The rest is the open segment.
 	open     header
@@ -214,15 +217,32 @@ func (r *recorder) closeSegment() error {
 	if !r.resumed.Before(r.began) {
 		r.open.Resumed = r.resumed.UTC()
 	}
-	content, err := pack(r.open, r.records, r.options.Recipients)
+	signer := r.signerAt(r.clock)
+	if signer != nil {
+		r.open.Writer, r.open.LineageSHA256 = r.name, r.lineage.origin.sum
+	}
+	content, err := pack(r.open, r.records, r.options.Recipients, signer)
 	if err != nil {
 		return err
 	}
-	name := Segment{After: r.open.After, Last: r.revision, Until: r.clock}.name(r.name)
+	name := Segment{After: r.open.After, Last: r.revision, Until: r.clock, writer: r.name, signed: signer != nil}.name()
 	path := r.lineage.path.Join(r.open.Until.Format(hourFolder)).Join(name)
 	r.bases.grow(int64(len(content)))
 	r.closedAt = later(r.clock, r.complete)
 	r.reopen()
 	r.outbox.add(pendingFile{path: path, content: content, revision: r.revision, complete: r.complete})
+	return nil
+}
+
+// signerAt returns nil once the certificate has expired. A watch outlives its certificate, and an unsigned segment can still be used, unlike one with a wrong signature.
+func (r *recorder) signerAt(t time.Time) *signature.Signer {
+	signer := r.cluster.Signer()
+	if signer.CanSignAt(t) {
+		return signer
+	}
+	if signer != nil && time.Since(r.warnedOfExpiry) > time.Hour {
+		r.warnedOfExpiry = time.Now()
+		r.report.Warn("the certificate of %s has expired, so the change log is unsigned from now on; renew it, and restart follow", signer.Name())
+	}
 	return nil
 }

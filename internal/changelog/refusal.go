@@ -81,7 +81,7 @@ func nearerBackup(t Target, sign int64, inLog *Point, bases []Base) (nearest Bas
 	for _, b := range bases {
 		onThisSide := away(b) > 0 || away(b) == 0 && sign < 0
 		addsToLog := inLog == nil || b.Revision != inLog.Revision && away(b) < sign*t.distance(*inLog)
-		if isTrusted(b) && onThisSide && addsToLog && (!found || away(b) < away(nearest)) {
+		if isGood(b) && onThisSide && addsToLog && (!found || away(b) < away(nearest)) {
 			nearest, found = b, true
 		}
 	}

@@ -84,7 +84,7 @@ const maxRecord = 256 << 20
 
 // Replay turns a verified copy of the plan's base into the snapshot that etcd would have saved at the plan's revision.
 // Records go straight into the database, with their own revisions, versions and leases.
-func (p Plan) Replay(ctx context.Context, path string, identities seal.Identities, moved io.Writer) (Replayed, error) {
+func (p *Plan) Replay(ctx context.Context, path string, identities seal.Identities, moved io.Writer) (Replayed, error) {
 	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
 	if err != nil {
 		return Replayed{}, err
@@ -94,7 +94,7 @@ func (p Plan) Replay(ctx context.Context, path string, identities seal.Identitie
 	if r.Mark, err = markIn(db, r.Revision); err != nil {
 		return r.Replayed, err
 	}
-	err = readEach(ctx, p.segments, identities, func(c contents, err error) error {
+	err = p.readEach(ctx, identities, func(c contents, err error) error {
 		if err == nil {
 			err = r.add(c, p.Revision)
 			_, _ = moved.Write(make([]byte, c.Size))
@@ -113,7 +113,7 @@ func (p Plan) Replay(ctx context.Context, path string, identities seal.Identitie
 }
 
 // Size is how many bytes of segments a replay reads.
-func (p Plan) Size() (size int64) {
+func (p *Plan) Size() (size int64) {
 	for _, s := range p.segments {
 		size += s.Size
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -56,6 +57,8 @@ type Check struct {
 	// Archived counts those that were not read, since they are in an archive tier. Segments leaves them out.
 	Archived int      `json:"archived,omitempty"`
 	Faults   []string `json:"faults"`
+	// Signature is the verdict on the worst segment that has no fault.
+	Signature signature.Verdict `json:"signature,omitzero"`
 	// Ranges leave out what is damaged.
 	Ranges []Range `json:"ranges"`
 }
@@ -100,6 +103,7 @@ func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identit
 					foreign, check.Faults = append(foreign, b), append(check.Faults, fmt.Sprintf("%s does not belong to this lineage: %v", b.Location, ErrOtherLineage))
 				}
 			}
+			check.Signature = check.Signature.And(c.signature)
 			if c.undecrypted {
 				check.Sealed++
 			}

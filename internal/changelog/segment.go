@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,11 +19,14 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/memory"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
 const (
-	format = 1
+	// Only a signed segment has the newer format. lineage.json has the older one.
+	format       = 1
+	signedFormat = 2
 	// maxSegment is etcd's own limit on a message, and so on a transaction that it can send.
 	maxSegment = 2 << 30
 )
@@ -36,8 +40,10 @@ type Segment struct {
 	// Archived is true while the file must be retrieved from an archive tier before it can be read.
 	Archived bool
 
-	lineage, writer string
-	path            store.Path
+	of     *origin
+	writer string
+	signed bool
+	path   store.Path
 	// stored is the store's date for the file.
 	stored time.Time
 	// disputed is true if another clock contradicts Until. closedBy is then that clock's time, if it is known.
@@ -45,9 +51,21 @@ type Segment struct {
 	closedBy time.Time
 }
 
+// origin is what a segment is checked against when it is read.
+type origin struct {
+	lineage string
+	// sum is the SHA-256 of lineage.json, or "" if that could not be read.
+	sum   string
+	trust signature.Trust
+}
+
 const segmentName = "%d-%d-%d-%s"
 
-func (s Segment) name(writer string) string {
+func (s Segment) name() string {
+	writer := s.writer
+	if s.signed {
+		writer += signedSuffix
+	}
 	return fmt.Sprintf(segmentName, s.After, s.Last, s.Until.UnixMicro(), writer+".seg")
 }
 
@@ -56,8 +74,8 @@ func parseSegmentName(name string) (s Segment, ok bool) {
 	var writer string
 	_, err := fmt.Sscanf(name, segmentName, &s.After, &s.Last, &until, &writer)
 	s.Until = time.UnixMicro(until).UTC()
-	s.writer = strings.TrimSuffix(writer, ".seg")
-	return s, err == nil && s.writer != "" && s.name(s.writer) == name && 0 < s.After && s.After <= s.Last
+	s.writer, s.signed = strings.CutSuffix(strings.TrimSuffix(writer, ".seg"), signedSuffix)
+	return s, err == nil && s.writer != "" && s.name() == name && 0 < s.After && s.After <= s.Last
 }
 
 // header is a segment's first line. docs/formats.md documents each field.
@@ -77,32 +95,50 @@ type header struct {
 	Resumed time.Time `json:"resumed,omitzero"`
 	// Leases has the TTL in seconds of each lease that a write names.
 	Leases map[int64]int64 `json:"leases,omitempty"`
+	// The rest is only in a signed segment, whose signature covers this line alone.
+	Writer        string `json:"writer,omitempty"`
+	LineageSHA256 string `json:"lineageSHA256,omitempty"`
+	RecordsSHA256 string `json:"recordsSHA256,omitempty"`
 }
 
 var compressor = sync.OnceValues(func() (*zstd.Encoder, error) { return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) })
 
-// pack returns the header's line, the compressed and encrypted records, and the SHA-256 of both.
-func pack(h header, records []byte, recipients seal.Recipients) ([]byte, error) {
-	var file bytes.Buffer
+// pack returns the header's line, its signature if there is a signer, the compressed and encrypted records, and the SHA-256 of all that.
+func pack(h header, records []byte, recipients seal.Recipients, signer *signature.Signer) ([]byte, error) {
 	h.Format, h.Encrypted = format, len(recipients.Names) > 0 && len(records) > 0
-	if err := json.NewEncoder(&file).Encode(h); err != nil {
+	packed, err := packRecords(records, recipients)
+	if err != nil {
 		return nil, err
 	}
-	if len(records) > 0 {
-		encoder, err := compressor()
-		if err != nil {
-			return nil, err
-		}
-		sealed, err := recipients.Encrypt(&file)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := sealed.Write(encoder.EncodeAll(records, nil)); cmp.Or(err, sealed.Close()) != nil {
-			return nil, cmp.Or(err, errors.New("the segment could not be encrypted"))
-		}
+	if signer != nil {
+		h.Format, h.RecordsSHA256 = signedFormat, sumOf(packed)
 	}
-	sum := sha256.Sum256(file.Bytes())
-	return append(file.Bytes(), sum[:]...), nil
+	line, err := json.Marshal(h)
+	var envelope []byte
+	if err == nil && signer != nil {
+		envelope, err = signer.Sign(signature.Segment, line)
+	}
+	file := slices.Concat(line, []byte("\n"), envelope, packed)
+	sum := sha256.Sum256(file)
+	return append(file, sum[:]...), err
+}
+
+func packRecords(records []byte, recipients seal.Recipients) ([]byte, error) {
+	if len(records) == 0 {
+		return nil, nil
+	}
+	encoder, err := compressor()
+	if err != nil {
+		return nil, err
+	}
+	var packed bytes.Buffer
+	sealed, err := recipients.Encrypt(&packed)
+	if err != nil {
+		return nil, err
+	}
+	_, err = sealed.Write(encoder.EncodeAll(records, nil))
+	err = cmp.Or(err, sealed.Close())
+	return packed.Bytes(), err
 }
 
 // Damage is a segment that is missing or cannot be trusted.
@@ -111,7 +147,12 @@ type Damage struct {
 	Err error
 }
 
-func (d *Damage) Error() string { return fmt.Sprintf("%s is damaged: %v", d.path.Label(), d.Err) }
+func (d *Damage) Error() string {
+	if errors.Is(d.Err, signature.ErrUntrusted) {
+		return fmt.Sprintf("%s is left out: %v", d.path.Label(), d.Err)
+	}
+	return fmt.Sprintf("%s is damaged: %v", d.path.Label(), d.Err)
+}
 
 // errNewerFormat marks a file that is not damaged, but that this version cannot read and must not skip.
 var errNewerFormat = errors.New("the file is from a newer etcd-restore; use that version")
@@ -125,6 +166,7 @@ type contents struct {
 	revisions       []Revision
 	// undecrypted is true if the records were not read, because no key was given.
 	undecrypted bool
+	signature   signature.Verdict
 }
 
 // read returns a *Damage for a fault in the file itself.
@@ -159,7 +201,7 @@ func (s Segment) blame(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, seal.ErrWrongKey), errors.Is(err, errNewerFormat), errors.Is(err, memory.ErrShort):
+	case errors.Is(err, seal.ErrWrongKey), errors.Is(err, errNewerFormat), errors.Is(err, memory.ErrShort), errors.Is(err, signature.ErrRequired):
 		return fmt.Errorf("%s: %w", s.path.Label(), err)
 	}
 	return &Damage{s, err}
@@ -173,12 +215,15 @@ func (s Segment) open(file []byte, identities seal.Identities) (c contents, err 
 	line, payload, _ := bytes.Cut(body, []byte("\n"))
 	h := &c.header
 	switch err := json.Unmarshal(line, h); {
-	case h.Format > format:
+	case h.Format > signedFormat:
 		return c, errNewerFormat
 	case err != nil || h.Format < format:
 		return c, errors.New("the file has no header")
-	case h.Lineage != s.lineage || h.After != s.After || h.Last != s.Last || !h.Until.Equal(s.Until):
+	case h.Lineage != s.of.lineage || s.signed != (h.Format == signedFormat) || h.After != s.After || h.Last != s.Last || !h.Until.Equal(s.Until):
 		return c, errors.New("the file's header does not match its name, so the file was moved here or renamed")
+	}
+	if payload, c.signature, err = s.checkSignature(*h, line, payload); err != nil {
+		return c, err
 	}
 	if c.Segment, c.undecrypted = s, h.Encrypted && len(identities) == 0; c.undecrypted {
 		return c, nil

@@ -2,12 +2,14 @@ package changelog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 )
 
 // Target is the point that the operator asked for, in one of three ways. The zero value asks for none.
@@ -37,11 +39,26 @@ type Plan struct {
 	Lineage  string
 	Base     Base
 	Revision int64
-	segments []Segment
+	// Signed is true if both the point and the way to it were found without any unsigned file.
+	Signed bool
+	// Signature is the verdict on the segments that have been read.
+	Signature signature.Verdict
+	segments  []Segment
 }
 
 // Plan finds the way to a point, or refuses it and names the nearest good ones. For a time it reads a segment of each follower.
 func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal.Identities) (Plan, error) {
+	plan, isSigned, err := preferSigned(log, bases, func(log Log, bases []Base) (Plan, error) { return log.plan(ctx, bases, t, identities) })
+	plan.Signed = isSigned
+	return plan, err
+}
+
+func isRefusal(err error) bool {
+	refusal, is := errors.AsType[*outcome.Error](err)
+	return is && refusal.Code == outcome.Refused
+}
+
+func (log Log) plan(ctx context.Context, bases []Base, t Target, identities seal.Identities) (Plan, error) {
 	ranges := slices.DeleteFunc(log.Ranges(bases), func(r Range) bool { return t.Lineage != "" && r.Lineage != t.Lineage })
 	if !t.Time.IsZero() {
 		r, revision, err := log.atTime(ctx, ranges, bases, t, identities)

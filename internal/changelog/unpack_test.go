@@ -20,8 +20,8 @@ func TestSegmentsOfMoreThanTheOrdinarySize(t *testing.T) {
 		"cut short":          {large[:len(large)-1], errRecords},
 		"with more after it": {sample.appendTo(bytes.Clone(large)), errRecords},
 	} {
-		file := must(pack(header{Lineage: "one", After: 7, Last: 8, Until: now}, c.records, seal.Recipients{}))
-		got, err := unpack(Segment{After: 7, Last: 8, Until: now, lineage: "one"}, file)
+		file := must(pack(header{Lineage: "one", After: 7, Last: 8, Until: now}, c.records, seal.Recipients{}, nil))
+		got, err := unpack(Segment{After: 7, Last: 8, Until: now, of: &origin{lineage: "one"}}, file)
 		if !errors.Is(err, c.want) || err == nil && !bytes.Equal(got.revisions[0].appendTo(nil), large) {
 			t.Errorf("%s: got %v", name, err)
 		}

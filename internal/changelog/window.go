@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
 )
 
@@ -31,10 +32,40 @@ func (w Window) Has(r Revision) bool {
 }
 
 // Spans returns the parts of a window that have a base, oldest first. A window of revisions must lie in one range.
-func (log Log) Spans(ctx context.Context, bases []Base, w Window) (spans []Span, err error) {
+// Unsigned files are used only for revisions that are named, or for a time before the signed ones.
+func (log Log) Spans(ctx context.Context, bases []Base, w Window, report progress.Reporter) ([]Span, error) {
+	spans, isSigned, err := preferSigned(log, bases, func(log Log, bases []Base) ([]Span, error) { return log.spans(ctx, bases, w) })
+	if err != nil || !isSigned {
+		return spans, err
+	}
+	if w.Last == 0 {
+		all, err := log.spans(ctx, bases, w)
+		if err != nil || len(all) > 0 && startsBeforeSigned(all[0], spans, log) {
+			return all, err
+		}
+		signed, _ := log.signedPart(nil)
+		log.warnOfUnsignedEnd(signed, bases, report)
+	}
+	for i := range spans {
+		spans[i].Signed = true
+	}
+	return spans, nil
+}
+
+// startsBeforeSigned reports whether a window reaches back to before anything was signed.
+func startsBeforeSigned(first Span, signed []Span, log Log) bool {
+	signedLog, _ := log.signedPart(nil)
+	if len(signed) == 0 {
+		return first.Window.Since.Before(signedLog.Until())
+	}
+	from := signed[0].Range.From.Time
+	return first.Window.Since.Before(from) && first.Range.From.Time.Before(from)
+}
+
+func (log Log) spans(ctx context.Context, bases []Base, w Window) (spans []Span, err error) {
 	ranges := slices.DeleteFunc(log.Ranges(bases), func(r Range) bool { return w.Lineage != "" && r.Lineage != w.Lineage })
 	if w.Last > 0 {
-		start, err := log.Plan(ctx, bases, Target{Revision: max(w.First-1, 1), Lineage: w.Lineage}, nil)
+		start, err := log.plan(ctx, bases, Target{Revision: max(w.First-1, 1), Lineage: w.Lineage}, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -76,9 +107,9 @@ func (r Range) span(w Window, start, end int64) Span {
 }
 
 // Read visits the revisions after the plan's base, up to its own.
-func (p Plan) Read(ctx context.Context, identities seal.Identities, visit func(Revision) error) error {
+func (p *Plan) Read(ctx context.Context, identities seal.Identities, visit func(Revision) error) error {
 	done, mark := p.Base.Revision, p.Base.Mark
-	return readEach(ctx, p.segments, identities, func(c contents, err error) error {
+	return p.readEach(ctx, identities, func(c contents, err error) error {
 		switch {
 		case err != nil || done >= c.Segment.Last:
 			return err

@@ -66,6 +66,7 @@ const (
 	SameCluster       = "same-cluster"
 	Settings          = "settings"
 	SharedAddress     = "shared-address"
+	Signer            = "signer"
 	StoppedPods       = "stopped-pods"
 	Strategy          = "strategy"
 	Sudo              = "sudo"
@@ -105,7 +106,7 @@ var waivable = map[string]bool{
 	Alarm: true, Certificates: true, ClusterAPI: true, DiskSpace: true, EncryptionKeys: true, EtcdVersion: true, Fenced: true, HostFiles: true, Images: true,
 	Kubelet: true, KubeletVersion: true, Login: true,
 	KubernetesData: true, KubernetesVersion: true, LostWrites: true, MasterCount: true, NoChecksum: true, OtherEtcd: true,
-	Quota: true, Rollout: true, SameCluster: true, Settings: true, SharedAddress: true, SharedEtcd: true, StoppedPods: true, UnfinishedRun: true,
+	Quota: true, Rollout: true, SameCluster: true, Settings: true, SharedAddress: true, SharedEtcd: true, Signer: true, StoppedPods: true, UnfinishedRun: true,
 }
 
 // Waivable returns the names that --waive accepts.

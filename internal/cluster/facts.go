@@ -108,9 +108,11 @@ type Master struct {
 	Certificates []Certificate
 	// CAs and EtcdCAs are the fingerprints in a bundle, which holds several during a rotation.
 	CAs, EtcdCAs []string
-	Keyring      kube.Keyring
-	KeyringErr   error
-	Admin        *Admin
+	// EtcdTrusts are the CAs whose certificates the master's etcd accepts, from clients or from peers.
+	EtcdTrusts []*x509.Certificate
+	Keyring    kube.Keyring
+	KeyringErr error
+	Admin      *Admin
 	// ReadAdmins reads the credentials again. It is nil unless a restore rewrites them on this platform.
 	ReadAdmins func(context.Context) []*Admin
 	// APIAddress is where clients find the API: the virtual address, if there is one.

@@ -18,7 +18,7 @@ import (
 
 // surveyMaster reads one machine. It fails only if the machine's files cannot be read.
 func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node, planned *hostfiles.Change) (*Master, error) {
-	m, err := Identify(ctx, connection, s.Platforms, planned)
+	m, err := s.identify(ctx, connection, planned)
 	if err != nil {
 		return nil, err
 	}

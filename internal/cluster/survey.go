@@ -58,6 +58,8 @@ type Access struct {
 	EtcdUser, EtcdPassword string
 	// ProbeTimeout is the timeout of each probe, for ForDiagnosis.
 	ProbeTimeout time.Duration
+
+	early *earlyVisits
 }
 
 // Connected is a machine whose files a run writes, or that was found along with those.
@@ -71,10 +73,22 @@ type Connected struct {
 
 // Connect connects to a machine that the operator named, or to this machine if address is empty.
 func (a Access) Connect(ctx context.Context, address string) (*nodes.Node, error) {
+	if v, found := a.early.takeConnection(address); found {
+		return v.node, v.err
+	}
 	if address == "" {
 		return a.Dialer.Local(ctx)
 	}
 	return a.Dialer.Connect(ctx, address)
+}
+
+// named returns the machines to start from, with "" for this one.
+func (a Access) named() []string {
+	addresses := slices.DeleteFunc(slices.Clone(a.Addresses), func(address string) bool { return slices.Contains(a.Without, address) })
+	if a.Local {
+		return slices.Insert(addresses, 0, "")
+	}
+	return addresses
 }
 
 // Past is what a backup or a journal knows of its cluster.
@@ -132,11 +146,7 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 }
 
 func (s *surveyor) visitNamed(ctx context.Context) {
-	addresses := slices.DeleteFunc(slices.Clone(s.Addresses), func(a string) bool { return slices.Contains(s.Without, a) })
-	if s.Local {
-		addresses = slices.Insert(addresses, 0, "")
-	}
-	addresses = slices.DeleteFunc(addresses, func(address string) bool {
+	addresses := slices.DeleteFunc(s.named(), func(address string) bool {
 		return s.Only || slices.ContainsFunc(s.Connected, func(c Connected) bool { return c.Node.Address() == cmp.Or(address, "local") })
 	})
 	masters := make([]*Master, len(addresses))

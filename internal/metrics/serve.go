@@ -10,7 +10,7 @@ import (
 )
 
 // Serve answers /metrics with the values that observe gives, and /healthz with its error.
-func Serve(address string, observe func() (Values, error)) (stop func(), err error) {
+func Serve(address string, cluster func() Cluster, observe func() (Values, error)) (stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
@@ -18,7 +18,7 @@ func Serve(address string, observe func() (Values, error)) (stop func(), err err
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		values, _ := observe()
-		promhttp.HandlerFor(registry(values), promhttp.HandlerOpts{}).ServeHTTP(w, r)
+		promhttp.HandlerFor(registry(values, cluster()), promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if _, err := observe(); err != nil {

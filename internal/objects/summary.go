@@ -11,6 +11,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/etcd-restore/etcd-restore/internal/distros"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
@@ -21,8 +22,10 @@ import (
 
 // Summary is what a snapshot holds, in Kubernetes' terms.
 type Summary struct {
-	Keyspace          Keyspace
-	Identity          kube.Identity
+	Keyspace Keyspace
+	Identity kube.Identity
+	// ClusterName is what the installer was told, or its default.
+	ClusterName       string
 	KubernetesVersion string
 	// APIServerImages are those of the API servers' mirror pods.
 	APIServerImages []string
@@ -72,6 +75,7 @@ func Summarize(ctx context.Context, file *snapshot.File, keys kube.Keyring, want
 		})
 	}
 	s.KubernetesVersion = cmp.Or(s.KubernetesVersion, s.kubeletVersion)
+	s.ClusterName = cmp.Or(s.OpenShift.ClusterName, s.ClusterName)
 	slices.SortFunc(s.Nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	s.Samples, s.locked = s.sampler.list()
 	s.Secrets = slices.Sorted(maps.Values(s.secrets))
@@ -140,6 +144,12 @@ func (s *summarizer) add(key string, value []byte) {
 		var config corev1.ConfigMap
 		if kube.Decode(value, &config) == nil {
 			s.KubeletConfig = config.Data["kubelet"]
+		}
+	case kind == "configmaps" && name == "kube-system/kubeadm-config":
+		var config corev1.ConfigMap
+		var cluster struct{ ClusterName string }
+		if kube.Decode(value, &config) == nil && yaml.Unmarshal([]byte(config.Data["ClusterConfiguration"]), &cluster) == nil {
+			s.ClusterName = cluster.ClusterName
 		}
 	case kind == "pods" && (strings.HasPrefix(name, "kube-system/kube-apiserver-") || strings.HasPrefix(name, "openshift-kube-apiserver/kube-apiserver-")):
 		var pod corev1.Pod

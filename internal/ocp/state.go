@@ -41,6 +41,7 @@ func (o Operand) summaryKey() string { return configKeys + "clusteroperators/" +
 // State is what a cluster's data says of OpenShift. These objects are stored as JSON and never encrypted, so no API is needed.
 type State struct {
 	Version, Topology, NetworkType string
+	ClusterName                    string
 	Operators                      map[staticpods.Component]Operator
 	progressing                    map[staticpods.Component]Condition
 }
@@ -63,6 +64,7 @@ func (s *State) Add(key string, value []byte) {
 		Status struct {
 			Desired                           struct{ Version string }
 			ControlPlaneTopology, NetworkType string
+			APIServerURL                      string
 			Conditions                        Conditions
 		}
 	}
@@ -75,6 +77,10 @@ func (s *State) Add(key string, value []byte) {
 		s.Version = config.Status.Desired.Version
 	case key == infrastructureKey && decoded():
 		s.Topology = config.Status.ControlPlaneTopology
+		// The installer puts the API at api.NAME.DOMAIN. The infrastructure's own name is cut short, and has a random end.
+		if host, isUsual := strings.CutPrefix(config.Status.APIServerURL, "https://api."); isUsual {
+			s.ClusterName, _, _ = strings.Cut(host, ".")
+		}
 	case key == networkKey && decoded():
 		s.NetworkType = config.Status.NetworkType
 	}

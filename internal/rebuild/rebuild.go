@@ -38,7 +38,7 @@ type Options struct {
 func Rebuild(ctx context.Context, o Options, report progress.Reporter) (*job.Job, error) {
 	o.Pause = o.Pause || o.AsCopy
 	return job.Plan(runs.KindRestore, o.Options.Options, report, func(j *job.Job) error {
-		b, err := restore.OpenBackup(ctx, j, o.Backup, slices.Contains(o.Waive, checks.NoChecksum))
+		b, err := restore.OpenWithAnchors(ctx, j, &o.Options)
 		if b == nil {
 			return err // Without the backup, nothing says which hosts to look for.
 		}

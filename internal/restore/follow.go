@@ -17,6 +17,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/salvage"
 	"github.com/etcd-restore/etcd-restore/internal/setup"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
@@ -190,7 +191,9 @@ func backupAgain(ctx context.Context, j *job.Job, o backup.OpenOptions, source r
 	if source.Replayed != nil {
 		o.At = changelog.Target{Revision: source.Revision, Lineage: source.Replayed.Lineage}
 	}
-	b, err := OpenBackup(ctx, j, o, true)
+	// The journal's digest covers neither the masters' files nor a replay, so those must have the signers that the plan showed.
+	o.Trust, o.Label = signature.Trust{Require: len(source.Signers) > 0}.WithFingerprints(source.Signers...), ""
+	b, err := openBackup(ctx, j, o, true)
 	switch {
 	case err != nil:
 	case b == nil:

@@ -4,6 +4,7 @@ package restore
 
 import (
 	"context"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/settle"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -31,7 +33,7 @@ type Options struct {
 // Restore verifies the backup, surveys the masters, checks both and plans a restore.
 func Restore(ctx context.Context, o Options, report progress.Reporter) (*job.Job, error) {
 	return job.Plan(runs.KindRestore, o.Options, report, func(j *job.Job) error {
-		b, err := OpenBackup(ctx, j, o.Backup, slices.Contains(o.Waive, checks.NoChecksum))
+		b, err := OpenWithAnchors(ctx, j, &o)
 		if err != nil {
 			return err
 		}
@@ -39,8 +41,31 @@ func Restore(ctx context.Context, o Options, report progress.Reporter) (*job.Job
 	})
 }
 
-// OpenBackup returns nil for a faulty backup, and reports the fault as a finding.
-func OpenBackup(ctx context.Context, j *job.Job, o backup.OpenOptions, allowNoChecksum bool) (*backup.Backup, error) {
+// OpenWithAnchors is openBackup for a new restore. It first adds the named masters' etcd CA to what the options trust.
+func OpenWithAnchors(ctx context.Context, j *job.Job, o *Options) (*backup.Backup, error) {
+	err := progress.Do(j.Report, "Reading the etcd CA", 0, func(io.Writer) error {
+		anchors, done := j.Access.ReadAnchors(ctx)
+		j.OnClose(done)
+		o.Backup.Trust = o.Backup.Trust.With(anchors...)
+		return context.Cause(ctx)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return openBackup(ctx, j, o.Backup, slices.Contains(o.Waive, checks.NoChecksum))
+}
+
+// checkSigner is for masters that only the survey has found, as when the named host is blank.
+func checkSigner(j *job.Job, b *backup.Backup, trust signature.Trust) {
+	trust = trust.With(j.Facts.EtcdAnchors()...)
+	b.Signature = trust.JudgeAgain(b.Signature)
+	if err := trust.Admit(b.Signature); err != nil {
+		j.Findings.Fault(checks.ValidBackup, "", outcome.Join(backup.SignatureHints(err)...), "%s: %v", store.Label(b.Location), err)
+	}
+}
+
+// openBackup returns nil for a faulty backup, and reports the fault as a finding.
+func openBackup(ctx context.Context, j *job.Job, o backup.OpenOptions, allowNoChecksum bool) (*backup.Backup, error) {
 	o.AllowNoChecksum, o.BuildsOnce = allowNoChecksum, true
 	b, err := backup.Open(ctx, o, j.Report)
 	if err == nil {
@@ -90,6 +115,7 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup, spec run
 	if err := b.AddKeys(ctx, j.Facts.Keyring()); err != nil {
 		return err
 	}
+	checkSigner(j, b, o.Backup.Trust)
 	brief := b.Brief()
 	j.Preview.Backup = &brief
 	j.Preview.RevisionsLost = revisionsLost(j.Facts, j.Journals, b)
@@ -112,7 +138,7 @@ func Plan(ctx context.Context, j *job.Job, o Options, b *backup.Backup, spec run
 	defer func() { err = finishComparing(err) }()
 
 	spec.Secrets = b.Summary.Secrets
-	spec.Source = runs.Source{Backup: b.Location, Replayed: b.Replayed}
+	spec.Source = runs.Source{Backup: b.Location, Replayed: b.Replayed, Signers: b.Signature.Issuers()}
 	if b.Location != "-" && !store.IsURL(b.Location) {
 		if spec.Source.Backup, err = filepath.Abs(b.Location); err != nil {
 			return err

@@ -103,6 +103,8 @@ type Source struct {
 	Revision int64  `json:"revision"`
 	Size     int64  `json:"size"`
 
+	// Signers are the fingerprints of the CAs that signed the backup and any change log, if all of that was signed.
+	Signers []string `json:"signers,omitempty"`
 	// ByRunID is true of a rollback that named the run to go back to, and of the runs that reverse such a rollback.
 	ByRunID bool `json:"byRunID,omitempty"`
 	// Replayed is set if the store's change log was replayed onto the backup.

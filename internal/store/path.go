@@ -175,6 +175,14 @@ func Base(location string) string {
 	return path.Base(location)
 }
 
+// Join returns the location of a name in a location's folder.
+func Join(location, name string) string {
+	if u, err := parseURL(location); err == nil {
+		return u.JoinPath(name).String()
+	}
+	return strings.TrimSuffix(location, "/") + "/" + name
+}
+
 // String is the location, which Parse takes again.
 func (p Path) String() string {
 	if p.bucket == nil {

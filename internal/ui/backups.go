@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -28,6 +29,15 @@ func taken(b backup.Brief, now time.Time) string {
 	}
 	source := map[string]string{"leases": ", estimated from its leases", "file": ", estimated from the file's date"}[b.TimeFrom]
 	return fmt.Sprintf("%s (%s)%s", moment(b.Time), age(b.Time, now), source)
+}
+
+// origin is the lines of a plan that say which data it uses.
+func (p *Text) origin(b backup.Brief, now time.Time) {
+	p.exactField("Backup", b.Location)
+	p.field("Cluster", b.ClusterName)
+	p.field("Label", b.Label)
+	p.field("Taken", taken(b, now))
+	p.signature(b.Signature)
 }
 
 func holds(b backup.Brief) string {
@@ -50,7 +60,7 @@ func Backups(entries []backup.Entry, now time.Time) Text {
 	for _, e := range entries {
 		rows = append(rows, []string{
 			e.Location, moment(e.Created), strings.TrimSuffix(age(e.Created, now), " ago"), fmt.Sprint(e.Etcd.Revision), fmt.Sprint(e.Etcd.Keys),
-			size(e.Snapshot.Stored.Size), fmt.Sprintf("%.8s", e.ClusterID()), count(int64(len(e.Masters)), "master"), strings.Join(notesOn(e), "; "),
+			size(e.Snapshot.Stored.Size), e.ClusterLabel(), count(int64(len(e.Masters)), "master"), strings.Join(notesOn(e), "; "),
 		})
 	}
 	spare := []string{"FILES OF", "REVISION", "AGE"}
@@ -74,6 +84,18 @@ func backupsByName(rows [][]string, spare []string) Text {
 }
 
 func notesOn(e backup.Entry) (notes []string) {
+	if e.Label != "" {
+		notes = append(notes, "label: "+e.Label)
+	}
+	if e.Pinned {
+		notes = append(notes, "pinned")
+	}
+	if state := e.Signature.State; state == signature.Unsigned || state == signature.Untrusted {
+		notes = append(notes, string(state))
+	}
+	if len(e.Ignored) > 0 {
+		notes = append(notes, "ignoring "+strings.Join(e.Ignored, " and ")+", which the backup's CA has not signed")
+	}
 	switch {
 	case e.Damage != "":
 		notes = append(notes, "damaged: "+e.Damage)
@@ -124,11 +146,16 @@ func (p *Text) brief(b backup.Brief, now time.Time) {
 	p.field("Taken", taken(b, now))
 	p.field("Holds", holds(b))
 	p.lacks(b.OtherEtcd)
+	identity := b.Cluster.String()
 	if b.Prefixes != nil && len(b.Prefixes) == 0 {
-		p.field("Cluster", "etcd with no Kubernetes")
-	} else {
-		p.field("Cluster", b.Cluster.String())
+		identity = "etcd with no Kubernetes"
 	}
+	if b.ClusterName != "" {
+		identity = fmt.Sprintf("%s (%s)", b.ClusterName, identity)
+	}
+	p.field("Cluster", identity)
+	p.field("Label", b.Label)
+	p.signature(b.Signature)
 	if len(b.Prefixes) > 0 && !slices.Contains(kube.UsualPrefixes(), b.Prefixes[0]) || len(b.Prefixes) > 1 {
 		p.exactField("etcd prefix", string(b.Prefixes[0]))
 		p.alert("Also holds", kube.JoinPrefixes(b.Prefixes[1:]))
@@ -210,6 +237,7 @@ func BackupPlan(b *backup.Prepared) Text {
 	var p Text
 	p.toned(strong, "Plan: back up to %s", strings.Join(b.Stores, " and "))
 	p.field("Encrypt to", strings.Join(b.Recipients, ", "))
+	p.field("Sign as", cmp.Or(b.Signature.Signer, "nobody: there is no client certificate and no --sign-key"))
 	p.field("Snapshot", fmt.Sprintf("from %s, %s at revision %d", b.Member, size(b.Size), b.Revision))
 	p.lacks(b.OtherEtcd)
 	p.coverage(b.Masters, b.Uncovered)

@@ -24,6 +24,9 @@ func Ranges(ranges []changelog.Range) Text {
 		if r.Suspect {
 			p.alert("Suspect", "all base backups of this range are suspect, so they may lack data")
 		}
+		if r.Unsigned > 0 {
+			p.alert("Unsigned", fmt.Sprintf("%d of this range's %s", r.Unsigned, count(int64(r.Segments), "segment")))
+		}
 		if r.Archived > 0 {
 			p.alert("Archived", fmt.Sprintf("%d of this range's backups and segments; retrieve those first to restore a point that needs them", r.Archived))
 		}
@@ -51,6 +54,7 @@ func LogCheck(c *changelog.Check) Text {
 	default:
 		p.toned(good, "The change log is valid: its %s decode, and form a chain.", segments)
 	}
+	p.signature(c.Signature)
 	for _, fault := range c.Faults {
 		p.labelled(plain, "  ", fault)
 	}

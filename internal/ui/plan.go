@@ -22,8 +22,7 @@ func Plan(plan job.Preview, now time.Time) Text {
 	var p Text
 	p.toned(strong, "Plan: %s", strings.TrimSpace(plan.Action+" "+plan.Run))
 	if b := plan.Backup; b != nil {
-		p.exactField("Backup", b.Location)
-		p.field("Taken", taken(*b, now))
+		p.origin(*b, now)
 		p.field("Holds", holds(*b))
 		if plan.Copy == "" {
 			p.alert("Changes", lost(plan))

@@ -114,8 +114,7 @@ func (p *Text) putBackHeading(dryRun bool, changes int, from backup.Brief, now t
 	default:
 		p.toned(strong, "Put back:")
 	}
-	p.exactField("Backup", from.Location)
-	p.field("Taken", taken(from, now))
+	p.origin(from, now)
 }
 
 func labelsAndTotals(results putback.Results, dryRun bool) (labels map[putback.Status]string, totals []string) {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,10 +19,7 @@ func Pruning(pruning backup.Pruning) Text {
 		if v.Keep {
 			action = "keep"
 		}
-		cluster := fmt.Sprintf("%.8s", v.Cluster)
-		if cluster == "" {
-			cluster = "(unfinished)"
-		}
+		cluster := cmp.Or(v.ClusterName, fmt.Sprintf("%.8s", v.Cluster), "(unfinished)")
 		rows = append(rows, []string{store.Base(v.Location), cluster, action, strings.Join(v.Reasons, ", ")})
 	}
 	p.table(table{rows: rows, remarks: true})
@@ -52,9 +50,10 @@ func (p *Text) pruned(pruning backup.Pruning) {
 	}
 }
 
-// Aftermath shows the drill and the pruning that followed a backup.
+// Aftermath shows the signer, and the drill and the pruning that followed a backup.
 func Aftermath(t backup.Taken) Text {
 	var p Text
+	p.anchor(t.Signature)
 	if d := t.Drill; d != nil {
 		p.line("The drill passed in %.1f s: etcd served %s, and %s could be read.", d.Seconds, count(d.Keys, "key"), count(int64(d.Objects), "object"))
 	}
@@ -77,6 +76,32 @@ func Accepted(e backup.Entry, dryRun bool) Text {
 	}
 	for _, reason := range e.Accepted {
 		p.field("Was suspect", "because "+reason)
+	}
+	return p
+}
+
+// Pin is what pin did.
+type Pin struct {
+	backup.Entry
+	DryRun    bool `json:"dryRun"`
+	Remove    bool `json:"-"`
+	WasPinned bool `json:"-"`
+}
+
+// Text is one line.
+func (r Pin) Text() Text {
+	var p Text
+	switch {
+	case r.Remove && !r.WasPinned:
+		p.line("%s is not pinned, so there is nothing to remove.", r.Location)
+	case r.Remove && r.DryRun:
+		p.line("This was a dry run. A real run would remove the pin from %s.", r.Location)
+	case r.Remove:
+		p.line("%s is no longer pinned, so the next prune may delete it.", r.Location)
+	case !r.Pinned:
+		p.line("This was a dry run. A real run would pin %s.", r.Location)
+	default:
+		p.line("%s is pinned, so no prune deletes it.", r.Location)
 	}
 	return p
 }

@@ -41,6 +41,8 @@ func (r Undo) Text(now time.Time) Text {
 	} else {
 		p.field("Changes of", revisions(r.FirstRevision, r.LastRevision))
 	}
+	p.field("Cluster", r.ClusterName)
+	p.signature(r.Signature)
 	p.exactField("API server", r.Server)
 	p.line("")
 	totals := p.results(r.Objects, r.DryRun, func(result putback.Result) {

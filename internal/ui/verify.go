@@ -1,11 +1,13 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 )
 
 // StoreCheck gives the result for each backup of a store.
@@ -20,6 +22,9 @@ func StoreCheck(s backup.StoreCheck, now time.Time) Text {
 		if len(c.Suspect) > 0 {
 			notes = append(notes, "suspect: "+c.Suspect[0])
 		}
+		if c.Result == backup.Valid && c.Signature.State != signature.Trusted {
+			notes = append(notes, "signature: "+string(cmp.Or(c.Signature.State, signature.Unsigned)))
+		}
 		if c.DigestsOnly {
 			notes = append(notes, "encrypted, so only its digests were checked")
 		}
@@ -31,7 +36,7 @@ func StoreCheck(s backup.StoreCheck, now time.Time) Text {
 	}
 	p.table(table{rows: rows, spare: []string{"AGE"}, remarks: true})
 	var totals []string
-	for _, result := range []string{backup.Valid, backup.Damaged, backup.Unreadable, backup.Archived} {
+	for _, result := range []string{backup.Valid, backup.Damaged, backup.Untrusted, backup.Unreadable, backup.Archived} {
 		if n := s.Count(result); n > 0 || result == backup.Valid {
 			totals = append(totals, fmt.Sprintf("%d %s", n, result))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/ocp"
+	"github.com/etcd-restore/etcd-restore/internal/pki"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
@@ -39,6 +40,7 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	m.APIAddress = cmp.Or(shared, kubelets)
 	m.CAs = kube.Fingerprints(hostOf(m).resources[staticpods.ControllerManager].Files[ocp.RootCA].Data)
 	m.EtcdCAs = kube.Fingerprints(files[peer.CA])
+	m.EtcdTrusts = slices.Concat(pki.Certificates(files[serving.CA]), pki.Certificates(files[peer.CA]))
 	m.Etcd = etcd.Endpoint{URL: m.ClientURL, TLS: files.TLS(cluster.KeyFiles{CA: serving.CA, Cert: peer.Cert, Key: peer.Key}), Dial: node.Dial, Via: node.Address()}
 	m.Peer = etcd.Endpoint{URL: m.PeerURLs[0], TLS: files.TLS(peer), Dial: node.Dial, Via: node.Address()}
 	client := cluster.Files{"ca": api.Files[ocp.EtcdClientCA].Data, "cert": api.Files[ocp.EtcdClientCert].Data, "key": api.Files[ocp.EtcdClientKey].Data}

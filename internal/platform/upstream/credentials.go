@@ -72,6 +72,7 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 		return err
 	}
 	m.APIAddress, m.CAs, m.EtcdCAs = apiAddress, kube.Fingerprints(files[c.api.CA]), kube.Fingerprints(files[c.peer.CA])
+	m.EtcdTrusts = slices.Concat(pki.Certificates(files[c.server.CA]), pki.Certificates(files[c.peer.CA]))
 	c.reachEtcd()
 	c.listCertificates(controllers)
 	for _, l := range []cluster.KeyFiles{admin, superAdmin} {

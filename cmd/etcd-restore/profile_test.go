@@ -1,0 +1,100 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+)
+
+const profileConfig = `ssh-user: shared
+to: top
+profiles:
+  prod:
+    node: prod-0
+    to: ["s3://b/prod?region=x", second]
+  local: {to: backups, ssh-user: own}
+  empty:
+`
+
+func withProfiles(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", isolate(t))
+	files := fstest.MapFS{"etcd-restore/config.yaml": {Data: []byte(profileConfig)}, "Library/Application Support/etcd-restore/config.yaml": {Data: []byte(profileConfig)}, "deploy/base": {}, "one.db": {}}
+	if err := os.CopyFS(".", files); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheStoreComesFromTheProfile(t *testing.T) {
+	withProfiles(t)
+	const id = "20260301T020000Z-k7ib"
+	for line, want := range map[string]string{
+		"restore --profile prod":                      "s3://b/prod?region=x",
+		"--profile prod restore " + id:                "s3://b/prod/" + id + "?region=x",
+		"restore one.db --profile prod":               "one.db",
+		"restore typo --profile prod":                 "typo",
+		"resume --profile prod":                       "",
+		"list":                                        "top",
+		"extract --to out --profile local":            "backups",
+		"get deploy web --profile local":              "backups deploy web",
+		"get deploy/web --profile local":              "backups deploy/web",
+		"get deployments.apps --profile local":        "backups deployments.apps",
+		"get backups pods --profile local":            "backups pods",
+		"get one.db pods --profile local":             "one.db pods",
+		"get ./typo pods --profile local":             "./typo pods",
+		"get other pods":                              "other pods",
+		"put-back -n shop --profile local":            "backups",
+		"put-back --prefix / --profile local":         "backups",
+		"diff " + id + " " + id + " --profile local":  "backups/" + id + " backups/" + id,
+		"pin " + id + " --profile local":              "backups/" + id,
+		"undo --since 1h deploy --profile local":      "backups deploy",
+		"history backups/" + id + " --profile local ": "backups/" + id,
+	} {
+		if got := strings.Join(mustParse(t, line).arguments(), " "); got != want {
+			t.Errorf("%s: got %q; want %q", line, got, want)
+		}
+	}
+	for line, want := range map[string]string{
+		"restore --yes":             "without --profile (one of: empty, local, prod)",
+		"put-back -n shop":          "needs a BACKUP",
+		`restore "" --profile prod`: "needs a BACKUP",
+		"pin --profile prod":        "needs a BACKUP",
+		"status --profile prd":      `has no profile "prd"; it has: empty, local, prod`,
+		"list x --all-profiles":     "unexpected argument",
+	} {
+		if _, err := parse(t, line); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v; want %q", line, err, want)
+		}
+	}
+}
+
+func TestAProfileComesBeforeAVariable(t *testing.T) {
+	withProfiles(t)
+	t.Setenv("ETCD_RESTORE_NODE", "left-over")
+	t.Setenv("ETCD_RESTORE_PROFILE", "prod")
+	for line, want := range map[string][]string{
+		"status": {"prod-0", "shared"}, "status --node typed": {"typed", "shared"}, "status --profile local": {"left-over", "own"},
+	} {
+		in := mustParse(t, line)
+		if got := append(value[[]string](in, flagNode), value[string](in, "ssh-user")); !slices.Equal(got, want) {
+			t.Errorf("%s: got %v; want %v", line, got, want)
+		}
+	}
+	if got := run(t, "rollback"); !strings.Contains(got.stderr, "Using the profile prod") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestHintsKeepTheProfile(t *testing.T) {
+	withProfiles(t)
+	in := mustParse(t, "put-back --profile local -n shop")
+	for _, hint := range []string{in.accessFlags(), in.etcdFlags(), in.commandAsTyped(), in.otherCommand("undo", "")} {
+		if !strings.Contains(hint, "--profile local") {
+			t.Errorf("got %q", hint)
+		}
+	}
+	if got := in.subject("prod"); got != "Cluster prod, profile local: " {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,0 +1,117 @@
+package changelog
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/seal"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
+)
+
+// A segment's name says whether it is signed, so that a listing can choose among segments. One that says so and is not is damaged.
+const signedSuffix = ".signed"
+
+func sumOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+var errOtherLineageFile = errors.New(lineageFile + " has changed since the segment was signed")
+
+// checkSignature takes the part of a file after its header, and returns the records that the header vouches for.
+func (s Segment) checkSignature(h header, line, rest []byte) (records []byte, v signature.Verdict, err error) {
+	if !s.signed {
+		return rest, signature.None(), s.of.trust.Admit(signature.None())
+	}
+	envelope, records, _ := bytes.Cut(rest, []byte("\n"))
+	signed, err := signature.Open(envelope, signature.Segment)
+	switch {
+	case err != nil:
+	case !bytes.Equal(signed.Payload, line) || h.RecordsSHA256 != sumOf(records) || h.Writer != s.writer:
+		err = errors.New("the file has changed since it was signed")
+	case s.of.sum != "" && h.LineageSHA256 != s.of.sum:
+		err = errOtherLineageFile
+	}
+	if err != nil {
+		return nil, v, fmt.Errorf("%w: %w", signature.ErrWrong, err)
+	}
+	v = s.of.trust.Judge(signed, h.Until)
+	return records, v, s.of.trust.Admit(v)
+}
+
+// signedPart returns the log and the bases without what is unsigned.
+func (log Log) signedPart(bases []Base) (Log, []Base) {
+	var signed Log
+	for _, l := range log {
+		part := *l
+		part.segments = slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return !s.signed })
+		for i := range part.segments {
+			part.segments[i].disputed, part.segments[i].closedBy = false, time.Time{}
+		}
+		if part.predecessor = nil; len(part.segments) > 0 {
+			signed = append(signed, &part)
+		}
+	}
+	signed.order()
+	return signed, slices.DeleteFunc(slices.Clone(bases), func(b Base) bool { return !b.Signed })
+}
+
+// preferSigned answers a question from the signed part of the log if it can, and otherwise from all of it.
+// If neither has an answer, the error is that of the signed part, so that no hint leads to unsigned data.
+func preferSigned[T any](log Log, bases []Base, ask func(Log, []Base) (T, error)) (answer T, isSigned bool, err error) {
+	signed, signedBases := log.signedPart(bases)
+	if len(signed.Ranges(signedBases)) == 0 {
+		answer, err = ask(log, bases)
+		return answer, false, err
+	}
+	answer, err = ask(signed, signedBases)
+	if !isRefusal(err) {
+		return answer, true, err
+	}
+	if unsigned, unsignedErr := ask(log, bases); !isRefusal(unsignedErr) {
+		return unsigned, false, unsignedErr
+	}
+	return answer, true, err
+}
+
+// warnOfUnsignedEnd names the writes that are left out since they come after the signed ones.
+func (log Log) warnOfUnsignedEnd(signed Log, bases []Base, report progress.Reporter) {
+	until := signed.Until()
+	for _, b := range bases {
+		if b.Signed {
+			until = later(until, b.Created)
+		}
+	}
+	for _, r := range log.Ranges(bases) {
+		if end := r.of.end(); !end.signed && end.Last == r.To.Revision && r.To.Time.After(until) {
+			report.Warn("skipping the unsigned end of the change log, up to revision %d in the lineage %s: nothing vouches for it, so it is used only if you name a revision", r.To.Revision, r.Lineage)
+		}
+	}
+}
+
+// checkEnd reads the lineage's last signed segment, which vouches for lineage.json and for how far the lineage goes.
+func (l *Lineage) checkEnd(ctx context.Context) (end Segment, err error) {
+	signed := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return !s.signed })
+	if len(signed) == 0 {
+		return end, errors.New("no segment is signed")
+	}
+	end = slices.MaxFunc(signed, compareProgress)
+	_, err = end.fetch(ctx, nil)
+	return end, err
+}
+
+// readEach also notes who signed the segments.
+func (p *Plan) readEach(ctx context.Context, identities seal.Identities, visit func(contents, error) error) error {
+	if !p.Signed {
+		p.Signature = signature.None()
+	}
+	return readEach(ctx, p.segments, identities, func(c contents, err error) error {
+		if err == nil {
+			p.Signature = p.Signature.And(c.signature)
+		}
+		return visit(c, err)
+	})
+}

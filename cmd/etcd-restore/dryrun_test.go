@@ -26,6 +26,7 @@ var dryRunLines = []string{
 	"extract x.db --to+a",
 	"prune a --keep-last+1",
 	"accept a",
+	"pin a",
 }
 
 func TestEveryCommandWithADryRunIsTested(t *testing.T) {

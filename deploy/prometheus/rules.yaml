@@ -1,4 +1,4 @@
-# For an hourly backup and a weekly drill.
+# For an hourly backup and a weekly drill. Each alert has the cluster_name of its series, if they have one.
 groups:
 - name: etcd-restore
   rules:
@@ -28,11 +28,15 @@ groups:
     annotations:
       summary: The latest etcd backup cannot rebuild a lost master. etcd-restore inspect says what it lacks.
   - alert: EtcdBackupMetricsMissing
-    expr: absent(etcd_restore_backup_last_attempt_timestamp_seconds)
+    # absent() sees nothing while any cluster reports, so the second half looks for a cluster that did within a day.
+    expr: |
+      absent(etcd_restore_backup_last_attempt_timestamp_seconds)
+      or count by (cluster_name) (max_over_time(etcd_restore_backup_last_attempt_timestamp_seconds[1d]))
+        unless count by (cluster_name) (etcd_restore_backup_last_attempt_timestamp_seconds)
     for: 2h
     labels: {severity: critical}
     annotations:
-      summary: No etcd backup has reported any metrics.
+      summary: The etcd backups report no metrics.
   - alert: EtcdDrillFailing
     expr: etcd_restore_drill_last_attempt_succeeded == 0 or time() - etcd_restore_drill_last_success_timestamp_seconds > 8 * 86400
     for: 15m
@@ -49,7 +53,7 @@ groups:
       summary: The change log is over a minute behind etcd. Read the follower's log.
   - alert: EtcdChangeLogStopped
     # This alert does not fire where no follower has run recently.
-    expr: count(max_over_time(etcd_restore_follow_revision[1d])) unless count(etcd_restore_follow_revision)
+    expr: count by (cluster_name) (max_over_time(etcd_restore_follow_revision[1d])) unless count by (cluster_name) (etcd_restore_follow_revision)
     for: 5m
     labels: {severity: critical}
     annotations:

@@ -71,3 +71,25 @@ tests:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 8m
     exp_samples: [{labels: '{alertname="EtcdChangeLogBaseSuspect"}', value: 1}]
+
+- name: a healthy cluster hides neither a silent one nor a failing one
+  interval: 1m
+  input_series:
+  - {series: 'etcd_restore_backup_last_attempt_timestamp_seconds{cluster_name="healthy"}', values: 0+60x300}
+  - {series: 'etcd_restore_backup_last_success_timestamp_seconds{cluster_name="healthy"}', values: 0+60x300}
+  - {series: 'etcd_restore_backup_last_attempt_succeeded{cluster_name="healthy"}', values: 1+0x300}
+  - {series: 'etcd_restore_follow_revision{cluster_name="healthy", instance="old"}', values: 1+1x9}
+  - {series: 'etcd_restore_follow_revision{cluster_name="healthy", instance="new"}', values: 1+1x300}
+  - {series: 'etcd_restore_backup_last_attempt_timestamp_seconds{cluster_name="silent"}', values: 0+60x9}
+  - {series: 'etcd_restore_backup_last_success_timestamp_seconds{cluster_name="silent"}', values: 0+60x9}
+  - {series: 'etcd_restore_follow_revision{cluster_name="silent"}', values: 1+1x9}
+  - {series: 'etcd_restore_backup_last_attempt_timestamp_seconds{cluster_name="failing"}', values: 0+60x300}
+  - {series: 'etcd_restore_backup_last_attempt_succeeded{cluster_name="failing"}', values: 0+0x300}
+  promql_expr_test:
+  - expr: count by (alertname, cluster_name) (ALERTS{alertstate="firing"})
+    eval_time: 3h
+    exp_samples:
+    - {labels: '{alertname="EtcdBackupMetricsMissing", cluster_name="silent"}', value: 1}
+    - {labels: '{alertname="EtcdChangeLogStopped", cluster_name="silent"}', value: 1}
+    - {labels: '{alertname="EtcdBackupStale", cluster_name="failing"}', value: 1}
+    - {labels: '{alertname="EtcdBackupFailing", cluster_name="failing"}', value: 1}

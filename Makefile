@@ -3,6 +3,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= localhost/etcd-restore:$(VERSION)
 IMAGE_ARCHIVE ?= bin/etcd-restore-image.tar
 ARCH ?= $(shell go env GOARCH)
+# What a release is built for, as OS/ARCH. Empty means all four.
+PLATFORMS ?=
 FAULTS ?= 300
 SEED ?= 1
 ROUNDS ?= 3
@@ -37,17 +39,17 @@ export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 .PHONY: build image release demo lint fuzz lab-up lab-down
 .PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-systemd test-openshift
 .PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay bench-history
-.PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade earlier-release
+.PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade soak-release earlier-release
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
 
 image:
 	GOOS=linux GOARCH=$(ARCH) go build -ldflags "-s -w -X main.version=$(VERSION)" -o bin/etcd-restore-linux-$(ARCH) ./cmd/etcd-restore
-	go run ./scripts/image -program bin/etcd-restore-linux-$(ARCH) -arch $(ARCH) -name $(IMAGE) -out $(IMAGE_ARCHIVE)
+	go run ./scripts/image -name $(IMAGE) -out $(IMAGE_ARCHIVE) $(ARCH)=bin/etcd-restore-linux-$(ARCH)
 
 release:
-	scripts/release $(VERSION)
+	IMAGE=$(IMAGE) scripts/release $(VERSION) $(PLATFORMS)
 
 demo:
 	go run ./integration/sandbox/demo
@@ -114,7 +116,10 @@ bench-history:
 bench-objects:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores
 
-soak: soak-sandbox soak-crash soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
+soak: soak-release soak-sandbox soak-crash soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
+
+soak-release:
+	scripts/check-release $(PLATFORMS)
 
 soak-sandbox:
 	$(TEST) ./integration/scenarios -run '$(SLOW_SCENARIOS)'

@@ -30,22 +30,27 @@ jobs:
       with:
         part: ${{ matrix.part }}
 
+  vulnerabilities:
+    uses: ./.github/workflows/vulnerabilities.yaml
+
   release:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: test
+    needs: [test, vulnerabilities]
     runs-on: ubuntu-24.04
+    timeout-minutes: 45
     permissions:
       contents: write
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
     steps:
     - uses: actions/checkout@v4
+    # go.mod names the oldest Go that works, which lacks the later security fixes.
     - uses: actions/setup-go@v5
-      with: {go-version-file: go.mod}
+      with: {go-version: "1.26", check-latest: true}
+    - run: PATH="$PATH:$CONDA/bin" make release VERSION="$GITHUB_REF_NAME"
+    # An image's name must be in lower case.
     - run: |
-        make release VERSION="$GITHUB_REF_NAME"
-        for arch in amd64 arm64; do
-          make image VERSION="$GITHUB_REF_NAME" ARCH=$arch IMAGE_ARCHIVE="dist/etcd-restore-$GITHUB_REF_NAME-image-$arch.tar"
-        done
-        cd dist && sha256sum -- *.tar >>SHA256SUMS
+        skopeo login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
+        skopeo copy --all --preserve-digests "oci-archive:dist/etcd-restore-$GITHUB_REF_NAME-image.tar" "docker://ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME"
     - run: gh release create "$GITHUB_REF_NAME" --generate-notes dist/*
-      env:
-        GH_TOKEN: ${{ github.token }}

@@ -213,7 +213,7 @@ func TestACopyOnASpareClusterIsAnotherCluster(t *testing.T) {
 	for i, way := range ways {
 		ways[i].original = way.take(t, production, way.store)
 	}
-	run(t, spare, 0, "restore", ways[0].store, "--node", "master-0", "--waive", "same-cluster", "--yes")
+	run(t, spare, 0, "restore", ways[0].store, "--node", "master-0", "--waive", "same-cluster", "--trust", production.Nodes[0].Path("/etc/kubernetes/pki/etcd/ca.crt"), "--yes")
 	for i, way := range ways {
 		way.take(t, spare, way.store, "--keep-last", "1")
 		ways[i].copied = way.take(t, spare, way.store, "--keep-last", "1")

@@ -45,7 +45,6 @@ func shippedMetrics(t *testing.T) (names []string) {
 	for _, match := range regexp.MustCompile(`= "(etcd_restore_\w+)"`).FindAllSubmatch(source, -1) {
 		names = append(names, string(match[1]))
 	}
-	names = append(names, "etcd_restore_cluster_info") // Until internal/metrics has it.
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 

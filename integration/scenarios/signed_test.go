@@ -24,7 +24,7 @@ func TestForgedBackups(t *testing.T) {
 	s.check(os.WriteFile(key, text, 0o600))
 	taken := s.run(0, "backup", "--node", "master-0", "--to", store, "--sign-key", key)
 	forged, anchor := strings.TrimSpace(taken.Stdout), printedAnchor.FindStringSubmatch(taken.Stderr)[1]
-	before := s.state()
+	untouched := s.state()
 
 	refusal := s.run(3, "restore", store, "--node", "master-0", "--yes")
 	s.wantText(refusal.Stderr, "the signer is not trusted", "restore "+s.backup)
@@ -50,12 +50,12 @@ func TestForgedBackups(t *testing.T) {
 	s.check(os.Remove(filepath.Join(forged, "signature.json")))
 	s.wantText(s.run(0, "restore", forged, "--node", "master-0", "--dry-run").Stdout, "none, so nothing vouches")
 	s.run(3, "restore", forged, "--node", "master-0", "--yes", "--require-signature")
-	if s.state() != before {
+	if s.state() != untouched {
 		t.Error("a refused command has changed a master")
 	}
 
 	// A resume reads the backup again, and the store may have changed meanwhile.
-	s.crashRestore(during, "stage")
+	s.crashRestore(before, "stage")
 	signature := filepath.Join(s.backup, "signature.json")
 	s.check(os.Rename(signature, signature+".away"))
 	s.wantText(s.runVerb(3, "resume").Stderr, "not signed")

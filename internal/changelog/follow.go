@@ -91,7 +91,9 @@ const flushTimeout = 20 * time.Second
 // Run fails if it cannot start. After that it retries every failure, and returns when the context ends.
 func (f *Follower) Run(ctx context.Context) error {
 	w, err := f.connect(ctx)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return nil // Being stopped is no failure, and nothing has been recorded yet.
+	} else if err != nil {
 		return err
 	}
 	// Test a write now, so that a read-only store fails at the start and not in a later alert.

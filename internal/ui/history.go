@@ -64,6 +64,10 @@ func LogCheck(c *changelog.Check) Text {
 // Followed is how a follower ended.
 func Followed(s changelog.Status) Text {
 	var p Text
+	if s.Complete.IsZero() {
+		p.line("The follower was stopped before it had recorded anything.")
+		return p
+	}
 	p.line("The change log is complete up to %s, at revision %d.", changelog.Time(s.Complete), s.Revision)
 	return p
 }

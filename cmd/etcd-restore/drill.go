@@ -62,7 +62,7 @@ func (o *drillOptions) run(ctx context.Context, in *invocation) error {
 // noteInStore is for list --all-profiles. A drill needs no right to write, so a refusal is no failure.
 func (o *drillOptions) noteInStore(ctx context.Context, in *invocation, passed bool) {
 	source := o.from.source
-	if in.readsStdin() || source.point.label != "" {
+	if in.readsStdin() || in.typed(flagLabel) {
 		return
 	}
 	path, err := backup.Locate(ctx, in.argument, source.read.store)

@@ -67,8 +67,10 @@ func (o *listOptions) run(ctx context.Context, in *invocation) error {
 			return err
 		}
 		ranges := log.Ranges(backup.Bases(entries))
-		if entries, err = backup.WithLabel(entries, o.label); err != nil {
-			return err
+		if in.typed(flagLabel) {
+			if entries, err = backup.WithLabel(entries, o.label); err != nil {
+				return err
+			}
 		}
 		in.out.Result(map[string]any{"backups": entries, "ranges": ranges}, append(ui.Backups(entries, time.Now()), ui.Ranges(ranges)...))
 		if len(entries) == 0 {

@@ -90,13 +90,13 @@ func lineageFlag(id *string) flag {
 	}
 }
 
-// choose adds the choice to open. A label that the configuration has for backup yields to a point.
+// choose adds the choice to open. Only a typed label chooses, since one that the configuration has for backup would lead to older data.
 func (o *pointOptions) choose(in *invocation, open *backup.OpenOptions) (err error) {
 	switch open.At, err = o.target(in); {
-	case err != nil:
+	case err != nil || !in.typed(flagLabel):
 	case !open.At.IsSet():
 		open.Label = o.label
-	case in.typed(flagLabel):
+	default:
 		err = in.misuse("--label chooses a backup, and --at or --revision a point in the change log; give one of them")
 	}
 	return err

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v3"
+
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
@@ -44,6 +46,25 @@ func defaultConfig() (string, error) {
 
 func (c configFile) profileNames() []string { return slices.Sorted(maps.Keys(c.profiles)) }
 
+// waysIn are the ways of naming a cluster, each with the settings that it replaces.
+var waysIn = map[string][]string{
+	flagNode:       {flagLocal, flagEndpoints, flagKubeconfig, flagContext},
+	flagLocal:      {flagNode, flagEndpoints, flagKubeconfig, flagContext},
+	flagEndpoints:  {flagNode, flagLocal, flagKubeconfig, flagContext},
+	flagKubeconfig: {flagNode, flagLocal, flagEndpoints},
+	flagContext:    {flagNode, flagLocal, flagEndpoints},
+}
+
+// profileReplaces reports whether the profile names its cluster in another way than by a setting, which might then lead to another cluster.
+func (o *commonOptions) profileReplaces(name string) bool {
+	for key := range o.config.profiles[o.profile] {
+		if slices.Contains(waysIn[key], name) {
+			return true
+		}
+	}
+	return false
+}
+
 // changesCluster is true of the commands that ask first.
 func (in *invocation) changesCluster() bool { return len(in.settings.only(flagYes)) > 0 }
 
@@ -54,6 +75,9 @@ func (in *invocation) configuredStore() string {
 		return ""
 	}
 	sources := in.sources(&setting{flag: &repeatedFlag{Name: flagTo}})
+	if in.changesCluster() {
+		sources.Chain = slices.DeleteFunc(sources.Chain, func(s cli.ValueSource) bool { _, isVariable := s.(variableSource); return isVariable })
+	}
 	stores, _ := sources.Lookup()
 	first, _, _ := strings.Cut(stores, valueSeparator)
 	return first

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/etcd-restore/etcd-restore/internal/backup"
 )
 
 const profileConfig = `ssh-user: shared
@@ -16,6 +18,7 @@ profiles:
     to: ["s3://b/prod?region=x", second]
   local: {to: backups, ssh-user: own}
   empty:
+  api: {kubeconfig: admin.conf, label: nightly}
 `
 
 func withProfiles(t *testing.T) {
@@ -56,11 +59,11 @@ func TestTheStoreComesFromTheProfile(t *testing.T) {
 		}
 	}
 	for line, want := range map[string]string{
-		"restore --yes":             "without --profile (one of: empty, local, prod)",
+		"restore --yes":             "without --profile (one of: api, empty, local, prod)",
 		"put-back -n shop":          "needs a BACKUP",
 		`restore "" --profile prod`: "needs a BACKUP",
 		"pin --profile prod":        "needs a BACKUP",
-		"status --profile prd":      `has no profile "prd"; it has: empty, local, prod`,
+		"status --profile prd":      `has no profile "prd"; it has: api, empty, local, prod`,
 		"list x --all-profiles":     "unexpected argument",
 	} {
 		if _, err := parse(t, line); err == nil || !strings.Contains(err.Error(), want) {
@@ -80,6 +83,14 @@ func TestAProfileComesBeforeAVariable(t *testing.T) {
 		if got := append(value[[]string](in, flagNode), value[string](in, "ssh-user")); !slices.Equal(got, want) {
 			t.Errorf("%s: got %v; want %v", line, got, want)
 		}
+	}
+	t.Setenv("ETCD_RESTORE_TO", "left-over")
+	if in := mustParse(t, "put-back --profile api -n shop"); in.namesMasters() || in.argument != "top" {
+		t.Errorf("a variable redirects the profile to %v and %s", value[[]string](in, flagNode), in.argument)
+	}
+	var open backup.OpenOptions
+	if err := (&pointOptions{label: "nightly"}).choose(mustParse(t, "inspect --profile api"), &open); err != nil || open.Label != "" {
+		t.Errorf("the profile's label chooses a backup: %v", err)
 	}
 	if got := run(t, "rollback"); !strings.Contains(got.stderr, "Using the profile prod") {
 		t.Errorf("got %+v", got)

@@ -26,17 +26,20 @@ func variableOf(name string) string {
 
 // sources lists where a flag that was not typed gets its value, in order of precedence.
 func (in *invocation) sources(s *setting) cli.ValueSourceChain {
+	isReplaced := func() bool { return in.common.profileReplaces(s.name()) }
 	chain := []cli.ValueSource{
 		// A variable that is left over in a shell must not redirect a command that names its profile.
 		configSource{options: &in.common, key: s.name(), inProfile: true},
-		variableSource{name: variableOf(s.name()), lines: s.repeats()},
+		variableSource{name: variableOf(s.name()), lines: s.repeats(), ignored: isReplaced},
 		configSource{options: &in.common, key: s.name()},
 	}
 	if name, ok := etcdctlVariables[s.name()]; ok {
 		etcdctl := variableSource{name: name}
 		if s.name() == flagEndpoints {
 			// A shell that was set up for etcdctl must not redirect a command that names its masters, or stop one that uses the API.
-			etcdctl.ignored = func() bool { return in.namesMasters() || in.command.name == "put-back" && !in.hasPrefix() }
+			etcdctl.ignored = func() bool {
+				return isReplaced() || in.namesMasters() || in.command.name == "put-back" && !in.hasPrefix()
+			}
 		} else if s.name() == flagUser {
 			// That user belongs to etcdctl's endpoints, which may be another cluster's.
 			etcdctl.ignored = func() bool {
@@ -82,6 +85,8 @@ func (c configSource) entry() (configEntry, bool) {
 	entries := c.options.config.entries
 	if c.inProfile {
 		entries = c.options.config.profiles[c.options.profile]
+	} else if c.options.profileReplaces(c.key) {
+		return configEntry{}, false
 	}
 	entry, found := entries[c.key]
 	return entry, found

@@ -35,7 +35,7 @@ func WithLabel(entries []Entry, label string) ([]Entry, error) {
 		return chosen, nil
 	}
 	var labels []string
-	for _, e := range entries {
+	for _, e := range bestVouched(entries) {
 		if e.Label != "" && !slices.Contains(labels, e.Label) {
 			labels = append(labels, e.Label)
 		}

@@ -53,16 +53,15 @@ func CheckHealth(ctx context.Context, in store.Path, o HealthOptions) ([]Health,
 	if err != nil {
 		return nil, err
 	}
-	notes, err := readDrillNotes(ctx, in, found.files)
-	if err != nil {
-		return nil, err
-	}
+	notes, notesErr := readDrillNotes(ctx, in, found.files)
 	var lines []Health
 	for _, group := range byCluster(entries) {
 		h := Health{ClusterID: group[0].ClusterID(), ClusterName: group[0].CurrentName, Faults: []string{}}
 		h.addBackups(group, o)
-		h.addLog(logOf(log, group), group, o.MaxAge)
-		h.addDrills(group, notes)
+		h.addLog(ctx, logOf(log, group), group, o.MaxAge)
+		if h.addDrills(group, notes); notesErr != nil {
+			h.Faults = append(h.Faults, "the last drill is not known: "+notesErr.Error())
+		}
 		if slices.ContainsFunc(found.unread, func(u unread) bool { return u.mayBeAfter(h.Taken) }) {
 			h.Faults = append(h.Faults, "a newer backup's manifest cannot be read")
 		}
@@ -104,12 +103,18 @@ func (e Entry) whyNotGood(trust signature.Trust) string {
 	return "is not signed, and earlier ones are"
 }
 
-func (h *Health) addLog(log changelog.Log, group []Entry, maxAge time.Duration) {
+func (h *Health) addLog(ctx context.Context, log changelog.Log, group []Entry, maxAge time.Duration) {
 	for _, r := range log.Ranges(Bases(group)) {
 		h.LogUntil = later(h.LogUntil, r.To.Time)
 	}
+	_, vouched, faults := log.CheckEnds(ctx)
+	if vouched.Before(h.LogUntil) && !vouched.IsZero() {
+		h.LogUntil = vouched
+	}
 	switch {
 	case len(log) == 0:
+	case len(faults) > 0:
+		h.Faults = append(h.Faults, faults[0].Error())
 	case h.LogUntil.IsZero():
 		h.Faults = append(h.Faults, "the change log has no backup to start from")
 	case maxAge > 0 && time.Since(h.LogUntil) > maxAge:

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -43,8 +42,9 @@ func (b *Backup) locate(ctx context.Context, path store.Path, report progress.Re
 		return b.locateIn(ctx, entry.folder, report)
 	}
 	if err == nil {
-		_, otherLabel := WithLabel([]Entry{entry}, b.options.Label)
-		err = cmp.Or(entry.checkCluster(ctx, b.options), otherLabel)
+		if err = entry.checkCluster(ctx, b.options); b.options.Label != "" && b.options.Label != entry.Label {
+			err = outcome.New(outcome.Refused, "%s does not have the label %s", path.Label(), b.options.Label).Hint("name the store, or leave --label off")
+		}
 		b.use(entry)
 	}
 	return err
@@ -94,10 +94,7 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 			return b.locate(ctx, choosePair(pairs, report).snapshot(), report)
 		}
 	}
-	entries, err := OfCluster(found.entries, b.options.Cluster)
-	if err == nil {
-		entries, err = WithLabel(entries, b.options.Label)
-	}
+	entries, err := b.options.chooseAmong(found.entries)
 	if err != nil {
 		return err
 	}

@@ -202,6 +202,12 @@ func parseManifest(text []byte) (*Manifest, error) {
 	case m.Format < plainFormat || m.Created.IsZero() || m.Snapshot.Stored.SHA256 == "":
 		return nil, errors.New("the file is not the manifest of a backup")
 	}
+	// Both are printed as words that the operator may type again.
+	for _, name := range []*string{&m.ClusterName, &m.Label} {
+		if CheckName(*name) != nil {
+			*name = ""
+		}
+	}
 	return &m, nil
 }
 

@@ -47,7 +47,7 @@ func readLog(ctx context.Context, path store.Path, o OpenOptions, report progres
 	one, err := readEntry(ctx, path, o.Trust)
 	if found.entries = []Entry{one}; errors.Is(err, fs.ErrNotExist) {
 		if found, err = scan(ctx, path, o.Trust, report); err == nil {
-			found.entries, err = OfCluster(found.entries, o.Cluster)
+			found.entries, err = o.chooseAmong(found.entries)
 		}
 	} else if err == nil {
 		path, err = path.Join(".."), cmp.Or(inFile(path.Label(), o.Trust.Admit(one.Signature)), one.checkCluster(ctx, o))

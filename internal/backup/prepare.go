@@ -98,12 +98,9 @@ func Prepare(ctx context.Context, o TakeOptions, report progress.Reporter) (*Pre
 		return nil, err
 	}
 	err := progress.Do(report, "Finding a healthy member", 0, func(io.Writer) error {
-		var past cluster.Past
-		// If the named master has lost its data, the last backup still lists the other members.
-		if len(p.earlier) > 0 {
-			past.Members = bestVouched(p.earlier)[0].Etcd.Members
-		}
-		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, past)
+		anchors, done := o.Access.ReadAnchors(ctx)
+		defer done()
+		p.facts = cluster.Survey(ctx, o.Access, cluster.ForBackup, cluster.Past{Members: p.pastMembers(anchors)})
 		if err := refuseTopology(p.facts, len(o.Endpoints) > 0); err != nil {
 			return err
 		}

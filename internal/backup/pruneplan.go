@@ -174,7 +174,10 @@ const maxLogAge = 7 * 24 * time.Hour
 
 // judgeLog also keeps the backups that the remaining log starts from.
 func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verdict) changelog.Trim {
-	log, end := logOf(p.log, entries).ForTrimming(ctx, p.report)
+	log, end, faults := logOf(p.log, entries).CheckEnds(ctx)
+	for _, fault := range faults {
+		p.report.Warn("%v", fault)
+	}
 	if end.After(p.now) {
 		end = p.now
 	}

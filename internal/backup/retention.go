@@ -70,10 +70,12 @@ type Verdict struct {
 	uploads []func(context.Context) error
 }
 
+func (e Entry) isMoved() bool { return e.link || e.path.Base() != e.ID }
+
 // exemption says why a backup is kept without being counted by any rule, or is "".
 func (e Entry) exemption() string {
 	switch {
-	case e.link || e.path.Base() != e.ID:
+	case e.isMoved():
 		return "the backup's folder was renamed, copied or linked"
 	case e.Archived != "":
 		return "the backup is in the archive tier " + e.Archived

@@ -3,6 +3,7 @@ package backup
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/signature"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // maxEnvelopeSize has room for the largest manifest, in base64.
@@ -40,7 +42,7 @@ func (e Entry) readSignature(ctx context.Context, manifest []byte, trust signatu
 	case !bytes.Equal(signed.Payload, manifest):
 		err = errors.New("the manifest has changed since it was signed")
 	case hasBackupName && e.path.Base() != e.ID:
-		err = fmt.Errorf("the folder holds another backup, %s", e.ID)
+		err = fmt.Errorf("the folder holds another backup, %q", e.ID)
 	}
 	if err != nil {
 		return signature.WrongBecause(err), nil
@@ -55,10 +57,15 @@ func (e Entry) claimsSignature() bool {
 
 func (e Entry) isTrusted() bool { return e.Signature.State == signature.Trusted }
 
-// origin groups backups by who can have made them. It is "" for those that anyone can.
+const trustedOrigin = "trusted"
+
+// origin groups backups by who can have made them. It is "" for those that anyone can, which includes a copy of a real one.
 func (e Entry) origin() string {
-	if e.isTrusted() {
-		return string(signature.Trusted)
+	switch {
+	case e.isMoved():
+		return ""
+	case e.isTrusted():
+		return trustedOrigin
 	}
 	return strings.Join(e.Signature.Issuers(), "")
 }
@@ -78,7 +85,7 @@ func byOrigin(entries []Entry, judge func(evidence []Entry, own map[int]int)) {
 		for i, e := range entries {
 			if e.origin() == origin {
 				own[len(evidence)] = i
-			} else if origin != "" && !e.isTrusted() {
+			} else if origin != "" && e.origin() != trustedOrigin {
 				continue
 			}
 			evidence = append(evidence, e)
@@ -95,6 +102,23 @@ func bestVouched(entries []Entry) []Entry {
 		}
 	}
 	return entries
+}
+
+// chooseAmong narrows a store's backups to those that the options ask for. A name or a label proves nothing, so neither leads to an unsigned backup in place of a signed one.
+func (o OpenOptions) chooseAmong(entries []Entry) ([]Entry, error) {
+	chosen, err := OfCluster(entries, o.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	anySigned := slices.ContainsFunc(chosen, Entry.claimsSignature)
+	if !anySigned && slices.ContainsFunc(entries, Entry.isTrusted) {
+		return nil, outcome.New(outcome.Refused, "--cluster %s has only unsigned backups, and the store has trusted ones of another cluster", o.Cluster).
+			Hint("check --cluster; to use an unsigned backup anyway, name it")
+	}
+	if anySigned && o.Label != "" {
+		chosen = where(chosen, Entry.claimsSignature)
+	}
+	return WithLabel(chosen, o.Label)
 }
 
 func where(entries []Entry, wanted func(Entry) bool) []Entry {
@@ -116,6 +140,22 @@ func trustOf(signer *signature.Signer, facts *cluster.Facts) signature.Trust {
 		trust = trust.With(signer.Issuer())
 	}
 	return trust
+}
+
+// pastMembers are those of the newest backup, for the case that the named master has lost its data. They will get the sudo password,
+// so they come from an unsigned backup only in a store with no signed one.
+func (p *Prepared) pastMembers(anchors []*x509.Certificate) []snapshot.Member {
+	trust := signature.Trust{}.With(anchors...)
+	if own := p.options.Signer; own != nil {
+		trust = trust.With(own.Issuer())
+	}
+	anySigned := slices.ContainsFunc(p.earlier, Entry.claimsSignature)
+	for _, e := range p.earlier {
+		if !anySigned || trust.JudgeAgain(e.Signature).State == signature.Trusted {
+			return e.Etcd.Members
+		}
+	}
+	return nil
 }
 
 // signerAt returns nil, and says why, if a backup of that time cannot be signed.

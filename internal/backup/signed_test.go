@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/pki"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/signature"
@@ -57,6 +59,7 @@ func (s *schedule) forge(random *rand.Rand, genuine []*Manifest) {
 		forger.take([]int64{1, 1000, 1e6}[random.IntN(3)], traits...)
 
 		e := s.entry(victim)
+		must(0, os.CopyFS(filepath.Join(s.dir, fmt.Sprint(random.Uint32())), os.DirFS(e.Location)))
 		if forger.signer == nil {
 			e.Signature = signature.None()
 		}
@@ -79,7 +82,7 @@ func TestForgeriesChangeNothingForRealBackups(t *testing.T) {
 		forged.forge(random, genuine)
 
 		choose := func(s *schedule) string {
-			return choices(where(must(OfCluster(s.list(), "uid")), func(e Entry) bool { return s.trust.Admit(e.Signature) == nil }))[0].ID
+			return choices(where(must(OfCluster(s.list(), "uid")), func(e Entry) bool { return s.trust.Admit(e.Signature) == nil && !e.isMoved() }))[0].ID
 		}
 		if got, want := choose(forged), choose(clean); got != want {
 			t.Errorf("seed %d: %s is chosen, and not %s", seed, got, want)
@@ -207,5 +210,43 @@ func TestClustersGoByTheirNewestName(t *testing.T) {
 		if got := tellingName(name); got != want {
 			t.Errorf("%q: got %q", name, got)
 		}
+	}
+}
+
+func TestANameOrALabelDoesNotLeadToAForgery(t *testing.T) {
+	forger := newSchedule(t, 48*time.Hour)
+	s := forger.signedBy(newSigner())
+	genuine := s.take(1000, func(m *Manifest) { m.Label = "two\nlines" })
+	forger.take(1000, func(m *Manifest) { m.Label = "pre-upgrade" })
+	forger.take(1000, onMasters("x"), func(m *Manifest) { m.Cluster.UID, m.ClusterName = "other", "prod" })
+	for _, o := range []OpenOptions{{Cluster: "prod"}, {Cluster: "uid", Label: "pre-upgrade"}} {
+		if _, err := o.chooseAmong(s.list()); err == nil || strings.Contains(fmt.Sprint(outcome.Of(err).Hints), "pre-upgrade") {
+			t.Errorf("%+v: got %v", o, err)
+		}
+	}
+	if label := s.entry(genuine).Label; label != "" {
+		t.Errorf("got the label %q", label)
+	}
+	stranger := forger.signedBy(newSigner())
+	stranger.clock = time.Now()
+	stranger.take(1000, onMasters("a", "trap"))
+	p := Prepared{earlier: s.list()}
+	if members := p.pastMembers([]*x509.Certificate{s.signer.Issuer()}); len(members) != 3 {
+		t.Errorf("a backup would log in to %v", members)
+	}
+}
+
+func TestAForgedSegmentDoesNotMoveTheChangeLogsEnd(t *testing.T) {
+	dir := t.TempDir()
+	must(0, os.CopyFS(dir, os.DirFS("testdata/signed-1")))
+	health := func() Health { return must(CheckHealth(t.Context(), store.Local(dir), HealthOptions{}))[0] }
+	trimmed := func() int {
+		return must(Prune(t.Context(), store.Local(dir), PruneOptions{Policy: Policy{Log: time.Second}, DryRun: true}, progress.Silent{})).Segments
+	}
+	before, trimmedBefore := health(), trimmed()
+	hour := must(filepath.Glob(dir + "/log/*/2*"))[0]
+	must(0, os.WriteFile(fmt.Sprintf("%s/6-7-%d-aaaa.signed.seg", hour, before.LogUntil.Add(30*time.Second).UnixMicro()), nil, 0o600))
+	if after := health(); !after.LogUntil.Equal(before.LogUntil) || len(after.Faults) != len(before.Faults)+1 || trimmed() != trimmedBefore {
+		t.Errorf("got %+v, and %d segments to delete in place of %d", after, trimmed(), trimmedBefore)
 	}
 }

@@ -222,7 +222,9 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*chan
 	if b.Store == "" || b.Manifest == nil {
 		return nil, nil
 	}
-	log, found, err := readLog(ctx, b.stored.Dir().Join(".."), b.options, progress.WithoutTasks{Reporter: report})
+	o := b.options
+	o.Label = "" // Any backup may be a base.
+	log, found, err := readLog(ctx, b.stored.Dir().Join(".."), o, progress.WithoutTasks{Reporter: report})
 	if err != nil {
 		return nil, err
 	}

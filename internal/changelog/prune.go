@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/etcd-restore/etcd-restore/internal/progress"
 )
 
 // No follower is writing to a lineage that has had no new segment for this long.
@@ -22,25 +20,6 @@ func (log Log) Until() (t time.Time) {
 		t = later(t, chain(l.segments).claimedUntil())
 	}
 	return t
-}
-
-// ForTrimming leaves out the lineages whose lineage.json has been changed, since that says which backups they need.
-// It also returns when the log ends, by its signed segments if there are any.
-func (log Log) ForTrimming(ctx context.Context, report progress.Reporter) (usable Log, end time.Time) {
-	for _, l := range log {
-		last, err := l.checkEnd(ctx)
-		if damage, isDamage := errors.AsType[*Damage](err); isDamage && errors.Is(damage.Err, errOtherLineageFile) {
-			report.Warn("the lineage %s is not pruned: %v", l.ID, err)
-			continue
-		}
-		if usable = append(usable, l); err == nil {
-			end = later(end, last.Until)
-		}
-	}
-	if end.IsZero() {
-		end = usable.Until()
-	}
-	return usable, end
 }
 
 // Trim is what can be deleted from a change log, and the backups that the rest needs.

@@ -2,6 +2,7 @@ package changelog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -92,15 +93,48 @@ func (log Log) warnOfUnsignedEnd(signed Log, bases []Base, report progress.Repor
 	}
 }
 
-// checkEnd reads the lineage's last signed segment, which vouches for lineage.json and for how far the lineage goes.
-func (l *Lineage) checkEnd(ctx context.Context) (end Segment, err error) {
-	signed := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return !s.signed })
-	if len(signed) == 0 {
-		return end, errors.New("no segment is signed")
+// endTries bounds the reading at the end of a lineage whose segments are all forged, archived or from an earlier CA.
+const endTries = 16
+
+// CheckEnds reads each lineage's last signed segments, since names alone can be forged. It returns the lineages whose lineage.json is unchanged,
+// and when the log ends: by its last good signature, or by its names if nothing is signed.
+func (log Log) CheckEnds(ctx context.Context) (unchanged Log, end time.Time, faults []error) {
+	anySigned := false
+	for _, l := range log {
+		signed := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return !s.signed })
+		slices.SortFunc(signed, func(a, b Segment) int { return b.Until.Compare(a.Until) })
+		anySigned = anySigned || len(signed) > 0
+		until, isChanged, fault := lastGood(ctx, signed[:min(len(signed), endTries)])
+		if isChanged {
+			fault = fmt.Errorf("the lineage %s is not pruned: %w", l.ID, errOtherLineageFile)
+		} else {
+			unchanged = append(unchanged, l)
+		}
+		if end = later(end, until); fault != nil {
+			faults = append(faults, fault)
+		}
 	}
-	end = slices.MaxFunc(signed, compareProgress)
-	_, err = end.fetch(ctx, nil)
-	return end, err
+	if !anySigned {
+		end = log.Until()
+	}
+	return unchanged, end, faults
+}
+
+// lastGood takes segments that are newest first. One that is archived or from an earlier CA is no fault.
+func lastGood(ctx context.Context, segments []Segment) (until time.Time, lineageChanged bool, fault error) {
+	for _, s := range segments {
+		_, err := s.fetch(ctx, nil)
+		damage, isDamage := errors.AsType[*Damage](err)
+		switch {
+		case err == nil:
+			return s.Until, false, fault
+		case isDamage && errors.Is(damage.Err, errOtherLineageFile):
+			lineageChanged = true
+		case isDamage && !errors.Is(damage.Err, signature.ErrUntrusted):
+			fault = cmp.Or(fault, err)
+		}
+	}
+	return until, lineageChanged, fault
 }
 
 // readEach also notes who signed the segments.

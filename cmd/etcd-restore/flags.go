@@ -48,6 +48,7 @@ const (
 	flagSignKey          = "sign-key"
 	flagSince            = "since"
 	flagTo               = "to"
+	flagTrust            = "trust"
 	flagUntil            = "until"
 	flagUser             = "user"
 	flagWaive            = "waive"

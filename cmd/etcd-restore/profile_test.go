@@ -2,12 +2,14 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 const profileConfig = `ssh-user: shared
@@ -107,5 +109,18 @@ func TestHintsKeepTheProfile(t *testing.T) {
 	}
 	if got := in.subject("prod"); got != "Cluster prod, profile local: " {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestATypedAnchorAddsToTheConfiguredOne(t *testing.T) {
+	store, err := filepath.Abs("../../internal/backup/testdata/signed-1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	isolate(t)
+	config := writeFile(t, "config", "trust: sha256:b53b182e7f0fa8eecab2cc1e890aec72593851d8e390c8299ae1edd9a14511a6")
+	line := "verify " + store + " --trust " + strings.Repeat("0", 64)
+	if alone, both := run(t, line), run(t, line+" --config "+config); alone.code != outcome.Refused || both.code != 0 {
+		t.Errorf("got %+v and %+v", alone, both)
 	}
 }

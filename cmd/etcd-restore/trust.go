@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -25,7 +26,7 @@ type trustOptions struct {
 
 func (o *trustOptions) anchorFlag() flag {
 	return &repeatedFlag{
-		Category: storeGroup, Name: "trust", Destination: &o.anchors,
+		Category: storeGroup, Name: flagTrust, Destination: &o.anchors,
 		Usage: "trust signatures that lead to `ANCHOR`: the fingerprint that backup prints, or a certificate's file; can be repeated",
 	}
 }
@@ -36,7 +37,12 @@ func (o *trustOptions) flags() []flag {
 
 func (o *trustOptions) trust(in *invocation) (signature.Trust, error) {
 	trust := signature.Trust{Require: o.require}.With(in.anchors...)
-	for _, anchor := range o.anchors {
+	anchors := o.anchors
+	// A typed anchor is for one more signer, and must not turn the cluster's own backups into a stranger's.
+	if configured, found := in.settings.only(flagTrust)[0].sources.Lookup(); found && in.typed(flagTrust) {
+		anchors = slices.Concat(anchors, strings.Split(configured, valueSeparator))
+	}
+	for _, anchor := range anchors {
 		if fingerprint, is := signature.ParseFingerprint(anchor); is {
 			trust = trust.WithFingerprints(fingerprint)
 			continue

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/seal"
@@ -48,7 +49,11 @@ func (b *Backup) offerNextValid(ctx context.Context, err error, report progress.
 		if o.CommandFor == nil {
 			return failure.Hint("%s: %s", found, shell.Quote(next.Location))
 		}
-		return failure.Hint("%s; use it with: %s", found, outcome.Hint{Command: o.CommandFor(o.Location, next.Location)})
+		offer := failure.Hint("%s; use it with: %s", found, outcome.Hint{Command: o.CommandFor(o.Location, next.Location)})
+		if next.Replayed == nil && changelog.IsIn(ctx, path.Join("..")) {
+			return offer.Hint("the store also has a change log: add --at latest to that command for the writes after that backup")
+		}
+		return offer
 	}
 	return failure.Hint("the store has no other valid backup that can be chosen automatically; check them all with: %s", outcome.Command("etcd-restore verify %s --all", shell.Quote(b.Store)))
 }

@@ -114,9 +114,11 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 		return b.offerNextValid(ctx, err, report)
 	}
 	b.use(entry)
-	if b.options.Label != "" {
+	switch {
+	case b.options.Trust.Admit(entry.Signature) != nil: // It is about to be refused.
+	case b.options.Label != "":
 		report.Note("Using %s, the newest backup with the label %s in %s that is not suspect", entry.ID, entry.Label, in.path.Label())
-	} else {
+	default:
 		report.Note("Using %s, the newest backup in %s that is not suspect", entry.ID, in.path.Label())
 	}
 	return nil

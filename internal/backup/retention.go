@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -90,15 +91,33 @@ func (e Entry) exemption() string {
 func (p Policy) judge(entries []Entry) []Verdict {
 	verdicts := make([]Verdict, len(entries))
 	byOrigin(entries, func(evidence []Entry, own map[int]int) {
-		judged := p.judgeTogether(evidence)
+		judged := p.countTogether(evidence)
 		for from, to := range own {
 			verdicts[to] = judged[from]
 		}
 	})
+	// An origin's oldest good backup that stays decides how long its doubtful ones do. For unsigned ones, that of any origin does.
+	oldestKept := map[string]time.Time{}
+	for i, e := range entries {
+		if e.Dependable() && e.exemption() == "" && (len(verdicts[i].Reasons) > 0 || e.Kept != nil) {
+			oldestKept[e.origin()], oldestKept[""] = e.Created, e.Created
+		}
+	}
+	best := bestVouched(entries)
+	for i, e := range entries {
+		verdicts[i].conclude(e, cmp.Or(oldestKept[e.origin()], oldestKept[trustedOrigin]))
+		if state := e.Signature.State; state != best[0].Signature.State && e.Damage == "" {
+			verdicts[i].Reasons = slices.DeleteFunc(verdicts[i].Reasons, func(reason string) bool { return reason == newestGood })
+			verdicts[i].Reasons = slices.Insert(verdicts[i].Reasons, 0, string(state)+" (counted apart)")
+		}
+	}
 	return verdicts
 }
 
-func (p Policy) judgeTogether(entries []Entry) []Verdict {
+const newestGood = "the newest good backup"
+
+// countTogether gives the rules' reasons to keep each backup.
+func (p Policy) countTogether(entries []Entry) []Verdict {
 	verdicts := make([]Verdict, len(entries))
 	var good, incomplete, suspect, damaged []int
 	for i, e := range entries {
@@ -125,17 +144,8 @@ func (p Policy) judgeTogether(entries []Entry) []Verdict {
 			verdicts[indexes[n]].Reasons = reasons
 		}
 	}
-	var oldestKept time.Time
-	for n, i := range good {
-		if n == 0 {
-			verdicts[i].Reasons = slices.Insert(verdicts[i].Reasons, 0, "the newest good backup")
-		}
-		if len(verdicts[i].Reasons) > 0 || entries[i].Kept != nil {
-			oldestKept = entries[i].Created
-		}
-	}
-	for i, e := range entries {
-		verdicts[i].conclude(e, oldestKept)
+	if len(good) > 0 {
+		verdicts[good[0]].Reasons = slices.Insert(verdicts[good[0]].Reasons, 0, newestGood)
 	}
 	return verdicts
 }

@@ -107,7 +107,7 @@ func VerifyAll(ctx context.Context, o OpenOptions, report progress.Reporter) (St
 		}
 		s.Log, logErr = verifyLog(ctx, log, entries, o, report)
 	}
-	return s, cmp.Or(s.damage(), s.untrusted(), logErr, s.unread())
+	return s, cmp.Or(errors.Join(s.damage(), s.untrusted()), logErr, s.unread())
 }
 
 // readEverything also finds what cluster-backup.sh wrote.
@@ -180,7 +180,7 @@ func (s StoreCheck) damage() error {
 		return nil
 	}
 	return outcome.New(outcome.Refused, "%d of %d backups are damaged", s.Count(Damaged), len(s.Backups)).
-		Hint("use only the backups that are listed as valid; if the newest is damaged, take a backup now")
+		Hint("use only the backups that are listed as valid, and prefer a signed one to a newer one that is not; if the newest is damaged, take a backup now")
 }
 
 func (s StoreCheck) untrusted() error {

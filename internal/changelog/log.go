@@ -75,6 +75,12 @@ func (l *Lineage) hasSameWrites(later *Lineage) bool {
 // Log is a store's lineages, oldest first. Reading it lists the segments, and opens none.
 type Log []*Lineage
 
+// IsIn reports whether a store is seen to have a change log.
+func IsIn(ctx context.Context, in store.Path) bool {
+	lineages, _ := in.Join(logFolder).List(ctx)
+	return len(lineages) > 0
+}
+
 // Read returns an empty log for a store that has none. Each signed segment is checked against trust when it is opened.
 func Read(ctx context.Context, in store.Path, trust signature.Trust, report progress.Reporter) (Log, error) {
 	return read(ctx, in, trust, report, func(*Lineage) bool { return true })

@@ -121,7 +121,7 @@ func (t Trust) Admit(v Verdict) error {
 	case v.State == Wrong:
 		return fmt.Errorf("%w: %s", ErrWrong, v.Problem)
 	case v.State == Untrusted && (!t.AllowUntrusted || t.Require):
-		return fmt.Errorf("%w: its certificate, which says %q, is from neither the masters' etcd CA nor --trust", ErrUntrusted, v.Signer)
+		return fmt.Errorf("%w: its certificate, which says %q, is not from a CA or key that this command was given", ErrUntrusted, v.Signer)
 	case v.State == Unchecked && t.Require:
 		return fmt.Errorf("there is no --trust to check the signature against, so %w", ErrRequired)
 	case v.State != Trusted && t.Require:

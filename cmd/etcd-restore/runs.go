@@ -72,7 +72,7 @@ func timeoutFlag(timeout *time.Duration) flag {
 }
 
 func noKubeletRestartFlag(never *bool) flag {
-	return &cli.BoolFlag{Name: "no-kubelet-restart", Destination: never, Usage: "do not restart the masters' kubelets"}
+	return &cli.BoolFlag{Name: "no-kubelet-restart", Destination: never, Usage: "do not restart the masters' kubelets, or reject their connections while the API is down"}
 }
 
 func dataFromFlag(master *string) flag {

@@ -17,14 +17,39 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-// ballastPrefix is a type that no API server serves. Three of them would not hold gigabytes in their caches on one machine.
-const ballastPrefix = "/registry/bench.example.com/workloads/"
+const (
+	// unservedPrefix is a type that no API server serves. Three of them would not hold many gigabytes in their caches on one machine.
+	unservedPrefix = "/registry/bench.example.com/workloads/"
+	servedPrefix   = "/registry/configmaps/default/ballast-"
+)
+
+// ballast is one kind of made-up objects.
+type ballast struct {
+	prefix string
+	next   func(*rand.Rand) (key, value []byte)
+}
+
+var unserved, served = ballast{unservedPrefix, workload}, ballast{servedPrefix, configMap}
+
+// configMap holds a workload, and is stored as the API server stores it.
+func configMap(r *rand.Rand) (key, value []byte) {
+	_, content := workload(r)
+	name := fmt.Sprintf("%016x", r.Uint64())
+	object := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "ballast-" + name, UID: types.UID(name)}, Data: map[string]string{"workload": string(content)}}
+	raw, _ := object.Marshal() // Neither can fail.
+	wrapped, _ := (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, Raw: raw}).Marshal()
+	return []byte(servedPrefix + name), append([]byte("k8s\x00"), wrapped...)
+}
 
 // grownSnapshot returns a snapshot of the lab with ballast added, and how many keys that is.
 // Writing into the file takes a tenth of the time that three members would need.
-func (l *lab) grownSnapshot(t testing.TB, size int64) (path string, keys int) {
+func (l *lab) grownSnapshot(t testing.TB, size int64, kind ballast) (path string, keys int) {
 	t.Helper()
 	path = l.plainSnapshot(t)
 	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, NoFreelistSync: true, InitialMmapSize: int(2 * size)})
@@ -39,7 +64,7 @@ func (l *lab) grownSnapshot(t testing.TB, size int64) (path string, keys int) {
 			revision := int64(binary.BigEndian.Uint64(last))
 			for range 5000 {
 				revision, keys = revision+1, keys+1
-				key, value := workload(random)
+				key, value := kind.next(random)
 				record, err := proto.Marshal(&mvccpb.KeyValue{Key: key, Value: value, CreateRevision: revision, ModRevision: revision, Version: 1})
 				check(t, err)
 				check(t, records.Put(append(binary.BigEndian.AppendUint64(nil, uint64(revision)), "_\x00\x00\x00\x00\x00\x00\x00\x00"...), record))
@@ -99,7 +124,7 @@ func workload(r *rand.Rand) (key, value []byte) {
 		statuses = append(statuses, fmt.Sprintf(`{"containerID":"containerd://%s","image":%q,"imageID":"sha256:%s","name":%q,"ready":true,"restartCount":%d,`+
 			`"state":{"running":{"startedAt":%q}}}`, hex(64), image, hex(64), container, r.IntN(4), created))
 	}
-	return []byte(ballastPrefix + namespace + "/" + name), fmt.Appendf(nil, `{"apiVersion":"bench.example.com/v1","kind":"Workload",`+
+	return []byte(unservedPrefix + namespace + "/" + name), fmt.Appendf(nil, `{"apiVersion":"bench.example.com/v1","kind":"Workload",`+
 		`"metadata":{"annotations":{"checksum/config":%q,"checksum/secret":"`+hex(64)+`","trace":"`+base64.StdEncoding.EncodeToString(token)+`"},"creationTimestamp":%[2]q,"labels":{"app.kubernetes.io/name":%[3]q},`+
 		`"managedFields":[{"apiVersion":"bench.example.com/v1","fieldsType":"FieldsV1","fieldsV1":{"f:metadata":{"f:labels":{".":{},"f:app.kubernetes.io/name":{}},`+
 		`"f:ownerReferences":{}},"f:spec":{"f:containers":{},"f:nodeName":{}}},"manager":"controller","operation":"Update","time":%[2]q}],`+

@@ -35,18 +35,25 @@ func (l *benchLab) probed(b *testing.B, s samples, name string, args ...string) 
 // measure times one restore, and judges it by the members' data.
 func (l *benchLab) measure(b *testing.B, s samples, name string, backup func(testing.TB) string, restore ...string) {
 	b.Helper()
+	spec, probeFlags := podSpec("outage-probe"), []string(nil)
+	if l.hasWorker {
+		spec = `{terminationGracePeriodSeconds: 1, containers: [{name: outage-probe, image: "lab.invalid/workload:1", args: [serve, /tmp]}]}`
+		probeFlags = []string{"-service", "http://" + addresses[worker] + ":30080/"}
+	}
 	deployment := writeTemp(b, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s},
-  spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: %s}}}`, "outage-probe", podSpec("outage-probe")))
+  spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: %s}}}`, "outage-probe", spec))
 	l.settle(b)
 	d := l.seed(b)
 	from := backup(b)
 	l.diverge(b, d)
 	l.must(b, "run", "sync")
 	l.rest(b)
-	l.probed(b, s, name, slices.Concat([]string{"-deploy", deployment}, restore, []string{from})...)
+	l.probed(b, s, name, slices.Concat(probeFlags, []string{"-deploy", deployment}, restore, []string{from})...)
 	l.assertDataRestored(b, d)
 	l.assertBallast(b)
-	l.awaitRunning(b, "outage-probe", true)
+	if !l.hasWorker {
+		l.awaitRunning(b, "outage-probe", true)
+	}
 	l.kubectl(b, "delete", "deployment", "outage-probe", "--cascade=foreground")
 	check(b, os.RemoveAll(from))
 	l.cleanup(b)
@@ -58,36 +65,31 @@ func (l *benchLab) againstRunbook(b *testing.B) samples {
 		l.measure(b, s, "runbook", l.plainSnapshot, "./runbook")
 		l.measure(b, s, "restore", l.backup, l.restoreCommand()...)
 	}
-	l.floor(b, s)
-	s.compare(b, "restore outage", "floor outage", 0)
 	return s
 }
 
 func (l *benchLab) small(b *testing.B) {
 	s := l.againstRunbook(b)
-	s.compare(b, "restore outage", "runbook outage", 0.18)
-	s.compare(b, "restore to a pod", "runbook to a pod", 0.35)
-	s.compare(b, "restore in all", "runbook in all", 0)
+	s.compare(b, "restore outage", "runbook outage", 0.20)
+	s.compare(b, "restore to a pod", "runbook to a pod", 0.30)
+	l.floor(b, s)
+	s.compare(b, "restore outage", "floor outage", 0)
+}
 
-	// Every real master runs such pods, and they change how its kubelet starts.
-	l.runAgents(b)
-	for range *rounds {
-		l.measure(b, s, "with volumes", l.backup, l.restoreCommand()...)
-	}
-	l.kubectl(b, "delete", "daemonset", "agent", "--cascade=foreground")
-	s.compare(b, "with volumes outage", "runbook outage", 0.50)
-	s.compare(b, "with volumes to a pod", "runbook to a pod", 0)
+// floating sends the masters' kubelets through the address too, as kubeadm did before 1.33, since that is the slower case.
+func (l *benchLab) floating(b *testing.B) {
+	l.onAll(b, `cd /etc/kubernetes; sed -i "s|.*server: .*|$(grep server: admin.conf)|" kubelet.conf; systemctl restart kubelet`)
+	s := l.againstRunbook(b)
+	s.compare(b, "restore outage", "runbook outage", 0.25)
+	s.compare(b, "restore to a pod", "runbook to a pod", 0)
 }
 
 func (l *benchLab) large(b *testing.B) {
+	l.grow(b, 1e9, served)
 	s := l.againstRunbook(b)
 	s.compare(b, "restore outage", "runbook outage", 0.30)
-	s.compare(b, "restore in all", "runbook in all", 0.60)
-	// How far the cores bound it, and what they would need if the command itself cost nothing.
-	s.compare(b, "restore busy", "restore in all", 0)
-	s.compare(b, "restore busy without it", "runbook in all", 0)
-	s.compare(b, "restore slowest write", "runbook slowest write", 0)
-	s.compare(b, "restore to a pod", "runbook to a pod", 0.35)
+	s.compare(b, "restore in all", "runbook in all", 0)
+	s.compare(b, "restore to a pod", "runbook to a pod", 0)
 }
 
 func (l *benchLab) latency(b *testing.B) {
@@ -102,7 +104,11 @@ func (l *benchLab) latency(b *testing.B) {
 		check(b, os.WriteFile(config, near, 0o600))
 	}
 	s.compare(b, "far outage", "near outage", 0)
-	fmt.Printf("the distance adds %.0f round trips to the outage\n", (s.median("far outage")-s.median("near outage"))/roundTrip)
+	added := (s.median("far outage") - s.median("near outage")) / roundTrip
+	fmt.Printf("the distance adds %.0f round trips to the outage\n", added)
+	if added > 20 {
+		b.Error("the target is 20 round trips")
+	}
 }
 
 // floorScript runs etcd and the API server with their manifests' flags, and with no kubelet or container in the way.

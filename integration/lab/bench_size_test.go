@@ -55,7 +55,7 @@ func BenchmarkSize(b *testing.B) {
 			return out.stdout
 		}
 		l.settle(b)
-		l.grow(b, gigabytes*1e9)
+		l.grow(b, gigabytes*1e9, unserved)
 		l.rest(b)
 		// The stock tools show how much of the growth is the machine's.
 		var plain string
@@ -77,7 +77,10 @@ func BenchmarkSize(b *testing.B) {
 	for _, tool := range []string{"etcdctl", "etcdutl"} {
 		s.compare(b, fmt.Sprintf("%s of %d GB", tool, *largerSize), tool+" of 1 GB", 0)
 	}
-	for _, command := range []string{"backup", "verify", "restore"} {
-		s.compare(b, fmt.Sprintf("%s of %d GB", command, *largerSize), command+" of 1 GB", float64(*largerSize))
+	growth := func(name string) float64 {
+		return s.median(fmt.Sprintf("%s of %d GB", name, *largerSize)) / s.median(name+" of 1 GB")
+	}
+	for command, limit := range map[string]float64{"backup": 1.1 * growth("etcdctl"), "verify": 1.1 * growth("etcdctl"), "restore": float64(*largerSize)} {
+		s.compare(b, fmt.Sprintf("%s of %d GB", command, *largerSize), command+" of 1 GB", limit)
 	}
 }

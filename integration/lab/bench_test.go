@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -20,22 +21,34 @@ var rounds = flag.Int("rounds", 3, "how often a benchmark measures each thing")
 
 // BenchmarkTargets measures each kind of work beside its baseline. They take turns on one lab, so that a noisy machine slows both alike.
 func BenchmarkTargets(b *testing.B) {
-	l := &benchLab{lab: startLab(b, kubeadm, 3, "3.6"), probe: build(b, "./outage-probe")}
-	b.Run("small", l.small)
-	b.Run("latency", l.latency)
-	b.Run("1GB", func(b *testing.B) {
-		l.grow(b, 1e9)
-		b.Run("backup", l.backups)
-		b.Run("restore", l.large)
-		b.Run("staging", l.staging)
+	probe := build(b, "./outage-probe")
+	production := func(b *testing.B, settings ...string) *benchLab {
+		l := &benchLab{lab: startProduction(b, 3, settings...), probe: probe, hasWorker: true}
+		l.apply(b, `{apiVersion: v1, kind: Service, metadata: {name: outage-probe},
+  spec: {type: NodePort, selector: {app: outage-probe}, ports: [{port: 8080, nodePort: 30080}]}}`)
+		return l
+	}
+	b.Run("production", func(b *testing.B) { production(b).small(b) })
+	b.Run("floating", func(b *testing.B) { production(b, floatingAddress).floating(b) })
+	b.Run("served", func(b *testing.B) { production(b, "LAB_VAR_SIZE=8G").large(b) })
+	b.Run("light", func(b *testing.B) {
+		l := &benchLab{lab: startLab(b, kubeadm, 3, "3.6"), probe: probe}
+		b.Run("latency", l.latency)
+		b.Run("1GB", func(b *testing.B) {
+			l.grow(b, 1e9, unserved)
+			b.Run("backup", l.backups)
+			b.Run("staging", l.staging)
+		})
 	})
 }
 
 type benchLab struct {
 	*lab
-	probe string
-	// ballast is how many keys grow has added.
-	ballast int
+	probe     string
+	hasWorker bool
+	// ballast is how many keys grow has added under ballastPrefix.
+	ballast       int
+	ballastPrefix string
 }
 
 // samples has each measurement's seconds.
@@ -63,8 +76,9 @@ func (s samples) compare(b *testing.B, ours, baseline string, limit float64) {
 	}
 }
 
-func (l *benchLab) grow(b *testing.B, size int64) {
-	grown, added := l.grownSnapshot(b, size)
+func (l *benchLab) grow(b *testing.B, size int64, kind ballast) {
+	grown, added := l.grownSnapshot(b, size, kind)
+	l.ballastPrefix = kind.prefix
 	l.ballast += added
 	l.etcdRestore(b, "restore", grown, "--node", "master-0", "--yes")
 	check(b, os.Remove(grown))
@@ -85,7 +99,7 @@ func (l *benchLab) rest(b *testing.B) {
 func (l *benchLab) assertBallast(b *testing.B) {
 	b.Helper()
 	for _, master := range l.masters {
-		if count := l.etcdctl(b, master, "get", ballastPrefix, "--prefix", "--limit=1", "--keys-only").Count; count != l.ballast {
+		if count := l.etcdctl(b, master, "get", cmp.Or(l.ballastPrefix, unservedPrefix), "--prefix", "--limit=1", "--keys-only").Count; count != l.ballast {
 			b.Fatalf("%s has %d of the %d keys of ballast", master, count, l.ballast)
 		}
 	}
@@ -120,7 +134,7 @@ func (l *benchLab) backups(b *testing.B) {
 	}
 	check(b, os.Remove(earlier))
 	s.compare(b, "floor", "etcdctl", 0)
-	s.compare(b, "backup by endpoints", "etcdctl", 1.2)
+	s.compare(b, "backup by endpoints", "floor", 1.05)
 	s.compare(b, "backup over SSH", "backup by endpoints", 1.5)
 }
 

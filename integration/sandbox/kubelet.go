@@ -56,7 +56,7 @@ func (n *Node) startKubelet() {
 	}
 	n.kubelet = startTask(func(ctx context.Context) {
 		go n.renewNodeLease(ctx)
-		k := kubelet{node: n, parsed: map[string]*corev1.Pod{}, backoffs: map[string]backoff{}}
+		k := kubelet{node: n, parsed: map[string]*corev1.Pod{}, backoffs: map[string]backoff{}, succession: newSuccession()}
 		for k.sync(ctx); sleep(ctx, syncPeriod); {
 			k.sync(ctx)
 		}
@@ -68,6 +68,7 @@ type kubelet struct {
 	node     *Node
 	parsed   map[string]*corev1.Pod // by the manifest's text; nil if that is not a pod
 	backoffs map[string]backoff     // by pod UID and container name
+	succession
 }
 
 type backoff struct {
@@ -84,6 +85,7 @@ func (k *kubelet) sync(ctx context.Context) {
 		return
 	}
 	pods := k.readManifests()
+	k.noteEnded(pods)
 	terminating := map[string]bool{}
 	for _, c := range n.containers {
 		if pod := pods[c.pod.Name]; c.running() && !c.isUnit && (pod == nil || pod.UID != c.pod.UID || c.terminating) {
@@ -94,7 +96,7 @@ func (k *kubelet) sync(ctx context.Context) {
 		}
 	}
 	for name, pod := range pods {
-		if terminating[name] {
+		if !k.mayBegin(n, pod) || terminating[name] {
 			continue // the old pod still holds the ports
 		}
 		for _, spec := range pod.Spec.Containers {

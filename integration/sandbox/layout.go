@@ -102,7 +102,7 @@ func (n *Node) install() error {
 			return err
 		}
 	}
-	shims := []string{"crictl", "ctr", "systemctl", "journalctl", "kubelet", "sudo", "id"}
+	shims := []string{"crictl", "ctr", "systemctl", "systemd-run", "iptables", "journalctl", "kubelet", "sudo", "id"}
 	if len(n.sandbox.Spares) > 0 {
 		shims = append(shims, "ip", "uname")
 	}

@@ -28,7 +28,8 @@ type Node struct {
 	socket       net.Listener  // where the shims ask
 	sshd         *task         // nil while it is off
 	kubelet      *task         // nil while it is stopped
-	restarts     int           // of the kubelet, by systemctl
+	refuses      bool
+	restarts     int // of the kubelet, by systemctl
 	login        Login
 	runtime      RuntimeState
 	faults       map[string]Fault
@@ -104,6 +105,7 @@ func (n *Node) PowerOff() {
 	}
 	n.stopSSH()
 	n.stopKubelet()
+	n.refuses = false
 	_ = n.socket.Close()
 	n.processes.kill()
 	n.processes = nil

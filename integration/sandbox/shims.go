@@ -38,6 +38,17 @@ func (n *Node) runShim(name string, args []string) Result {
 	switch name {
 	case "systemctl":
 		return n.systemctl(args)
+	// The rule itself is only noted, since the nodes share this machine's firewall.
+	case "systemd-run":
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.refuses {
+			return Result{ExitCode: 1, Stderr: "the unit already exists\n"}
+		}
+		n.refuses = true
+		return Result{}
+	case "iptables":
+		return Result{ExitCode: 1, Stderr: "the sandbox has no firewall\n"}
 	case "journalctl":
 		return Result{Stdout: n.unitLog()}
 	case "kubelet":
@@ -75,6 +86,9 @@ func (n *Node) systemctl(args []string) Result {
 		n.restarts++
 		n.stopKubelet()
 		n.startKubelet()
+		return Result{}
+	case "stop etcd-restore-refuse":
+		n.refuses = false
 		return Result{}
 	case "stop kubelet":
 		n.stopKubelet()

@@ -128,10 +128,10 @@ func TestLastLookBeforeTheStop(t *testing.T) {
 func TestKubeletWithVolumesIsRestartedOnlyIfStuck(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 3})
 	for _, n := range s.Nodes[:2] {
-		s.write(n, "/var/lib/kubelet/pods/1/volumes/kubernetes.io~projected/kube-api-access/token", "")
+		s.check(n.AddVolume())
 	}
 	for i, m := range s.json(0, s.restoreArgs("--dry-run")...).Masters {
-		if hasVolumes := i < 2; !m.RestartKubelet || m.OnlyIfStuck != hasVolumes {
+		if hasVolumes := i < 2; !m.RestartKubelet || m.OnlyIfStuck != hasVolumes || (m.Refuses == s.APIAddress()) != hasVolumes {
 			t.Errorf("the plan is %+v", m)
 		}
 	}
@@ -146,10 +146,42 @@ func TestKubeletWithVolumesIsRestartedOnlyIfStuck(t *testing.T) {
 	}
 }
 
+// The kubelet ignores etcd's first two manifests. The firewall rule must last until the API server has started, and no longer.
+func TestAManifestThatTheKubeletPutsOffIsOfferedAgain(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
+	s.check(n.AddVolume())
+	var offers, refusals atomic.Int32
+	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
+		if e.Done {
+			return sandbox.Proceed
+		}
+		switch e.Function() {
+		case "return_manifest":
+			if n.Refuses() {
+				refusals.Add(1)
+			}
+			if offers.Load() == 0 {
+				n.StopKubelet()
+			}
+		case "replace_manifest":
+			if offers.Add(1) == 2 {
+				n.StartKubelet()
+			}
+		}
+		return sandbox.Proceed
+	})
+	s.restore(0)
+	s.wantData(s.backedUp)
+	if offers.Load() < 2 || refusals.Load() != 2 || n.KubeletRestarts() != 0 {
+		t.Errorf("%d more offers, %d pods started under the firewall rule, and %d restarts", offers.Load(), refusals.Load(), n.KubeletRestarts())
+	}
+}
+
 func TestUndoRestartsAKubeletThatLeavesAControllerAway(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
 	n := s.Nodes[0]
-	s.write(n, "/var/lib/kubelet/pods/1/volumes/kubernetes.io~projected/kube-api-access/token", "")
+	s.check(n.AddVolume())
 	s.takeDown(n) // So the undo has no port to wait for.
 	s.crashRestore(after, "stop")
 	n.StopKubelet()

@@ -53,6 +53,7 @@ func TestCrashMatrix(t *testing.T) {
 				o.Masters = 1
 			}
 			s := newScene(t, o)
+			s.check(s.Nodes[0].AddVolume())
 			s.crashAndRecover(point, asRoot(s.restoreArgs()...), "rollback")
 			s.crashAndRecover(point, asRoot(s.restoreArgs()...), "resume")
 			// A rollback runs the same steps on other data, so CI kills it only where it moves that data.
@@ -68,6 +69,7 @@ func TestCrashMatrix(t *testing.T) {
 		}
 		t.Run("renaming back, "+point.String(), func(t *testing.T) {
 			s := newScene(t, sandbox.Options{})
+			s.check(s.Nodes[0].AddVolume())
 			for _, verb := range []string{"rollback", "resume"} {
 				s.crash(afterSwap, asRoot(s.restoreArgs()...)...)
 				s.crashAndRecover(point, rollbackArgs, verb)

@@ -138,6 +138,7 @@ type document struct {
 		Name, DataDir, KeptIn, Etcd string
 		Stops, KeepsRunning         []string
 		RestartKubelet, OnlyIfStuck bool
+		Refuses                     string
 		Pods                        map[string]string
 		Size                        int64
 	}
@@ -263,6 +264,9 @@ func (s *scene) wantDataOn(want map[string]string, nodes ...*sandbox.Node) {
 		}
 		if was, watched := s.network[n.Name]; watched && n.Running()[sandbox.Keepalived] != was {
 			s.t.Errorf("keepalived on %s was restarted", n.Name)
+		}
+		if n.Refuses() {
+			s.t.Errorf("%s still has the firewall rule", n.Name)
 		}
 		if parked := append(s.glob(n, stateDir+"/parked/*"), s.glob(n, sandbox.EtcdUnit+".d/*")...); len(parked) > 0 {
 			s.t.Errorf("these are still parked: %v", parked)

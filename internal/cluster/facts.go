@@ -117,6 +117,8 @@ type Master struct {
 	ReadAdmins func(context.Context) []*Admin
 	// APIAddress is where clients find the API: the virtual address, if there is one.
 	APIAddress string
+	// KubeletServer is the URL at which the kubelet finds the API.
+	KubeletServer string
 	// KubeletExpired is true if the kubelet could not authenticate again after a restart.
 	KubeletExpired bool
 	// KubeletStandalone is true if the kubelet has no kubeconfig, and so no Node.
@@ -145,6 +147,8 @@ type Master struct {
 	KubeletErr error
 	// HasVolumes is true if some pod there has a volume that the kubelet manages.
 	HasVolumes bool
+	// CanRefuse is true if the master has the programs for a firewall rule that ends by itself.
+	CanRefuse bool
 	// ReadOnly lists the folders that a run must write to, and cannot.
 	ReadOnly []string
 	// PortsErr says why the control plane's ports cannot be probed. The probes are needed to prove that it has stopped.

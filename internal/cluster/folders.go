@@ -10,8 +10,11 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
-// readFolders fills in ReadOnly and HasVolumes. On failure both stay empty, which is safe: taking the lock also
-// detects a read-only disk, and HasVolumes affects only the length of the outage.
+// PodsDir is where the kubelet keeps a folder for each pod that it has begun.
+const PodsDir = "/var/lib/kubelet/pods"
+
+// readFolders fills in ReadOnly, HasVolumes and CanRefuse. On failure they stay empty, which is safe: taking the lock also
+// detects a read-only disk, and the other two affect only the length of the outage.
 func (m *Master) readFolders(ctx context.Context) {
 	node := m.Kubelet.Node
 	folders := []string{engine.StateDir}
@@ -22,7 +25,7 @@ func (m *Master) readFolders(ctx context.Context) {
 		folders = append(folders, units.AdminFolder)
 	}
 	folders = slices.DeleteFunc(append(folders, m.DataDir, m.WALDir), func(dir string) bool { return dir == "" })
-	args := []string{node.Path("/var/lib/kubelet/pods")}
+	args := []string{node.Path(PodsDir)}
 	for _, dir := range folders {
 		args = append(args, node.Path(dir))
 	}
@@ -32,6 +35,7 @@ func (m *Master) readFolders(ctx context.Context) {
 	}
 	lines := strings.Split(string(out), "\n")
 	m.HasVolumes = slices.Contains(lines, "volumes")
+	m.CanRefuse = slices.Contains(lines, "firewall")
 	for _, dir := range folders {
 		if slices.Contains(lines, "read-only "+node.Path(dir)) {
 			m.ReadOnly = append(m.ReadOnly, dir)

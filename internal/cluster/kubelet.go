@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"path"
 	"slices"
 	"strconv"
@@ -170,4 +171,18 @@ func (m *Master) readRestartRisk(ctx context.Context) {
 	node := m.Kubelet.Node
 	out, _ := node.Run(ctx, nodes.Command{Script: scripts.Call("print_restart_risk"), Args: []string{node.Path("/")}, ReadOnly: true})
 	m.RestartRisk = strings.TrimSpace(string(out))
+}
+
+// KubeletsSharedAddress is the HOST:PORT of the kubelet's API. It is "" if that is the master's own API server, or if the master has none.
+func (m *Master) KubeletsSharedAddress() string {
+	address := HostPort(m.KubeletServer)
+	if m.APIURL == "" || m.KubeletServer == "" || address == HostPort(m.APIURL) {
+		return ""
+	}
+	// A port of this machine refuses by itself while nothing listens.
+	host, port, _ := net.SplitHostPort(address)
+	if (host == "localhost" || net.ParseIP(host).IsLoopback()) && strings.HasSuffix(HostPort(m.APIURL), ":"+port) {
+		return ""
+	}
+	return address
 }

@@ -27,6 +27,7 @@ describe_folders() {
   for folder; do [ -w "$(nearest_folder "$folder")" ] || printf 'read-only %s\n' "$folder"; done
   set -- "$pods"/*/volumes/*/*
   [ ! -e "$1" ] || echo volumes
+  if command -v iptables >/dev/null && command -v systemd-run >/dev/null; then echo firewall; fi
 }
 
 # Prints the free KiB and the mount point.

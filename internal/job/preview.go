@@ -93,9 +93,11 @@ type MasterPlan struct {
 	Units          map[staticpods.Component]string `json:"units,omitempty"`
 	RestartKubelet bool                            `json:"restartKubelet"`
 	// OnlyIfStuck delays the restart until a pod fails to come back.
-	OnlyIfStuck bool   `json:"onlyIfStuck,omitempty"`
-	DataDir     string `json:"dataDir"`
-	WALDir      string `json:"walDir,omitempty"`
+	OnlyIfStuck bool `json:"onlyIfStuck,omitempty"`
+	// Refuses is the address that a firewall rule keeps the master from while the API is down.
+	Refuses string `json:"refuses,omitempty"`
+	DataDir string `json:"dataDir"`
+	WALDir  string `json:"walDir,omitempty"`
 	// KeptIn is empty if the master has no data to keep.
 	KeptIn string `json:"keptIn,omitempty"`
 	// Joins is true if the master is emptied, and the platform's operators add it again. PutBack lists the static pod
@@ -217,7 +219,7 @@ func (j *Job) previewMasters(e Execution) {
 	for _, m := range e.Masters {
 		plan := MasterPlan{
 			Name: m.Name, Address: m.Address, Stops: []string{}, KeepsRunning: []string{},
-			RestartKubelet: m.Spec.RestartKubelet, OnlyIfStuck: m.Spec.OnlyIfStuck,
+			RestartKubelet: m.Spec.RestartKubelet, OnlyIfStuck: m.Spec.OnlyIfStuck, Refuses: m.Spec.Refuses,
 			DataDir: m.Spec.DataDir, WALDir: m.Spec.WALDir, Joins: m.Spec.Joins, PutBack: m.Spec.PutBack,
 		}
 		plan.Units = runs.UnitsOf(m.Master)

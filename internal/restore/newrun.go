@@ -129,6 +129,9 @@ func plannedMasters(j *job.Job, o RunOptions, spec runs.Spec) (masters []runs.Ma
 			planned.RestartKubelet = planned.RestartKubelet && before.RestartKubelet
 			planned.OnlyIfStuck = planned.OnlyIfStuck && planned.RestartKubelet
 		}
+		if planned.RestartKubelet && m.HasVolumes && m.CanRefuse {
+			planned.Refuses = m.KubeletsSharedAddress()
+		}
 		masters = append(masters, planned)
 	}
 	return masters

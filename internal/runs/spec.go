@@ -182,6 +182,8 @@ type Master struct {
 	RestartKubelet bool     `json:"restartKubelet"`
 	// OnlyIfStuck delays the restart until a pod fails to come back.
 	OnlyIfStuck bool `json:"onlyIfStuck,omitempty"`
+	// Refuses is the API's shared address, if the master's connections to it are to fail at once while the API is down.
+	Refuses string `json:"refuses,omitempty"`
 	// Others has the running containers of the other static pods, by manifest.
 	Others map[string][]string `json:"others,omitempty"`
 
@@ -205,8 +207,8 @@ func NewMaster(m *cluster.Master, restartKubelet bool) Master {
 		Served: m.Status != nil, Listening: m.Listening, Units: UnitsOf(m), RestartKubelet: restartKubelet && m.UsesKubelet() && !m.KubeletExpired && m.RestartRisk == "",
 		Others: map[string][]string{}, Archives: m.Disk.Archives, WorkDir: m.Disk.WorkDir,
 	}
-	// A kubelet that starts with volumes asks the API about them before it runs any pod, and each attempt can take 10
-	// seconds. So restart it only if needed, unless the members must start together.
+	// A restart marks the kubelet's ordinary pods as not ready for some seconds, which can take DNS away, and those pods all have volumes.
+	// So restart such a kubelet only if needed, unless the members must start together.
 	planned.OnlyIfStuck = planned.RestartKubelet && m.HasVolumes && !m.StartTogether
 	if m.Role == cluster.APIOnly {
 		planned.APIURL = m.APIURL

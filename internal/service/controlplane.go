@@ -39,6 +39,9 @@ func (c controlPlane) Stop(ctx context.Context) error { return c.all(ctx, Servic
 // Kill implements Service.
 func (c controlPlane) Kill(ctx context.Context) error { return c.all(ctx, Service.Kill) }
 
+// Reconnect implements Service.
+func (c controlPlane) Reconnect(ctx context.Context) error { return c.all(ctx, Service.Reconnect) }
+
 // CheckUnchanged implements Service.
 func (c controlPlane) CheckUnchanged(ctx context.Context) error {
 	return c.all(ctx, Service.CheckUnchanged)

@@ -33,6 +33,8 @@ type Service interface {
 	Start(ctx context.Context, precondition string, components ...staticpods.Component) error
 	// Await waits until probe returns nil, or with no probe until the component runs. A failure shows the end of its log.
 	Await(ctx context.Context, component staticpods.Component, probe func(context.Context) error) error
+	// Reconnect lets the master reach the API's shared address again, if Stop has made that fail at once.
+	Reconnect(context.Context) error
 	// Undo leaves the components exactly as they were before the run, and waits for those that answered then.
 	Undo(ctx context.Context, withEtcd bool) error
 	// CheckUnchanged fails if a component's definition has changed since the survey.

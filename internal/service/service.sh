@@ -7,6 +7,52 @@ park_copy() {
   fenced_write "$2/$3" "$4"
 }
 
+# await_taken_up PODS MANIFEST TICKS prints "waiting" unless the kubelet makes a pod's folder after the manifest's date, within that many twentieths of a second.
+# A shell that compares whole seconds errs towards "taken up", and so does a kubelet with its folders elsewhere.
+await_taken_up() {
+  ticks=$3
+  while :; do
+    for folder in "$1"/*; do
+      # shellcheck disable=SC3013 # Every shell has -nt, and POSIX has had it since 2024.
+      [ -e "$folder" ] && [ "$2" -nt "$folder" ] || return 0
+    done
+    [ "$ticks" -gt 0 ] || break
+    ticks=$((ticks - 1))
+    sleep 0.05
+  done
+  echo waiting
+}
+
+# replace_manifest FILE SIZE does nothing if the manifest has been parked meanwhile.
+replace_manifest() {
+  if [ -e "$1" ]; then fenced_write "$1" "$2" cp -p "$1"; else discard_input; fi
+}
+
+# The rules live as long as this transient unit, so a stop, its time limit and a reboot all remove them.
+refusal=etcd-restore-refuse.service
+
+end_refusal() { systemctl stop "$refusal" 2>/dev/null || ! systemctl is-active "$refusal" >/dev/null; }
+
+# refuse_address SECONDS HOST PORT OWN-API leaves out the master's own API server, which the run itself must reach.
+refuse_address() {
+  seconds=$1 host=$2 port=$3 own=$4
+  end_refusal
+  case $host in
+    *:*) addresses=$host ;;
+    *[!0-9.]*) addresses=$(getent ahosts "$host" | cut -d ' ' -f 1 | sort -u) ;;
+    *) addresses=$host ;;
+  esac
+  set --
+  for address in $addresses; do
+    case $own in "$address:$port" | "[$address]:$port") continue ;; esac
+    case $address in *:*) program=ip6tables ;; *) program=iptables ;; esac
+    program=$(command -v "$program")
+    rule="OUTPUT -p tcp -d $address --dport $port -j REJECT --reject-with tcp-reset"
+    set -- "$@" -p "ExecStartPre=$program -w 2 -I $rule" -p "ExecStopPost=-$program -w -D $rule"
+  done
+  [ $# = 0 ] || systemd-run --quiet --collect --unit "$refusal" "$@" sleep "$seconds"
+}
+
 # The kubelet deletes no image that has the first label. The second says that the pin is ours to remove.
 pinned=io.cri-containerd.pinned ours=etcd-restore.pinned
 

@@ -54,13 +54,20 @@ func (s staticPods) Kill(ctx context.Context) error {
 // Stop implements Service. It restarts the kubelet last, since one that starts without an API does not stop pods.
 // Without the restart, the kubelet would spend about 10 seconds trying to delete their mirror pods.
 func (s staticPods) Stop(ctx context.Context) error {
+	if err := s.refuseAPI(ctx); err != nil {
+		return err
+	}
 	if err := s.Kill(ctx); err != nil {
 		return err
 	}
-	if !s.Host.MayRestartKubelet() || s.Host.Spec.OnlyIfStuck {
+	if !s.restartsAtStop() {
 		return nil
 	}
 	return s.kubelet().Restart(ctx)
+}
+
+func (s staticPods) restartsAtStop() bool {
+	return s.Host.MayRestartKubelet() && !s.Host.Spec.OnlyIfStuck
 }
 
 // ProveStopped implements Service. It checks that there is no manifest, and no container.
@@ -138,6 +145,11 @@ func (s staticPods) Start(ctx context.Context, precondition string, components .
 		if err := k.Return(ctx, pod); err != nil {
 			return err
 		}
+		if !s.restartsAtStop() {
+			if err := offerAgain(ctx, k, pod); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -147,6 +159,9 @@ func (s staticPods) Undo(ctx context.Context, withEtcd bool) error {
 	pods := slices.DeleteFunc(s.Host.ControlPlane(), func(pod staticpods.Manifest) bool {
 		return slices.Contains(s.Host.Spec.Parked, pod.File) || pod.Component == staticpods.Etcd && !withEtcd
 	})
+	if err := s.Reconnect(ctx); err != nil {
+		return err
+	}
 	for _, pod := range pods {
 		if err := s.kubelet().Return(ctx, pod); err != nil {
 			return err

@@ -211,3 +211,6 @@ func (s systemdUnits) CheckRunning(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Reconnect implements Service. Only a kubelet waits for the API.
+func (systemdUnits) Reconnect(context.Context) error { return nil }

@@ -2,6 +2,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -174,7 +175,11 @@ func (s Starter) APIServer(ctx context.Context, m Master) error {
 	if m.Journal.Kind != runs.KindReplace && !m.WaitsToBeAdded && m.UsesKubelet() {
 		precondition = m.Service.RequireParked(staticpods.ControllerManager, staticpods.Scheduler)
 	}
-	return s.start(ctx, m, precondition, func(ctx context.Context) error { return s.API.Call(ctx, m.Master, settle.Ready) }, staticpods.APIServer)
+	err := s.start(ctx, m, precondition, func(ctx context.Context) error { return s.API.Call(ctx, m.Master, settle.Ready) }, staticpods.APIServer)
+	if s.Dropouts.Reason(m.Name) != nil {
+		return err // It may be out of reach, and its rule ends by itself.
+	}
+	return cmp.Or(err, m.Service.Reconnect(ctx))
 }
 
 // Controllers starts the controller manager and the scheduler.

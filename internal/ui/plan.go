@@ -137,6 +137,9 @@ func (p *Text) masters(masters []job.MasterPlan) {
 			rows.field("Keep running", cmp.Or(strings.Join(m.KeepsRunning, ", "), "(there are no other static pods)"))
 			rows.field("Kubelet", kubeletPlan(m))
 		}
+		if m.Refuses != "" {
+			rows.field("Firewall", "rejects its own connections to "+m.Refuses+" while the API is down, for 2 minutes at most")
+		}
 		if m.DataDir != "" {
 			rows.exactField("Data", path.Join(m.DataDir, "member"))
 			rows.exactField("WAL", m.WALDir)

@@ -70,13 +70,24 @@ func (a *api) deploys() error {
 	}
 	for _, pod := range pods.Items {
 		if pod.Status.Phase == corev1.PodRunning {
-			return nil
+			return answers()
 		}
 	}
 	if len(pods.Items) == 0 {
 		_, err = a.call(timeout, http.MethodPatch, deploymentURL, a.deployment)
 	}
 	return cmp.Or(err, errors.New("the Deployment has no running pod"))
+}
+
+func answers() error {
+	if *service == "" {
+		return nil
+	}
+	response, err := (&http.Client{Timeout: timeout}).Get(*service)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
 
 func (a *api) call(limit time.Duration, method, path string, body []byte) ([]byte, error) {

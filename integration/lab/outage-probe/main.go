@@ -1,7 +1,7 @@
 // Command outage-probe runs a command and reports for how long the Kubernetes
 // API refused writes meanwhile.
 //
-//	lab run outage-probe [-down] [-server URL] [-deploy FILE] COMMAND...
+//	lab run outage-probe [-down] [-server URL] [-deploy FILE [-service URL]] COMMAND...
 //
 // It tries a write through $KUBECONFIG's address every 50 ms, each on a new
 // connection. The outage lasts from the first failed write to the first success
@@ -31,9 +31,10 @@ const (
 )
 
 var (
-	down   = flag.Bool("down", false, "the API is down already, and the command starts it")
-	server = flag.String("server", "", "write to this `URL`, not to $KUBECONFIG's")
-	deploy = flag.String("deploy", "", "once the API is back, make the Deployment in this `FILE` and wait for its pod")
+	down    = flag.Bool("down", false, "the API is down already, and the command starts it")
+	server  = flag.String("server", "", "write to this `URL`, not to $KUBECONFIG's")
+	deploy  = flag.String("deploy", "", "once the API is back, make the Deployment in this `FILE` and wait for its pod")
+	service = flag.String("service", "", "also wait until that pod answers at this `URL`")
 )
 
 // result has times in seconds.

@@ -37,7 +37,7 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 	shared, _ := files.Kubeconfig(nodeKubeconfigs + "lb-int.kubeconfig")
 	kubelets, _ := files.Kubeconfig(kubeletKubeconfig)
 	m.ReadAdmins = func(ctx context.Context) []*cluster.Admin { return readAdmins(ctx, m) }
-	m.APIAddress = cmp.Or(shared, kubelets)
+	m.APIAddress, m.KubeletServer = cmp.Or(shared, kubelets), kubelets
 	m.CAs = kube.Fingerprints(hostOf(m).resources[staticpods.ControllerManager].Files[ocp.RootCA].Data)
 	m.EtcdCAs = kube.Fingerprints(files[peer.CA])
 	m.EtcdTrusts = slices.Concat(pki.Certificates(files[serving.CA]), pki.Certificates(files[peer.CA]))

@@ -110,6 +110,9 @@ func (Platform) Plan(ctx context.Context, in platform.Input, spec *runs.Spec, fi
 	}
 	for i, m := range spec.Masters {
 		spec.Masters[i].Joins = e.Recovery != "" && e.Recovery != m.Name
+		if spec.Masters[i].Joins {
+			spec.Masters[i].Refuses = "" // Its kubelet gets its pods from the API.
+		}
 		spec.Masters[i].PutBack = e.putBack[m.Name].Folders()
 	}
 	spec.Platform, err = json.Marshal(e.part)

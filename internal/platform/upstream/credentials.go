@@ -59,7 +59,7 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 		apiClient: keyFilesOf(apiProgram, "etcd-cafile", "etcd-certfile", "etcd-keyfile"),
 		api:       keyFilesOf(apiProgram, "client-ca-file", "tls-cert-file", "tls-private-key-file"),
 	}
-	_, kubelet := files.Kubeconfig(m.KubeletSettings.Kubeconfig)
+	kubeletServer, kubelet := files.Kubeconfig(m.KubeletSettings.Kubeconfig)
 	apiAddress, admin := files.Kubeconfig(masterfiles.AdminKubeconfig)
 	_, superAdmin := files.Kubeconfig(masterfiles.SuperAdminKubeconfig)
 	controllers := masterfiles.ControllerKubeconfigs(m)
@@ -72,6 +72,7 @@ func readCredentials(ctx context.Context, m *cluster.Master, files cluster.Files
 		return err
 	}
 	m.APIAddress, m.CAs, m.EtcdCAs = apiAddress, kube.Fingerprints(files[c.api.CA]), kube.Fingerprints(files[c.peer.CA])
+	m.KubeletServer = kubeletServer
 	m.EtcdTrusts = slices.Concat(pki.Certificates(files[c.server.CA]), pki.Certificates(files[c.peer.CA]))
 	c.reachEtcd()
 	c.listCertificates(controllers)

@@ -38,7 +38,7 @@ export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
 .PHONY: build image release demo lint fuzz lab-up lab-down
 .PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-systemd test-openshift
-.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-replay bench-history
+.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-newest bench-replay bench-history
 .PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade soak-release earlier-release
 
 build:
@@ -106,6 +106,9 @@ bench-doctor:
 
 bench-memory:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 60m -run '^$$' -bench BackupMemory -benchtime 1x ./integration/stores
+
+bench-newest:
+	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Newest -benchtime 1x ./integration/stores
 
 bench-replay:
 	GOGC= go test -vet=off -v -timeout 30m -run '^$$' -bench Replay -benchtime 1x ./integration/changelog

@@ -218,6 +218,11 @@ func TestACopyOnASpareClusterIsAnotherCluster(t *testing.T) {
 		way.take(t, spare, way.store, "--keep-last", "1")
 		ways[i].copied = way.take(t, spare, way.store, "--keep-last", "1")
 		wantOnly(t, way.store, way.original, ways[i].copied)
+		for location, want := range map[string]bool{way.original: true, ways[i].copied: false} {
+			if isAlone := strings.Contains(string(must(os.ReadFile(location+"/manifest.json"))), `"alone": true`); isAlone != want {
+				t.Errorf("%s says that it is alone: %t", location, isAlone)
+			}
+		}
 		run(t, production, 3, "restore", way.store, "--node", "master-0", "--dry-run")
 		run(t, production, 3, "verify", way.store).logs("more than one cluster", "a copy of")
 	}

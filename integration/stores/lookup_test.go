@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
+	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
 )
 
@@ -58,8 +59,8 @@ func failedLookUp(t *testing.T, at store.Path) {
 		"read":           func() error { return second(file.ReadAll(ctx, 1)) },
 		"write":          func() error { return file.WriteBytes(ctx, []byte("any")) },
 		"delete":         func() error { return file.Remove(ctx) },
-		"the backups":    func() error { return second(backup.List(ctx, at, silent)) },
-		"the change log": func() error { return second(changelog.Read(ctx, at, silent)) },
+		"the backups":    func() error { return second(backup.List(ctx, at, signature.Trust{}, silent)) },
+		"the change log": func() error { return second(changelog.Read(ctx, at, signature.Trust{}, silent)) },
 	}, func(t *testing.T, request func() error) {
 		err := request()
 		if !errors.Is(err, store.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) || !strings.Contains(store.Advice(err), "DNS") {

@@ -30,6 +30,12 @@ func fallbacksAmong(entries []Entry, trust signature.Trust) (paths []store.Path)
 func (b *Backup) offerNextValid(ctx context.Context, err error, report progress.Reporter) error {
 	failure := outcome.Of(err)
 	o := b.options
+	if b.mayHaveMoreFallbacks {
+		in, _ := Locate(ctx, b.Store, o.Store) // It has been located before.
+		if found, err := readStore(ctx, in, o.Trust); err == nil {
+			b.fallbacks = fallbacksAmong(found.entries, o.Trust)
+		}
+	}
 	o.Cluster = ""
 	for _, path := range b.fallbacks {
 		if b.stored.Same(path) || b.Location == path.String() {
@@ -50,7 +56,7 @@ func (b *Backup) offerNextValid(ctx context.Context, err error, report progress.
 			return failure.Hint("%s: %s", found, shell.Quote(next.Location))
 		}
 		offer := failure.Hint("%s; use it with: %s", found, outcome.Hint{Command: o.CommandFor(o.Location, next.Location)})
-		if next.Replayed == nil && changelog.IsIn(ctx, path.Join("..")) {
+		if hasLog, _ := changelog.IsIn(ctx, path.Join("..")); hasLog && next.Replayed == nil {
 			return offer.Hint("the store also has a change log: add --at latest to that command for the writes after that backup")
 		}
 		return offer

@@ -73,10 +73,14 @@ func (b *Backup) locateIn(ctx context.Context, in folder, report progress.Report
 		}
 	}
 	b.Store = b.Location
-	found, err := readStore(ctx, in.path, b.options.Trust)
-	if err != nil {
-		return err
+	found, isEnough := readNewest(ctx, in, b.options)
+	if !isEnough {
+		var err error
+		if found, err = readStore(ctx, in.path, b.options.Trust); err != nil {
+			return err
+		}
 	}
+	b.mayHaveMoreFallbacks = isEnough
 	if len(found.entries) == 0 {
 		if err := found.checkNewerThan(time.Time{}, report); err != nil {
 			return err

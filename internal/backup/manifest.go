@@ -84,6 +84,8 @@ type Manifest struct {
 	Lasting *Lasting `json:"lasting,omitempty"`
 	// TakenAfter lists the IDs of the cluster's backups that have a later date, and yet were in the store before this one.
 	TakenAfter []string `json:"takenAfter,omitempty"`
+	// Alone is true if the stores held no other cluster's backup, so that a reader need not look for one among the older backups.
+	Alone bool `json:"alone,omitempty"`
 	// Recipients are the public keys that the two files are encrypted to, if they are.
 	Recipients []string `json:"recipients,omitempty"`
 	// Masters are those whose files the backup holds, and Uncovered the other members.

@@ -92,6 +92,8 @@ type Backup struct {
 	scratch     *scratch.Dir
 	// fallbacks are the backups of Store that could be chosen, the best first.
 	fallbacks []store.Path
+	// mayHaveMoreFallbacks is true if only the newest backups of Store were read.
+	mayHaveMoreFallbacks bool
 }
 
 // Open finds a backup and verifies all of it. The input is only read (invariant 3).

@@ -69,8 +69,10 @@ type Prepared struct {
 	targets []target
 	// earlier has the backups of every store, newest first.
 	earlier []Entry
-	facts   *cluster.Facts
-	sources []source
+	// partlyRead is true if earlier may lack some.
+	partlyRead bool
+	facts      *cluster.Facts
+	sources    []source
 	// signer is nil if the backup cannot be signed.
 	signer *signature.Signer
 	// doubts are the reasons for suspicion that come from the member, not from its data.
@@ -160,6 +162,7 @@ func (p *Prepared) readStores(ctx context.Context) error {
 		case errors.Is(err, fs.ErrNotExist) && t.path.OnDisk() != "":
 		// Write-only credentials are allowed: they are a good defence against an intruder.
 		case err == nil || errors.Is(err, fs.ErrPermission):
+			p.partlyRead = p.partlyRead || err != nil || len(found[i].unread) > 0
 			if err = cmp.Or(err, found[i].judgeUnread(progress.Silent{})); err != nil {
 				p.report.Warn("a loss of objects may go unnoticed, since earlier backups cannot be read: %v", err)
 			}

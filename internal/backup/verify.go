@@ -222,6 +222,10 @@ func (b *Backup) VerifyLog(ctx context.Context, report progress.Reporter) (*chan
 	if b.Store == "" || b.Manifest == nil {
 		return nil, nil
 	}
+	// A failure to list is reported below.
+	if has, err := changelog.IsIn(ctx, b.stored.Dir().Join("..")); !has && err == nil {
+		return nil, nil
+	}
 	o := b.options
 	o.Label = "" // Any backup may be a base.
 	log, found, err := readLog(ctx, b.stored.Dir().Join(".."), o, progress.WithoutTasks{Reporter: report})

@@ -75,10 +75,10 @@ func (l *Lineage) hasSameWrites(later *Lineage) bool {
 // Log is a store's lineages, oldest first. Reading it lists the segments, and opens none.
 type Log []*Lineage
 
-// IsIn reports whether a store is seen to have a change log.
-func IsIn(ctx context.Context, in store.Path) bool {
-	lineages, _ := in.Join(logFolder).List(ctx)
-	return len(lineages) > 0
+// IsIn reports whether a store has a change log.
+func IsIn(ctx context.Context, in store.Path) (bool, error) {
+	lineages, err := list(ctx, in.Join(logFolder))
+	return len(lineages) > 0, err
 }
 
 // Read returns an empty log for a store that has none. Each signed segment is checked against trust when it is opened.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -54,45 +53,30 @@ func (v *View) Weigh(ctx context.Context, scale Scale) (total int64, err error) 
 }
 
 func (v *View) sampleSections(ctx context.Context, scale Scale) (sections []*unread, total int64, err error) {
-	r := &sampler{view: v, limit: 8, prefixOf: scale.Section, add: scale.Add}
-	for from, end := firstKey, noEnd; ; {
-		count, more, err := r.read(ctx, from, end)
-		if total = max(total, count); err != nil || !more && end == noEnd {
-			return sections, total, err
-		}
-		if !more {
-			from, end = end, noEnd
-			continue
+	r := &sampler{pager: pager{view: v, ends: []string{noEnd}}, limit: 8, prefixOf: scale.Section, add: scale.Add}
+	for from := firstKey; ; {
+		// The first request counts all keys.
+		if more, err := r.read(ctx, from); err != nil || !more {
+			return sections, r.longest, err
 		}
 		from = r.last + "\x00"
 		if r.canSkip() {
 			rest, err := r.countRest(ctx)
 			if err != nil {
-				return sections, total, err
+				return sections, r.longest, err
 			}
 			sections, from = append(sections, &rest), rest.end
 		}
-		if end = nearEnd(r.last); end != noEnd && from >= end {
-			end = noEnd
-		}
 	}
-}
-
-// nearEnd ends a range at the next initial below a key's first folder. For each request, etcd counts all keys up to the end of the range.
-func nearEnd(key string) string {
-	if i := strings.IndexByte(key[1:], '/') + 2; i > 1 && i < len(key) {
-		return clientv3.GetPrefixRangeEnd(key[:i+1])
-	}
-	return noEnd
 }
 
 func (v *View) sampleParts(ctx context.Context, scale Scale, section *unread) error {
-	r := &sampler{view: v, limit: 8, prefixOf: scale.Part, add: func(w Weight) {
+	r := &sampler{pager: pager{view: v, ends: []string{section.end}}, limit: 8, prefixOf: scale.Part, add: func(w Weight) {
 		section.keys -= w.Keys
 		scale.Add(w)
 	}}
 	for from := section.last + "\x00"; section.keys > 0; {
-		if _, more, err := r.read(ctx, from, section.end); err != nil || !more {
+		if more, err := r.read(ctx, from); err != nil || !more {
 			return err
 		}
 		from = r.last + "\x00"
@@ -110,7 +94,7 @@ func (v *View) sampleParts(ctx context.Context, scale Scale, section *unread) er
 
 // sampler reads pages, and keeps the totals of the prefix that it has got to.
 type sampler struct {
-	view     *View
+	pager
 	limit    int64
 	prefixOf func(key string) string
 	add      func(Weight)
@@ -119,14 +103,14 @@ type sampler struct {
 	keys, bytes  int64
 }
 
-// read adds one page. count is the number of keys in the whole range.
-func (r *sampler) read(ctx context.Context, from, end string) (count int64, more bool, err error) {
-	answer, err := r.view.get(ctx, r.view.op(from, clientv3.WithRange(end), clientv3.WithLimit(r.limit)))
+// read adds one page.
+func (r *sampler) read(ctx context.Context, from string) (more bool, err error) {
+	page, err := r.next(ctx, from, r.limit)
 	if err != nil {
-		return 0, false, err
+		return false, err
 	}
-	page, pageSize := answer.Responses[0].GetResponseRange(), int64(1)
-	for _, pair := range page.GetKvs() {
+	pageSize := int64(1)
+	for _, pair := range page {
 		r.last = string(pair.Key)
 		if prefix := r.prefixOf(r.last); prefix != r.prefix {
 			r.prefix, r.keys, r.bytes = prefix, 0, 0
@@ -138,7 +122,7 @@ func (r *sampler) read(ctx context.Context, from, end string) (count int64, more
 		pageSize += size
 	}
 	r.limit = max(1, min(2*r.limit, r.limit*sampleBytes/pageSize, samplePageKeys))
-	return page.GetCount(), page.GetMore() && len(page.GetKvs()) > 0, nil
+	return len(r.ends) > 0, nil
 }
 
 func (r *sampler) canSkip() bool { return clientv3.GetPrefixRangeEnd(r.prefix) != noEnd }

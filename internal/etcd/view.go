@@ -71,8 +71,8 @@ func (v *View) get(ctx context.Context, gets ...clientv3.Op) (*clientv3.TxnRespo
 	return nil, fmt.Errorf("etcd at %s: %w", v.url, err)
 }
 
-// Scan visits every key in order, a page at a time. For each page etcd counts all keys up to the end of the range,
-// which would take quadratic time. So each request ends at the next of the sorted boundaries.
+// Scan visits every key in order, a page at a time. boundaries are sorted keys that are likely to divide the keys into
+// pages. They may be wrong or missing, and only save etcd some counting.
 func (v *View) Scan(ctx context.Context, boundaries []string, withValues bool, visit func(key, value []byte, revision int64) error) error {
 	return v.scan(ctx, firstKey, append(slices.Clone(boundaries), noEnd), withValues, func(pair *mvccpb.KeyValue) error {
 		return visit(pair.Key, pair.Value, pair.ModRevision)
@@ -90,31 +90,24 @@ func (v *View) Pairs(ctx context.Context, prefix string, boundaries []string, vi
 }
 
 func (v *View) scan(ctx context.Context, from string, ends []string, withValues bool, visit func(*mvccpb.KeyValue) error) error {
-	limit := int64(valuesAtOnce)
-	for _, end := range ends {
-		for more := end == noEnd || from < end; more; {
-			options := []clientv3.OpOption{clientv3.WithRange(end), clientv3.WithLimit(limit)}
-			if !withValues {
-				options = append(options, clientv3.WithKeysOnly())
-			}
-			answer, err := v.get(ctx, v.op(from, options...))
-			if err != nil {
+	pages, limit := &pager{view: v, ends: ends, keysOnly: !withValues}, int64(valuesAtOnce)
+	for {
+		page, err := pages.next(ctx, from, limit)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		size := int64(1)
+		for _, pair := range page {
+			if err := visit(pair); err != nil {
 				return err
 			}
-			page, size := answer.Responses[0].GetResponseRange(), int64(1)
-			for _, pair := range page.GetKvs() {
-				if err := visit(pair); err != nil {
-					return err
-				}
-				from, size = string(pair.Key)+"\x00", size+int64(len(pair.Value))
-			}
-			if more = page.GetMore() && (end == noEnd || from < end); more {
-				limit = max(1, min(2*limit, limit*pageBytes/size, maxPageKeys))
-			}
+			size += int64(len(pair.Value))
 		}
-		from = max(from, end)
+		from = string(page[len(page)-1].Key) + "\x00"
+		if int64(len(page)) == limit {
+			limit = max(1, min(2*limit, limit*pageBytes/size, maxPageKeys))
+		}
 	}
-	return nil
 }
 
 // Values visits those of the keys that exist.

@@ -25,6 +25,8 @@ const (
 	requestTimeout = 15 * time.Second
 	// FieldManager is our user agent, which the server records as the manager of the fields that we write.
 	FieldManager = "etcd-restore"
+	// RequestsAtOnce bounds the work on many objects. By default, an API server takes 600 requests at once.
+	RequestsAtOnce = 32
 )
 
 // Client makes JSON requests to one API server. A restore needs a handful of them, and client-go's
@@ -41,7 +43,9 @@ type Client struct {
 func NewClient(server, via string, config *tls.Config, dial func(context.Context, string) (net.Conn, error)) *Client {
 	transport := verbose.Transport{Kind: "api", Via: via, Next: &http.Transport{
 		TLSClientConfig: config,
-		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
+		// A new connection through SSH takes two more round trips.
+		MaxIdleConnsPerHost: RequestsAtOnce,
+		DialContext:         func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
 	}}
 	return &Client{server: strings.TrimSuffix(server, "/"), http: &http.Client{Transport: transport, Timeout: requestTimeout}}
 }

@@ -43,7 +43,10 @@ type session struct {
 
 // Call makes one attempt on one master. The restored data can replace the CAs, so it tries other credentials if the first ones fail.
 func (a *API) Call(ctx context.Context, m *cluster.Master, attempt Attempt) error {
-	stored, _ := a.sessions.LoadOrStore(m.Name, session{client: m.API(m.APIURL, a.Admin), created: time.Now()})
+	stored, known := a.sessions.Load(m.Name)
+	if !known {
+		stored, _ = a.sessions.LoadOrStore(m.Name, session{client: m.API(m.APIURL, a.Admin), created: time.Now()})
+	}
 	s, _ := stored.(session)
 	err := attempt(ctx, s.client)
 	if err != nil && a.Failed != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -57,7 +56,7 @@ type Nodes struct {
 	// LeftOut are masters that must stay off, so their kubelets are not expected to report.
 	LeftOut     []snapshot.Member
 	ApproveCSRs bool
-	// KeepsCordon returns the platform's reason to leave a node cordoned, or "".
+	// KeepsCordon returns the platform's reason to leave a node cordoned, or "". It is called for several nodes at once.
 	KeepsCordon func(context.Context, *kube.Client, corev1.Node) string
 	Outcome     *Outcome
 	Report      progress.Reporter
@@ -66,7 +65,9 @@ type Nodes struct {
 	heartbeats map[string]heartbeat
 	looked     time.Time
 	// pending is nil until Prepare is first called.
-	pending []change
+	pending [][]change
+	// finished counts the writes that need not be tried again.
+	finished int
 }
 
 // heartbeat is the latest renewal of a node's lease since the restore, and when we first saw it.
@@ -129,27 +130,52 @@ func (n *Nodes) Await(ctx context.Context, api *API, masters []*cluster.Master, 
 
 // awaitKubelets returns the nodes that are still silent after the timeout.
 func (n *Nodes) awaitKubelets(ctx context.Context, api *API, nodes []string, timeout time.Duration) (silent []string, err error) {
-	err = api.Retry(ctx, "the kubelets", timeout, func(ctx context.Context, api *kube.Client) error {
+	deadline := time.Now().Add(timeout)
+	err = n.retryWhileBusy(ctx, api, "the kubelets", timeout, func(ctx context.Context, api *kube.Client) error {
 		// A webhook may have refused this before the controllers ran.
 		if err := cmp.Or(n.Prepare(ctx, api), n.Look(ctx, api)); err != nil {
 			return err
 		}
-		if silent = slices.DeleteFunc(slices.Clone(nodes), n.hasReported); len(silent) > 0 {
+		if time.Now().Before(deadline) && len(n.silentAmong(nodes)) > 0 {
 			return errSilent
 		}
 		return nil
 	})
-	if errors.Is(err, errSilent) {
-		return silent, nil
+	if err != nil && !errors.Is(err, errSilent) {
+		return nil, err
 	}
-	return nil, err
+	return n.silentAmong(nodes), nil
+}
+
+// retryWhileBusy is API.Retry, but starts over if the timeout ends an attempt whose writes were succeeding.
+// The timeout is for what does not answer, and must not limit the number of nodes.
+func (n *Nodes) retryWhileBusy(ctx context.Context, api *API, what string, timeout time.Duration, attempt Attempt) error {
+	for {
+		busy := false
+		err := api.Retry(ctx, what, timeout, func(ctx context.Context, api *kube.Client) error {
+			before := n.finished
+			err := attempt(ctx, api)
+			busy = ctx.Err() != nil && n.finished > before
+			return err
+		})
+		if err == nil || !busy || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (n *Nodes) silentAmong(nodes []string) []string {
+	return slices.DeleteFunc(slices.Clone(nodes), n.hasReported)
 }
 
 func (n *Nodes) hasReported(node string) bool { return n.heartbeats[node].revision != "" }
 
-// settle records that a node has been dealt with. A rollout can take an hour, and a cordon that someone sets meanwhile must stay.
-func (n *Nodes) settle(node string) error {
-	n.Journal.Spec.Settled = append(n.Journal.Spec.Settled, node)
+// settle records that nodes have been dealt with. A rollout can take an hour, and a cordon that someone sets meanwhile must stay.
+func (n *Nodes) settle(nodes []string) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	n.Journal.Spec.Settled = append(n.Journal.Spec.Settled, nodes...)
 	return n.Journal.StoreSpec()
 }
 
@@ -179,23 +205,22 @@ func (n *Nodes) Look(ctx context.Context, api *kube.Client) error {
 	n.Outcome.Cordoned = slices.DeleteFunc(n.Outcome.Cordoned, func(c Cordoned) bool { return c.Reason == reasonSilent })
 	toUncordon := slices.Clone(spec.Uncordon)
 	for _, gone := range spec.GoneNodes {
-		if gone.Schedulable && !slices.Contains(spec.Cordon, gone.Name) {
+		if gone.Schedulable && !slices.Contains(spec.Cordon, gone.Name) && !slices.Contains(spec.Uncordon, gone.Name) {
 			toUncordon = append(toUncordon, gone.Name)
 		}
 	}
+	var reported []string
 	for _, name := range toUncordon {
 		switch {
 		case slices.Contains(spec.Settled, name) || isSuperseded(spec.GoneNodes, name):
 		case !n.hasReported(name):
 			n.Outcome.Cordoned = append(n.Outcome.Cordoned, Cordoned{name, reasonSilent})
 		default:
-			if err := n.uncordon(ctx, api, name); err != nil {
-				return fmt.Errorf("uncordon %s: %w", name, err)
-			}
-			if err := n.settle(name); err != nil {
-				return err
-			}
+			reported = append(reported, name)
 		}
+	}
+	if err := n.uncordonAll(ctx, api, reported); err != nil {
+		return err
 	}
 	return n.checkRequests(ctx, api)
 }
@@ -230,30 +255,4 @@ func (n *Nodes) readHeartbeats(ctx context.Context, api *kube.Client) error {
 
 func (n *Nodes) isLeftOut(node string) bool {
 	return slices.ContainsFunc(n.LeftOut, func(member snapshot.Member) bool { return cluster.Names(node, member) })
-}
-
-func (n *Nodes) uncordon(ctx context.Context, api *kube.Client, name string) error {
-	var node corev1.Node
-	if err := api.Get(ctx, nodePath(name), &node); kube.HasStatus(err, http.StatusNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	reason := ReasonDeleting
-	if node.DeletionTimestamp == nil {
-		reason = n.KeepsCordon(ctx, api, node)
-	}
-	if reason != "" {
-		n.Outcome.Cordoned = append(n.Outcome.Cordoned, Cordoned{name, reason})
-		return nil
-	}
-	err := api.Patch(ctx, nodePath(name), SpecPatch("unschedulable", nil))
-	if kube.Denied(err) {
-		n.Outcome.Cordoned = append(n.Outcome.Cordoned, Cordoned{name, err.Error()})
-		return nil
-	}
-	if err == nil {
-		n.Outcome.Uncordoned = append(n.Outcome.Uncordoned, name)
-	}
-	return err
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // CSR is a kubelet's request for a certificate.
@@ -45,6 +46,7 @@ func (n *Nodes) checkRequests(ctx context.Context, api *kube.Client) error {
 		nodes[node.Name] = &known.Items[i]
 	}
 	pending := []CSR{}
+	var approvals []approval
 	for _, request := range requests {
 		csr := CSR{Name: request.Name, Node: request.Node, Kind: "client"}
 		if request.Serving {
@@ -55,16 +57,41 @@ func (n *Nodes) checkRequests(ctx context.Context, api *kube.Client) error {
 		}
 		if csr.Mismatch != "" || !n.ApproveCSRs {
 			pending = append(pending, csr)
-			continue
+		} else {
+			approvals = append(approvals, approval{request, csr})
 		}
-		if err := approve(ctx, api, request); err != nil {
-			return fmt.Errorf("approve the certificate request %s: %w", request.Name, err)
-		}
-		n.Report.Note("Approved the %s certificate request %s, of %s", csr.Kind, csr.Name, csr.Node)
-		n.Outcome.ApprovedCSRs = append(n.Outcome.ApprovedCSRs, csr)
+	}
+	if err := n.approveAll(ctx, api, approvals); err != nil {
+		return err
 	}
 	n.Outcome.PendingCSRs = pending
 	return nil
+}
+
+// approval is a request that matches its node.
+type approval struct {
+	request kube.KubeletRequest
+	csr     CSR
+}
+
+// approveAll records every request that it has approved, even if another one fails.
+func (n *Nodes) approveAll(ctx context.Context, api *kube.Client, approvals []approval) error {
+	approved := make([]bool, len(approvals))
+	err := wait.Bounded(kube.RequestsAtOnce, approvals, func(i int, a approval) error {
+		if err := approve(ctx, api, a.request); err != nil {
+			return fmt.Errorf("approve the certificate request %s: %w", a.csr.Name, err)
+		}
+		approved[i] = true
+		return nil
+	})
+	for i, a := range approvals {
+		if approved[i] {
+			n.Report.Note("Approved the %s certificate request %s, of %s", a.csr.Kind, a.csr.Name, a.csr.Node)
+			n.Outcome.ApprovedCSRs = append(n.Outcome.ApprovedCSRs, a.csr)
+			n.finished++
+		}
+	}
+	return err
 }
 
 // approve sends the resourceVersion that was checked, so that it cannot approve another request of the same name.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,17 +32,16 @@ type api struct {
 	server    string
 	discovery *discovery.DiscoveryClient
 	dynamic   dynamic.Interface
-	// served caches only the kinds that were found, so the kind of a new CRD is looked up again.
-	served map[schema.GroupVersionKind]resource
+	served    *served
 	// dryRun is the option of that name in every write.
 	dryRun []string
 	// wrote is true once a write may have been stored.
-	wrote bool
+	wrote atomic.Bool
 }
 
 func newAPI(client *kube.Client) (a *api, err error) {
 	config := client.RESTConfig()
-	a = &api{server: config.Host, served: map[schema.GroupVersionKind]resource{}}
+	a = &api{server: config.Host, served: &served{}}
 	if a.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return nil, err
 	}
@@ -53,9 +53,7 @@ func newAPI(client *kube.Client) (a *api, err error) {
 
 // withDryRun returns a copy whose writes the server validates and does not store (invariant 8).
 func (a *api) withDryRun() *api {
-	dry := *a
-	dry.dryRun = []string{metav1.DryRunAll}
-	return &dry
+	return &api{server: a.server, discovery: a.discovery, dynamic: a.dynamic, served: a.served, dryRun: []string{metav1.DryRunAll}}
 }
 
 // withoutClientLog keeps client-go from printing to stderr the errors that it also returns.
@@ -223,7 +221,7 @@ func (a *api) delete(ctx context.Context, live *object) error {
 func (a *api) recordWrite(err error) error {
 	err = classify(err)
 	if err == nil || errors.Is(err, errNoAnswer) || kube.HasStatus(err, http.StatusGatewayTimeout) {
-		a.wrote = true
+		a.wrote.Store(true)
 	}
 	return err
 }

@@ -110,8 +110,8 @@ func TestTheServersWarningsAreNotPrinted(t *testing.T) {
 func TestWhichAnswersMayHaveStoredAWrite(t *testing.T) {
 	for status, want := range map[int]bool{http.StatusForbidden: false, http.StatusUnprocessableEntity: false, http.StatusGatewayTimeout: true} {
 		_, p := startFakeAPI(t, nil, map[string]int{"POST /apis/example.com/v1/namespaces/shop/things": status})
-		if result := putItems(t, p, parseItem(t, customType, "a", thingText)); result.Status != Failed || p.api.wrote != want {
-			t.Errorf("HTTP %d: got %+v, and wrote is %t", status, result, p.api.wrote)
+		if result := putItems(t, p, parseItem(t, customType, "a", thingText)); result.Status != Failed || p.api.wrote.Load() != want {
+			t.Errorf("HTTP %d: got %+v, and wrote is %t", status, result, p.api.wrote.Load())
 		}
 	}
 }

@@ -11,9 +11,14 @@ import (
 )
 
 func (u *Undo) changeAllBack(ctx context.Context, p *pass, results *Results) error {
-	for _, change := range u.changed {
-		result, err := attemptOn(ctx, change, func(result *Result) error { return u.changeBack(ctx, p, change, result) })
-		if *results = append(*results, result); err != nil {
+	for _, wave := range inWaves(u.changed, func(change objects.NetChange) rank { return rank{class: class{typeName: change.Type}} }) {
+		done := make(Results, len(wave))
+		err := together(ctx, wave, func(ctx context.Context, i int, change objects.NetChange) (err error) {
+			done[i], err = attemptOn(ctx, change, func(result *Result) error { return u.changeBack(ctx, p, change, result) })
+			return err
+		})
+		*results = append(*results, slices.DeleteFunc(done, func(r Result) bool { return r.Status == "" })...)
+		if err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +20,7 @@ import (
 // deletion is the last part of an undo's pass.
 type deletion struct {
 	*pass
-	// going has the objects that the pass deletes. The garbage collector deletes what they own.
+	// going has the objects that the pass deletes. The garbage collector deletes what they own. mu guards it within a wave.
 	going map[types.UID]bool
 }
 
@@ -28,45 +29,98 @@ type newObject struct {
 	change objects.NetChange
 	live   *object
 	result Result
+	// tried is true once the pass has read the object again in order to delete it.
+	tried bool
+}
+
+func (o *newObject) rank() rank {
+	r := rank{class: class{typeName: o.change.Type}}
+	if o.live != nil {
+		r.uid, r.owners = o.live.GetUID(), o.live.GetOwnerReferences()
+	}
+	return r
 }
 
 // deleteAllCreated first decides on every object, since a namespace looks fuller while its objects are being collected.
-func (u *Undo) deleteAllCreated(ctx context.Context, p *pass, results *Results) (err error) {
+func (u *Undo) deleteAllCreated(ctx context.Context, p *pass, results *Results) error {
 	d := deletion{p, map[types.UID]bool{}}
-	all := make([]newObject, len(u.created))
-	for i, change := range u.created {
-		o := &all[i]
-		o.change = change
-		o.result, err = attemptOn(ctx, change, func(result *Result) (err error) {
-			o.live, err = d.decide(ctx, change, result, true)
-			return err
-		})
-		if err != nil {
+	var all []*newObject
+	for _, change := range u.created {
+		all = append(all, &newObject{change: change})
+	}
+	for _, wave := range inWaves(all, (*newObject).rank) {
+		if err := d.decideOnWave(ctx, wave); err != nil {
 			return err
 		}
-		if user := u.stillUses(*results, change.ID); user != "" && o.result.Status == Deleted {
+	}
+	for _, o := range all {
+		if user := u.stillUses(*results, o.change.ID); user != "" && o.result.Status == Deleted {
 			o.result.leaveOut("a field with a conflict in %s still names it", user)
 		}
 	}
 	for _, o := range all {
 		keepHolders(o, all)
 	}
-	for i := range all {
-		switch o := &all[i]; {
-		case o.result.Status != Deleted:
-		case !u.undo.DeleteCreated:
-			o.result.leaveOut("it was created then, and is deleted only with --delete-created")
-		case results.UndoErr() != nil:
-			o.result.leaveOut("nothing more is deleted after a failure, since the object that failed may need it")
-		default:
-			o.result, err = attemptOn(ctx, o.change, func(result *Result) error { return d.remove(ctx, o.change, result) })
-			keepHolders(*o, all)
+	for _, wave := range inWaves(all, (*newObject).rank) {
+		if err := u.deleteWave(ctx, d, wave, results); err != nil {
+			return err
 		}
-		if *results = append(*results, all[i].result); err != nil {
+		for _, o := range wave {
+			if o.tried {
+				keepHolders(o, all)
+			}
+		}
+	}
+	return nil
+}
+
+func (d deletion) decideOnWave(ctx context.Context, wave []*newObject) error {
+	decide := func(ctx context.Context, _ int, o *newObject) (err error) {
+		o.result, err = attemptOn(ctx, o.change, func(result *Result) (err error) {
+			o.live, err = d.decide(ctx, o.change, result, true)
+			return err
+		})
+		return err
+	}
+	if typeName := wave[0].change.Type; typeName != objects.Namespaces && typeName != objects.Definitions {
+		return together(ctx, wave, decide)
+	}
+	// Whether one of these is empty depends on the decisions before it.
+	for i, o := range wave {
+		if err := decide(ctx, i, o); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// deleteWave adds a result for each object that it has reached.
+func (u *Undo) deleteWave(ctx context.Context, d deletion, wave []*newObject, results *Results) error {
+	var failed atomic.Bool
+	failed.Store(results.UndoErr() != nil)
+	undecided := slices.IndexFunc(wave, func(o *newObject) bool { return o.result.Status == Failed })
+	reached := make([]bool, len(wave))
+	err := together(ctx, wave, func(ctx context.Context, i int, o *newObject) (err error) {
+		reached[i] = true
+		switch {
+		case o.result.Status != Deleted:
+		case !u.undo.DeleteCreated:
+			o.result.leaveOut("it was created then, and is deleted only with --delete-created")
+		case failed.Load() || 0 <= undecided && undecided < i:
+			o.result.leaveOut("nothing more is deleted after a failure, since the object that failed may need it")
+		default:
+			o.result, err = attemptOn(ctx, o.change, func(result *Result) error { return d.remove(ctx, o.change, result) })
+			o.tried = true
+			failed.CompareAndSwap(false, o.result.Status == Failed)
+		}
+		return err
+	})
+	for i, o := range wave {
+		if reached[i] {
+			*results = append(*results, o.result)
+		}
+	}
+	return err
 }
 
 // stillUses names an object that keeps a reference to a new one, since that field has a conflict. It returns "" if there is none.
@@ -83,18 +137,18 @@ func (u *Undo) stillUses(results Results, id objects.ID) string {
 }
 
 // keepHolders spares the namespace, the CRD and the owners of an object that stays, and theirs in turn.
-func keepHolders(o newObject, all []newObject) {
+func keepHolders(o *newObject, all []*newObject) {
 	if o.live == nil || o.result.Status == Deleted || o.result.Status == Unchanged {
 		return
 	}
-	for i, holder := range all {
+	for _, holder := range all {
 		if holder.result.Status != Deleted {
 			continue
 		}
 		owns := slices.ContainsFunc(o.live.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == holder.live.GetUID() })
 		if id := holder.change.ID; owns || id == (objects.ID{Type: objects.Namespaces, Name: o.change.Namespace}) || id == (objects.ID{Type: objects.Definitions, Name: o.change.Type}) {
-			all[i].result.leaveOut("%s would be deleted with it", o.change.ID)
-			keepHolders(all[i], all)
+			holder.result.leaveOut("%s would be deleted with it", o.change.ID)
+			keepHolders(holder, all)
 		}
 	}
 }
@@ -131,7 +185,10 @@ func (d deletion) decide(ctx context.Context, change objects.NetChange, result *
 		}
 		fallthrough
 	default:
-		result.Status, d.going[live.GetUID()] = Deleted, err == nil
+		result.Status = Deleted
+		d.mu.Lock()
+		d.going[live.GetUID()] = err == nil
+		d.mu.Unlock()
 	}
 	return live, err
 }
@@ -196,18 +253,20 @@ func (d deletion) inNamespace(ctx context.Context, name string) (string, error) 
 	if err != nil {
 		return "", fmt.Errorf("it cannot be told whether the namespace is empty: %w", err)
 	}
-	var all []object
-	for _, r := range resources {
+	found := make([][]object, len(resources))
+	err = together(ctx, resources, func(ctx context.Context, i int, r schema.GroupVersionResource) (err error) {
 		if slices.Contains(objects.RuntimeTypes, r.Resource) || r.Resource == "endpoints" {
-			continue
+			return nil
 		}
-		found, err := d.api.list(ctx, r, name)
-		if err != nil {
-			return "", fmt.Errorf("it cannot be told whether the namespace has %s: %w", r.Resource, err)
+		if found[i], err = d.api.list(ctx, r, name); err != nil {
+			return fmt.Errorf("it cannot be told whether the namespace has %s: %w", r.Resource, err)
 		}
-		all = append(all, found...)
+		return nil
+	})
+	if err != nil {
+		return "", err
 	}
-	return d.firstThatStays(slices.DeleteFunc(all, func(o object) bool {
+	return d.firstThatStays(slices.DeleteFunc(slices.Concat(found...), func(o object) bool {
 		return o.GetKind() == "ServiceAccount" && isAutomaticAccount(&o) || o.GetKind() == "ConfigMap" && objects.IsPublishedCA(o.GetName())
 	})), nil
 }

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/client-go/discovery"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,11 +36,26 @@ func (r resource) scope(namespace string) string {
 	return ""
 }
 
-// find falls back on another version of the group, if the version in the backup is no longer served.
-func (a *api) find(ctx context.Context, kind schema.GroupVersionKind) (resource, error) {
-	if r, known := a.served[kind]; known {
-		return r, nil
+// served caches only the kinds that were found, so the kind of a new CRD is looked up again.
+type served struct {
+	// found has a resource for each schema.GroupVersionKind.
+	found sync.Map
+	// lookups lets the objects of a wave share one.
+	lookups singleflight.Group
+}
+
+// find returns where the server has a kind.
+func (a *api) find(ctx context.Context, kind schema.GroupVersionKind) (_ resource, err error) {
+	found, known := a.served.found.Load(kind)
+	if !known {
+		found, err, _ = a.served.lookups.Do(kind.String(), func() (any, error) { return a.lookUp(ctx, kind) })
 	}
+	r, _ := found.(resource)
+	return r, err
+}
+
+// lookUp falls back on another version of the group, if the version in the backup is no longer served.
+func (a *api) lookUp(ctx context.Context, kind schema.GroupVersionKind) (resource, error) {
 	if err := checkNames(kind.Group, kind.Version); err != nil {
 		return resource{}, err
 	}
@@ -50,7 +67,7 @@ func (a *api) find(ctx context.Context, kind schema.GroupVersionKind) (resource,
 		}
 	}
 	if err == nil {
-		a.served[kind] = r
+		a.served.found.Store(kind, r)
 	}
 	return r, err
 }

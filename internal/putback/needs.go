@@ -59,7 +59,12 @@ func (p *pass) checkNeeds(it *item) error {
 // awaitDefinition gives the server a moment to serve a type that was only just defined.
 func (p *pass) awaitDefinition(ctx context.Context, it *item) error {
 	definition := it.need(objects.Definitions)
-	if p.dryRun || definition == nil || p.done[definition].Status != Created || p.waitedFor[definition] {
+	if p.dryRun || definition == nil || p.done[definition].Status != Created {
+		return nil
+	}
+	p.preparing.Lock()
+	defer p.preparing.Unlock()
+	if p.waitedFor[definition] {
 		return nil
 	}
 	p.waitedFor[definition] = true
@@ -74,18 +79,25 @@ func (p *pass) missingDependency(it *item, err error) *item {
 	if !p.dryRun || err == nil {
 		return nil
 	}
-	willBeCreated := func(other *item) bool {
-		return other != nil && p.done[other] != nil && (p.done[other].Status == Created || p.done[other].Status == NotValidated)
-	}
-	if definition := it.need(objects.Definitions); errors.Is(err, errNotServed) && willBeCreated(definition) {
+	if definition := it.need(objects.Definitions); errors.Is(err, errNotServed) && p.isCreated(definition) {
 		return definition
 	}
+	return p.namedAsMissing(err)
+}
+
+// isCreated reports whether the pass has created an object so far, or would have if it is a dry run.
+func (p *pass) isCreated(it *item) bool {
+	return p.done[it] != nil && (p.done[it].Status == Created || p.done[it].Status == NotValidated)
+}
+
+// namedAsMissing returns the created object that a refusal says was not found, or nil.
+func (p *pass) namedAsMissing(err error) *item {
 	refusal, refused := errors.AsType[*kube.StatusError](err)
-	if !refused {
+	if !refused || !strings.Contains(refusal.Message, " not found") {
 		return nil
 	}
 	for _, other := range p.items {
-		if !willBeCreated(other) {
+		if !p.isCreated(other) {
 			continue
 		}
 		// The server writes `namespaces "shop" not found`, and `serviceaccount "web" not found`.

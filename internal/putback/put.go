@@ -4,36 +4,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
-	"github.com/etcd-restore/etcd-restore/internal/outcome"
 )
 
 var errTerminating = errors.New("the object in the cluster is being deleted; run the command again when it is gone")
 
-// put returns an error only if the run cannot go on.
-func (p *pass) put(ctx context.Context, it *item) (result Result, err error) {
+// put may run beside the others of its wave.
+func (p *pass) put(ctx context.Context, it *item, result *Result) (err error) {
 	if it.skip != nil {
-		return p.reportSkipped(ctx, it)
+		*result, err = p.reportSkipped(ctx, it)
+		return err
 	}
-	err = retry(ctx, func() error {
-		result = Result{ID: p.target(it.ID)}
-		return p.attempt(ctx, it, &result)
+	return retry(ctx, func() error {
+		*result = Result{ID: p.target(it.ID)}
+		return p.attempt(ctx, it, result)
 	})
-	if missing := p.missingDependency(it, err); missing != nil {
-		result.Status = NotValidated
-		result.Reason = outcome.Hintf("the %s does not exist yet", missing.noun())
-		p.predictTemporaryVersion(it, missing)
-	} else if err != nil {
-		result = Result{ID: result.ID, Status: Failed, Reason: outcome.Hintf("%v", err)}
-	}
-	return result, fatal(ctx, err)
 }
 
+// fatal returns an error only if the run cannot go on.
 func fatal(ctx context.Context, err error) error {
 	if errors.Is(err, errNoAnswer) {
 		return err
@@ -49,7 +43,8 @@ func retry(ctx context.Context, attempt func() error) error {
 			return err
 		}
 		select {
-		case <-time.After(pause):
+		// The objects of a wave must not all try again at the same moment.
+		case <-time.After(pause + rand.N(pause/2)): //nolint:gosec // The pause is no secret.
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -94,6 +89,9 @@ func isHalfDone(live *object) bool {
 func (p *pass) complete(ctx context.Context, it *item, live *object, result *Result) (_ *object, err error) {
 	switch {
 	case it.Type == objects.Definitions:
+		// One CRD at a time, since each works on many objects at once.
+		p.preparing.Lock()
+		defer p.preparing.Unlock()
 		err = p.removeVersion(ctx, it.ID, it.stored.GetManagedFields(), result)
 	case namesTemporaryVersion(live): // Somebody else has taken the version out of the CRD.
 		err = p.forgetVersionIn(ctx, live)
@@ -143,6 +141,8 @@ func (p *pass) converge(ctx context.Context, it *item, live *object, result *Res
 	if err != nil || result.Status == Skipped {
 		return err
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.dryRun && (it.Type == statefulSets || isCustom(it.Type)) {
 		p.planned = append(p.planned, o)
 	}
@@ -203,6 +203,8 @@ func (p *pass) leave(it *item, live *object, result *Result) {
 	}
 	result.Status = Adopted
 	if !p.dryRun {
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		p.unowned = append(p.unowned, it)
 	}
 }

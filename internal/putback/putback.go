@@ -4,9 +4,9 @@ package putback
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -115,7 +115,7 @@ func (j *Job) Run(ctx context.Context, client *kube.Client) (Results, error) {
 	p := j.newPass(a)
 	err = p.run(ctx, "Putting the objects back")
 	results := p.results()
-	if err = cmp.Or(err, results.Err()); err == nil || !p.api.wrote {
+	if err = cmp.Or(err, results.Err()); err == nil || !p.api.wrote.Load() {
 		return results, err
 	}
 	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: []string{"the objects that were put back stay in the cluster"}}
@@ -138,17 +138,25 @@ type pass struct {
 	*Job
 	api    *api
 	dryRun bool
-	done   map[*item]*Result
-	// waitedFor are the new CRDs for which this pass has already waited.
-	waitedFor map[*item]bool
-	// unowned are the objects that wait for an owner which comes later.
-	unowned []*item
+
+	// These three change only between waves.
+	done map[*item]*Result
 	// created has the objects that this pass created, by their IDs in the cluster.
 	created map[objects.ID]bool
-	// planned are the objects that a dry run would have written, and an autoscaler could scale.
-	planned []*object
 	// failedPolicies hold back the workloads that they were to protect.
 	failedPolicies []*item
+
+	// mu guards the next two, and is never held during a request.
+	mu sync.Mutex
+	// unowned are the objects that wait for an owner which comes later.
+	unowned []*item
+	// planned are the objects that a dry run would have written, and an autoscaler could scale.
+	planned []*object
+
+	// preparing guards the rest. One object holds it while it makes the requests that its whole wave needs.
+	preparing sync.Mutex
+	// waitedFor are the new CRDs for which this pass has already waited.
+	waitedFor map[*item]bool
 	// extended has the CRDs to which this pass has tried to add a version.
 	extended map[*item]extension
 	// volumes are the cluster's, once they have been listed.
@@ -179,23 +187,49 @@ func (p *pass) putAllBack(ctx context.Context) error {
 }
 
 func (p *pass) putAll(ctx context.Context) error {
-	for _, it := range p.items {
-		result, err := p.put(ctx, it)
-		p.done[it] = &result
-		if err != nil {
-			return err
-		}
-		p.created[result.ID] = result.Status == Created
-		if result.Status == Failed && isPolicy(it.Type) {
-			p.failedPolicies = append(p.failedPolicies, it)
-		}
-	}
-	for _, it := range p.unowned {
-		if err := p.attachLateOwners(ctx, it); err != nil {
+	for _, wave := range inWaves(p.items, (*item).rank) {
+		if err := p.putWave(ctx, wave); err != nil {
 			return err
 		}
 	}
-	return nil
+	return together(ctx, p.unowned, func(ctx context.Context, _ int, it *item) error { return p.attachLateOwners(ctx, it) })
+}
+
+// putWave records the results in the objects' order, so that none depends on which answer came first.
+func (p *pass) putWave(ctx context.Context, wave []*item) error {
+	results, errs := make([]*Result, len(wave)), make([]error, len(wave))
+	stopped := together(ctx, wave, func(ctx context.Context, i int, it *item) error {
+		results[i] = &Result{}
+		errs[i] = p.put(ctx, it, results[i])
+		return fatal(ctx, errs[i])
+	})
+	for i, it := range wave {
+		if results[i] == nil {
+			continue
+		}
+		// A webhook may require an object of the same wave, which exists by now.
+		if missing := p.namedAsMissing(errs[i]); stopped == nil && !p.dryRun && slices.Contains(wave, missing) {
+			errs[i] = p.put(ctx, it, results[i])
+			stopped = fatal(ctx, errs[i])
+		}
+		p.record(it, results[i], errs[i])
+	}
+	return stopped
+}
+
+func (p *pass) record(it *item, result *Result, err error) {
+	if missing := p.missingDependency(it, err); missing != nil {
+		result.Status = NotValidated
+		result.Reason = outcome.Hintf("the %s does not exist yet", missing.noun())
+		p.predictTemporaryVersion(it, missing)
+	} else if err != nil {
+		*result = Result{ID: result.ID, Status: Failed, Reason: outcome.Hintf("%v", err)}
+	}
+	p.done[it] = result
+	p.created[result.ID] = result.Status == Created
+	if result.Status == Failed && isPolicy(it.Type) {
+		p.failedPolicies = append(p.failedPolicies, it)
+	}
 }
 
 // failure explains an error that ends the run.
@@ -221,14 +255,16 @@ func (p *pass) results() Results {
 
 // refuseTerminatingNamespaces comes first, since an object created in such a namespace would be deleted with it.
 func (p *pass) refuseTerminatingNamespaces(ctx context.Context) error {
-	for _, it := range p.items {
-		if it.Type != objects.Namespaces {
-			continue
-		}
-		live, err := p.api.get(ctx, namespaceKind, p.target(it.ID))
-		if errors.Is(err, errNoAnswer) {
-			return p.api.failure(ctx, err)
-		}
+	namespaces := slices.DeleteFunc(slices.Clone(p.items), func(it *item) bool { return it.Type != objects.Namespaces })
+	found := make([]*object, len(namespaces))
+	err := together(ctx, namespaces, func(ctx context.Context, i int, it *item) (err error) {
+		found[i], err = p.api.get(ctx, namespaceKind, p.target(it.ID))
+		return fatal(ctx, err)
+	})
+	if err != nil {
+		return p.api.failure(ctx, err)
+	}
+	for _, live := range found {
 		if live != nil && live.GetDeletionTimestamp() != nil {
 			refusal := outcome.New(outcome.Refused, "the namespace %s is still being deleted", live.GetName())
 			volumes, _ := p.liveVolumes(ctx) // They are only needed for the hints.

@@ -88,7 +88,10 @@ func (p *pass) claimsScaledAway(ctx context.Context, set *object, replicas int64
 
 // scaled returns an autoscaler's target, or nil. A dry run has stored nothing, so there it returns the object that would have been written.
 func (p *pass) scaled(ctx context.Context, kind schema.GroupVersionKind, id objects.ID) (target *object, replicas int64, err error) {
-	for _, o := range p.planned {
+	p.mu.Lock()
+	planned := p.planned
+	p.mu.Unlock()
+	for _, o := range planned {
 		if o.GroupVersionKind().GroupKind() == kind.GroupKind() && o.GetNamespace() == id.Namespace && o.GetName() == id.Name {
 			return o, number(o.Object, "spec", "replicas"), nil
 		}

@@ -107,7 +107,7 @@ func (u *Undo) Run(ctx context.Context, client *kube.Client) (Results, error) {
 		return nil, err
 	}
 	results, err := u.run(ctx, u.newPass(a), "Undoing")
-	if err = cmp.Or(err, results.UndoErr()); err == nil || !a.wrote {
+	if err = cmp.Or(err, results.UndoErr()); err == nil || !a.wrote.Load() {
 		return results, err
 	}
 	failure := &outcome.Error{Code: outcome.PartWay, Err: err, State: []string{"what was undone stays so"}}

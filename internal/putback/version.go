@@ -79,12 +79,16 @@ func (r resource) inTemporaryVersion() resource {
 
 // addVersion reports false if the CRD cannot have temporaryVersion, or these credentials may not change it.
 func (p *pass) addVersion(ctx context.Context, definition *item, r resource) (added bool, err error) {
+	p.preparing.Lock()
+	defer p.preparing.Unlock()
 	known := p.extended[definition]
 	if known.added || known.refused || definition == nil || definition.stored == nil {
 		return known.added, nil
 	}
 	live, err := p.api.get(ctx, definitionKind, definition.ID)
 	if live == nil {
+		known.refused = kube.HasStatus(err, http.StatusForbidden)
+		p.extended[definition] = known
 		return false, ignoreRefusal(err)
 	}
 	versions := withTemporaryVersion(live, r.Version)
@@ -197,15 +201,10 @@ func (p *pass) forgetVersion(ctx context.Context, definition *object) error {
 	if err != nil {
 		return err
 	}
-	for _, listed := range all {
-		if !namesTemporaryVersion(&listed) {
-			continue
-		}
-		if err := retry(ctx, func() error { return p.forgetVersionIn(ctx, &listed) }); err != nil {
-			return err
-		}
-	}
-	return nil
+	all = slices.DeleteFunc(all, func(listed object) bool { return !namesTemporaryVersion(&listed) })
+	return together(ctx, all, func(ctx context.Context, _ int, listed object) error {
+		return retry(ctx, func() error { return p.forgetVersionIn(ctx, &listed) })
+	})
 }
 
 func namesTemporaryVersion(o *object) bool {

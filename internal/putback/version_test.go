@@ -62,8 +62,8 @@ func TestASecondRunFixesObjectsWhoseCRDHasLostTheVersion(t *testing.T) {
 	thing := parseObject(t, thingText)
 	thing.SetManagedFields(appliedAs(temporaryVersion))
 	f, p := startFakeAPI(t, map[string]string{thingPath: asJSON(t, thing)}, nil)
-	if result, err := p.put(t.Context(), parseItem(t, customType, "a", thingText)); err != nil || result.Status != Completed {
-		t.Errorf("got %+v, %v", result, err)
+	if result := putItems(t, p, parseItem(t, customType, "a", thingText)); result.Status != Completed {
+		t.Errorf("got %+v", result)
 	}
 	f.wantManagerInV1(t)
 }

@@ -128,6 +128,8 @@ func (p *pass) reserve(ctx context.Context, it *item, live *object, reference ma
 }
 
 func (p *pass) liveVolumes(ctx context.Context) (_ []object, err error) {
+	p.preparing.Lock()
+	defer p.preparing.Unlock()
 	if p.volumes == nil {
 		p.volumes, err = p.api.list(ctx, coreResource(objects.Volumes), "")
 	}

@@ -38,7 +38,7 @@ export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
 .PHONY: build image release demo lint fuzz lab-up lab-down
 .PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-systemd test-openshift
-.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-newest bench-replay bench-history
+.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-newest bench-diff bench-put-back bench-replay bench-history
 .PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade soak-release earlier-release
 
 build:
@@ -118,6 +118,12 @@ bench-history:
 
 bench-objects:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench Objects -benchtime 1x ./integration/stores
+
+bench-diff:
+	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench DiffOfNewKeys -benchtime 1x ./integration/stores
+
+bench-put-back:
+	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench PutBack -benchtime 1x ./integration/stores
 
 soak: soak-release soak-sandbox soak-crash soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
 

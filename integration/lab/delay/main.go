@@ -6,10 +6,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/integration/cable"
 )
 
 func main() {
@@ -32,33 +33,7 @@ func run(args []string) error {
 		return err
 	}
 	ended := make(chan error, 2)
-	go func() { ended <- carry(conn, os.Stdin, roundTrip/2) }()
-	go func() { ended <- carry(os.Stdout, conn, roundTrip/2) }()
+	go func() { ended <- cable.Carry(conn, os.Stdin, roundTrip/2) }()
+	go func() { ended <- cable.Carry(os.Stdout, conn, roundTrip/2) }()
 	return <-ended
-}
-
-// carry keeps reading while earlier data is under way, as a long cable would.
-func carry(to io.Writer, from io.Reader, delay time.Duration) error {
-	type packet struct {
-		data []byte
-		due  time.Time
-	}
-	cable := make(chan packet, 4096)
-	go func() {
-		defer close(cable)
-		for {
-			data := make([]byte, 32<<10)
-			n, err := from.Read(data)
-			if cable <- (packet{data[:n], time.Now().Add(delay)}); err != nil {
-				return
-			}
-		}
-	}()
-	for p := range cable {
-		time.Sleep(time.Until(p.due))
-		if _, err := to.Write(p.data); err != nil {
-			return err
-		}
-	}
-	return nil
 }

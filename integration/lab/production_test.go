@@ -13,6 +13,7 @@ func TestProduction(t *testing.T) {
 		masters = 3
 	}
 	startProduction(t, masters).play(t, []scenario{
+		{name: "the README's transcript", run: transcriptIsCurrent, slow: true},
 		{name: "the application is served throughout", run: servedThroughout},
 		{name: "a bad apply is undone", run: undoABadApply},
 		{name: "nodes forget what came after the backup", run: nodesForget, slow: true},

@@ -21,6 +21,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
 // folder is the "snap" or the "wal" folder of a member, on its master.
@@ -60,23 +61,43 @@ func pathsOf(m runs.Master, part string, inRuns []string) (paths []string) {
 }
 
 func find(ctx context.Context, m runs.Host, part string, inRuns []string) (folder, error) {
-	found, node := folder{host: m, sizes: map[string]int64{}}, m.Kubelet.Node
+	found := folder{host: m, sizes: map[string]int64{}}
 	for _, found.path = range pathsOf(m.Spec, part, inRuns) {
-		listing, err := node.Run(ctx, nodes.Command{Script: scripts.Call("print_member_files"), Args: []string{node.Path(found.path)}, ReadOnly: true})
-		if err != nil {
-			return found, fmt.Errorf("list %s on %s: %w", found.path, m.Name, err)
-		}
-		for line := range strings.Lines(string(listing)) {
-			size, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-			if number, err := strconv.ParseInt(size, 10, 64); err == nil && memberFile.MatchString(name) {
-				found.sizes[name] = number
-			}
-		}
-		if len(found.sizes) > 0 {
-			break
+		if err := found.list(ctx); err != nil || len(found.sizes) > 0 {
+			return found, err
 		}
 	}
 	return found, nil
+}
+
+func (f folder) list(ctx context.Context) error {
+	node := f.host.Kubelet.Node
+	listing, err := node.Run(ctx, nodes.Command{Script: scripts.Call("print_member_files"), Args: []string{node.Path(f.path)}, ReadOnly: true})
+	if err != nil {
+		return fmt.Errorf("list %s on %s: %w", f.path, f.host.Name, err)
+	}
+	for line := range strings.Lines(string(listing)) {
+		size, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if number, err := strconv.ParseInt(size, 10, 64); err == nil && memberFile.MatchString(name) {
+			f.sizes[name] = number
+		}
+	}
+	return nil
+}
+
+// peek reads the database where it is. That of a running member may have grown since it was listed, and then only seems to be cut short.
+func (f folder) peek(ctx context.Context) (members []snapshot.Member, revision int64, err error) {
+	for range 5 {
+		size := f.sizes["db"]
+		members, revision, err = snapshot.Peek(f.host.Kubelet.Node.ReaderAt(ctx, path.Join(f.path, "db")), size)
+		if !errors.Is(err, snapshot.ErrTruncated) {
+			break
+		}
+		if listErr := f.list(ctx); listErr != nil || f.sizes["db"] == size {
+			return nil, 0, cmp.Or(listErr, err)
+		}
+	}
+	return members, revision, err
 }
 
 func (f folder) download(ctx context.Context, to string) error {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -197,7 +196,7 @@ func (c *Copy) describe(ctx context.Context) (err error) {
 
 func (c *Copy) describeDatabase(ctx context.Context) error {
 	host := c.snap.host
-	members, revision, err := snapshot.Peek(host.Kubelet.Node.ReaderAt(ctx, path.Join(c.snap.path, "db")), c.snap.sizes["db"])
+	members, revision, err := c.snap.peek(ctx)
 	c.Members = cluster.MemberIDs(members)
 	c.Voters = len(cluster.Voters(members))
 	c.Revision = revision

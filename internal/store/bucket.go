@@ -107,8 +107,8 @@ func (b *bucket) remove(ctx context.Context, name string) error {
 	return b.request(ctx, "delete "+name, func(ctx context.Context, _ func()) error { return b.Delete(ctx, name) })
 }
 
-func (b *bucket) open(ctx context.Context, name string) (io.ReadCloser, error) {
-	d := &download{bucket: b, key: name}
+func (b *bucket) open(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+	d := &download{bucket: b, key: name, offset: offset}
 	d.ctx, d.stop = context.WithCancel(ctx)
 	if err := b.retry(ctx, d.connect); err != nil {
 		d.stop()

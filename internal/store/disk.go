@@ -48,7 +48,19 @@ func (d disk) list(ctx context.Context, name string) ([]Info, error) {
 	return entries, nil
 }
 
-func (disk) open(_ context.Context, name string) (io.ReadCloser, error) { return os.Open(name) }
+func (disk) open(_ context.Context, name string, offset int64) (io.ReadCloser, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	// A pipe cannot seek, even to its start.
+	if offset > 0 {
+		if _, err := file.Seek(offset, io.SeekStart); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+	}
+	return file, nil
+}
 
 func (d disk) write(ctx context.Context, name string, content *io.SectionReader, moved io.Writer) (err error) {
 	dir, draft := filepath.Dir(name), name+PartSuffix
@@ -65,9 +77,7 @@ func (d disk) write(ctx context.Context, name string, content *io.SectionReader,
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
-	if _, err = io.CopyBuffer(io.MultiWriter(file, moved), io.NewSectionReader(content, 0, content.Size()), make([]byte, 1<<20)); err == nil {
-		err = file.Sync()
-	}
+	err = copySynced(file, content, moved)
 	if err = cmp.Or(context.Cause(ctx), err, file.Close()); err != nil {
 		return err
 	}
@@ -75,6 +85,23 @@ func (d disk) write(ctx context.Context, name string, content *io.SectionReader,
 		return err
 	}
 	return cmp.Or(syncDir(dir), syncDir(filepath.Dir(dir)))
+}
+
+// syncEvery bounds what a large file has unsynced. Every other fsync on the disk waits behind that: a follower's, and on a master etcd's.
+const syncEvery = 8 << 20
+
+// copySynced writes each part while the one before is being synced.
+func copySynced(file *os.File, content *io.SectionReader, moved io.Writer) error {
+	buffer, synced := make([]byte, min(content.Size()+1, 1<<20)), make(chan error, 1)
+	synced <- nil
+	for offset := int64(0); offset == 0 || offset < content.Size(); offset += syncEvery {
+		_, err := io.CopyBuffer(io.MultiWriter(file, moved), io.NewSectionReader(content, offset, syncEvery), buffer)
+		if err := cmp.Or(err, <-synced); err != nil {
+			return err
+		}
+		go func() { synced <- file.Sync() }()
+	}
+	return <-synced
 }
 
 // remove syncs, so that after a power cut no manifest comes back without its files.

@@ -53,7 +53,7 @@ type Upload struct {
 type driver interface {
 	stat(ctx context.Context, name string) (Info, error)
 	list(ctx context.Context, name string) ([]Info, error)
-	open(ctx context.Context, name string) (io.ReadCloser, error)
+	open(ctx context.Context, name string, offset int64) (io.ReadCloser, error)
 	write(ctx context.Context, name string, content *io.SectionReader, moved io.Writer) error
 	remove(ctx context.Context, name string) error
 }
@@ -259,8 +259,11 @@ func (p Path) List(ctx context.Context) ([]Info, error) {
 }
 
 // Open reads a file. A download that breaks goes on from where it was.
-func (p Path) Open(ctx context.Context) (io.ReadCloser, error) {
-	reader, err := p.driver.open(ctx, p.name)
+func (p Path) Open(ctx context.Context) (io.ReadCloser, error) { return p.OpenAt(ctx, 0) }
+
+// OpenAt is Open from an offset, which must be inside the file.
+func (p Path) OpenAt(ctx context.Context, offset int64) (io.ReadCloser, error) {
+	reader, err := p.driver.open(ctx, p.name, offset)
 	return reader, p.failed("open", err)
 }
 

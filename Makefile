@@ -38,7 +38,7 @@ export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 
 .PHONY: build image release demo lint fuzz lab-up lab-down
 .PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-systemd test-openshift
-.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-newest bench-diff bench-put-back bench-replay bench-history
+.PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-newest bench-diff bench-put-back bench-replay bench-history bench-lag
 .PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade soak-release earlier-release
 
 build:
@@ -112,6 +112,10 @@ bench-newest:
 
 bench-replay:
 	GOGC= go test -vet=off -v -timeout 30m -run '^$$' -bench Replay -benchtime 1x ./integration/changelog
+
+LAG_DURATION ?= 10m
+bench-lag:
+	GOGC= go test -vet=off -v -timeout 0 -run '^$$' -bench Lag -benchtime 1x ./integration/changelog -lag-duration $(LAG_DURATION)
 
 bench-history:
 	GOGC= go test -vet=off -v -timeout 30m -run '^$$' -bench History -benchtime 1x ./integration/changelog

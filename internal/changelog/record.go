@@ -3,10 +3,7 @@ package changelog
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/etcd-restore/etcd-restore/internal/signature"
 )
@@ -37,14 +34,13 @@ type recorder struct {
 	records  []byte
 	opened   time.Time
 	closedAt time.Time
-	lookups  *errgroup.Group
-	mu       sync.Mutex
+	leases   *leases
 }
 
 func (f *Follower) newRecorder(l *Lineage, at position, complete, clock time.Time) *recorder {
 	// A stored time gets a monotonic reading, so that the lag stays right whatever the clock does later.
 	now := time.Now()
-	r := &recorder{Follower: f, lineage: l, position: at, complete: now.Add(complete.Sub(now)), clock: clock, resumed: now}
+	r := &recorder{Follower: f, lineage: l, position: at, complete: now.Add(complete.Sub(now)), clock: clock, resumed: now, leases: newLeases()}
 	if r.ahead() > clockJitter {
 		r.setClockBack()
 	}
@@ -84,9 +80,8 @@ func (r *recorder) followClock() error {
 
 func (r *recorder) reopen() {
 	r.began = r.clock
-	r.open = header{Lineage: r.lineage.ID, After: r.revision, AfterMark: r.mark, Since: r.complete.UTC(), Leases: map[int64]int64{}}
-	r.records, r.lookups = nil, new(errgroup.Group)
-	r.lookups.SetLimit(32)
+	r.open = header{Lineage: r.lineage.ID, After: r.revision, AfterMark: r.mark, Since: r.complete.UTC()}
+	r.records = nil
 }
 
 // record runs until the watch ends, and then closes the open segment.
@@ -158,7 +153,10 @@ func (r *recorder) receive(ctx context.Context, w *watch) error {
 // due reports whether to close the open segment. It leaves two fifths of the allowed lag for the upload.
 func (r *recorder) due() bool {
 	if len(r.records) > 0 {
-		return len(r.records) >= segmentBytes || time.Since(r.opened) >= min(r.options.MaxLag*3/5, longestSilence/2)
+		lag, open := r.options.MaxLag, time.Since(r.opened)
+		// Writes that arrive late, as after a reconnection, have used up a part of their time. A probe is at most a fifth of the lag old.
+		isLate := r.opened.Sub(r.open.Since)+open >= lag*4/5 && open >= lag/10
+		return len(r.records) >= segmentBytes || isLate || open >= min(lag*3/5, longestSilence/2)
 	}
 	// A backup counts as a base once the log has gone past its time.
 	newBase := r.bases.newest()
@@ -184,33 +182,13 @@ func (r *recorder) add(w *watch, o observed) error {
 		r.cluster.Notice(pair.GetKey(), pair.GetValue())
 	}
 	for _, id := range o.leases {
-		r.lookUp(w, id)
+		r.leases.lookUp(id, w.leaseTTL)
 	}
 	return nil
 }
 
-// lookUp asks for a lease's TTL at once, since the lease may expire before the segment is closed.
-func (r *recorder) lookUp(w *watch, id int64) {
-	r.mu.Lock()
-	_, asked := r.open.Leases[id]
-	if !asked {
-		r.open.Leases[id] = leaseUnknown
-	}
-	r.mu.Unlock()
-	if asked {
-		return
-	}
-	r.lookups.Go(func() error {
-		ttl := w.leaseTTL(id)
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.open.Leases[id] = ttl
-		return nil
-	})
-}
-
 func (r *recorder) closeSegment() error {
-	_ = r.lookups.Wait() // They cannot fail.
+	r.open.Leases = r.leases.take(r.options.MaxLag / 10)
 	r.clock = later(r.clock, r.complete).Truncate(time.Microsecond)
 	r.open.Last, r.open.LastMark = r.revision, r.mark
 	r.open.Until, r.open.Complete = r.clock.UTC(), r.complete.UTC()

@@ -167,49 +167,23 @@ func (w *watch) prove(from position, now probe) error {
 // stream sends whole revisions. Fragments keep a large batch from arriving as one message.
 func (w *watch) stream(start int64) error {
 	stream, err := pb.NewWatchClient(w.client.ActiveConnection()).Watch(w.ctx, grpc.MaxCallRecvMsgSize(math.MaxInt32))
-	if err == nil {
-		everything := []byte{0}
-		err = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{
-			CreateRequest: &pb.WatchCreateRequest{Key: everything, RangeEnd: everything, StartRevision: start, Fragment: true},
-		}})
+	if err != nil {
+		return fmt.Errorf("etcd at %s: %w", w.member.URL, err)
 	}
-	var current observed
-	send := func() {
-		if len(current.Writes) > 0 {
-			select {
-			case w.revisions <- current:
-			case <-w.ctx.Done():
-			}
+	r := relay{request: stream.Send, start: start, emit: func(o observed) {
+		select {
+		case w.revisions <- o:
+		case <-w.ctx.Done():
 		}
-		current = observed{}
-	}
-	for err == nil {
+	}}
+	for err = r.create(0, start); err == nil; {
 		var response *pb.WatchResponse
-		switch response, err = stream.Recv(); {
-		case err != nil:
-			continue
-		case response.CompactRevision > 0:
-			return broken{fmt.Sprintf("etcd had compacted the revisions from %d to %d before they were recorded", start, response.CompactRevision)}
-		case response.Canceled:
-			err = fmt.Errorf("the server ended the watch: %s", response.CancelReason)
+		if response, err = stream.Recv(); err == nil {
+			err = r.receive(response)
 		}
-		for _, event := range response.Events {
-			if event.Kv.GetModRevision() != current.Number {
-				send()
-			}
-			write, err := newWrite(event.Type == mvccpb.Event_DELETE, event.Kv)
-			if err != nil {
-				return err
-			}
-			current.Number, current.Writes = event.Kv.GetModRevision(), append(current.Writes, write)
-			current.pairs = append(current.pairs, event.Kv)
-			if lease := event.Kv.GetLease(); lease != 0 {
-				current.leases = append(current.leases, lease)
-			}
-		}
-		if !response.Fragment {
-			send()
-		}
+	}
+	if errors.As(err, new(broken)) {
+		return err
 	}
 	return fmt.Errorf("etcd at %s: %w", w.member.URL, err)
 }

@@ -33,7 +33,7 @@ func TestConformance(t *testing.T) {
 	}
 	// The clients spend most of a fault waiting, so the stores take theirs side by side.
 	sideBySide(t, buckets, func(t *testing.T, b servers.Bucket) {
-		inUse := []part{{"files", files}, {"a schedule", schedule}, {"a change log", changeLog}}
+		inUse := []part{{"files", files}, {"a schedule", schedule}, {"a change log", changeLog}, {"merging", mergedLog}}
 		if b.Link == nil {
 			inOrder(t, b, inUse)
 			return

@@ -66,7 +66,7 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 			c.recordLosses(ctx, o.signer, report)
 		}
 		p.Backups = append(p.Backups, c.verdicts...)
-		p.Segments += len(c.trim.Segments)
+		p.Segments += c.trim.Segments()
 	}
 	if err := p.each(ctx, (*Verdict).respectLock); err != nil {
 		p.keepAll()
@@ -83,6 +83,10 @@ func Prune(ctx context.Context, in store.Path, o PruneOptions, report progress.R
 		}
 		return errors.Join(errs...)
 	})
+	// A backup's own prune leaves this to the follower, since a backlog could take longer than the schedule allows.
+	if err == nil && o.taken == "" {
+		changelog.MergeAndReport(ctx, in, report)
+	}
 	return p, err
 }
 

@@ -45,7 +45,7 @@ func (p *planner) plan(ctx context.Context, entries []Entry, alsoDeleting bool) 
 		}
 	}
 	c.trim = p.judgeLog(ctx, entries, c.verdicts)
-	if !alsoDeleting && !slices.ContainsFunc(c.verdicts, isDeleted) && len(c.trim.Segments) == 0 {
+	if !alsoDeleting && !slices.ContainsFunc(c.verdicts, isDeleted) && c.trim.Segments() == 0 {
 		return c, nil
 	}
 	for _, e := range c.reliedOn() {
@@ -137,7 +137,7 @@ func (c clusterPlan) irreplaceable() (indexes []int) {
 		if needed && !e.OutOfReach() {
 			indexes = append(indexes, i)
 		}
-		olderIsDeleted, olderLosesLog = olderIsDeleted || isDeleted(c.verdicts[i]), len(c.trim.Segments) > 0
+		olderIsDeleted, olderLosesLog = olderIsDeleted || isDeleted(c.verdicts[i]), c.trim.Segments() > 0
 	}
 	return indexes
 }
@@ -169,7 +169,7 @@ func (c clusterPlan) recordLosses(ctx context.Context, signer *signature.Signer,
 	}
 }
 
-// maxLogAge limits the change log unless a rule says otherwise: a day of it is up to 29,000 files, which every reader lists.
+// maxLogAge limits the change log unless a rule says otherwise, since a cluster is never idle.
 const maxLogAge = 7 * 24 * time.Hour
 
 // judgeLog also keeps the backups that the remaining log starts from.

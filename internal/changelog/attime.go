@@ -117,10 +117,16 @@ func (r Range) sightings(ctx context.Context, t time.Time, identities seal.Ident
 			}
 		}
 		open, found := view.openAt(t, known.Revision)
-		if !found || tried[open.path.String()] {
+		if !found {
 			continue
 		}
-		tried[open.path.String()] = true
+		if open, err = open.member(ctx, func(s Segment) bool { return s.isOpenAt(t, known.Revision) }); err != nil {
+			return nil, err
+		}
+		if tried[open.id()] {
+			continue
+		}
+		tried[open.id()] = true
 		c, err := open.read(ctx, identities)
 		if err != nil {
 			return nil, err
@@ -147,11 +153,15 @@ func (r chain) lastClosed(t time.Time) (last Segment, found bool) {
 // openAt returns the first segment closed after time t, among those that continue from the revision.
 func (r chain) openAt(t time.Time, revision int64) (open Segment, found bool) {
 	for _, s := range r {
-		if s.Until.After(t) && s.After <= revision && revision <= s.Last && (!found || s.Until.Before(open.Until)) {
+		if s.isOpenAt(t, revision) && (!found || s.Until.Before(open.Until)) {
 			open, found = s, true
 		}
 	}
 	return open, found
+}
+
+func (s Segment) isOpenAt(t time.Time, revision int64) bool {
+	return s.Until.After(t) && s.After <= revision && revision <= s.Last
 }
 
 // advance moves from a known point to the last write seen by time t, and reports whether the follower was watching then.

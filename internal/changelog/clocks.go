@@ -85,15 +85,18 @@ func (l *Lineage) disputeByStuckClock() {
 		if step > longestSilence {
 			sinceJump = i
 		}
-		stuck := s.After < s.Last && step == time.Duration(s.Last-s.After)*time.Microsecond
 		nearlyRight := s.Until.Sub(s.stored).Abs() <= clockSlack
-		if !stuck || nearlyRight || s.Until.Sub(l.segments[sinceJump].Until) > longestFastRun {
+		if !s.isStuckAfter(before) || nearlyRight || s.Until.Sub(l.segments[sinceJump].Until) > longestFastRun {
 			continue
 		}
 		for ; sinceJump < i; sinceJump++ {
 			l.segments[sinceJump].disputed = true
 		}
 	}
+}
+
+func (s Segment) isStuckAfter(before Segment) bool {
+	return s.After < s.Last && s.Until.Sub(before.Until) == time.Duration(s.Last-s.After)*time.Microsecond
 }
 
 // takeOverFrom uses the fact that a follower had left one lineage when it started the next.

@@ -17,11 +17,18 @@ const (
 	refused  = 0
 )
 
+// want asks again after a merge, which must keep all evidence about clocks.
 func (s *scribe) want(t *testing.T, revisions map[time.Duration]int64) {
 	t.Helper()
-	log := s.read(t)
+	s.wantNow(t, revisions)
+	must(Merge(t.Context(), store.Local(s.dir)))
+	s.wantNow(t, revisions)
+}
+
+func (s *scribe) wantNow(t *testing.T, revisions map[time.Duration]int64) {
+	t.Helper()
 	for at, want := range revisions {
-		plan, err := log.Plan(t.Context(), s.bases, Target{Time: s.time(at)}, nil)
+		plan, err := s.read(t).Plan(t.Context(), s.bases, Target{Time: s.time(at)}, nil)
 		if want == refused && (err == nil || outcome.Of(err).Code != outcome.Refused) || want != refused && (err != nil || plan.Revision != want) {
 			t.Errorf("at %s: got revision %d, %v; want %d", at, plan.Revision, err, want)
 		}

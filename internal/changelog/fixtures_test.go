@@ -34,6 +34,8 @@ type scribe struct {
 	// resumed goes into the next segment.
 	resumed time.Time
 	bases   []Base
+	// signer may be nil.
+	signer *signature.Signer
 }
 
 // newScribe starts a log two days ago, with a base at revision 10.
@@ -58,7 +60,7 @@ func (s *scribe) begin(id string, at time.Duration) {
 
 func (s *scribe) backup(at time.Duration, revision int64) Base {
 	created := s.time(at)
-	return Base{Location: fmt.Sprint("backup-", at), Created: created, Future: inFuture(created), EtcdClusterID: "etcd", Revision: revision, Mark: numbered(revision).mark()}
+	return Base{Signed: s.signer != nil, Location: fmt.Sprint("backup-", at), Created: created, Future: inFuture(created), EtcdClusterID: "etcd", Revision: revision, Mark: numbered(revision).mark()}
 }
 
 func numbered(revision int64) Revision {
@@ -101,8 +103,11 @@ func (s *scribe) seal(at time.Duration, until time.Time, r *Revision) {
 		records, s.revision = r.appendTo(nil), r.Number
 	}
 	h.Last, h.LastMark = s.revision, numbered(s.revision).mark()
-	name := Segment{After: h.After, Last: h.Last, Until: until, writer: s.writer}.name()
-	s.file(filepath.Join(until.Format(hourFolder), name), must(pack(h, records, seal.Recipients{}, nil)), at)
+	if s.signer != nil {
+		h.Writer, h.LineageSHA256 = s.writer, sumOf(must(json.Marshal(s.lineage)))
+	}
+	name := Segment{After: h.After, Last: h.Last, Until: until, writer: s.writer, signed: s.signer != nil}.name()
+	s.file(filepath.Join(until.Format(hourFolder), name), must(pack(h, records, seal.Recipients{}, s.signer)), at)
 	s.clock, s.resumed = until, time.Time{}
 }
 

@@ -110,6 +110,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	defer stopSending()
 	helpers.Go(func() { f.outbox.send(sending, f.report) })
 	helpers.Go(func() { f.keepBases(ctx) })
+	helpers.Go(func() { f.keepMerged(ctx) })
 
 	for trouble := (outage{what: "etcd", report: f.report}); ctx.Err() == nil; {
 		if err == nil {
@@ -188,7 +189,7 @@ func (f *Follower) rejoin(ctx context.Context, member etcd.Endpoint) (*watch, er
 	if stored.listSegments(brief, 2) != nil || len(stored.segments) == 0 || stored.end().Last <= r.revision {
 		return w, nil
 	}
-	end, err := stored.end().read(brief, nil)
+	end, err := stored.end().readFinal(brief)
 	if err != nil {
 		return w, nil
 	}
@@ -228,7 +229,7 @@ func (f *Follower) resume(ctx context.Context, best etcd.Status) error {
 	l := slices.MaxFunc(log, compareEnds)
 	for len(l.segments) > 0 {
 		last := l.end()
-		c, err := last.read(ctx, nil)
+		c, err := last.readFinal(ctx)
 		if errors.As(err, new(*Damage)) || errors.Is(err, store.ErrArchived) {
 			f.report.Warn("%v; its revisions are recorded again, if etcd still has them", err)
 			log.Forget(last)

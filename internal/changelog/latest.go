@@ -169,7 +169,7 @@ func (l *Lineage) hasWrite(ctx context.Context, b Base, identities seal.Identiti
 	if i < 0 {
 		return false, nil
 	}
-	c, err := l.segments[i].read(ctx, identities)
+	c, err := l.segments[i].readAt(ctx, b.Revision, identities)
 	switch {
 	case errors.As(err, new(*Damage)):
 		return false, errUnordered

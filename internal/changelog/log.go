@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
@@ -87,7 +85,37 @@ func Read(ctx context.Context, in store.Path, trust signature.Trust, report prog
 }
 
 func read(ctx context.Context, in store.Path, trust signature.Trust, report progress.Reporter, wanted func(*Lineage) bool) (log Log, err error) {
+	lineages, err := readLineages(ctx, in, trust)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range lineages {
+		if !wanted(l) {
+			continue
+		}
+		if err := l.listSegments(ctx, math.MaxInt); err != nil {
+			return nil, fmt.Errorf("read the change log: %w", err)
+		}
+		if l.fault == "" {
+			log = append(log, l)
+		} else if len(l.segments) > 0 {
+			report.Warn("%s", l.fault)
+			l.Started, log = l.segments[0].Until, append(log, l)
+		}
+	}
+	log.order()
+	if err := log.expandEvidence(ctx); err != nil {
+		return nil, fmt.Errorf("read the change log: %w", err)
+	}
+	return log, nil
+}
+
+// readLineages lists no segments.
+func readLineages(ctx context.Context, in store.Path, trust signature.Trust) (lineages []*Lineage, err error) {
 	folders, err := list(ctx, in.Join(logFolder))
+	if err != nil {
+		return nil, fmt.Errorf("read the change log: %w", err)
+	}
 	for _, folder := range folders {
 		if !folder.IsDir {
 			continue
@@ -109,24 +137,9 @@ func read(ctx context.Context, in store.Path, trust signature.Trust, report prog
 		if l.origin = (&origin{lineage: l.ID, trust: trust}); l.fault == "" {
 			l.origin.sum = sumOf(text)
 		}
-		if !wanted(l) {
-			continue
-		}
-		if err := l.listSegments(ctx, math.MaxInt); err != nil {
-			return nil, fmt.Errorf("read the change log: %w", err)
-		}
-		if l.fault == "" {
-			log = append(log, l)
-		} else if len(l.segments) > 0 {
-			report.Warn("%s", l.fault)
-			l.Started, log = l.segments[0].Until, append(log, l)
-		}
+		lineages = append(lineages, l)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read the change log: %w", err)
-	}
-	log.order()
-	return log, nil
+	return lineages, nil
 }
 
 func (log Log) order() {
@@ -134,61 +147,16 @@ func (log Log) order() {
 	slices.SortStableFunc(log, func(a, b *Lineage) int { return a.start().Compare(b.start()) })
 }
 
-// list treats a missing folder as empty, since a prune may just have removed it.
-func list(ctx context.Context, folder store.Path) ([]store.Info, error) {
-	entries, err := folder.List(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return entries, err
-}
-
-func (l *Lineage) listSegments(ctx context.Context, lastHours int) error {
-	hours, err := list(ctx, l.path)
-	if err != nil {
-		return err
-	}
-	hours = slices.DeleteFunc(hours, func(hour store.Info) bool { return !hour.IsDir })
-	hours = hours[max(0, len(hours)-lastHours):]
-	files := make([][]store.Info, len(hours))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i, hour := range hours {
-		group.Go(func() (err error) {
-			files[i], err = list(ctx, l.path.Join(hour.Name))
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for i, hour := range hours {
-		for _, file := range files[i] {
-			name, isDraft := strings.CutSuffix(file.Name, store.PartSuffix)
-			s, isSegment := parseSegmentName(name)
-			s.stored = file.Modified
-			s.Archived = file.Archived != "" && !file.Retrieved
-			s.Size = file.Size
-			s.of = l.origin
-			s.path = l.path.Join(hour.Name).Join(file.Name)
-			if isSegment && isDraft {
-				l.drafts = append(l.drafts, s)
-			} else if isSegment {
-				l.segments = append(l.segments, s)
-			}
-		}
-	}
-	slices.SortFunc(l.segments, func(a, b Segment) int {
-		return cmp.Or(cmp.Compare(a.After, b.After), cmp.Compare(a.Last, b.Last), a.Until.Compare(b.Until))
-	})
-	return nil
-}
-
 // Forget leaves a damaged segment out of every later plan. Another follower's segment may replace it, but no unsigned one replaces a signed one.
+// A stand-in means its whole file, whose name alone is no reason to leave out anything else.
 func (log Log) Forget(damaged Segment) {
+	id := damaged.id()
 	for _, l := range log {
 		l.segments = slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool {
-			return s.path.String() == damaged.path.String() || damaged.signed && !s.signed && s.After < damaged.Last && damaged.After < s.Last
+			if damaged.isStandIn() {
+				return s.in == damaged.in
+			}
+			return s.Last == damaged.Last && s.id() == id || damaged.signed && !s.signed && s.After < damaged.Last && damaged.After < s.Last
 		})
 	}
 }

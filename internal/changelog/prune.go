@@ -24,27 +24,32 @@ func (log Log) Until() (t time.Time) {
 
 // Trim is what can be deleted from a change log, and the backups that the rest needs.
 type Trim struct {
-	Needed   []Base
-	Segments []Segment
+	Needed []Base
+	// segments has either all of a merged file's segments, or none.
+	segments []Segment
 	// lineages are the lineages that are deleted completely.
 	lineages []*Lineage
 }
 
+// Segments counts what is to be deleted.
+func (t Trim) Segments() int { return countOf(t.segments) }
+
 // Both returns what two plans for one log agree to delete.
 func (t Trim) Both(other Trim) Trim {
 	alsoDeleted := map[string]bool{}
-	for _, s := range other.Segments {
+	for _, s := range other.segments {
 		alsoDeleted[s.path.String()] = true
 	}
 	return Trim{
 		Needed:   slices.Concat(t.Needed, other.Needed),
-		Segments: slices.DeleteFunc(slices.Clone(t.Segments), func(s Segment) bool { return !alsoDeleted[s.path.String()] }),
+		segments: slices.DeleteFunc(slices.Clone(t.segments), func(s Segment) bool { return !alsoDeleted[s.path.String()] }),
 		lineages: slices.DeleteFunc(slices.Clone(t.lineages), func(l *Lineage) bool { return !slices.Contains(other.lineages, l) }),
 	}
 }
 
 // TrimBefore plans deletions that keep every point from horizon onwards recoverable.
 func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, now time.Time) (trim Trim) {
+	_ = log.expandAround(ctx, horizon) // Without an index, more of the log stays.
 	for _, l := range log {
 		var toDelete []Segment
 		for _, segments := range l.chains() {
@@ -65,14 +70,23 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 		} else if all && len(toDelete) > 0 {
 			toDelete = toDelete[:len(toDelete)-1]
 		}
-		trim.Segments = append(trim.Segments, toDelete...)
+		trim.segments = append(trim.segments, wholeFiles(toDelete)...)
 		for _, draft := range l.drafts {
 			if now.Sub(draft.Until) > abandonedAfter {
-				trim.Segments = append(trim.Segments, draft)
+				trim.segments = append(trim.segments, draft)
 			}
 		}
 	}
 	return trim
+}
+
+// wholeFiles leaves out the segments whose merged file has one that stays.
+func wholeFiles(toDelete []Segment) []Segment {
+	counts := map[*mergedFile]int{}
+	for _, s := range toDelete {
+		counts[s.in] += s.count()
+	}
+	return slices.DeleteFunc(toDelete, func(s Segment) bool { return s.in != nil && counts[s.in] < s.in.count })
 }
 
 // basesFor returns the newest base from before a time, or else the oldest. If that may belong to another lineage, the later ones are needed too.
@@ -82,6 +96,9 @@ func (r Range) basesFor(ctx context.Context, horizon, now time.Time) []Base {
 	for _, s := range r.chain {
 		if s.Until.Sub(horizon) > clockSlack && !s.Until.After(now) {
 			limit = min(limit, s.Last)
+			if s.standsFor > 1 {
+				limit = min(limit, s.After)
+			}
 		}
 	}
 	for _, b := range slices.Backward(r.bases) {
@@ -100,10 +117,14 @@ func (r Range) owns(ctx context.Context, b Base) bool {
 	// never be pruned.
 	if holding.Archived {
 		return slices.ContainsFunc(r.chain, func(s Segment) bool {
-			return s.After <= b.Revision && b.Revision <= s.Last && s.Until.Sub(b.Created).Abs() < time.Minute
+			began := s.Until
+			if s.isStandIn() {
+				began = s.in.first.Until
+			}
+			return s.After <= b.Revision && b.Revision <= s.Last && began.Sub(b.Created) < time.Minute && b.Created.Sub(s.Until) < time.Minute
 		})
 	}
-	c, err := holding.read(ctx, nil)
+	c, err := holding.readAt(ctx, b.Revision, nil)
 	if err != nil {
 		return false
 	}
@@ -115,31 +136,53 @@ func (r Range) owns(ctx context.Context, b Base) bool {
 
 // Delete skips files under an object lock. It returns how many segments stay, because of a lock or a failure.
 func (t Trim) Delete(ctx context.Context) (left int, err error) {
+	deleted, err := deleteFiles(ctx, t.segments)
+	left = t.Segments() - deleted
+	for _, l := range t.lineages {
+		if err == nil && left == 0 {
+			err = l.deleteIfEmpty(ctx)
+		}
+	}
+	return left, err
+}
+
+// deleteIfEmpty leaves a lineage to the next prune if a part of it has been merged meanwhile.
+func (l *Lineage) deleteIfEmpty(ctx context.Context) error {
+	if files, _, err := l.listMerged(ctx); err != nil || len(files) > 0 {
+		return err
+	}
+	return l.path.Join(lineageFile).Remove(ctx)
+}
+
+// deleteFiles deletes the files that have the segments, unless they are locked. It returns how many segments are gone.
+func deleteFiles(ctx context.Context, segments []Segment) (int, error) {
 	var deleted atomic.Int64
-	group, groupCtx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
-	for _, s := range t.Segments {
+	begun := map[*mergedFile]bool{}
+	for _, s := range segments {
+		count := 1
+		if s.in != nil {
+			if begun[s.in] {
+				continue
+			}
+			begun[s.in], count = true, s.in.count
+		}
 		group.Go(func() error {
-			reason, err := s.path.Held(groupCtx)
+			reason, err := s.path.Held(ctx)
 			if reason != "" {
 				return nil
 			}
 			if err == nil {
-				err = s.path.Remove(groupCtx)
+				err = s.path.Remove(ctx)
 			}
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
-			deleted.Add(1)
+			deleted.Add(int64(count))
 			return nil
 		})
 	}
-	err = group.Wait()
-	left = len(t.Segments) - int(deleted.Load())
-	for _, l := range t.lineages {
-		if err == nil && left == 0 {
-			err = l.path.Join(lineageFile).Remove(ctx)
-		}
-	}
-	return left, err
+	err := group.Wait()
+	return int(deleted.Load()), err
 }

@@ -14,7 +14,7 @@ func TestAnArchivedChangeLogIsPruned(t *testing.T) {
 		log[0].segments[i].Archived, log[0].segments[i].Size = true, maxSegment+1 // No attempt to read it succeeds.
 	}
 	trim := log.TrimBefore(t.Context(), s.time(8*minute), append(s.bases, watched, unwatched), time.Now())
-	if len(trim.Needed) != 1 || trim.Needed[0] != watched || len(trim.Segments) != 4 {
-		t.Errorf("%d segments go, and the rest needs %+v", len(trim.Segments), trim.Needed)
+	if len(trim.Needed) != 1 || trim.Needed[0] != watched || trim.Segments() != 4 {
+		t.Errorf("%d segments go, and the rest needs %+v", trim.Segments(), trim.Needed)
 	}
 }

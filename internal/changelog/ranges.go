@@ -102,12 +102,12 @@ func (l *Lineage) rangeOf(segments chain, bases []Base) (r Range, recoverable bo
 	}
 	for _, s := range segments {
 		if s.Last >= r.From.Revision {
-			r.Segments, r.Size = r.Segments+1, r.Size+s.Size
+			r.Segments, r.Size = r.Segments+s.count(), r.Size+s.Size
 			if s.Archived {
-				r.Archived++
+				r.Archived += s.count()
 			}
 			if !s.signed {
-				r.Unsigned++
+				r.Unsigned += s.count()
 			}
 		}
 	}

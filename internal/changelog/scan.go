@@ -14,6 +14,9 @@ import (
 
 // Scan visits each revision that was seen since a time, once for each history, and each damaged, archived or missing segment.
 func (log Log) Scan(ctx context.Context, since time.Time, identities seal.Identities, visit func(lineage string, r Revision) error, damaged func(error)) error {
+	if err := log.expandPastDamage(ctx, func(s Segment) bool { return !s.Until.Before(since) && s.After < s.Last }, damaged); err != nil {
+		return err
+	}
 	visited := map[*Lineage]int64{}
 	for _, l := range log {
 		var done int64
@@ -66,6 +69,10 @@ type Check struct {
 // Verify reads every segment, and checks that each goes on from the one before it, and that each base matches the log at its revision.
 func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identities) (Check, error) {
 	check := Check{Faults: []string{}}
+	note := func(damage error) { check.Faults = append(check.Faults, damage.Error()) }
+	if err := log.expandPastDamage(ctx, func(Segment) bool { return true }, note); err != nil {
+		return check, err
+	}
 	var foreign []Base
 	for _, l := range log {
 		if l.fault != "" {
@@ -82,7 +89,7 @@ func (log Log) Verify(ctx context.Context, bases []Base, identities seal.Identit
 		var reached int64
 		var mark string
 		readable := slices.DeleteFunc(slices.Clone(l.segments), func(s Segment) bool { return s.Archived })
-		check.Archived += len(l.segments) - len(readable)
+		check.Archived += countOf(l.segments) - countOf(readable)
 		err := readEach(ctx, readable, identities, func(c contents, err error) error {
 			differs := func(revision int64, want string) bool {
 				return c.Segment.After <= revision && revision <= c.Segment.Last && want != "" && c.markAt(revision) != "" && c.markAt(revision) != want

@@ -49,6 +49,21 @@ type Segment struct {
 	// disputed is true if another clock contradicts Until. closedBy is then that clock's time, if it is known.
 	disputed bool
 	closedBy time.Time
+	// in is the merged file that has the segment at an offset, or nil. path is then that file's.
+	in     *mergedFile
+	offset int64
+	// standsFor is 0, except in a stand-in for that many segments of a merged file.
+	standsFor int
+}
+
+// id tells the copies of a segment apart.
+func (s Segment) id() string { return fmt.Sprint(s.path, "#", s.offset) }
+
+func (s Segment) label() string {
+	if s.in == nil || s.isStandIn() {
+		return s.path.Label()
+	}
+	return s.name() + " in " + s.path.Label()
 }
 
 // origin is what a segment is checked against when it is read.
@@ -57,16 +72,20 @@ type origin struct {
 	// sum is the SHA-256 of lineage.json, or "" if that could not be read.
 	sum   string
 	trust signature.Trust
+	moves moves
 }
 
 const segmentName = "%d-%d-%d-%s"
 
 func (s Segment) name() string {
-	writer := s.writer
+	return fmt.Sprintf(segmentName, s.After, s.Last, s.Until.UnixMicro(), s.writerName()+".seg")
+}
+
+func (s Segment) writerName() string {
 	if s.signed {
-		writer += signedSuffix
+		return s.writer + signedSuffix
 	}
-	return fmt.Sprintf(segmentName, s.After, s.Last, s.Until.UnixMicro(), writer+".seg")
+	return s.writer
 }
 
 func parseSegmentName(name string) (s Segment, ok bool) {
@@ -149,9 +168,9 @@ type Damage struct {
 
 func (d *Damage) Error() string {
 	if errors.Is(d.Err, signature.ErrUntrusted) {
-		return fmt.Sprintf("%s is left out: %v", d.path.Label(), d.Err)
+		return fmt.Sprintf("%s is left out: %v", d.label(), d.Err)
 	}
-	return fmt.Sprintf("%s is damaged: %v", d.path.Label(), d.Err)
+	return fmt.Sprintf("%s is damaged: %v", d.label(), d.Err)
 }
 
 // errNewerFormat marks a file that is not damaged, but that this version cannot read and must not skip.
@@ -180,20 +199,39 @@ func (s Segment) read(ctx context.Context, identities seal.Identities) (contents
 
 // fetch is the part of reading that takes memory in proportion to the file. The result has no revisions yet.
 func (s Segment) fetch(ctx context.Context, identities seal.Identities) (contents, error) {
+	var members memberReader
+	defer members.close()
+	return s.startFetch(ctx, &members, identities)()
+}
+
+// startFetch reads a merged file's member at once, since those come from one download. The result does the rest, and may run beside others.
+func (s Segment) startFetch(ctx context.Context, members *memberReader, identities seal.Identities) func() (contents, error) {
+	var file []byte
+	var err error
+	if s.in != nil {
+		file, err = members.read(ctx, s)
+	} else {
+		err = s.checkSize()
+	}
+	return func() (contents, error) {
+		if err == nil && s.in == nil {
+			if file, err = s.path.ReadAll(ctx, maxSegment); errors.Is(err, fs.ErrNotExist) {
+				return s.fetchMoved(ctx, identities)
+			}
+		}
+		if err != nil {
+			return contents{}, err
+		}
+		c, err := s.open(file, identities)
+		return c, s.blame(err)
+	}
+}
+
+func (s Segment) checkSize() error {
 	if s.Size > maxSegment {
-		return contents{}, &Damage{s, errors.New("the file is larger than any segment can be")}
+		return &Damage{s, errors.New("the file is larger than any segment can be")}
 	}
-	if err := memory.Check(s.Size * memoryPerByte); err != nil {
-		return contents{}, s.blame(err)
-	}
-	file, err := s.path.ReadAll(ctx, maxSegment)
-	if errors.Is(err, fs.ErrNotExist) {
-		return contents{}, &Damage{s, errors.New("the file is missing")}
-	} else if err != nil {
-		return contents{}, err
-	}
-	c, err := s.open(file, identities)
-	return c, s.blame(err)
+	return s.blame(memory.Check(s.Size * memoryPerByte))
 }
 
 // blame returns a *Damage for a fault in the file, and a plain error for a problem on this machine.
@@ -202,33 +240,40 @@ func (s Segment) blame(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, seal.ErrWrongKey), errors.Is(err, errNewerFormat), errors.Is(err, memory.ErrShort), errors.Is(err, signature.ErrRequired):
-		return fmt.Errorf("%s: %w", s.path.Label(), err)
+		return fmt.Errorf("%s: %w", s.label(), err)
 	}
 	return &Damage{s, err}
 }
 
-func (s Segment) open(file []byte, identities seal.Identities) (c contents, err error) {
+// check verifies all that needs no key, and returns the records as they are stored.
+func (s Segment) check(file []byte) (c contents, payload []byte, err error) {
 	body := file[:max(0, len(file)-sha256.Size)]
 	if sum := sha256.Sum256(body); !bytes.Equal(sum[:], file[len(body):]) {
-		return c, errors.New("the file's checksum is wrong")
+		return c, nil, errors.New("the file's checksum is wrong")
 	}
 	line, payload, _ := bytes.Cut(body, []byte("\n"))
 	h := &c.header
 	switch err := json.Unmarshal(line, h); {
 	case h.Format > signedFormat:
-		return c, errNewerFormat
+		return c, nil, errNewerFormat
 	case err != nil || h.Format < format:
-		return c, errors.New("the file has no header")
+		return c, nil, errors.New("the file has no header")
 	case h.Lineage != s.of.lineage || s.signed != (h.Format == signedFormat) || h.After != s.After || h.Last != s.Last || !h.Until.Equal(s.Until):
-		return c, errors.New("the file's header does not match its name, so the file was moved here or renamed")
+		return c, nil, errors.New("the file's header does not match its name, so the file was moved here or renamed")
 	}
-	if payload, c.signature, err = s.checkSignature(*h, line, payload); err != nil {
+	payload, c.signature, err = s.checkSignature(*h, line, payload)
+	return c, payload, err
+}
+
+func (s Segment) open(file []byte, identities seal.Identities) (contents, error) {
+	c, payload, err := s.check(file)
+	if err != nil {
 		return c, err
 	}
-	if c.Segment, c.undecrypted = s, h.Encrypted && len(identities) == 0; c.undecrypted {
+	if c.Segment, c.undecrypted = s, c.Encrypted && len(identities) == 0; c.undecrypted {
 		return c, nil
 	}
-	if h.Encrypted {
+	if c.Encrypted {
 		if payload, err = io.ReadAll(identities.Decrypt(bytes.NewReader(payload))); err != nil {
 			return c, err
 		}
@@ -252,14 +297,17 @@ func readEach(ctx context.Context, segments []Segment, identities seal.Identitie
 		contents
 		err error
 	}
+	var members memberReader
+	defer members.close()
 	var ahead []chan result
 	var size int64
 	for i, s := range segments {
 		for next := i + len(ahead); next < len(segments) && (len(ahead) < 2 || len(ahead) < aheadFiles && size < aheadBytes); next++ {
 			done := make(chan result, 1)
 			ahead, size = append(ahead, done), size+max(segments[next].Size, segments[next].plainGuess())
+			finish := segments[next].startFetch(ctx, &members, identities)
 			go func() {
-				c, err := segments[next].fetch(ctx, identities)
+				c, err := finish()
 				done <- result{c, err}
 			}()
 		}

@@ -123,7 +123,10 @@ func (log Log) CheckEnds(ctx context.Context) (unchanged Log, end time.Time, fau
 // lastGood takes segments that are newest first. One that is archived or from an earlier CA is no fault.
 func lastGood(ctx context.Context, segments []Segment) (until time.Time, lineageChanged bool, fault error) {
 	for _, s := range segments {
-		_, err := s.fetch(ctx, nil)
+		s, err := s.final(ctx)
+		if err == nil {
+			_, err = s.fetch(ctx, nil)
+		}
 		damage, isDamage := errors.AsType[*Damage](err)
 		switch {
 		case err == nil:

@@ -48,9 +48,18 @@ type Plan struct {
 
 // Plan finds the way to a point, or refuses it and names the nearest good ones. For a time it reads a segment of each follower.
 func (log Log) Plan(ctx context.Context, bases []Base, t Target, identities seal.Identities) (Plan, error) {
-	plan, isSigned, err := preferSigned(log, bases, func(log Log, bases []Base) (Plan, error) { return log.plan(ctx, bases, t, identities) })
-	plan.Signed = isSigned
-	return plan, err
+	if err := log.expandAround(ctx, t.Time); err != nil {
+		return Plan{}, err
+	}
+	for {
+		plan, isSigned, err := preferSigned(log, bases, func(log Log, bases []Base) (Plan, error) { return log.plan(ctx, bases, t, identities) })
+		if plan.Signed = isSigned; err != nil {
+			return plan, err
+		}
+		if changed, err := log.expandFor(ctx, plan); !changed || err != nil {
+			return plan, err
+		}
+	}
 }
 
 func isRefusal(err error) bool {

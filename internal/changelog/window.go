@@ -34,22 +34,46 @@ func (w Window) Has(r Revision) bool {
 // Spans returns the parts of a window that have a base, oldest first. A window of revisions must lie in one range.
 // Unsigned files are used only for revisions that are named, or for a time before the signed ones.
 func (log Log) Spans(ctx context.Context, bases []Base, w Window, report progress.Reporter) ([]Span, error) {
+	if err := cmp.Or(log.expandAround(ctx, w.Since), log.expandAround(ctx, w.Until)); err != nil {
+		return nil, err
+	}
+	for {
+		spans, skipsUnsigned, err := log.chooseSpans(ctx, bases, w)
+		if err != nil {
+			return nil, err
+		}
+		var plans []Plan
+		for _, span := range spans {
+			plans = append(plans, span.Plan)
+		}
+		if changed, err := log.expandFor(ctx, plans...); err != nil {
+			return nil, err
+		} else if changed {
+			continue
+		}
+		if skipsUnsigned {
+			signed, _ := log.signedPart(nil)
+			log.warnOfUnsignedEnd(signed, bases, report)
+		}
+		return spans, nil
+	}
+}
+
+func (log Log) chooseSpans(ctx context.Context, bases []Base, w Window) (spans []Span, skipsUnsigned bool, err error) {
 	spans, isSigned, err := preferSigned(log, bases, func(log Log, bases []Base) ([]Span, error) { return log.spans(ctx, bases, w) })
 	if err != nil || !isSigned {
-		return spans, err
+		return spans, false, err
 	}
 	if w.Last == 0 {
 		all, err := log.spans(ctx, bases, w)
 		if err != nil || len(all) > 0 && startsBeforeSigned(all[0], spans, log) {
-			return all, err
+			return all, false, err
 		}
-		signed, _ := log.signedPart(nil)
-		log.warnOfUnsignedEnd(signed, bases, report)
 	}
 	for i := range spans {
 		spans[i].Signed = true
 	}
-	return spans, nil
+	return spans, w.Last == 0, nil
 }
 
 // startsBeforeSigned reports whether a window reaches back to before anything was signed.

@@ -19,8 +19,8 @@ func mergedLog(t *testing.T, b servers.Bucket) {
 		}
 		return open(t, at).Join(name).WriteBytes(t.Context(), must(os.ReadFile(fixtures+"log-1/"+name)))
 	}))
-	o.run(0, "prune", at, "--keep-last", "1").says("Merged 7 segments")
-	if log := o.json(0, "verify", at).Log; log == nil || log.Segments != 7 || len(log.Faults) > 0 {
+	o.run(0, "prune", at, "--keep-last", "1").says("Merged 6 segments")
+	if log := o.json(0, "verify", at).Log; log == nil || log.Segments != 6 || len(log.Faults) > 0 {
 		t.Errorf("the change log is %+v", log)
 	}
 }

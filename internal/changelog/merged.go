@@ -121,7 +121,7 @@ func (f *mergedFile) parseIndex(file io.Reader) (members []Segment, err error) {
 	next := func() ([]byte, error) {
 		line, err := lines.ReadSlice('\n')
 		// A broken connection's error may wrap io.EOF, and is no damage.
-		if err == io.EOF || errors.Is(err, bufio.ErrBufferFull) { //nolint:errorlint // See above.
+		if err == io.EOF || errors.Is(err, bufio.ErrBufferFull) {
 			return nil, errIndex
 		}
 		_, _ = hash.Write(line)

@@ -148,7 +148,7 @@ func (o *operator) noteArrivals(arrivals map[string]arrival) {
 func BenchmarkLag(b *testing.B) {
 	t, o := startTrio(b), newOperator(b)
 	must(t.Put(b.Context(), "first", ""))
-	f := o.follow("--endpoints", strings.Join(t.urls, ","), "--max-lag", allowedLag.String())
+	f := o.follow("--endpoints", strings.Join(t.urls, ","), "--max-lag", allowedLag.String(), "--base-every", (*lagDuration / 3).String())
 	o.await(1, 0)
 
 	arrivals, began := map[string]arrival{}, time.Now()

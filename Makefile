@@ -27,7 +27,7 @@ TEST := go test -vet=off -count=1 -parallel 6 -timeout 20m
 UNIT_PACKAGES = $$(go list ./... | grep -v /integration/) ./integration/markdown
 SANDBOX_PACKAGES = $$(go list ./integration/... | grep -v -e /markdown -e /scenarios)
 # Each scenario belongs to one target: check, test-race, test-crash, soak-sandbox, or else test-sandbox.
-SLOW_SCENARIOS := ^Test(AnAPIServerWithItsOwnPrefix|DefragOfAHealthyCluster|DefragRefusesAClusterInDoubt|DefragStopsPartWay|DoctorLeadsToTheRepair|ReplaceBringsBackAMasterThatWasLeftOut|ReplacementOutlivesAManifestPutBack|ReplaceTheFirstMaster|LeftOutMastersComeBackOneAtATime|Shapes)$$
+SLOW_SCENARIOS := ^Test(AnAPIServerWithItsOwnPrefix|DefragOfAHealthyCluster|DefragRefusesAClusterInDoubt|DefragStopsPartWay|DoctorLeadsToTheRepair|ReplaceBringsBackAMasterThatWasLeftOut|ReplacementOutlivesAManifestPutBack|ReplaceTheFirstMaster|LeftOutMastersComeBackOneAtATime|LeftOutMastersBootTogether|MasterLostInMidRun|RollbackReachesTheDataOfAnyRun|UndoRestartsAKubeletThatLeavesAControllerAway|Shapes)$$
 CHECK_SCENARIO := ^TestRestoreAndRollback$$
 RACE_SCENARIO := ^TestDisasters$$
 CRASH_TEST := go test -vet=off -count=1 -parallel 3 -timeout 60m ./integration/scenarios -run '^TestCrash'

@@ -142,7 +142,7 @@ func TestACopyRunsBesideTheOriginal(t *testing.T) {
 		t.Errorf("the copy has pruned the original's backup: %v", err)
 	}
 	ofCopy := strings.TrimSpace(s.run(0, "backup", "--node", "spare-0", "--to", "of-copy").Stdout)
-	s.wantText(s.run(3, "restore", ofCopy, "--node", "master-0", "--dry-run").Stdout, checks.SameCluster)
+	s.wantText(s.run(3, "restore", ofCopy, "--node", "master-0", "--dry-run", "--waive", checks.Signer).Stdout, checks.SameCluster)
 	if s.state() != before {
 		t.Error("the original has changed")
 	}

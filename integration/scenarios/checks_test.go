@@ -195,7 +195,9 @@ func TestChecksOfABackup(t *testing.T) {
 
 	other.takeBackup()
 	s.backup = other.backup
-	s.wantFault(checks.SameCluster, "")
+	s.wantFault(checks.ValidBackup, "")
+	trusted := []string{"--trust", other.Nodes[0].Path(pki + "etcd/ca.crt")}
+	s.wantFault(checks.SameCluster, "", trusted...)
 
 	other.Nodes[0].StopKubelet()
 	other.Nodes[0].Kill(sandbox.APIServer)
@@ -205,7 +207,7 @@ func TestChecksOfABackup(t *testing.T) {
 	})
 	other.takeBackup()
 	s.backup = other.backup
-	s.wantFault(checks.KubernetesData, "")
+	s.wantFault(checks.KubernetesData, "", trusted...)
 
 	s.run(0, "extract", ours, "--to", "plain")
 	s.backup = s.Home + "/plain/snapshot.db"

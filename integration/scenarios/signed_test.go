@@ -37,7 +37,7 @@ func TestForgedBackups(t *testing.T) {
 		s.wantText(got.Stderr, "the signer is not trusted")
 	}
 	// The same signer may be the cluster's CA from before a rotation.
-	s.wantText(s.run(0, "restore", forged, "--node", "master-0", "--dry-run", "--trust", anchor).Stdout, "trusted, by etcd-restore signing key")
+	s.wantText(s.run(0, "restore", forged, "--node", "master-0", "--dry-run", "--trust", anchor).Stdout, "signature trusted")
 	s.wantText(s.run(0, "restore", forged, "--node", "master-0", "--dry-run", "--waive", "signer").Stdout, "not trusted, so nothing vouches")
 
 	manifest, err := os.OpenFile(filepath.Join(forged, "manifest.json"), os.O_APPEND|os.O_WRONLY, 0)
@@ -63,6 +63,6 @@ func TestForgedBackups(t *testing.T) {
 	s.runVerb(0, "rollback")
 
 	done := s.run(0, "restore", store, "--node", "master-0", "--yes", "--require-signature")
-	s.wantText(done.Stderr, "skipping 1 newer unsigned", "trusted, by")
+	s.wantText(done.Stderr, "skipping 1 newer unsigned", "signature trusted")
 	s.wantData(s.backedUp)
 }

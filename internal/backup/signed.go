@@ -179,7 +179,8 @@ func SignatureHints(err error) []outcome.Hint {
 		return []outcome.Hint{{Text: "use another backup or another copy of it, and find out who can write to this store"}}
 	case errors.Is(err, signature.ErrUntrusted):
 		return []outcome.Hint{
-			{Text: "check any --trust; if it was signed with --sign-key, by another cluster or under an earlier etcd CA, add --trust with the fingerprint that backup printed, or that CA's certificate; take neither from the store"},
+			{Text: "check that this is the right cluster's backup, and any --trust"},
+			{Text: "if it was signed with --sign-key, by another cluster or under an earlier etcd CA, add --trust with the fingerprint that backup printed, or that CA's certificate; take neither from the store"},
 			outcome.Hintf("only if you are sure that nobody else could write to the store, --waive %s uses it as if it were unsigned", checks.Signer),
 		}
 	case errors.Is(err, signature.ErrRequired):

@@ -36,6 +36,11 @@ func (p *Text) origin(b backup.Brief, now time.Time) {
 	p.exactField("Backup", b.Location)
 	p.field("Cluster", b.ClusterName)
 	p.field("Label", b.Label)
+	// A plan must fit one screen, so only a signature that needs a thought gets a line.
+	if b.Signature.State == signature.Trusted {
+		p.field("Taken", taken(b, now)+", signature trusted")
+		return
+	}
 	p.field("Taken", taken(b, now))
 	p.signature(b.Signature)
 }

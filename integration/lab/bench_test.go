@@ -87,7 +87,7 @@ func (l *benchLab) grow(b *testing.B, size int64, kind ballast) {
 
 func (l *benchLab) cleanup(b *testing.B) {
 	l.must(b, "run", l.product, "cleanup", "--node", "master-0", "--yes")
-	l.onAll(b, "rm -rf /var/lib/etcd-old ~core/snapshot.db; sync")
+	l.onAll(b, "rm -rf /var/lib/etcd-old ~core/snapshot.db /var/tmp/snapshot.db; sync")
 }
 
 // rest waits out the work that kubelets and controllers have for a while after they first answer.

@@ -29,7 +29,7 @@ func TestEncryption(t *testing.T) {
 	o.backup(2, "--to", dir, "--recipient", identity).says("is a private key")
 	o.backup(2, "--to", dir, "--recipient", recipient[:len(recipient)-1]).says("not a complete")
 	for _, file := range must(filepath.Glob(folder + "/*")) {
-		if !bytes.HasPrefix(must(os.ReadFile(file)), []byte("age-encryption.org/v1")) && filepath.Base(file) != "manifest.json" {
+		if !bytes.HasPrefix(must(os.ReadFile(file)), []byte("age-encryption.org/v1")) && filepath.Base(file) != "manifest.json" && filepath.Base(file) != "signature.json" {
 			t.Errorf("%s is not encrypted", file)
 		}
 	}

@@ -45,17 +45,19 @@ func TestASharedStoreThroughAShrinkAndARestore(t *testing.T) {
 	suspect.says("etcd-restore accept " + suspect.Location)
 	shrunk := ours.backup(0, "--to", at, "--keep-last", "1").location()
 	ours.run(0, "prune", at, "--keep-last", "1")
-	if got := ours.list(at); !slices.Equal(got, []string{shrunk, good, other}) {
+	// prune has no key to sign a record of the loss with, so it also keeps the backup that first showed it.
+	if got := ours.list(at); !slices.Equal(got, []string{shrunk, suspect.Location, good, other}) {
 		t.Fatalf("the store holds %v", got)
 	}
-	ours.run(3, "accept", at).says("not a single backup")
-	ours.run(0, "accept", shrunk, "--dry-run")
+	ours.run(3, "accept", at, "--node", "master-0").says("not a single backup")
+	ours.run(0, "accept", shrunk, "--node", "master-0", "--dry-run")
 	ours.json(0, "verify", at, "--cluster", id).valid(good)
-	if d := ours.json(0, "accept", shrunk); len(d.Accepted) == 0 || len(d.Suspect) > 0 {
+	if d := ours.json(0, "accept", shrunk, "--node", "master-0"); len(d.Accepted) == 0 || len(d.Suspect) > 0 {
 		t.Errorf("accept gives %s", d.Result)
 	}
 	latest := ours.backup(0, "--to", at, "--keep-last", "1").location()
-	if got := ours.list(at); !slices.Equal(got, []string{latest, good, other}) || len(must(os.ReadDir(at))) != 3 {
+	// The one backup that is still suspect is the last of its kind, and newer than a good one.
+	if got := ours.list(at); !slices.Equal(got, []string{latest, suspect.Location, good, other}) || len(must(os.ReadDir(at))) != 4 {
 		t.Errorf("the store holds %v, in %v", got, must(os.ReadDir(at)))
 	}
 }
@@ -66,6 +68,8 @@ func TestADrillComparesWithTheManifest(t *testing.T) {
 	folder := o.backup(0, "--to", t.TempDir()).location()
 	manifest := must(os.ReadFile(folder + "/manifest.json"))
 	check(t, os.WriteFile(folder+"/manifest.json", bytes.Replace(manifest, []byte(`"keys": `), []byte(`"keys": 9`), 1), 0o600))
+	o.run(3, "drill", folder).says("the signature is wrong")
+	check(t, os.Remove(folder+"/signature.json"))
 	o.run(3, "drill", folder).says("drill failed", "manifest says 9")
 }
 

@@ -138,6 +138,7 @@ func Diagnose(e Examination, known Findings) Findings {
 	}
 	d.twoMembers()
 	d.otherEtcd()
+	d.skipHopelessFixes()
 	d.parkFirst(d.Facts)
 	rank := func(f Finding) int { return cmp.Or(slices.Index(worstFirst, f.Check)+1, len(worstFirst)+1) }
 	slices.SortStableFunc(d.Findings, func(a, b Finding) int { return rank(a) - rank(b) })

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 )
 
@@ -119,5 +120,25 @@ func TestDiagnose(t *testing.T) {
 				t.Errorf("got %+v, want %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestTheQuorumsAdviceLeadsInNoCircle(t *testing.T) {
+	for _, canBeFixed := range []bool{true, false} {
+		d := &diagnosis{Examination: healthy()}
+		for _, m := range d.Masters {
+			m.Status.Quorum = false
+		}
+		d.Groups = cluster.Groups(d.Masters)
+		d.quorum()
+		hint := d.rebuild("m1")
+		if canBeFixed {
+			hint = outcome.Hintf("start the kubelet")
+		}
+		d.Fault(Endpoint, "m1", hint, "etcd does not answer")
+		d.skipHopelessFixes()
+		if got := d.Findings[0].Hint.String(); !strings.Contains(got, "recover-quorum") || strings.Contains(got, "faults below") != canBeFixed {
+			t.Errorf("if the other fault's advice is %q, the quorum's is %q", hint, got)
+		}
 	}
 }

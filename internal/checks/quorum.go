@@ -18,6 +18,8 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
+const fixFirst = "if the faults below can be fixed, nothing is lost; otherwise: "
+
 func (d *diagnosis) quorum() {
 	main := d.Main()
 	if main.HasQuorum() {
@@ -39,7 +41,7 @@ func (d *diagnosis) quorum() {
 	case len(main) > 0:
 		voters := slices.DeleteFunc(slices.Clone(main.Members()), func(m snapshot.Member) bool { return m.Learner })
 		running := slices.DeleteFunc(slices.Clone(main), func(m *cluster.Master) bool { return !m.Serves() })
-		first := "if the faults below can be fixed, nothing is lost; otherwise: "
+		first := fixFirst
 		if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Check == UnfinishedRun }) {
 			first = "the unfinished run may have stopped etcd, so resume it or roll it back first; only if neither works: "
 		}
@@ -54,6 +56,20 @@ func (d *diagnosis) quorum() {
 		d.Advise(Quorum, "", outcome.Hintf("name etcd's members with --endpoints"), "no etcd was found whose settings can be read, so the members and their quorum are not checked")
 	case len(d.Masters) > 0:
 		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
+	}
+}
+
+// skipHopelessFixes stops the quorum's advice from pointing to other faults, if those only point back to the last resort.
+func (d *diagnosis) skipHopelessFixes() {
+	resort := d.lastResort()
+	advice := outcome.Hintf("%s%s", fixFirst, resort)
+	if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Severity == Fault && f.Hint != advice && f.Hint != resort }) {
+		return
+	}
+	for i, f := range d.Findings {
+		if f.Hint == advice {
+			d.Findings[i].Hint = resort
+		}
 	}
 }
 

@@ -17,6 +17,9 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
+// clockRevision is the lowest revision with 16 digits. Only one that came from a clock is that high.
+const clockRevision = 1e15
+
 // Plan is a preview on one screen. The findings come last, where they stay on the screen.
 func Plan(plan job.Preview, now time.Time) Text {
 	var p Text
@@ -304,7 +307,9 @@ func Outcome(action string, r job.Result) Text {
 	} else if r.OutageSeconds > 0 {
 		p.field("API outage", fmt.Sprintf("%.1f s, from this run's first stop until one API server was ready", r.OutageSeconds))
 	}
-	if r.Revision > 0 {
+	if r.Revision >= clockRevision {
+		p.field("New revision", fmt.Sprintf("%d (this run or an earlier one could not tell the highest revision, so it used the time in microseconds)", r.Revision))
+	} else if r.Revision > 0 {
 		p.field("New revision", fmt.Sprint(r.Revision))
 	}
 	p.field("Uncordoned", some(r.Uncordoned))

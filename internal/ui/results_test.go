@@ -107,6 +107,7 @@ func runResults() []result {
 			Masters: []status.MasterStatus{{Name: "master-0", Pods: map[string]string{"etcd": "parked"}}},
 		}, now)},
 		{"a finished run", Outcome("restore", job.Result{State: state})},
+		{"a run that took its revision from the clock", Outcome("restore", job.Result{State: state, Revision: 1772373900000000})},
 		{"a run with nothing to do", Outcome("rollback", job.Result{State: state, NothingToDo: true})},
 		{"a plan with nothing to do", Plan(job.Preview{Action: "resume", Idle: true}, now)},
 		{"the plan of a rollback", Plan(job.Preview{

@@ -57,6 +57,7 @@ func splitRevision(t testing.TB, manifest string) (corev1.Pod, uint64) {
 	revision, err := strconv.ParseUint(text, 10, 64)
 	check(t, err)
 	delete(pod.Annotations, revisionAnnotation)
+	delete(pod.Annotations, "etcd-restore/offer")
 	if len(pod.Annotations) == 0 {
 		pod.Annotations = nil
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/integration/sandbox"
 )
@@ -146,6 +147,33 @@ func TestKubeletWithVolumesIsRestartedOnlyIfStuck(t *testing.T) {
 	}
 }
 
+// The reply is lost once etcd's pod has begun, and its manifest is touched, as a wait for the pod does.
+func TestARepeatedStartOffersNothingAgain(t *testing.T) {
+	s := newScene(t, sandbox.Options{Masters: 1})
+	n := s.Nodes[0]
+	s.check(n.AddVolume())
+	var dropped atomic.Bool
+	s.OnExec(func(e sandbox.Exec) sandbox.Verdict {
+		isEtcd := strings.Contains(e.Command, "etcd.yaml")
+		if isEtcd && e.Function() == "replace_manifest" && dropped.Load() {
+			t.Error("a running etcd's manifest was changed")
+		}
+		if !isEtcd || e.Function() != "await_taken_up" || !e.Done || dropped.Swap(true) {
+			return sandbox.Proceed
+		}
+		soon := time.Now().Add(time.Minute)
+		if err := os.Chtimes(n.Path(manifestDir+"/etcd.yaml"), soon, soon); err != nil {
+			t.Error(err)
+		}
+		return sandbox.Drop
+	})
+	s.restore(0)
+	s.wantData(s.backedUp)
+	if !dropped.Load() {
+		t.Error("no reply was lost")
+	}
+}
+
 // The kubelet ignores etcd's first two manifests. The firewall rule must last until the API server has started, and no longer.
 func TestAManifestThatTheKubeletPutsOffIsOfferedAgain(t *testing.T) {
 	s := newScene(t, sandbox.Options{Masters: 1})
@@ -171,8 +199,11 @@ func TestAManifestThatTheKubeletPutsOffIsOfferedAgain(t *testing.T) {
 		}
 		return sandbox.Proceed
 	})
-	s.restore(0)
+	started := s.json(0, s.restoreArgs()...).Result.Revision
 	s.wantData(s.backedUp)
+	if _, annotated := s.manifest(n, "etcd"); annotated != started {
+		t.Errorf("the manifest says that etcd started at %d, and it did at %d", annotated, started)
+	}
 	if offers.Load() < 2 || refusals.Load() != 2 || n.KubeletRestarts() != 0 {
 		t.Errorf("%d more offers, %d pods started under the firewall rule, and %d restarts", offers.Load(), refusals.Load(), n.KubeletRestarts())
 	}

@@ -127,6 +127,7 @@ func (s *scene) manifest(n *sandbox.Node, name string) (pod corev1.Pod, revision
 	s.t.Helper()
 	s.check(yaml.Unmarshal([]byte(s.read(n, manifestDir+"/"+name+".yaml")), &pod))
 	revision, _ = strconv.ParseInt(pod.Annotations["etcd-restore/revision"], 10, 64)
+	delete(pod.Annotations, "etcd-restore/offer")
 	if delete(pod.Annotations, "etcd-restore/revision"); len(pod.Annotations) == 0 {
 		pod.Annotations = nil
 	}

@@ -7,14 +7,18 @@ park_copy() {
   fenced_write "$2/$3" "$4"
 }
 
-# await_taken_up PODS MANIFEST TICKS prints "waiting" unless the kubelet makes a pod's folder after the manifest's date, within that many twentieths of a second.
-# A shell that compares whole seconds errs towards "taken up", and so does a kubelet with its folders elsewhere.
+# await_taken_up PODS LOGS MANIFEST TICKS prints "waiting" unless the kubelet makes a pod's folder after the manifest's date, within that many twentieths of a second.
+# A shell that compares whole seconds errs towards "taken up", and so does an empty PODS. A kubelet with another --root-dir may have left
+# old folders in PODS, so a folder in LOGS counts too. That is made later, but before the pod's first container.
+# shellcheck disable=SC3013 # Every shell has -nt, and POSIX has had it since 2024.
 await_taken_up() {
-  ticks=$3
+  ticks=$4
   while :; do
     for folder in "$1"/*; do
-      # shellcheck disable=SC3013 # Every shell has -nt, and POSIX has had it since 2024.
-      [ -e "$folder" ] && [ "$2" -nt "$folder" ] || return 0
+      [ -e "$folder" ] && [ "$3" -nt "$folder" ] || return 0
+    done
+    for folder in "$2"/*; do
+      [ ! -e "$folder" ] || [ "$3" -nt "$folder" ] || return 0
     done
     [ "$ticks" -gt 0 ] || break
     ticks=$((ticks - 1))
@@ -33,7 +37,7 @@ refusal=etcd-restore-refuse.service
 
 end_refusal() { systemctl stop "$refusal" 2>/dev/null || ! systemctl is-active "$refusal" >/dev/null; }
 
-# refuse_address SECONDS HOST PORT OWN-API leaves out the master's own API server, which the run itself must reach.
+# refuse_address SECONDS HOST PORT OWN-API leaves out the master's own API server, which the run must reach, and which calls itself over loopback.
 refuse_address() {
   seconds=$1 host=$2 port=$3 own=$4
   end_refusal
@@ -45,6 +49,7 @@ refuse_address() {
   set --
   for address in $addresses; do
     case $own in "$address:$port" | "[$address]:$port") continue ;; esac
+    case $address in 127.* | ::1) [ "$port" != "${own##*:}" ] || continue ;; esac
     case $address in *:*) program=ip6tables ;; *) program=iptables ;; esac
     program=$(command -v "$program")
     rule="OUTPUT -p tcp -d $address --dport $port -j REJECT --reject-with tcp-reset"

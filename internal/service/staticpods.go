@@ -142,10 +142,12 @@ func (s staticPods) Start(ctx context.Context, precondition string, components .
 		if pod, err = pod.WithAnnotation(runs.RevisionAnnotation, strconv.FormatInt(revision, 10)); err != nil {
 			return err
 		}
-		if err := k.Return(ctx, pod); err != nil {
+		moved, err := k.Unpark(ctx, pod)
+		if err != nil {
 			return err
 		}
-		if !s.restartsAtStop() {
+		// A manifest that was back already may have a running pod, which another offer would end (invariant 7).
+		if moved && !s.restartsAtStop() {
 			if err := offerAgain(ctx, k, pod); err != nil {
 				return err
 			}

@@ -75,15 +75,21 @@ func (k Kubelet) Park(ctx context.Context, manifests ...Manifest) error {
 
 // Return puts a parked manifest back, with the content that m has now. If the file is back already, it stays as it is.
 func (k Kubelet) Return(ctx context.Context, m Manifest) error {
-	_, err := k.Node.Run(ctx, nodes.Command{
+	_, err := k.Unpark(ctx, m)
+	return err
+}
+
+// Unpark is Return, and also reports whether this call moved the manifest. If it did not, the pod may be running.
+func (k Kubelet) Unpark(ctx context.Context, m Manifest) (moved bool, err error) {
+	out, err := k.Node.Run(ctx, nodes.Command{
 		Script: scripts.Call("return_manifest"),
 		Args:   []string{k.Node.Path(k.ManifestDir), k.Node.Path(k.ParkingDir), m.File, fmt.Sprint(len(m.text))},
 		Stdin:  bytes.NewReader(m.text),
 	})
 	if err != nil {
-		return fmt.Errorf("move %s back to the manifests folder: %w", m.File, err)
+		return false, fmt.Errorf("move %s back to the manifests folder: %w", m.File, err)
 	}
-	return nil
+	return bytes.HasSuffix(out, []byte("moved\n")), nil
 }
 
 // Nudge makes the kubelet read a manifest again. A kubelet that is just starting can miss a new file for 20 seconds.

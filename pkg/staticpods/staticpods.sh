@@ -27,7 +27,12 @@ park_manifests() {
 return_manifest() {
   use_folders "$@"
   file=$3 size=$4
-  if [ -e "$live/$file" ]; then sync "$live"; else fenced_write "$live/$file" "$size" cp -p "$parked/$file"; fi
+  if [ -e "$live/$file" ]; then
+    sync "$live"
+  else
+    fenced_write "$live/$file" "$size" cp -p "$parked/$file"
+    echo moved
+  fi
   fenced_rm -f "$live/.$file".draft-*
   fenced_delete "$parked/$file"
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
+	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/ui"
 )
 
@@ -50,9 +52,8 @@ func (o *extractOptions) run(ctx context.Context, in *invocation) error {
 	if o.extract.Dir == "" {
 		return in.misuse("say where the files go with --to DIR")
 	}
-	// A variable or a file that is shared with backup must not put unencrypted keys into the store.
-	if !in.typed(flagTo) && holdsFolder(o.extract.Dir, in.argument) {
-		return in.misuse("the setting for --to names the store that the backup is in; say where the files go with --to DIR")
+	if err := o.checkFolder(in); err != nil {
+		return err
 	}
 	b, err := o.source.open(ctx, in)
 	if err != nil {
@@ -64,6 +65,33 @@ func (o *extractOptions) run(ctx context.Context, in *invocation) error {
 		in.out.Result(extraction, ui.Extraction(extraction))
 	}
 	return err
+}
+
+// checkFolder keeps a variable or a file that is shared with backup from putting unencrypted keys into a store.
+func (o *extractOptions) checkFolder(in *invocation) error {
+	var problem string
+	switch _, inProfile := in.common.config.profiles[in.common.profile][flagTo]; {
+	case in.typed(flagTo):
+		return nil
+	case inProfile:
+		problem = "the profile's setting for --to names its store"
+	case holdsFolder(o.extract.Dir, in.argument):
+		problem = "the setting for --to names the store that the backup is in"
+	case holdsBackups(o.extract.Dir):
+		problem = "the setting for --to names a folder that holds backups"
+	default:
+		return nil
+	}
+	return outcome.New(outcome.Usage, "%s, and extract writes unencrypted keys", problem).Hint("say where the files go with --to DIR")
+}
+
+// holdsBackups is false of a folder that cannot be read.
+func holdsBackups(dir string) bool {
+	children, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(children, func(child os.DirEntry) bool {
+		_, err := os.Stat(filepath.Join(dir, child.Name(), "manifest.json"))
+		return err == nil || backup.IsID(child.Name())
+	})
 }
 
 // holdsFolder reports whether inner is a folder in outer, or outer itself.

@@ -124,3 +124,22 @@ func TestATypedAnchorAddsToTheConfiguredOne(t *testing.T) {
 		t.Errorf("got %+v and %+v", alone, both)
 	}
 }
+
+func TestExtractWritesIntoNoStoreThatWasNotTyped(t *testing.T) {
+	withProfiles(t)
+	if err := os.CopyFS(".", fstest.MapFS{"top/20260301T020000Z-k7ib/snapshot.db.zst": {}, "renamed/monday/manifest.json": {}}); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		variable, flags string
+		refused         bool
+	}{
+		{"", "--profile local", true}, {"plain", "--profile local", true}, {"", "", true}, {"renamed", "", true},
+		{"plain", "", false}, {"deploy", "--profile empty", false}, {"", "--profile local --to top", false},
+	} {
+		t.Setenv("ETCD_RESTORE_TO", c.variable)
+		if got := run(t, "extract one.db "+c.flags); (got.code == outcome.Usage) != c.refused || strings.Contains(got.stderr, "--to DIR") != c.refused {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}

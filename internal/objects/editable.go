@@ -2,6 +2,7 @@ package objects
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -48,6 +49,46 @@ func (o *Object) WithEditable(content map[string]any) *Object {
 		}
 	}
 	return copied
+}
+
+// WithReverted is WithEditable for the result of Revert. A field that was taken back is null again if it was null in before.
+func (o *Object) WithReverted(content map[string]any, before *Object) *Object {
+	content, was := runtime.DeepCopyJSON(content), maps.Clone(before.Object)
+	delete(was, "metadata") // There, a null is the same as a missing field.
+	returnNulls(content, was, o.Editable())
+	return o.WithEditable(content)
+}
+
+// returnNulls adds the nulls of before to those parts of reverted that differ from live.
+func returnNulls(reverted, before, live any) {
+	if reflect.DeepEqual(reverted, live) {
+		return
+	}
+	switch reverted := reverted.(type) {
+	case map[string]any:
+		was, _ := before.(map[string]any)
+		now, isLive := live.(map[string]any)
+		for name, value := range was {
+			if _, has := reverted[name]; !has && value == nil && (!isLive || now[name] != nil) {
+				reverted[name] = nil
+			}
+			returnNulls(reverted[name], value, now[name])
+		}
+	case []any:
+		was, _ := before.([]any)
+		now, _ := live.([]any)
+		if step := stepsFor("", [][]any{reverted, was, now}); step != nil {
+			wasByStep, nowByStep := byStep(was, step), byStep(now, step)
+			for _, item := range reverted {
+				returnNulls(item, wasByStep[step(item)], nowByStep[step(item)])
+			}
+		} else if len(was) == len(reverted) {
+			// Such a list has come back whole.
+			for i := range reverted {
+				returnNulls(reverted[i], was[i], nil)
+			}
+		}
+	}
 }
 
 // keepNulls undoes RemoveNulls wherever the maps are still there. In a custom resource, a null can differ from a missing field.

@@ -88,3 +88,26 @@ func TestNullsOutliveAnEdit(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestNullsComeBackWhereAChangeIsTakenBack(t *testing.T) {
+	object := func(spec string) *Object {
+		o := &Object{}
+		o.Object = tree("{apiVersion: v1, metadata: {}, spec: " + spec + "}")
+		return o
+	}
+	for name, c := range map[string]struct{ before, after, live, want string }{
+		"a field":           {"{a: null}", "{a: x}", "{a: x, b: x}", "{a: null, b: x}"},
+		"a conflict":        {"{a: null}", "{a: x}", "{a: z}", "{a: z}"},
+		"removed since":     {"{a: null, b: x}", "{a: null, b: z}", "{b: z}", "{b: x}"},
+		"a whole map":       {"{m: {a: null, b: x}}", "{}", "{}", "{m: {a: null, b: x}}"},
+		"another's map":     {"{m: {a: null, b: x}}", "{}", "{m: {b: z}}", "{m: {b: z}}"},
+		"an item has moved": {"{l: [{name: a, v: null}]}", "{l: [{name: a, v: x}]}", "{l: [{name: z}, {name: a, v: x}]}", "{l: [{name: z}, {name: a, v: null}]}"},
+		"a whole list":      {"{l: [{v: null}]}", "{l: [{v: x}]}", "{l: [{v: x}]}", "{l: [{v: null}]}"},
+	} {
+		before, live := object(c.before), object(c.live)
+		reverted := Revert(before.Editable(), object(c.after).Editable(), live.Editable(), false)
+		if got := live.WithReverted(reverted.Object, before).Object; !reflect.DeepEqual(got, object(c.want).Object) {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}

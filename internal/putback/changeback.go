@@ -37,7 +37,7 @@ func (u *Undo) changeBack(ctx context.Context, p *pass, change objects.NetChange
 	}
 	live := &objects.Object{ID: change.ID, Unstructured: *found}
 	reverted := objects.Revert(change.Before.Editable(), change.After.Editable(), live.Editable(), u.undo.Overwrite)
-	o := &live.WithEditable(reverted.Object).Unstructured
+	o := &live.WithReverted(reverted.Object, change.Before).Unstructured
 	o.SetAPIVersion(change.After.GetAPIVersion())
 	it := &item{ID: change.ID, stored: change.Before}
 	if err := p.keepSafe(ctx, it, o, found, result); err != nil {

@@ -166,7 +166,7 @@ func (t *Tracker) takeOut(c *objects.NetChange, before, after *objects.Object) {
 	// A new object must keep what others have set on it, so that this shows.
 	overwrite := t.options.Overwrite && c.What != objects.Created
 	reverted := objects.Revert(before.Editable(), after.Editable(), later.Editable(), overwrite)
-	c.Before, c.Conflicts = later.WithEditable(reverted.Object), append(c.Conflicts, reverted.Conflicts...)
+	c.Before, c.Conflicts = later.WithReverted(reverted.Object, before), append(c.Conflicts, reverted.Conflicts...)
 	c.Before.SetManagedFields(before.GetManagedFields())
 }
 

@@ -42,6 +42,7 @@ const (
 	flagPrefix           = "prefix"
 	flagProfile          = "profile"
 	flagPushgateway      = "pushgateway"
+	flagRequireSignature = "require-signature"
 	flagRevision         = "revision"
 	flagRevisions        = "revisions"
 	flagSelector         = "selector"

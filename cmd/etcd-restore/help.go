@@ -175,6 +175,10 @@ func (s *setting) defaultText() string {
 	switch value := s.Get().(type) {
 	case string:
 		return value
+	case int:
+		if value > 0 {
+			return strconv.Itoa(value)
+		}
 	case time.Duration:
 		if value > 0 {
 			return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(value.String())

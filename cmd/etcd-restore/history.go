@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"strings"
-
-	"github.com/urfave/cli/v3"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/changelog"
@@ -24,6 +21,7 @@ type historyOptions struct {
 	showSecrets      bool
 	encryptionConfig string
 	prefix           string
+	waive            []string
 	read             readOptions
 }
 
@@ -42,19 +40,12 @@ func historyCommand() command {
 		},
 		flags: slices.Concat(o.window.flags(), o.query.flags(), []flag{
 			objectsFlag(&o.show.Objects), fieldsFlag(&o.show.Fields), showSecretsFlag(&o.showSecrets),
-			&cli.IntFlag{Name: "limit", Destination: &o.show.Limit, Value: 12, Validator: isCount, Usage: "show at most `N` bursts, or all with 0"},
-			prefixFlag(&o.prefix), encryptionConfigFlag(&o.encryptionConfig),
+			&parsedFlag[int]{Name: "limit", Destination: &o.show.Limit, Value: 12, Config: parseCount, Usage: "show at most `N` bursts, or all with 0"},
+			prefixFlag(&o.prefix), encryptionConfigFlag(&o.encryptionConfig), waiveFlag(&o.waive),
 		}, o.read.flags()),
 		readsObjects: true,
 		run:          o.run,
 	}
-}
-
-func isCount(n int) error {
-	if n < 0 {
-		return errors.New("the number cannot be negative")
-	}
-	return nil
 }
 
 func (o *historyOptions) run(ctx context.Context, in *invocation) (err error) {
@@ -71,7 +62,7 @@ func (o *historyOptions) run(ctx context.Context, in *invocation) (err error) {
 	if read.Keys, err = in.keyring(o.encryptionConfig); err != nil {
 		return err
 	}
-	open, err := o.read.openOptions(ctx, in, nil)
+	open, err := o.read.openOptions(ctx, in, o.waive)
 	if err != nil {
 		return err
 	}
@@ -125,6 +116,6 @@ func undoOf(in *invocation, b timeline.Burst, q objects.Query, ranges []changelo
 	if b.Count(objects.Created) > 0 {
 		words = append(words, dashed(flagDeleteCreated))
 	}
-	words = append(words, in.settings.only(flagAllNamespaces, flagSelector, flagEncryptionConfig).shellText())
+	words = append(words, in.settings.only(flagAllNamespaces, flagSelector, flagEncryptionConfig, flagWaive).shellText())
 	return in.otherCommand("undo", strings.TrimSpace(strings.Join(words, " ")))
 }

@@ -62,7 +62,9 @@ type jobOptions struct {
 func (o *jobOptions) options(ctx context.Context, in *invocation) (job.Options, error) {
 	access, err := o.masters.access(ctx, in)
 	return job.Options{Access: access, Waive: o.waive, Typed: job.Typed{
-		AccessFlags: o.masters.hintFlags(in, flagWithout, flagConfig, flagProfile), NodeFlags: o.masters.nodeFlags(in), BackupFlags: in.settings.group(storeGroup).shellText(),
+		AccessFlags: o.masters.hintFlags(in, flagWithout, flagConfig, flagProfile), NodeFlags: o.masters.nodeFlags(in),
+		BackupFlags: in.settings.group(storeGroup).except(flagTrust, flagRequireSignature).shellText(),
+		TrustFlags:  in.settings.only(flagTrust, flagRequireSignature).shellText(),
 		SameCommand: outcome.Hint{Command: in.commandAsTyped()}, Argument: in.argument,
 	}}, err
 }

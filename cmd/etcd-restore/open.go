@@ -27,8 +27,11 @@ type readOptions struct {
 	trust      trustOptions
 }
 
-func (o *readOptions) flags() []flag {
-	return append([]flag{
+func (o *readOptions) flags() []flag { return append(o.flagsWithoutTrust(), o.trust.flags()...) }
+
+// flagsWithoutTrust are for resume, which trusts the signers that the run's plan showed.
+func (o *readOptions) flagsWithoutTrust() []flag {
+	return []flag{
 		&repeatedFlag{
 			Category: storeGroup, Name: "identity", Aliases: []string{"i"}, Destination: &o.identities,
 			Usage: "decrypt with the age or SSH private key in `FILE`; can be repeated",
@@ -38,7 +41,7 @@ func (o *readOptions) flags() []flag {
 			Usage: "in a backup of an etcd that several Kubernetes clusters share, use the cluster under `PREFIX`",
 		},
 		clusterFlag(&o.cluster), storeTimeoutFlag(&o.store),
-	}, o.trust.flags()...)
+	}
 }
 
 func (o *readOptions) openOptions(ctx context.Context, in *invocation, waive []string) (backup.OpenOptions, error) {

@@ -31,7 +31,18 @@ func (in *invocation) checkPlainKeys() error {
 	if stray := in.settings.only(objectFlags...).typed(); in.hasPrefix() && len(stray) > 0 {
 		return in.misuse("%s is for Kubernetes objects, and --prefix is for plain keys; give only one of them", dashed(stray[0].name()))
 	}
+	if stray := in.settings.only(in.command.idleWithPrefix()...).typed(); in.hasPrefix() && len(stray) > 0 {
+		return in.misuse("%s has no effect with --prefix, which lists every write and no value; leave it out", dashed(stray[0].name()))
+	}
 	return nil
+}
+
+// idleWithPrefix names the flags that only this command has no use for with plain keys.
+func (c command) idleWithPrefix() []string {
+	if c.name != "history" {
+		return nil
+	}
+	return []string{"limit", "objects", "fields", "show-secrets"}
 }
 
 func (in *invocation) noteHiddenValues() {
@@ -51,7 +62,7 @@ func (in *invocation) suggestPrefix(err error) []outcome.Hint {
 			if in.command.name == "put-back" && !in.namesMasters() && !in.settings.only(flagEndpoints)[0].IsSet() {
 				words = append(words, dashed(flagEndpoints), "URL")
 			}
-			flags := in.settings.except(objectFlags...).except(flagYes, flagOutput, "overwrite")
+			flags := in.settings.except(objectFlags...).except(in.command.idleWithPrefix()...).except(flagYes, flagOutput, "overwrite")
 			command := in.commandLine(in.arguments()[:min(len(in.arguments()), in.command.backups())], append(words, flags.shellText())...)
 			return []outcome.Hint{outcome.Hintf("for plain keys, name a prefix, as in: %s", outcome.Hint{Command: command})}
 		}

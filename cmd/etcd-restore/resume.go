@@ -22,7 +22,7 @@ func resumeCommand() command {
 		help: "Continues a restore, recover-quorum, replace-member or rollback from the step where it stopped. Works from any machine " +
 			"with SSH access. BACKUP is needed only if the upload did not finish and the backup has moved.",
 		examples: []string{"resume --node master-0"},
-		flags:    slices.Concat(o.flags(), o.read.flags(), []flag{o.pauseFlag(), dataFromFlag(&o.dataFrom)}),
+		flags:    slices.Concat(o.flags(), o.read.flagsWithoutTrust(), []flag{o.pauseFlag(), dataFromFlag(&o.dataFrom)}),
 		run:      o.run,
 	}
 }

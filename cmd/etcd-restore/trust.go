@@ -32,15 +32,17 @@ func (o *trustOptions) anchorFlag() flag {
 }
 
 func (o *trustOptions) flags() []flag {
-	return []flag{o.anchorFlag(), &cli.BoolFlag{Category: storeGroup, Name: "require-signature", Destination: &o.require, Usage: "refuse whatever has no trusted signature"}}
+	return []flag{o.anchorFlag(), &cli.BoolFlag{Category: storeGroup, Name: flagRequireSignature, Destination: &o.require, Usage: "refuse whatever has no trusted signature"}}
 }
 
 func (o *trustOptions) trust(in *invocation) (signature.Trust, error) {
 	trust := signature.Trust{Require: o.require}.With(in.anchors...)
 	anchors := o.anchors
 	// A typed anchor is for one more signer, and must not turn the cluster's own backups into a stranger's.
-	if configured, found := in.settings.only(flagTrust)[0].sources.Lookup(); found && in.typed(flagTrust) {
-		anchors = slices.Concat(anchors, strings.Split(configured, valueSeparator))
+	for _, typed := range in.settings.only(flagTrust).typed() {
+		if configured, found := typed.sources.Lookup(); found {
+			anchors = slices.Concat(anchors, strings.Split(configured, valueSeparator))
+		}
 	}
 	for _, anchor := range anchors {
 		if fingerprint, is := signature.ParseFingerprint(anchor); is {

@@ -19,6 +19,8 @@ type Typed struct {
 	AccessFlags, NodeFlags string
 	// BackupFlags open the backup, which resume may have to do again.
 	BackupFlags string
+	// TrustFlags say whose signatures count in a new restore. resume takes the signers from the journal.
+	TrustFlags string
 	// SameCommand is the whole command, without --yes and --dry-run, and Argument is its argument.
 	SameCommand outcome.Hint
 	Argument    string
@@ -30,7 +32,9 @@ func (o Options) Command(verb string) outcome.Hint {
 	switch name, _, _ := strings.Cut(verb, " "); name {
 	case runs.KindRollback, runs.KindRecover, "cleanup":
 		flags = o.Typed.AccessFlags
-	case runs.KindRestore, "resume":
+	case runs.KindRestore:
+		flags = strings.TrimSpace(o.Typed.AccessFlags+" "+o.Typed.BackupFlags) + " " + o.Typed.TrustFlags
+	case "resume":
 		flags = o.Typed.AccessFlags + " " + o.Typed.BackupFlags
 	}
 	return outcome.Hint{Command: strings.TrimSpace("etcd-restore " + verb + " " + flags)}

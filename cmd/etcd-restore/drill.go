@@ -26,8 +26,9 @@ func drillCommand() command {
 	return command{
 		name: "drill", summary: "test a backup by starting etcd on it, and reading every object", argument: "BACKUP",
 		help: "Restores the backup into a temporary folder, starts a real etcd on it, and compares every key with the backup. Then decrypts and decodes every object, " +
-			"lists them all through a real kube-apiserver if there is one, and says whether the backup can rebuild fresh hosts. " +
-			"Needs no cluster and no root, and leaves nothing on this machine. Exits 3 if the backup fails the test. The JSON is a record for an auditor.",
+			"lists them all through a real kube-apiserver if there is one, and says whether the backup can rebuild blank hosts. " +
+			"Needs no cluster and no root, and leaves nothing on this machine. Leaves a note of the result in the store, if it may write there. " +
+			"Exits 3 if the backup fails the test. The JSON is a record for an auditor.",
 		examples: []string{"drill ./backups", "drill s3://backups/prod --identity key.txt -o json"},
 		flags:    slices.Concat([]flag{apiServerFlag(&o.apiServer), clusterNameFlag(&o.report.sinks.Cluster.GivenName)}, o.from.flags(), o.report.flags()),
 		run:      o.run,

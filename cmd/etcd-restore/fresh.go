@@ -22,7 +22,7 @@ type freshOptions struct {
 }
 
 func (o *freshOptions) flags() []flag {
-	return inGroup("Fresh hosts, on kubeadm",
+	return inGroup("Blank hosts, on kubeadm",
 		&cli.BoolFlag{Name: "fresh-hosts", Destination: &o.enabled, Usage: "first make masters of blank hosts, from the backup's files"},
 		&cli.StringSliceFlag{
 			Name: "map", Destination: &o.mappings, Validator: each(func(text string) error { _, err := rebuild.ParseMapping(text); return err }),

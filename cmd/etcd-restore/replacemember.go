@@ -33,13 +33,10 @@ func replaceMemberCommand() command {
 		},
 		flags: slices.Concat(o.job.change.flags(), []flag{
 			&cli.BoolFlag{Name: "remove-only", Destination: &o.replace.RemoveOnly, Usage: "only remove a stale member from the member list, and change no machine"},
-			&parsedFlag[string]{
-				Name: flagAddress, Destination: &o.replace.Address, Config: parseAddress,
-				Usage: "on kubeadm, the master's new `IP`, if it is not the one that its routes give",
-			},
+			addressFlag(&o.replace.Address),
 			&parsedFlag[setup.Target]{
 				Name: "with", Destination: &o.replace.With, Config: setup.ParseTarget,
-				Usage: "on kubeadm, put the blank machine `HOST[/IP]` in the place of a master that is gone",
+				Usage: "on kubeadm, put the blank host `HOST[/IP]` in the place of a master that is gone",
 			},
 			waiveFlag(&o.job.waive), timeoutFlag(&o.replace.Timeout), noKubeletRestartFlag(&o.replace.NoKubeletRestart),
 		}, o.job.masters.flags()),

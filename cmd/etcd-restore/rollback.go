@@ -19,7 +19,7 @@ func rollbackCommand() command {
 	o := &rollbackOptions{}
 	return command{
 		name: "rollback", summary: "undo the latest restore or repair, finished or not",
-		help: "Brings back every write that etcd confirmed before the restore. Writes made since then leave the cluster, but their data is kept on the masters. " +
+		help: "Brings back every write that etcd acknowledged before the restore. Writes made since then leave the cluster, but their data is kept on the masters. " +
 			"Needs no backup, and works from any machine with SSH access. A member that has been removed cannot be brought back.",
 		examples: []string{"rollback --node master-0 --dry-run", "rollback --node master-0", "rollback --node master-0 --run 1-20260301T020000Z"},
 		flags: append(o.flags(),

@@ -44,7 +44,7 @@ func (o *runOptions) pauseFlag() flag {
 func (o *runOptions) fileFlags() []flag {
 	return []flag{
 		&cli.BoolFlag{Name: "renew-certificates", Destination: &o.steps.Files.RenewCertificates, Usage: "on kubeadm, first renew the masters' certificates, the kubelet's too, from the cluster's CAs"},
-		&parsedFlag[string]{Name: flagAddress, Destination: &o.steps.Files.Address, Config: parseAddress, Usage: "on kubeadm, the master's new `IP`, if it is not the one that its routes give"},
+		addressFlag(&o.steps.Files.Address),
 	}
 }
 
@@ -62,6 +62,10 @@ func (o *runOptions) options(in *invocation) restore.RunOptions {
 	// A setting in a file that restore and resume share must not pause the run forever.
 	run.PauseAgain = in.typed(flagPauseBefore)
 	return run
+}
+
+func addressFlag(address *string) flag {
+	return &parsedFlag[string]{Name: flagAddress, Destination: address, Config: parseAddress, Usage: "on kubeadm, the master's new `IP`, if it is not the one that its routes give"}
 }
 
 func timeoutFlag(timeout *time.Duration) flag {

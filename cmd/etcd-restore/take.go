@@ -36,7 +36,7 @@ func (o *takeOptions) flags() []flag {
 		&repeatedFlag{Name: "recipient", Destination: &o.recipients, Usage: "encrypt to an age or SSH public `KEY`, or to the keys in a file; can be repeated"},
 		&cli.BoolFlag{Name: "unencrypted", Destination: &o.unencrypted, Usage: "allow an upload to a bucket with no --recipient, although a backup holds every Secret and the CA keys"},
 		o.signKeyFlag(), clusterNameFlag(&o.take.ClusterName),
-		&repeatedFlag{Name: "include", Destination: &o.take.Include, Validator: each(isIncludable), Usage: "also keep the file or folder `PATH` from each master, and put it back on a fresh host; can be repeated"},
+		&repeatedFlag{Name: "include", Destination: &o.take.Include, Validator: each(isIncludable), Usage: "also keep the file or folder `PATH` from each master, and put it back on a blank host; can be repeated"},
 		&cli.BoolFlag{Name: "drill", Destination: &o.take.Drill, Usage: "test the backup before pruning: start etcd on it, and read the stored files back"},
 		&durationFlag{
 			Name: "stall-timeout", Destination: &o.take.Stall, Value: 30 * time.Second, Config: parseDuration,

@@ -57,8 +57,7 @@ func (f *Findings) Fit(facts *cluster.Facts, b Backup) {
 // Quota checks that each master's etcd would take writes with a database of this size.
 func (f *Findings) Quota(facts *cluster.Facts, size int64) {
 	for _, m := range facts.Masters {
-		// The API servers and the controllers write a good deal as they start.
-		if needed := size + min(m.Quota/10, 32<<20); m.LayoutErr == nil && m.Quota > 0 && needed > m.Quota {
+		if m.LayoutErr == nil && m.Quota > 0 && !FitsQuota(size, m.Quota) {
 			f.Fault(Quota, m.Name, outcome.Hintf("raise --quota-backend-bytes in the settings of this master's etcd"),
 				"the data takes %s without its old revisions, and etcd's quota is %s, so etcd would soon refuse writes", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(m.Quota)))
 		}

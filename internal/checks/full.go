@@ -13,6 +13,7 @@ import (
 func NearQuota(size, quota int64) bool { return quota > 0 && size >= quota/100*80 }
 
 // FitsQuota reports whether etcd would go on taking writes with a database of this size. quota must be positive.
+// It leaves room, since the API servers and the controllers write a good deal as they start.
 func FitsQuota(size, quota int64) bool { return size+min(quota/10, 32<<20) <= quota }
 
 // SpaceToDefragment is the free disk space that a member needs: etcd writes a copy of the pages in use, and its WAL goes on growing.

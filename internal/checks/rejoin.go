@@ -60,7 +60,7 @@ func OrAnotherMachine(facts *cluster.Facts, name string) string {
 	if !facts.Advice().CanRebuild {
 		return ""
 	}
-	return "to put a blank machine in its place, use replace-member " + shell.Quote(name) + " --with HOST; "
+	return "to put a blank host in its place, use replace-member " + shell.Quote(name) + " --with HOST; "
 }
 
 // blankHost is the advice of a command that would change every master.

@@ -56,7 +56,7 @@ var help = map[string]string{
 	BackupSize:      "The stored size of the last successful backup.",
 	BackupRevision:  "The etcd revision of the last successful backup.",
 	BackupDrill:     "When a backup last passed its own drill, which uses no private key.",
-	BackupGaps:      "How many things the latest stored backup lacks to rebuild every master on fresh hosts.",
+	BackupGaps:      "How many things the latest stored backup lacks to rebuild every master on blank hosts.",
 	ClusterInfo:     "Always 1. Its labels name the cluster.",
 	DrillSucceeded:  "1 if the latest drill command passed.",
 	DrillSuccess:    "When a drill last passed.",

@@ -77,7 +77,7 @@ func chooseHosts(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (
 	if o.AsCopy {
 		r.Setup.Copy = uuid.NewString()
 	}
-	err = progress.Do(j.Report, "Examining the fresh hosts", 0, func(io.Writer) (err error) {
+	err = progress.Do(j.Report, "Examining the blank hosts", 0, func(io.Writer) (err error) {
 		if len(o.Map) > 0 {
 			r.Hosts, r.Setup.Places, err = findMapped(ctx, j, o, machines)
 		} else {
@@ -172,7 +172,7 @@ func (o Options) choices() []string {
 // checkOldCluster looks for signs that the backup's cluster is still alive.
 func checkOldCluster(ctx context.Context, j *job.Job, spec runs.Spec) {
 	if groups := cluster.Groups(j.Facts.Masters); len(groups) > 0 && groups[0].HasQuorum() && !groups[0][0].Emptied {
-		j.Findings.Advise(checks.Quorum, "", outcome.Hintf("to bring back only the fresh hosts, and lose nothing, see: %s", j.Command("doctor")),
+		j.Findings.Advise(checks.Quorum, "", outcome.Hintf("to bring back only the blank hosts, and lose nothing, see: %s", j.Command("doctor")),
 			"the cluster still has a quorum on %s, and this restore replaces the data there too", strings.Join(groups[0].Names(), ", "))
 	}
 	if spec.Setup.IsCopy() || len(j.Facts.Existing().Masters) > 0 {

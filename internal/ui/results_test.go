@@ -115,7 +115,7 @@ func runResults() []result {
 			Objects: &objects.Diff{Counts: objects.Counts{Deleted: 1, Recreated: 2, ChangedBack: 3}},
 		}, now)},
 		{"the plan of a replacement", Plan(job.Preview{Action: "replace-member", Member: &runs.Replacement{Name: "master-0", Through: []string{"master-1", "master-2"}}, Steps: stop}, now)},
-		{"the plan for a fresh host", Plan(job.Preview{
+		{"the plan for a blank host", Plan(job.Preview{
 			Action: "restore", SetupPlan: job.SetupPlan{FreshHosts: []job.HostPlan{{Name: "master-0", Address: "10.1.10.2", Files: 9}}}, Steps: stop,
 			Masters: []job.MasterPlan{{Name: "master-1", Address: "master-1", RestartKubelet: true, OnlyIfStuck: true}},
 		}, now)},

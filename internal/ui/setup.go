@@ -23,7 +23,7 @@ func (p *Text) setup(plan job.SetupPlan, masters []job.MasterPlan) {
 	}
 	for _, host := range plan.FreshHosts {
 		p.line("")
-		p.toned(strong, "On the fresh host %s (%s):", host.Name, host.Address)
+		p.toned(strong, "On the blank host %s (%s):", host.Name, host.Address)
 		if host.Replaces != "" {
 			p.field("In place of", fmt.Sprintf("%s (%s)", host.Replaces, host.OldAddress))
 		}
@@ -51,13 +51,13 @@ func (p *Text) hostFiles(host job.HostPlan, remark string) {
 	p.field("Restart", strings.Join(host.Restarts, ", "))
 }
 
-// rebuild says whether a backup is enough for fresh hosts.
+// rebuild says whether a backup is enough for blank hosts.
 func (p *Text) rebuild(r *backup.Rebuild) {
 	if r == nil {
 		return
 	}
 	if len(r.Gaps) == 0 {
-		p.field("Fresh hosts", "the backup can rebuild every master")
+		p.field("Blank hosts", "the backup can rebuild every master")
 	}
 	for _, gap := range r.Gaps {
 		p.alert("Gap", gap+", so it cannot rebuild a lost master")

@@ -63,7 +63,7 @@ func Inputs(pod cluster.Program) (files []string) {
 // configMounts returns a pod's mounts that hold its configuration, as opposed to its data, its logs and the system.
 func configMounts(pod staticpods.Manifest) []string {
 	flags := pod.Flags()
-	// A backup would take only the small files of an etcd's data, and those would make a damaged member on a fresh host.
+	// A backup would take only the small files of an etcd's data, and those would make a damaged member on a blank host.
 	unwanted := []string{pod.HostPath(flags["data-dir"]), pod.HostPath(flags["wal-dir"])}
 	if pod.Component == staticpods.Etcd && flags["data-dir"] == "" {
 		unwanted = append(unwanted, pod.HostPath(flags["name"]+".etcd"), "/var/lib/etcd")

@@ -3,6 +3,7 @@
 package stores
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -43,18 +44,21 @@ func newArchiveOfHours(t testing.TB, b servers.Bucket, hours int) *archiveOfHour
 	var uploads errgroup.Group
 	uploads.SetLimit(8)
 	for hour := range hours {
-		uploads.Go(func() error { a.add(hours+10-hour, nil); return nil })
+		uploads.Go(func() error { a.add(-time.Duration(hours+10-hour)*time.Hour, nil); return nil })
 	}
 	must(0, uploads.Wait())
 	return a
 }
 
-func (a *archiveOfHours) add(hoursAgo int, change func(manifest map[string]any)) (folder store.Path) {
+// add dates a backup from now. One that stands for a backup just taken is dated some seconds ahead, so that it begins after the others were stored.
+func (a *archiveOfHours) add(fromNow time.Duration, change func(manifest map[string]any)) (folder store.Path) {
 	const sample = "../../internal/backup/testdata/format-1/"
 	var manifest map[string]any
 	must(0, json.Unmarshal(must(os.ReadFile(sample+"manifest.json")), &manifest))
-	created := time.Now().UTC().Add(-time.Duration(hoursAgo) * time.Hour)
+	created := time.Now().UTC().Add(fromNow)
 	id := created.Format("20060102T150405Z-abcd")
+	location, _, _ := strings.Cut(a.path.String(), "?")
+	manifest["storeHashes"] = []string{fmt.Sprintf("%x", sha256.Sum256([]byte(location)))}
 	if manifest["id"], manifest["created"], manifest["alone"] = id, created, true; change != nil {
 		change(manifest)
 	}
@@ -87,22 +91,22 @@ func TestOnlyTheNewestManifestsAreRead(t *testing.T) {
 			t.Errorf("%s: got %s after %d requests; want %s", situation, got, requests, want)
 		}
 	}
-	newest := a.add(9, nil)
+	newest := a.add(2*time.Second, nil)
 	want("a schedule", newest.Base(), true)
-	a.add(8, func(m map[string]any) { m["suspect"] = []string{"emptied"} })
+	a.add(3*time.Second, func(m map[string]any) { m["suspect"] = []string{"emptied"} })
 	want("a suspect one", newest.Base(), true)
-	for hour := range 4 {
-		must(0, a.add(7-hour, nil).Join("signature.json").Remove(t.Context()))
+	for i := range time.Duration(4) {
+		must(0, a.add((4+i)*time.Second, nil).Join("signature.json").Remove(t.Context()))
 	}
 	want("unsigned ones", newest.Base(), true)
 	var overtaken []string
 	for _, folder := range must(a.path.List(t.Context())) {
 		overtaken = append(overtaken, folder.Name)
 	}
-	want("a slow clock", a.add(100, func(m map[string]any) { m["takenAfter"] = overtaken }).Base(), false)
-	a.add(200, func(m map[string]any) { m["cluster"], m["etcd"] = map[string]any{"uid": "other"}, map[string]any{} })
-	for hour := range 4 {
-		a.add(3-hour, func(m map[string]any) { m["alone"] = false })
+	want("a slow clock", a.add(-100*time.Hour, func(m map[string]any) { m["takenAfter"] = overtaken }).Base(), false)
+	a.add(-200*time.Hour, func(m map[string]any) { m["cluster"], m["etcd"] = map[string]any{"uid": "other"}, map[string]any{} })
+	for i := range time.Duration(4) {
+		a.add((8+i)*time.Second, func(m map[string]any) { m["alone"] = false })
 	}
 	want("a second cluster", "more than one cluster", false)
 }
@@ -110,7 +114,7 @@ func TestOnlyTheNewestManifestsAreRead(t *testing.T) {
 func BenchmarkNewest(b *testing.B) {
 	bucket, _ := servers.S3(b)
 	a := newArchiveOfHours(b, bucket, 4999)
-	newest := a.add(1, nil)
+	newest := a.add(2*time.Second, nil)
 	got, requests := a.choose()
 	fmt.Printf("choosing and reading the newest of 5,000 backups takes %d requests\n", requests)
 	if got != newest.String() || requests > 50 {

@@ -86,6 +86,8 @@ type Manifest struct {
 	TakenAfter []string `json:"takenAfter,omitempty"`
 	// Alone is true if the stores held no other cluster's backup, so that a reader need not look for one among the older backups.
 	Alone bool `json:"alone,omitempty"`
+	// StoreHashes identifies the stores that Alone is about. It says nothing of a store that the backup was copied to later.
+	StoreHashes []string `json:"storeHashes,omitempty"`
 	// Recipients are the public keys that the two files are encrypted to, if they are.
 	Recipients []string `json:"recipients,omitempty"`
 	// Masters are those whose files the backup holds, and Uncovered the other members.

@@ -19,6 +19,10 @@ const (
 	// Two backups that run at once do not see each other, so a few are read even if the first would do.
 	newestBatch = 4
 	newestLimit = 8 * newestBatch
+	// A manifest that a store received more than longUpload after its backup began may be a copy.
+	longUpload = time.Hour
+	// storeClockSlack is how far a store's clock may be behind a backup's.
+	storeClockSlack = 5 * time.Minute
 )
 
 // readNewest reads only the backups that a bucket has received last, if those are enough to make the choice that all of them would give.
@@ -32,6 +36,11 @@ func readNewest(ctx context.Context, in folder, o OpenOptions) (found listing, i
 	if err != nil || files == nil {
 		return found, false
 	}
+	return readLastStored(ctx, in, files, o)
+}
+
+// readLastStored takes the files of each of the store's folders.
+func readLastStored(ctx context.Context, in folder, files map[string][]store.Info, o OpenOptions) (found listing, isEnough bool) {
 	renamed, rest := lastStoredFirst(in, files)
 	for len(rest) > 0 && len(found.entries) < newestLimit {
 		names := slices.Concat(renamed, rest[:min(newestBatch, len(rest))])
@@ -49,7 +58,7 @@ func readNewest(ctx context.Context, in folder, o OpenOptions) (found listing, i
 		}
 		sortNewestFirst(found.entries)
 		assess(found.entries, time.Now())
-		if best := choices(found.entries); len(best) > 0 && best[0].isOf(o.Cluster) && best[0].outranks(rest, files) {
+		if best := choices(found.entries); len(best) > 0 && best[0].isOf(o.Cluster) && best[0].isOriginalIn(in.path, files) && best[0].outranks(rest, files) {
 			return found, true
 		}
 	}
@@ -73,12 +82,22 @@ func lastStoredFirst(in folder, files map[string][]store.Info) (renamed, names [
 	return renamed, names
 }
 
+// isOriginalIn reports whether the backup was written to this store when it was taken.
+// The date tells apart two buckets of one name on different servers.
+func (e Entry) isOriginalIn(in store.Path, files map[string][]store.Info) bool {
+	manifest, _ := folder{files: files[e.ID]}.file(manifestFile)
+	delay := manifest.Modified.Sub(e.Created)
+	return slices.Contains(e.StoreHashes, hashOfStore(in)) && -storeClockSlack <= delay && delay <= longUpload
+}
+
 // outranks reports whether none of some backups, which were stored before this one, could be chosen in its place or show another cluster.
+// One that was stored after this one began may have been taken after it, since copying changes the order of a store's dates.
 func (e Entry) outranks(unread []string, files map[string][]store.Info) bool {
 	return e.Alone && !e.Future && !e.isMoved() && !slices.ContainsFunc(unread, func(name string) bool {
 		_, isSigned := folder{files: files[name]}.file(signatureFile)
+		manifest, _ := folder{files: files[name]}.file(manifestFile)
 		began, _ := timeOfID(name)
-		return !began.Before(e.Created.Truncate(time.Second)) || isSigned && !e.claimsSignature()
+		return !later(began, manifest.Modified).Before(e.Created.Truncate(time.Second)) || isSigned && !e.claimsSignature()
 	})
 }
 
@@ -86,4 +105,20 @@ func (e Entry) outranks(unread []string, files map[string][]store.Info) bool {
 func (p *Prepared) isAlone(m *Manifest) bool {
 	taken, earlier := withNewest(m, p.earlier)
 	return !p.partlyRead && !slices.ContainsFunc(earlier, func(e Entry) bool { return !e.goesWith(taken) })
+}
+
+// storeHashes leaves out a store that could not be reached, and so was not read.
+func (p *Prepared) storeHashes() (hashes []string) {
+	for _, t := range p.targets {
+		if t.err == nil {
+			hashes = append(hashes, hashOfStore(t.path))
+		}
+	}
+	return hashes
+}
+
+// hashOfStore leaves out a URL's parameters, which differ between machines that use one bucket.
+func hashOfStore(in store.Path) string {
+	location, _, _ := strings.Cut(in.String(), "?")
+	return sumOf([]byte(location))
 }

@@ -60,7 +60,7 @@ func (p *Prepared) Take(ctx context.Context) (t Taken, err error) {
 		}
 	}
 	m.Suspect = list(slices.Concat(p.doubts, m.Suspect, m.placeAmong(p.earlier)))
-	m.ClusterName, m.Alone = p.clusterName(m), p.isAlone(m)
+	m.ClusterName, m.Alone, m.StoreHashes = p.clusterName(m), p.isAlone(m), p.storeHashes()
 	drillErr := p.drill(ctx, file, m, &t)
 
 	var errs []error

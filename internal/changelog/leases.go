@@ -50,7 +50,7 @@ func (l *leases) work() {
 		ttl := ask(id)
 		l.mu.Lock()
 		delete(l.unanswered, id)
-		// A late answer goes into a later segment, where a replay finds it too. A late failure adds nothing.
+		// A late answer goes into the next segment that has writes, where a replay finds it too. A late failure adds nothing.
 		if _, named := l.ttls[id]; named || ttl != leaseUnknown {
 			l.ttls[id] = ttl
 		}

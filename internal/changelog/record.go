@@ -188,7 +188,10 @@ func (r *recorder) add(w *watch, o observed) error {
 }
 
 func (r *recorder) closeSegment() error {
-	r.open.Leases = r.leases.take(r.options.MaxLag / 10)
+	// A replay skips a segment that has no writes, so a late TTL waits for one that has.
+	if len(r.records) > 0 {
+		r.open.Leases = r.leases.take(r.options.MaxLag / 10)
+	}
 	r.clock = later(r.clock, r.complete).Truncate(time.Microsecond)
 	r.open.Last, r.open.LastMark = r.revision, r.mark
 	r.open.Until, r.open.Complete = r.clock.UTC(), r.complete.UTC()

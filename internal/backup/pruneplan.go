@@ -172,30 +172,53 @@ func (c clusterPlan) recordLosses(ctx context.Context, signer *signature.Signer,
 // maxLogAge limits the change log unless a rule says otherwise, since a cluster is never idle.
 const maxLogAge = 7 * 24 * time.Hour
 
+// horizon is the time from which a log with that end is kept.
+func (p *planner) horizon(end time.Time, verdicts []Verdict) time.Time {
+	if end.After(p.now) {
+		end = p.now
+	}
+	if p.Policy.Log != 0 {
+		return end.Add(-p.Policy.Log)
+	}
+	oldest := p.now
+	for _, v := range verdicts {
+		if v.Keep && v.Created.Before(oldest) {
+			oldest = v.Created
+		}
+	}
+	return later(end.Add(-maxLogAge), oldest)
+}
+
+// lastTrusted is when the newest trusted backup was taken, or the zero time.
+func lastTrusted(entries []Entry) (t time.Time) {
+	for _, e := range entries {
+		if e.isTrusted() && !e.Future {
+			t = later(t, e.Created)
+		}
+	}
+	return t
+}
+
 // judgeLog also keeps the backups that the remaining log starts from.
 func (p *planner) judgeLog(ctx context.Context, entries []Entry, verdicts []Verdict) changelog.Trim {
 	log, end, faults := logOf(p.log, entries).CheckEnds(ctx)
 	for _, fault := range faults {
 		p.report.Warn("%v", fault)
 	}
-	if end.After(p.now) {
-		end = p.now
-	}
-	horizon := end.Add(-cmp.Or(p.Policy.Log, maxLogAge))
-	if p.Policy.Log == 0 {
-		oldest := p.now
-		for _, v := range verdicts {
-			if v.Keep && v.Created.Before(oldest) {
-				oldest = v.Created
-			}
+	signedEnd := end
+	// With no good signature, names say when the log ends. They decide only about unsigned segments (invariant 14).
+	if end.IsZero() {
+		if log.SignedIsArchived() {
+			signedEnd = lastTrusted(entries)
 		}
-		horizon = later(horizon, oldest)
+		end = later(log.Until(), signedEnd)
 	}
-	trim := log.TrimBefore(ctx, horizon, Bases(entries), p.now)
+	horizon, signedHorizon := p.horizon(end, verdicts), p.horizon(signedEnd, verdicts)
+	trim := log.TrimEachBefore(ctx, horizon, signedHorizon, Bases(entries), p.now)
 	// A forged base must not make the real one, and the segments after it, seem unneeded.
 	byOrigin(entries, func(evidence []Entry, _ map[int]int) {
 		if len(evidence) < len(entries) {
-			trim = trim.Both(log.TrimBefore(ctx, horizon, Bases(evidence), p.now))
+			trim = trim.Both(log.TrimEachBefore(ctx, horizon, signedHorizon, Bases(evidence), p.now))
 		}
 	})
 	for i, v := range verdicts {

@@ -80,6 +80,26 @@ func (log Log) TrimBefore(ctx context.Context, horizon time.Time, bases []Base, 
 	return trim
 }
 
+// TrimEachBefore is TrimBefore with a second horizon, no later than the first, for the segments that are named as signed.
+func (log Log) TrimEachBefore(ctx context.Context, horizon, signedHorizon time.Time, bases []Base, now time.Time) Trim {
+	trim := log.TrimBefore(ctx, horizon, bases, now)
+	if !signedHorizon.Before(horizon) {
+		return trim
+	}
+	agreed := trim.Both(log.TrimBefore(ctx, signedHorizon, bases, now))
+	isAgreed := map[string]bool{}
+	for _, s := range agreed.segments {
+		isAgreed[s.path.String()] = true
+	}
+	trim.segments = wholeFiles(slices.DeleteFunc(trim.segments, func(s Segment) bool { return s.signed && !isAgreed[s.path.String()] }))
+	trim.lineages = slices.DeleteFunc(trim.lineages, func(l *Lineage) bool {
+		return !slices.Contains(agreed.lineages, l) && slices.ContainsFunc(l.segments, func(s Segment) bool { return s.signed })
+	})
+	signed, _ := log.signedPart(nil)
+	trim.Needed = append(trim.Needed, signed.TrimBefore(ctx, signedHorizon, bases, now).Needed...)
+	return trim
+}
+
 // wholeFiles leaves out the segments whose merged file has one that stays.
 func wholeFiles(toDelete []Segment) []Segment {
 	counts := map[*mergedFile]int{}

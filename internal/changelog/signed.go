@@ -97,7 +97,7 @@ func (log Log) warnOfUnsignedEnd(signed Log, bases []Base, report progress.Repor
 const endTries = 16
 
 // CheckEnds reads each lineage's last signed segments, since names alone can be forged. It returns the lineages whose lineage.json is unchanged,
-// and when the log ends: by its last good signature, or by its names if nothing is signed.
+// and when the log ends: by its last good signature, or by its names if nothing is signed. The end is zero if no signature is good.
 func (log Log) CheckEnds(ctx context.Context) (unchanged Log, end time.Time, faults []error) {
 	anySigned := false
 	for _, l := range log {
@@ -118,6 +118,13 @@ func (log Log) CheckEnds(ctx context.Context) (unchanged Log, end time.Time, fau
 		end = log.Until()
 	}
 	return unchanged, end, faults
+}
+
+// SignedIsArchived reports whether no segment that is named as signed can be read. Adding files to a log cannot make that true.
+func (log Log) SignedIsArchived() bool {
+	return !slices.ContainsFunc(log, func(l *Lineage) bool {
+		return slices.ContainsFunc(l.segments, func(s Segment) bool { return s.signed && !s.Archived })
+	})
 }
 
 // lastGood takes segments that are newest first. One that is archived or from an earlier CA is no fault.

@@ -20,7 +20,7 @@ type Blueprint struct {
 	HasResources bool
 }
 
-// Rebuild says whether a backup can make masters of fresh hosts.
+// Rebuild says whether a backup can make masters of blank hosts.
 type Rebuild struct {
 	// Gaps has a sentence for each thing that the backup lacks. It is empty if the backup is enough.
 	Gaps []string `json:"gaps"`

@@ -116,11 +116,12 @@ func kubesprayRollBack(t *testing.T, l *lab) {
 	l.assertDataAsBefore(t, d, written)
 }
 
-// The member's variables say "new", so it could not join by itself.
+// The member's variables say "new", so it could not join by itself. It is the leader, so doctor begins during an election.
 func kubesprayReplace(t *testing.T, l *lab) {
 	d := l.seed(t)
 	defer l.watchUntouched(t)()
 	api := l.containers(t, "master-1")["kube-apiserver"]
+	l.makeLeader(t, "master-1")
 	l.shell(t, "master-1", `systemctl kill -s STOP etcd; rm -r /var/lib/etcd/member; systemctl kill -s KILL etcd`)
 	l.follow(t, l.diagnosed(t, nil, "fault endpoint etcd2"))
 	if len(l.etcdctl(t, "master-1", "get", d.keptKey()).Kvs) != 1 {

@@ -11,7 +11,6 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/progress"
-	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // source is a member that answers.
@@ -60,15 +59,11 @@ func findSources(ctx context.Context, endpoints []etcd.Endpoint, facts *cluster.
 			endpoints[i].Keys = endpoints[i].Keys.With(facts.Keyring())
 			endpoints[i].Prefix = cmp.Or(facts.Prefix(), endpoints[i].Prefix)
 		}
-		statuses := make([]etcd.Status, len(endpoints))
-		for i, err := range wait.Each(endpoints, func(i int, e etcd.Endpoint) (err error) {
-			statuses[i], err = e.Status(ctx)
-			return err
-		}) {
-			if err != nil {
-				failures = append(failures, err)
+		for _, m := range cluster.AskEndpoints(ctx, endpoints) {
+			if m.Status == nil {
+				failures = append(failures, m.StatusErr)
 			} else {
-				sources = append(sources, source{endpoints[i], statuses[i]})
+				sources = append(sources, source{m.Etcd, *m.Status})
 			}
 		}
 		return sources, failures

@@ -141,6 +141,7 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 			spent += time.Since(began)
 		}
 	}
+	awaitElection(ctx, s.facts.Masters)
 	s.conclude(ctx)
 	return &s.facts
 }

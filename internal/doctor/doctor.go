@@ -117,16 +117,11 @@ func together(jobs ...func()) {
 }
 
 func (x *examiner) askGiven(ctx context.Context, endpoints []etcd.Endpoint) {
-	x.Given = make([]*cluster.Master, len(endpoints))
-	wait.Each(endpoints, func(i int, endpoint etcd.Endpoint) error {
-		endpoint.Timeout = x.timeout
-		m := &cluster.Master{Name: endpoint.URL, Etcd: endpoint}
-		status, err := endpoint.Status(ctx)
-		if x.Given[i], m.StatusErr = m, err; err == nil {
-			m.Status = &status
-		}
-		return nil
-	})
+	endpoints = slices.Clone(endpoints)
+	for i := range endpoints {
+		endpoints[i].Timeout = x.timeout
+	}
+	x.Given = cluster.AskEndpoints(ctx, endpoints)
 }
 
 func (x *examiner) table() []Master {

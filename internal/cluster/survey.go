@@ -39,9 +39,16 @@ const (
 
 func (p Purpose) repairs() bool { return p == ForRepair || p == ForDiagnosis }
 
+// Dialer connects to machines, as a nodes.Dialer does.
+type Dialer interface {
+	Connect(ctx context.Context, address string) (*nodes.Node, error)
+	ConnectPeer(ctx context.Context, like *nodes.Node, name, host string) (*nodes.Node, error)
+	Local(ctx context.Context) (*nodes.Node, error)
+}
+
 // Access is how to reach the masters.
 type Access struct {
-	Dialer *nodes.Dialer
+	Dialer Dialer
 	// Platforms are tried on each machine in this order.
 	Platforms []Detector
 	// Addresses are the machines that the operator named, and Local adds this one.

@@ -33,7 +33,7 @@ func (d *Dialer) Local(ctx context.Context) (*Node, error) {
 
 type local struct{}
 
-func (local) run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+func (local) Run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	// A separate process group keeps Ctrl-C at the terminal from interrupting the script.
@@ -46,11 +46,11 @@ func (local) run(ctx context.Context, line string, stdin io.Reader, stdout, stde
 	return 0, err
 }
 
-func (local) dial(ctx context.Context, address string) (net.Conn, error) {
+func (local) Dial(ctx context.Context, address string) (net.Conn, error) {
 	return dialDirect(ctx, address)
 }
 
-func (local) close() error { return nil }
+func (local) Close() error { return nil }
 
 func dialDirect(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)

@@ -76,18 +76,25 @@ func (e *startError) Error() string {
 	return fmt.Sprintf("the shell did not start (status %d): %s", e.status, strings.TrimSpace(e.stdout+"\n"+e.stderr))
 }
 
-// transport reaches a machine, over SSH or locally. run returns the command line's exit status.
-type transport interface {
-	run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error)
-	dial(ctx context.Context, address string) (net.Conn, error)
-	close() error
+// Transport reaches a machine. A Dialer has one for SSH and one for this machine, and New takes any other.
+type Transport interface {
+	// Run gives a command line to a POSIX shell, and returns its exit status. It fails with ErrConnectionLost if the outcome is unknown.
+	Run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error)
+	// Dial opens a TCP connection from the machine. It fails with ErrRefused if nothing listens.
+	Dial(ctx context.Context, address string) (net.Conn, error)
+	Close() error
+}
+
+// New returns the node behind a transport whose shell runs as root.
+func New(address string, transport Transport) *Node {
+	return &Node{address: address, transport: transport}
 }
 
 // Node is one machine. It is safe for concurrent use, and connects again when its connection has dropped.
 type Node struct {
 	address   string
 	root      string
-	transport transport
+	transport Transport
 	sudo      string // prefix of the command line; empty when logged in as root
 	password  string
 	readOnly  bool
@@ -129,13 +136,13 @@ func (n *Node) Guarded(guard func() string) *Node {
 // Dial opens a TCP connection from the node. Where sshd forbids that, it connects from this machine.
 func (n *Node) Dial(ctx context.Context, address string) (net.Conn, error) {
 	request := verbose.Start(ctx, "tcp", n.address, "connect to "+address)
-	conn, err := n.transport.dial(ctx, address)
+	conn, err := n.transport.Dial(ctx, address)
 	request.End(err)
 	return conn, err
 }
 
 // Close ends the connection, for every view of the node.
-func (n *Node) Close() error { return n.transport.close() }
+func (n *Node) Close() error { return n.transport.Close() }
 
 // Run runs a command and returns its output. A script that fails gives an *ExitError.
 func (n *Node) Run(ctx context.Context, c Command) ([]byte, error) {
@@ -211,7 +218,7 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 		line = forAnyShell(line)
 	}
 
-	status, err := n.transport.run(ctx, line, io.MultiReader(inputs...), stdout, stderr)
+	status, err := n.transport.Run(ctx, line, io.MultiReader(inputs...), stdout, stderr)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, context.Cause(ctx)

@@ -112,7 +112,7 @@ func (s *sshTransport) drop(client *ssh.Client) {
 	s.clients = slices.DeleteFunc(s.clients, func(c *ssh.Client) bool { return c == client })
 }
 
-func (s *sshTransport) close() error {
+func (s *sshTransport) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
@@ -162,7 +162,7 @@ func (s *sshTransport) session(ctx context.Context) (session *ssh.Session, err e
 	return nil, context.Cause(ctx)
 }
 
-func (s *sshTransport) run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+func (s *sshTransport) Run(ctx context.Context, line string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	if s.usesMaster() {
 		if status, err := s.master.run(ctx, line, stdin, stdout, stderr); !errors.Is(err, errNoMaster) {
 			return status, err

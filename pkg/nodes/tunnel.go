@@ -13,7 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-func (s *sshTransport) dial(ctx context.Context, address string) (net.Conn, error) {
+func (s *sshTransport) Dial(ctx context.Context, address string) (net.Conn, error) {
 	// The library's error for a malformed address would look like a dead connection.
 	_, port, _ := net.SplitHostPort(address)
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {

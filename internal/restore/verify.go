@@ -96,6 +96,9 @@ func requireDropouts(run platform.Run, all []steps.Master, dropouts *steps.Dropo
 }
 
 func verifyMaster(ctx context.Context, run platform.Run, m steps.Master, number int) error {
+	if err := m.Service.Reconnect(ctx); err != nil {
+		return err
+	}
 	if err := m.Service.CheckRunning(ctx); err != nil {
 		return err
 	}

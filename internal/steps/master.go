@@ -177,7 +177,8 @@ func (s Starter) APIServer(ctx context.Context, m Master) error {
 	}
 	err := s.start(ctx, m, precondition, func(ctx context.Context) error { return s.API.Call(ctx, m.Master, settle.Ready) }, staticpods.APIServer)
 	if s.Dropouts.Reason(m.Name) != nil {
-		return err // It may be out of reach, and its rule ends by itself.
+		_ = m.Service.Reconnect(ctx) // It may be out of reach. Its rule then ends by itself, or when the run is verified.
+		return err
 	}
 	return cmp.Or(err, m.Service.Reconnect(ctx))
 }

@@ -67,6 +67,9 @@ type Lock struct {
 	held  map[string]*nodeLock
 	stop  context.CancelFunc
 	beats sync.WaitGroup
+	// ours ends, with the reason, when a heartbeat finds that another command has the lock.
+	ours context.Context
+	lose context.CancelCauseFunc
 }
 
 type nodeLock struct {
@@ -78,6 +81,7 @@ type nodeLock struct {
 // NewLock returns a lock that is not held yet, so its nodes refuse every change.
 func NewLock(on map[string]*nodes.Node) *Lock {
 	l := &Lock{token: rand.Text(), held: map[string]*nodeLock{}, stop: func() {}}
+	l.ours, l.lose = context.WithCancelCause(context.Background())
 	for name, node := range on {
 		l.held[name] = &nodeLock{node: node}
 	}
@@ -132,7 +136,7 @@ func (l *Lock) keep(ctx context.Context, node *nodes.Node) {
 	for {
 		select {
 		case <-ctx.Done():
-			// Only this goroutine sends heartbeats, so none can come after the release.
+			// This goroutine sends the heartbeats, so none can come after the release.
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease)
 			_ = l.beat(last, node, "0")
 			cancel()
@@ -147,6 +151,27 @@ func (l *Lock) keep(ctx context.Context, node *nodes.Node) {
 
 func (l *Lock) beat(ctx context.Context, node *nodes.Node, at string) error {
 	_, err := node.Run(ctx, nodes.Command{Script: scripts.Call("lock_renew"), Args: []string{node.Path(lockDir), l.token, at}})
+	if LostLock(err) {
+		l.lose(err)
+	}
+	return err
+}
+
+// Renew proves that the lock is ours on every node, and starts a new lease. A request to etcd passes no guard on a node,
+// so one that cannot be undone comes right after this.
+func (l *Lock) Renew(ctx context.Context) error {
+	return wait.All(slices.Collect(maps.Values(l.held)), func(_ int, held *nodeLock) error { return l.beat(ctx, held.node, "") })
+}
+
+// whileOurs runs work until it ends or the lock is lost. Work that only makes requests would not notice that by itself.
+func (l *Lock) whileOurs(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(l.ours, func() { cancel(context.Cause(l.ours)) })()
+	err := work(ctx)
+	if err != nil && l.ours.Err() != nil {
+		return context.Cause(l.ours)
+	}
 	return err
 }
 

@@ -98,7 +98,7 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 				case <-time.After(limit):
 				}
 			}
-			if err := r.Lock.Retry(ctx, step.Node, func() error { return step.Do(ctx, moved) }); err != nil {
+			if err := r.do(ctx, step, moved); err != nil {
 				return OnNode(step.Node, fmt.Errorf("%s: %w", phase.ID(step), err))
 			}
 			ended[i] = time.Now().UTC()
@@ -109,6 +109,16 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 		r.Run.Steps[phase.ID(step)] = Record{Began: r.Run.Steps[phase.ID(step)].Began, Ended: ended[i]}
 	}
 	return err
+}
+
+func (r *Runner) do(ctx context.Context, step Step, moved io.Writer) error {
+	retry := func(ctx context.Context) error {
+		return r.Lock.Retry(ctx, step.Node, func() error { return step.Do(ctx, moved) })
+	}
+	if step.Node != "" {
+		return retry(ctx) // Each of its changes checks the lock on its own node.
+	}
+	return r.Lock.whileOurs(ctx, retry)
 }
 
 // Save writes the journal to every node. It is never interrupted.

@@ -311,3 +311,24 @@ func TestARunStaysOpenIfItsEndCannotBeRecorded(t *testing.T) {
 		t.Errorf("the run is %s", r.Run.State)
 	}
 }
+
+func TestAStepOnTheClusterEndsWhenTheLockIsLost(t *testing.T) {
+	r := newRig(t)
+	r.plan = Plan{{Name: "requests", Steps: Once(func(ctx context.Context) error {
+		if err := os.RemoveAll(r.on["b"].Path(lockDir)); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Minute):
+			return nil
+		}
+	})}}
+	if err := r.forward(); !LostLock(err) {
+		t.Errorf("got %v, want the loss of the lock", err)
+	}
+	if err := r.Lock.Renew(t.Context()); !LostLock(err) {
+		t.Errorf("Renew gave %v, want the loss of the lock", err)
+	}
+}

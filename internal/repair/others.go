@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -102,10 +103,16 @@ func keepsQuorum(plan runs.Replacement, members []snapshot.Member, healthy []str
 }
 
 // removeMember also clears the member's alarms, which would otherwise remain and block every write.
-func (o others) removeMember(ctx context.Context) error {
+func (o others) removeMember(ctx context.Context, lock *engine.Lock) error {
 	removed := cluster.MemberIDs(o.plan.Remove)
 	return o.retry(ctx, "etcd to remove the member", func(ctx context.Context, view view) error {
 		for _, id := range removed {
+			// While this command was cut off, another may have rolled the run back, and the member may serve again.
+			if err := lock.Renew(ctx); engine.LostLock(err) {
+				return wait.GiveUp(err)
+			} else if err != nil {
+				return err
+			}
 			if err := view.through.Remove(ctx, id); err != nil {
 				return err
 			}

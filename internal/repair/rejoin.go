@@ -28,7 +28,8 @@ import (
 func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension platform.Extension) job.Execution {
 	plan, others := run.Spec.Replace, othersOf(j.Facts, run, timeout)
 	e := job.Execution{Journal: run, Platform: extension}
-	remove := engine.Phase{Name: runs.Remove, Title: "Removing the old member", Before: others.recheckQuorum, Steps: engine.Once(others.removeMember)}
+	remove := engine.Phase{Name: runs.Remove, Title: "Removing the old member", Before: others.recheckQuorum,
+		Steps: engine.Once(func(ctx context.Context) error { return others.removeMember(ctx, j.Lock) })}
 	host, spared, found := targetOf(j.Facts, run)
 	if !found {
 		e.Plan = engine.Plan{remove}

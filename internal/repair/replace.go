@@ -2,11 +2,13 @@ package repair
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/checks"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
+	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
 	"github.com/etcd-restore/etcd-restore/internal/platform"
@@ -133,9 +135,18 @@ func FollowReplacement(j *job.Job, timeout time.Duration, d runs.Decision, exten
 	for _, m := range e.Masters {
 		j.Findings.Stoppable(j.Facts.Only(m.Master))
 	}
-	if d.Action == runs.Undo {
-		j.Undo(e)
-	} else {
+	if d.Action != runs.Undo {
 		j.Forward(e)
+		return
 	}
+	if run := d.Current; run.Began(runs.Remove) && run.State == engine.Unfinished {
+		// The plan was made without the lock, while the run's own command may have been removing the member.
+		j.Queue(func(ctx context.Context) error {
+			if !IsStillMember(ctx, j.Facts, run) {
+				return j.PartWay(run, fmt.Errorf("the old member of %s is no longer known to be in the cluster", plan.Name))
+			}
+			return nil
+		})
+	}
+	j.Undo(e)
 }

@@ -27,6 +27,8 @@ type Phase struct {
 	HeadStart time.Duration
 	// Uninterruptible phases run to their end, even after Ctrl-C.
 	Uninterruptible bool
+	// Urgent phases are those of the outage. For them the nodes keep shells ready, which saves round trips.
+	Urgent bool
 	// NeededToResume keeps this phase, and those before it, from being undone while a node is lost. The first phase always is.
 	NeededToResume bool
 }

@@ -37,7 +37,10 @@ func (r *Runner) Apply(ctx context.Context, plan Plan) error {
 		}
 	}
 	r.Run.Failure = ""
+	shells := readyShells{lock: r.Lock}
+	defer shells.keep(ctx, false)
 	for _, phase := range plan {
+		shells.keep(ctx, phase.Urgent)
 		if phase.Name == r.Run.PauseBefore && !r.Run.Paused {
 			r.Run.Paused = true
 			return r.Save(ctx)

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/datadir"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/job"
@@ -62,7 +61,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 	plan := slices.Concat(setup.Phases(j, journal, o.Timeout), engine.Plan{
 		{Name: runs.Stage, Title: "Staging the data", UndoTitle: "Removing the staged data", Size: stagedSize, NeededToResume: true,
 			Steps: steps.Stage(withEtcd(all), payload)},
-		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Uninterruptible: true,
+		{Name: runs.Stop, Title: "Stopping the control plane", UndoTitle: "Starting the control plane again", Uninterruptible: true, Urgent: true,
 			Before: func(ctx context.Context) error {
 				if err := recheck(ctx, facts, journal.Spec, all, run.Lock); err != nil {
 					return err
@@ -73,11 +72,11 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 			},
 			Steps: steps.On(all, steps.Stop, steps.Unstop)},
 	}, confirmation(journal.Spec.Source.Survivor, all), engine.Plan{
-		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Uninterruptible: true,
+		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Uninterruptible: true, Urgent: true,
 			Steps: steps.On(all, steps.Swap, steps.Unswap)},
-		{Name: runs.StartEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger(journal.Spec.Source.Size, members),
+		{Name: runs.StartEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger(journal.Spec.Source.Size, members), Urgent: true,
 			Steps: steps.On(members, start.Etcd, steps.Halt)},
-		{Name: runs.Agree, Title: "Checking that the members agree",
+		{Name: runs.Agree, Title: "Checking that the members agree", Urgent: true,
 			Steps: engine.Once(func(ctx context.Context) error {
 				if err := steps.Agree(ctx, members, run.Lock, dropouts, run.Timeout); err != nil {
 					return err
@@ -86,7 +85,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 				return nil
 			})},
 		// One API server is enough to end the outage, and it starts fastest while it is etcd's only client.
-		{Name: runs.StartAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second,
+		{Name: runs.StartAPI, Title: "Starting the API servers", HeadStart: 6 * time.Second, Urgent: true,
 			Steps: steps.On(apiServers, start.APIServer, nil)},
 		{Name: runs.ReleaseLeases, Title: "Releasing the leader leases",
 			Steps: engine.Once(func(ctx context.Context) error { return prepareForControllers(ctx, run, extension) })},
@@ -94,7 +93,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 			Steps: steps.On(restored, start.Controllers, nil)},
 		// This comes before the platform's phases, since its operators are pods and may need a node to run on.
 		{Name: runs.Uncordon, Title: "Waiting for the kubelets, and uncordoning", Steps: engine.Once(func(ctx context.Context) error {
-			return webhooks.Explain(run.Nodes.Await(ctx, run.API, machinesOf(dropouts.Left(all)), run.KubeletTimeout))
+			return webhooks.Explain(run.Nodes.Await(ctx, run.API, steps.Machines(dropouts.Left(all)), run.KubeletTimeout))
 		})},
 	}, extension.Phases(run), engine.Plan{
 		{Name: runs.Verify, Title: "Verifying the cluster",
@@ -150,13 +149,6 @@ func hostsOf(masters []steps.Master) (hosts []runs.Host) {
 		hosts = append(hosts, m.Host)
 	}
 	return hosts
-}
-
-func machinesOf(masters []steps.Master) (machines []*cluster.Master) {
-	for _, m := range masters {
-		machines = append(machines, m.Master)
-	}
-	return machines
 }
 
 // forgetAPIServers only warns, since such a key normally ends with its lease.

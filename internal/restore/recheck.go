@@ -94,7 +94,7 @@ func confirmation(survivor *runs.Survivor, masters []steps.Master) engine.Plan {
 		return nil
 	}
 	compared := slices.DeleteFunc(slices.Clone(masters), func(m steps.Master) bool { return !slices.Contains(survivor.Compared, m.Name) })
-	return engine.Plan{{Name: runs.Confirm, Title: "Checking that nothing was written since the copy",
+	return engine.Plan{{Name: runs.Confirm, Title: "Checking that nothing was written since the copy", Urgent: true,
 		Steps: engine.Once(func(ctx context.Context) error { return confirm(ctx, *survivor, compared) })}}
 }
 

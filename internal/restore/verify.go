@@ -48,7 +48,7 @@ func verify(ctx context.Context, run platform.Run, extension platform.Extension,
 	if err := unlessWaived(checks.SharedAddress, run.API.TrySharedAddress(ctx, run.KubeletTimeout)); err != nil {
 		return err
 	}
-	if err := unlessWaived(checks.Kubelet, run.Nodes.RequireMasters(ctx, run.API, machinesOf(left), run.KubeletTimeout)); err != nil {
+	if err := unlessWaived(checks.Kubelet, run.Nodes.RequireMasters(ctx, run.API, steps.Machines(left), run.KubeletTimeout)); err != nil {
 		return err
 	}
 	err = run.API.Retry(ctx, "the leaders", run.Timeout, func(ctx context.Context, api *kube.Client) error {
@@ -119,7 +119,7 @@ func verifyMaster(ctx context.Context, run platform.Run, m steps.Master, number 
 
 // awaitPodLists waits until the kubelets run the restored pods. A master's kubelet lists them at once when it is restarted.
 func awaitPodLists(ctx context.Context, run platform.Run, masters []steps.Master) error {
-	lists := settle.PodLists{Masters: settle.NodeNames(machinesOf(masters)), Interval: 2 * time.Second, Limit: settle.RelistTime}
+	lists := settle.PodLists{Masters: settle.NodeNames(steps.Machines(masters)), Interval: 2 * time.Second, Limit: settle.RelistTime}
 	if move := run.Journal.Spec.APIMove; move != nil && len(move.Workers) > 0 {
 		lists.OnlyMasters = true // The workers cannot find the API until the operator tells them where it is.
 	}

@@ -19,7 +19,13 @@ import (
 // Agree proves that the members are the one cluster that was built, and hold the same data.
 func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *Dropouts, timeout time.Duration) error {
 	var alarmed atomic.Bool
-	err := wait.All(dropouts.Left(members), func(_ int, m Master) error {
+	asked := dropouts.Left(members)
+	early, giveUpEarly := context.WithTimeout(ctx, timeout)
+	defer giveUpEarly()
+	// The members usually serve by now, and asking for the hashes meanwhile saves four round trips of the outage.
+	earlyHashes := make(chan error, 1)
+	go func() { earlyHashes <- SameHashes(early, Machines(asked)) }()
+	err := wait.All(asked, func(_ int, m Master) error {
 		err := lock.Retry(ctx, m.Name, func() error {
 			return m.Service.Await(ctx, staticpods.Etcd, func(ctx context.Context) error {
 				status, err := m.Etcd.Status(ctx)
@@ -40,10 +46,11 @@ func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *D
 	if err != nil {
 		return err
 	}
-	var left []*cluster.Master
-	for _, m := range dropouts.Left(members) {
-		left = append(left, m.Master)
+	left := Machines(dropouts.Left(members))
+	if len(left) == len(asked) && <-earlyHashes == nil && !alarmed.Load() {
+		return nil
 	}
+	giveUpEarly()
 	return wait.Until(ctx, "the members' hashes", timeout, func(ctx context.Context) error {
 		err := SameHashes(ctx, left)
 		// Only etcd's root role may ask for hashes. Each member has just shown that it runs on the staged data, whose digest was checked.
@@ -55,6 +62,14 @@ func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *D
 		}
 		return left[0].Etcd.DisarmAll(ctx) // Data that an earlier release staged has the snapshot's alarms, which refuse every write.
 	})
+}
+
+// Machines returns the masters as the survey found them.
+func Machines(masters []Master) (all []*cluster.Master) {
+	for _, m := range masters {
+		all = append(all, m.Master)
+	}
+	return all
 }
 
 // belongs returns nil once a member has a quorum in the new cluster.

@@ -200,10 +200,7 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 		c.Stdout = &result
 	}
 	var broken streamFailure
-	var inputs []io.Reader
-	if n.password != "" {
-		inputs = append(inputs, strings.NewReader(n.password+"\n"))
-	}
+	inputs := []io.Reader{strings.NewReader(n.passwordLine())}
 	if c.Stdin != nil {
 		inputs = append(inputs, io.TeeReader(broken.reader(c.Stdin), moved))
 	}
@@ -213,12 +210,17 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 	stdout := &afterMarker{marker: []byte(marker + "\n"), before: &earlyStdout, next: io.MultiWriter(broken.writer(c.Stdout), moved)}
 	stderr := &afterMarker{marker: stdout.marker, before: &earlyStderr, next: &failure}
 	text := fmt.Sprintf("%s; echo %s; echo %[2]s >&2\n%s", preamble, marker, c.Script)
-	line := n.sudo + shell.Quote(append([]string{"sh", "-c", text, "etcd-restore"}, c.Args...)...)
-	if n.wrap {
-		line = forAnyShell(line)
-	}
+	line := shell.Quote(append([]string{"sh", "-c", text, "etcd-restore"}, c.Args...)...)
 
-	status, err := n.transport.Run(ctx, line, io.MultiReader(inputs...), stdout, stderr)
+	var status int
+	var err error
+	if spare, request := n.takeShell(line, c.Stdin); spare != nil {
+		status, err = supervise(ctx, stdout, stderr, func(ctx context.Context, stdout, stderr io.Writer) error {
+			return spare.run(ctx, request, stdout, stderr)
+		})
+	} else {
+		status, err = n.transport.Run(ctx, n.forLoginShell(line), io.MultiReader(inputs...), stdout, stderr)
+	}
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, context.Cause(ctx)
@@ -232,4 +234,20 @@ func (n *Node) runOnce(ctx context.Context, c Command) ([]byte, error) {
 		return nil, &ExitError{Status: status, Stderr: failure.String()}
 	}
 	return result.Bytes(), nil
+}
+
+// forLoginShell returns what makes the login shell run a command line as root.
+func (n *Node) forLoginShell(line string) string {
+	if n.wrap {
+		return forAnyShell(n.sudo + line)
+	}
+	return n.sudo + line
+}
+
+// passwordLine is what sudo reads before the command's own input.
+func (n *Node) passwordLine() string {
+	if n.password == "" {
+		return ""
+	}
+	return n.password + "\n"
 }

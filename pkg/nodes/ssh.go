@@ -25,6 +25,7 @@ type sshTransport struct {
 	end     context.CancelFunc
 	dialing chan struct{} // held while logging in
 	running atomic.Int32  // sessions in use
+	spares  *spares
 
 	mu      sync.Mutex
 	clients []*ssh.Client
@@ -32,7 +33,7 @@ type sshTransport struct {
 }
 
 func (d *Dialer) openTransport(ctx context.Context, t target) (*sshTransport, error) {
-	s := &sshTransport{dialer: d, target: t, master: d.findMaster(ctx, t), dialing: make(chan struct{}, 1)}
+	s := &sshTransport{dialer: d, target: t, master: d.findMaster(ctx, t), dialing: make(chan struct{}, 1), spares: newSpares()}
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	if s.master != nil {
 		go s.master.watch(s.life)
@@ -142,7 +143,9 @@ func (s *sshTransport) open(ctx context.Context, i int, channel func(*ssh.Client
 func (s *sshTransport) session(ctx context.Context) (session *ssh.Session, err error) {
 	for i, refusals := 0, 0; ctx.Err() == nil; i++ {
 		err = s.open(ctx, i%maxConnections, func(client *ssh.Client) (err error) {
+			began := time.Now()
 			session, err = client.NewSession()
+			s.spares.noteRoundTrip(time.Since(began))
 			return err
 		})
 		if errors.Is(err, ErrConnectionLost) || !errors.As(err, new(*ssh.OpenChannelError)) {
@@ -168,8 +171,14 @@ func (s *sshTransport) Run(ctx context.Context, line string, stdin io.Reader, st
 			return status, err
 		}
 	}
-	// Every call into the library can block on a dead link, so they run in a goroutine,
-	// whose writes are refused once this function returns.
+	return supervise(ctx, stdout, stderr, func(ctx context.Context, stdout, stderr io.Writer) error {
+		return s.execute(ctx, line, stdin, stdout, stderr)
+	})
+}
+
+// supervise returns a session's exit status. Every call into the library can block on a dead link, so they run in a goroutine,
+// whose writes are refused once this function returns.
+func supervise(ctx context.Context, stdout, stderr io.Writer, execute func(ctx context.Context, stdout, stderr io.Writer) error) (int, error) {
 	var writing sync.Mutex
 	var writeErr error
 	ctx, cancel := context.WithCancel(ctx)
@@ -192,7 +201,7 @@ func (s *sshTransport) Run(ctx context.Context, line string, stdin io.Reader, st
 			return n, writeErr
 		})
 	}
-	go func() { done <- s.execute(ctx, line, stdin, gate(stdout), gate(stderr)) }()
+	go func() { done <- execute(ctx, gate(stdout), gate(stderr)) }()
 	select {
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
@@ -228,6 +237,10 @@ func (s *sshTransport) execute(ctx context.Context, line string, stdin io.Reader
 		}()
 		err = session.Wait()
 	}
+	return exitOrLoss(err)
+}
+
+func exitOrLoss(err error) error {
 	if err != nil && !errors.As(err, new(*ssh.ExitError)) {
 		return ErrConnectionLost
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
 	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // bases tracks when the current lineage needs its next base backup.
@@ -45,7 +46,7 @@ func (b *bases) newest() (created time.Time) {
 // keepBases takes base backups in the background, so that the watch never waits for one.
 func (f *Follower) keepBases(ctx context.Context) {
 	var reviewed time.Time
-	for pause := time.Duration(0); ctx.Err() == nil; sleep(ctx, max(pause, f.options.MaxLag/50)) {
+	for pause := time.Duration(0); ctx.Err() == nil; _ = wait.Sleep(ctx, max(pause, f.options.MaxLag/50)) {
 		var was baseState
 		hasNewKey := f.cluster.HasNewKey(ctx)
 		f.bases.with(func() {

@@ -21,6 +21,7 @@ import (
 	"github.com/etcd-restore/etcd-restore/internal/scratch"
 	"github.com/etcd-restore/etcd-restore/internal/signature"
 	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 const (
@@ -61,7 +62,7 @@ var errCannotDelete = errors.New("the store does not let these credentials delet
 // keepMerged merges soon after the start, and then once an hour. The moment is random, so that two followers seldom do the same work.
 func (f *Follower) keepMerged(ctx context.Context) {
 	pause := min(idleLags*f.options.MaxLag, time.Minute)
-	for sleep(ctx, pause+rand.N(pause)); ctx.Err() == nil; sleep(ctx, pause) {
+	for _ = wait.Sleep(ctx, pause+rand.N(pause)); ctx.Err() == nil; _ = wait.Sleep(ctx, pause) {
 		_, err := Merge(ctx, f.options.Store)
 		if errors.Is(err, errCannotDelete) {
 			f.report.Note("The change log's hours are not merged from now on, and prune does that instead: %v", err)

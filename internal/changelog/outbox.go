@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/progress"
 	"github.com/etcd-restore/etcd-restore/internal/store"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // outboxBytes is what waits in memory while the store is unavailable. Above it the watch waits, and etcd holds the rest until it compacts.
@@ -45,7 +46,7 @@ func (o *outbox) add(p pendingFile) {
 
 // awaitBelow returns once no more than that many bytes wait, or the context ends.
 func (o *outbox) awaitBelow(ctx context.Context, limit int64) bool {
-	for ; ; sleep(ctx, 20*time.Millisecond) {
+	for ; ; _ = wait.Sleep(ctx, 20*time.Millisecond) {
 		if _, _, size := o.state(); size <= limit || ctx.Err() != nil {
 			return size <= limit
 		}
@@ -120,7 +121,7 @@ func (o *outage) failed(ctx context.Context, err error) {
 		o.warned = time.Now()
 		o.report.Warn("%s is unavailable; retrying until it is back: %v", o.what, err)
 	}
-	sleep(ctx, min(100*time.Millisecond+time.Since(o.began)/10, 2*time.Second))
+	_ = wait.Sleep(ctx, min(100*time.Millisecond+time.Since(o.began)/10, 2*time.Second))
 }
 
 func (o *outage) over() {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/etcd-restore/etcd-restore/internal/etcd"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // position is how far a lineage has been followed.
@@ -202,7 +203,7 @@ func (w *watch) probeEvery(interval time.Duration) <-chan probe {
 			case probes <- p:
 			case <-w.ctx.Done():
 			}
-			sleep(w.ctx, interval)
+			_ = wait.Sleep(w.ctx, interval)
 		}
 	}()
 	return probes
@@ -220,11 +221,4 @@ func (w *watch) leaseTTL(id int64) int64 {
 		return leaseEnded
 	}
 	return answer.GrantedTTL
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

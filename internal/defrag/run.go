@@ -86,10 +86,7 @@ func (j *Job) compact(ctx context.Context, l *lock) error {
 		revision = max(revision, m.status.Revision)
 	}
 	return progress.Do(j.report, fmt.Sprintf("Compacting to revision %d", revision), 0, func(io.Writer) error {
-		select {
-		case <-ctx.Done():
-		case <-time.After(watcherGrace):
-		}
+		_ = wait.Sleep(ctx, watcherGrace) // The check that follows reports an interruption.
 		if err := j.recheck(ctx, l); err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // CheckHeartbeat returns an error for an address that Heartbeat could not use.
@@ -20,10 +22,8 @@ func CheckHeartbeat(address string) error {
 // Heartbeat sends a GET, and tries three times. Whoever knows the URL can silence the alarm, so it is in no error and no log.
 func Heartbeat(ctx context.Context, address string) (err error) {
 	for attempt := range 3 {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(time.Duration(attempt) * time.Second):
+		if err := wait.Sleep(ctx, time.Duration(attempt)*time.Second); err != nil {
+			return err
 		}
 		if err = get(ctx, address); err == nil {
 			break

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/kube"
 	"github.com/etcd-restore/etcd-restore/internal/objects"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 var errTerminating = errors.New("the object in the cluster is being deleted; run the command again when it is gone")
@@ -42,11 +43,9 @@ func retry(ctx context.Context, attempt func() error) error {
 		if pause > 2*time.Second || !kube.HasStatus(err, http.StatusConflict) && !kube.HasStatus(err, http.StatusTooManyRequests) {
 			return err
 		}
-		select {
 		// The objects of a wave must not all try again at the same moment.
-		case <-time.After(pause + rand.N(pause/2)): //nolint:gosec // The pause is no secret.
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := wait.Sleep(ctx, pause+rand.N(pause/2)); err != nil {
+			return err
 		}
 	}
 }

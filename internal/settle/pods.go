@@ -47,10 +47,8 @@ func (p PodLists) Await(ctx context.Context, api *kube.Client) ([]string, error)
 	behind := keepBehind(ctx, api, nodes, false)
 	deadline := time.Now().Add(p.Limit)
 	for look := 2; len(behind) > 0 && time.Now().Before(deadline); look++ {
-		select {
-		case <-time.After(p.Interval):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if err := wait.Sleep(ctx, p.Interval); err != nil {
+			return nil, err
 		}
 		behind = keepBehind(ctx, api, behind, true)
 		if look == 2 {

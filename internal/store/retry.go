@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 )
 
 // pauses are the waits between attempts. The clouds' clients retry single requests themselves; these waits cover a server's restart.
@@ -30,9 +32,6 @@ func (b *bucket) retry(ctx context.Context, attempt func(ctx context.Context, al
 		case i == len(pauses):
 			return cloudError{ErrUnavailable, err, b}
 		}
-		select {
-		case <-time.After(pauses[i]):
-		case <-ctx.Done():
-		}
+		_ = wait.Sleep(ctx, pauses[i]) // The next attempt reports an interruption.
 	}
 }

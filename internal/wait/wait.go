@@ -53,6 +53,16 @@ func Until(ctx context.Context, what string, limit time.Duration, observe func(c
 	}
 }
 
+// Sleep waits for a time, or until ctx ends. It then returns why that ended.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 // Each calls job for every item at once and returns the errors in the items' order.
 // A failure does not cancel the others, so each reaches a known state.
 func Each[T any](items []T, job func(i int, item T) error) []error {

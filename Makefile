@@ -6,6 +6,7 @@ ARCH ?= $(shell go env GOARCH)
 # What a release is built for, as OS/ARCH. Empty means all four.
 PLATFORMS ?=
 FAULTS ?= 300
+RUNS ?= 10000
 SEED ?= 1
 ROUNDS ?= 3
 MASTERS ?= 1
@@ -39,7 +40,7 @@ export GOFLAGS := $(GOFLAGS) -tags=$(TAGS)
 .PHONY: build image release demo lint fuzz lab-up lab-down
 .PHONY: check test test-sandbox test-race test-crash test-powercut test-stores test-lab test-systemd test-openshift
 .PHONY: bench bench-size bench-doctor bench-memory bench-objects bench-newest bench-diff bench-put-back bench-replay bench-history bench-lag
-.PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-slow soak-shapes soak-faults soak-upgrade soak-release earlier-release
+.PHONY: soak soak-sandbox soak-oracle soak-race soak-crash soak-simulation soak-slow soak-shapes soak-faults soak-upgrade soak-release earlier-release
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/etcd-restore ./cmd/etcd-restore
@@ -129,7 +130,7 @@ bench-diff:
 bench-put-back:
 	go test -vet=off -tags $(TAGS),stores -v -timeout 30m -run '^$$' -bench PutBack -benchtime 1x ./integration/stores
 
-soak: soak-release soak-sandbox soak-crash soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
+soak: soak-release soak-sandbox soak-crash soak-simulation soak-upgrade soak-race soak-oracle soak-slow soak-shapes soak-faults
 
 soak-release:
 	scripts/check-release $(PLATFORMS)
@@ -139,6 +140,10 @@ soak-sandbox:
 
 soak-crash:
 	$(CRASH_TEST) -every-point
+
+soak-simulation:
+	cd integration/simulation && GOGC=400 go test -vet=off -timeout 0 -run '^TestRandomFaults$$' -runs $(RUNS) -seed $(SEED)
+	go test -vet=off -count=1 -timeout 30m -v ./integration/simulation -run '^TestPlantedFaults$$' -planted
 
 earlier-release:
 	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && \

@@ -13,7 +13,7 @@ import (
 // answers stand in for the script functions that only describe a machine, with df, ls, grep and their like.
 // Every function that changes something, or that looks at how far a run has got, runs as it is written.
 var answers = map[string]func(p *process, out *bytes.Buffer){
-	"read_files": readFiles, "read_blocks": readBlocks, "print_entries": printEntries, "print_kept": printKept,
+	"read_files": readFiles, "read_blocks": readBlocks, "print_entries": printEntries,
 	"describe_machine": describeMachine, "describe_folders": describeFolders, "describe_disk": describeDisk,
 	"find_units": findUnits, "describe_unit": describeUnit,
 	"print_restart_risk": func(*process, *bytes.Buffer) {}, "print_log_tail": func(*process, *bytes.Buffer) {},
@@ -51,12 +51,6 @@ func printEntries(p *process, out *bytes.Buffer) {
 			out.WriteString("file")
 		}
 		out.WriteByte(0)
-	}
-}
-
-func printKept(p *process, out *bytes.Buffer) {
-	for _, name := range p.disk.find(p.args[0]).names() {
-		fmt.Fprintln(out, 100, name)
 	}
 }
 

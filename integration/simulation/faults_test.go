@@ -101,9 +101,6 @@ func (s *session) reach(h *host, p *process) {
 	}
 	f := pick(s.random, allFaults...)
 	s.faultsLeft, s.struck = s.faultsLeft-1, append(s.struck, f.name)
-	for _, other := range s.sessions {
-		other.wasStruck = other.wasStruck || !other.hasEnded
-	}
 	if p == nil {
 		s.log("FAULT in a request of %s to %s: %s", s.name, h.name, f.name)
 	} else {

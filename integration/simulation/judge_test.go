@@ -62,7 +62,7 @@ func (p *process) judgeRemoval(name string) {
 		p.judgeParking()
 	}
 	p.disk.walk(name, func(name string, n *inode) {
-		if p.member != nil && n == p.member.db || p.served[n] && p.session.command != cleanUp {
+		if p.served[n] {
 			p.violated("invariant 3: %s has deleted %s on %s, which etcd has run on", p.function, name, p.name)
 		}
 	})

@@ -8,7 +8,6 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
 	"github.com/etcd-restore/etcd-restore/internal/checks"
-	"github.com/etcd-restore/etcd-restore/internal/cleanup"
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/job"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
@@ -31,7 +30,6 @@ const (
 	replaceMember = "replace-member"
 	resumeRun     = "resume"
 	rollBack      = "rollback"
-	cleanUp       = "cleanup"
 )
 
 // session is one command of one operator. It is that command's dialer and its screen.
@@ -47,9 +45,9 @@ type session struct {
 	points, faultAt int
 
 	isPlanning, hasChanged, hasEnded bool
-	// hadRival is true if another command ran at the same time, and wasStruck if any fault did.
-	hadRival, wasStruck bool
-	code                outcome.Code
+	// hadRival is true if another command ran at the same time.
+	hadRival bool
+	code     outcome.Code
 }
 
 func (w *world) newSession(command string) *session {
@@ -109,8 +107,6 @@ func (s *session) plan(ctx context.Context) (*job.Job, error) {
 		return resume.Resume(ctx, earlier, s)
 	case rollBack:
 		return resume.Rollback(ctx, earlier, "", s)
-	case cleanUp:
-		return cleanup.Plan(ctx, common, s)
 	}
 	return restore.Restore(ctx, fromBackup, s)
 }

@@ -61,9 +61,9 @@ func TestRandomFaults(t *testing.T) {
 	})
 	var lines strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(covered.counts)) {
-		fmt.Fprintf(&lines, "\n%8d  %s", covered.counts[name], name)
+		fmt.Fprintf(&lines, "%8d  %s\n", covered.counts[name], name)
 	}
-	t.Log(lines.String())
+	fmt.Print(lines.String())
 }
 
 func simulate(t *testing.T, seed uint64) *world {

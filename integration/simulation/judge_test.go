@@ -41,7 +41,7 @@ func (s *session) judgeExit() {
 	}
 }
 
-// judgeLock requires that a command which moves or deletes something still has the lock.
+// judgeLock requires that a command which moves, deletes or stops something still has the lock.
 func (p *process) judgeLock(name string) {
 	if strings.HasPrefix(name, lockDir) {
 		return
@@ -60,6 +60,9 @@ func (p *process) judgeRemoval(name string) {
 	}
 	if path.Dir(name) == manifestDir && !strings.HasPrefix(path.Base(name), ".") {
 		p.judgeParking()
+	}
+	if name == manifestDir+"/keepalived.yaml" && p.plot != restoreFresh {
+		p.violated("invariant 1: %s has taken keepalived's manifest from %s", p.function, p.name)
 	}
 	p.disk.walk(name, func(name string, n *inode) {
 		if p.served[n] {
@@ -127,6 +130,7 @@ func (w *world) journals() runs.Journals {
 }
 
 func (p *process) judgeStop(t *task) {
+	p.judgeLock("what runs")
 	if t != nil && t.component == "" && p.plot != restoreFresh {
 		p.violated("invariant 1: %s has stopped a pod on %s that is not of the control plane", p.function, p.name)
 	}

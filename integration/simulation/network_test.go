@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/etcd-restore/etcd-restore/internal/wait"
 	"github.com/etcd-restore/etcd-restore/pkg/nodes"
 )
 
@@ -111,6 +112,12 @@ func (l link) Run(ctx context.Context, line string, stdin io.Reader, stdout, std
 	case <-broken:
 		return 0, nodes.ErrConnectionLost
 	case status := <-done:
+		l.mu.Lock()
+		hang := time.Until(l.hangsUntil)
+		l.mu.Unlock()
+		if err := wait.Sleep(ctx, hang); err != nil {
+			return 0, err
+		}
 		_, outErr := stdout.Write(p.stdout.Bytes())
 		_, errErr := stderr.Write(p.stderr.Bytes())
 		return status, errors.Join(outErr, errErr)

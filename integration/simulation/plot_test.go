@@ -194,6 +194,8 @@ func (w *world) judgeOutcome(isForward bool) {
 			w.violated("on %s, %s", ailing[0].name, ailing[0].ailment())
 		} else if w.leader() != nil {
 			w.judgeData(isForward)
+		} else if 2*(len(w.damaged)+len(w.gone)) < w.masters && w.plot != restoreFresh {
+			w.violated("the cluster had a quorum before the run, and has none after its rollback")
 		}
 	})
 	if len(ailing) > 0 && len(w.violations) == 0 {

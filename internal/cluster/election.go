@@ -24,14 +24,14 @@ func AskEndpoints(ctx context.Context, endpoints []etcd.Endpoint) []*Master {
 		}
 		return nil
 	})
-	awaitElection(ctx, masters)
+	awaitElection(ctx, masters, len(masters))
 	return masters
 }
 
-// awaitElection asks the members again that have no leader although a majority of their cluster answers. A leader that has
-// just died leaves them so for a second or two, and that must not be taken for a lost quorum.
-func awaitElection(ctx context.Context, masters []*Master) {
-	wait.Each(mayBeElecting(masters), func(_ int, m *Master) error {
+// awaitElection asks the members again that have no leader although a majority of their cluster may be running. A leader that has
+// just died leaves them so for a second or two, and that must not be taken for a lost quorum. asked counts those that did not answer too.
+func awaitElection(ctx context.Context, masters []*Master, asked int) {
+	wait.Each(mayBeElecting(masters, asked), func(_ int, m *Master) error {
 		return wait.Until(ctx, "a leader", electionTime, func(ctx context.Context) error {
 			status, err := m.Etcd.Status(ctx)
 			if err != nil || !status.Quorum {
@@ -43,17 +43,18 @@ func awaitElection(ctx context.Context, masters []*Master) {
 	})
 }
 
-func mayBeElecting(masters []*Master) []*Master {
+func mayBeElecting(masters []*Master, asked int) []*Master {
 	return slices.DeleteFunc(slices.Clone(masters), func(m *Master) bool {
 		if !m.Serves() || m.HasQuorum() {
 			return true
 		}
-		voters, answering := MemberIDs(Voters(m.Members())), 0
+		voters := MemberIDs(Voters(m.Members()))
+		running := max(len(voters)-asked, 0)
 		for _, id := range voters {
 			if slices.ContainsFunc(masters, func(other *Master) bool { return other.Serves() && other.MemberID() == id }) {
-				answering++
+				running++
 			}
 		}
-		return 2*answering <= len(voters)
+		return 2*running <= len(voters)
 	})
 }

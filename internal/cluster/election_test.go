@@ -24,8 +24,11 @@ func TestOnlyAMajorityMayBeElecting(t *testing.T) {
 		"the other is of a new cluster": {[]*Master{member("a", false), {Name: "b", Status: &etcd.Status{ID: "z", Quorum: true}}}, nil},
 		"a cluster that has its quorum": {[]*Master{member("a", true), member("b", true)}, nil},
 	} {
-		if got := Group(mayBeElecting(c.masters)).Names(); !slices.Equal(got, c.want) {
+		if got := Group(mayBeElecting(c.masters, 3)).Names(); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
+	}
+	if len(mayBeElecting([]*Master{member("a", false)}, 1)) != 1 {
+		t.Error("a member that alone was asked, as by backup --local, gets no time for an election")
 	}
 }

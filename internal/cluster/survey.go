@@ -148,7 +148,7 @@ func Survey(ctx context.Context, access Access, purpose Purpose, past Past) *Fac
 			spent += time.Since(began)
 		}
 	}
-	awaitElection(ctx, s.facts.Masters)
+	awaitElection(ctx, s.facts.Masters, len(s.named())+len(s.Connected)+len(s.tried)+len(s.Without))
 	s.conclude(ctx)
 	return &s.facts
 }

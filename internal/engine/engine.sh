@@ -3,13 +3,16 @@
 # the last heartbeat, the holder's token and the holder's name. Taking the lock is linking the next number, which only one can do.
 # These share a shell with the command that they guard, so their variables start with lock_.
 
+# The holder may raise its own epoch between the listing and the read, which must not look like a lost lock.
 lock_read() {
-  lock_epoch=0 lock_beat=0 lock_token='' lock_holder=''
-  for lock_file in "$lock_dir"/*; do
-    lock_file=${lock_file##*/}
-    case $lock_file in *[!0-9]*) ;; *) [ "$lock_file" -le "$lock_epoch" ] || lock_epoch=$lock_file ;; esac
+  for _ in 1 2 3; do
+    lock_epoch=0 lock_beat=0 lock_token='' lock_holder=''
+    for lock_file in "$lock_dir"/*; do
+      lock_file=${lock_file##*/}
+      case $lock_file in *[!0-9]*) ;; *) [ "$lock_file" -le "$lock_epoch" ] || lock_epoch=$lock_file ;; esac
+    done
+    if [ "$lock_epoch" = 0 ] || read -r lock_beat lock_token lock_holder 2>/dev/null <"$lock_dir/$lock_epoch"; then break; fi
   done
-  [ "$lock_epoch" = 0 ] || read -r lock_beat lock_token lock_holder <"$lock_dir/$lock_epoch" || :
   case $lock_beat in '' | *[!0-9]*) lock_beat=0 ;; esac
 }
 

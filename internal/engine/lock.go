@@ -157,10 +157,34 @@ func (l *Lock) beat(ctx context.Context, node *nodes.Node, at string) error {
 	return err
 }
 
-// Renew proves that the lock is ours on every node, and starts a new lease. A request to etcd passes no guard on a node,
-// so one that cannot be undone comes right after this.
-func (l *Lock) Renew(ctx context.Context) error {
-	return wait.All(slices.Collect(maps.Values(l.held)), func(_ int, held *nodeLock) error { return l.beat(ctx, held.node, "") })
+var errLeaseUnsure = errors.New("the masters have not confirmed the lock in time")
+
+// WhileLeased runs work only for as long as no other command can have the lock. A request to etcd passes no guard on a node,
+// so this is for one that cannot be undone.
+func (l *Lock) WhileLeased(ctx context.Context, work func(context.Context) error) error {
+	const sure = lease - time.Second // A node counts whole seconds.
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	expiry := time.AfterFunc(sure, func() { cancel(errLeaseUnsure) })
+	defer expiry.Stop()
+	renew := func() error {
+		began := time.Now()
+		err := wait.All(slices.Collect(maps.Values(l.held)), func(_ int, held *nodeLock) error { return l.beat(ctx, held.node, "") })
+		if err == nil {
+			expiry.Reset(sure - time.Since(began))
+		}
+		return err
+	}
+	if err := renew(); err != nil {
+		return err
+	}
+	renewing.Go(func() {
+		for wait.Sleep(ctx, heartbeat/3) == nil && renew() == nil {
+		}
+	})
+	return work(ctx)
 }
 
 // whileOurs runs work until it ends or the lock is lost. Work that only makes requests would not notice that by itself.

@@ -185,3 +185,11 @@ func TestWorkIsRetriedOnlyAfterADroppedConnection(t *testing.T) {
 		t.Errorf("after a takeover there are %d attempts and %v", attempts, err)
 	}
 }
+
+func TestAHeartbeatOutlivesItsOwnNewEpoch(t *testing.T) {
+	lock := acquire(t, newNodes(t))
+	held := lock.held["a"]
+	// The first read finds that the epoch has just been raised, as after a dropped connection.
+	raise := `raised=''; read() { if [ -z "$raised" ]; then raised=yes; mv "$lock_dir/1" "$lock_dir/2"; return 1; fi; command read "$@"; }`
+	check(t, lock.beat(t.Context(), held.node.Guarded(func() string { return raise }), ""))
+}

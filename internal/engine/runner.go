@@ -101,7 +101,7 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 				case <-time.After(limit):
 				}
 			}
-			if err := r.do(ctx, step, moved); err != nil {
+			if err := r.do(ctx, step.Node, func(ctx context.Context) error { return step.Do(ctx, moved) }); err != nil {
 				return OnNode(step.Node, fmt.Errorf("%s: %w", phase.ID(step), err))
 			}
 			ended[i] = time.Now().UTC()
@@ -114,11 +114,10 @@ func (r *Runner) apply(ctx context.Context, phase Phase) error {
 	return err
 }
 
-func (r *Runner) do(ctx context.Context, step Step, moved io.Writer) error {
-	retry := func(ctx context.Context) error {
-		return r.Lock.Retry(ctx, step.Node, func() error { return step.Do(ctx, moved) })
-	}
-	if step.Node != "" {
+// do runs a step or its undo. node is "" for a step on the cluster.
+func (r *Runner) do(ctx context.Context, node string, work func(context.Context) error) error {
+	retry := func(ctx context.Context) error { return r.Lock.Retry(ctx, node, func() error { return work(ctx) }) }
+	if node != "" {
 		return retry(ctx) // Each of its changes checks the lock on its own node.
 	}
 	return r.Lock.whileOurs(ctx, retry)
@@ -213,7 +212,7 @@ func (r *Runner) undo(ctx context.Context, phase Phase) {
 	task, before := r.Report.Begin(phase.UndoTitle, 0), len(r.lost)
 	r.onEach(on, func(name string) error {
 		id := phase.ID(steps[name])
-		if err := r.Lock.Retry(ctx, name, func() error { return steps[name].Undo(ctx) }); err != nil {
+		if err := r.do(ctx, name, steps[name].Undo); err != nil {
 			return fmt.Errorf("undo %s: %w", id, err)
 		}
 		return nil

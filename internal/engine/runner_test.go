@@ -328,7 +328,7 @@ func TestAStepOnTheClusterEndsWhenTheLockIsLost(t *testing.T) {
 	if err := r.forward(); !LostLock(err) {
 		t.Errorf("got %v, want the loss of the lock", err)
 	}
-	if err := r.Lock.Renew(t.Context()); !LostLock(err) {
-		t.Errorf("Renew gave %v, want the loss of the lock", err)
+	if err := r.Lock.WhileLeased(t.Context(), func(context.Context) error { return errBroken }); !LostLock(err) {
+		t.Errorf("WhileLeased gave %v, want the loss of the lock", err)
 	}
 }

@@ -108,12 +108,10 @@ func (o others) removeMember(ctx context.Context, lock *engine.Lock) error {
 	return o.retry(ctx, "etcd to remove the member", func(ctx context.Context, view view) error {
 		for _, id := range removed {
 			// While this command was cut off, another may have rolled the run back, and the member may serve again.
-			if err := lock.Renew(ctx); engine.LostLock(err) {
+			err := lock.WhileLeased(ctx, func(ctx context.Context) error { return view.through.Remove(ctx, id) })
+			if engine.LostLock(err) {
 				return wait.GiveUp(err)
 			} else if err != nil {
-				return err
-			}
-			if err := view.through.Remove(ctx, id); err != nil {
 				return err
 			}
 		}

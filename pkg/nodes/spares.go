@@ -1,12 +1,15 @@
 package nodes
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +25,8 @@ const (
 	farAway = 20 * time.Millisecond
 	// largestInput is the most input that travels inside a request to a spare shell.
 	largestInput = 256 << 10
+	// readyMarker shows that sudo has started a shell.
+	readyMarker = "etcd-restore-shell-is-ready"
 )
 
 // KeepShellsReady makes a command take one round trip in place of two or three, until stop is called. It keeps a few root
@@ -34,26 +39,39 @@ func (n *Node) KeepShellsReady(ctx context.Context) (stop func()) {
 	return n.keepShellsReady(ctx, s)
 }
 
+// keepShellsReady returns once all the shells wait, or once none is left.
 func (n *Node) keepShellsReady(ctx context.Context, s *sshTransport) (stop func()) {
 	life, stop := context.WithCancel(s.life)
-	var first sync.WaitGroup
+	// sudoers may allow only the usual form of a command line.
+	line := n.forLoginShell(shell.Quote("sh", "-c", "echo "+readyMarker+"; exec sh"))
+	var first, all sync.WaitGroup
 	for range spareCount {
 		first.Add(1)
-		go func() {
+		all.Go(func() {
 			ready := sync.OnceFunc(first.Done)
 			defer ready()
 			for life.Err() == nil {
 				// A refusal means that sessions are scarce, and the commands need them more.
-				if err := s.offerShell(life, n.forLoginShell("sh"), n.passwordLine(), ready); err != nil {
+				if err := s.offerShell(life, line, n.passwordLine(), ready); err != nil {
 					stop()
 				}
 			}
-		}()
+		})
 	}
-	defer context.AfterFunc(ctx, stop)()
-	allReady, isReady := context.WithCancel(life)
-	go func() { first.Wait(); isReady() }()
-	<-allReady.Done()
+	settled := make(chan struct{})
+	go func() {
+		if first.Wait(); life.Err() != nil {
+			all.Wait()
+		}
+		close(settled)
+	}()
+	select {
+	case <-settled:
+	case <-ctx.Done():
+		stop()
+	case <-time.After(s.dialer.options.Timeout):
+		stop()
+	}
 	return stop
 }
 
@@ -82,10 +100,11 @@ func (s *spares) roundTrip() time.Duration {
 
 // spareShell runs what comes on its standard input.
 type spareShell struct {
-	session        *ssh.Session
-	request        io.WriteCloser
-	stdout, stderr io.Reader
-	ended          chan error
+	session *ssh.Session
+	request io.WriteCloser
+	stdout  *bufio.Reader
+	stderr  io.Reader
+	ended   chan error
 }
 
 // offerShell starts a shell, and returns when a command has taken it. It never logs in for that.
@@ -101,23 +120,36 @@ func (s *sshTransport) offerShell(life context.Context, line, password string, r
 	spare := &spareShell{session: session, ended: make(chan error, 1)}
 	// These fail only once a session has started.
 	spare.request, _ = session.StdinPipe()
-	spare.stdout, _ = session.StdoutPipe()
+	stdout, _ := session.StdoutPipe()
+	spare.stdout = bufio.NewReader(stdout)
 	spare.stderr, _ = session.StderrPipe()
-	if err = session.Start(line); err == nil {
-		_, err = io.WriteString(spare.request, password)
+	if err := session.Start(line); err != nil {
+		return errors.Join(err, session.Close())
 	}
-	if err == nil {
-		go func() { spare.ended <- session.Wait() }()
+	go func() { spare.ended <- session.Wait() }()
+	if spare.becomesReady(life, password) {
 		ready()
 		select {
 		case s.spares.offers <- spare:
 			return nil
 		case <-spare.ended:
+			return ErrConnectionLost
 		case <-life.Done():
 		}
 	}
-	_ = session.Close()
-	return ErrConnectionLost
+	// sshd counts the session until the shell has ended.
+	_ = spare.request.Close()
+	return cmp.Or(<-spare.ended, ErrConnectionLost)
+}
+
+// becomesReady skips whatever the login scripts print.
+func (spare *spareShell) becomesReady(life context.Context, password string) bool {
+	_, err := io.WriteString(spare.request, password)
+	defer context.AfterFunc(life, func() { _ = spare.request.Close() })()
+	for line := ""; err == nil && !strings.HasSuffix(line, readyMarker+"\n"); {
+		line, err = spare.stdout.ReadString('\n')
+	}
+	return err == nil && life.Err() == nil
 }
 
 // takeShell returns a waiting shell and the request that makes it run a command line, or nil if there is none or if the

@@ -81,6 +81,19 @@ func TestSpareShellsGiveWayWhereSessionsAreFew(t *testing.T) {
 	if spare, _ := node.takeShell(":", nil); spare != nil {
 		t.Error("a shell still holds one of the two sessions")
 	}
+	equal(t, s.logins.Load(), 1)
+}
+
+func TestAShellThatSudoRefusesIsNotOffered(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	s := o.known()
+	node := o.reaches(s.address(), s)
+	refusing := *node
+	refusing.sudo = "sh -c 'sleep 0.3; exit 1' "
+	withShells(t, &refusing)
+	_, err := node.Run(t.Context(), Command{Script: ":"})
+	must(t, err)
 }
 
 func TestAShortLinkGetsNoSpareShell(t *testing.T) {

@@ -54,6 +54,10 @@ func (d *diagnosis) quorum() {
 			"no machine that was reached has any of the control plane's manifests")
 	case len(d.Masters) > 0 && !slices.ContainsFunc(d.EtcdHosts(), func(m *cluster.Master) bool { return m.LayoutErr == nil && m.DiskErr == nil }):
 		d.Advise(Quorum, "", outcome.Hintf("name etcd's members with --endpoints"), "no etcd was found whose settings can be read, so the members and their quorum are not checked")
+	case len(d.Masters) == 1 && len(d.Missing) == 0:
+		// kubeadm's first master lists no other, so with its data gone it looks like a cluster of one.
+		d.Fault(Quorum, "", outcome.Hintf("if the cluster has other masters, they may be well, so name one of them with --node; otherwise: %s", d.lastResort()),
+			"there is no leader, and the one master that was found does not have the cluster's data")
 	case len(d.Masters) > 0:
 		d.Fault(Quorum, "", d.lastResort(), "there is no leader, and no master that was reached has the cluster's data")
 	}

@@ -50,6 +50,8 @@ func findTarget(j *job.Job, name string) (target *cluster.Master, rest cluster.G
 		j.Findings.Fault(checks.SplitBrain, "", outcome.Hintf("see: %s", j.Command("doctor")), "the other masters hold different clusters' data, and it is not clear which is right")
 	case len(groups) == 0 && target != nil && target.HasQuorum() && !target.Emptied:
 		j.Findings.Fault(checks.Quorum, target.Name, outcome.Hintf("name the other masters with --node; if the cluster has only this member, use restore instead"), "no other member was found, so the quorum would be lost")
+	case len(j.Facts.Masters) == 1 && len(j.Facts.Missing) == 0 && len(groups) == 0:
+		j.Findings.Fault(checks.Quorum, "", outcome.Hintf("name another master with --node; if the cluster has only this member, use restore instead"), "no other member was found, so none can be removed or added")
 	case len(groups) == 0 || !groups[0].HasQuorum():
 		j.Findings.Fault(checks.Quorum, "", outcome.Hintf("see: %s", j.Command("doctor")), "the other masters have no quorum, so no member can be removed or added")
 	default:

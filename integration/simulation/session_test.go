@@ -69,12 +69,12 @@ func (w *world) presentHosts() []*host {
 	return slices.DeleteFunc(slices.Clone(w.hosts), func(h *host) bool { return slices.Contains(w.gone, h.name) })
 }
 
-// access names one master, any of them, and the command must find the others. A recovery has no backup that lists them,
+// access names one master, any of them, and the command must find the others. A repair has no backup that lists them,
 // and kubeadm's first master knows of no other once its data is ruined. So that gets them all, as its hint would ask.
 func (s *session) access() cluster.Access {
 	access := cluster.Access{Dialer: s, Platforms: all.Detectors(""), Addresses: []string{s.first.address}}
 	for _, h := range s.presentHosts() {
-		if s.command == recoverQuorum && h != s.first {
+		if (s.command == recoverQuorum || s.command == replaceMember) && h != s.first {
 			access.Addresses = append(access.Addresses, h.address)
 		}
 	}

@@ -66,6 +66,18 @@ func TestRandomFaults(t *testing.T) {
 	fmt.Print(lines.String())
 }
 
+// TestSeedsThatFoundFaults keeps the stories that the first few hundred seeds lack. A change to the simulation or to a plan can give a seed another story.
+func TestSeedsThatFoundFaults(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a removal after another operator's rollback":      1217,
+		"a firewall rule on a master that dropped out":     1661,
+		"a resume that is overtaken between two surveys":   20705,
+		"a rollback that is overtaken between two surveys": 20383,
+	} {
+		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { simulate(t, seed) }) })
+	}
+}
+
 func simulate(t *testing.T, seed uint64) *world {
 	anHourOn := time.Now().Add(time.Hour)
 	l, plot := choose(seed)

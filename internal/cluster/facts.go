@@ -157,8 +157,9 @@ type Master struct {
 	Listening []string
 
 	LockHolder string
+	// Runs are this master's own copies of the journals.
+	Runs       []engine.Run
 	JournalErr error
-	runs       []engine.Run
 	connection *nodes.Node
 	detector   Detector
 	// reader has the files that Identify has read.

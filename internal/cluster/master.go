@@ -39,7 +39,7 @@ func (s *surveyor) surveyMaster(ctx context.Context, connection *nodes.Node, pla
 			group.Go(func() { m.PortsErr = m.probePorts(ctx) })
 		}
 		// These reads run in sequence, so that one SSH session is enough. The container runtime is the most likely to hang.
-		if m.runs, m.JournalErr = engine.ReadRuns(ctx, node); m.JournalErr == nil {
+		if m.Runs, m.JournalErr = engine.ReadRuns(ctx, node); m.JournalErr == nil {
 			m.LockHolder, m.JournalErr = engine.Holder(ctx, node)
 		}
 		if s.purpose.repairs() {

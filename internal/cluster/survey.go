@@ -221,7 +221,7 @@ func (s *surveyor) add(m *Master) {
 		if s.facts.detector == nil || slices.Index(s.Platforms, m.detector) < slices.Index(s.Platforms, s.facts.detector) {
 			s.facts.detector = m.detector
 		}
-		s.facts.Runs = engine.Merge(append(s.facts.Runs, m.runs...))
+		s.facts.Runs = engine.Merge(append(s.facts.Runs, m.Runs...))
 	}
 }
 

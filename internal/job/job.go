@@ -45,6 +45,8 @@ type Job struct {
 	Preview Preview
 	Result  Result
 
+	// surveyed has the masters of every survey so far.
+	surveyed []*cluster.Master
 	// work is done in order, under the lock.
 	work []func(context.Context) error
 	// keepOff is the advice about masters that are left out, which the plan and the result both give.
@@ -186,7 +188,7 @@ func (j *Job) acquire(ctx context.Context) error {
 	return failure.Hint("see the current state with: %s", j.Command("status"))
 }
 
-// checkSameJournals makes sure that the plan, which was made without the lock, still holds.
+// checkSameJournals makes sure that the plan, which was made without the lock, still holds. It may rest on any of the surveys.
 func (j *Job) checkSameJournals(ctx context.Context) error {
 	isSame := func(a, b engine.Run) bool { return a.ID == b.ID && a.Turn == b.Turn && a.Sequence == b.Sequence }
 	return wait.All(j.Facts.Masters, func(_ int, m *cluster.Master) error {
@@ -194,7 +196,10 @@ func (j *Job) checkSameJournals(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
-		if !slices.EqualFunc(engine.Merge(slices.Concat(j.Facts.Runs, now)), j.Facts.Runs, isSame) {
+		hasChanged := func(seen *cluster.Master) bool {
+			return (seen.Name == m.Name || seen.Address == m.Address) && seen.JournalErr == nil && !slices.EqualFunc(seen.Runs, now, isSame)
+		}
+		if !slices.EqualFunc(engine.Merge(slices.Concat(j.Facts.Runs, now)), j.Facts.Runs, isSame) || slices.ContainsFunc(j.surveyed, hasChanged) {
 			return ErrOvertaken
 		}
 		return nil

@@ -32,6 +32,7 @@ func (j *Job) Survey(ctx context.Context, purpose cluster.Purpose, past cluster.
 	return progress.Do(j.Report, title, 0, func(io.Writer) (err error) {
 		j.Facts = cluster.Survey(ctx, j.Access, purpose, past)
 		j.OnClose(j.Facts.Close)
+		j.surveyed = append(j.surveyed, j.Facts.Masters...)
 		j.Findings.Reach(j.Facts)
 		if j.Journals, err = runs.Read(j.Facts.Runs); err != nil {
 			j.Findings.Fault(checks.Journal, "", outcome.Hint{}, "%v", err)

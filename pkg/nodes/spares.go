@@ -127,7 +127,7 @@ func (s *sshTransport) offerShell(life context.Context, line, password string, r
 		return errors.Join(err, session.Close())
 	}
 	go func() { spare.ended <- session.Wait() }()
-	if spare.becomesReady(life, password) {
+	if spare.becomesReady(password) && life.Err() == nil {
 		ready()
 		select {
 		case s.spares.offers <- spare:
@@ -137,19 +137,20 @@ func (s *sshTransport) offerShell(life context.Context, line, password string, r
 		case <-life.Done():
 		}
 	}
-	// sshd counts the session until the shell has ended.
+	// sshd counts the session until the shell has ended, and until it has finished with the packet that closes it.
 	_ = spare.request.Close()
-	return cmp.Or(<-spare.ended, ErrConnectionLost)
+	<-spare.ended
+	_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil)
+	return ErrConnectionLost
 }
 
 // becomesReady skips whatever the login scripts print.
-func (spare *spareShell) becomesReady(life context.Context, password string) bool {
+func (spare *spareShell) becomesReady(password string) bool {
 	_, err := io.WriteString(spare.request, password)
-	defer context.AfterFunc(life, func() { _ = spare.request.Close() })()
 	for line := ""; err == nil && !strings.HasSuffix(line, readyMarker+"\n"); {
 		line, err = spare.stdout.ReadString('\n')
 	}
-	return err == nil && life.Err() == nil
+	return err == nil
 }
 
 // takeShell returns a waiting shell and the request that makes it run a command line, or nil if there is none or if the

@@ -209,7 +209,11 @@ func openWAL(file *inode) (*writeAheadLog, error) {
 	if l.start == nil {
 		return nil, errors.New("the WAL has no snapshot")
 	}
-	file.data = bytes.Clone(file.data[:len(file.data)-len(rest)])
+	// etcd would write over the zeros that follow, and dropping them here must not count as an unsynced write.
+	isSynced := bytes.Equal(file.data, file.syncedData)
+	if file.data = bytes.Clone(file.data[:len(file.data)-len(rest)]); isSynced {
+		file.syncedData = file.data
+	}
 	return l, nil
 }
 

@@ -155,6 +155,10 @@ func (w *world) finish(last *session) {
 		return
 	}
 	w.awaitCalm()
+	// A blank host may know nothing of the run. resume then says to run the restore again, which must say where the run is.
+	if w.plot == restoreFresh && w.isOnlyOnSomeHosts() {
+		w.operate(w.plot)
+	}
 	commands := []string{resumeRun, rollBack}
 	if w.chance(0.4) {
 		slices.Reverse(commands)
@@ -171,6 +175,14 @@ func (w *world) finish(last *session) {
 		}
 	})
 	w.judgeOutcome(false)
+}
+
+func (w *world) isOnlyOnSomeHosts() (is bool) {
+	w.locked(func() {
+		open := w.journals().Open()
+		is = open != nil && slices.ContainsFunc(w.hosts, func(h *host) bool { return h.disk.find(path.Join(journalDir, open.ID+".json")) == nil })
+	})
+	return is
 }
 
 // conclude judges the cluster after a command that had to succeed. It reports whether all is well.

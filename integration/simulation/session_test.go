@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/backup"
@@ -78,6 +79,7 @@ func (s *session) access() cluster.Access {
 			access.Addresses = append(access.Addresses, h.address)
 		}
 	}
+	access.Addresses = append(access.Addresses, s.hinted...)
 	for _, name := range s.gone {
 		access.Without = append(access.Without, s.hostAt(name).memberName())
 	}
@@ -85,7 +87,8 @@ func (s *session) access() cluster.Access {
 }
 
 func (s *session) plan(ctx context.Context) (*job.Job, error) {
-	common := job.Options{Access: s.access()}
+	var common job.Options
+	s.locked(func() { common.Access = s.access() })
 	if len(s.gone) > 0 {
 		common.Waive = []string{checks.Fenced}
 	}
@@ -124,6 +127,9 @@ func (s *session) run() {
 		defer j.Close()
 		for _, f := range j.Preview.Findings {
 			s.Note("%s %s %s: %s -> %s", f.Severity, f.Check, f.Node, f.Message, f.Hint)
+			if _, address, isNamed := strings.Cut(f.Hint.Command, "--node "); isNamed && f.Check == checks.UnfinishedRun {
+				s.locked(func() { s.hinted = []string{address} })
+			}
 		}
 		s.locked(func() { s.isPlanning = false })
 		_, err = j.Run(ctx)

@@ -73,6 +73,7 @@ func TestSeedsThatFoundFaults(t *testing.T) {
 		"a firewall rule on a master that dropped out":     1661,
 		"a resume that is overtaken between two surveys":   20705,
 		"a rollback that is overtaken between two surveys": 20383,
+		"a journal that has reached only some blank hosts": 3361,
 	} {
 		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { simulate(t, seed) }) })
 	}

@@ -45,6 +45,8 @@ type world struct {
 	// plot is the command that the run is about, and target the master that it replaces.
 	plot   string
 	target *host
+	// hinted is the master that a refusal has told the operators to name.
+	hinted []string
 	faults
 	model
 	events []event

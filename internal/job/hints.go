@@ -63,16 +63,26 @@ func (j *Job) startingElsewhere(hint outcome.Hint, failed []string) outcome.Hint
 	if i < 0 || !slices.ContainsFunc(j.Facts.Named, func(name string) bool { return !stays(name) }) {
 		return hint
 	}
-	address := j.Facts.Masters[i].Address
+	if j.Typed.NodeFlags != "" {
+		hint.Command = strings.Replace(hint.Command, " "+j.Typed.NodeFlags, "", 1)
+	}
+	hint.Command += " " + j.nodeFlag(j.Facts.Masters[i].Address)
+	return hint
+}
+
+func (j *Job) nodeFlag(address string) string {
 	// The others were reached as the user of the first.
 	if user, _, found := strings.Cut(cmp.Or(j.Access.Addresses...), "@"); found && !strings.Contains(address, "@") {
 		address = user + "@" + address
 	}
-	if j.Typed.NodeFlags != "" {
-		hint.Command = strings.Replace(hint.Command, " "+j.Typed.NodeFlags, "", 1)
+	return "--node " + shell.Quote(address)
+}
+
+// NameInHints makes the hints for resume and rollback name one more machine to start from.
+func (j *Job) NameInHints(address string) {
+	if !slices.Contains(j.Access.Addresses, address) {
+		j.Typed.AccessFlags = strings.TrimSpace(j.Typed.AccessFlags + " " + j.nodeFlag(address))
 	}
-	hint.Command += " --node " + shell.Quote(address)
-	return hint
 }
 
 // nextCommands gives resume and rollback with more flags. The one that continues in the run's direction comes first.

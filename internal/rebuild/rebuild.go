@@ -97,15 +97,23 @@ func chooseHosts(ctx context.Context, j *job.Job, o Options, b *backup.Backup) (
 // checkHosts looks for an unfinished run first, since its half-made masters would explain every other fault.
 func checkHosts(ctx context.Context, j *job.Job, o Options, hosts []*platform.Host) error {
 	var stored []engine.Run
+	keepers := map[string][]string{}
 	for _, h := range hosts {
 		more, err := engine.ReadRuns(ctx, h.Node)
 		if err != nil {
 			return nil // The survey reports that.
 		}
 		stored = append(stored, more...)
+		for _, run := range more {
+			keepers[run.ID] = append(keepers[run.ID], h.Node.Address())
+		}
 	}
 	j.Journals, _ = runs.Read(engine.Merge(stored)) // So it does this.
 	if open := j.Journals.Open(); open != nil && open.Spec.Setup != nil && !slices.Contains(o.Waive, checks.UnfinishedRun) {
+		// A blank host that the journal never reached knows of no other host, so a resume could not start from there.
+		if len(keepers[open.ID]) < len(hosts) {
+			j.NameInHints(keepers[open.ID][0])
+		}
 		j.CheckNoOpenRun()
 		return nil
 	}

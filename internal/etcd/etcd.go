@@ -177,6 +177,19 @@ func CredentialsRejected(err error) bool {
 	return errors.As(err, new(*tls.CertificateVerificationError)) || err != nil && strings.Contains(err.Error(), "remote error: tls")
 }
 
+// Listens returns nil if the member's port is open. etcd opens it before it loads its data.
+func (e Endpoint) Listens(ctx context.Context) error {
+	u, err := url.Parse(e.URL)
+	if err != nil {
+		return err
+	}
+	conn, err := e.Dial(ctx, u.Host)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // ServesPeers returns nil once a member answers at its peer URL, which it does before it has a quorum. A closed
 // connection counts as an answer: etcd closes it when a peer certificate is used from another machine's address.
 func (e Endpoint) ServesPeers(ctx context.Context) error {

@@ -52,6 +52,7 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 		Timeout: steps.StartTimeout(journal, o.Timeout), KubeletTimeout: o.KubeletTimeout, RolloutTimeout: o.RolloutTimeout,
 	}
 	start := steps.Starter{API: run.API, Dropouts: dropouts, Report: j.Report}
+	agreement := &steps.Agreement{Members: members, Lock: j.Lock, Dropouts: dropouts, Timeout: run.Timeout}
 	facts, waived := j.Facts, j.Waive
 	var stagedSize int64
 	if payload != nil {
@@ -75,10 +76,10 @@ func Execution(j *job.Job, o RunOptions, journal *runs.Journal, extension platfo
 		{Name: runs.Swap, Title: "Swapping the data", UndoTitle: "Putting the old data back", Uninterruptible: true, Urgent: true,
 			Steps: steps.On(all, steps.Swap, steps.Unswap)},
 		{Name: runs.StartEtcd, Title: "Starting etcd", UndoTitle: "Stopping etcd", Stagger: etcdStagger(journal.Spec.Source.Size, members), Urgent: true,
-			Steps: steps.On(members, start.Etcd, steps.Halt)},
+			Steps: steps.On(members, agreement.Beside(start.Etcd), steps.Halt)},
 		{Name: runs.Agree, Title: "Checking that the members agree", Urgent: true,
 			Steps: engine.Once(func(ctx context.Context) error {
-				if err := steps.Agree(ctx, members, run.Lock, dropouts, run.Timeout); err != nil {
+				if err := agreement.Prove(ctx); err != nil {
 					return err
 				}
 				forgetAPIServers(ctx, run, dropouts.Left(members)[0])

@@ -52,19 +52,23 @@ func (c controlPlane) CheckRunning(ctx context.Context) error {
 	return c.all(ctx, Service.CheckRunning)
 }
 
-// ProveStopped implements Service. The last proof is that no port is open.
+// ProveStopped implements Service. No port may be open either. The ports are first tried beside the other proofs, which saves a round trip.
 func (c controlPlane) ProveStopped(ctx context.Context) error {
-	if err := c.all(ctx, Service.ProveStopped); err != nil {
+	ports := make(chan error, 1)
+	go func() { ports <- c.proveClosed(ctx) }()
+	if err := c.all(ctx, Service.ProveStopped); err != nil || <-ports == nil {
 		return err
 	}
-	return wait.Until(ctx, "the ports to close", c.StopTimeout, func(ctx context.Context) error {
-		return wait.All(c.Host.Ports(), func(_ int, address string) error {
-			open, err := cluster.Listens(ctx, c.Host.Kubelet.Node, address)
-			if open {
-				return fmt.Errorf("something still listens on %s", address)
-			}
-			return err
-		})
+	return wait.Until(ctx, "the ports to close", c.StopTimeout, c.proveClosed)
+}
+
+func (c controlPlane) proveClosed(ctx context.Context) error {
+	return wait.All(c.Host.Ports(), func(_ int, address string) error {
+		open, err := cluster.Listens(ctx, c.Host.Kubelet.Node, address)
+		if open {
+			return fmt.Errorf("something still listens on %s", address)
+		}
+		return err
 	})
 }
 

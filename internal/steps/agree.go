@@ -16,17 +16,74 @@ import (
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
-// Agree proves that the members are the one cluster that was built, and hold the same data.
-func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *Dropouts, timeout time.Duration) error {
+// Agreement proves that the members are the one cluster that was built, and hold the same data.
+type Agreement struct {
+	Members  []Master
+	Lock     *engine.Lock
+	Dropouts *Dropouts
+	Timeout  time.Duration
+
+	// early gets the result of the attempt that Beside has begun. It is nil if there is none.
+	early chan error
+}
+
+// Beside returns start, with one attempt at the proof as soon as the last member listens. The proof only reads, so it
+// need not wait for that member's probe or for the journal. That saves round trips of the outage.
+func (a *Agreement) Beside(start Work) Work {
+	return func(ctx context.Context, m Master) error {
+		if m.Name != a.Members[len(a.Members)-1].Name {
+			return start(ctx, m)
+		}
+		starting, started := context.WithCancel(ctx)
+		defer started()
+		proving, giveUp := context.WithTimeout(ctx, a.Timeout)
+		result := make(chan error, 1)
+		go func() {
+			defer giveUp()
+			// If the start ends first, the member listens too.
+			_ = wait.Until(starting, "the member to listen", a.Timeout, m.Etcd.Listens)
+			result <- a.attempt(proving)
+		}()
+		err := start(ctx, m)
+		if a.early = result; err != nil {
+			giveUp()
+			a.early = nil
+		}
+		return err
+	}
+}
+
+// attempt asks each member once. It passes only if all have answered, and nothing is left to do.
+func (a *Agreement) attempt(ctx context.Context) error {
+	hashes := make(chan error, 1)
+	go func() { hashes <- SameHashes(ctx, Machines(a.Members)) }()
+	err := wait.All(a.Members, func(_ int, m Master) error {
+		status, err := m.Etcd.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if len(status.Alarms) > 0 {
+			return errors.New("the member has an alarm")
+		}
+		return belongs(status, m.Spec.ID, m.Journal.Spec)
+	})
+	if err != nil {
+		return err
+	}
+	return <-hashes
+}
+
+// Prove waits until the members agree, and fails if they cannot.
+func (a *Agreement) Prove(ctx context.Context) error {
+	if early := a.early; early != nil {
+		a.early = nil
+		if <-early == nil {
+			return nil
+		}
+	}
 	var alarmed atomic.Bool
-	asked := dropouts.Left(members)
-	early, giveUpEarly := context.WithTimeout(ctx, timeout)
-	defer giveUpEarly()
-	// The members usually serve by now, and asking for the hashes meanwhile saves four round trips of the outage.
-	earlyHashes := make(chan error, 1)
-	go func() { earlyHashes <- SameHashes(early, Machines(asked)) }()
-	err := wait.All(asked, func(_ int, m Master) error {
-		err := lock.Retry(ctx, m.Name, func() error {
+	err := wait.All(a.Dropouts.Left(a.Members), func(_ int, m Master) error {
+		err := a.Lock.Retry(ctx, m.Name, func() error {
 			return m.Service.Await(ctx, staticpods.Etcd, func(ctx context.Context) error {
 				status, err := m.Etcd.Status(ctx)
 				if err != nil {
@@ -38,7 +95,7 @@ func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *D
 				return belongs(status, m.Spec.ID, m.Journal.Spec)
 			})
 		})
-		if err = dropouts.Tolerate(ctx, m.Name, err); err != nil {
+		if err = a.Dropouts.Tolerate(ctx, m.Name, err); err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
 		return nil
@@ -46,12 +103,8 @@ func Agree(ctx context.Context, members []Master, lock *engine.Lock, dropouts *D
 	if err != nil {
 		return err
 	}
-	left := Machines(dropouts.Left(members))
-	if len(left) == len(asked) && <-earlyHashes == nil && !alarmed.Load() {
-		return nil
-	}
-	giveUpEarly()
-	return wait.Until(ctx, "the members' hashes", timeout, func(ctx context.Context) error {
+	left := Machines(a.Dropouts.Left(a.Members))
+	return wait.Until(ctx, "the members' hashes", a.Timeout, func(ctx context.Context) error {
 		err := SameHashes(ctx, left)
 		// Only etcd's root role may ask for hashes. Each member has just shown that it runs on the staged data, whose digest was checked.
 		if etcd.Denied(err) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/wait"
@@ -52,12 +53,19 @@ func (c controlPlane) CheckRunning(ctx context.Context) error {
 	return c.all(ctx, Service.CheckRunning)
 }
 
-// ProveStopped implements Service. No port may be open either. The ports are first tried beside the other proofs, which saves a round trip.
+// recent is how long closed ports count as proof.
+const recent = time.Second
+
+// ProveStopped implements Service. No port may be open either. The ports are tried beside the other proofs, which saves
+// a round trip, and again if those took long.
 func (c controlPlane) ProveStopped(ctx context.Context) error {
-	ports := make(chan error, 1)
+	ports, began := make(chan error, 1), time.Now()
 	go func() { ports <- c.proveClosed(ctx) }()
-	if err := c.all(ctx, Service.ProveStopped); err != nil || <-ports == nil {
+	if err := c.all(ctx, Service.ProveStopped); err != nil {
 		return err
+	}
+	if <-ports == nil && time.Since(began) < recent {
+		return nil
 	}
 	return wait.Until(ctx, "the ports to close", c.StopTimeout, c.proveClosed)
 }

@@ -70,7 +70,13 @@ func (j *Job) startingElsewhere(hint outcome.Hint, failed []string) outcome.Hint
 	return hint
 }
 
+func (j *Job) isLocal(address string) bool { return j.Access.Local && address == "local" }
+
+// nodeFlag is how a hint names a machine that was reached at an address.
 func (j *Job) nodeFlag(address string) string {
+	if j.isLocal(address) {
+		return "--local"
+	}
 	// The others were reached as the user of the first.
 	if user, _, found := strings.Cut(cmp.Or(j.Access.Addresses...), "@"); found && !strings.Contains(address, "@") {
 		address = user + "@" + address
@@ -80,7 +86,7 @@ func (j *Job) nodeFlag(address string) string {
 
 // NameInHints makes the hints for resume and rollback name one more machine to start from.
 func (j *Job) NameInHints(address string) {
-	if !slices.Contains(j.Access.Addresses, address) {
+	if !slices.Contains(j.Access.Addresses, address) && !j.isLocal(address) {
 		j.Typed.AccessFlags = strings.TrimSpace(j.Typed.AccessFlags + " " + j.nodeFlag(address))
 	}
 }

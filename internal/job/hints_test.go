@@ -44,3 +44,23 @@ func TestWithoutIsOfferedOnlyWhereItCanHelp(t *testing.T) {
 		}
 	}
 }
+
+func TestHintsNameOnlyMachinesThatAreNotNamedYet(t *testing.T) {
+	j := Job{}
+	j.Access.Local, j.Access.Addresses = true, []string{"core@master-1"}
+	for _, address := range []string{"local", "core@master-1", "master-2"} {
+		j.NameInHints(address)
+	}
+	if want := "--node core@master-2"; j.Typed.AccessFlags != want {
+		t.Errorf("got %q, want %q", j.Typed.AccessFlags, want)
+	}
+}
+
+func TestAHintCanStartFromThisMachine(t *testing.T) {
+	j := Job{Facts: &cluster.Facts{Named: []string{"master-0", "master-1"}, Masters: []*cluster.Master{{Name: "master-0", Address: "local"}, {Name: "master-1"}}}}
+	j.Access.Local, j.Typed.NodeFlags = true, "--local --node master-1"
+	got := j.startingElsewhere(outcome.Hint{Command: "etcd-restore resume --local --node master-1"}, []string{"master-1"}).Command
+	if want := "etcd-restore resume --local"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -127,7 +127,8 @@ func (s *sshTransport) offerShell(life context.Context, line, password string, r
 		return errors.Join(err, session.Close())
 	}
 	go func() { spare.ended <- session.Wait() }()
-	if spare.becomesReady(password) && life.Err() == nil {
+	endInput := sync.OnceFunc(func() { _ = spare.request.Close() })
+	if spare.becomesReady(life, password, endInput) {
 		ready()
 		select {
 		case s.spares.offers <- spare:
@@ -138,19 +139,20 @@ func (s *sshTransport) offerShell(life context.Context, line, password string, r
 		}
 	}
 	// sshd counts the session until the shell has ended, and until it has finished with the packet that closes it.
-	_ = spare.request.Close()
+	endInput()
 	<-spare.ended
 	_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil)
 	return ErrConnectionLost
 }
 
-// becomesReady skips whatever the login scripts print.
-func (spare *spareShell) becomesReady(password string) bool {
+// becomesReady skips whatever the login scripts print. One of them may wait for input, so that is ended with life.
+func (spare *spareShell) becomesReady(life context.Context, password string, endInput func()) bool {
 	_, err := io.WriteString(spare.request, password)
+	keepInput := context.AfterFunc(life, endInput)
 	for line := ""; err == nil && !strings.HasSuffix(line, readyMarker+"\n"); {
 		line, err = spare.stdout.ReadString('\n')
 	}
-	return err == nil
+	return keepInput() && err == nil
 }
 
 // takeShell returns a waiting shell and the request that makes it run a command line, or nil if there is none or if the

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -94,6 +95,20 @@ func TestAShellThatSudoRefusesIsNotOffered(t *testing.T) {
 	withShells(t, &refusing)
 	_, err := node.Run(t.Context(), Command{Script: ":"})
 	must(t, err)
+}
+
+func TestAShellThatWaitsForInputIsEnded(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	s := o.known()
+	asking := *o.reaches(s.address(), s)
+	asking.sudo = "sh -c 'cat >/dev/null' "
+	life, stop := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer stop()
+	err := asking.transport.(*sshTransport).offerShell(life, asking.forLoginShell("true"), "", func() { t.Error("the shell was offered") })
+	if err == nil {
+		t.Error("a command has taken the shell")
+	}
 }
 
 func TestAShortLinkGetsNoSpareShell(t *testing.T) {

@@ -100,7 +100,7 @@ bench:
 	$(LAB_BENCH) 'Targets/$(ROWS)' -rounds $(ROUNDS)
 
 bench-size:
-	$(LAB_BENCH) Size -masters $(MASTERS) -gigabytes $(GIGABYTES)
+	$(LAB_BENCH) Size -masters $(MASTERS) -gigabytes $(GIGABYTES) -rounds $(ROUNDS)
 
 bench-doctor:
 	$(LAB_BENCH) Doctor

@@ -3,7 +3,6 @@
 package lab
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -27,7 +26,7 @@ var heapAtCollection = regexp.MustCompile(`gc \d+ @.* \d+->(\d+)->\d+ MB.*\n`)
 // tracedScript adds the processor time, which tells the program's own work from the kernel's and the disk's.
 const tracedScript = `TIMEFORMAT='%1U s in the program, %1S s in the kernel'; time GODEBUG=gctrace=1 "$0" "$@"`
 
-// BenchmarkSize runs the same commands at 1 GB and at a larger size, once each and with their default timeouts.
+// BenchmarkSize runs the same commands at 1 GB and at a larger size, with their default timeouts. The restores run once.
 func BenchmarkSize(b *testing.B) {
 	l, s := &benchLab{lab: startLab(b, kubeadm, *sizeMasters, "3.6")}, samples{}
 	l.onAll(b, `sed -i 's/^    - etcd$/&\n    - --quota-backend-bytes=10000000000/' "$1/etcd.yaml"
@@ -48,7 +47,7 @@ func BenchmarkSize(b *testing.B) {
 				heap = max(heap, mebibytes<<20)
 			}
 			said := heapAtCollection.ReplaceAllString(out.stderr, "")
-			fmt.Printf("%s%s: %.1f s, %d MB of heap\n", said, name, s.median(name), heap/1e6)
+			fmt.Printf("%s%s: %.1f s, %d MB of heap\n", said, name, s[name][len(s[name])-1], heap/1e6)
 			if heap == 0 || heap > maxHeap || strings.Contains(said+out.stdout, "could not be compared") {
 				b.Errorf("%s needs too much memory, or gave up on a part of its work", name)
 			}
@@ -57,16 +56,24 @@ func BenchmarkSize(b *testing.B) {
 		l.settle(b)
 		l.grow(b, gigabytes*1e9, unserved)
 		l.rest(b)
-		// The stock tools show how much of the growth is the machine's.
-		var plain string
-		s.time(fmt.Sprintf("etcdctl of %d GB", gigabytes), func() { plain = l.plainSnapshot(b) })
-		restored := b.TempDir()
-		l.must(b, "run", "sync")
-		s.time(fmt.Sprintf("etcdutl of %d GB", gigabytes), func() { l.must(b, "run", "etcdutl", "snapshot", "restore", plain, "--data-dir", restored) })
-		check(b, errors.Join(os.Remove(plain), os.RemoveAll(restored)))
 		d := l.seed(b)
-		backup := timed("backup", "--node", "master-0", "--to", b.TempDir())
-		timed("verify", backup)
+		var backup string
+		for round := range *rounds {
+			check(b, os.RemoveAll(backup))
+			l.must(b, "run", "sync")
+			// The stock tools show how much of the growth is the machine's.
+			var plain string
+			s.time(fmt.Sprintf("etcdctl of %d GB", gigabytes), func() { plain = l.plainSnapshot(b) })
+			if round == 0 {
+				restored := b.TempDir()
+				l.must(b, "run", "sync")
+				s.time(fmt.Sprintf("etcdutl of %d GB", gigabytes), func() { l.must(b, "run", "etcdutl", "snapshot", "restore", plain, "--data-dir", restored) })
+				check(b, os.RemoveAll(restored))
+			}
+			check(b, os.Remove(plain))
+			backup = timed("backup", "--node", "master-0", "--to", b.TempDir())
+			timed("verify", backup)
+		}
 		l.diverge(b, d)
 		timed("restore", backup, "--node", "master-0", "--yes")
 		l.assertDataRestored(b, d)

@@ -94,6 +94,12 @@ func TestDiagnose(t *testing.T) {
 				m.Status.Members = m.Status.Members[:2]
 			}
 		}, "warning quorum : add a third master"},
+		{"the Node of a member that has been removed", func(e *Examination) {
+			e.Masters, e.API.Heartbeats = e.Masters[:2], map[string]time.Time{"m2": e.Now.Add(-time.Hour)}
+			for _, m := range e.Masters {
+				m.Status.Members = m.Status.Members[:2]
+			}
+		}, "fault kubelet m2: kubectl delete node m2; warning quorum : add a third master; warning not-a-member m2: delete its Node"},
 		{"two members, and a master that is not a member", func(e *Examination) {
 			e.Masters[2].Status = nil
 			for _, m := range e.Masters[:2] {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/outcome"
+	"github.com/etcd-restore/etcd-restore/internal/shell"
 	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
 	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
@@ -88,7 +89,7 @@ func (d *diagnosis) kubelets() {
 		}
 	}
 	for _, m := range d.Masters {
-		name, see := m.Kubelet.NodeName, outcome.Hintf("read the kubelet's log on %s: %s", m.Name, outcome.Command("journalctl -u kubelet"))
+		name, see := m.Kubelet.NodeName, outcome.Hintf("read the kubelet's log on %s: %s", m.Name, outcome.Command("sudo journalctl -u kubelet"))
 		// The kubelet dates its lease by its own clock.
 		age := silent[name] + d.Now.Add(m.Machine.Ahead()).Sub(d.Clock()).Round(time.Second)
 		switch _, hasLease := silent[name]; {
@@ -112,14 +113,16 @@ func (d *diagnosis) kubelets() {
 		switch isMaster := d.nodeReadiness(name) != ""; {
 		case silent[name] <= SilentAfter:
 		case slices.ContainsFunc(d.stillLeftOut(), func(member snapshot.Member) bool { return cluster.Names(name, member) }): // It is meant to be off.
+		case slices.ContainsFunc(d.nodesWithoutMember(), func(node corev1.Node) bool { return node.Name == name }):
+			d.Fault(Kubelet, name, outcome.Hintf("if the machine is gone for good, delete its Node: %s", outcome.Command("kubectl delete node %s", shell.Quote(name))), "the kubelet last reported %s ago%s", silent[name], d.nodeReadiness(name))
 		case isMaster || slices.Contains(d.API.ReadyWorkers, name):
-			d.Fault(Kubelet, name, outcome.Hintf("read the kubelet's log on %s: %s", name, outcome.Command("journalctl -u kubelet")), "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeReadiness(name), ", though its Node says Ready"))
+			d.Fault(Kubelet, name, outcome.Hintf("read the kubelet's log on %s: %s", name, outcome.Command("sudo journalctl -u kubelet")), "the kubelet last reported %s ago%s", silent[name], cmp.Or(d.nodeReadiness(name), ", though its Node says Ready"))
 		default:
 			workers = append(workers, name)
 		}
 	}
 	if len(workers) > 0 {
-		d.Advise(Kubelet, "", outcome.Hintf("delete the Node of a machine that is gone for good; on the others, read the kubelet's log: %s", outcome.Command("journalctl -u kubelet")), "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
+		d.Advise(Kubelet, "", outcome.Hintf("delete the Node of a machine that is gone for good; on the others, read the kubelet's log: %s", outcome.Command("sudo journalctl -u kubelet")), "the kubelets of %d workers have stopped reporting: %.200s", len(workers), strings.Join(workers, ", "))
 	}
 }
 
@@ -205,7 +208,7 @@ func (d *diagnosis) staticPod(m *cluster.Master, pod staticpods.Manifest) {
 		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), d.rebuild(m.Name)), "%s is parked: its manifest was moved to %s, where the kubelet does not run it", pod.Name, cluster.ParkingDir)
 	case m.RuntimeErr != nil:
 	case newest.ID == "":
-		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), outcome.Hintf("read the kubelet's log on %s: %s", m.Name, outcome.Command("journalctl -u kubelet"))), "%s has a manifest but no container", pod.Name)
+		report(StaticPods, m.Name, cmp.Or(d.cause(m.Name), outcome.Hintf("read the kubelet's log on %s: %s", m.Name, outcome.Command("sudo journalctl -u kubelet"))), "%s has a manifest but no container", pod.Name)
 	case !newest.Running && words != "":
 		report(StaticPods, m.Name, hint, "%s has exited (restarts: %d); its log says: %s", pod.Name, newest.Restarts, words)
 	case !newest.Running:

@@ -38,15 +38,20 @@ func (d *diagnosis) members() {
 			d.memberWithoutMaster(member)
 		}
 	}
-	if d.API == nil || d.External() || len(listed) == 0 {
-		return
+	for _, node := range d.nodesWithoutMember() {
+		d.nodeWithoutMember(node)
 	}
-	for _, node := range d.API.Masters {
-		reached := slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return m.Kubelet.NodeName == node.Name })
-		if !reached && !slices.ContainsFunc(listed, func(member snapshot.Member) bool { return isNodeOf(node, member) }) {
-			d.nodeWithoutMember(node)
-		}
+}
+
+// nodesWithoutMember are the control-plane Nodes whose machines are neither reached nor in the member list.
+func (d *diagnosis) nodesWithoutMember() []corev1.Node {
+	if d.API == nil || d.External() || len(d.Main().Members()) == 0 {
+		return nil
 	}
+	return slices.DeleteFunc(slices.Clone(d.API.Masters), func(node corev1.Node) bool {
+		return slices.ContainsFunc(d.Masters, func(m *cluster.Master) bool { return m.Kubelet.NodeName == node.Name }) ||
+			slices.ContainsFunc(d.Main().Members(), func(member snapshot.Member) bool { return isNodeOf(node, member) })
+	})
 }
 
 func (d *diagnosis) nodeWithoutMember(node corev1.Node) {

@@ -250,7 +250,7 @@ func (d *diagnosis) disk(m *cluster.Master) {
 		return
 	}
 	if m.DiskErr != nil {
-		d.Fault(DiskSpace, m.Name, outcome.Hintf("check on that master whether the disk hangs: %s", outcome.Command("df; dmesg")), "%v", m.DiskErr)
+		d.Fault(DiskSpace, m.Name, outcome.Hintf("check on that master whether the disk hangs: %s", outcome.Command("df; sudo dmesg")), "%v", m.DiskErr)
 		return
 	}
 	size := m.Disk.DatabaseSize

@@ -88,7 +88,7 @@ func OpenRunFindings(facts *cluster.Facts, access cluster.Access) checks.Finding
 		j.Findings.Advise(checks.Journal, "", outcome.Hintf("see: %s", j.Command("status")), "%v", err)
 	}
 	if i := slices.IndexFunc(facts.Masters, func(m *cluster.Master) bool { return m.LockHolder != "" }); i >= 0 {
-		j.Findings.Fault(checks.UnfinishedRun, "", outcome.Hintf("wait for that command to end; follow it with: %s", j.Command("status")), "%s is running a command on the masters", facts.Masters[i].LockHolder)
+		j.Findings.Fault(checks.UnfinishedRun, "", outcome.Hintf("wait for that command to end, or for 5 seconds if it was killed, and then run: %s", j.Command("status")), "%s is running a command on the masters", facts.Masters[i].LockHolder)
 	} else {
 		j.CheckNoOpenRun()
 	}

@@ -137,7 +137,7 @@ func awaitPodLists(ctx context.Context, run platform.Run, masters []steps.Master
 		return err
 	})
 	if i := slices.IndexFunc(behind, func(node string) bool { return slices.Contains(lists.Masters, node) }); i >= 0 {
-		return fmt.Errorf("the kubelet on %s does not run the restored pods; its log there says why: %w", behind[i], outcome.Command("journalctl -u kubelet"))
+		return fmt.Errorf("the kubelet on %s does not run the restored pods; its log there says why: %w", behind[i], outcome.Command("sudo journalctl -u kubelet"))
 	}
 	if len(behind) > 0 {
 		run.Warn("the kubelets on %s still have other pods than the API gives them; restart those kubelets", strings.Join(behind, ", "))

@@ -59,6 +59,8 @@ func (j *Journal) Describe() []string {
 		cluster, old = fmt.Sprintf("the %s has stopped nothing so far", Noun(j.Kind)), "is in place, in "+inPlace
 	case j.State == engine.Undoing:
 		cluster, old = fmt.Sprintf("the %s is partly undone, and the control plane may be down", Noun(j.Kind)), "is in "+inPlace+", or else in "+kept
+	case !j.Began(Swap) && !slices.ContainsFunc(j.Spec.Masters, func(m Master) bool { return j.Done(Stop + "/" + m.Name) }):
+		cluster, old = "the control plane may be stopped on some or all masters", "is in place, in "+inPlace
 	case !j.Began(Swap):
 		cluster, old = "the control plane is stopped on "+j.count(Stop)+", and may be on the rest", "is in place, in "+inPlace
 	case !j.Began(StartEtcd):

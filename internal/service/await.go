@@ -63,7 +63,7 @@ func (s staticPods) Await(ctx context.Context, component staticpods.Component, p
 func WithLogTail(ctx context.Context, kubelet staticpods.Kubelet, pod staticpods.Manifest, err error) error {
 	tail, _ := kubelet.LogTail(ctx, pod, 10)
 	if tail == "" {
-		return fmt.Errorf("%w; the pod has no log, so read the kubelet's log on that master: %w", err, outcome.Command("journalctl -u kubelet"))
+		return fmt.Errorf("%w; the pod has no log, so read the kubelet's log on that master: %w", err, outcome.Command("sudo journalctl -u kubelet"))
 	}
 	return withLog(err, "pod", tail)
 }
@@ -109,7 +109,7 @@ func (w *watcher) checkHost(ctx context.Context) error {
 		w.kubeletDown = false
 		return w.kubelet.Restart(ctx)
 	}
-	return fmt.Errorf("%s cannot start: %w; its log on that master says why: %w", w.pod.Name, ErrNoKubelet, outcome.Command("journalctl -u kubelet"))
+	return fmt.Errorf("%s cannot start: %w; its log on that master says why: %w", w.pod.Name, ErrNoKubelet, outcome.Command("sudo journalctl -u kubelet"))
 }
 
 // look returns nil if the pod has a running container.

@@ -193,7 +193,7 @@ func (n *Nodes) RequireMasters(ctx context.Context, api *API, masters []*cluster
 	if err != nil || len(silent) == 0 {
 		return err
 	}
-	return fmt.Errorf("the kubelet has not reported to the API on %s; its log there says why: %w", strings.Join(silent, ", "), outcome.Command("journalctl -u kubelet"))
+	return fmt.Errorf("the kubelet has not reported to the API on %s; its log there says why: %w", strings.Join(silent, ", "), outcome.Command("sudo journalctl -u kubelet"))
 }
 
 // Look takes one look at the kubelets: it notes which have reported, uncordons those, and handles their certificate requests.

@@ -13,7 +13,7 @@ func (p *Text) signature(v signature.Verdict) {
 	case signature.Trusted:
 		p.field(label, "trusted, by "+v.Signer)
 	case signature.Unchecked:
-		p.alert(label, "not checked, so nothing vouches for this data; give --trust")
+		p.alert(label, "not checked, so nothing vouches for this data; give --trust, with the value that backup prints")
 	case signature.Untrusted:
 		p.alert(label, "not trusted, so nothing vouches for this data")
 	case signature.Unsigned:

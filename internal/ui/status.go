@@ -32,7 +32,7 @@ func Status(s status.Status, now time.Time) Text {
 	}
 	p.field("State", strings.Join(s.State, "\n"))
 	if s.LockHolder != "" {
-		p.field("Running now", s.LockHolder)
+		p.field("Running now", s.LockHolder+"; if that was just killed, look again in 5 seconds")
 	}
 	p.kept("On disk", s.Kept)
 	p.line("")

@@ -102,7 +102,7 @@ func (o *rollout) whySilent(ctx context.Context, node string) outcome.Hint {
 			return outcome.Hintf("%s: the API's shared address %s does not answer from there, so check keepalived and haproxy, or the load balancer", silent, m.APIAddress)
 		}
 	}
-	return outcome.Hintf("%s; read its log on that master: %s", silent, outcome.Command("journalctl -u kubelet"))
+	return outcome.Hintf("%s; read its log on that master: %s", silent, outcome.Command("sudo journalctl -u kubelet"))
 }
 
 func (o *rollout) whyNotInstalled(ctx context.Context, api *kube.Client, n ocp.NodeStatus) outcome.Hint {

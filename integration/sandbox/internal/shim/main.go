@@ -134,10 +134,13 @@ func id(args []string) error {
 	return syscall.Exec("/usr/bin/id", append([]string{"id"}, args...), os.Environ())
 }
 
-// chown takes root, whom id has named, to be whoever runs the sandbox.
+// chown takes root, whom id has named, to be whoever runs the sandbox. The same goes for its group.
 func chown(args []string) error {
 	for i, arg := range args {
 		if group, isRoot := strings.CutPrefix(arg, "0:"); isRoot {
+			if group == "0" {
+				group = fmt.Sprint(os.Getgid())
+			}
 			args[i] = fmt.Sprintf("%d:%s", os.Getuid(), group)
 		}
 	}

@@ -167,6 +167,9 @@ func (d Dir) SetAside(ctx context.Context) error {
 	return d.change(ctx, "set_data_aside", d.Host.Disk.Owner)
 }
 
+// SyncReceived makes the database that a new member has received survive a power cut. etcd renames it into place without a sync.
+func (d Dir) SyncReceived(ctx context.Context) error { return d.change(ctx, "sync_snapshot_folder") }
+
 // ReturnKeptWALs ends SetAside, once the new member has made its WAL directory.
 func (d Dir) ReturnKeptWALs(ctx context.Context) error { return d.change(ctx, "return_kept_wals") }
 

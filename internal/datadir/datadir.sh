@@ -202,6 +202,8 @@ set_data_aside() {
   keep_old_member
 }
 
+sync_snapshot_folder() { use_run "$@"; sync_paths "$data/member/snap"; }
+
 # The first copy is the original, so a repeated call keeps it. The new file gets the old file's owner, mode and label.
 rewrite_file() {
   use_run "$@"; file=$5 kept=$work/files$6 size=$7

@@ -39,13 +39,22 @@ func (r *Runner) Apply(ctx context.Context, plan Plan) error {
 	r.Run.Failure = ""
 	shells := readyShells{lock: r.Lock}
 	defer shells.keep(ctx, false)
-	for _, phase := range plan {
+	hasRepeated := false
+	for i := 0; i < len(plan); i++ {
+		phase := plan[i]
 		shells.keep(ctx, phase.Urgent)
 		if phase.Name == r.Run.PauseBefore && !r.Run.Paused {
 			r.Run.Paused = true
 			return r.Save(ctx)
 		}
-		if err := r.apply(ctx, phase); err != nil {
+		err := r.apply(ctx, phase)
+		if repeat, asked := errors.AsType[Repeat](err); asked && !hasRepeated && ctx.Err() == nil {
+			hasRepeated = true
+			r.Report.Warn("%s, after this failure: %v", repeat.Doing, err)
+			from := slices.IndexFunc(plan, func(p Phase) bool { return p.Name == repeat.From })
+			r.reopen(plan[from : i+1])
+			i = from - 1
+		} else if err != nil {
 			return err
 		}
 	}
@@ -55,6 +64,26 @@ func (r *Runner) Apply(ctx context.Context, plan Plan) error {
 		return err
 	}
 	return nil
+}
+
+// Repeat is a failure that is cured by doing earlier phases again. A command does that once.
+type Repeat struct {
+	// From names the first of those phases, and Doing tells the operator what happens.
+	From, Doing string
+	Err         error
+}
+
+func (r Repeat) Error() string { return r.Err.Error() }
+func (r Repeat) Unwrap() error { return r.Err }
+
+// reopen marks steps as begun, and not done. The journal says so on every node before the first of them runs again.
+func (r *Runner) reopen(phases Plan) {
+	r.turn(Unfinished)
+	for _, phase := range phases {
+		for _, step := range phase.Steps {
+			r.Run.Steps[phase.ID(step)] = Record{Began: r.Run.Steps[phase.ID(step)].Began}
+		}
+	}
 }
 
 func (r *Runner) turn(to State) {

@@ -332,3 +332,20 @@ func TestAStepOnTheClusterEndsWhenTheLockIsLost(t *testing.T) {
 		t.Errorf("WhileLeased gave %v, want the loss of the lock", err)
 	}
 }
+
+func TestPhasesAreRepeatedOnce(t *testing.T) {
+	r := newRig(t)
+	r.hook = func(_ context.Context, event string) error {
+		if event == "three/a" {
+			return Repeat{From: "two", Err: errBroken}
+		}
+		return nil
+	}
+	if err := r.Apply(t.Context(), r.plan); !errors.Is(err, errBroken) {
+		t.Errorf("got %v", err)
+	}
+	slices.Sort(r.events)
+	if got, want := strings.Join(r.events, " "), "one/a one/b three/a three/a three/b three/b two/a two/a two/b two/b"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -107,16 +107,21 @@ func (o others) removeMember(ctx context.Context, lock *engine.Lock) error {
 	removed := cluster.MemberIDs(o.plan.Remove)
 	return o.retry(ctx, "etcd to remove the member", func(ctx context.Context, view view) error {
 		for _, id := range removed {
-			// While this command was cut off, another may have rolled the run back, and the member may serve again.
-			err := lock.WhileLeased(ctx, func(ctx context.Context) error { return view.through.Remove(ctx, id) })
-			if engine.LostLock(err) {
-				return wait.GiveUp(err)
-			} else if err != nil {
+			if err := view.remove(ctx, lock, id); err != nil {
 				return err
 			}
 		}
 		return disarm(ctx, view.through, func(alarm etcd.Alarm) bool { return slices.Contains(removed, alarm.Member) })
 	})
+}
+
+// remove needs the lease. While this command was cut off, another may have rolled the run back, and the member may serve again.
+func (v view) remove(ctx context.Context, lock *engine.Lock, id string) error {
+	err := lock.WhileLeased(ctx, func(ctx context.Context) error { return v.through.Remove(ctx, id) })
+	if engine.LostLock(err) {
+		return wait.GiveUp(err)
+	}
+	return err
 }
 
 func disarm(ctx context.Context, through etcd.Endpoint, isOver func(etcd.Alarm) bool) error {

@@ -49,7 +49,7 @@ func Replacement(j *job.Job, run *runs.Journal, timeout time.Duration, extension
 	if len(plan.Remove) > 0 {
 		add(remove)
 	}
-	add(engine.Phase{Name: runs.SetAside, Title: "Setting the old data aside", Uninterruptible: true, Steps: steps.On(e.Masters, steps.SetAside, nil)})
+	add(engine.Phase{Name: runs.SetAside, Title: "Setting the old data aside", Uninterruptible: true, Steps: steps.On(e.Masters, n.setAside, nil)})
 	if plan.Move != nil {
 		add(engine.Phase{Name: runs.Readdress, Title: "Changing the master's address", Steps: steps.On(e.Masters, move.readdress, nil)})
 	}
@@ -174,11 +174,12 @@ func (n *newcomer) join(ctx context.Context, m steps.Master) error {
 	if err != nil {
 		return err
 	}
-	return n.start.EmptyEtcd(ctx, m)
+	return n.startOverIfDamaged(ctx, n.start.EmptyEtcd(ctx, m))
 }
 
 func (n *newcomer) promote(ctx context.Context) error {
-	return n.lock.Retry(ctx, n.master.Name, func() error { return n.master.Service.Await(ctx, staticpods.Etcd, n.tryPromoting) })
+	err := n.lock.Retry(ctx, n.master.Name, func() error { return n.master.Service.Await(ctx, staticpods.Etcd, n.tryPromoting) })
+	return n.startOverIfDamaged(ctx, err)
 }
 
 // tryPromoting returns nil once the member votes.
@@ -191,19 +192,20 @@ func (n *newcomer) tryPromoting(ctx context.Context) error {
 	// A new member answers clients only after it has applied its own start-up entry, which comes after all the data.
 	status, err := n.master.Etcd.Status(ctx)
 	switch {
-	// A learner accepts no login. etcd promotes none that is not in step with the leader.
-	case member.Learner && etcd.IsLearner(err):
-		return cmp.Or(view.through.Promote(ctx, member.ID), errors.New("the member has only just been promoted"))
+	case member.Learner && etcd.IsLearner(err): // A learner accepts no login. etcd promotes none that is not in step with the leader.
 	case err != nil:
 		return err
 	case status.ID != member.ID || status.ClusterID != n.others.clusterID:
 		return wait.GiveUp(fmt.Errorf("%s is member %s of cluster %s, not %s of %s", n.master.Name, status.ID, status.ClusterID, member.ID, n.others.clusterID))
-	case member.Learner:
-		return cmp.Or(view.through.Promote(ctx, member.ID), errors.New("the member has only just been promoted"))
-	case !status.Quorum:
+	case status.Revision < n.master.Journal.Spec.Source.Revision:
+		return wait.GiveUp(fmt.Errorf("%w: it is at revision %d, and the cluster was at %d before it joined", errLacksData, status.Revision, n.master.Journal.Spec.Source.Revision))
+	case !member.Learner && !status.Quorum:
 		return errors.New("the member has no quorum")
 	}
-	return nil
+	if err := n.master.Data.SyncReceived(ctx); err != nil || !member.Learner {
+		return err
+	}
+	return cmp.Or(view.through.Promote(ctx, member.ID), errors.New("the member has only just been promoted"))
 }
 
 // agree clears a CORRUPT alarm that named no member, once the members' hashes match. No API server starts while that

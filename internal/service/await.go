@@ -22,6 +22,9 @@ const StuckAfter = 25 * time.Second
 
 const crashLimit = 3
 
+// ErrKeepsExiting means that a component has started, and has exited again and again.
+var ErrKeepsExiting = errors.New("has exited")
+
 // hostInterval is how often a slow start is checked for a fault of the host.
 const hostInterval = 10 * time.Second
 
@@ -61,11 +64,11 @@ func (s staticPods) Await(ctx context.Context, component staticpods.Component, p
 
 // WithLogTail adds the end of a pod's log to an error.
 func WithLogTail(ctx context.Context, kubelet staticpods.Kubelet, pod staticpods.Manifest, err error) error {
-	tail, _ := kubelet.LogTail(ctx, pod, 10)
+	tail, _ := kubelet.LogTail(ctx, pod, logLines)
 	if tail == "" {
 		return fmt.Errorf("%w; the pod has no log, so read the kubelet's log on that master: %w", err, outcome.Command("sudo journalctl -u kubelet"))
 	}
-	return withLog(err, "pod", tail)
+	return withLog(err, "pod", excerpt(tail, 10))
 }
 
 // watcher helps a pod that is slow to appear, and gives up on one that keeps exiting.
@@ -136,7 +139,7 @@ func (w *watcher) look(ctx context.Context) error {
 	switch {
 	case err != nil:
 	case len(w.exits) >= limit:
-		return wait.GiveUp(fmt.Errorf("%s has exited %d times", w.pod.Name, len(w.exits)))
+		return wait.GiveUp(fmt.Errorf("%s %w %d times", w.pod.Name, ErrKeepsExiting, len(w.exits)))
 	case running:
 		w.seenRunning = time.Now()
 		return nil

@@ -109,6 +109,21 @@ func (o Options) awaitPort(ctx context.Context, s Service, component staticpods.
 	})
 }
 
+// logLines is enough of a log to reach past a stack trace.
+const logLines = 200
+
+// excerpt returns the last lines of a log. After a panic those are only a stack trace, so the panic's message comes first.
+func excerpt(log string, last int) string {
+	lines := strings.Split(log, "\n")
+	cut := max(len(lines)-last, 0)
+	for _, line := range slices.Backward(lines[:cut]) {
+		if strings.Contains(line, "panic: ") {
+			return line + "\n...\n" + strings.Join(lines[cut:], "\n")
+		}
+	}
+	return strings.Join(lines[cut:], "\n")
+}
+
 func withLog(err error, whose, tail string) error {
 	var lines strings.Builder
 	for line := range strings.Lines(tail) {

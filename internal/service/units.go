@@ -106,11 +106,11 @@ func (s systemdUnits) Await(ctx context.Context, component staticpods.Component,
 	if folders := s.Host.ReadOnlyNow(ctx); len(folders) > 0 {
 		return fmt.Errorf("%s cannot start: %w at %s; dmesg on that master says why", w.name, ErrReadOnly, strings.Join(folders, ", "))
 	}
-	tail, _ := units.LogTail(ctx, s.Host.Kubelet.Node, w.name, 15)
+	tail, _ := units.LogTail(ctx, s.Host.Kubelet.Node, w.name, logLines)
 	if tail == "" {
 		return fmt.Errorf("%w; see on that master: %w", err, outcome.Command("systemctl status %s", shell.Quote(w.name)))
 	}
-	return withLog(err, "unit", tail)
+	return withLog(err, "unit", excerpt(tail, 15))
 }
 
 // unitWatcher starts a unit again that has exited, whatever its Restart= says, and gives up on one that keeps exiting.
@@ -135,7 +135,7 @@ func (w *unitWatcher) look(ctx context.Context) error {
 	case state.IsStopped() || state.Sub == "auto-restart":
 		w.exits[cmp.Or(state.Invocation, time.Now().String())] = true
 		if len(w.exits) >= crashLimit {
-			return wait.GiveUp(fmt.Errorf("%s has exited %d times", w.name, len(w.exits)))
+			return wait.GiveUp(fmt.Errorf("%s %w %d times", w.name, ErrKeepsExiting, len(w.exits)))
 		}
 		time.Sleep(time.Second) // What it failed on may be about to start too.
 		err = units.Systemd{Node: w.Node}.StartAgain(ctx, w.name)

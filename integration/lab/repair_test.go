@@ -124,10 +124,35 @@ func TestRepairs(t *testing.T) {
 	startLab(t, kubeadm, 3, "3.6").play(t, []scenario{
 		{name: "corrupt", run: corruptMember},
 		{name: "never started", run: unstartedMember},
+		{name: "damaged as a learner", run: damagedLearner},
 		{name: "stale and then no member", run: staleMember},
 		{name: "left out", run: leftOutOfARecovery},
 		{name: "new address", run: changedAddress},
 	})
+}
+
+func damagedLearner(t *testing.T, l *lab) {
+	l.etcdctl(t, "master-0", "put", "/lab/before", "the learner")
+	isStarting := l.afterBeginning("start-etcd")
+	isOffered := func() bool {
+		if !isStarting() {
+			return false
+		}
+		_, err := os.Stat(l.path("master-2", manifestDir, "etcd.yaml"))
+		return err == nil
+	}
+	l.interfere(t, isOffered, []string{"replace-member", "master-2", "--node", intactMaster, "--yes"}, func(process *os.Process, _ <-chan struct{}) { _ = process.Kill() })
+	eventually(t, "the learner", func() error {
+		_, err := l.tryEtcdctl("master-2", "get", "any", "--consistency=s")
+		return err
+	})
+	l.fillWithNoise(t, "master-2")
+	assertContains(t, l.etcdRestore(t, "resume", "--node", intactMaster, "--yes").stderr, "adding it again")
+	l.assertMembers(t)
+	// Only a voting member serves this read.
+	if len(l.etcdctl(t, "master-2", "get", "/lab/before").Kvs) != 1 {
+		t.Error("master-2 lacks the cluster's data")
+	}
 }
 
 func corruptMember(t *testing.T, l *lab) {

@@ -205,9 +205,11 @@ func TestALearnerThatLostItsDatabaseIsAddedAgain(t *testing.T) {
 	for name, c := range map[string]struct {
 		options sandbox.Options
 		bucket  string
+		// promoted is what OpenShift's operator does while no command runs.
+		promoted bool
 	}{
-		"a pod that exits":           {sandbox.Options{}, ""},
-		"a unit that lacks the keys": {sandbox.Options{EtcdUnit: true}, "key"},
+		"a pod that exits":           {sandbox.Options{}, "", false},
+		"a unit that lacks the keys": {sandbox.Options{EtcdUnit: true}, "key", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, c.options)
@@ -217,6 +219,15 @@ func TestALearnerThatLostItsDatabaseIsAddedAgain(t *testing.T) {
 				_, err := n.Etcd().Get(ctx, "any", clientv3.WithSerializable())
 				return err
 			})
+			if c.promoted {
+				s.eventually(func(ctx context.Context) error {
+					status, err := n.Etcd().Status(ctx, n.ClientURL())
+					if err == nil {
+						_, err = s.Nodes[0].Etcd().MemberPromote(ctx, status.Header.MemberId)
+					}
+					return err
+				})
+			}
 			n.PowerOff()
 			file := n.MemberDir() + "/snap/db"
 			if c.bucket == "" {

@@ -191,8 +191,15 @@ func (n *newcomer) tryPromoting(ctx context.Context) error {
 	}
 	// A new member answers clients only after it has applied its own start-up entry, which comes after all the data.
 	status, err := n.master.Etcd.Status(ctx)
+	refusesLogin := member.Learner && etcd.IsLearner(err)
+	if refusesLogin {
+		// A learner accepts no login. One that has lost its database has lost its users too, and answers anyone.
+		anonymous := n.master.Etcd
+		anonymous.User, anonymous.Password = "", ""
+		status, err = anonymous.Status(ctx)
+	}
 	switch {
-	case member.Learner && etcd.IsLearner(err): // A learner accepts no login. etcd promotes none that is not in step with the leader.
+	case refusesLogin && (etcd.NeedsLogin(err) || etcd.Denied(err) || etcd.IsLearner(err)): // etcd promotes no learner that is not in step with the leader.
 	case err != nil:
 		return err
 	case status.ID != member.ID || status.ClusterID != n.others.clusterID:

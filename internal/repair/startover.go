@@ -3,11 +3,16 @@ package repair
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/etcd-restore/etcd-restore/internal/cluster"
 	"github.com/etcd-restore/etcd-restore/internal/engine"
 	"github.com/etcd-restore/etcd-restore/internal/runs"
 	"github.com/etcd-restore/etcd-restore/internal/service"
 	"github.com/etcd-restore/etcd-restore/internal/steps"
+	"github.com/etcd-restore/etcd-restore/internal/wait"
+	"github.com/etcd-restore/etcd-restore/pkg/snapshot"
+	"github.com/etcd-restore/etcd-restore/pkg/staticpods"
 )
 
 // etcd does not sync the folder in which it receives the leader's database. After a power cut, a learner can have lost
@@ -15,19 +20,34 @@ import (
 
 var errLacksData = errors.New("the new member lacks the cluster's data")
 
-// startOverIfDamaged turns the failure of a learner into a repetition, since nothing else repairs its data.
+// startOverIfDamaged turns the new member's failure into a repetition, since nothing else repairs its data.
 func (n *newcomer) startOverIfDamaged(ctx context.Context, failure error) error {
-	if !errors.Is(failure, service.ErrKeepsExiting) && !errors.Is(failure, errLacksData) {
+	// A kubelet waits up to five minutes before it starts a container again, which is longer than the run waits.
+	keepsExiting := errors.Is(failure, service.ErrKeepsExiting) || errors.Is(failure, wait.ErrTimeout) && n.hasExited(ctx)
+	if !keepsExiting && !errors.Is(failure, errLacksData) {
 		return failure
 	}
 	view, _ := n.others.ask(ctx) // Without an answer there is no entry.
-	member, _ := n.entry(view.members)
-	state, err := n.master.Data.State(ctx)
-	// One that has neither data nor a name has never run, so its settings are at fault.
-	if err != nil || !member.Learner || !state.Complete && member.Name == "" {
+	member, added := n.entry(view.members)
+	// The platform's operator may have promoted it.
+	if !added || keepsQuorum(runs.Replacement{Remove: []snapshot.Member{member}}, view.members, view.healthy) != nil {
 		return failure
 	}
-	return engine.Repeat{From: runs.SetAside, Doing: "setting the learner's data aside, and adding it again", Err: failure}
+	// One that has neither data nor a name has never run, so its settings are at fault.
+	if state, err := n.master.Data.State(ctx); err != nil || !state.Complete && member.Name == "" {
+		return failure
+	}
+	return engine.Repeat{From: runs.SetAside, Doing: "setting the new member's data aside, and adding it again", Err: failure}
+}
+
+// hasExited reports whether etcd's pod has had a container, and runs none.
+func (n *newcomer) hasExited(ctx context.Context) bool {
+	pod, isPod := n.master.Pods[staticpods.Etcd]
+	if !isPod {
+		return false
+	}
+	containers, err := n.master.Kubelet.Containers(ctx, pod)
+	return err == nil && !cluster.Runs(containers, pod.File) && slices.ContainsFunc(containers, func(c staticpods.Container) bool { return c.Exited && !c.Auxiliary })
 }
 
 // setAside first removes the member of an earlier attempt, since a member must never come back without data that it has acknowledged.
@@ -35,7 +55,7 @@ func (n *newcomer) setAside(ctx context.Context, m steps.Master) error {
 	if !m.Journal.Began(runs.StartEtcd) {
 		return steps.SetAside(ctx, m)
 	}
-	err := n.others.retry(ctx, "etcd to remove the learner", func(ctx context.Context, view view) error {
+	err := n.others.retry(ctx, "etcd to remove the damaged member", func(ctx context.Context, view view) error {
 		if member, added := n.entry(view.members); added {
 			return view.remove(ctx, n.lock, member.ID)
 		}

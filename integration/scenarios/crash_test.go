@@ -232,12 +232,16 @@ func (s *scene) crash(point crashPoint, args ...string) (cutScript bool) {
 	if r.ExitCode != -1 {
 		s.t.Fatalf("the command was not killed: %s", r)
 	}
+	s.expireLeases()
+	return cutScript
+}
+
+func (s *scene) expireLeases() {
 	for _, n := range s.Nodes {
 		for _, file := range s.glob(n, stateDir+"/lock/[0-9]*") {
 			s.check(os.WriteFile(file, []byte("0 expired holder\n"), 0o600))
 		}
 	}
-	return cutScript
 }
 
 func (s *scene) crashRestore(moment moment, name string) {

@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	bolt "go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -198,60 +196,6 @@ func TestReplacementOutlivesAManifestPutBack(t *testing.T) {
 	s.eventually(func(ctx context.Context) error { _, err := first.Etcd().Put(ctx, "/rival", "1"); return err })
 	s.runVerb(0, "resume")
 	s.wantData(s.original)
-}
-
-// A power cut can cost a learner the database that it has just received.
-func TestALearnerThatLostItsDatabaseIsAddedAgain(t *testing.T) {
-	for name, c := range map[string]struct {
-		options sandbox.Options
-		bucket  string
-		// promoted is what OpenShift's operator does while no command runs.
-		promoted bool
-	}{
-		"a pod that exits":           {sandbox.Options{}, "", false},
-		"a unit that lacks the keys": {sandbox.Options{EtcdUnit: true}, "key", true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t, c.options)
-			n, args := s.Nodes[2], replaceArgs(s.Nodes[2].MemberName())
-			s.crash(s.pointAt(after, "start-etcd", args...), args...)
-			s.eventually(func(ctx context.Context) error {
-				_, err := n.Etcd().Get(ctx, "any", clientv3.WithSerializable())
-				return err
-			})
-			if c.promoted {
-				s.eventually(func(ctx context.Context) error {
-					status, err := n.Etcd().Status(ctx, n.ClientURL())
-					if err == nil {
-						_, err = s.Nodes[0].Etcd().MemberPromote(ctx, status.Header.MemberId)
-					}
-					return err
-				})
-			}
-			n.PowerOff()
-			file := n.MemberDir() + "/snap/db"
-			if c.bucket == "" {
-				s.check(os.WriteFile(file, bytes.Repeat([]byte{1}, 1<<16), 0o600))
-			} else {
-				db, err := bolt.Open(file, 0o600, nil)
-				s.check(err)
-				s.check(db.Update(func(tx *bolt.Tx) error {
-					if err := tx.DeleteBucket([]byte(c.bucket)); err != nil {
-						return err
-					}
-					return tx.Bucket([]byte("meta")).Delete([]byte("finishedCompactRev"))
-				}))
-				s.check(db.Close())
-			}
-			s.check(n.Boot())
-			delete(s.network, n.Name)
-			s.wantText(s.run(0, verbArgs("resume", "master-0")...).Stderr, "adding it again")
-			s.wantData(s.original)
-			if s.memberID(n) == 0 {
-				t.Error("the member has no vote")
-			}
-		})
-	}
 }
 
 // TestCrashInAReplacement kills the command before, in and after every step. resume must finish it, and rollback

@@ -135,6 +135,8 @@ func (l *lab) survive(t *testing.T, i *incident) {
 				t.Errorf("%s on %s was restarted", name, master)
 			}
 		}
+		// After a power cut, a master's API server reaches no Service until its kubelet has started kube-proxy again.
+		l.awaitWebhook(t, server(master))
 	}
 	l.assertSampleWorks(t)
 	l.etcdRestore(t, "cleanup", "--node", "master-0", "--yes")

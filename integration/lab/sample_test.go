@@ -99,8 +99,16 @@ func (l *lab) assertClusterWorks(t testing.TB) {
 // assertSampleWorks uses only what is running already, so it need not wait for a kubelet to watch the API again.
 func (l *lab) assertSampleWorks(t testing.TB) {
 	t.Helper()
+	l.awaitWebhook(t)
+	l.awaitAnswer(t, webURL)
+	l.awaitAnswer(t, dbURL)
+}
+
+// awaitWebhook passes flags on to kubectl.
+func (l *lab) awaitWebhook(t testing.TB, flags ...string) {
+	t.Helper()
 	eventually(t, "the webhook to be asked", func() error {
-		_, err := l.tryKubectl("-n", "sample", "create", "configmap", "forbidden")
+		_, err := l.tryKubectl(append(flags, "-n", "sample", "create", "configmap", "forbidden")...)
 		if err == nil {
 			t.Fatal("the API took what the webhook forbids")
 		}
@@ -109,6 +117,4 @@ func (l *lab) assertSampleWorks(t testing.TB) {
 		}
 		return err
 	})
-	l.awaitAnswer(t, webURL)
-	l.awaitAnswer(t, dbURL)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -161,15 +162,24 @@ func (l *lab) prepare(t *testing.T, command, backup string) []string {
 
 // attempt runs the product under the incident's next faults. Without a fault, the product must succeed.
 func (l *lab) attempt(t *testing.T, i *incident, args ...string) int {
-	if len(i.struck) == len(i.faults) {
-		l.etcdRestore(t, append(args, "--node", i.struck[len(i.struck)-1].master, "--yes")...)
-		return 0
+	var code int
+	var log string
+	var struck []fault
+	if left := i.faults[len(i.struck):]; len(left) > 0 {
+		code, log, struck = l.strike(t, left, args...)
+	} else {
+		code, log = l.interfere(t, func() bool { return false }, append(args, "--node", i.struck[len(i.struck)-1].master, "--yes"), nil)
 	}
-	code, struck := l.strike(t, i.faults[len(i.struck):], args...)
-	if i.struck = append(i.struck, struck...); len(struck) == 0 && code != 0 {
+	if i.struck = append(i.struck, struck...); len(struck) > 0 || code == 0 {
+		return code
+	}
+	if !strings.Contains(log, "has no step left") {
 		t.Fatalf("%s exited with %d before any fault struck it", args[0], code)
 	}
-	return code
+	// The run had finished when the power was cut. The product rightly does not call that a success until etcd is back.
+	l.awaitAPI(t, l.masters...)
+	l.etcdRestore(t, append(args, "--node", intactMaster, "--yes")...)
+	return 0
 }
 
 // answer does what the operator does after each fault, and reports whether the cluster should now have the backup's data.

@@ -68,15 +68,15 @@ func (f fault) isBrief() bool {
 	return f.kind != killed && f.kind != interrupted && !f.endsCommand && f.lasts > 0
 }
 
-// strike runs the product, and brings about one fault after another until one ends it. It returns the exit code, with
+// strike runs the product, and brings about one fault after another until one ends it. It returns the exit code and output, with
 // the faults over, and those that struck. A command can end before the moment of the first.
-func (l *lab) strike(t *testing.T, faults []fault, args ...string) (code int, struck []fault) {
+func (l *lab) strike(t *testing.T, faults []fault, args ...string) (code int, log string, struck []fault) {
 	through, isTime := faults[0].master, l.afterWrites(faults[0].master, faults[0].writes)
 	if faults[0].step != "" {
 		through, isTime = intactMaster, l.afterBeginning(faults[0].step)
 	}
 	args = append(args, "--node", through, "--yes", "--ssh-timeout", "4s", "--timeout", "90s")
-	code, _ = l.interfere(t, isTime, args, func(process *os.Process, exited <-chan struct{}) {
+	code, log = l.interfere(t, isTime, args, func(process *os.Process, exited <-chan struct{}) {
 		for i, f := range faults {
 			if i > 0 && !comes(l.afterWrites(f.master, f.writes), exited) {
 				return
@@ -93,7 +93,7 @@ func (l *lab) strike(t *testing.T, faults []fault, args ...string) (code int, st
 			}
 		}
 	})
-	return code, struck
+	return code, log, struck
 }
 
 func (l *lab) bringAbout(t *testing.T, f fault, process *os.Process, exited <-chan struct{}) {
